@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(weft VERSION 0.1.0 DESCRIPTION "A deep-learning framework with a tracing JIT" LANGUAGES C CXX)
+
+find_package(CUDAToolkit QUIET)
+option(WEFT_CPU "Build the CPU back end (LLVM, oneDNN); without it the CPU interprets" ON)
+option(WEFT_CUDA "Build the CUDA back end (needs only headers at build time)" ${CUDAToolkit_FOUND})
+option(WEFT_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/Layer.cmake)
+
+# Each layer may use only those before it.
+add_subdirectory(runtime)
+add_subdirectory(kernels)
+add_subdirectory(tracer)
+add_subdirectory(autograd)
+add_subdirectory(jit)
+add_subdirectory(frontend)
+
+if(WEFT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,32 @@
+# The toolchain and libraries that ./dev builds with. CMake finds each with find_package, so a
+# build of your own may use other copies.
+name: weft
+channels:
+  - conda-forge
+dependencies:
+  - gxx_linux-64=14
+  - cmake>=3.28
+  - ninja
+  - ccache
+  - mold
+  - pkg-config
+  - llvmdev=21
+  - zlib
+  - zstd
+  - libxml2-devel
+  - onednn=3.13.*=omp*
+  - sleef=3.9
+  - spdlog=1.17
+  - nlohmann_json=3
+  - xxhash=0.8
+  - cli11=2
+  - libjpeg-turbo=3
+  - libpng=1.6
+  - gtest
+  - libboost-devel
+  - clang-tools=21
+  - gperftools
+  - python=3.12
+  - pip
+  - ruff
+  - mypy

@@ -1,0 +1,1 @@
+// Replaced by the layer's first source file.

@@ -1,0 +1,141 @@
+// The loop IR: a kernel as structured code over scalars and explicit vectors, with every decision
+// already made. An emitter translates it one instruction at a time, and optimises nothing.
+//
+// A launch runs the body once for each of its tasks, in any order. On a GPU a task is a block of
+// `threads` threads; on the CPU `threads` is 1.
+#pragma once
+
+#include <weft/dtype.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "runtime/hash.h"
+#include "runtime/number.h"
+
+namespace weft::loop {
+
+// `lanes` is a power of two: up to 8 on a GPU, and on the CPU up to 64, which may span several
+// registers. A bool is one byte, 0 or 1, in memory.
+struct Type {
+  DType dtype = DType::Float32;
+  int lanes = 1;
+
+  friend bool operator==(const Type&, const Type&) = default;
+};
+
+// The position of an instruction in Kernel::instructions, which also names its result. A result
+// can be used later in its own block and in the blocks nested there.
+using Id = std::int32_t;
+
+// Operands have the result's lanes, unless noted. Half types are only loaded, stored, converted
+// to and from float32, selected, splatted and extracted. Integers wrap. Real arithmetic is IEEE's:
+// nothing is contracted or reassociated.
+enum class Opcode : std::uint8_t {
+  Literal,    // A scalar: `literal`, exact in the type, which is not a half type.
+  Parameter,  // A scalar: the value of parameter `index`, which is not a pointer.
+  Task,       // int32: which task this is.
+  Thread,     // int32: which thread of the task this is. GPU only.
+  Splat,      // (scalar)
+  Ramp,       // (scalar integer): that, plus 0, 1, 2...
+  Extract,    // (vector): the result's number of lanes, from lane `index` on.
+
+  Convert,  // (x), as the `convert` primitive.
+  Neg,
+  Abs,
+  Not,
+  Exp,
+  Log,
+  Log1p,
+  Sqrt,
+  Sin,
+  Cos,
+  Tanh,
+  Erf,
+  Floor,
+  Add,
+  Sub,
+  Mul,
+  Div,       // Integers truncate. The divisor is never 0, and the quotient never overflows.
+  Rem,       // Likewise; fmod on reals.
+  IndexDiv,  // Integers that are not negative, so unsigned instructions serve.
+  IndexRem,
+  Pow,
+  And,
+  Or,
+  Xor,
+  ShiftLeft,   // The count is less than the width.
+  ShiftRight,  // Likewise; shifts zeros in.
+  Equal,       // Comparisons give bool. Only NotEqual is true of a NaN.
+  NotEqual,
+  Less,
+  LessEqual,
+  Select,  // (condition, a, b)
+
+  // Memory. `index` is a pointer parameter, and offsets count its elements, as int32 or int64.
+  // A scalar offset means consecutive elements, which on a GPU are aligned to their whole size (or
+  // to 16 bytes, if that is less); a vector offset gives each lane its own. A lane whose mask is
+  // false touches no memory, and loads an unspecified but harmless value. Masks occur only on the
+  // CPU, and only on vectors.
+  Load,   // (offset[, mask])
+  Store,  // (offset, value[, mask])
+
+  Variable,  // (initial): declares a variable of that type.
+  Read,      // (variable): its value at this point.
+  Assign,    // (variable, value)
+
+  For,  // (begin, end, step), scalar integers: runs `body` with this instruction's result at begin,
+        // begin + step... while it is below end. `index` is how many iterations to unroll, or 0.
+  If,   // (scalar condition): runs `body`.
+
+  // GPU only. All threads of the task reach these together, except for the shared accesses.
+  SharedLoad,   // (scalar offset): consecutive elements of shared array `index`.
+  SharedStore,  // (scalar offset, value)
+  Barrier,
+  Shuffle,  // (value, scalar int32 lane): the value that this lane of the 32-thread warp holds.
+};
+
+struct Instruction {
+  Opcode opcode = Opcode::Literal;
+  Type type;  // Of the result; for a store, of the value.
+  std::vector<Id> operands;
+  std::int32_t index = 0;
+  Number literal;
+  std::vector<Id> body;
+};
+
+// Each argument is one 64-bit word: an address, an int64, or the bits of a double. Two pointers of
+// one launch never reach the same memory, unless neither is written.
+struct Parameter {
+  enum class Kind : std::uint8_t { ReadPointer, WritePointer, Value };
+
+  Kind kind = Kind::Value;
+  // A pointer's element type. A value's own type: int32, int64 or float64.
+  DType dtype = DType::Int64;
+  // An identifier, distinct within the kernel. Never a user's text.
+  std::string name;
+};
+
+struct SharedArray {
+  DType dtype = DType::Float32;
+  std::int32_t size = 0;
+};
+
+struct Kernel {
+  // An identifier that says what the kernel does, such as "reduce_columns". Not unique.
+  std::string name;
+  int threads = 1;
+  std::vector<Parameter> parameters;
+  std::vector<SharedArray> shared_arrays;
+  // May hold instructions that are in no block; those are not part of the kernel.
+  std::vector<Instruction> instructions;
+  std::vector<Id> body;
+};
+
+// Equal for kernels that are the same code.
+Hash hash_of(const Kernel& kernel);
+
+std::string to_string(const Kernel& kernel);
+
+}  // namespace weft::loop

@@ -1,0 +1,1 @@
+weft_layer(kernels BELOW runtime)

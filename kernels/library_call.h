@@ -1,0 +1,73 @@
+// Convolution and matmul, as problems that a vendor library can plan and run.
+#pragma once
+
+#include <weft/dtype.h>
+#include <weft/shape.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace weft::kernels {
+
+enum class ConvolutionKind : std::uint8_t {
+  Forward,         // (x, w) -> y
+  DataGradient,    // (dy, w) -> dx
+  WeightGradient,  // (dy, x) -> dw
+};
+
+// Shapes are in PyTorch's logical order: x is [N, C, spatial...], w is [K, C / groups, window...]
+// and y is [N, K, spatial...], with 1 to 3 spatial dimensions and no size of 0. All three lie in
+// memory channels-last, and have one dtype.
+struct ConvolutionProblem {
+  ConvolutionKind kind = ConvolutionKind::Forward;
+  DType dtype = DType::Float32;
+  Shape x;
+  Shape w;
+  Shape y;
+  Dims stride;
+  Dims padding;  // On both sides.
+  Dims dilation;
+  std::int64_t groups = 1;
+  bool allow_tf32 = false;
+};
+
+// out[batch, m, n] = a[batch, m, k] x b[batch, k, n], with no size of 0. Each matrix is dense, and
+// the batch is outermost. `out` is row-major; a transposed operand is column-major.
+struct MatmulProblem {
+  DType dtype = DType::Float32;
+  std::int64_t batch = 1;
+  std::int64_t m = 1;
+  std::int64_t n = 1;
+  std::int64_t k = 1;
+  bool a_transposed = false;
+  bool b_transposed = false;
+  bool allow_tf32 = false;
+};
+
+// Every field, as text: a cache key and a label.
+std::string to_string(const ConvolutionProblem& problem);
+std::string to_string(const MatmulProblem& problem);
+
+struct LibraryOperands {
+  const void* a = nullptr;
+  const void* b = nullptr;
+  void* out = nullptr;
+  void* workspace = nullptr;
+  void* stream = nullptr;  // The CUstream, on a GPU.
+};
+
+// One problem, planned and ready to run from any thread. On a GPU, pointers are aligned to
+// kBufferAlignment, and run() only queues work, so it may be captured. On the CPU, `a` and `b`
+// may be a caller's memory, aligned only to their element.
+class LibraryCall {
+ public:
+  virtual ~LibraryCall() = default;
+
+  // The library and its choice of algorithm, for reports.
+  virtual std::string name() const = 0;
+  virtual std::size_t workspace_bytes() const = 0;
+  virtual void run(const LibraryOperands& operands) const = 0;
+};
+
+}  // namespace weft::kernels

@@ -1,0 +1,12 @@
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(Threads REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+
+weft_layer(runtime)
+target_compile_definitions(weft_runtime PUBLIC WEFT_WITH_CPU=$<BOOL:${WEFT_CPU}>
+                                               WEFT_WITH_CUDA=$<BOOL:${WEFT_CUDA}>)
+target_include_directories(weft_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(weft_runtime PUBLIC fmt::fmt Threads::Threads
+                                   PRIVATE spdlog::spdlog ${XXHASH_LIBRARY})

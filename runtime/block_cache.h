@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/memory.h"
+
+namespace weft {
+
+// A device's memory behind a cache of freed blocks, so that a steady training step neither calls
+// the system's allocator nor faults a page in. Sizes are rounded up to one of eight classes per
+// power of two. The cache holds no more than the most that was ever in use at once.
+class CachedMemory : public DeviceMemory {
+ public:
+  explicit CachedMemory(Device device) : device_(device) {}
+
+  void* allocate(std::size_t bytes) final;
+  void release(void* data, std::size_t bytes) noexcept final;
+  void empty_cache() final;
+  MemoryUse use() const final;
+
+ protected:
+  // Returns null when the system is out of memory.
+  virtual void* system_allocate(std::size_t bytes) = 0;
+  virtual void system_free(void* data, std::size_t bytes) = 0;
+
+ private:
+  void free_cached_blocks();
+
+  Device device_;
+  mutable std::mutex mutex_;
+  std::unordered_map<std::size_t, std::vector<void*>> free_blocks_;
+  MemoryUse use_;
+};
+
+}  // namespace weft

@@ -1,0 +1,74 @@
+#include <weft/device.h>
+
+#include <charconv>
+#include <cstdlib>
+#include <mutex>
+#include <optional>
+#include <ostream>
+
+#include "runtime/check.h"
+#include "runtime/memory.h"
+
+namespace weft {
+namespace {
+
+std::mutex best_device_mutex;
+std::optional<Device> chosen_best_device;
+
+Device default_best_device() {
+  const char* name = std::getenv("WEFT_DEVICE");
+  if (name == nullptr || *name == '\0') {
+    return cuda_device_count() > 0 ? Device::cuda() : Device::cpu();
+  }
+  try {
+    return Device(name);
+  } catch (const Error& error) {
+    fail("WEFT_DEVICE: {}", error.what());
+  }
+}
+
+}  // namespace
+
+Device::Device(std::string_view name) {
+  if (name == "cpu") return;
+  kind_ = Kind::Cuda;
+  if (name == "cuda") return;
+  constexpr std::string_view kPrefix = "cuda:";
+  if (name.starts_with(kPrefix)) {
+    const char* end = name.data() + name.size();
+    const auto parsed = std::from_chars(name.data() + kPrefix.size(), end, index_);
+    if (parsed.ec == std::errc() && parsed.ptr == end && index_ >= 0) return;
+  }
+  fail("'{}' is not a device: expected cpu, cuda or cuda:N", name);
+}
+
+Device Device::cuda(int index) {
+  if (index < 0) fail("cuda:{} is not a device: the index cannot be negative", index);
+  Device device;
+  device.kind_ = Kind::Cuda;
+  device.index_ = index;
+  return device;
+}
+
+std::string to_string(Device device) {
+  return device.is_cpu() ? "cpu" : format_text("cuda:{}", device.index());
+}
+
+std::ostream& operator<<(std::ostream& out, Device device) { return out << to_string(device); }
+
+int cuda_device_count() { return 0; }
+
+Device best_device() {
+  const std::scoped_lock lock(best_device_mutex);
+  if (!chosen_best_device) chosen_best_device = default_best_device();
+  return *chosen_best_device;
+}
+
+void set_best_device(Device device) {
+  const std::scoped_lock lock(best_device_mutex);
+  chosen_best_device = device;
+}
+
+void synchronize(Device device) { memory_of(device).synchronize(); }
+
+}  // namespace weft

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace weft {
+
+/// What Weft throws. The message names the operation and the cause.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A bug in Weft itself, never a mistake in the calling program.
+class InternalError : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace weft

@@ -1,0 +1,34 @@
+// Settings of the whole process. One with an environment variable starts from its value.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace weft {
+
+/// The threads that CPU kernels use (`WEFT_NUM_THREADS`). By default, one for each processor that
+/// the process may run on.
+int get_num_threads();
+void set_num_threads(int threads);
+
+/// "debug", "info", "warning" (the default), "error" or "off" (`WEFT_LOG`).
+void set_log_level(std::string_view level);
+
+/// A folder that gets the IR after each compiler pass and each kernel's source (`WEFT_DUMP`).
+/// Empty, the default, for none.
+std::string dump_directory();
+void set_dump_directory(std::string path);
+
+/// When false (`WEFT_JIT=0`), a jitted function runs its ops one at a time.
+bool jit_enabled();
+void set_jit_enabled(bool enabled);
+
+/// Where a GPU may round float32 operands to TensorFloat-32. The defaults are PyTorch's.
+struct Tf32Policy {
+  bool convolution = true;
+  bool matmul = false;
+};
+Tf32Policy tf32_policy();
+void set_tf32_policy(Tf32Policy policy);
+
+}  // namespace weft

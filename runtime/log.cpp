@@ -1,0 +1,44 @@
+#include "runtime/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <weft/settings.h>
+
+#include <cstdlib>
+#include <memory>
+
+#include "runtime/check.h"
+
+namespace weft {
+namespace {
+
+spdlog::level::level_enum parse_level(std::string_view name) {
+  const auto level = spdlog::level::from_str(std::string(name));
+  if (level == spdlog::level::off && name != "off") {
+    fail("WEFT_LOG: '{}' is not a log level: expected debug, info, warning, error or off", name);
+  }
+  return level;
+}
+
+// Our own logger, outside spdlog's registry, which belongs to the host program.
+spdlog::logger& logger() {
+  static auto* const instance = [] {
+    const char* name = std::getenv("WEFT_LOG");
+    const auto level = name != nullptr && *name != '\0' ? parse_level(name) : spdlog::level::warn;
+    auto* made =
+        new spdlog::logger("weft", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
+    made->set_level(level);
+    return made;
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+void set_log_level(std::string_view level) { logger().set_level(parse_level(level)); }
+
+void log_debug(std::string_view message) { logger().log(spdlog::level::debug, message); }
+void log_info(std::string_view message) { logger().log(spdlog::level::info, message); }
+void log_warning(std::string_view message) { logger().log(spdlog::level::warn, message); }
+
+}  // namespace weft

@@ -1,0 +1,30 @@
+// Host numbers, and single elements of any dtype in host memory.
+#pragma once
+
+#include <weft/dtype.h>
+
+#include <cstdint>
+#include <variant>
+
+namespace weft {
+
+// An integer (bools too) or a real.
+using Number = std::variant<std::int64_t, double>;
+
+constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
+
+// The type that arithmetic on `dtype` is done in.
+constexpr DType compute_type(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
+
+// Element `index` of an array of `dtype`. Exact.
+Number load_element(DType dtype, const void* array, std::int64_t index);
+
+// Converts as the `convert` primitive does, and writes element `index` of an array of `dtype`.
+void store_element(DType dtype, void* array, std::int64_t index, Number value);
+
+// `value` after a trip through `dtype`.
+Number round_to(DType dtype, Number value);
+
+double as_real(Number value);
+
+}  // namespace weft

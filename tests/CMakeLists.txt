@@ -1,0 +1,18 @@
+find_package(GTest REQUIRED)
+
+# Makes the current folder's sources the test program <name>_test, linked to the given libraries.
+function(weft_test name)
+  add_executable(${name}_test)
+  weft_folder_sources(${name}_test)
+  weft_compile_options(${name}_test)
+  # Test bodies take longer to optimise than to run.
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name}_test)
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,101 @@
+// The primitives: all that an executor knows. This list is their specification.
+//
+// Nothing is implicit: the operands of an element-wise primitive have one shape and, unless noted,
+// one dtype. Dimensions in attributes are never negative. Half types compute in float32 and round
+// once per primitive. Integers wrap. No primitive traps or reads out of bounds, whatever its input.
+#pragma once
+
+#include <cstdint>
+
+namespace weft::ir {
+
+struct Op;
+
+enum class Primitive : std::uint8_t {
+  // Sources. Attributes are listed in braces, in order.
+  Constant,    // () {value: Number, dtype, shape}
+  Iota,        // () {dim, dtype, shape}: each element's index along `dim`.
+  RandomBits,  // (seed, offset) {shape} -> int64. Both are int64 scalars. Element i, counted
+               // row-major, is words 0 (low) and 1 (high) of Philox4x32-10 with the key `seed` and
+               // the counter (offset + i, 0), each 64-bit number split low word first.
+
+  // Element-wise, (x).
+  Convert,  // {dtype}. To bool is x != 0. A real goes to an integer through int64, truncating and
+            // saturating, NaN as 0. Anything goes to a half type through float32.
+  Neg,      // Not bool.
+  Abs,      // Not bool.
+  Not,      // Bitwise on integers, logical on bool.
+  Exp,      // From here to Floor, reals only.
+  Log,
+  Log1p,
+  Sqrt,
+  Sin,
+  Cos,
+  Tanh,
+  Erf,
+  Floor,
+
+  // Element-wise, (a, b).
+  Add,  // From here to Rem, not bool.
+  Sub,
+  Mul,
+  Div,      // Integers truncate; a / 0 is 0, and the lowest value / -1 wraps.
+  Rem,      // The sign of `a`, as fmod; for integers a % 0 is 0.
+  Pow,      // Reals only.
+  Maximum,  // a if a > b or a is NaN, else b.
+  Minimum,  // a if a < b or a is NaN, else b.
+  And,      // From here to Xor, integers and bool.
+  Or,
+  Xor,
+  ShiftLeft,   // Integers. The count is taken modulo the width.
+  ShiftRight,  // Likewise; shifts zeros in.
+  Equal,       // From here to LessEqual, the result is bool.
+  NotEqual,
+  Less,
+  LessEqual,
+
+  Select,  // (condition: bool, a, b)
+
+  // Views: each element of the result is one element of an operand, or a fill.
+  Broadcast,    // (x) {shape}: same rank; dimensions of size 1 grow.
+  Reshape,      // (x) {shape}: row-major.
+  Permute,      // (x) {dims}: result dimension i is x's dims[i].
+  Slice,        // (x, start) {dim, length, step}: `start` is an int64 scalar, clamped so that the
+                // slice fits; step >= 1.
+  UpdateSlice,  // (x, update, start) {dim, step}: x with that slice replaced.
+  Unfold,      // (x) {dims, window, stride, dilation, padding, count, fill: Number}. All but `fill`
+               // are lists with an entry for each of `dims`, which ascend. Dimension dims[j] gets
+               // the size count[j], and one of size window[j] is appended. Position (o, k) reads x
+               // at o * stride - padding + k * dilation, or `fill` when that is outside x.
+  WithLayout,  // (x) {order}: x itself, stored in the Layout `order`.
+
+  // Reductions drop `dims`, which ascend and are not empty. Half types accumulate in float32.
+  ReduceSum,  // (x) {dims}. Not bool. 0 over nothing.
+  ReduceMax,  // (x) {dims}. NaN wins. The reduced sizes are not 0.
+  ReduceMin,
+  Moments,  // (x) {dims} -> (mean, variance): float32 or float64; divides by n; NaN over nothing.
+  Fold,     // (x) {dims, stride, dilation, padding, size}: the adjoint of Unfold. Sums the windows,
+            // x's last dimensions, into a result whose dimension dims[j] has the size size[j].
+
+  // What libraries run. See kernels::ConvolutionProblem for the shapes.
+  Matmul,                   // (a: [batch..., m, k], b: [batch..., k, n]), equal batches. Not bool.
+  Convolution,              // (x, w) {stride, padding, dilation, groups}. Reals only.
+  ConvolutionDataGradient,  // (dy, w) {stride, padding, dilation, groups, shape: of x}
+  ConvolutionWeightGradient,  // (dy, x) {stride, padding, dilation, groups, shape: of w}
+
+  // (ok: bool) {message} -> (): fails the run unless all of `ok` is true. Lowered away before a
+  // graph reaches an executor.
+  Check,
+};
+
+const Op& primitive_op(Primitive primitive);
+
+constexpr bool is_elementwise(Primitive primitive) {
+  return primitive >= Primitive::Convert && primitive <= Primitive::Select;
+}
+
+constexpr bool is_convolution(Primitive primitive) {
+  return primitive >= Primitive::Convolution && primitive <= Primitive::ConvolutionWeightGradient;
+}
+
+}  // namespace weft::ir
