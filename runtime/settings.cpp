@@ -1,6 +1,7 @@
 #include <sched.h>
 #include <weft/settings.h>
 
+#include <array>
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
@@ -42,6 +43,29 @@ std::atomic<int>& thread_count() {
   return count;
 }
 
+// The name as a string that lives for ever.
+const char* known_cpu_target(const char* setting, std::string_view name) {
+  static constexpr std::array kNames = {"native", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+  for (const char* known : kNames) {
+    if (name == known) return known;
+  }
+  fail("{}: expected native, x86-64, x86-64-v2, x86-64-v3 or x86-64-v4, but got '{}'", setting,
+       name);
+}
+
+std::atomic<const char*>& cpu_target_name() {
+  static std::atomic<const char*> name = [] {
+    const std::string_view text = environment("WEFT_CPU_TARGET");
+    return known_cpu_target("WEFT_CPU_TARGET", text.empty() ? "native" : text);
+  }();
+  return name;
+}
+
+std::atomic<bool>& tuning_switch() {
+  static std::atomic<bool> enabled = integer_setting("WEFT_TUNE", 0, 1, 1) == 1;
+  return enabled;
+}
+
 std::atomic<bool>& jit_switch() {
   static std::atomic<bool> enabled = integer_setting("WEFT_JIT", 0, 1, 1) == 1;
   return enabled;
@@ -67,6 +91,15 @@ void set_num_threads(int threads) {
   }
   thread_count() = threads;
 }
+
+std::string cpu_target() { return cpu_target_name().load(); }
+
+void set_cpu_target(std::string_view name) {
+  cpu_target_name() = known_cpu_target("set_cpu_target", name);
+}
+
+bool tuning_enabled() { return tuning_switch(); }
+void set_tuning_enabled(bool enabled) { tuning_switch() = enabled; }
 
 std::string dump_directory() {
   const std::scoped_lock lock(dump_mutex);

@@ -11,6 +11,17 @@ namespace weft {
 int get_num_threads();
 void set_num_threads(int threads);
 
+/// The instructions that generated CPU code may use (`WEFT_CPU_TARGET`): "native", the default, or
+/// one of the levels "x86-64", "x86-64-v2", "x86-64-v3" and "x86-64-v4". It applies to code that is
+/// compiled afterwards; compiling for a level that the processor lacks throws Error.
+std::string cpu_target();
+void set_cpu_target(std::string_view name);
+
+/// Whether compiling a jitted function may time algorithms and keep the fastest. Algorithms round
+/// differently, so turn this off (`WEFT_TUNE=0`) for results that repeat from process to process.
+bool tuning_enabled();
+void set_tuning_enabled(bool enabled);
+
 /// "debug", "info", "warning" (the default), "error" or "off" (`WEFT_LOG`).
 void set_log_level(std::string_view level);
 
