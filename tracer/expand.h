@@ -1,0 +1,31 @@
+// Replacing composites by their definitions, and the reverse: a graph as a composite.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "tracer/builder.h"
+
+namespace weft::ir {
+
+// The same function in primitives, with the same inputs and outputs. Each node's origin is the
+// base_name() of the op that it came from. Nothing is dropped or reordered.
+Graph expand_composites(const Graph& graph);
+
+// The same, but leaves whole the composites that `keep` accepts.
+Graph expand_composites(const Graph& graph, const std::function<bool(const Op&)>& keep);
+
+// Appends `graph`'s nodes to `builder`, and returns its outputs.
+std::vector<Value> inline_graph(Builder& builder, const Graph& graph,
+                                std::span<const Value> inputs);
+
+// A composite without attributes that applies `graph`, named "<name>#<hash of the graph>". Equal
+// arguments give the same op, which lives until the process ends. Thread-safe.
+const Op& graph_op(std::string_view name, Graph graph);
+
+// The op's name for people: without the hash, if it came from graph_op().
+std::string_view base_name(const Op& op);
+
+}  // namespace weft::ir
