@@ -10,3 +10,11 @@ target_compile_definitions(weft_runtime PUBLIC WEFT_WITH_CPU=$<BOOL:${WEFT_CPU}>
 target_include_directories(weft_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(weft_runtime PUBLIC fmt::fmt Threads::Threads
                                    PRIVATE spdlog::spdlog ${XXHASH_LIBRARY})
+
+if(WEFT_CUDA)
+  # Only headers: the libraries are opened at run time.
+  find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
+  target_include_directories(weft_runtime SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
+                                                        ${CUDNN_INCLUDE_DIR})
+  target_link_libraries(weft_runtime PRIVATE ${CMAKE_DL_LIBS})
+endif()
