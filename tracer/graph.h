@@ -67,6 +67,8 @@ class Graph {
 
 // The graph as text, a node to a line.
 std::string to_string(const Graph& graph);
+// One of those lines.
+std::string to_string(const Graph& graph, const Node& node);
 
 // Throws InternalError unless each value is defined before its use and each node's arguments,
 // attributes and result types are what its op says.

@@ -51,6 +51,10 @@ class ArgTuple {
   std::string name_of(std::size_t position, std::size_t count) const;
 
  private:
+  std::size_t count_of(Arity arity) const;
+  // How many of a call's `count` arguments `arg` takes, when it stands at `start`.
+  std::size_t width(const Arg& arg, std::size_t start, std::size_t count) const;
+
   std::vector<Arg> args_;
 };
 

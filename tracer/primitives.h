@@ -88,6 +88,9 @@ enum class Primitive : std::uint8_t {
   Check,
 };
 
+// Starts every primitive's op_type_name, as in "prim.reduce_sum": composites have PyTorch's names.
+inline constexpr char kPrimitivePrefix[] = "prim.";
+
 const Op& primitive_op(Primitive primitive);
 
 constexpr bool is_elementwise(Primitive primitive) {

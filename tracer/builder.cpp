@@ -1,0 +1,65 @@
+#include "tracer/builder.h"
+
+#include <algorithm>
+
+#include "runtime/check.h"
+#include "tracer/result_types.h"
+
+namespace weft::ir {
+namespace {
+
+// In a braced list, a bare 0 or 0.5 becomes a std::int64_t or a double even where a Number is
+// meant.
+void wrap_numbers(const Op& op, Attributes& attributes) {
+  static const std::size_t kNumberKind = Attribute(Number()).index();
+  for (std::size_t i = 0; i < std::min(attributes.size(), op.attributes.size()); ++i) {
+    if (op.attributes[i].kind != kNumberKind) continue;
+    if (const auto* integer = std::get_if<std::int64_t>(&attributes[i])) {
+      attributes[i] = Number(*integer);
+    } else if (const auto* real = std::get_if<double>(&attributes[i])) {
+      attributes[i] = Number(*real);
+    }
+  }
+}
+
+std::vector<ValueId> ids_in(const Builder& builder, std::span<const Value> values) {
+  std::vector<ValueId> ids;
+  ids.reserve(values.size());
+  for (const Value value : values) {
+    WEFT_ASSERT(value && &value.builder() == &builder);
+    ids.push_back(value.id());
+  }
+  return ids;
+}
+
+}  // namespace
+
+std::vector<Value> Builder::apply(const Op& op, std::span<const Value> inputs,
+                                  Attributes attributes) {
+  std::vector<ValueId> ids = ids_in(*this, inputs);
+  std::vector<Type> types;
+  types.reserve(ids.size());
+  for (const ValueId id : ids) types.push_back(graph_.type(id));
+  wrap_numbers(op, attributes);
+
+  const auto results = result_types(op, types, attributes);
+  const Node& node = graph_.add_node(op, std::move(ids), std::move(attributes), *results,
+                                     origin_.empty() ? op.op_type_name : origin_);
+  std::vector<Value> values;
+  for (const ValueId id : node.outputs) values.emplace_back(*this, id);
+  return values;
+}
+
+Value Builder::apply(Primitive primitive, std::initializer_list<Value> inputs,
+                     Attributes attributes) {
+  const std::vector<Value> results = apply(primitive_op(primitive), inputs, std::move(attributes));
+  WEFT_ASSERT(results.size() == 1);
+  return results.front();
+}
+
+Graph Builder::finish(std::span<const Value> outputs) && {
+  for (const ValueId id : ids_in(*this, outputs)) graph_.add_output(id);
+  return std::move(graph_);
+}
+
+}  // namespace weft::ir

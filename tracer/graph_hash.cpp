@@ -1,0 +1,81 @@
+#include "tracer/graph_hash.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <variant>
+
+namespace weft::ir {
+namespace {
+
+struct AddAttribute {
+  Key& key;
+
+  void operator()(bool flag) const { key.add_word(flag ? 1 : 0); }
+  void operator()(std::int64_t integer) const { key.add_word(static_cast<std::uint64_t>(integer)); }
+  void operator()(double real) const { key.add_word(std::bit_cast<std::uint64_t>(real)); }
+  void operator()(const Number& number) const {
+    key.add_word(number.index());
+    std::visit(*this, number);
+  }
+  void operator()(DType dtype) const { key.add_word(static_cast<std::uint64_t>(dtype)); }
+  void operator()(const Shape& shape) const { key.add(shape); }
+  void operator()(const Dims& dims) const { key.add(dims); }
+  void operator()(const std::string& text) const { key.add_text(text); }
+};
+
+}  // namespace
+
+void Key::add_text(std::string_view text) {
+  add_word(text.size());
+  for (std::size_t at = 0; at < text.size(); at += sizeof(std::uint64_t)) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, text.data() + at, std::min(sizeof(word), text.size() - at));
+    add_word(word);
+  }
+}
+
+void Key::add(const Attributes& attributes) {
+  add_word(attributes.size());
+  for (const Attribute& attribute : attributes) {
+    add_word(attribute.index());
+    std::visit(AddAttribute{*this}, attribute);
+  }
+}
+
+void Key::spill(std::uint64_t word) {
+  if (spilled_.empty()) spilled_.assign(inline_.begin(), inline_.end());
+  spilled_.push_back(word);
+  ++size_;
+}
+
+Hash hash_of(const Graph& graph) {
+  Key key;
+  // Inputs may be added between nodes, so values are numbered afresh, inputs first.
+  std::vector<std::uint64_t> numbers(graph.value_count());
+  std::uint64_t next_number = 0;
+  const auto define = [&](const std::vector<ValueId>& values) {
+    key.add_word(values.size());
+    for (const ValueId value : values) {
+      numbers[value] = next_number++;
+      key.add(graph.type(value));
+    }
+  };
+  const auto use = [&](const std::vector<ValueId>& values) {
+    key.add_word(values.size());
+    for (const ValueId value : values) key.add_word(numbers[value]);
+  };
+
+  define(graph.inputs());
+  key.add_word(graph.nodes().size());
+  for (const Node& node : graph.nodes()) {
+    key.add(*node.op);
+    key.add(node.attributes);
+    use(node.inputs);
+    define(node.outputs);
+  }
+  use(graph.outputs());
+  return key.hash();
+}
+
+}  // namespace weft::ir

@@ -1,0 +1,118 @@
+#include "tracer/result_types.h"
+
+#include <array>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "runtime/check.h"
+#include "tracer/builder.h"
+#include "tracer/graph_hash.h"
+
+namespace weft::ir {
+namespace {
+
+using Results = std::shared_ptr<const std::vector<Type>>;
+
+// Keeps two generations and drops the older when the newer is full, so that what is in use stays.
+class ResultCache {
+ public:
+  Results find(Hash key) {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
+    auto entry = older_.extract(key);
+    if (!entry) return nullptr;
+    remember(key, entry.mapped());
+    return std::move(entry.mapped());
+  }
+
+  void insert(Hash key, const Results& results) {
+    const std::scoped_lock lock(mutex_);
+    remember(key, results);
+  }
+
+ private:
+  // An entry takes about 250 bytes, so the two generations stay under 10 MB.
+  static constexpr std::size_t kGenerationSize = 16'384;
+
+  void remember(Hash key, const Results& results) {
+    if (recent_.size() >= kGenerationSize) older_ = std::exchange(recent_, {});
+    recent_.emplace(key, results);
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<Hash, Results> recent_;
+  std::unordered_map<Hash, Results> older_;
+};
+
+void check_call(const Op& op, std::size_t input_count, const Attributes& attributes) {
+  static constexpr std::array<const char*, std::variant_size_v<Attribute>> kKinds = {
+      "bool", "int64", "double", "Number", "DType", "Shape", "Dims", "string"};
+  if (!op.inputs.accepts(input_count)) {
+    fail_internal(format_text("{} cannot take {} operands", op.op_type_name, input_count));
+  }
+  if (attributes.size() != op.attributes.size()) {
+    fail_internal(format_text("{} takes {} attributes, but got {}", op.op_type_name,
+                              op.attributes.size(), attributes.size()));
+  }
+  for (std::size_t i = 0; i < attributes.size(); ++i) {
+    const AttributeSpec& spec = op.attributes[i];
+    if (attributes[i].index() == spec.kind) continue;
+    fail_internal(format_text("the attribute '{}' of {} is of kind {}, but got {}", spec.name,
+                              op.op_type_name, kKinds.at(spec.kind),
+                              kKinds.at(attributes[i].index())));
+  }
+}
+
+std::vector<Type> run_definition(const Op& op, std::span<const Type> inputs,
+                                 const Attributes& attributes) {
+  Builder scratch;
+  std::vector<Value> operands;
+  for (const Type& type : inputs) operands.push_back(scratch.input(type));
+  std::vector<Type> results;
+  try {
+    for (const Value result : op.define(scratch, operands, attributes)) {
+      WEFT_ASSERT(result);
+      results.push_back(result.type());
+    }
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error& error) {
+    // A composite's own refusals name it already. A primitive's name means little to the user.
+    if (!std::string_view(error.what()).starts_with(kPrimitivePrefix)) throw;
+    fail("{}: {}", op.op_type_name, error.what());
+  }
+  return results;
+}
+
+std::vector<Type> derive(const Op& op, std::span<const Type> inputs, const Attributes& attributes) {
+  check_call(op, inputs.size(), attributes);
+  std::vector<Type> results =
+      op.infer ? op.infer(inputs, attributes) : run_definition(op, inputs, attributes);
+  if (!op.outputs.accepts(results.size())) {
+    fail_internal(format_text("{} cannot give {} results", op.op_type_name, results.size()));
+  }
+  return results;
+}
+
+}  // namespace
+
+Results result_types(const Op& op, std::span<const Type> inputs, const Attributes& attributes) {
+  // Never destroyed: the destructor of a user's static may still run an op.
+  static auto* const cache = new ResultCache;
+
+  Key key;
+  // An address can be reused, and two ops outside the op table can have one name.
+  key.add_word(reinterpret_cast<std::uintptr_t>(&op));
+  key.add(op);
+  key.add(attributes);
+  for (const Type& type : inputs) key.add(type);
+  const Hash hash = key.hash();
+
+  if (Results known = cache->find(hash)) return known;
+  Results results = std::make_shared<const std::vector<Type>>(derive(op, inputs, attributes));
+  cache->insert(hash, results);
+  return results;
+}
+
+}  // namespace weft::ir
