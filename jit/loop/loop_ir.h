@@ -133,6 +133,9 @@ struct Kernel {
   std::vector<Id> body;
 };
 
+// A number as an argument.
+std::uint64_t to_word(Number number);
+
 // Equal for kernels that are the same code.
 Hash hash_of(const Kernel& kernel);
 

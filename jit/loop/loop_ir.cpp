@@ -1,0 +1,100 @@
+#include "jit/loop/loop_ir.h"
+
+#include <array>
+#include <bit>
+
+#include "runtime/check.h"
+
+namespace weft::loop {
+namespace {
+
+constexpr std::array kOpcodeNames = {
+    "literal", "parameter",  "task",   "thread",      "splat",        "ramp",      "extract",
+    "convert", "neg",        "abs",    "not",         "exp",          "log",       "log1p",
+    "sqrt",    "sin",        "cos",    "tanh",        "erf",          "floor",     "add",
+    "sub",     "mul",        "div",    "rem",         "index_div",    "index_rem", "pow",
+    "and",     "or",         "xor",    "shift_left",  "shift_right",  "equal",     "not_equal",
+    "less",    "less_equal", "select", "load",        "store",        "variable",  "read",
+    "assign",  "for",        "if",     "shared_load", "shared_store", "barrier",   "shuffle"};
+static_assert(kOpcodeNames.size() == static_cast<std::size_t>(Opcode::Shuffle) + 1);
+
+bool has_result(Opcode opcode) {
+  return opcode != Opcode::Store && opcode != Opcode::Assign && opcode != Opcode::If &&
+         opcode != Opcode::SharedStore && opcode != Opcode::Barrier;
+}
+
+std::string describe(const Kernel& kernel, const Instruction& instruction) {
+  std::string text = kOpcodeNames.at(static_cast<std::size_t>(instruction.opcode));
+  switch (instruction.opcode) {
+    case Opcode::Literal:
+      return std::visit([](auto value) { return format_text("{}", value); }, instruction.literal);
+    case Opcode::Parameter:
+    case Opcode::Load:
+    case Opcode::Store: text += " " + kernel.parameters[instruction.index].name; break;
+    case Opcode::Extract:
+    case Opcode::SharedLoad:
+    case Opcode::SharedStore: text += format_text(" #{}", instruction.index); break;
+    default: break;
+  }
+  for (const Id operand : instruction.operands) text += format_text(" %{}", operand);
+  return text;
+}
+
+void print_block(const Kernel& kernel, const std::vector<Id>& block, int depth, std::string& out) {
+  for (const Id id : block) {
+    const Instruction& instruction = kernel.instructions[id];
+    out.append(2 * static_cast<std::size_t>(depth), ' ');
+    if (has_result(instruction.opcode)) {
+      const Type type = instruction.type;
+      out += format_text("%{}: {}{} = ", id, type.dtype,
+                         type.lanes > 1 ? format_text("x{}", type.lanes) : "");
+    }
+    out += describe(kernel, instruction) + "\n";
+    print_block(kernel, instruction.body, depth + 1, out);
+  }
+}
+
+}  // namespace
+
+std::uint64_t to_word(Number number) {
+  return std::visit([](auto value) { return std::bit_cast<std::uint64_t>(value); }, number);
+}
+
+Hash hash_of(const Kernel& kernel) {
+  std::vector<std::uint64_t> words;
+  const auto put = [&](auto... values) {
+    (words.push_back(static_cast<std::uint64_t>(values)), ...);
+  };
+  const auto put_ids = [&](const std::vector<Id>& ids) {
+    put(ids.size());
+    for (const Id id : ids) put(id);
+  };
+  put(hash_text(kernel.name).low, kernel.threads, kernel.parameters.size(),
+      kernel.shared_arrays.size());
+  for (const Parameter& parameter : kernel.parameters) put(parameter.kind, parameter.dtype);
+  for (const SharedArray& array : kernel.shared_arrays) put(array.dtype, array.size);
+  put_ids(kernel.body);
+  for (const Instruction& instruction : kernel.instructions) {
+    put(instruction.opcode, instruction.type.dtype, instruction.type.lanes, instruction.index,
+        to_word(instruction.literal));
+    put_ids(instruction.operands);
+    put_ids(instruction.body);
+  }
+  return hash_bytes(words.data(), words.size() * sizeof(std::uint64_t));
+}
+
+std::string to_string(const Kernel& kernel) {
+  std::string out = format_text("kernel {}, {} threads\n", kernel.name, kernel.threads);
+  for (const Parameter& parameter : kernel.parameters) {
+    static constexpr std::array kKinds = {"reads", "writes", "takes"};
+    out += format_text("  {} {}: {}\n", kKinds.at(static_cast<std::size_t>(parameter.kind)),
+                       parameter.name, parameter.dtype);
+  }
+  for (const SharedArray& array : kernel.shared_arrays) {
+    out += format_text("  shares {}[{}]\n", array.dtype, array.size);
+  }
+  print_block(kernel, kernel.body, 1, out);
+  return out;
+}
+
+}  // namespace weft::loop
