@@ -1,0 +1,51 @@
+#pragma once
+
+#include <weft/guards.h>
+#include <weft/tensor.h>
+
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace weft {
+namespace autograd {
+
+struct GradOptions {
+  /// The gradient with respect to each output. A scalar output needs none.
+  std::vector<Tensor> grad_outputs = {};
+  /// Keeps saved values, for another backward pass. By default, the same as `create_graph`.
+  std::optional<bool> retain_graph = std::nullopt;
+  /// Makes the gradients differentiable themselves.
+  bool create_graph = false;
+  /// An input that no output depends on gets an undefined tensor, and is not an error.
+  bool allow_unused = false;
+};
+
+/// The gradient of the sum of `outputs` with respect to each of `inputs`. No grad() changes.
+std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
+                         const GradOptions& options = {});
+
+/// Tensor::backward() for several tensors in one pass.
+void backward(const std::vector<Tensor>& tensors, const std::vector<Tensor>& grad_tensors = {},
+              const BackwardOptions& options = {});
+
+}  // namespace autograd
+
+namespace detail {
+Tensor gradient_at(const Tensor& x, const std::function<Tensor(Tensor)>& function);
+}  // namespace detail
+
+/// The function that gives the gradient of the scalar `function(x, rest...)` with respect to `x`.
+/// No grad() changes. The result is differentiable if `x` or a tensor that `function` uses requires
+/// a gradient, so `grad(grad(f))` is the second derivative.
+template <typename F>
+auto grad(F function) {
+  return [function = std::move(function)]<typename... Rest>(const Tensor& x, Rest&&... rest) {
+    return detail::gradient_at(x, [&](Tensor input) -> Tensor {
+      return std::invoke(function, input, std::forward<Rest>(rest)...);
+    });
+  };
+}
+
+}  // namespace weft

@@ -1,0 +1,22 @@
+// The process's random generator. A seed gives the same numbers eager or jitted, on any device.
+#pragma once
+
+#include <cstdint>
+
+namespace weft {
+
+/// Restarts the generator. Without a call, the seed is 0.
+void manual_seed(std::uint64_t seed);
+
+/// All of the generator's state: Philox's key, and how many counters have been used.
+struct RngState {
+  std::uint64_t seed = 0;
+  std::uint64_t offset = 0;
+
+  friend bool operator==(const RngState&, const RngState&) = default;
+};
+
+RngState get_rng_state();
+void set_rng_state(RngState state);
+
+}  // namespace weft

@@ -1,0 +1,14 @@
+// All of Weft.
+#pragma once
+
+#include <weft/autograd.h>
+#include <weft/device.h>
+#include <weft/dtype.h>
+#include <weft/error.h>
+#include <weft/from_host.h>
+#include <weft/guards.h>
+#include <weft/jit.h>
+#include <weft/random.h>
+#include <weft/settings.h>
+#include <weft/shape.h>
+#include <weft/tensor.h>
