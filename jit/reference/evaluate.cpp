@@ -1,0 +1,42 @@
+#include "jit/reference/evaluate.h"
+
+#include "runtime/check.h"
+
+namespace weft::reference {
+namespace {
+
+using enum ir::Primitive;
+
+Array evaluate_one(const Call& call) {
+  if (is_elementwise(call.primitive())) return elementwise(call);
+  if (is_convolution(call.primitive())) return convolution(call);
+  switch (call.primitive()) {
+    case Constant: return filled(call.result, call.node.attribute<Number>("value"));
+    case Iota: return iota(call);
+    case RandomBits: return random_bits(call);
+    case Broadcast: return broadcast(call);
+    case Reshape:
+    case WithLayout: return {call.result, call.input(0).elements};
+    case Permute: return permuted(call.input(0), call.node.attribute<Dims>("dims"));
+    case Slice: return slice(call);
+    case UpdateSlice: return update_slice(call);
+    case Unfold: return unfold(call);
+    case ReduceSum:
+    case ReduceMax:
+    case ReduceMin: return reduce(call);
+    case Fold: return fold(call);
+    case Matmul: return matmul(call);
+    default: fail_internal(format_text("cannot interpret {}", call.node.op->op_type_name));
+  }
+}
+
+}  // namespace
+
+std::vector<Array> evaluate(const Call& call) {
+  if (call.node.is(Moments)) return moments(call);
+  std::vector<Array> results;
+  results.push_back(evaluate_one(call));
+  return results;
+}
+
+}  // namespace weft::reference

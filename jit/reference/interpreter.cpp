@@ -1,0 +1,180 @@
+// The executor that runs a graph's nodes one by one.
+#include <new>
+#include <stdexcept>
+#include <utility>
+
+#include "jit/executors.h"
+#include "jit/reference/evaluate.h"
+#include "runtime/check.h"
+
+namespace weft::reference {
+namespace {
+
+using enum ir::Primitive;
+
+// Null for a constant or a view, which computes nothing.
+const char* launch_kind(ir::Primitive primitive) {
+  if (is_convolution(primitive)) return "convolution";
+  switch (primitive) {
+    case Constant:
+    case Broadcast:
+    case Reshape:
+    case Permute:
+    case Slice:
+    case Unfold:
+    case WithLayout: return nullptr;
+    case ReduceSum:
+    case ReduceMax:
+    case ReduceMin:
+    case Moments:
+    case Fold: return "reduction";
+    case Matmul: return "matmul";
+    default: return "elementwise";
+  }
+}
+
+std::size_t bytes_of(const ir::Graph& graph, const std::vector<ir::ValueId>& values) {
+  std::size_t bytes = 0;
+  for (const ir::ValueId value : values) bytes += graph.type(value).bytes();
+  return bytes;
+}
+
+ir::ProgramReport report_on(const ir::Graph& graph, const ir::Signature& signature) {
+  ir::ProgramReport report;
+  for (const ir::Node& node : graph.nodes()) {
+    const char* kind = launch_kind(*node.op->primitive);
+    if (kind == nullptr) continue;
+    report.launches.push_back({
+        .kind = kind,
+        .name = format_text("{} {}", node.op->op_type_name, graph.type(node.outputs[0])),
+        .ops = {std::string(node.origin)},
+        .bytes_read = bytes_of(graph, node.inputs),
+        .bytes_written = bytes_of(graph, node.outputs),
+    });
+  }
+  // Intermediate values are on the host's heap, not in an arena.
+  report.peak_bytes = bytes_of(graph, graph.outputs());
+  for (const ir::Update& update : signature.updates) {
+    report.peak_bytes -= graph.type(graph.outputs()[update.output]).bytes();
+  }
+  return report;
+}
+
+// For each value, the last node that needs it; null for an output.
+std::vector<const ir::Node*> last_uses(const ir::Graph& graph) {
+  std::vector<const ir::Node*> last(graph.value_count());
+  for (const ir::Node& node : graph.nodes()) {
+    for (const ir::ValueId value : node.inputs) last[value] = &node;
+    for (const ir::ValueId value : node.outputs) last[value] = &node;
+  }
+  for (const ir::ValueId value : graph.outputs()) last[value] = nullptr;
+  return last;
+}
+
+class InterpretedProgram final : public ir::Program {
+ public:
+  InterpretedProgram(ir::Graph graph, ir::Signature signature)
+      : graph_(std::move(graph)),
+        signature_(std::move(signature)),
+        last_use_(last_uses(graph_)),
+        report_(report_on(graph_, signature_)) {}
+
+  std::vector<ir::Storage> run(std::span<const ir::Argument> arguments) override {
+    try {
+      std::vector<Array> values = load_inputs(arguments);
+      for (const ir::Node& node : graph_.nodes()) run_node(node, values);
+      return store_outputs(values, arguments);
+    } catch (const std::bad_alloc&) {
+      fail("the interpreter is out of memory: it holds each element in 8 bytes on the host");
+    } catch (const std::length_error&) {
+      fail("a tensor is too large for the interpreter");
+    }
+  }
+
+  const ir::ProgramReport& report() const override { return report_; }
+
+ private:
+  std::vector<Array> load_inputs(std::span<const ir::Argument> arguments) const {
+    WEFT_ASSERT(arguments.size() == graph_.inputs().size());
+    std::vector<Array> values(graph_.value_count());
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      const ir::ValueId input = graph_.inputs()[i];
+      const std::optional<Layout>& layout = signature_.inputs[i];
+      WEFT_ASSERT(layout.has_value() == std::holds_alternative<Buffer*>(arguments[i]));
+      values[input] = layout ? load(graph_.type(input), *std::get<Buffer*>(arguments[i]), *layout)
+                             : filled(graph_.type(input), std::get<Number>(arguments[i]));
+    }
+    return values;
+  }
+
+  void run_node(const ir::Node& node, std::vector<Array>& values) const {
+    std::vector<const Array*> inputs;
+    for (const ir::ValueId value : node.inputs) inputs.push_back(&values[value]);
+    std::vector<Array> results = evaluate({node, inputs, graph_.type(node.outputs[0])});
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (last_use_[node.outputs[i]] != &node) values[node.outputs[i]] = std::move(results[i]);
+    }
+    for (const ir::ValueId value : node.inputs) {
+      if (last_use_[value] == &node) values[value] = {};
+    }
+  }
+
+  Layout layout_of(ir::ValueId value) const {
+    const ir::Node* producer = graph_.producer(value);
+    if (producer != nullptr && producer->is(WithLayout)) {
+      return {producer->attribute<Dims>("order")};
+    }
+    return Layout::row_major(graph_.type(value).rank());
+  }
+
+  std::vector<ir::Storage> store_outputs(const std::vector<Array>& values,
+                                         std::span<const ir::Argument> arguments) const {
+    const std::vector<ir::ValueId>& outputs = graph_.outputs();
+    std::vector<ir::Storage> results;
+    for (const ir::ValueId value : outputs) results.push_back({nullptr, layout_of(value)});
+    std::vector<bool> updates_input(outputs.size());
+    for (const ir::Update& update : signature_.updates) {
+      results[update.output].layout = signature_.inputs[update.input].value();
+      updates_input[update.output] = true;
+    }
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      results[i].buffer = store(values[outputs[i]], results[i].layout);
+      if (!signature_.device.is_cpu() && !updates_input[i]) {
+        results[i].buffer = copy_buffer(*results[i].buffer, signature_.device);
+      }
+    }
+    // Last, so that an allocation that fails leaves every input as it was.
+    for (const ir::Update& update : signature_.updates) {
+      const std::shared_ptr<Buffer> from = std::move(results[update.output].buffer);
+      if (from->bytes() == 0) continue;
+      memory_of(signature_.device)
+          .copy_from_host(std::get<Buffer*>(arguments[update.input])->data(), from->data(),
+                          from->bytes());
+    }
+    return results;
+  }
+
+  ir::Graph graph_;
+  ir::Signature signature_;
+  std::vector<const ir::Node*> last_use_;
+  ir::ProgramReport report_;
+};
+
+class Interpreter final : public ir::Executor {
+ public:
+  std::shared_ptr<ir::Program> compile(const ir::Graph& graph,
+                                       const ir::Signature& signature) override {
+    WEFT_ASSERT(signature.inputs.size() == graph.inputs().size());
+    for (const ir::Node& node : graph.nodes()) WEFT_ASSERT(node.op->primitive && !node.is(Check));
+    return std::make_shared<InterpretedProgram>(graph, signature);
+  }
+};
+
+}  // namespace
+}  // namespace weft::reference
+
+weft::ir::Executor& weft::compiler::interpreting_executor() {
+  // Never destroyed: the destructor of a user's static may still run an op.
+  static auto* const interpreter = new reference::Interpreter;
+  return *interpreter;
+}
