@@ -108,11 +108,11 @@ Value any(Value x, const Dims& dims);
 // The adjoint of broadcast_to().
 Value sum_to(Value x, const Shape& shape);
 
-struct Moments {
+struct MeanAndVariance {
   Value mean;
   Value variance;  // Divided by n.
 };
-Moments moments(Value x, const Dims& dims);
+MeanAndVariance moments(Value x, const Dims& dims);
 
 // Operands have equal batch dimensions.
 Value matmul(Value a, Value b);

@@ -1,0 +1,165 @@
+// Element-wise functions of several tensors, which broadcast. Their `dtype` attribute is the
+// operands' promoted type. The caller works it out, since it alone knows which operands were plain
+// numbers.
+#include <utility>
+
+#include "tracer/ops/definition.h"
+
+namespace weft::ir::ops {
+namespace {
+
+using Function = Value (*)(Value, Value);
+
+enum class Domain : std::uint8_t { Any, Numbers, Bits };
+
+DType promoted_type(const Call& call, Domain domain = Domain::Any) {
+  call.expect_broadcastable();
+  const DType dtype = call.get<DType>("dtype");
+  if (domain == Domain::Numbers && dtype == DType::Bool) {
+    call.refuse("the operands must be numbers, but are bool");
+  }
+  if (domain == Domain::Bits && is_floating_point(dtype)) {
+    call.refuse("the operands must be integers or bool, but promote to {}", dtype);
+  }
+  return dtype;
+}
+
+// Ready for arithmetic. A scalar skips the rounding to a half type, as in PyTorch.
+Value operand(Value x, DType dtype) {
+  return convert(x.type().rank() == 0 ? x : convert(x, dtype), compute_type(dtype));
+}
+
+void add_arithmetic(Table& table, const char* name, Domain domain, Function function,
+                    ArgTuple inputs = {"input", "other"}) {
+  table.add(name, std::move(inputs), {attribute<DType>("dtype")}, [=](const Call& call) {
+    const DType dtype = promoted_type(call, domain);
+    const Value a = operand(call["input"], dtype);
+    Value b = operand(call["other"], dtype);
+    if (const Value alpha = call["alpha"]) b = b * operand(alpha, dtype);
+    return convert(function(a, b), dtype);
+  });
+}
+
+// For functions whose result needs no rounding.
+void add_exact(Table& table, const char* name, Domain domain, Value (*function)(Term, Term)) {
+  table.add(name, {"input", "other"}, {attribute<DType>("dtype")}, [=](const Call& call) {
+    const DType dtype = promoted_type(call, domain);
+    const Value a = convert(call["input"], dtype);
+    return function(a, convert(call["other"], dtype));
+  });
+}
+
+// Whether truncating a / b, which leaves `rest`, rounded the quotient up.
+Value rounded_up(Value rest, Value b) { return ne(rest, 0) & ne(rest < 0, b < 0); }
+
+Value remainder(Value a, Value b) {
+  const Value rest = a % b;
+  return where(rounded_up(rest, b), rest + b, rest);
+}
+
+Value floor_divide(Value a, Value b) {
+  const Value rest = a % b;
+  const Value excess = convert(rounded_up(rest, b), a.dtype());
+  if (!is_floating_point(a.dtype())) return a / b - excess;
+  // floor(a / b) is wrong when the division rounds to an integer, as 1 / 0.1 does. This quotient is
+  // within rounding of the right integer.
+  const Value quotient = (a - rest) / b - excess;
+  const Value below = floor(quotient);
+  return where(eq(b, 0), floor(a / b), where(quotient - below > 0.5, below + 1, below));
+}
+
+// Square and multiply. From 64 on only 0, 1 and -1 have a power that fits, and it depends only on
+// the exponent's parity. The same three survive a negative exponent.
+Value integer_power(Value base, Value exponent) {
+  const Value parity = exponent & 1;
+  const Value bits = where((exponent < 0) | (exponent >= 64), 62 + parity, exponent);
+  Value result = where(ne(parity, 0), base, 1);
+  Value square = base;
+  for (int bit = 2; bit < 64; bit *= 2) {
+    square = square * square;
+    result = where(ne(bits & bit, 0), result * square, result);
+  }
+  return where((exponent < 0) & ne(abs(base), 1), 0, result);
+}
+
+Value power(Value base, Value exponent) {
+  return is_floating_point(base.dtype()) ? pow(base, exponent) : integer_power(base, exponent);
+}
+
+// A small positive exponent that is known when recording, as products.
+Value fixed_power(const Call& call) {
+  const DType dtype = promoted_type(call, Domain::Numbers);
+  const Value base = operand(call["input"], dtype);
+  Value result = base;
+  for (std::int64_t i = 1; i < call.get<std::int64_t>("exponent"); ++i) result = result * base;
+  return convert(result, dtype);
+}
+
+// Unlike maximum() and minimum(), these give the whole gradient to `x` when it equals the bound.
+Value at_least(Term x, Term bound) { return where((x < bound) | ne(bound, bound), bound, x); }
+Value at_most(Term x, Term bound) { return where((x > bound) | ne(bound, bound), bound, x); }
+
+Value clamp(const Call& call) {
+  const DType dtype = promoted_type(call);
+  const Value x = convert(call["input"], dtype);
+  const Value raised = at_least(x, convert(call["min"], dtype));
+  return at_most(raised, convert(call["max"], dtype));
+}
+
+Value where_op(const Call& call) {
+  const DType dtype = promoted_type(call);
+  const Value condition = call["condition"];
+  if (condition.dtype() != DType::Bool) {
+    call.refuse("condition must be bool, but is {}", condition.dtype());
+  }
+  const Value a = convert(call["input"], dtype);
+  return where(condition, a, convert(call["other"], dtype));
+}
+
+Value isclose(const Call& call) {
+  DType dtype = compute_type(promoted_type(call));
+  if (!is_floating_point(dtype)) dtype = DType::Float64;
+  const Value a = convert(call["input"], dtype);
+  const Value b = convert(call["other"], dtype);
+  const Value error = abs(a - b);
+  const Value allowed = convert(call["atol"], dtype) + convert(call["rtol"], dtype) * abs(b);
+  const Value close = eq(a, b) | ((error <= allowed) & (error < full_like(error, highest(dtype))));
+  return call.get<bool>("equal_nan") ? close | (is_nan(a) & is_nan(b)) : close;
+}
+
+}  // namespace
+
+void list_binary(Table& table) {
+  using enum Domain;
+  const ArgTuple scaled = {"input", "other", {"alpha", kOptional}};
+  add_arithmetic(table, "add", Any, [](Value a, Value b) { return a + b; }, scaled);
+  add_arithmetic(table, "sub", Numbers, [](Value a, Value b) { return a - b; }, scaled);
+  add_arithmetic(table, "mul", Any, [](Value a, Value b) { return a * b; });
+  add_arithmetic(table, "div", Numbers, [](Value a, Value b) { return a / b; });
+  add_arithmetic(table, "floor_divide", Numbers, floor_divide);
+  add_arithmetic(table, "remainder", Numbers, remainder);
+  add_arithmetic(table, "pow", Numbers, power);
+
+  add_exact(table, "maximum", Any, maximum);
+  add_exact(table, "minimum", Any, minimum);
+  add_exact(table, "clamp_min", Any, at_least);
+  add_exact(table, "clamp_max", Any, at_most);
+  add_exact(table, "eq", Any, eq);
+  add_exact(table, "ne", Any, ne);
+  add_exact(table, "lt", Any, operator<);
+  add_exact(table, "le", Any, operator<=);
+  add_exact(table, "gt", Any, operator>);
+  add_exact(table, "ge", Any, operator>=);
+  add_exact(table, "bitwise_and", Bits, operator&);
+  add_exact(table, "bitwise_or", Bits, operator|);
+  add_exact(table, "bitwise_xor", Bits, operator^);
+
+  const AttributeSpec dtype = attribute<DType>("dtype");
+  table.add("fixed_pow", {"input"}, {dtype, attribute<std::int64_t>("exponent")}, fixed_power);
+  table.add("clamp", {"input", "min", "max"}, {dtype}, clamp);
+  table.add("where", {"condition", "input", "other"}, {dtype}, where_op);
+  table.add("isclose", {"input", "other", "rtol", "atol"}, {dtype, attribute<bool>("equal_nan")},
+            isclose);
+}
+
+}  // namespace weft::ir::ops

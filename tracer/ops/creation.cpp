@@ -1,0 +1,59 @@
+// New tensors.
+#include "tracer/ops/creation.h"
+
+#include <algorithm>
+
+namespace weft::ir::ops {
+namespace {
+
+Value zeros(const Call& call) { return constant(call.builder(), 0, requested_type(call)); }
+
+Value ones(const Call& call) { return constant(call.builder(), 1, requested_type(call)); }
+
+Value full(const Call& call) {
+  const Type type = requested_type(call);
+  return broadcast_to(convert(call["value"], type.dtype), type.shape);
+}
+
+// Computed in the type of `start` and `step`, which is int64 or float64, and rounded once.
+Value arange(const Call& call) {
+  const Type type = requested_type(call);
+  const Value start = call["start"];
+  const Value index = iota(call.builder(), 0, {start.dtype(), type.shape});
+  return convert(start + index * call["step"], type.dtype);
+}
+
+Value eye(const Call& call) {
+  const Type type = requested_type(call);
+  const Type index{DType::Int64, type.shape};
+  const Value row = iota(call.builder(), 0, index);
+  return convert(eq(row, iota(call.builder(), 1, index)), type.dtype);
+}
+
+}  // namespace
+
+std::vector<AttributeSpec> type_attributes() {
+  return {attribute<DType>("dtype"), attribute<Shape>("shape")};
+}
+
+Type requested_type(const Call& call) {
+  Type type{call.get<DType>("dtype"), call.get<Shape>("shape")};
+  auto bytes = static_cast<std::int64_t>(element_size(type.dtype));
+  for (const std::int64_t size : type.shape) {
+    if (size < 0) call.refuse("the shape {} has a negative size", type.shape);
+    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(size, 1), &bytes)) {
+      call.refuse("{} is too large to address", type);
+    }
+  }
+  return type;
+}
+
+void list_creation(Table& table) {
+  table.add("zeros", {}, type_attributes(), zeros);
+  table.add("ones", {}, type_attributes(), ones);
+  table.add("full", {"value"}, type_attributes(), full);
+  table.add("arange", {"start", "step"}, type_attributes(), arange);
+  table.add("eye", {}, type_attributes(), eye);
+}
+
+}  // namespace weft::ir::ops

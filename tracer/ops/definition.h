@@ -1,0 +1,98 @@
+// What the files in this folder use to define composites.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/check.h"
+#include "tracer/math.h"
+#include "tracer/op_table.h"
+
+namespace weft::ir::ops {
+
+// One application of a composite, as its definition sees it.
+class Call {
+ public:
+  Call(const Op& op, Builder& builder, std::span<const Value> inputs, const Attributes& attributes)
+      : op_(op), builder_(builder), inputs_(inputs), attributes_(attributes) {}
+
+  const std::string& name() const { return op_.op_type_name; }
+  Builder& builder() const { return builder_; }
+  const Attributes& attributes() const { return attributes_; }
+
+  // The input with this name; null for an optional one that was left out.
+  Value operator[](std::string_view input) const;
+
+  template <typename T>
+  const T& get(std::string_view attribute) const {
+    return std::get<T>(attributes_[op_.attribute_index(attribute)]);
+  }
+
+  // Throws the Error "<op>: <message>".
+  template <typename... Args>
+  [[noreturn]] void refuse(fmt::format_string<const Args&...> format, const Args&... args) const {
+    fail("{}: {}", name(), vformat_text(format, fmt::make_format_args(args...)));
+  }
+
+  // The input with this name, which must be floating-point.
+  Value real(std::string_view input) const;
+  // `dim` counted from the front. A scalar takes 0 and -1, as in PyTorch.
+  std::int64_t wrap_dim(std::int64_t dim, std::size_t rank) const;
+  // The list `attribute` with `count` entries, none below `least`. A lone entry is repeated.
+  Dims sizes(std::string_view attribute, std::size_t count, std::int64_t least) const;
+  // Refuses inputs whose shapes do not broadcast together.
+  void expect_broadcastable() const;
+
+ private:
+  const Op& op_;
+  Builder& builder_;
+  std::span<const Value> inputs_;
+  const Attributes& attributes_;
+};
+
+inline constexpr auto kOptional = ArgTuple::Arity::Optional;
+
+template <typename T>
+AttributeSpec attribute(const char* name) {
+  return {name, Attribute(std::in_place_type<T>).index()};
+}
+
+class Table {
+ public:
+  void add(std::string name, ArgTuple inputs, std::vector<AttributeSpec> attributes,
+           std::function<Value(const Call&)> definition);
+  // For an op with several outputs.
+  void add(std::string name, ArgTuple inputs, ArgTuple outputs,
+           std::vector<AttributeSpec> attributes,
+           std::function<std::vector<Value>(const Call&)> definition);
+
+  std::span<const Op> ops() const { return ops_; }
+
+ private:
+  std::vector<Op> ops_;
+};
+
+// Convolutions and pools exist for 1 to this many spatial dimensions.
+inline constexpr std::size_t kMaxSpatialRank = 3;
+
+// One for each file.
+void list_creation(Table& table);
+void list_random(Table& table);
+void list_views(Table& table);
+void list_unary(Table& table);
+void list_binary(Table& table);
+void list_reductions(Table& table);
+void list_linear(Table& table);
+void list_batch_norm(Table& table);
+void list_softmax(Table& table);
+void list_losses(Table& table);
+void list_max_pools(Table& table);
+void list_avg_pools(Table& table);
+void list_optimizers(Table& table);
+
+}  // namespace weft::ir::ops

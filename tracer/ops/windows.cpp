@@ -1,0 +1,134 @@
+#include "tracer/ops/windows.h"
+
+#include <algorithm>
+
+namespace weft::ir::ops {
+namespace {
+
+Dims filled(std::size_t count, std::int64_t value) { return std::vector(count, value); }
+
+std::int64_t extent(const Windows& windows, std::size_t j) {
+  return windows.dilation[j] * (windows.window[j] - 1) + 1;
+}
+
+// Windows that do not overlap, unless the call says otherwise.
+Dims stride_or_window(const Call& call, const char* name, const Dims& window) {
+  return call.get<Dims>(name).empty() ? window : call.sizes(name, window.size(), 1);
+}
+
+[[noreturn]] void refuse_small_input(const Call& call, const Windows& windows) {
+  call.refuse("input {} is too small for a window of {} with padding {}", call["input"].shape(),
+              windows.window, windows.padding);
+}
+
+}  // namespace
+
+Windows Windows::pytorch(const Call& call, std::size_t rank, const Dims& dilation) {
+  Windows windows{.dims = spatial_dims(call, rank),
+                  .window = call.sizes("kernel_size", rank, 1),
+                  .dilation = dilation,
+                  .padding = call.sizes("padding", rank, 0)};
+  windows.stride = stride_or_window(call, "stride", windows.window);
+  const bool ceil_mode = call.get<bool>("ceil_mode");
+  for (std::size_t j = 0; j < rank; ++j) {
+    const std::int64_t size = call["input"].shape()[windows.dims[j]];
+    const std::int64_t padding = windows.padding[j];
+    const std::int64_t stride = windows.stride[j];
+    if (padding > windows.window[j] / 2) {
+      call.refuse("padding {} must be at most half of kernel_size {}", windows.padding,
+                  windows.window);
+    }
+    const std::int64_t room =
+        size + 2 * padding - extent(windows, j) + (ceil_mode ? stride - 1 : 0);
+    if (room < 0) refuse_small_input(call, windows);
+    const std::int64_t last = room / stride;
+    // Rounding up never adds a window that starts after the last element.
+    windows.count.push_back(ceil_mode && last * stride >= size + padding ? last : last + 1);
+  }
+  return windows;
+}
+
+Windows Windows::tensorflow(const Call& call, std::size_t rank) {
+  Windows windows{.dims = spatial_dims(call, rank, call.get<bool>("channels_last")),
+                  .window = call.sizes("pool_size", rank, 1),
+                  .dilation = filled(rank, 1),
+                  .padding = call.sizes("padding_before", rank, 0)};
+  windows.stride = stride_or_window(call, "strides", windows.window);
+  Dims after = call.sizes("padding_after", rank, 0);
+  const auto& mode = call.get<std::string>("padding");
+  if (mode != "explicit" && (windows.padding != filled(rank, 0) || after != filled(rank, 0))) {
+    call.refuse("padding_before and padding_after need Padding::Explicit");
+  }
+  for (std::size_t j = 0; j < rank; ++j) {
+    const std::int64_t size = call["input"].shape()[windows.dims[j]];
+    const std::int64_t window = windows.window[j];
+    const std::int64_t stride = windows.stride[j];
+    std::int64_t& before = windows.padding[j];
+    if (mode == "same" || mode == "same_lower") {
+      const auto total = std::max<std::int64_t>((size - 1) / stride * stride + window - size, 0);
+      before = (total + (mode == "same" ? 0 : 1)) / 2;
+      after[j] = total - before;
+    }
+    if (std::max(before, after[j]) >= window) {
+      call.refuse("padding of {} before and {} after must be less than pool_size {}",
+                  windows.padding, after, windows.window);
+    }
+    const std::int64_t room = before + size + after[j] - window;
+    if (room < 0) refuse_small_input(call, windows);
+    windows.count.push_back(room / stride + 1);
+  }
+  return windows;
+}
+
+std::vector<AttributeSpec> Windows::specs() {
+  const auto list = attribute<Dims>;
+  return {list("dims"),     list("window"),  list("stride"),
+          list("dilation"), list("padding"), list("count")};
+}
+
+Windows Windows::from(const Attributes& attributes) {
+  const auto list = [&](std::size_t i) { return std::get<Dims>(attributes[i]); };
+  return {list(0), list(1), list(2), list(3), list(4), list(5)};
+}
+
+Attributes Windows::attributes() const { return {dims, window, stride, dilation, padding, count}; }
+
+Value Windows::unfold(Value x, Number fill) const {
+  return x.builder().apply(Primitive::Unfold, {x},
+                           {dims, window, stride, dilation, padding, count, fill});
+}
+
+Value Windows::fold(Value cells, const Shape& shape) const {
+  Dims size;
+  for (const std::int64_t dim : dims) size.push_back(shape[dim]);
+  return cells.builder().apply(Primitive::Fold, {cells}, {dims, stride, dilation, padding, size});
+}
+
+Value Windows::starts(Builder& builder, std::size_t j, const Type& type) const {
+  return iota(builder, dims[j], type) * stride[j] - padding[j];
+}
+
+bool Windows::overhangs(std::size_t j, std::int64_t size, std::int64_t margin) const {
+  const std::int64_t end = (count[j] - 1) * stride[j] - padding[j] + extent(*this, j);
+  return padding[j] > margin || end > size + margin;
+}
+
+std::vector<AttributeSpec> tensorflow_attributes() {
+  const auto list = attribute<Dims>;
+  return {list("pool_size"),      list("strides"),       attribute<std::string>("padding"),
+          list("padding_before"), list("padding_after"), attribute<bool>("channels_last")};
+}
+
+Dims spatial_dims(const Call& call, std::size_t rank, bool channels_last) {
+  const Shape shape = call["input"].shape();
+  if (shape.size() != rank + 1 && shape.size() != rank + 2) {
+    call.refuse("input must have {} dimensions, or {} without a batch, but is {}", rank + 2,
+                rank + 1, shape);
+  }
+  const std::size_t end = shape.size() - (channels_last ? 1 : 0);
+  Dims dims = dim_range(end - rank, end);
+  if (count_over(shape, dims) == 0) call.refuse("input {} has an empty spatial dimension", shape);
+  return dims;
+}
+
+}  // namespace weft::ir::ops
