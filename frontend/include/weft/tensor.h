@@ -267,6 +267,42 @@ class Tensor {
   Tensor sigmoid() const;
   Tensor relu() const;
   Tensor square() const;
+  Tensor floor() const;
+  Tensor ceil() const;
+  Tensor log1p() const;
+  Tensor reciprocal() const;
+  Tensor erf() const;
+  Tensor isnan() const;
+  Tensor logical_not() const;
+  Tensor add(const Tensor& other, const AddOptions& options = {}) const;
+  Tensor add(Scalar other) const;
+  Tensor sub(const Tensor& other, const AddOptions& options = {}) const;
+  Tensor sub(Scalar other) const;
+  Tensor mul(const Tensor& other) const;
+  Tensor mul(Scalar other) const;
+  Tensor div(const Tensor& other) const;
+  Tensor div(Scalar other) const;
+  Tensor floor_divide(const Tensor& other) const;
+  Tensor floor_divide(Scalar other) const;
+  Tensor remainder(const Tensor& other) const;
+  Tensor remainder(Scalar other) const;
+  Tensor maximum(const Tensor& other) const;
+  Tensor maximum(Scalar other) const;
+  Tensor minimum(const Tensor& other) const;
+  Tensor minimum(Scalar other) const;
+  Tensor eq(const Tensor& other) const;
+  Tensor eq(Scalar other) const;
+  Tensor ne(const Tensor& other) const;
+  Tensor ne(Scalar other) const;
+  Tensor lt(const Tensor& other) const;
+  Tensor lt(Scalar other) const;
+  Tensor le(const Tensor& other) const;
+  Tensor le(Scalar other) const;
+  Tensor gt(const Tensor& other) const;
+  Tensor gt(Scalar other) const;
+  Tensor ge(const Tensor& other) const;
+  Tensor ge(Scalar other) const;
+  Tensor clamp(std::optional<Scalar> min, std::optional<Scalar> max = std::nullopt) const;
   Tensor pow(const Tensor& exponent) const;
   Tensor pow(Scalar exponent) const;
   Tensor matmul(const Tensor& other) const;
@@ -284,6 +320,14 @@ class Tensor {
   Tensor amax(const Dims& dims, const KeepDimOptions& options = {}) const;
   Tensor amin() const;
   Tensor amin(const Dims& dims, const KeepDimOptions& options = {}) const;
+  Tensor argmax() const;
+  Tensor argmax(const Dims& dims, const KeepDimOptions& options = {}) const;
+  Tensor argmin() const;
+  Tensor argmin(const Dims& dims, const KeepDimOptions& options = {}) const;
+  Tensor all() const;
+  Tensor all(const Dims& dims, const KeepDimOptions& options = {}) const;
+  Tensor any() const;
+  Tensor any(const Dims& dims, const KeepDimOptions& options = {}) const;
   /// @}
 
  private:

@@ -6,8 +6,11 @@
 #include <weft/dtype.h>
 #include <weft/error.h>
 #include <weft/from_host.h>
+#include <weft/functional.h>
 #include <weft/guards.h>
 #include <weft/jit.h>
+#include <weft/ops.h>
+#include <weft/pool.h>
 #include <weft/random.h>
 #include <weft/settings.h>
 #include <weft/shape.h>

@@ -1,0 +1,104 @@
+// Pools over 1, 2 or 3 spatial dimensions. The batch dimension is optional.
+#pragma once
+
+#include <weft/sizes.h>
+#include <weft/tensor.h>
+
+#include <cstdint>
+#include <optional>
+
+namespace weft {
+
+struct MaxPoolOptions {
+  /// Required.
+  Sizes kernel_size = {};
+  /// By default, `kernel_size`.
+  Sizes stride = {};
+  /// On both sides, and at most half of `kernel_size`. It never wins.
+  Sizes padding = 0;
+  Sizes dilation = 1;
+  /// Keeps a last window that runs past the end, if it starts within the input.
+  bool ceil_mode = false;
+};
+
+struct AvgPoolOptions {
+  /// Required.
+  Sizes kernel_size = {};
+  /// By default, `kernel_size`.
+  Sizes stride = {};
+  /// Zeros on both sides, at most half of `kernel_size`.
+  Sizes padding = 0;
+  /// Keeps a last window that runs past the end, if it starts within the input.
+  bool ceil_mode = false;
+  bool count_include_pad = true;
+  /// Divides each sum by this, in place of the window's size.
+  std::optional<std::int64_t> divisor_override = std::nullopt;
+};
+
+struct ValuesAndIndices {
+  Tensor values;
+  /// int64.
+  Tensor indices;
+};
+
+/// @name PyTorch's pools
+/// `input` is [N, C, spatial...].
+/// @{
+Tensor max_pool_1d(const Tensor& input, const MaxPoolOptions& options);
+Tensor max_pool_2d(const Tensor& input, const MaxPoolOptions& options);
+Tensor max_pool_3d(const Tensor& input, const MaxPoolOptions& options);
+/// Also gives each maximum's row-major index among the spatial dimensions.
+ValuesAndIndices max_pool_1d_with_indices(const Tensor& input, const MaxPoolOptions& options);
+ValuesAndIndices max_pool_2d_with_indices(const Tensor& input, const MaxPoolOptions& options);
+ValuesAndIndices max_pool_3d_with_indices(const Tensor& input, const MaxPoolOptions& options);
+Tensor avg_pool_1d(const Tensor& input, const AvgPoolOptions& options);
+Tensor avg_pool_2d(const Tensor& input, const AvgPoolOptions& options);
+Tensor avg_pool_3d(const Tensor& input, const AvgPoolOptions& options);
+/// Chooses the windows so that the spatial dimensions come to `output_size`.
+Tensor adaptive_avg_pool_1d(const Tensor& input, const Sizes& output_size);
+Tensor adaptive_avg_pool_2d(const Tensor& input, const Sizes& output_size);
+Tensor adaptive_avg_pool_3d(const Tensor& input, const Sizes& output_size);
+/// @}
+
+enum class Padding : std::uint8_t {
+  /// None.
+  Valid,
+  /// Enough for ceil(size / stride) outputs; an odd cell goes after.
+  Same,
+  /// Likewise, but an odd cell goes before.
+  SameLower,
+  /// As `padding_before` and `padding_after` say.
+  Explicit,
+};
+
+enum class DataFormat : std::uint8_t {
+  /// [N, spatial..., C].
+  ChannelsLast,
+  /// [N, C, spatial...].
+  ChannelsFirst,
+};
+
+struct TfPoolOptions {
+  /// Required.
+  Sizes pool_size = {};
+  /// By default, `pool_size`.
+  Sizes strides = {};
+  Padding padding = Padding::Valid;
+  /// With Padding::Explicit. Each is less than `pool_size`.
+  Sizes padding_before = 0;
+  Sizes padding_after = 0;
+  DataFormat data_format = DataFormat::ChannelsLast;
+};
+
+/// @name TensorFlow's pools
+/// An average never counts padding.
+/// @{
+Tensor tf_max_pool_1d(const Tensor& input, const TfPoolOptions& options);
+Tensor tf_max_pool_2d(const Tensor& input, const TfPoolOptions& options);
+Tensor tf_max_pool_3d(const Tensor& input, const TfPoolOptions& options);
+Tensor tf_avg_pool_1d(const Tensor& input, const TfPoolOptions& options);
+Tensor tf_avg_pool_2d(const Tensor& input, const TfPoolOptions& options);
+Tensor tf_avg_pool_3d(const Tensor& input, const TfPoolOptions& options);
+/// @}
+
+}  // namespace weft

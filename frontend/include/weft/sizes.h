@@ -1,0 +1,23 @@
+#pragma once
+
+#include <weft/shape.h>
+
+#include <concepts>
+#include <cstdint>
+
+namespace weft {
+
+/// A size for each spatial dimension, as in `{2, 3}`, or one for all of them, as in `2`.
+class Sizes : public detail::IntegerList {
+ public:
+  using IntegerList::IntegerList;
+
+  /// None: the option takes its default.
+  Sizes() = default;
+  template <std::integral T>
+  Sizes(T size) {
+    push_back(static_cast<std::int64_t>(size));
+  }
+};
+
+}  // namespace weft
