@@ -1,1 +1,11 @@
 weft_layer(jit BELOW autograd)
+
+if(WEFT_CPU)
+  if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+    message(FATAL_ERROR "The CPU back end needs x86-64; configure with -DWEFT_CPU=OFF")
+  endif()
+  find_package(LLVM 21.1 CONFIG REQUIRED)
+  find_package(sleef CONFIG REQUIRED)
+  target_include_directories(weft_jit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+  target_link_libraries(weft_jit PRIVATE LLVM sleef::sleef)
+endif()

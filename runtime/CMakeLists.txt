@@ -18,3 +18,8 @@ if(WEFT_CUDA)
                                                         ${CUDNN_INCLUDE_DIR})
   target_link_libraries(weft_runtime PRIVATE ${CMAKE_DL_LIBS})
 endif()
+
+if(WEFT_CPU)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_link_libraries(weft_runtime PRIVATE OpenMP::OpenMP_CXX)
+endif()

@@ -1,0 +1,227 @@
+#include "jit/cpu/arithmetic.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/Module.h>
+
+#include <limits>
+
+#include "jit/cpu/math_library.h"
+#include "runtime/check.h"
+
+namespace weft::cpu {
+namespace {
+
+using llvm::Value;
+using loop::Opcode;
+
+// float32 bit patterns, for float16 conversions.
+constexpr std::uint32_t kInfinity = 0x7F800000;
+constexpr std::uint32_t kRebias = (127 - 15) << 23;
+constexpr std::uint32_t kSmallestNormalHalf = (127 - 14) << 23;
+constexpr std::uint32_t kOverflowsHalf = (127 + 16) << 23;
+// 0.5, whose last place is worth 2^-24, as is that of a subnormal float16.
+constexpr std::uint32_t kSubnormalScale = (127 - 1) << 23;
+
+bool is_signed(DType dtype) { return dtype != DType::Bool && dtype != DType::UInt8; }
+
+}  // namespace
+
+llvm::Type* Arithmetic::type_of(loop::Type type) const {
+  llvm::Type* element = ir_.getIntNTy(8 * static_cast<unsigned>(element_size(type.dtype)));
+  if (type.dtype == DType::Bool) element = ir_.getInt1Ty();
+  if (type.dtype == DType::Float32) element = ir_.getFloatTy();
+  if (type.dtype == DType::Float64) element = ir_.getDoubleTy();
+  return type.lanes == 1 ? element : llvm::FixedVectorType::get(element, type.lanes);
+}
+
+Value* Arithmetic::convert(Value* x, loop::Type from, DType to) const {
+  if (from.dtype == to) return x;
+  const int lanes = from.lanes;
+  const loop::Type single{DType::Float32, lanes};
+  if (from.dtype == DType::Float16) return convert(widen_float16(x, lanes), single, to);
+  if (from.dtype == DType::BFloat16) return convert(widen_bfloat16(x, lanes), single, to);
+  if (to == DType::Float16) return narrow_to_float16(convert(x, from, DType::Float32), lanes);
+  if (to == DType::BFloat16) return narrow_to_bfloat16(convert(x, from, DType::Float32), lanes);
+
+  llvm::Type* result = type_of({to, lanes});
+  if (is_floating_point(from.dtype)) {
+    if (to == DType::Bool) return ir_.CreateFCmpUNE(x, llvm::Constant::getNullValue(x->getType()));
+    if (is_floating_point(to)) return ir_.CreateFPCast(x, result);
+    return ir_.CreateTrunc(saturate_to_int64(x, lanes), result);
+  }
+  if (to == DType::Bool) return ir_.CreateIsNotNull(x);
+  if (!is_floating_point(to)) return ir_.CreateIntCast(x, result, is_signed(from.dtype));
+  return is_signed(from.dtype) ? ir_.CreateSIToFP(x, result) : ir_.CreateUIToFP(x, result);
+}
+
+Value* Arithmetic::apply(Opcode opcode, loop::Type type, std::span<Value* const> operands) const {
+  WEFT_ASSERT(!is_half(type.dtype));
+  if (is_floating_point(type.dtype)) return apply_real(opcode, type, operands);
+  return apply_integer(opcode, type.dtype, operands.front(), operands.back());
+}
+
+Value* Arithmetic::apply_real(Opcode opcode, loop::Type type,
+                              std::span<Value* const> operands) const {
+  Value* a = operands.front();
+  Value* b = operands.back();
+  switch (opcode) {
+    case Opcode::Neg: return ir_.CreateFNeg(a);
+    case Opcode::Abs: return ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, a);
+    case Opcode::Sqrt: return ir_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, a);
+    case Opcode::Floor: return ir_.CreateUnaryIntrinsic(llvm::Intrinsic::floor, a);
+    case Opcode::Add: return ir_.CreateFAdd(a, b);
+    case Opcode::Sub: return ir_.CreateFSub(a, b);
+    case Opcode::Mul: return ir_.CreateFMul(a, b);
+    case Opcode::Div: return ir_.CreateFDiv(a, b);
+    // The C library's fmod, lane by lane: SLEEF's is undefined for huge quotients.
+    case Opcode::Rem: return ir_.CreateFRem(a, b);
+    case Opcode::Equal: return ir_.CreateFCmpOEQ(a, b);
+    case Opcode::NotEqual: return ir_.CreateFCmpUNE(a, b);
+    case Opcode::Less: return ir_.CreateFCmpOLT(a, b);
+    case Opcode::LessEqual: return ir_.CreateFCmpOLE(a, b);
+    default: return call_library(opcode, type, operands);
+  }
+}
+
+Value* Arithmetic::apply_integer(Opcode opcode, DType dtype, Value* a, Value* b) const {
+  const bool sign = is_signed(dtype);
+  switch (opcode) {
+    case Opcode::Neg: return ir_.CreateNeg(a);
+    case Opcode::Abs:
+      return sign ? ir_.CreateBinaryIntrinsic(llvm::Intrinsic::abs, a, ir_.getFalse()) : a;
+    case Opcode::Not: return ir_.CreateNot(a);
+    case Opcode::Add: return ir_.CreateAdd(a, b);
+    case Opcode::Sub: return ir_.CreateSub(a, b);
+    case Opcode::Mul: return ir_.CreateMul(a, b);
+    case Opcode::Div: return sign ? ir_.CreateSDiv(a, b) : ir_.CreateUDiv(a, b);
+    case Opcode::Rem: return sign ? ir_.CreateSRem(a, b) : ir_.CreateURem(a, b);
+    case Opcode::IndexDiv: return ir_.CreateUDiv(a, b);
+    case Opcode::IndexRem: return ir_.CreateURem(a, b);
+    case Opcode::And: return ir_.CreateAnd(a, b);
+    case Opcode::Or: return ir_.CreateOr(a, b);
+    case Opcode::Xor: return ir_.CreateXor(a, b);
+    case Opcode::ShiftLeft: return ir_.CreateShl(a, b);
+    case Opcode::ShiftRight: return ir_.CreateLShr(a, b);
+    case Opcode::Equal: return ir_.CreateICmpEQ(a, b);
+    case Opcode::NotEqual: return ir_.CreateICmpNE(a, b);
+    case Opcode::Less: return sign ? ir_.CreateICmpSLT(a, b) : ir_.CreateICmpULT(a, b);
+    case Opcode::LessEqual: return sign ? ir_.CreateICmpSLE(a, b) : ir_.CreateICmpULE(a, b);
+    default: fail_internal(format_text("opcode {} is not defined on {}", int(opcode), dtype));
+  }
+}
+
+// Always calls the function for a whole register, so that an element's result does not depend on
+// how the kernel around it was vectorised. Spare lanes repeat the others.
+Value* Arithmetic::call_library(Opcode opcode, loop::Type type,
+                                std::span<Value* const> operands) const {
+  const int width = processor_.vector_bytes / static_cast<int>(element_size(type.dtype));
+  llvm::Type* whole = type_of({type.dtype, width});
+  const llvm::SmallVector<llvm::Type*, 2> parameters(operands.size(), whole);
+  llvm::FunctionCallee callee = ir_.GetInsertBlock()->getModule()->getOrInsertFunction(
+      vector_function(opcode, type.dtype, processor_.vector_bytes),
+      llvm::FunctionType::get(whole, parameters, /*isVarArg=*/false));
+  auto* function = llvm::cast<llvm::Function>(callee.getCallee());
+  function->setDoesNotAccessMemory();
+  function->setDoesNotThrow();
+  function->setWillReturn();
+
+  llvm::SmallVector<Value*> pieces;
+  for (int first = 0; first < type.lanes; first += width) {
+    llvm::SmallVector<int, 16> lanes;
+    for (int lane = 0; lane < width; ++lane) lanes.push_back((first + lane) % type.lanes);
+    llvm::SmallVector<Value*, 2> arguments;
+    for (Value* operand : operands) {
+      arguments.push_back(type.lanes == 1 ? ir_.CreateVectorSplat(width, operand)
+                                          : ir_.CreateShuffleVector(operand, lanes));
+    }
+    pieces.push_back(ir_.CreateCall(callee, arguments));
+  }
+  if (pieces.size() > 1) return llvm::concatenateVectors(ir_, pieces);
+  if (type.lanes == 1) return ir_.CreateExtractElement(pieces[0], std::uint64_t{0});
+  return ir_.CreateShuffleVector(pieces[0], llvm::createSequentialMask(0, type.lanes, 0));
+}
+
+// As llvm.fptosi.sat, which x86 would do lane by lane.
+Value* Arithmetic::saturate_to_int64(Value* real, int lanes) const {
+  using Limits = std::numeric_limits<std::int64_t>;
+  llvm::Type* type = type_of({DType::Int64, lanes});
+  const auto bound = [&](double value) { return llvm::ConstantFP::get(real->getType(), value); };
+  const auto integer = [&](std::int64_t value) {
+    return llvm::ConstantInt::getSigned(type, value);
+  };
+  Value* result = ir_.CreateFreeze(ir_.CreateFPToSI(real, type));
+  result = ir_.CreateSelect(ir_.CreateFCmpOGE(real, bound(0x1p63)), integer(Limits::max()), result);
+  result =
+      ir_.CreateSelect(ir_.CreateFCmpOLT(real, bound(-0x1p63)), integer(Limits::min()), result);
+  return ir_.CreateSelect(ir_.CreateFCmpUNO(real, real), integer(0), result);
+}
+
+Value* Arithmetic::widen_float16(Value* half, int lanes) const {
+  if (processor_.converts_float16) {
+    Value* typed = ir_.CreateBitCast(half, half->getType()->getWithNewType(ir_.getHalfTy()));
+    return ir_.CreateFPExt(typed, type_of({DType::Float32, lanes}));
+  }
+  Value* bits = ir_.CreateZExt(half, type_of({DType::Int32, lanes}));
+  Value* sign = ir_.CreateShl(ir_.CreateAnd(bits, 0x8000), 16);
+  Value* magnitude = ir_.CreateAnd(bits, 0x7FFF);
+  Value* shifted = ir_.CreateShl(magnitude, 13);
+  Value* normal = ir_.CreateAdd(shifted, word(kRebias, lanes));
+  Value* special = ir_.CreateOr(shifted, kInfinity);
+  Value* subnormal = ir_.CreateFSub(as_floats(ir_.CreateOr(magnitude, kSubnormalScale), lanes),
+                                    as_floats(word(kSubnormalScale, lanes), lanes));
+  Value* result =
+      ir_.CreateSelect(ir_.CreateICmpSLT(magnitude, word(0x7C00, lanes)), normal, special);
+  result = ir_.CreateSelect(ir_.CreateICmpSLT(magnitude, word(0x400, lanes)),
+                            as_words(subnormal, lanes), result);
+  return as_floats(ir_.CreateOr(result, sign), lanes);
+}
+
+Value* Arithmetic::narrow_to_float16(Value* real, int lanes) const {
+  llvm::Type* type = type_of({DType::Float16, lanes});
+  if (processor_.converts_float16) {
+    return ir_.CreateBitCast(ir_.CreateFPTrunc(real, type->getWithNewType(ir_.getHalfTy())), type);
+  }
+  Value* bits = as_words(real, lanes);
+  Value* sign = ir_.CreateAnd(ir_.CreateLShr(bits, 16), 0x8000);
+  Value* magnitude = ir_.CreateAnd(bits, 0x7FFFFFFF);
+  const auto below = [&](std::uint32_t bound) {
+    return ir_.CreateICmpSLT(magnitude, word(bound, lanes));
+  };
+  // Adding just under half of the last place, and 1 if that place is odd, rounds ties to even.
+  Value* odd = ir_.CreateAnd(ir_.CreateLShr(magnitude, 13), 1);
+  Value* rounded = ir_.CreateAdd(ir_.CreateAdd(magnitude, word(0xFFF - kRebias, lanes)), odd);
+  Value* aligned =
+      ir_.CreateFAdd(as_floats(magnitude, lanes), as_floats(word(kSubnormalScale, lanes), lanes));
+  Value* subnormal = ir_.CreateSub(as_words(aligned, lanes), word(kSubnormalScale, lanes));
+  Value* result = ir_.CreateSelect(below(kInfinity + 1), word(0x7C00, lanes), word(0x7E00, lanes));
+  result = ir_.CreateSelect(below(kOverflowsHalf), ir_.CreateLShr(rounded, 13), result);
+  result = ir_.CreateSelect(below(kSmallestNormalHalf), subnormal, result);
+  return ir_.CreateTrunc(ir_.CreateOr(result, sign), type);
+}
+
+Value* Arithmetic::widen_bfloat16(Value* half, int lanes) const {
+  return as_floats(ir_.CreateShl(ir_.CreateZExt(half, type_of({DType::Int32, lanes})), 16), lanes);
+}
+
+// In integers everywhere: the instruction that some processors have flushes subnormals to zero.
+Value* Arithmetic::narrow_to_bfloat16(Value* real, int lanes) const {
+  Value* bits = as_words(real, lanes);
+  Value* odd = ir_.CreateAnd(ir_.CreateLShr(bits, 16), 1);
+  Value* rounded = ir_.CreateLShr(ir_.CreateAdd(ir_.CreateAdd(bits, word(0x7FFF, lanes)), odd), 16);
+  Value* result = ir_.CreateSelect(ir_.CreateFCmpUNO(real, real), word(0x7FC0, lanes), rounded);
+  return ir_.CreateTrunc(result, type_of({DType::BFloat16, lanes}));
+}
+
+llvm::Constant* Arithmetic::word(std::uint32_t value, int lanes) const {
+  return llvm::ConstantInt::get(type_of({DType::Int32, lanes}), value);
+}
+
+Value* Arithmetic::as_words(Value* real, int lanes) const {
+  return ir_.CreateBitCast(real, type_of({DType::Int32, lanes}));
+}
+
+Value* Arithmetic::as_floats(Value* words, int lanes) const {
+  return ir_.CreateBitCast(words, type_of({DType::Float32, lanes}));
+}
+
+}  // namespace weft::cpu

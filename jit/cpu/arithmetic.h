@@ -1,0 +1,48 @@
+// The loop IR's types and its operations on values, in LLVM IR.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include <span>
+
+#include "jit/cpu/processor.h"
+#include "jit/loop/loop_ir.h"
+
+namespace weft::cpu {
+
+class Arithmetic {
+ public:
+  Arithmetic(llvm::IRBuilder<>& ir, const Processor& processor) : ir_(ir), processor_(processor) {}
+
+  // A bool is an i1. A half is its bits in an i16, so LLVM never calls a library to convert one.
+  llvm::Type* type_of(loop::Type type) const;
+
+  llvm::Value* convert(llvm::Value* x, loop::Type from, DType to) const;
+
+  // An opcode from Neg to LessEqual, on operands of `type`.
+  llvm::Value* apply(loop::Opcode opcode, loop::Type type,
+                     std::span<llvm::Value* const> operands) const;
+
+ private:
+  llvm::Value* apply_real(loop::Opcode opcode, loop::Type type,
+                          std::span<llvm::Value* const> operands) const;
+  llvm::Value* apply_integer(loop::Opcode opcode, DType dtype, llvm::Value* a,
+                             llvm::Value* b) const;
+  llvm::Value* call_library(loop::Opcode opcode, loop::Type type,
+                            std::span<llvm::Value* const> operands) const;
+
+  llvm::Value* saturate_to_int64(llvm::Value* real, int lanes) const;
+  llvm::Value* widen_float16(llvm::Value* half, int lanes) const;
+  llvm::Value* narrow_to_float16(llvm::Value* real, int lanes) const;
+  llvm::Value* widen_bfloat16(llvm::Value* half, int lanes) const;
+  llvm::Value* narrow_to_bfloat16(llvm::Value* real, int lanes) const;
+
+  llvm::Constant* word(std::uint32_t value, int lanes) const;
+  llvm::Value* as_words(llvm::Value* real, int lanes) const;
+  llvm::Value* as_floats(llvm::Value* words, int lanes) const;
+
+  llvm::IRBuilder<>& ir_;
+  const Processor& processor_;
+};
+
+}  // namespace weft::cpu

@@ -1,0 +1,52 @@
+#include "jit/backend.h"
+
+#include <weft/settings.h>
+
+#include <string>
+
+#include "jit/cpu/kernel_cache.h"
+#include "jit/cpu/once_map.h"
+#include "jit/cpu/runner.h"
+#include "kernels/cpu/onednn.h"
+
+namespace weft::cpu {
+namespace {
+
+using Call = std::shared_ptr<const kernels::LibraryCall>;
+
+class CpuBackend final : public compiler::Backend {
+ public:
+  explicit CpuBackend(std::string_view target) : kernels_(find_processor(target)) {}
+
+  compiler::Target target() const override {
+    return {.vector_bytes = kernels_.processor().vector_bytes};
+  }
+
+  Call plan_convolution(const kernels::ConvolutionProblem& problem, bool /*tune*/) override {
+    return calls_.get(to_string(problem), [&] { return plan_onednn(problem); });
+  }
+
+  Call plan_matmul(const kernels::MatmulProblem& problem, bool /*tune*/) override {
+    return calls_.get(to_string(problem), [&] { return plan_onednn(problem); });
+  }
+
+  std::unique_ptr<compiler::Runner> load(compiler::Plan plan) override {
+    return make_runner(plan, kernels_.get(plan.kernels, Rounding::Exact));
+  }
+
+  std::int64_t kernels_compiled() const override { return kernels_.compiled(); }
+
+ private:
+  KernelCache kernels_;
+  OnceMap<Call> calls_;
+};
+
+}  // namespace
+}  // namespace weft::cpu
+
+weft::compiler::Backend& weft::compiler::cpu_backend() {
+  // One for each target. Never destroyed: programs with static storage hold their code.
+  static auto* const backends = new cpu::OnceMap<std::unique_ptr<Backend>>;
+  const std::string target = cpu_target();
+  return *backends->get(target, [&] { return std::make_unique<cpu::CpuBackend>(target); });
+}

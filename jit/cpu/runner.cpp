@@ -1,0 +1,133 @@
+#include "jit/cpu/runner.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "runtime/check.h"
+#include "runtime/cpu/thread_pool.h"
+#include "runtime/memory.h"
+
+namespace weft::cpu {
+namespace {
+
+using compiler::Binding;
+using compiler::LibraryLaunch;
+using compiler::Operand;
+
+// A launch with more arguments than this keeps them after the arena instead of on the stack.
+constexpr std::size_t kStackWords = 64;
+
+// The instances of a KernelLaunch, with their tasks numbered through.
+struct Launch {
+  KernelFunction function;
+  std::size_t parameters;
+  std::vector<Operand> arguments;       // Instance after instance.
+  std::vector<std::int64_t> task_ends;  // For each instance.
+};
+
+Launch flatten(const compiler::KernelLaunch& launch, KernelFunction function,
+               std::size_t parameters) {
+  WEFT_ASSERT(!launch.instances.empty());
+  Launch flat{function, parameters};
+  std::int64_t tasks = 0;
+  for (const auto& instance : launch.instances) {
+    WEFT_ASSERT(instance.arguments.size() == parameters && instance.tasks >= 1);
+    flat.arguments.insert(flat.arguments.end(), instance.arguments.begin(),
+                          instance.arguments.end());
+    flat.task_ends.push_back(tasks += instance.tasks);
+  }
+  return flat;
+}
+
+void run_tasks(const Launch& launch, const std::uint64_t* words, std::int64_t begin,
+               std::int64_t end) {
+  const std::vector<std::int64_t>& ends = launch.task_ends;
+  auto instance = static_cast<std::size_t>(std::ranges::upper_bound(ends, begin) - ends.begin());
+  for (; begin < end; begin = ends[instance++]) {
+    const std::int64_t first = instance == 0 ? 0 : ends[instance - 1];
+    launch.function(words + instance * launch.parameters, static_cast<std::int32_t>(begin - first),
+                    static_cast<std::int32_t>(std::min(end, ends[instance]) - first));
+  }
+}
+
+// What one run works on.
+struct Frame {
+  std::span<const Binding> bindings;
+  std::byte* arena;
+  std::uint64_t* words;  // Room for any launch's arguments.
+
+  std::uint64_t word(const Operand& operand) const {
+    switch (operand.source) {
+      case Operand::Source::Arena: return std::bit_cast<std::uint64_t>(arena + operand.value);
+      case Operand::Source::External: return bindings[operand.value].word;
+      case Operand::Source::Immediate: break;
+    }
+    return static_cast<std::uint64_t>(operand.value);
+  }
+  void* pointer(const Operand& operand) const { return std::bit_cast<void*>(word(operand)); }
+
+  void operator()(const Launch& launch) const {
+    for (std::size_t i = 0; i < launch.arguments.size(); ++i) words[i] = word(launch.arguments[i]);
+    parallel_ranges(launch.task_ends.back(), [&](std::int64_t begin, std::int64_t end) {
+      run_tasks(launch, words, begin, end);
+    });
+  }
+
+  void operator()(const LibraryLaunch& launch) const {
+    launch.call->run(
+        {pointer(launch.a), pointer(launch.b), pointer(launch.out), pointer(launch.workspace)});
+  }
+};
+
+// Every step has all the threads, so side steps run in line.
+class StepRunner final : public compiler::Runner {
+ public:
+  StepRunner(const compiler::Plan& plan, std::span<const KernelFunction> functions)
+      : externals_(plan.externals.size()), arena_bytes_(plan.arena_bytes) {
+    std::size_t words = 0;
+    for (const compiler::Step& step : plan.steps) {
+      if (const auto* launch = std::get_if<compiler::KernelLaunch>(&step.launch)) {
+        const std::size_t parameters = plan.kernels.at(launch->kernel).parameters.size();
+        words = std::max(words, parameters * launch->instances.size());
+        steps_.emplace_back(flatten(*launch, functions[launch->kernel], parameters));
+      } else {
+        steps_.emplace_back(std::get<LibraryLaunch>(step.launch));
+      }
+    }
+    if (words > kStackWords) {
+      words_offset_ = (arena_bytes_ + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+      arena_bytes_ = *words_offset_ + words * sizeof(std::uint64_t);
+    }
+  }
+
+  void run(std::span<const Binding> bindings) override {
+    WEFT_ASSERT(bindings.size() == externals_);
+    std::optional<Buffer> buffer;
+    auto* arena = static_cast<std::byte*>(
+        arena_bytes_ == 0 ? nullptr : buffer.emplace(Device::cpu(), arena_bytes_).data());
+    std::array<std::uint64_t, kStackWords> stack_words;
+    const Frame frame{bindings, arena,
+                      words_offset_ ? reinterpret_cast<std::uint64_t*>(arena + *words_offset_)
+                                    : stack_words.data()};
+    for (const auto& step : steps_) std::visit(frame, step);
+  }
+
+ private:
+  std::vector<std::variant<Launch, LibraryLaunch>> steps_;
+  std::size_t externals_;
+  std::size_t arena_bytes_;
+  std::optional<std::size_t> words_offset_;
+};
+
+}  // namespace
+
+std::unique_ptr<compiler::Runner> make_runner(const compiler::Plan& plan,
+                                              std::span<const KernelFunction> functions) {
+  return std::make_unique<StepRunner>(plan, functions);
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "jit/backend.h"
+#include "jit/cpu/emitter.h"
+
+namespace weft::cpu {
+
+// `functions` is the machine code of plan.kernels.
+std::unique_ptr<compiler::Runner> make_runner(const compiler::Plan& plan,
+                                              std::span<const KernelFunction> functions);
+
+}  // namespace weft::cpu

@@ -1,0 +1,276 @@
+#include "kernels/cpu/onednn.h"
+
+#include <array>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <oneapi/dnnl/dnnl.hpp>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "runtime/check.h"
+#include "runtime/cpu/thread_pool.h"
+#include "runtime/memory.h"
+
+namespace weft::kernels {
+namespace {
+
+using Desc = dnnl::memory::desc;
+using Tag = dnnl::memory::format_tag;
+using DataType = dnnl::memory::data_type;
+
+const dnnl::engine& engine() {
+  // Never destroyed: plans with static storage may outlive any other static.
+  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *cpu;
+}
+
+// oneDNN's instruction sets are bit masks that include their predecessors.
+bool has_isa(dnnl::cpu_isa isa) {
+  const auto wanted = static_cast<unsigned>(isa);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
+}
+
+std::optional<DataType> native_type(DType dtype) {
+  if (dtype == DType::Float32) return DataType::f32;
+  if (dtype == DType::BFloat16 && has_isa(dnnl::cpu_isa::avx512_core_bf16)) return DataType::bf16;
+  if (dtype == DType::Float16 && has_isa(dnnl::cpu_isa::avx512_core_fp16)) return DataType::f16;
+  return std::nullopt;
+}
+
+dnnl::primitive_attr attributes() {
+  dnnl::primitive_attr result;
+  result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  // Otherwise ONEDNN_DEFAULT_FPMATH_MODE could round float32 operands.
+  result.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  return result;
+}
+
+// One of a primitive's tensors, and how it lies in our memory.
+struct Argument {
+  int id;
+  Desc plain;
+};
+
+struct Description {
+  dnnl::primitive_desc primitive;
+  std::array<Argument, 3> arguments;  // LibraryOperands' a, b and out.
+};
+
+// Moves on to the first implementation that is not a reference one, if there is any.
+bool skip_reference(dnnl::primitive_desc& primitive) {
+  if (!primitive) return false;
+  while (std::string_view(primitive.impl_info_str()).starts_with("ref")) {
+    if (!primitive.next_impl()) return false;
+  }
+  return true;
+}
+
+// A primitive, with a reorder for each tensor that it wants in a layout of its own. It is right
+// only for the number of threads that it was made with.
+class Pipeline {
+ public:
+  explicit Pipeline(const Description& description) : name_(description.primitive.impl_info_str()) {
+    const dnnl::primitive_desc& primitive = description.primitive;
+    const auto place = [&](const Argument& argument, Base base) {
+      const Place ours{argument.plain, base};
+      const Desc wanted = primitive.query_md(dnnl::query::exec_arg_md, argument.id);
+      return std::pair(ours, wanted == argument.plain ? ours : reserve(wanted));
+    };
+    const auto& [a, b, out] = description.arguments;
+    const auto [our_a, its_a] = place(a, Base::A);
+    const auto [our_b, its_b] = place(b, Base::B);
+    const auto [our_out, its_out] = place(out, Base::Out);
+    add_reorder(our_a, its_a);
+    add_reorder(our_b, its_b);
+    add_stage(dnnl::primitive(primitive), primitive.scratchpad_desc(),
+              {{a.id, its_a}, {b.id, its_b}, {out.id, its_out}});
+    add_reorder(its_out, our_out);
+  }
+
+  const std::string& name() const { return name_; }
+  std::size_t workspace_bytes() const { return workspace_bytes_; }
+
+  void run(const LibraryOperands& operands) const {
+    const std::array bases = {const_cast<void*>(operands.a), const_cast<void*>(operands.b),
+                              operands.out, operands.workspace};
+    const dnnl::stream stream(engine());
+    for (const Stage& stage : stages_) {
+      std::unordered_map<int, dnnl::memory> arguments;
+      for (const auto& [id, place] : stage.arguments) {
+        auto* base = static_cast<std::byte*>(bases[static_cast<std::size_t>(place.base)]);
+        arguments.emplace(id, dnnl::memory(place.desc, engine(), base + place.offset));
+      }
+      stage.primitive.execute(stream, arguments);  // Synchronous under OpenMP.
+    }
+  }
+
+ private:
+  enum class Base : std::uint8_t { A, B, Out, Workspace };
+  struct Place {
+    Desc desc;
+    Base base;
+    std::size_t offset = 0;
+  };
+  using Arguments = std::vector<std::pair<int, Place>>;
+  struct Stage {
+    dnnl::primitive primitive;
+    Arguments arguments;
+  };
+
+  Place reserve(const Desc& desc) {
+    const Place place{desc, Base::Workspace, workspace_bytes_};
+    workspace_bytes_ +=
+        (desc.get_size() + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+    return place;
+  }
+
+  void add_stage(dnnl::primitive primitive, const Desc& scratchpad, Arguments arguments) {
+    if (scratchpad.get_size() > 0) arguments.emplace_back(DNNL_ARG_SCRATCHPAD, reserve(scratchpad));
+    stages_.push_back({std::move(primitive), std::move(arguments)});
+  }
+
+  void add_reorder(const Place& from, const Place& to) {
+    if (from.base == to.base) return;
+    const dnnl::reorder::primitive_desc reorder(engine(), from.desc, engine(), to.desc,
+                                                attributes());
+    add_stage(dnnl::reorder(reorder), reorder.scratchpad_desc(),
+              {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+  }
+
+  std::string name_;
+  std::vector<Stage> stages_;
+  std::size_t workspace_bytes_ = 0;
+};
+
+// Keeps a pipeline for each size of team that it has met.
+class OneDnnCall final : public LibraryCall {
+ public:
+  OneDnnCall(std::string label, std::function<Description()> describe)
+      : label_(std::move(label)), describe_(std::move(describe)), first_(pipeline(team_size())) {}
+
+  std::string name() const override { return "oneDNN " + first_.name(); }
+  std::size_t workspace_bytes() const override { return first_.workspace_bytes(); }
+
+  void run(const LibraryOperands& operands) const override try {
+    const int threads = team_size();
+    const Pipeline& chosen = pipeline(threads);
+    const OpenMpThreads setting(threads);
+    if (chosen.workspace_bytes() <= workspace_bytes()) return chosen.run(operands);
+    // The number of threads has changed since the workspace was planned.
+    const Buffer larger(Device::cpu(), chosen.workspace_bytes());
+    chosen.run({operands.a, operands.b, operands.out, larger.data()});
+  } catch (const dnnl::error& error) {
+    fail("oneDNN cannot run {}: {}", label_, error.what());
+  }
+
+ private:
+  const Pipeline& pipeline(int threads) const {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = pipelines_.find(threads); found != pipelines_.end())
+      return found->second;
+    const OpenMpThreads setting(threads);
+    Description description = describe_();
+    if (!skip_reference(description.primitive)) description = describe_();
+    return pipelines_.try_emplace(threads, description).first->second;
+  }
+
+  std::string label_;
+  std::function<Description()> describe_;
+  mutable std::mutex mutex_;
+  mutable std::map<int, Pipeline> pipelines_;
+  const Pipeline& first_;
+};
+
+// Null unless `describe` finds an optimised implementation.
+std::shared_ptr<const LibraryCall> plan(const std::string& label,
+                                        std::function<Description()> describe) try {
+  const OpenMpThreads setting(team_size());
+  if (Description description = describe(); !skip_reference(description.primitive)) return nullptr;
+  return std::make_shared<OneDnnCall>(label, std::move(describe));
+} catch (const dnnl::error& error) {
+  fail("oneDNN cannot plan {}: {}", label, error.what());
+}
+
+Desc activation_desc(const Shape& shape, DataType type) {
+  static constexpr std::array kTags = {Tag::nwc, Tag::nhwc, Tag::ndhwc};
+  return {shape.to_vector(), type, kTags.at(shape.size() - 3)};
+}
+
+Desc weight_desc(const Shape& shape, std::int64_t groups, DataType type) {
+  static constexpr std::array kTags = {Tag::owi, Tag::ohwi, Tag::odhwi};
+  static constexpr std::array kGroupedTags = {Tag::gowi, Tag::gohwi, Tag::godhwi};
+  dnnl::memory::dims dims = shape.to_vector();
+  if (groups == 1) return {dims, type, kTags.at(shape.size() - 3)};
+  dims.at(0) /= groups;
+  dims.insert(dims.begin(), groups);
+  return {dims, type, kGroupedTags.at(shape.size() - 3)};
+}
+
+Desc any_layout(const Desc& desc) { return {desc.get_dims(), desc.get_data_type(), Tag::any}; }
+
+// oneDNN chooses the weights' layout, and with `repack_activations` that of the others too.
+Description describe(const ConvolutionProblem& problem, DataType type, bool repack_activations) {
+  const Desc x = activation_desc(problem.x, type);
+  const Desc w = weight_desc(problem.w, problem.groups, type);
+  const Desc y = activation_desc(problem.y, type);
+  const Desc source = repack_activations ? any_layout(x) : x;
+  const Desc weights = any_layout(w);
+  const Desc destination = repack_activations ? any_layout(y) : y;
+  const dnnl::memory::dims stride = problem.stride.to_vector();
+  const dnnl::memory::dims padding = problem.padding.to_vector();
+  dnnl::memory::dims gaps = problem.dilation.to_vector();
+  for (auto& gap : gaps) --gap;  // oneDNN counts a dense window as dilation 0.
+
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+  constexpr bool kAllowEmpty = true;
+  const dnnl::convolution_forward::primitive_desc forward(
+      engine(), dnnl::prop_kind::forward_training, kDirect, source, weights, destination, stride,
+      gaps, padding, padding, attributes(), kAllowEmpty);
+  if (!forward || problem.kind == ConvolutionKind::Forward) {
+    return {forward, {{{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, w}, {DNNL_ARG_DST, y}}}};
+  }
+  if (problem.kind == ConvolutionKind::DataGradient) {
+    return {dnnl::convolution_backward_data::primitive_desc(
+                engine(), kDirect, source, weights, destination, stride, gaps, padding, padding,
+                forward, attributes(), kAllowEmpty),
+            {{{DNNL_ARG_DIFF_DST, y}, {DNNL_ARG_WEIGHTS, w}, {DNNL_ARG_DIFF_SRC, x}}}};
+  }
+  return {dnnl::convolution_backward_weights::primitive_desc(
+              engine(), kDirect, source, weights, destination, stride, gaps, padding, padding,
+              forward, attributes(), kAllowEmpty),
+          {{{DNNL_ARG_DIFF_DST, y}, {DNNL_ARG_SRC, x}, {DNNL_ARG_DIFF_WEIGHTS, w}}}};
+}
+
+Description describe(const MatmulProblem& problem, DataType type) {
+  const auto matrix = [&](std::int64_t rows, std::int64_t columns, bool transposed) {
+    return Desc({problem.batch, rows, columns}, type, transposed ? Tag::acb : Tag::abc);
+  };
+  const Desc a = matrix(problem.m, problem.k, problem.a_transposed);
+  const Desc b = matrix(problem.k, problem.n, problem.b_transposed);
+  const Desc out = matrix(problem.m, problem.n, false);
+  return {dnnl::matmul::primitive_desc(engine(), a, b, out, attributes(), /*allow_empty=*/true),
+          {{{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, out}}}};
+}
+
+}  // namespace
+
+std::shared_ptr<const LibraryCall> plan_onednn(const ConvolutionProblem& problem) {
+  const std::optional<DataType> type = native_type(problem.dtype);
+  if (!type) return nullptr;
+  for (const bool repack : {false, true}) {
+    auto call = plan(to_string(problem), [=] { return describe(problem, *type, repack); });
+    if (call) return call;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<const LibraryCall> plan_onednn(const MatmulProblem& problem) {
+  const std::optional<DataType> type = native_type(problem.dtype);
+  if (!type) return nullptr;
+  return plan(to_string(problem), [=] { return describe(problem, *type); });
+}
+
+}  // namespace weft::kernels

@@ -1,0 +1,15 @@
+// Convolution and matmul through oneDNN.
+#pragma once
+
+#include <memory>
+
+#include "kernels/library_call.h"
+
+namespace weft::kernels {
+
+// Null for float64, for a half type that this processor has no instructions for, and where oneDNN
+// has only its reference implementation.
+std::shared_ptr<const LibraryCall> plan_onednn(const ConvolutionProblem& problem);
+std::shared_ptr<const LibraryCall> plan_onednn(const MatmulProblem& problem);
+
+}  // namespace weft::kernels

@@ -1,0 +1,226 @@
+// Convolutions and matmuls against plain loops in float64.
+#include <cmath>
+#include <cstring>
+#include <random>
+
+#include "runtime/cpu/thread_pool.h"
+#include "runtime/memory.h"
+#include "tests/cpu/support.h"
+
+namespace weft::testing {
+namespace {
+
+using kernels::ConvolutionKind;
+using kernels::ConvolutionProblem;
+using kernels::LibraryCall;
+using kernels::MatmulProblem;
+using std::int64_t;
+
+constexpr std::array kKinds = {ConvolutionKind::Forward, ConvolutionKind::DataGradient,
+                               ConvolutionKind::WeightGradient};
+
+// A problem's operands, and what it should give.
+struct Case {
+  DType dtype;
+  Array a;
+  Array b;
+  std::vector<double> wanted;
+};
+
+std::vector<double> random_values(DType dtype, int64_t size, unsigned seed) {
+  std::mt19937 generator(seed);
+  std::normal_distribution<double> normal;
+  std::vector<double> values(size);
+  for (double& value : values) value = as_real(round_to(dtype, normal(generator)));
+  return values;
+}
+
+Array array_of(DType dtype, const std::vector<double>& values) {
+  Array array(dtype, std::ssize(values));
+  for (int64_t i = 0; i < array.size(); ++i) array.set(i, values[i]);
+  return array;
+}
+
+struct Geometry {
+  Shape x;
+  Shape w;
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+};
+
+ConvolutionProblem problem_of(const Geometry& g, ConvolutionKind kind,
+                              DType dtype = DType::Float32) {
+  ConvolutionProblem problem{kind, dtype, g.x, g.w, {g.x[0], g.w[0]}};
+  problem.groups = g.x[1] / g.w[1];
+  for (std::size_t d = 2; d < g.x.size(); ++d) {
+    problem.y.push_back((g.x[d] + 2 * g.padding - g.dilation * (g.w[d] - 1) - 1) / g.stride + 1);
+    problem.stride.push_back(g.stride);
+    problem.padding.push_back(g.padding);
+    problem.dilation.push_back(g.dilation);
+  }
+  return problem;
+}
+
+// The pixel of x that `tap` of the window over y's `pixel` reads, unless that is padding.
+std::optional<int64_t> source_pixel(const ConvolutionProblem& p, int64_t pixel, int64_t tap) {
+  int64_t source = 0;
+  int64_t scale = 1;
+  for (std::size_t d = p.x.size() - 1; d >= 2; --d) {
+    const int64_t at =
+        pixel % p.y[d] * p.stride[d - 2] - p.padding[d - 2] + tap % p.w[d] * p.dilation[d - 2];
+    if (at < 0 || at >= p.x[d]) return std::nullopt;
+    source += at * scale;
+    scale *= p.x[d];
+    pixel /= p.y[d];
+    tap /= p.w[d];
+  }
+  return source + pixel * scale;
+}
+
+Case case_of(const ConvolutionProblem& p) {
+  // x, w and y: the result starts as zeros, and gets the products of the other two.
+  std::array values = {random_values(p.dtype, p.x.numel(), 1),
+                       random_values(p.dtype, p.w.numel(), 2),
+                       random_values(p.dtype, p.y.numel(), 3)};
+  static constexpr int kRoles[3][3] = {{0, 1, 2}, {2, 1, 0}, {2, 0, 1}};
+  const auto [a, b, out] = kRoles[static_cast<int>(p.kind)];
+  std::ranges::fill(values[out], 0);
+  const int64_t filters = p.w[0];
+  const int64_t depth = p.w[1];
+  const int64_t taps = p.w.numel() / filters / depth;
+  for (int64_t pixel = 0; pixel < p.y.numel() / filters; ++pixel) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const auto source = source_pixel(p, pixel, tap);
+      for (int64_t k = 0; source && k < filters; ++k) {
+        double* const at[3] = {&values[0][*source * p.x[1] + k / (filters / p.groups) * depth],
+                               &values[1][(k * taps + tap) * depth],
+                               &values[2][pixel * filters + k]};
+        for (int64_t c = 0; c < depth; ++c) {
+          at[out][out == 2 ? 0 : c] += at[a][a == 2 ? 0 : c] * at[b][c];
+        }
+      }
+    }
+  }
+  return {p.dtype, array_of(p.dtype, values[a]), array_of(p.dtype, values[b]), values[out]};
+}
+
+Case case_of(const MatmulProblem& p) {
+  const std::vector<double> a = random_values(p.dtype, p.batch * p.m * p.k, 1);
+  const std::vector<double> b = random_values(p.dtype, p.batch * p.k * p.n, 2);
+  std::vector<double> wanted(p.batch * p.m * p.n);
+  for (int64_t at = 0; at < std::ssize(wanted); ++at) {
+    const int64_t i = at / p.n % p.m;
+    const int64_t j = at % p.n;
+    const double* left = &a[at / (p.m * p.n) * p.m * p.k];
+    const double* right = &b[at / (p.m * p.n) * p.k * p.n];
+    for (int64_t l = 0; l < p.k; ++l) {
+      wanted[at] += left[p.a_transposed ? l * p.m + i : i * p.k + l] *
+                    right[p.b_transposed ? j * p.k + l : l * p.n + j];
+    }
+  }
+  return {p.dtype, array_of(p.dtype, a), array_of(p.dtype, b), wanted};
+}
+
+// The result and the workspace start as NaNs, and are followed by bytes that must not change.
+Array run(const LibraryCall& call, const Case& test) {
+  constexpr std::size_t kMargin = 1024;
+  const std::size_t out_bytes = test.wanted.size() * element_size(test.dtype);
+  const Buffer out(Device::cpu(), out_bytes + kMargin);
+  const Buffer workspace(Device::cpu(), call.workspace_bytes() + kMargin);
+  for (const Buffer* buffer : {&out, &workspace})
+    std::memset(buffer->data(), 0xFF, buffer->bytes());
+  call.run({test.a.data(), test.b.data(), out.data(), workspace.data()});
+  for (const Buffer* buffer : {&out, &workspace}) {
+    const char* end = static_cast<const char*>(buffer->data()) + buffer->bytes();
+    EXPECT_EQ(std::string(end - kMargin, end), std::string(kMargin, '\xFF')) << call.name();
+  }
+  Array result(test.dtype, std::ssize(test.wanted));
+  std::memcpy(result.data(), out.data(), out_bytes);
+  return result;
+}
+
+double relative_error(const Array& result, const std::vector<double>& wanted) {
+  double error = 0;
+  double norm = 0;
+  for (int64_t i = 0; i < result.size(); ++i) {
+    error += std::pow(result.real(i) - wanted[i], 2);
+    norm += wanted[i] * wanted[i];
+  }
+  return std::sqrt(error / norm);
+}
+
+// Sums of up to a few thousand float32 products; a half type then rounds once.
+double tolerance(DType dtype) { return dtype == DType::Float32 ? 1e-6 : 0x1p-8; }
+
+template <typename Problem>
+void check(const std::shared_ptr<const LibraryCall>& call, const Problem& problem) {
+  ASSERT_NE(call, nullptr) << to_string(problem);
+  const Case test = case_of(problem);
+  EXPECT_LE(relative_error(run(*call, test), test.wanted), tolerance(problem.dtype))
+      << to_string(problem) << " by " << call->name();
+}
+
+using Library = SettingsTest;
+
+TEST_F(Library, ConvolvesInEveryDirectionAndGeometry) {
+  const std::vector<Geometry> geometries = {
+      {{2, 5, 17}, {7, 5, 3}, 2, 1},
+      {{2, 3, 20, 18}, {16, 3, 7, 7}, 2, 3},
+      {{1, 16, 9, 8}, {24, 16, 3, 3}, 1, 1},
+      {{2, 32, 7, 6}, {16, 32, 1, 1}, 2},
+      {{2, 12, 9, 9}, {18, 4, 3, 2}, 1, 2, 2},
+      {{2, 16, 8, 7}, {16, 1, 3, 3}, 2, 1},
+      {{1, 4, 6, 6}, {8, 1, 3, 3}},
+      {{1, 6, 5, 6, 7}, {4, 3, 2, 3, 1}, 2, 1},
+      {{1, 2, 3, 3}, {3, 2, 1, 1}, 3, 3},
+      {{1, 1, 1, 1}, {1, 1, 1, 1}},
+  };
+  for (const Geometry& geometry : geometries) {
+    for (const ConvolutionKind kind : kKinds) {
+      const ConvolutionProblem problem = problem_of(geometry, kind);
+      check(compiler::cpu_backend().plan_convolution(problem, false), problem);
+    }
+  }
+}
+
+TEST_F(Library, MultipliesBatchesOfTransposedMatrices) {
+  for (const auto& [batch, m, n, k] : std::vector<std::array<int64_t, 4>>{
+           {1, 1, 1, 1}, {1, 1, 50, 9}, {1, 13, 1, 70}, {3, 19, 67, 33}}) {
+    for (int flags = 0; flags < 4; ++flags) {
+      const MatmulProblem problem{DType::Float32, batch, m, n, k, flags % 2 == 1, flags / 2 == 1};
+      check(compiler::cpu_backend().plan_matmul(problem, false), problem);
+    }
+  }
+}
+
+TEST_F(Library, DeclinesFloat64AndIsRightInTheHalfTypesThatItTakes) {
+  compiler::Backend& backend = compiler::cpu_backend();
+  const Geometry geometry{{1, 16, 6, 6}, {16, 16, 3, 3}};
+  EXPECT_EQ(backend.plan_matmul({.dtype = DType::Float64}, false), nullptr);
+  EXPECT_EQ(backend.plan_convolution(problem_of(geometry, kKinds[0], DType::Float64), false),
+            nullptr);
+  for (const DType dtype : {DType::Float16, DType::BFloat16}) {
+    const MatmulProblem matmul{dtype, 2, 9, 40, 33};
+    if (const auto call = backend.plan_matmul(matmul, false)) check(call, matmul);
+    for (const ConvolutionKind kind : kKinds) {
+      const ConvolutionProblem problem = problem_of(geometry, kind, dtype);
+      if (const auto call = backend.plan_convolution(problem, false)) check(call, problem);
+    }
+  }
+}
+
+TEST_F(Library, SurvivesAChangeOfThreadsAndACallFromAParallelRegion) {
+  const auto problem =
+      problem_of({{6, 16, 12, 12}, {16, 16, 5, 5}}, ConvolutionKind::WeightGradient);
+  set_num_threads(2);
+  const auto call = compiler::cpu_backend().plan_convolution(problem, false);
+  for (const int threads : {1, 4, 2}) {
+    set_num_threads(threads);
+    check(call, problem);
+  }
+  parallel_ranges(2, [&](int64_t /*begin*/, int64_t /*end*/) { check(call, problem); });
+}
+
+}  // namespace
+}  // namespace weft::testing
