@@ -1,0 +1,130 @@
+// Written-out derivatives. Each uses only its op's inputs and outputs, through which a second
+// derivative then flows.
+#include <utility>
+
+#include "autograd/rules.h"
+#include "tracer/op_table.h"
+#include "tracer/ops/reductions.h"
+#include "tracer/ops/softmax.h"
+#include "tracer/ops/windows.h"
+
+namespace weft::autograd {
+namespace {
+
+using namespace ir;
+
+// Never applied, since the op's output is never active. Having a rule keeps the op whole.
+void stop_gradient_rule(const Step&) {}
+
+// From the result, which the next layer saves in any case.
+void relu_rule(const Step& step) {
+  step.give(0, [&] { return where(step.output() <= 0, 0, step.gradient()); });
+}
+
+// For a formula in the op's result and its gradient, computed wide and rounded once.
+template <typename Formula>
+void give_from_result(const Step& step, const Formula& formula) {
+  step.give(0, [&] {
+    const Value y = widen(step.output());
+    return convert(formula(y, widen(step.gradient())), step.input_type(0).dtype);
+  });
+}
+
+// The definition's own derivative is 0 * inf far to the left.
+void sigmoid_rule(const Step& step) {
+  give_from_result(step, [](Value y, Value g) { return g * (1 - y) * y; });
+}
+
+Value sum_along_softmax(const Step& step, Value x) {
+  const Dims dims = ops::softmax_dims(step.get<std::int64_t>("dim"), x.type().rank());
+  return unsqueeze(sum(x, dims), dims);
+}
+
+void softmax_rule(const Step& step) {
+  give_from_result(step,
+                   [&](Value y, Value g) { return y * (g - sum_along_softmax(step, g * y)); });
+}
+
+void log_softmax_rule(const Step& step) {
+  give_from_result(step, [&](Value y, Value g) {
+    const Value total = sum_along_softmax(step, g);
+    return g - exp(y) * total;
+  });
+}
+
+void window_max_rule(const Step& step) {
+  step.give(0, [&] {
+    const ops::Windows windows = ops::Windows::from(step.node().attributes);
+    const Value g = step.gradient();
+    const Dims cell_dims = windows.cell_dims(g.type().rank());
+    Shape cells = g.shape();
+    for (const std::int64_t size : windows.window) cells.push_back(size);
+    const Value stored = broadcast_to(unsqueeze(step.output(1), cell_dims), cells);
+    const Value position = stored.dtype() == DType::Int64 ? stored : convert(stored, DType::Int32);
+    const Value won = eq(ops::flat_index(g.builder(), cell_dims, position.type()), position);
+    return windows.fold(where(won, unsqueeze(g, cell_dims), 0), step.input_type(0).shape);
+  });
+}
+
+// Either may be null, for zero.
+Value plus(Value a, Value b) { return a && b ? a + b : (a ? a : b); }
+
+// Two sibling sums over the batch, a few operations for each channel, and then one pass:
+// dx = scale * g + slope * (x - mean) + offset.
+void normalize_batch_rule(const Step& step) {
+  enum Inputs : std::uint8_t { kInput, kWeight, kBias };
+  enum Outputs : std::uint8_t { kOutput, kMean, kVariance, kInvstd };
+  const Type& type = step.input_type(kInput);
+  const Dims dims = other_dims({1}, type.rank());
+  const auto spread = [&](Value vector) { return along(vector, 1, type.rank()); };
+
+  const Value g = step.gradient(kOutput);
+  const Value g_sum = g ? sum(g, dims) : Value();
+  if (g) step.give(kBias, [&] { return g_sum; });
+  if (!step.needs(kInput) && !step.needs(kWeight)) return;
+
+  const Value x = step.input(kInput);
+  const Value centered = x - spread(step.output(kMean));
+  const Value invstd = step.output(kInvstd);
+  const Value g_dot = g ? sum(g * centered, dims) : Value();
+  if (g) step.give(kWeight, [&] { return g_dot * invstd; });
+
+  step.give(kInput, [&] {
+    Value g_mean = step.gradient(kMean);
+    Value g_variance = step.gradient(kVariance);
+    Value g_invstd = step.gradient(kInvstd);
+    Value result;
+    if (g) {
+      const Value weight = step.input(kWeight);
+      const Value scale = weight * invstd;
+      g_mean = plus(g_mean, -(scale * g_sum));
+      g_invstd = plus(g_invstd, weight * g_dot);
+      result = g * spread(scale);
+    }
+    if (g_invstd) g_variance = plus(g_variance, g_invstd * invstd * invstd * invstd * -0.5);
+    const auto count = static_cast<double>(count_over(type.shape, dims));
+    if (g_variance) result = plus(result, centered * spread(g_variance * 2 / count));
+    if (g_mean) result = plus(result, broadcast_to(spread(g_mean / count), type.shape));
+    return result;
+  });
+}
+
+}  // namespace
+
+Rule composite_rule(const Op& op) {
+  static const std::pair<const Op*, Rule> rules[] = {
+      {&find_op("stop_gradient"), stop_gradient_rule},
+      {&find_op("relu"), relu_rule},
+      {&find_op("sigmoid"), sigmoid_rule},
+      {&find_op("softmax"), softmax_rule},
+      {&find_op("log_softmax"), log_softmax_rule},
+      {&find_op("window_max"), window_max_rule},
+      {&find_op("normalize_batch"), normalize_batch_rule},
+  };
+  for (const auto& [owner, rule] : rules) {
+    if (owner == &op) return rule;
+  }
+  return nullptr;
+}
+
+}  // namespace weft::autograd

@@ -1,0 +1,163 @@
+#include "autograd/differentiate.h"
+
+#include <algorithm>
+#include <memory>
+#include <unordered_map>
+#include <utility>
+
+#include "autograd/reverse_sweep.h"
+#include "autograd/rules.h"
+#include "runtime/check.h"
+#include "tracer/expand.h"
+#include "tracer/graph_hash.h"
+
+namespace weft::autograd {
+
+using namespace ir;
+
+namespace {
+
+Graph expand_to_rules(const Op& op, const Attributes& attributes, std::span<const Type> types) {
+  Builder builder;
+  std::vector<Value> inputs;
+  for (const Type& type : types) inputs.push_back(builder.input(type));
+  const std::vector<Value> outputs = builder.apply(op, inputs, attributes);
+  return expand_composites(std::move(builder).finish(outputs), [](const Op& composite) {
+    return composite_rule(composite) != nullptr;
+  });
+}
+
+Graph with_outputs(const Graph& graph, std::span<const ValueId> outputs) {
+  Graph extended = graph;
+  for (const ValueId value : outputs.subspan(graph.outputs().size())) extended.add_output(value);
+  return extended;
+}
+
+std::size_t position_in(const std::vector<ValueId>& values, ValueId value) {
+  return static_cast<std::size_t>(std::ranges::find(values, value) - values.begin());
+}
+
+class DerivativeCache {
+ public:
+  const Derivative* find(Hash key) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = entries_.find(key);
+    const bool hit = found != entries_.end();
+    ++(hit ? counts_.hits : counts_.misses);
+    return hit ? found->second.get() : nullptr;
+  }
+
+  // Keeps the first, when two threads built the same one.
+  const Derivative& insert(Hash key, std::unique_ptr<Derivative> derivative) {
+    const std::scoped_lock lock(mutex_);
+    return *entries_.try_emplace(key, std::move(derivative)).first->second;
+  }
+
+  CacheCounts counts() {
+    const std::scoped_lock lock(mutex_);
+    return counts_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<Hash, std::unique_ptr<Derivative>> entries_;
+  CacheCounts counts_;
+};
+
+DerivativeCache& cache() {
+  // Never destroyed: a tensor in a user's static may still have a tape.
+  static auto* const instance = new DerivativeCache;
+  return *instance;
+}
+
+}  // namespace
+
+Derivative::Derivative(const Op& op, const Attributes& attributes, std::span<const Type> inputs,
+                       std::span<const bool> needs_gradient)
+    : op_type_name_(base_name(op)),
+      graph_(expand_to_rules(op, attributes, inputs)),
+      active_(find_active_values(graph_, needs_gradient)),
+      outputs_(graph_.outputs()),
+      result_count_(outputs_.size()) {
+  choose_saved_values();
+  for (const ValueId output : outputs_) output_types_.push_back(graph_.type(output));
+  forward_ = &graph_op(op_type_name_, with_outputs(graph_, outputs_));
+}
+
+// Sweeps with a gradient on every output, and saves what the rules ask for. A new residual is an
+// output that can have a gradient too, so this repeats until there is none.
+void Derivative::choose_saved_values() {
+  for (std::size_t swept = 0; swept != outputs_.size();) {
+    swept = outputs_.size();
+    ReverseSweep sweep(graph_, active_);
+    for (const ValueId output : outputs_) {
+      if (active_[output]) sweep.take_gradient(output);
+    }
+    sweep.run();
+
+    saved_.clear();
+    for (const ValueId value : sweep.taken()) {
+      if (graph_.producer(value) == nullptr) {
+        saved_.push_back({Saved::Kind::Input, position_in(graph_.inputs(), value)});
+        continue;
+      }
+      saved_.push_back({Saved::Kind::Output, position_in(outputs_, value)});
+      if (saved_.back().index == outputs_.size()) outputs_.push_back(value);
+    }
+  }
+}
+
+const Backward& Derivative::backward(std::span<const bool> has_gradient) const {
+  const std::scoped_lock lock(mutex_);
+  for (const CachedBackward& cached : backwards_) {
+    if (std::ranges::equal(cached.has_gradient, has_gradient)) return cached.backward;
+  }
+  backwards_.push_back({{has_gradient.begin(), has_gradient.end()}, build_backward(has_gradient)});
+  return backwards_.back().backward;
+}
+
+Backward Derivative::build_backward(std::span<const bool> has_gradient) const {
+  WEFT_ASSERT(has_gradient.size() == outputs_.size());
+  ReverseSweep sweep(graph_, active_);
+  for (const auto [kind, index] : saved_) {
+    sweep.take_value(kind == Saved::Kind::Input ? graph_.inputs()[index] : outputs_[index]);
+  }
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    if (has_gradient[i]) sweep.take_gradient(outputs_[i]);
+  }
+  sweep.run();
+  WEFT_ASSERT(sweep.taken().size() == saved_.size());
+
+  Backward result;
+  std::vector<Value> gradients;
+  for (std::size_t i = 0; i < graph_.inputs().size(); ++i) {
+    if (const Value gradient = sweep.gradient(graph_.inputs()[i])) {
+      result.inputs.push_back(i);
+      gradients.push_back(gradient);
+    }
+  }
+  if (gradients.empty()) return result;
+  result.op =
+      &graph_op(format_text("{}_backward", op_type_name_), std::move(sweep).finish(gradients));
+  return result;
+}
+
+const Derivative& differentiate(const Op& op, const Attributes& attributes,
+                                std::span<const Type> inputs,
+                                std::span<const bool> needs_gradient) {
+  WEFT_ASSERT(inputs.size() == needs_gradient.size());
+  Key key;
+  key.add(op);
+  key.add(attributes);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    key.add(inputs[i]);
+    key.add_word(needs_gradient[i] ? 1 : 0);
+  }
+  const Hash hash = key.hash();
+  if (const Derivative* known = cache().find(hash)) return *known;
+  return cache().insert(hash, std::make_unique<Derivative>(op, attributes, inputs, needs_gradient));
+}
+
+CacheCounts derivative_cache_counts() { return cache().counts(); }
+
+}  // namespace weft::autograd

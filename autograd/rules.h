@@ -1,0 +1,57 @@
+// Derivative rules: from the gradients of a node's outputs to those of its inputs. Every primitive
+// on the reals has one. A composite has one only where its definition would give a worse result.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "autograd/reverse_sweep.h"
+#include "tracer/math.h"
+
+namespace weft::autograd {
+
+// One node of the forward graph, as its rule sees it. Values belong to the backward graph.
+class Step {
+ public:
+  Step(ReverseSweep& sweep, const ir::Node& node) : sweep_(sweep), node_(node) {}
+
+  const ir::Node& node() const { return node_; }
+  template <typename T>
+  const T& get(std::string_view attribute) const {
+    return node_.attribute<T>(attribute);
+  }
+  const ir::Type& input_type(std::size_t i) const { return sweep_.forward().type(node_.inputs[i]); }
+  // Null for an input of the forward graph.
+  const ir::Node* producer(std::size_t i) const {
+    return sweep_.forward().producer(node_.inputs[i]);
+  }
+
+  // Asking for a value is what makes the forward pass save it, so ask only when it is needed.
+  ir::Value input(std::size_t i) const { return sweep_.recall(node_.inputs[i]); }
+  ir::Value output(std::size_t i = 0) const { return sweep_.recall(node_.outputs[i]); }
+  // Null for an output without one. Some output has one.
+  ir::Value gradient(std::size_t output = 0) const {
+    return sweep_.gradient(node_.outputs[output]);
+  }
+
+  bool needs(std::size_t input) const { return sweep_.is_active(node_.inputs[input]); }
+  // Adds `compute()` to the input's gradient, if it needs one.
+  template <typename Compute>
+  void give(std::size_t input, const Compute& compute) const {
+    if (needs(input)) sweep_.accumulate(node_.inputs[input], compute());
+  }
+
+ private:
+  ReverseSweep& sweep_;
+  const ir::Node& node_;
+};
+
+using Rule = void (*)(const Step&);
+
+// The rule of every primitive.
+void primitive_rule(const Step& step);
+
+// Null for a composite that is differentiated through its definition.
+Rule composite_rule(const ir::Op& op);
+
+}  // namespace weft::autograd
