@@ -1,0 +1,32 @@
+// What the files in this folder use to record an op of the table.
+#pragma once
+
+#include <initializer_list>
+
+#include "frontend/dispatch.h"
+#include "tracer/op_table.h"
+
+namespace weft::ops {
+
+template <ir::OpName Name>
+Tensor record(std::initializer_list<dispatch::Operand> operands,
+              const ir::Attributes& attributes = {}, Device device = {}) {
+  return dispatch::apply(ir::table_op<Name>(), operands, attributes, device);
+}
+
+// The same, with one more operand if `last` is defined.
+template <ir::OpName Name, typename... Operands>
+Tensor record_with_optional(const Tensor& last, const ir::Attributes& attributes,
+                            const Operands&... operands) {
+  return last.defined() ? record<Name>({operands..., last}, attributes)
+                        : record<Name>({operands...}, attributes);
+}
+
+// A list of sizes as an attribute.
+inline Dims as_dims(const detail::IntegerList& sizes) {
+  Dims dims;
+  for (const std::int64_t size : sizes) dims.push_back(size);
+  return dims;
+}
+
+}  // namespace weft::ops

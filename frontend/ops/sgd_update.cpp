@@ -1,0 +1,28 @@
+#include "frontend/ops/sgd_update.h"
+
+#include <vector>
+
+#include "frontend/ops/record.h"
+
+namespace weft::ops {
+
+void sgd_update(const Tensor& param, const Tensor& grad, const Tensor& momentum_buffer,
+                const SgdStep& step) {
+  const NoGradGuard no_grad;
+  dispatch::as_one_program([&] {
+    const dispatch::Operand operands[] = {param,
+                                          grad,
+                                          Scalar(step.lr),
+                                          Scalar(step.weight_decay),
+                                          momentum_buffer,
+                                          Scalar(step.momentum),
+                                          Scalar(step.dampening)};
+    const std::vector<Tensor> results = dispatch::apply_all(
+        ir::table_op<"sgd_update">(), std::span(operands, momentum_buffer.defined() ? 7 : 4),
+        {step.nesterov, step.maximize});
+    dispatch::assign("sgd_update", param, results[0]);
+    if (momentum_buffer.defined()) dispatch::assign("sgd_update", momentum_buffer, results[1]);
+  });
+}
+
+}  // namespace weft::ops
