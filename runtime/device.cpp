@@ -9,6 +9,10 @@
 #include "runtime/check.h"
 #include "runtime/memory.h"
 
+#if WEFT_WITH_CUDA
+#include "runtime/cuda/context.h"
+#endif
+
 namespace weft {
 namespace {
 
@@ -56,7 +60,13 @@ std::string to_string(Device device) {
 
 std::ostream& operator<<(std::ostream& out, Device device) { return out << to_string(device); }
 
-int cuda_device_count() { return 0; }
+int cuda_device_count() {
+#if WEFT_WITH_CUDA
+  return cuda::usable_device_count();
+#else
+  return 0;
+#endif
+}
 
 Device best_device() {
   const std::scoped_lock lock(best_device_mutex);

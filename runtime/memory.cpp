@@ -6,6 +6,10 @@
 #include "runtime/check.h"
 #include "runtime/host_memory.h"
 
+#if WEFT_WITH_CUDA
+#include "runtime/cuda/gpu_memory.h"
+#endif
+
 namespace weft {
 namespace {
 
@@ -18,7 +22,11 @@ std::uint64_t next_serial() {
 
 DeviceMemory& memory_of(Device device) {
   if (device.is_cpu()) return host_memory();
+#if WEFT_WITH_CUDA
+  return cuda::gpu_memory(device);
+#else
   fail("{} is not available: this build of Weft has no CUDA back end", device);
+#endif
 }
 
 Buffer::Buffer(Device device, std::size_t bytes)

@@ -1,0 +1,55 @@
+#include <weft/settings.h>
+
+#include <utility>
+
+#include "jit/backend.h"
+#include "jit/cuda/kernel_cache.h"
+#include "jit/cuda/runners.h"
+#include "kernels/cuda/planner.h"
+#include "runtime/cuda/per_device.h"
+
+namespace weft::compiler {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(cuda::Context& context)
+      : context_(context), planner_(context), kernels_(context) {}
+
+  Target target() const override {
+    return {.gpu = true, .vector_bytes = 16, .multiprocessors = context_.multiprocessors()};
+  }
+
+  std::shared_ptr<const kernels::LibraryCall> plan_convolution(
+      const kernels::ConvolutionProblem& problem, bool tune) override {
+    return planner_.plan(problem, tune && tuning_enabled());
+  }
+
+  std::shared_ptr<const kernels::LibraryCall> plan_matmul(const kernels::MatmulProblem& problem,
+                                                          bool tune) override {
+    return planner_.plan(problem, tune && tuning_enabled());
+  }
+
+  std::unique_ptr<Runner> load(Plan plan) override {
+    // A graph of one step saves no launch, and could cost staging copies.
+    const bool replay = plan.repeated && plan.steps.size() > 1;
+    plan.repeated = replay;
+    return (replay ? cuda::graph_runner : cuda::direct_runner)(context_, kernels_, std::move(plan));
+  }
+
+  std::int64_t kernels_compiled() const override { return kernels_.kernels_compiled(); }
+
+ private:
+  cuda::Context& context_;
+  cuda::Planner planner_;
+  cuda::KernelCache kernels_;
+};
+
+}  // namespace
+
+Backend& cuda_backend(Device device) {
+  return cuda::per_device<CudaBackend>(
+      device, [device] { return new CudaBackend(cuda::Context::of(device)); });
+}
+
+}  // namespace weft::compiler

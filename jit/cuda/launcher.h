@@ -1,0 +1,70 @@
+// A plan's steps, ready to queue on a stream.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "jit/backend.h"
+#include "jit/cuda/kernel_cache.h"
+#include "runtime/memory.h"
+
+namespace weft::cuda {
+
+// What one run's operands stand for.
+struct Frame {
+  std::span<const compiler::Binding> bindings;
+  CUdeviceptr arena = 0;
+  CUdeviceptr parameter_block = 0;
+
+  std::uint64_t word(const compiler::Operand& operand) const;
+};
+
+// Whether a kernel may be started before the previous step of its stream has ended. It then waits
+// for that step itself, having hidden the cost of its own start.
+enum class EarlyStart : std::uint8_t { No, Yes };
+
+// Immutable, and so thread-safe.
+class Launcher {
+ public:
+  // Compiles the kernels that `cache` lacks.
+  Launcher(const Context& context, KernelCache& cache, compiler::Plan plan);
+
+  const std::vector<compiler::Step>& steps() const { return plan_.steps; }
+  const std::vector<compiler::External>& externals() const { return plan_.externals; }
+  std::size_t arena_bytes() const { return plan_.arena_bytes; }
+
+  // The parameter block holds the records of the launches that do not take arguments by value.
+  std::size_t parameter_bytes() const { return recorded_.size() * sizeof(std::uint64_t); }
+  void fill_parameters(const Frame& frame, std::vector<std::uint64_t>& words) const;
+
+  // Only queues work, so it may be captured. The context is current.
+  void queue(std::size_t step, const Frame& frame, CUstream stream, EarlyStart early) const;
+
+ private:
+  // How the step with the same position is launched, if it is a kernel.
+  struct Grid {
+    CUfunction function = nullptr;
+    Convention convention = Convention::ByValue;
+    unsigned blocks = 0;
+    unsigned threads = 0;
+    std::size_t record_offset = 0;      // In bytes, in the parameter block.
+    std::size_t assignment_offset = 0;  // In bytes, in assignments_.
+  };
+
+  Grid lay_out(const compiler::KernelLaunch& launch, std::vector<std::int32_t>& assignments);
+  std::vector<std::uint64_t> arguments(const compiler::KernelLaunch& launch, const Grid& grid,
+                                       const Frame& frame) const;
+
+  compiler::Plan plan_;
+  bool can_start_early_;
+  std::vector<Grid> grids_;
+  // What each word of the parameter block is.
+  std::vector<compiler::Operand> recorded_;
+  // The instance and the task of each block, for the launches with several instances.
+  std::optional<Buffer> assignments_;
+};
+
+}  // namespace weft::cuda

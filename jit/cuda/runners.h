@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "jit/backend.h"
+#include "jit/cuda/kernel_cache.h"
+#include "runtime/cuda/context.h"
+
+namespace weft::cuda {
+
+// Queues the steps one after another, with scratch memory that it holds only meanwhile.
+std::unique_ptr<compiler::Runner> direct_runner(Context& context, KernelCache& cache,
+                                                compiler::Plan plan);
+
+// Keeps its memory, runs side steps on a parallel branch, and from the second run on replays a CUDA
+// Graph.
+std::unique_ptr<compiler::Runner> graph_runner(Context& context, KernelCache& cache,
+                                               compiler::Plan plan);
+
+}  // namespace weft::cuda

@@ -1,0 +1,279 @@
+#include "kernels/cuda/convolution.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <utility>
+
+#include "kernels/cuda/cudnn_session.h"
+#include "runtime/check.h"
+#include "runtime/layout.h"
+#include "runtime/memory.h"
+
+namespace weft::cuda {
+namespace {
+
+using kernels::ConvolutionKind;
+using kernels::ConvolutionProblem;
+
+// How many of a heuristic's suggestions are read, and how many of those become plans.
+constexpr std::size_t kMaxSuggestions = 64;
+constexpr std::size_t kPlansToTime = 12;
+constexpr std::size_t kPlansWithoutTiming = 3;
+
+// The identifiers of LibraryOperands' a, b and out.
+constexpr std::array<std::int64_t, 3> kOperandIds = {'a', 'b', 'o'};
+
+// What cuDNN calls the parts of one kind of convolution.
+struct Operation {
+  cudnnBackendDescriptorType_t type;
+  Descriptor::Name alpha;
+  Descriptor::Name beta;
+  Descriptor::Name geometry;
+  std::array<Descriptor::Name, 3> operands;
+  std::array<Shape ConvolutionProblem::*, 3> shapes;
+};
+
+constexpr Operation kForward = {
+    CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+    CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+    CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA,
+    CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+    {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y},
+    {&ConvolutionProblem::x, &ConvolutionProblem::w, &ConvolutionProblem::y}};
+constexpr Operation kDataGradient = {
+    CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+    CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+    CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA,
+    CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+    {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX},
+    {&ConvolutionProblem::y, &ConvolutionProblem::w, &ConvolutionProblem::x}};
+constexpr Operation kWeightGradient = {
+    CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+    CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+    CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA,
+    CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+    {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW},
+    {&ConvolutionProblem::y, &ConvolutionProblem::x, &ConvolutionProblem::w}};
+
+const Operation& operation_of(ConvolutionKind kind) {
+  if (kind == ConvolutionKind::Forward) return kForward;
+  return kind == ConvolutionKind::DataGradient ? kDataGradient : kWeightGradient;
+}
+
+cudnnDataType_t data_type(DType dtype) {
+  switch (dtype) {
+    case DType::Float16: return CUDNN_DATA_HALF;
+    case DType::BFloat16: return CUDNN_DATA_BFLOAT16;
+    case DType::Float32: return CUDNN_DATA_FLOAT;
+    case DType::Float64: return CUDNN_DATA_DOUBLE;
+    default: fail_internal("a convolution of integers");
+  }
+}
+
+// cuDNN has no one-dimensional convolution, so one gets a height of 1.
+ConvolutionProblem at_least_2d(ConvolutionProblem problem) {
+  if (problem.stride.size() > 1) return problem;
+  for (Shape* shape : {&problem.x, &problem.w, &problem.y}) {
+    *shape = {(*shape)[0], (*shape)[1], 1, (*shape)[2]};
+  }
+  problem.stride = {1, problem.stride[0]};
+  problem.padding = {0, problem.padding[0]};
+  problem.dilation = {1, problem.dilation[0]};
+  return problem;
+}
+
+// Dimensions are in logical order; only the strides say that channels are last.
+Descriptor describe_tensor(std::int64_t id, DType dtype, const Shape& shape) {
+  Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
+  tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id);
+  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, data_type(dtype));
+  tensor.set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, std::int64_t{kBufferAlignment});
+  tensor.set_list(CUDNN_ATTR_TENSOR_DIMENSIONS, shape);
+  tensor.set_list(CUDNN_ATTR_TENSOR_STRIDES, Layout::channels_last(shape.size()).strides(shape));
+  tensor.finalize();
+  return tensor;
+}
+
+// The number of groups is not stated: cuDNN takes it from the channels of x and w.
+Descriptor describe_geometry(const ConvolutionProblem& problem) {
+  Descriptor geometry(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
+  geometry.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE,
+               problem.dtype == DType::Float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT);
+  geometry.set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_CROSS_CORRELATION);
+  geometry.set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS,
+               static_cast<std::int64_t>(problem.stride.size()));
+  geometry.set_list(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, problem.stride);
+  geometry.set_list(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, problem.padding);
+  geometry.set_list(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, problem.padding);
+  geometry.set_list(CUDNN_ATTR_CONVOLUTION_DILATIONS, problem.dilation);
+  geometry.finalize();
+  return geometry;
+}
+
+// A graph of one operation, with its parts, which cuDNN may refer to for as long as a plan lives.
+struct Description {
+  std::vector<Descriptor> parts;
+  Descriptor graph{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
+};
+
+// Null when cuDNN does not support the problem.
+std::shared_ptr<const Description> describe(const CudnnSession& session,
+                                            const ConvolutionProblem& problem) {
+  const Operation& names = operation_of(problem.kind);
+  auto description = std::make_shared<Description>();
+  Descriptor operation(names.type);
+  const auto attach = [&](Descriptor::Name name, Descriptor part) {
+    operation.set(name, description->parts.emplace_back(std::move(part)));
+  };
+  for (std::size_t i = 0; i < kOperandIds.size(); ++i) {
+    attach(names.operands[i],
+           describe_tensor(kOperandIds[i], problem.dtype, problem.*names.shapes[i]));
+  }
+  attach(names.geometry, describe_geometry(problem));
+  if (problem.dtype == DType::Float64) {
+    operation.set(names.alpha, 1.0);
+    operation.set(names.beta, 0.0);
+  } else {
+    operation.set(names.alpha, 1.0F);
+    operation.set(names.beta, 0.0F);
+  }
+  if (!operation.try_finalize()) return nullptr;
+  description->graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS,
+                         description->parts.emplace_back(std::move(operation)));
+  session.aim_graph(description->graph);
+  return description->graph.try_finalize() ? description : nullptr;
+}
+
+struct Engine {
+  std::int64_t index = 0;
+  std::vector<cudnnBackendNumericalNote_t> notes;
+
+  bool has(cudnnBackendNumericalNote_t note) const {
+    return std::ranges::find(notes, note) != notes.end();
+  }
+};
+
+Engine engine_of(const Descriptor& configuration) {
+  const std::vector<Descriptor> engines =
+      configuration.descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
+  const Descriptor& engine = engines.at(0);
+  return {engine.integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX),
+          engine.list<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                   CUDNN_NUMERICAL_NOTE_TYPE_COUNT)};
+}
+
+// cuDNN has no switch for TF32: strict float32 means passing over its tensor-core engines.
+bool keeps_precision(const Engine& engine, const ConvolutionProblem& problem) {
+  const bool strict = problem.dtype == DType::Float32 && !problem.allow_tf32;
+  return !engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) &&
+         !engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) &&
+         !(strict && engine.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
+}
+
+class Convolution final : public kernels::LibraryCall {
+ public:
+  Convolution(CudnnSession& session, std::shared_ptr<const Description> description,
+              Descriptor configuration, Descriptor plan, std::string name)
+      : session_(session),
+        description_(std::move(description)),
+        configuration_(std::move(configuration)),
+        plan_(std::move(plan)),
+        name_(std::move(name)),
+        workspace_bytes_(
+            static_cast<std::size_t>(plan_.integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE))) {}
+
+  std::string name() const override { return name_; }
+  std::size_t workspace_bytes() const override { return workspace_bytes_; }
+
+  void run(const kernels::LibraryOperands& operands) const override {
+    Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    pack.set_list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, kOperandIds);
+    pack.set_list(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
+                  std::array<const void*, 3>{operands.a, operands.b, operands.out});
+    pack.set<const void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, operands.workspace);
+    pack.finalize();
+    session_.execute(plan_, pack, static_cast<CUstream>(operands.stream));
+  }
+
+ private:
+  CudnnSession& session_;
+  std::shared_ptr<const Description> description_;
+  Descriptor configuration_;
+  Descriptor plan_;
+  std::string name_;
+  std::size_t workspace_bytes_;
+};
+
+// Turns the heuristics' suggestions for one problem into plans.
+class Search {
+ public:
+  Search(CudnnSession& session, const ConvolutionProblem& problem, std::size_t max_workspace_bytes)
+      : session_(session),
+        problem_(problem),
+        max_workspace_bytes_(max_workspace_bytes),
+        description_(describe(session, problem)) {}
+
+  std::vector<Candidate> candidates(cudnnBackendHeurMode_t mode, bool many) const {
+    std::vector<Candidate> found;
+    for (Descriptor& configuration : suggestions(mode)) {
+      std::optional<Candidate> candidate = build(std::move(configuration));
+      if (!candidate) continue;
+      found.push_back(std::move(*candidate));
+      if (many ? found.size() == kPlansToTime
+               : found.size() == kPlansWithoutTiming || found.back().deterministic) {
+        break;
+      }
+    }
+    return found;
+  }
+
+ private:
+  std::vector<Descriptor> suggestions(cudnnBackendHeurMode_t mode) const {
+    if (description_ == nullptr) return {};
+    Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, description_->graph);
+    heuristic.set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
+    session_.aim_heuristic(heuristic);
+    if (!heuristic.try_finalize()) return {};
+    return heuristic.descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                                 kMaxSuggestions);
+  }
+
+  std::optional<Candidate> build(Descriptor configuration) const {
+    const Engine engine = engine_of(configuration);
+    if (!keeps_precision(engine, problem_)) return std::nullopt;
+    Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
+    session_.aim_plan(plan);
+    if (!plan.try_finalize()) return std::nullopt;
+    const bool deterministic = !engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+    auto call = std::make_shared<Convolution>(
+        session_, description_, std::move(configuration), std::move(plan),
+        format_text("cuDNN engine {}{}", engine.index, deterministic ? "" : " (nondeterministic)"));
+    if (call->workspace_bytes() > max_workspace_bytes_) return std::nullopt;
+    return Candidate{std::move(call), deterministic};
+  }
+
+  CudnnSession& session_;
+  ConvolutionProblem problem_;
+  std::size_t max_workspace_bytes_;
+  std::shared_ptr<const Description> description_;
+};
+
+}  // namespace
+
+std::vector<Candidate> convolution_candidates(Context& context, const ConvolutionProblem& problem,
+                                              std::size_t max_workspace_bytes, bool many) {
+  CudnnSession& session = CudnnSession::of(context);
+  const std::scoped_lock lock(session.planning_mutex());
+  context.make_current();
+  const Search search(session, at_least_2d(problem), max_workspace_bytes);
+  std::vector<Candidate> found = search.candidates(CUDNN_HEUR_MODE_A, many);
+  return found.empty() ? search.candidates(CUDNN_HEUR_MODE_FALLBACK, many) : found;
+}
+
+}  // namespace weft::cuda

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "kernels/cuda/candidate.h"
+#include "runtime/cuda/context.h"
+
+namespace weft::cuda {
+
+// cuDNN's plans for the problem, in the order of its heuristics: those that keep the precision that
+// was asked for and need no more than `max_workspace_bytes`. With `many`, all that are worth
+// timing; otherwise only the first few, up to one that is deterministic.
+std::vector<Candidate> convolution_candidates(Context& context,
+                                              const kernels::ConvolutionProblem& problem,
+                                              std::size_t max_workspace_bytes, bool many);
+
+}  // namespace weft::cuda

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+
+namespace weft::cuda {
+
+struct DeviceHeader {
+  const char* name;
+  const char* text;
+};
+
+// The files of kernels/cuda/device, which generated kernels include.
+std::span<const DeviceHeader> device_headers();
+
+}  // namespace weft::cuda

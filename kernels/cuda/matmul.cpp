@@ -1,0 +1,185 @@
+#include "kernels/cuda/matmul.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <utility>
+
+#include "runtime/check.h"
+#include "runtime/cuda/handles.h"
+#include "runtime/cuda/per_device.h"
+#include "runtime/number.h"
+
+namespace weft::cuda {
+namespace {
+
+using kernels::MatmulProblem;
+
+constexpr int kAlgorithmsToTime = 8;
+
+// What NVIDIA recommends for Hopper, and enough for earlier GPUs.
+constexpr std::uint64_t kMaxWorkspaceBytes = std::uint64_t{32} << 20;
+
+using Operation = Owned<cublasLtMatmulDesc_t, cublaslt, &CublasLt::cublasLtMatmulDescDestroy>;
+using Matrix = Owned<cublasLtMatrixLayout_t, cublaslt, &CublasLt::cublasLtMatrixLayoutDestroy>;
+using Preference =
+    Owned<cublasLtMatmulPreference_t, cublaslt, &CublasLt::cublasLtMatmulPreferenceDestroy>;
+
+// Unlike cuDNN's, one handle serves all threads and streams.
+cublasLtHandle_t handle_of(const Context& context) {
+  return &per_device<cublasLtContext>(context.device(), [] {
+    cublasLtHandle_t handle = nullptr;
+    check(cublaslt().cublasLtCreate(&handle), "start");
+    return handle;
+  });
+}
+
+template <typename Setter, typename Object, typename Name, typename Value>
+void set(Setter setter, const Object& object, Name name, const Value& value) {
+  check(setter(object.get(), name, &value, sizeof(value)), "set an attribute");
+}
+
+cudaDataType_t data_type(DType dtype) {
+  switch (dtype) {
+    case DType::Float16: return CUDA_R_16F;
+    case DType::BFloat16: return CUDA_R_16BF;
+    case DType::Float32: return CUDA_R_32F;
+    case DType::Float64: return CUDA_R_64F;
+    default: fail_internal("a library matmul of integers");
+  }
+}
+
+cublasComputeType_t arithmetic_of(const MatmulProblem& problem) {
+  if (problem.dtype == DType::Float64) return CUBLAS_COMPUTE_64F;
+  const bool tf32 = problem.dtype == DType::Float32 && problem.allow_tf32;
+  return tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+Operation describe_operation(const MatmulProblem& problem) {
+  cublasLtMatmulDesc_t raw = nullptr;
+  check(cublaslt().cublasLtMatmulDescCreate(&raw, arithmetic_of(problem),
+                                            data_type(compute_type(problem.dtype))),
+        "describe a matmul");
+  Operation operation(raw);
+  const auto setter = cublaslt().cublasLtMatmulDescSetAttribute;
+  set(setter, operation, CUBLASLT_MATMUL_DESC_TRANSA,
+      problem.b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set(setter, operation, CUBLASLT_MATMUL_DESC_TRANSB,
+      problem.a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  return operation;
+}
+
+// One of our [rows, columns] matrices, as the column-major matrix that has the same bytes.
+Matrix describe_matrix(const MatmulProblem& problem, std::int64_t rows, std::int64_t columns,
+                       bool transposed) {
+  const auto [inner, outer] = transposed ? std::pair(rows, columns) : std::pair(columns, rows);
+  cublasLtMatrixLayout_t raw = nullptr;
+  check(cublaslt().cublasLtMatrixLayoutCreate(&raw, data_type(problem.dtype),
+                                              static_cast<std::uint64_t>(inner),
+                                              static_cast<std::uint64_t>(outer), inner),
+        "describe a matrix");
+  Matrix matrix(raw);
+  if (problem.batch > 1) {
+    const auto setter = cublaslt().cublasLtMatrixLayoutSetAttribute;
+    set(setter, matrix, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+        static_cast<std::int32_t>(problem.batch));
+    set(setter, matrix, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, rows * columns);
+  }
+  return matrix;
+}
+
+Preference describe_preference(const MatmulProblem& problem) {
+  cublasLtMatmulPreference_t raw = nullptr;
+  check(cublaslt().cublasLtMatmulPreferenceCreate(&raw), "describe a search");
+  Preference preference(raw);
+  const auto setter = cublaslt().cublasLtMatmulPreferenceSetAttribute;
+  set(setter, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxWorkspaceBytes);
+  if (is_half(problem.dtype)) {
+    // The other schemes round each part of a split sum to the half type.
+    set(setter, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+        std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  }
+  return preference;
+}
+
+// cuBLASLt is column-major, so it is asked for out' = b' x a', where ' is the transpose: its first
+// operand is our second.
+struct Description {
+  Description(const Context& context, const MatmulProblem& problem)
+      : handle(handle_of(context)),
+        in_double(problem.dtype == DType::Float64),
+        operation(describe_operation(problem)),
+        a(describe_matrix(problem, problem.m, problem.k, problem.a_transposed)),
+        b(describe_matrix(problem, problem.k, problem.n, problem.b_transposed)),
+        out(describe_matrix(problem, problem.m, problem.n, false)) {}
+
+  cublasLtHandle_t handle;
+  bool in_double;
+  Operation operation;
+  Matrix a;
+  Matrix b;
+  Matrix out;
+};
+
+class Matmul final : public kernels::LibraryCall {
+ public:
+  Matmul(std::shared_ptr<const Description> description,
+         const cublasLtMatmulHeuristicResult_t& choice, int rank)
+      : description_(std::move(description)), choice_(choice), rank_(rank) {}
+
+  std::string name() const override { return format_text("cuBLASLt suggestion {}", rank_); }
+  std::size_t workspace_bytes() const override { return choice_.workspaceSize; }
+
+  void run(const kernels::LibraryOperands& operands) const override {
+    description_->in_double ? run_scaled<double>(operands) : run_scaled<float>(operands);
+  }
+
+ private:
+  template <typename Scale>
+  void run_scaled(const kernels::LibraryOperands& operands) const {
+    const Description& matmul = *description_;
+    const Scale one = 1;
+    const Scale zero = 0;
+    check(cublaslt().cublasLtMatmul(matmul.handle, matmul.operation.get(), &one, operands.b,
+                                    matmul.b.get(), operands.a, matmul.a.get(), &zero, operands.out,
+                                    matmul.out.get(), operands.out, matmul.out.get(), &choice_.algo,
+                                    operands.workspace, choice_.workspaceSize,
+                                    static_cast<CUstream>(operands.stream)),
+          "run a matmul");
+  }
+
+  std::shared_ptr<const Description> description_;
+  cublasLtMatmulHeuristicResult_t choice_;
+  int rank_;
+};
+
+}  // namespace
+
+std::vector<Candidate> matmul_candidates(Context& context, const MatmulProblem& problem,
+                                         bool many) {
+  if (!is_floating_point(problem.dtype) ||
+      std::max({problem.batch, problem.m, problem.n, problem.k}) >
+          std::numeric_limits<std::int32_t>::max()) {
+    return {};
+  }
+  context.make_current();
+  const auto matmul = std::make_shared<const Description>(context, problem);
+  std::array<cublasLtMatmulHeuristicResult_t, kAlgorithmsToTime> choices{};
+  int count = 0;
+  const cublasStatus_t status = cublaslt().cublasLtMatmulAlgoGetHeuristic(
+      matmul->handle, matmul->operation.get(), matmul->b.get(), matmul->a.get(), matmul->out.get(),
+      matmul->out.get(), describe_preference(problem).get(), many ? kAlgorithmsToTime : 1,
+      choices.data(), &count);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return {};
+  check(status, "choose an algorithm");
+
+  std::vector<Candidate> candidates;
+  for (int rank = 0; rank < count; ++rank) {
+    const cublasLtMatmulHeuristicResult_t& choice = choices.at(static_cast<std::size_t>(rank));
+    if (choice.state != CUBLAS_STATUS_SUCCESS) continue;
+    candidates.push_back({std::make_shared<Matmul>(matmul, choice, rank)});
+  }
+  return candidates;
+}
+
+}  // namespace weft::cuda

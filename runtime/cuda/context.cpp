@@ -1,0 +1,100 @@
+#include "runtime/cuda/context.h"
+
+#include "runtime/check.h"
+#include "runtime/cuda/per_device.h"
+#include "runtime/log.h"
+
+namespace weft::cuda {
+namespace {
+
+// The oldest GPU that CUDA 13 compiles for.
+constexpr int kMinArchitecture = 75;
+
+// A lower number goes first.
+constexpr int kHighPriority = -1;
+constexpr int kLowPriority = 0;
+
+int start_driver() {
+  check(driver().cuInit(0), "start");
+  int version = 0;
+  check(driver().cuDriverGetVersion(&version), "read the driver's version");
+  if (version / 1000 < CUDA_VERSION / 1000) {
+    fail("the NVIDIA driver supports CUDA {}.{}, but this build of Weft needs CUDA {}",
+         version / 1000, version % 1000 / 10, CUDA_VERSION / 1000);
+  }
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), "count the GPUs");
+  return count;
+}
+
+int attribute(CUdevice device, CUdevice_attribute which) {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, which, device), "describe the GPU");
+  return value;
+}
+
+CUstream make_stream(int priority) {
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, priority),
+        "create a stream");
+  return stream;
+}
+
+int count_usable_devices() {
+  int count = 0;
+  try {
+    count = start_driver();
+    if (count > 0) {
+      nvrtc();
+      cublaslt();
+      cudnn();
+    }
+    return count;
+  } catch (const Error& error) {
+    // Having no GPU is ordinary. Having one that cannot be used is worth hearing about.
+    (count > 0 ? log_warning : log_debug)(format_text("no GPU is usable: {}", error.what()));
+    return 0;
+  }
+}
+
+}  // namespace
+
+Context& Context::of(Device device) {
+  WEFT_ASSERT(device.is_cuda());
+  return per_device<Context>(device, [device] {
+    try {
+      return new Context(device);
+    } catch (const Error& error) {
+      fail("{} is not available: {}", device, error.what());
+    }
+  });
+}
+
+Context::Context(Device device) : device_(device) {
+  const int count = start_driver();
+  if (device.index() >= count) fail("this machine has {} GPU{}", count, count == 1 ? "" : "s");
+  CUdevice handle = 0;
+  check(driver().cuDeviceGet(&handle, device.index()), "find the GPU");
+  architecture_ = 10 * attribute(handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                  attribute(handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  if (architecture_ < kMinArchitecture) {
+    fail("it is sm_{}, and Weft needs sm_{} or later", architecture_, kMinArchitecture);
+  }
+  multiprocessors_ = attribute(handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  check(driver().cuDevicePrimaryCtxRetain(&context_, handle), "create a context");
+  make_current();
+  work_stream_ = make_stream(kLowPriority);
+  private_streams_.main = make_stream(kHighPriority);
+  private_streams_.side = make_stream(kLowPriority);
+}
+
+void Context::make_current() const {
+  check(driver().cuCtxSetCurrent(context_), "make its context current");
+}
+
+int usable_device_count() {
+  static const int count = count_usable_devices();
+  return count;
+}
+
+}  // namespace weft::cuda

@@ -1,0 +1,52 @@
+// One GPU: its primary context and Weft's streams on it.
+#pragma once
+
+#include <weft/device.h>
+
+#include <mutex>
+
+#include "runtime/cuda/libraries.h"
+
+namespace weft::cuda {
+
+// Two streams on which programs are captured and algorithms timed, apart from the work stream so
+// that other threads can go on queueing there. Hold `mutex` to use them.
+struct PrivateStreams {
+  std::mutex mutex;
+  CUstream main = nullptr;
+  CUstream side = nullptr;  // A parallel branch, which yields to `main`.
+};
+
+class Context {
+ public:
+  // Never destroyed: the driver may shut down before any static's destructor runs. Throws Error,
+  // saying why, when the device cannot be used.
+  static Context& of(Device device);
+
+  // Every entry into CUDA code starts with this, whatever the thread did before.
+  void make_current() const;
+
+  Device device() const { return device_; }
+  // 90 for sm_90.
+  int architecture() const { return architecture_; }
+  int multiprocessors() const { return multiprocessors_; }
+
+  // All of the device's work is ordered on this stream, which is never captured.
+  CUstream work_stream() const { return work_stream_; }
+  PrivateStreams& private_streams() { return private_streams_; }
+
+ private:
+  explicit Context(Device device);
+
+  Device device_;
+  int architecture_ = 0;
+  int multiprocessors_ = 0;
+  CUcontext context_ = nullptr;
+  CUstream work_stream_ = nullptr;
+  PrivateStreams private_streams_;
+};
+
+// 0, with the reason in the log, when the driver or a library is missing.
+int usable_device_count();
+
+}  // namespace weft::cuda
