@@ -8,8 +8,13 @@
 #include <weft/from_host.h>
 #include <weft/functional.h>
 #include <weft/guards.h>
+#include <weft/io.h>
 #include <weft/jit.h>
+#include <weft/models.h>
+#include <weft/module.h>
+#include <weft/nn.h>
 #include <weft/ops.h>
+#include <weft/optim.h>
 #include <weft/pool.h>
 #include <weft/random.h>
 #include <weft/settings.h>

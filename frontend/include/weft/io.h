@@ -1,0 +1,50 @@
+// Files. A missing, damaged or unsupported one throws an Error that names the file and the cause.
+#pragma once
+
+#include <weft/device.h>
+#include <weft/state_dict.h>
+#include <weft/tensor.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+
+namespace weft::io {
+
+/// The free-form text that a safetensors file may carry.
+using Metadata = std::map<std::string, std::string>;
+
+struct LoadOptions {
+  Device device = Device::cpu();
+};
+
+struct SaveOptions {
+  Metadata metadata = {};
+};
+
+/// The tensors of a safetensors file. The whole header is checked before any tensor is read.
+StateDict load_safetensors(const std::filesystem::path& path, const LoadOptions& options = {});
+
+/// The metadata alone.
+Metadata load_safetensors_metadata(const std::filesystem::path& path);
+
+/// Writes each tensor's elements in row-major order, whatever its device and however it is stored.
+/// The file is replaced in one step: after a failure or a crash, the old one is still whole.
+void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
+                      const SaveOptions& options = {});
+
+struct ImageOptions {
+  /// A larger image is refused before it is decoded, since a small file can claim a huge size.
+  std::int64_t max_pixels = std::int64_t{1} << 27;
+};
+
+/// A JPEG or PNG file, told apart by content, as RGB: uint8 [3, height, width] on the CPU.
+/// Transparency, colour profiles and EXIF orientation are ignored.
+Tensor read_image(const std::filesystem::path& path, const ImageOptions& options = {});
+
+/// The same, from a file's bytes.
+Tensor decode_image(std::span<const std::uint8_t> bytes, const ImageOptions& options = {});
+
+}  // namespace weft::io

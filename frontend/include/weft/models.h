@@ -1,0 +1,72 @@
+// Models with torchvision's layers, names and initial weights, so its checkpoints load as they are.
+#pragma once
+
+#include <weft/nn.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+namespace weft::models {
+
+/// Two 3x3 convolutions and a shortcut. It gives `width` channels.
+struct BasicBlock : nn::Module {
+  BasicBlock(std::int64_t in_channels, std::int64_t width, std::int64_t stride = 1);
+  Tensor operator()(const Tensor& input) const;
+
+  nn::Conv2d conv1;
+  nn::BatchNorm2d bn1;
+  nn::Conv2d conv2;
+  nn::BatchNorm2d bn2;
+  /// On the shortcut, when the block changes the shape.
+  std::optional<nn::Sequential> downsample;
+  WEFT_MEMBERS(conv1, bn1, conv2, bn2, downsample)
+};
+
+/// 1x1, 3x3 and 1x1 convolutions and a shortcut, with the stride on the 3x3 (ResNet v1.5). It gives
+/// `4 * width` channels.
+struct Bottleneck : nn::Module {
+  Bottleneck(std::int64_t in_channels, std::int64_t width, std::int64_t stride = 1);
+  Tensor operator()(const Tensor& input) const;
+
+  nn::Conv2d conv1;
+  nn::BatchNorm2d bn1;
+  nn::Conv2d conv2;
+  nn::BatchNorm2d bn2;
+  nn::Conv2d conv3;
+  nn::BatchNorm2d bn3;
+  /// On the shortcut, when the block changes the shape.
+  std::optional<nn::Sequential> downsample;
+  WEFT_MEMBERS(conv1, bn1, conv2, bn2, conv3, bn3, downsample)
+};
+
+enum class ResNetBlock : std::uint8_t { Basic, Bottleneck };
+
+struct ResNetOptions {
+  std::int64_t num_classes = 1000;
+  /// Starts each block's last batch norm at 0, so that the block starts as its shortcut.
+  bool zero_init_residual = false;
+};
+
+struct ResNet : nn::Module {
+  /// `depths` counts the blocks of `layer1` to `layer4`.
+  ResNet(ResNetBlock block, const std::array<int, 4>& depths, const ResNetOptions& options = {});
+  /// From images [N, 3, H, W] to logits [N, num_classes].
+  Tensor operator()(const Tensor& images) const;
+
+  nn::Conv2d conv1;
+  nn::BatchNorm2d bn1;
+  nn::MaxPool2d maxpool;
+  nn::Sequential layer1;
+  nn::Sequential layer2;
+  nn::Sequential layer3;
+  nn::Sequential layer4;
+  nn::AdaptiveAvgPool2d avgpool;
+  nn::Linear fc;
+  WEFT_MEMBERS(conv1, bn1, maxpool, layer1, layer2, layer3, layer4, avgpool, fc)
+};
+
+ResNet resnet18(const ResNetOptions& options = {});
+ResNet resnet50(const ResNetOptions& options = {});
+
+}  // namespace weft::models

@@ -1,0 +1,179 @@
+// Modules: plain structs that list their parameters, buffers and children with WEFT_MEMBERS.
+#pragma once
+
+#include <weft/device.h>
+#include <weft/dtype.h>
+#include <weft/state_dict.h>
+#include <weft/tensor.h>
+
+#include <concepts>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace weft::nn {
+
+/// A tensor that its module learns. Copies of the handle are the same parameter, so assigning one
+/// to another ties them.
+class Parameter : public Tensor {
+ public:
+  /// No parameter, such as the bias of a layer that has none. Its module does not list it.
+  Parameter() = default;
+  /// A new leaf with the elements of `value`.
+  explicit Parameter(const Tensor& value, bool requires_grad = true);
+};
+
+/// A tensor that its module saves and moves but does not learn, such as a running mean.
+class Buffer : public Tensor {
+ public:
+  /// No buffer. Its module does not list it.
+  Buffer() = default;
+  Buffer(Tensor value) : Tensor(std::move(value)) {}
+};
+
+class Module;
+
+/// Is shown a module's direct members, each with its name.
+class MemberVisitor {
+ public:
+  virtual void visit(std::string_view name, const Parameter& parameter) = 0;
+  virtual void visit(std::string_view name, const Buffer& buffer) = 0;
+  virtual void visit(std::string_view name, const Module& child) = 0;
+
+ protected:
+  ~MemberVisitor() = default;
+};
+
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+struct LoadStateOptions {
+  /// Whether a missing or an unexpected name is an error. A wrong shape always is.
+  bool strict = true;
+};
+
+/// The names that load_state_dict() could not pair.
+struct IncompatibleKeys {
+  std::vector<std::string> missing_keys;
+  std::vector<std::string> unexpected_keys;
+};
+
+/// The base of every layer and model. A module can be moved but not copied. It has no fixed
+/// signature: give it a const `operator()`.
+///
+///     struct Net : nn::Module {
+///       nn::Linear hidden{8, 16};
+///       nn::Parameter gain{ones({16})};
+///       WEFT_MEMBERS(hidden, gain)
+///       Tensor operator()(const Tensor& x) const { return relu(hidden(x)) * gain; }
+///     };
+class Module {
+ public:
+  Module() = default;
+  Module(Module&&) = default;
+  Module& operator=(Module&&) = default;
+  virtual ~Module() = default;
+
+  /// @name Tensors
+  /// In PyTorch's order: a module's own, then each child's. A tied tensor is listed once.
+  /// @{
+  std::vector<Tensor> parameters() const;
+  NamedTensors named_parameters() const;
+  std::vector<Tensor> buffers() const;
+  NamedTensors named_buffers() const;
+  /// @}
+
+  /// Every parameter and buffer under each of its names. The tensors are detached but not copied,
+  /// so they follow later updates.
+  StateDict state_dict() const;
+  /// Copies `state` into this module's tensors, which keep their dtypes and devices. If any name or
+  /// shape does not fit, the error lists them all and nothing changes.
+  IncompatibleKeys load_state_dict(const StateDict& state, const LoadStateOptions& options = {});
+
+  /// @name Moving and converting
+  /// In place, gradients too, so optimizers and tied weights stay attached. `dtype` is a
+  /// floating-point type, and applies to floating-point tensors only.
+  /// @{
+  void to(Device device);
+  void to(DType dtype);
+  void to(Device device, DType dtype);
+  /// @}
+
+  /// Whether dropout and batch norm behave as in training. True at first.
+  bool is_training() const { return training_; }
+  /// Sets that, for the children too.
+  void train(bool training = true);
+  void eval() { train(false); }
+
+  /// Drops the parameters' gradients.
+  void zero_grad();
+  /// Freezes or thaws every parameter.
+  void requires_grad_(bool requires_grad = true);
+
+  /// What WEFT_MEMBERS defines. Write it yourself for names that are not those of C++ members.
+  virtual void visit_members(MemberVisitor& /*visitor*/) const {}
+
+ private:
+  // Members are visited as const, whoever asks.
+  mutable bool training_ = true;
+};
+
+}  // namespace weft::nn
+
+namespace weft::detail {
+
+template <typename T>
+inline constexpr bool kIsVector = false;
+template <typename T>
+inline constexpr bool kIsVector<std::vector<T>> = true;
+
+template <typename T>
+inline constexpr bool kMayBeEmpty = false;
+template <typename T>
+inline constexpr bool kMayBeEmpty<std::optional<T>> = true;
+template <typename T>
+inline constexpr bool kMayBeEmpty<std::unique_ptr<T>> = true;
+template <typename T>
+inline constexpr bool kMayBeEmpty<std::shared_ptr<T>> = true;
+
+template <typename T>
+void visit_member(nn::MemberVisitor& visitor, std::string_view name, const T& member) {
+  if constexpr (kIsVector<T>) {
+    for (std::size_t i = 0; i < member.size(); ++i) {
+      detail::visit_member(visitor, std::string(name) + '.' + std::to_string(i), member[i]);
+    }
+  } else if constexpr (kMayBeEmpty<T>) {
+    if (member) detail::visit_member(visitor, name, *member);
+  } else if constexpr (requires { visitor.visit(name, member); } && !std::same_as<T, Tensor>) {
+    visitor.visit(name, member);
+  } else {
+    static_assert(
+        sizeof(T) == 0,
+        "WEFT_MEMBERS takes modules, nn::Parameter and nn::Buffer, and vectors, optionals "
+        "and smart pointers of them. Declare a Tensor as a Parameter or a Buffer.");
+  }
+}
+
+/// Removes the first name from "a, b, c" and returns it.
+std::string_view take_name(std::string_view& names);
+
+template <typename... Members>
+void visit_each(nn::MemberVisitor& visitor, std::string_view names, const Members&... members) {
+  (detail::visit_member(visitor, take_name(names), members), ...);
+}
+
+}  // namespace weft::detail
+
+/// Lists a module's parameters, buffers and children, under their C++ names. It also takes vectors
+/// ("name.0", "name.1"), optionals and smart pointers of them. Put it in the public section.
+#define WEFT_MEMBERS(...) WEFT_MEMBERS_WITH_BASE(::weft::nn::Module, __VA_ARGS__)
+
+/// The same for a module that extends `Base`, whose members come first.
+#define WEFT_MEMBERS_WITH_BASE(Base, ...)                                      \
+  void visit_members(::weft::nn::MemberVisitor& weft_visitor) const override { \
+    Base::visit_members(weft_visitor);                                         \
+    ::weft::detail::visit_each(weft_visitor, #__VA_ARGS__, __VA_ARGS__);       \
+  }

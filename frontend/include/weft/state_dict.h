@@ -1,0 +1,13 @@
+#pragma once
+
+#include <weft/tensor.h>
+
+#include <map>
+#include <string>
+
+namespace weft {
+
+/// Tensors by name, such as "layer1.0.conv1.weight".
+using StateDict = std::map<std::string, Tensor>;
+
+}  // namespace weft

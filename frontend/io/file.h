@@ -1,0 +1,70 @@
+// Files whose errors say only the cause. The public function adds its name and the path.
+#pragma once
+
+#include <weft/error.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+
+#include "runtime/check.h"
+
+namespace weft::io {
+
+class Descriptor {
+ public:
+  // Takes the result of open(), and throws if it failed.
+  explicit Descriptor(int number);
+  ~Descriptor();
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+// A regular file, open for reading.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& path);
+
+  std::uint64_t size() const { return size_; }
+  void read(std::uint64_t offset, void* out, std::size_t count) const;
+
+ private:
+  Descriptor descriptor_;
+  std::uint64_t size_ = 0;
+};
+
+// Writes beside `path`, and takes its place at commit(). Without that, it leaves nothing behind.
+class ReplacementFile {
+ public:
+  explicit ReplacementFile(const std::filesystem::path& path);
+  ~ReplacementFile();
+
+  void append(const void* data, std::size_t count);
+  void commit();
+
+ private:
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;
+  Descriptor descriptor_;
+};
+
+// Calls `body`, and puts `function` and `path` in front of its errors.
+template <typename Body>
+auto naming_errors(std::string_view function, const std::filesystem::path& path, const Body& body) {
+  try {
+    return body();
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error& error) {
+    if (path.empty()) fail("{}: {}", function, error.what());
+    fail("{}: '{}': {}", function, path.string(), error.what());
+  }
+}
+
+}  // namespace weft::io

@@ -1,0 +1,85 @@
+#include <png.h>
+
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+
+#include "frontend/io/image.h"
+#include "runtime/check.h"
+
+namespace weft::io {
+namespace {
+
+// libpng reports errors by longjmp, which runs no destructors. So all that has one is a member.
+class PngDecoder {
+ public:
+  explicit PngDecoder(std::span<const std::uint8_t> bytes)
+      : unread_(bytes),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, give_up,
+                                    [](png_structp, png_const_charp /*warning*/) {})),
+        info_(png_create_info_struct(png_)) {}
+  ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+
+  RgbImage decode(std::int64_t max_pixels) {
+    if (info_ == nullptr) fail("libpng cannot start");
+    if (setjmp(png_jmpbuf(png_)) != 0) fail("the PNG image is {}", problem_.data());
+    png_set_read_fn(png_, this, read_bytes);
+    // Skips text, profiles and the like, which may be compressed and of any size.
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+    png_read_info(png_, info_);
+    image_ =
+        make_image(png_get_image_height(png_, info_), png_get_image_width(png_, info_), max_pixels);
+    read_rows();
+    return std::move(image_);
+  }
+
+ private:
+  [[noreturn]] static void give_up(png_structp png, png_const_charp message) {
+    auto& problem = static_cast<PngDecoder*>(png_get_error_ptr(png))->problem_;
+    std::snprintf(problem.data(), problem.size(), "damaged: %s", message);
+    png_longjmp(png, 1);
+  }
+
+  static void read_bytes(png_structp png, png_bytep out, std::size_t count) {
+    auto& self = *static_cast<PngDecoder*>(png_get_io_ptr(png));
+    if (count > self.unread_.size()) {
+      self.problem_ = {"truncated"};
+      png_longjmp(png, 1);
+    }
+    std::copy_n(self.unread_.begin(), count, out);
+    self.unread_ = self.unread_.subspan(count);
+  }
+
+  void read_rows() {
+    png_set_expand(png_);
+    png_set_strip_16(png_);
+    png_set_strip_alpha(png_);
+    png_set_gray_to_rgb(png_);
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    const std::size_t row_bytes = image_.width * 3;
+    WEFT_ASSERT(png_get_rowbytes(png_, info_) == row_bytes);
+    for (int pass = 0; pass < passes; ++pass) {
+      for (std::int64_t y = 0; y < image_.height; ++y) {
+        png_read_row(png_, image_.pixels.data() + y * row_bytes, nullptr);
+      }
+    }
+  }
+
+  std::span<const std::uint8_t> unread_;
+  std::array<char, 256> problem_{};
+  png_structp png_;
+  png_infop info_;
+  RgbImage image_;
+};
+
+}  // namespace
+
+RgbImage decode_png(std::span<const std::uint8_t> bytes, std::int64_t max_pixels) {
+  return PngDecoder(bytes).decode(max_pixels);
+}
+
+}  // namespace weft::io

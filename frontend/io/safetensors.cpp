@@ -1,0 +1,235 @@
+// A safetensors file is a 64-bit length, a JSON header of that length, and the tensors' bytes with
+// no gaps. The header maps each name to a dtype, a shape and a range of those bytes.
+#include <weft/from_host.h>
+#include <weft/io.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <nlohmann/json.hpp>
+#include <utility>
+#include <vector>
+
+#include "frontend/io/file.h"
+#include "runtime/check.h"
+
+namespace weft::io {
+namespace {
+
+using Json = nlohmann::json;
+
+static_assert(std::endian::native == std::endian::little, "the format is little-endian");
+
+// The limit of the format's reference implementation.
+constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;
+constexpr std::uint64_t kLengthBytes = sizeof(std::uint64_t);
+constexpr const char* kMetadataKey = "__metadata__";
+
+using DTypeName = std::pair<DType, std::string_view>;
+constexpr std::array<DTypeName, 10> kDTypeNames = {{
+    {DType::Bool, "BOOL"},
+    {DType::UInt8, "U8"},
+    {DType::Int8, "I8"},
+    {DType::Int16, "I16"},
+    {DType::Int32, "I32"},
+    {DType::Int64, "I64"},
+    {DType::Float16, "F16"},
+    {DType::BFloat16, "BF16"},
+    {DType::Float32, "F32"},
+    {DType::Float64, "F64"},
+}};
+
+struct Entry {
+  std::string name;
+  DType dtype = DType::Float32;
+  Shape shape;
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+};
+
+struct Header {
+  // In the order of their bytes.
+  std::vector<Entry> entries;
+  Metadata metadata;
+  std::uint64_t data_offset = 0;
+};
+
+std::vector<std::uint64_t> parse_counts(const std::string& name, const Json& entry,
+                                        const char* field) {
+  const auto list = entry.find(field);
+  if (list == entry.end() || !list->is_array() ||
+      !std::all_of(list->begin(), list->end(),
+                   [](const Json& count) { return count.is_number_unsigned(); })) {
+    fail("tensor '{}' needs a list of non-negative integers as its {}", name, field);
+  }
+  return list->get<std::vector<std::uint64_t>>();
+}
+
+DType parse_dtype(const std::string& name, const Json& entry) {
+  const auto field = entry.find("dtype");
+  if (field == entry.end() || !field->is_string()) fail("tensor '{}' has no dtype", name);
+  const auto& text = field->get_ref<const std::string&>();
+  const auto* known = std::ranges::find(kDTypeNames, text, &DTypeName::second);
+  if (known == kDTypeNames.end()) fail("tensor '{}' has the unsupported dtype {}", name, text);
+  return known->first;
+}
+
+Entry parse_entry(const std::string& name, const Json& json) {
+  Entry entry{.name = name, .dtype = parse_dtype(name, json)};
+  // Sizes of 0 are left out of the product, so that an empty tensor's strides fit too.
+  auto span = static_cast<std::int64_t>(element_size(entry.dtype));
+  for (const std::uint64_t size : parse_counts(name, json, "shape")) {
+    if (__builtin_mul_overflow(span, std::max<std::uint64_t>(size, 1), &span)) {
+      fail("tensor '{}' has a shape that is too large", name);
+    }
+    entry.shape.push_back(static_cast<std::int64_t>(size));
+  }
+  const std::vector<std::uint64_t> range = parse_counts(name, json, "data_offsets");
+  if (range.size() != 2 || range[0] > range[1]) fail("tensor '{}' has bad data_offsets", name);
+  entry.begin = range[0];
+  entry.end = range[1];
+  const std::uint64_t bytes = entry.shape.numel() * element_size(entry.dtype);
+  if (entry.end - entry.begin != bytes) {
+    fail("tensor '{}' has {} bytes, but {}{} takes {}", name, entry.end - entry.begin, entry.dtype,
+         entry.shape, bytes);
+  }
+  return entry;
+}
+
+Metadata parse_metadata(const Json& json) {
+  if (json.is_null()) return {};
+  if (!json.is_object() ||
+      !std::all_of(json.begin(), json.end(), [](const Json& value) { return value.is_string(); })) {
+    fail("{} is not a map of strings", kMetadataKey);
+  }
+  return json.get<Metadata>();
+}
+
+void check_coverage(const std::vector<Entry>& entries, std::uint64_t data_bytes) {
+  std::uint64_t covered = 0;
+  for (const Entry& entry : entries) {
+    if (entry.begin != covered) {
+      fail("tensor '{}' {}", entry.name,
+           entry.begin < covered ? "overlaps another" : "comes after unused bytes");
+    }
+    covered = entry.end;
+  }
+  if (covered != data_bytes) {
+    fail("the file {}: it has {} bytes of data, and its header lists {}",
+         covered > data_bytes ? "is truncated" : "is too long", data_bytes, covered);
+  }
+}
+
+Header read_header(const InputFile& file) {
+  std::uint64_t length = 0;
+  file.read(0, &length, kLengthBytes);
+  if (length > kMaxHeaderBytes) {
+    fail("it is not a safetensors file: its header would take {} bytes, and the limit is {}",
+         length, kMaxHeaderBytes);
+  }
+  if (kLengthBytes + length > file.size()) fail("the file is truncated, within its header");
+  std::string text(length, '\0');
+  file.read(kLengthBytes, text.data(), length);
+  const Json json = Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object()) fail("its header is not a valid JSON object");
+
+  Header header{.data_offset = kLengthBytes + length};
+  for (const auto& [name, value] : json.get_ref<const Json::object_t&>()) {
+    if (name == kMetadataKey) {
+      header.metadata = parse_metadata(value);
+    } else {
+      header.entries.push_back(parse_entry(name, value));
+    }
+  }
+  std::ranges::sort(header.entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
+  check_coverage(header.entries, file.size() - header.data_offset);
+  return header;
+}
+
+StateDict read_tensors(const InputFile& file, Device device) {
+  const Header header = read_header(file);
+  StateDict tensors;
+  std::vector<std::uint8_t> bytes;
+  for (const Entry& entry : header.entries) {
+    bytes.resize(entry.end - entry.begin);
+    file.read(header.data_offset + entry.begin, bytes.data(), bytes.size());
+    if (entry.dtype == DType::Bool && std::ranges::any_of(bytes, [](auto b) { return b > 1; })) {
+      fail("tensor '{}' has a bool that is neither 0 nor 1", entry.name);
+    }
+    tensors.emplace(entry.name,
+                    from_host(bytes.data(), entry.shape, entry.dtype, {.device = device}));
+  }
+  return tensors;
+}
+
+// Wide types go first, which keeps every tensor aligned for readers that map the file.
+std::vector<Entry> lay_out(const StateDict& tensors) {
+  std::vector<Entry> entries;
+  for (const auto& [name, tensor] : tensors) {
+    if (name == kMetadataKey) fail("a tensor cannot be named {}", name);
+    if (!tensor.defined()) fail("tensor '{}' is undefined", name);
+    entries.push_back({.name = name, .dtype = tensor.dtype(), .shape = tensor.shape()});
+  }
+  std::ranges::stable_sort(entries, std::greater(),
+                           [](const Entry& entry) { return element_size(entry.dtype); });
+  std::uint64_t offset = 0;
+  for (Entry& entry : entries) {
+    entry.begin = offset;
+    offset += entry.shape.numel() * element_size(entry.dtype);
+    entry.end = offset;
+  }
+  return entries;
+}
+
+std::string header_text(const std::vector<Entry>& entries, const Metadata& metadata) {
+  Json json = Json::object();
+  if (!metadata.empty()) json[kMetadataKey] = metadata;
+  for (const Entry& entry : entries) {
+    Json& fields = json[entry.name];
+    fields["dtype"] = std::ranges::find(kDTypeNames, entry.dtype, &DTypeName::first)->second;
+    fields["shape"] = entry.shape.to_vector();
+    fields["data_offsets"] = std::vector{entry.begin, entry.end};
+  }
+  std::string text;
+  try {
+    text = json.dump();
+  } catch (const Json::type_error&) {
+    fail("names and metadata must be valid UTF-8");
+  }
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  if (text.size() > kMaxHeaderBytes) fail("the header would pass {} bytes", kMaxHeaderBytes);
+  return text;
+}
+
+}  // namespace
+
+StateDict load_safetensors(const std::filesystem::path& path, const LoadOptions& options) {
+  return naming_errors("load_safetensors", path,
+                       [&] { return read_tensors(InputFile(path), options.device); });
+}
+
+Metadata load_safetensors_metadata(const std::filesystem::path& path) {
+  return naming_errors("load_safetensors_metadata", path,
+                       [&] { return read_header(InputFile(path)).metadata; });
+}
+
+void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
+                      const SaveOptions& options) {
+  naming_errors("save_safetensors", path, [&] {
+    const std::vector<Entry> entries = lay_out(tensors);
+    const std::string header = header_text(entries, options.metadata);
+    const std::uint64_t length = header.size();
+    ReplacementFile file(path);
+    file.append(&length, kLengthBytes);
+    file.append(header.data(), header.size());
+    std::vector<std::uint8_t> bytes;
+    for (const Entry& entry : entries) {
+      bytes.resize(entry.end - entry.begin);
+      tensors.at(entry.name).copy_to(bytes.data(), entry.shape.numel(), entry.dtype);
+      file.append(bytes.data(), bytes.size());
+    }
+    file.commit();
+  });
+}
+
+}  // namespace weft::io

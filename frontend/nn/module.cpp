@@ -1,0 +1,171 @@
+#include <weft/guards.h>
+#include <weft/module.h>
+
+#include <algorithm>
+
+#include "frontend/dispatch.h"
+#include "runtime/check.h"
+
+namespace weft::detail {
+
+std::string_view take_name(std::string_view& names) {
+  names.remove_prefix(names.find_first_not_of(", "));
+  const std::string_view name = names.substr(0, names.find_first_of(", "));
+  names.remove_prefix(name.size());
+  return name;
+}
+
+}  // namespace weft::detail
+
+namespace weft::nn {
+namespace {
+
+// A module and all below it, under their full names. A shared one appears under each.
+class Tree final : MemberVisitor {
+ public:
+  explicit Tree(const Module& root) { add("", root); }
+
+  std::vector<const Module*> modules;
+  NamedTensors parameters;
+  NamedTensors buffers;
+
+  NamedTensors tensors() const {
+    NamedTensors all = parameters;
+    all.insert(all.end(), buffers.begin(), buffers.end());
+    return all;
+  }
+
+ private:
+  void add(std::string prefix, const Module& module) {
+    modules.push_back(&module);
+    prefix_ = std::move(prefix);
+    module.visit_members(*this);
+    for (auto& [name, child] : std::exchange(children_, {})) add(name + '.', *child);
+  }
+
+  std::string full(std::string_view name) const { return std::string(prefix_).append(name); }
+
+  void visit(std::string_view name, const Parameter& parameter) override {
+    if (parameter.defined()) parameters.emplace_back(full(name), parameter);
+  }
+  void visit(std::string_view name, const Buffer& buffer) override {
+    if (buffer.defined()) buffers.emplace_back(full(name), buffer);
+  }
+  void visit(std::string_view name, const Module& child) override {
+    children_.emplace_back(full(name), &child);
+  }
+
+  // Of the module that is being visited.
+  std::string prefix_;
+  std::vector<std::pair<std::string, const Module*>> children_;
+};
+
+NamedTensors without_repeats(const NamedTensors& tensors) {
+  NamedTensors distinct;
+  for (const auto& named : tensors) {
+    auto is_same = [&](const auto& seen) { return seen.second.is_same(named.second); };
+    if (std::ranges::none_of(distinct, is_same)) distinct.push_back(named);
+  }
+  return distinct;
+}
+
+std::vector<Tensor> without_names(const NamedTensors& tensors) {
+  std::vector<Tensor> plain;
+  for (const auto& [name, tensor] : tensors) plain.push_back(tensor);
+  return plain;
+}
+
+void move_tensors(const Module& module, std::optional<Device> device, std::optional<DType> dtype) {
+  if (dtype && !is_floating_point(*dtype)) {
+    fail("Module::to: the dtype must be a floating-point one, not {}", *dtype);
+  }
+  for (const auto& [name, tensor] : Tree(module).tensors()) {
+    dispatch::move_in_place(tensor, device, tensor.is_floating_point() ? dtype : std::nullopt);
+  }
+}
+
+std::string list_line(std::string_view title, const std::vector<std::string>& names) {
+  std::string line;
+  for (const std::string& name : names) line += (line.empty() ? "" : ", ") + name;
+  return names.empty() ? line : format_text("\n  {}: {}", title, line);
+}
+
+}  // namespace
+
+Parameter::Parameter(const Tensor& value, bool requires_grad) : Tensor(value.detach().clone()) {
+  requires_grad_(requires_grad);
+}
+
+std::vector<Tensor> Module::parameters() const { return without_names(named_parameters()); }
+
+NamedTensors Module::named_parameters() const { return without_repeats(Tree(*this).parameters); }
+
+std::vector<Tensor> Module::buffers() const { return without_names(named_buffers()); }
+
+NamedTensors Module::named_buffers() const { return without_repeats(Tree(*this).buffers); }
+
+StateDict Module::state_dict() const {
+  StateDict state;
+  for (const auto& [name, tensor] : Tree(*this).tensors()) {
+    if (!state.emplace(name, tensor.detach()).second) {
+      fail("state_dict: two members are named '{}'", name);
+    }
+  }
+  return state;
+}
+
+IncompatibleKeys Module::load_state_dict(const StateDict& state, const LoadStateOptions& options) {
+  const StateDict own = state_dict();
+  IncompatibleKeys keys;
+  std::string problems;
+  std::vector<std::pair<Tensor, Tensor>> copies;
+  for (const auto& [name, source] : state) {
+    const auto target = own.find(name);
+    if (target == own.end()) {
+      keys.unexpected_keys.push_back(name);
+    } else if (!source.defined() || source.shape() != target->second.shape()) {
+      problems += format_text("\n  {} is {}, but the module's is {}", name,
+                              source.defined() ? to_string(source.shape()) : "undefined",
+                              target->second.shape());
+    } else {
+      copies.emplace_back(target->second, source);
+    }
+  }
+  for (const auto& [name, target] : own) {
+    // Many published checkpoints are older than this counter, and PyTorch loads them too.
+    if (!state.contains(name) && !('.' + name).ends_with(".num_batches_tracked")) {
+      keys.missing_keys.push_back(name);
+    }
+  }
+  if (options.strict) {
+    problems += list_line("missing", keys.missing_keys);
+    problems += list_line("unexpected", keys.unexpected_keys);
+  }
+  if (!problems.empty()) fail("load_state_dict: the state does not fit the module{}", problems);
+
+  const NoGradGuard no_grad;
+  for (const auto& [target, source] : copies) target.copy_(source);
+  return keys;
+}
+
+void Module::to(Device device) { move_tensors(*this, device, std::nullopt); }
+
+void Module::to(DType dtype) { move_tensors(*this, std::nullopt, dtype); }
+
+void Module::to(Device device, DType dtype) { move_tensors(*this, device, dtype); }
+
+void Module::train(bool training) {
+  for (const Module* module : Tree(*this).modules) module->training_ = training;
+}
+
+void Module::zero_grad() {
+  for (const auto& [name, parameter] : Tree(*this).parameters) parameter.set_grad({});
+}
+
+void Module::requires_grad_(bool requires_grad) {
+  for (const auto& [name, parameter] : Tree(*this).parameters) {
+    parameter.requires_grad_(requires_grad);
+  }
+}
+
+}  // namespace weft::nn

@@ -1,0 +1,25 @@
+#include <weft/nn.h>
+
+#include "runtime/check.h"
+
+namespace weft::nn {
+
+Tensor Sequential::operator()(Tensor input) const {
+  for (const auto& [layer, call] : entries_) input = call(*layer, input);
+  return input;
+}
+
+void Sequential::visit_members(MemberVisitor& visitor) const {
+  for (std::size_t i = 0; i < size(); ++i) visitor.visit(std::to_string(i), entry(i));
+}
+
+const Module& Sequential::entry(std::size_t index) const {
+  if (index >= size()) fail("Sequential::at: there is no layer {} among {}", index, size());
+  return *entries_[index].layer;
+}
+
+void Sequential::refuse_type(std::size_t index) {
+  fail("Sequential::at: layer {} is not of the type that was asked for", index);
+}
+
+}  // namespace weft::nn

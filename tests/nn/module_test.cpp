@@ -1,0 +1,231 @@
+#include <cmath>
+
+#include "frontend/dispatch.h"
+#include "tests/nn/expect.h"
+
+namespace weft {
+namespace {
+
+using Names = std::vector<std::string>;
+
+template <typename Pairs>
+Names names_of(const Pairs& pairs) {
+  Names names;
+  for (const auto& [name, value] : pairs) names.push_back(name);
+  return names;
+}
+
+struct Scale : nn::Module {
+  nn::Parameter gain{ones({2})};
+  nn::Buffer calls = zeros({}, {.dtype = DType::Int64});
+  WEFT_MEMBERS(gain, calls)
+
+  Tensor operator()(const Tensor& x) const { return x * gain; }
+};
+
+struct Affine : Scale {
+  nn::Parameter shift{zeros({2})};
+  WEFT_MEMBERS_WITH_BASE(Scale, shift)
+};
+
+struct Nest : nn::Module {
+  Scale first;
+  std::vector<Scale> list = std::vector<Scale>(2);
+  std::optional<Scale> absent;
+  std::unique_ptr<Scale> owned = std::make_unique<Affine>();
+  nn::Parameter unset;
+  std::vector<nn::Parameter> own{nn::Parameter(ones({1}))};
+  WEFT_MEMBERS(first, list, absent, owned, unset, own)
+};
+
+static_assert(!std::is_copy_constructible_v<Nest> && !std::is_copy_constructible_v<nn::Linear>);
+static_assert(std::is_nothrow_move_constructible_v<nn::Linear>);
+static_assert(std::is_move_assignable_v<models::ResNet>);
+
+TEST(Module, NamesMembersInPyTorchsOrder) {
+  const Nest nest;
+  EXPECT_EQ(names_of(nest.named_parameters()), (Names{"own.0", "first.gain", "list.0.gain",
+                                                      "list.1.gain", "owned.gain", "owned.shift"}));
+  EXPECT_EQ(names_of(nest.named_buffers()),
+            (Names{"first.calls", "list.0.calls", "list.1.calls", "owned.calls"}));
+  EXPECT_TRUE(nest.parameters()[1].is_same(nest.first.gain));
+  EXPECT_TRUE(nest.buffers()[0].is_same(nest.first.calls));
+}
+
+TEST(Module, ATiedParameterIsListedOnceAndSavedUnderEachName) {
+  Nest nest;
+  nest.list[1].gain = nest.first.gain;
+  EXPECT_EQ(nest.parameters().size(), 5);
+  EXPECT_EQ(nest.state_dict().size(), 10);
+  nest.to(DType::Float64);
+  EXPECT_TRUE(nest.list[1].gain.is_same(nest.first.gain));
+}
+
+TEST(Module, AParameterIsANewLeaf) {
+  const Tensor source = ones({4}).requires_grad_() * 2;
+  const nn::Parameter parameter(source.reshape({2, 2}));
+  EXPECT_TRUE(parameter.is_leaf() && parameter.requires_grad());
+  parameter.detach().zero_();
+  expect_values(source, {2, 2, 2, 2});
+}
+
+TEST(Module, StateDictFollowsUpdatesAndLoadingKeepsTheTensors) {
+  Scale scale;
+  const StateDict live = scale.state_dict();
+  EXPECT_FALSE(live.at("gain").requires_grad());
+  scale.load_state_dict({{"gain", tensor({3, 4})}, {"calls", tensor(7)}});
+  expect_values(live.at("gain"), {3, 4});
+  EXPECT_EQ(scale.gain.dtype(), DType::Float32);
+  EXPECT_TRUE(scale.gain.is_leaf() && scale.gain.requires_grad());
+  EXPECT_EQ(scale.calls.item<int>(), 7);
+}
+
+TEST(Module, AFailedLoadListsEveryProblemAndChangesNothing) {
+  Affine affine;
+  const StateDict state{{"gain", full({2}, 5.0)}, {"shift", ones({3})}, {"x", {}}, {"y", {}}};
+  expect_error([&] { affine.load_state_dict(state); },
+               "shift is [3], but the module's is [2]\n  missing: calls\n  unexpected: x, y");
+  expect_error([&] { affine.load_state_dict(state, {.strict = false}); }, "shift is [3]");
+  expect_values(affine.gain, {1, 1});
+}
+
+TEST(Module, ALaxLoadReturnsTheUnpairedNames) {
+  Affine affine;
+  const nn::IncompatibleKeys keys =
+      affine.load_state_dict({{"gain", full({2}, 5.0)}, {"x", ones({})}}, {.strict = false});
+  EXPECT_EQ(keys.missing_keys, (Names{"calls", "shift"}));
+  EXPECT_EQ(keys.unexpected_keys, Names{"x"});
+  expect_values(affine.gain, {5, 5});
+}
+
+TEST(Module, ToConvertsFloatingPointTensorsAndGradientsInPlace) {
+  Scale scale;
+  const Tensor held = scale.gain;
+  scale(tensor({2, 3})).sum().backward();
+  scale.to(DType::Float64);
+  EXPECT_EQ(held.dtype(), DType::Float64);
+  EXPECT_EQ(held.grad().dtype(), DType::Float64);
+  expect_values(held.grad(), {2, 3});
+  EXPECT_EQ(scale.calls.dtype(), DType::Int64);
+  expect_error([&] { scale.to(DType::Int32); }, "floating-point one, not int32");
+  EXPECT_THROW(scale.to(Device::cuda(cuda_device_count())), Error);
+  EXPECT_TRUE(held.device().is_cpu());
+}
+
+TEST(Module, ModesReachEveryChild) {
+  Nest nest;
+  nest.eval();
+  EXPECT_FALSE(nest.is_training() || nest.list[1].is_training() || nest.owned->is_training());
+  nest.train();
+  EXPECT_TRUE(nest.list[1].is_training());
+  nest.first(ones({2})).sum().backward();
+  nest.zero_grad();
+  EXPECT_FALSE(nest.first.gain.grad().defined());
+  nest.requires_grad_(false);
+  EXPECT_FALSE(nest.list[0].gain.requires_grad());
+}
+
+TEST(Layers, LinearAndConvStartUniformWithinTheirFanIn) {
+  manual_seed(0);
+  const nn::Linear linear(100, 300);
+  const nn::Conv2d conv(20, 300, {2, 5}, {.groups = 2});
+  EXPECT_EQ(conv.weight.shape(), (Shape{300, 10, 2, 5}));
+  for (const Tensor& values : {linear.weight, linear.bias, conv.weight, conv.bias}) {
+    EXPECT_LE(values.abs().amax().item<float>(), 0.1F);
+    EXPECT_NEAR(values.std().item<double>(), 0.1 / std::sqrt(3), 0.005);
+  }
+  EXPECT_FALSE(nn::Linear(1, 1, {.bias = false}).bias.defined());
+}
+
+TEST(Layers, ConvWeightsStayChannelsLast) {
+  nn::Conv2d conv(2, 2, 3);
+  EXPECT_EQ(dispatch::layout_of(conv.weight), Layout::channels_last(4));
+  conv.load_state_dict({{"weight", ones({2, 2, 3, 3})}, {"bias", tensor({0, 1})}});
+  conv.to(DType::Float64);
+  optim::SGD optimizer(conv.parameters(), {.lr = 1, .momentum = 0.9});
+  const Tensor output = conv(ones({1, 2, 3, 3}, {.dtype = DType::Float64}));
+  expect_values(output, {18, 19});
+  output.sum().backward();
+  optimizer.step();
+  EXPECT_EQ(dispatch::layout_of(conv.weight), Layout::channels_last(4));
+}
+
+TEST(Layers, BatchNormTracksStatisticsOnlyInTraining) {
+  nn::BatchNorm1d norm(1, {.eps = 1e-12, .momentum = 0.5});
+  const Tensor x = tensor({{1.0}, {5.0}});
+  expect_values(norm(x), {-1, 1});
+  norm.eval();
+  expect_values(norm(x), {-0.5 / std::sqrt(4.5), 3.5 / std::sqrt(4.5)});
+  expect_values(norm.running_mean, {1.5});
+  expect_values(norm.running_var, {4.5});
+  EXPECT_EQ(norm.num_batches_tracked.item<int>(), 1);
+
+  StateDict old = norm.state_dict();
+  old.erase("num_batches_tracked");
+  EXPECT_TRUE(nn::BatchNorm1d(1).load_state_dict(old).missing_keys.empty());
+
+  nn::BatchNorm1d bare(1, {.affine = false, .track_running_stats = false});
+  bare.eval();
+  EXPECT_TRUE(bare.state_dict().empty());
+  expect_values(bare(x), {-1, 1});
+}
+
+TEST(Layers, AJittedDropoutFollowsTheMode) {
+  nn::Dropout drop(0.75);
+  auto call = jit(drop);
+  EXPECT_EQ(call(ones({100})).amax().item<float>(), 4);
+  drop.eval();
+  EXPECT_TRUE(equal(call(ones({100})), ones({100})));
+}
+
+TEST(Layers, SequentialAppliesAndNamesItsLayers) {
+  nn::Sequential net(nn::ReLU(), nn::MaxPool2d({1, 2}), nn::AdaptiveAvgPool2d(1));
+  net.append(Scale());
+  expect_values(net(tensor({-3.0, -1.0, 2.0, 6.0}).reshape({1, 1, 1, 4})), {3, 3});
+  EXPECT_EQ(names_of(net.state_dict()), (Names{"3.calls", "3.gain"}));
+  EXPECT_TRUE(net.at<Scale>(3).gain.is_same(net.parameters()[0]));
+  expect_error([&] { net.at<Scale>(0); }, "layer 0 is not of the type");
+  expect_error([&] { net.at(4); }, "no layer 4 among 4");
+}
+
+TEST(Layers, BadArgumentsAreNamed) {
+  expect_error([] { return nn::Linear(-1, 2); }, "in_features must be at least 0, not -1");
+  expect_error([] { return nn::Conv2d(4, 6, 3, {.groups = 4}); }, "groups=4 must divide");
+  expect_error([] { return nn::Conv2d(4, 4, 3, {.groups = 0}); }, "groups must be at least 1");
+  expect_error([] { return nn::Conv2d(4, 4, {3, 3, 3}); }, "kernel_size");
+  expect_error([] { return nn::Dropout(1.5); }, "from 0 to 1, not 1.5");
+  expect_error([] { return nn::BatchNorm2d(2)(ones({2, 2})); }, "must be [N, C, H, W], not [2, 2]");
+  const nn::BatchNorm1d norm(2);
+  expect_error([&] { return norm(ones({2, 3})); }, "batch_norm");
+  EXPECT_EQ(norm.num_batches_tracked.item<int>(), 0);
+}
+
+std::int64_t count_elements(const nn::Module& module) {
+  std::int64_t count = 0;
+  for (const Tensor& parameter : module.parameters()) count += parameter.numel();
+  return count;
+}
+
+TEST(Models, ResNet50HasTorchvisionsTensors) {
+  const models::ResNet net = models::resnet50();
+  const StateDict state = net.state_dict();
+  EXPECT_EQ(count_elements(net), 25'557'032);
+  EXPECT_EQ(state.size(), 320);
+  EXPECT_EQ(state.at("layer4.0.downsample.0.weight").shape(), (Shape{2048, 1024, 1, 1}));
+  EXPECT_EQ(state.at("layer3.5.bn3.running_var").shape(), Shape{1024});
+  EXPECT_EQ(net.layer2.at<models::Bottleneck>(0).conv2.options.stride, Sizes(2));
+  EXPECT_NEAR(state.at("layer1.0.conv3.weight").std().item<double>(), std::sqrt(2.0 / 256), 2e-3);
+}
+
+TEST(Models, ResNet18TakesANewHead) {
+  models::ResNet net = models::resnet18({.zero_init_residual = true});
+  EXPECT_EQ(count_elements(net), 11'689'512);
+  EXPECT_FALSE(net.layer1.at<models::BasicBlock>(0).downsample);
+  EXPECT_EQ(net.state_dict().at("layer4.1.bn2.weight").abs().sum().item<float>(), 0);
+  net.fc = nn::Linear(512, 10);
+  EXPECT_EQ(net.state_dict().at("fc.weight").shape(), (Shape{10, 512}));
+  EXPECT_EQ(jit(net)(randn({2, 3, 16, 16})).shape(), (Shape{2, 10}));
+}
+
+}  // namespace
+}  // namespace weft
