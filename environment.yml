@@ -14,7 +14,7 @@ dependencies:
   - zlib
   - zstd
   - libxml2-devel
-  - onednn=3.13.*=omp*
+  - onednn 3.13.* omp*
   - sleef=3.9
   - spdlog=1.17
   - nlohmann_json=3

@@ -1,0 +1,43 @@
+"""The optimised build that the commands share."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+
+from scripts.environment import ROOT
+
+BUILD = ROOT / "build/release"
+
+_OPTIONS = [
+    "-GNinja",
+    "-DCMAKE_BUILD_TYPE=Release",
+    # Hot loops are generated at run time or live in libraries, so -O3 would only slow the build.
+    "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG",
+    "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
+    "-DCMAKE_LINKER_TYPE=MOLD",
+    "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+    "-DWEFT_WERROR=ON",
+]
+
+
+def jobs() -> int:
+    return int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0)))
+
+
+def configure() -> None:
+    """Configures the build folder, afresh if the toolchain or the options have changed."""
+    recipe = "\n".join([os.environ["CXX"], str(ROOT), *_OPTIONS])
+    stamp = BUILD / "configured-with.txt"
+    if stamp.exists() and stamp.read_text() == recipe:
+        return
+    command = ["cmake", "--fresh", "--log-level=WARNING", f"-S{ROOT}", f"-B{BUILD}", *_OPTIONS]
+    subprocess.run(command, check=True, stdout=sys.stderr)
+    stamp.write_text(recipe)
+
+
+def build(*targets: str) -> None:
+    """Builds `targets`, or everything."""
+    configure()
+    subprocess.run(["ninja", f"-C{BUILD}", f"-j{jobs()}", *targets], check=True, stdout=sys.stderr)

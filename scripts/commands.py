@@ -1,0 +1,116 @@
+"""The commands of `./dev`. Each one's docstring is its line in the help."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from scripts import environment, linters
+from scripts.build import BUILD, build, jobs
+from scripts.environment import ROOT, SetupError, note
+
+
+def _become(*command: str | Path) -> NoReturn:
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        raise SetupError(f"cannot run {command[0]}: {error.strerror}") from error
+
+
+def _torch_python() -> Path:
+    return environment.torch_python(Path(os.environ["CONDA_PREFIX"]))
+
+
+def run(args: list[str]) -> None:
+    """[ARGS]: train ResNet-50 for a few steps on the best device"""
+    build("train_resnet")
+    _become(BUILD / "examples/train_resnet", *args)
+
+
+def classify(args: list[str]) -> None:
+    """PHOTO CHECKPOINT [ARGS]: name what a photograph shows"""
+    build("classify")
+    _become(BUILD / "examples/classify", *args)
+
+
+def test(args: list[str]) -> None:
+    """[ARGS]: build everything and run the tests; ARGS go to ctest"""
+    build()
+    _become("ctest", "--test-dir", BUILD, "--output-on-failure", f"-j{jobs()}", *args)
+
+
+def parity(args: list[str]) -> None:
+    """[ARGS]: compare a pretrained ResNet-50 with PyTorch's, on photographs"""
+    build("parity_worker", "classify")
+    _become(_torch_python(), ROOT / "tests/parity/run.py", "--build-dir", BUILD, *args)
+
+
+def bench(args: list[str]) -> None:
+    """SUITE [ARGS]: benchmark beside PyTorch"""
+    build("bench_workers")
+    _become(_torch_python(), ROOT / "bench/run.py", *args, "--worker-dir", BUILD / "bench")
+
+
+def lint(args: list[str]) -> None:
+    """[--fix] [FILES]: run clang-format, clang-tidy, ruff and mypy"""
+    sys.exit(linters.main(args))
+
+
+def install(args: list[str]) -> None:
+    """PREFIX: install the library, its headers and its CMake package"""
+    if len(args) != 1 or args[0].startswith("-"):
+        raise SetupError("usage: ./dev install PREFIX")
+    build("weft")
+    _become("cmake", "--install", BUILD, "--prefix", Path(args[0]).absolute())
+
+
+def exec_(args: list[str]) -> None:
+    """CMD...: run a command in the environment"""
+    if not args:
+        raise SetupError("usage: ./dev exec CMD...")
+    _become(*args)
+
+
+def gpu_bundle(args: list[str]) -> None:
+    """[ARGS]: pack the GPU check for a host with no package access"""
+    os.chdir(ROOT)
+    _become("python", "scripts/gpu_bundle.py", *args)
+
+
+COMMANDS: dict[str, Callable[[list[str]], None]] = {
+    command.__name__.rstrip("_").replace("_", "-"): command
+    for command in (run, classify, test, parity, bench, lint, install, exec_, gpu_bundle)
+}
+
+
+def usage() -> str:
+    lines = ["usage: ./dev COMMAND", ""]
+    for name, command in COMMANDS.items():
+        arguments, _, summary = (command.__doc__ or "").partition(": ")
+        lines.append(f"  {name + ' ' + arguments:34}{summary}")
+    return "\n".join(lines)
+
+
+def main(args: list[str]) -> int:
+    if args[:1] in (["-h"], ["--help"], ["help"]):
+        print(usage())
+        return 0
+    if not args or args[0] not in COMMANDS:
+        print(usage(), file=sys.stderr)
+        return 2
+    try:
+        environment.activate(environment.toolchain())
+        COMMANDS[args[0]](args[1:])
+    except SetupError as error:
+        note(str(error))
+        return 2
+    except subprocess.CalledProcessError as error:
+        note(f"{Path(error.cmd[0]).name} failed with status {error.returncode}")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
