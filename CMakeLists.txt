@@ -17,7 +17,11 @@ add_subdirectory(autograd)
 add_subdirectory(jit)
 add_subdirectory(frontend)
 
+include(cmake/Package.cmake)
+
 if(WEFT_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
 endif()

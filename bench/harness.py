@@ -1,0 +1,140 @@
+"""What suites share: worker processes that take turns, and statistics of their timings.
+
+Each side of a comparison is a process, so that it has its own allocator and thread pool. It reads
+one command a line and answers each with a line of numbers. Between turns it is stopped with a
+signal, because idle OpenMP threads spin.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes.util
+import os
+import platform
+import signal
+import statistics
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class Outcome:
+    data: dict[str, Any] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+    fast_enough: bool = True
+
+
+class Worker:
+    """One side's process. After it dies, `failure` says how, and it answers with no numbers."""
+
+    def __init__(self, name: str, command: list[str], env: dict[str, str], folder: Path) -> None:
+        self.name = name
+        self.failure: str | None = None
+        # A group of its own lets one signal reach its children too, and makes the system end it,
+        # even while stopped, if this process is killed.
+        self._process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env={**os.environ, **env},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            preexec_fn=os.setpgrp,
+        )
+
+    def _signal(self, number: int) -> None:
+        if self._process.returncode is None:
+            os.killpg(self._process.pid, number)
+
+    def send(self, command: str) -> None:
+        assert self._process.stdin
+        self._signal(signal.SIGCONT)
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.write(f"{command}\n".encode())
+
+    def receive(self) -> list[float]:
+        assert self._process.stdout
+        line = self._process.stdout.readline()
+        if not line:
+            self.failure = f"{self.name} ended with status {self._process.wait()}"
+        self._signal(signal.SIGSTOP)
+        return [float(word) for word in line.split()]
+
+    def ask(self, command: str) -> list[float]:
+        self.send(command)
+        return self.receive()
+
+    def close(self) -> None:
+        self._signal(signal.SIGKILL)
+        self._process.wait()
+
+
+def ask_together(workers: Sequence[Worker], command: str) -> None:
+    for worker in workers:
+        worker.send(command)
+    for worker in workers:
+        worker.receive()
+
+
+@dataclass
+class Timing:
+    """The milliseconds of each iteration, turn by turn."""
+
+    turns: list[list[float]] = field(default_factory=list)
+
+    @property
+    def samples(self) -> list[float]:
+        return [sample for turn in self.turns for sample in turn]
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.samples)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+    @property
+    def middle_half(self) -> tuple[float, float]:
+        ordered = sorted(self.samples)
+        return ordered[len(ordered) // 4], ordered[-1 - len(ordered) // 4]
+
+    def ratios_to(self, other: Timing) -> list[float]:
+        """This side's median over the other's, for each turn. Turns cancel the machine's drift."""
+        pairs = zip(self.turns, other.turns)
+        return [statistics.median(ours) / statistics.median(theirs) for ours, theirs in pairs]
+
+
+def take_turns(workers: list[Worker], turns: int, steps: int, untimed: int) -> dict[str, Timing]:
+    """Times `steps` iterations of each worker in each turn, after `untimed` that wake it up."""
+    timings = {worker.name: Timing() for worker in workers}
+    for turn in range(turns):
+        first = turn % len(workers)
+        for worker in workers[first:] + workers[:first]:
+            timings[worker.name].turns.append(worker.ask(f"time {untimed + steps}")[untimed:])
+    return {worker.name: timings[worker.name] for worker in workers if not worker.failure}
+
+
+def find_tcmalloc() -> str:
+    """What `LD_PRELOAD` takes to load it."""
+    ours = Path(os.environ.get("CONDA_PREFIX", "/usr")) / "lib/libtcmalloc_minimal.so.4"
+    found = str(ours) if ours.exists() else ctypes.util.find_library("tcmalloc_minimal")
+    if found is None:
+        raise SystemExit("bench: PyTorch needs tcmalloc (gperftools) for a fair run on the CPU")
+    return found
+
+
+def cpu_name() -> str:
+    for line in Path("/proc/cpuinfo").read_text().splitlines():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def positive_int(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)

@@ -1,0 +1,27 @@
+"""The ways of running PyTorch that Weft is compared with."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Peer:
+    # tcmalloc on the CPU, cudnn.benchmark on a GPU.
+    tuned: bool = True
+    # Channels-last tensors, and the fused optimizer.
+    channels_last: bool = True
+    # torch.compile; on a GPU in its reduce-overhead mode, unless `captured`.
+    compiled: bool = False
+    # The whole step, optimizer included, replayed as one CUDA Graph.
+    captured: bool = False
+
+
+AS_INSTALLED = "eager"
+
+PEERS = {
+    AS_INSTALLED: Peer(tuned=False, channels_last=False),
+    "eager-tuned": Peer(channels_last=False),
+    "channels-last": Peer(),
+    "cuda-graph": Peer(captured=True),
+    "compile": Peer(compiled=True),
+    "compile-cuda-graph": Peer(compiled=True, captured=True),
+}

@@ -1,0 +1,48 @@
+"""Benchmarks Weft beside PyTorch. `./dev bench SUITE --help` lists a suite's options."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from pathlib import Path
+
+from harness import positive_int
+from resnet50 import suite as resnet50
+
+# A suite is a module with add_arguments(parser) and run(options) -> harness.Outcome.
+SUITES = {"resnet50": resnet50}
+
+
+def parse_arguments() -> argparse.Namespace:
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument("--device", help="cpu, cuda or cuda:N (default: Weft's best device)")
+    common.add_argument(
+        "--threads", type=positive_int, default=len(os.sched_getaffinity(0)), help="for every side"
+    )
+    common.add_argument("--json", type=Path, metavar="FILE", help="write every timing here")
+    common.add_argument("--check", action="store_true", help="fail if a ratio gets a ❌")
+    common.add_argument(
+        "--worker-dir", type=Path, required=True, help="holds Weft's workers; ./dev sets it"
+    )
+    parser = argparse.ArgumentParser(prog="./dev bench")
+    suites = parser.add_subparsers(dest="suite", required=True)
+    for name, suite in SUITES.items():
+        suite.add_arguments(suites.add_parser(name, parents=[common], help=suite.__doc__))
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = parse_arguments()
+    outcome = SUITES[options.suite].run(options)
+    if options.json:
+        report = {"suite": options.suite, **outcome.data, "errors": outcome.errors}
+        options.json.write_text(json.dumps(report, indent=1) + "\n")
+    for error in outcome.errors:
+        print(f"FAILED: {error}")
+    return 1 if outcome.errors or (options.check and not outcome.fast_enough) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

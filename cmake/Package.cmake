@@ -1,0 +1,39 @@
+# What users get: all the layers as one shared library, the public headers, and a CMake package.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+add_library(weft SHARED)
+add_library(weft::weft ALIAS weft)
+foreach(layer runtime kernels tracer autograd jit frontend)
+  target_sources(weft PRIVATE $<TARGET_OBJECTS:weft_${layer}>)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/include)
+    target_include_directories(weft INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
+    install(DIRECTORY ${layer}/include/ TYPE INCLUDE)
+  endif()
+endforeach()
+# The layers' objects are here already; this brings what they link to.
+target_link_libraries(weft PRIVATE weft_frontend)
+target_compile_features(weft PUBLIC cxx_std_20)
+# A static LLVM stays private, so that a program may have another.
+target_link_options(weft PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+set_target_properties(weft PROPERTIES
+  LINKER_LANGUAGE CXX
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  INSTALL_RPATH_USE_LINK_PATH ON)
+
+set(WEFT_LIBSTDCXX "")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so.6
+                  OUTPUT_VARIABLE WEFT_LIBSTDCXX OUTPUT_STRIP_TRAILING_WHITESPACE)
+  file(REAL_PATH ${WEFT_LIBSTDCXX} WEFT_LIBSTDCXX)
+endif()
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
+configure_file(cmake/weftConfig.cmake.in package/weftConfig.cmake @ONLY)
+write_basic_package_version_file(package/weftConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(TARGETS weft EXPORT weftTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT weftTargets NAMESPACE weft:: DESTINATION ${package_folder})
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_folder})
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
