@@ -1,0 +1,219 @@
+#include "jit/fusion/fuse.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "jit/fusion/groups.h"
+#include "jit/fusion/inliner.h"
+
+namespace weft::compiler {
+namespace {
+
+using ir::ValueId;
+
+// A normalisation and its activation are about this many expressions.
+constexpr std::size_t kMaxRecomputedSize = 16;
+
+// One attempt at fusion, with the given updates kept apart.
+class Fusion {
+ public:
+  Fusion(const LaidOutGraph& laid_out, const Homes& homes, const Target& target,
+         const std::set<ValueId>& staged_updates)
+      : laid_out_(laid_out),
+        graph_(laid_out.graph),
+        homes_(homes),
+        stages_(choose_stages(laid_out, homes, new_values_of(staged_updates))),
+        grouping_(form_groups(graph_, stages_, target, staged_updates)),
+        groups_(grouping_.groups),
+        group_of_(stages_.list.size()),
+        recomputed_(groups_.size()),
+        reads_(groups_.size()),
+        successors_(groups_.size()),
+        stored_(homes.required) {
+    for (const auto& input : homes.overwrites) {
+      if (input) overwritten_.insert(*input);
+    }
+    for (std::size_t group = 0; group < groups_.size(); ++group) {
+      for (const int stage : groups_[group].stages) group_of_[stage] = group;
+    }
+    for (std::size_t group = 0; group < groups_.size(); ++group) find_reads(group);
+  }
+
+  // Orders each update after the other readers of its input. Returns the updates that cannot be.
+  std::set<ValueId> order_updates() {
+    std::set<ValueId> failed;
+    for (std::size_t index = 0; index < stages_.list.size(); ++index) {
+      const Stage& stage = stages_.list[index];
+      const auto old = homes_.overwrites[stage.value()];
+      if (!old) continue;
+      const std::size_t writer = group_of_[index];
+      const std::set<std::size_t>& readers = readers_[*old];
+      if (!reads_only_its_own_element(groups_[writer], stage, *old) ||
+          reaches_any(writer, readers)) {
+        failed.insert(stage.value());
+        continue;
+      }
+      for (const std::size_t reader : readers) {
+        if (reader != writer) successors_[reader].insert(writer);
+      }
+    }
+    return failed;
+  }
+
+  // Stays as close to the program's order as the dependencies allow.
+  FusedProgram finish() && {
+    std::vector<int> waiting(groups_.size());
+    for (const auto& successors : successors_) {
+      for (const std::size_t successor : successors) ++waiting[successor];
+    }
+    std::set<std::size_t> ready;
+    for (std::size_t group = 0; group < groups_.size(); ++group) {
+      if (waiting[group] == 0) ready.insert(group);
+    }
+    FusedProgram program{.refusals = std::move(grouping_.refusals)};
+    while (!ready.empty()) {
+      const std::size_t group = ready.extract(ready.begin()).value();
+      program.ops.push_back(build(group));
+      program.ops.back().has_successors = !successors_[group].empty();
+      for (const std::size_t successor : successors_[group]) {
+        if (--waiting[successor] == 0) ready.insert(successor);
+      }
+    }
+    WEFT_ASSERT(program.ops.size() == groups_.size());
+    return program;
+  }
+
+ private:
+  std::set<ValueId> new_values_of(const std::set<ValueId>& updates) const {
+    std::set<ValueId> values;
+    for (const ValueId update : updates) values.insert(graph_.producer(update)->inputs[0]);
+    return values;
+  }
+
+  bool is_member(std::size_t group, ValueId value) const {
+    return stages_.index[value] >= 0 && group_of_[stages_.index[value]] == group;
+  }
+
+  // Whether a stored value is cheaper to compute again than to load, because the kernel reads all
+  // its large sources anyway. That is how a ReLU's gradient gets its mask from the batch norm's
+  // input.
+  bool is_recomputable(std::size_t group, ValueId value) const {
+    if (stages_.index[value] < 0 || !homes_.required[value]) return false;
+    const Stage& stage = stages_.list[stages_.index[value]];
+    if (stage.is_library_call || stage.domain.reduces() || stage.size > kMaxRecomputedSize ||
+        stage.domain.extents != groups_[group].domain.extents) {
+      return false;
+    }
+    return std::ranges::all_of(stage.reads, [&](const Access& read) {
+      if (overwritten_.contains(read.value) || recomputed_[group].contains(read.value))
+        return false;
+      const bool small = graph_.type(read.value).shape.numel() < stage.domain.points();
+      return small || (read.pattern == stage.write && reads_[group].contains(read.value));
+    });
+  }
+
+  void find_reads(std::size_t group) {
+    std::set<ValueId>& reads = reads_[group];
+    for (const int stage : groups_[group].stages) {
+      for (const Access& read : stages_.list[stage].reads) {
+        if (!is_member(group, read.value)) reads.insert(read.value);
+      }
+    }
+    for (const ValueId value : std::set(reads)) {
+      if (!is_recomputable(group, value)) continue;
+      recomputed_[group].insert(value);
+      reads.erase(value);
+      for (const Access& read : stages_.list[stages_.index[value]].reads) reads.insert(read.value);
+    }
+    for (const ValueId value : reads) {
+      stored_[value] = true;
+      readers_[value].insert(group);
+      if (stages_.index[value] >= 0) successors_[group_of_[stages_.index[value]]].insert(group);
+    }
+  }
+
+  bool reads_only_its_own_element(const Group& group, const Stage& update, ValueId old) const {
+    return std::ranges::all_of(group.stages, [&](int index) {
+      const Stage& member = stages_.list[index];
+      return std::ranges::all_of(member.reads, [&](const Access& read) {
+        return read.value != old ||
+               group.widen(member, read.pattern) == group.widen(update, update.write);
+      });
+    });
+  }
+
+  bool reaches_any(std::size_t from, const std::set<std::size_t>& targets) const {
+    std::vector<bool> seen(groups_.size());
+    std::vector<std::size_t> pending = {from};
+    while (!pending.empty()) {
+      const std::size_t group = pending.back();
+      pending.pop_back();
+      for (const std::size_t successor : successors_[group]) {
+        if (targets.contains(successor)) return true;
+        if (!seen[successor]) pending.push_back(successor);
+        seen[successor] = true;
+      }
+    }
+    return false;
+  }
+
+  FusedOp build(std::size_t index) const {
+    const Group& group = groups_[index];
+    const Stage& first = stages_.list[group.stages[0]];
+    if (first.is_library_call) return {first.node, {first.node->origin}};
+
+    loop::Nest nest;
+    std::vector<loop::Index> all_axes;
+    std::vector<loop::Index> kept_axes;
+    for (std::size_t axis = 0; axis < group.domain.extents.size(); ++axis) {
+      all_axes.push_back(nest.add_axis(group.domain.extents[axis], group.domain.reduced[axis]));
+      if (!group.domain.reduced[axis]) kept_axes.push_back(all_axes.back());
+    }
+    Inliner inliner(laid_out_, homes_, nest, [&](ValueId value) {
+      return stages_.index[value] >= 0 && !recomputed_[index].contains(value);
+    });
+    for (const int member : group.stages) {
+      const Stage& stage = stages_.list[member];
+      const bool everywhere = group.is_per_element(stage);
+      const bool in_loop = everywhere && group.domain.reduces() && !stage.domain.reduces();
+      for (auto& [value, address, expr] :
+           inliner.define(stage.value(), everywhere ? all_axes : kept_axes)) {
+        if (!stored_[value]) continue;
+        nest.stores.push_back({homes_.memory(value), std::move(address), expr, in_loop});
+      }
+    }
+    loop::coalesce_axes(nest);
+    std::vector<std::string_view> origins = inliner.origins();
+    if (origins.empty()) origins.push_back(first.node->origin);
+    return {std::move(nest), std::move(origins)};
+  }
+
+  const LaidOutGraph& laid_out_;
+  const ir::Graph& graph_;
+  const Homes& homes_;
+  Stages stages_;
+  Grouping grouping_;
+  const std::vector<Group>& groups_;
+  std::vector<std::size_t> group_of_;  // Of each stage.
+  std::vector<std::set<ValueId>> recomputed_;
+  std::vector<std::set<ValueId>> reads_;  // From memory.
+  std::vector<std::set<std::size_t>> successors_;
+  std::vector<bool> stored_;
+  std::map<ValueId, std::set<std::size_t>> readers_;
+  std::set<ValueId> overwritten_;
+};
+
+}  // namespace
+
+FusedProgram fuse(const LaidOutGraph& laid_out, const Homes& homes, const Target& target) {
+  std::set<ValueId> staged_updates;
+  while (true) {
+    Fusion fusion(laid_out, homes, target, staged_updates);
+    const std::set<ValueId> failed = fusion.order_updates();
+    if (failed.empty()) return std::move(fusion).finish();
+    for (const ValueId update : failed) WEFT_ASSERT(staged_updates.insert(update).second);
+  }
+}
+
+}  // namespace weft::compiler

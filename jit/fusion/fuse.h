@@ -1,0 +1,32 @@
+// From a graph to the kernels and library calls that compute it, in the order that they run.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "jit/backend.h"
+#include "jit/fusion/homes.h"
+#include "jit/loop/nest.h"
+
+namespace weft::compiler {
+
+struct FusedOp {
+  // A nest's tensors are the values that name memory (Homes::memory), and the number inputs.
+  std::variant<loop::Nest, const ir::Node*> work;
+  std::vector<std::string_view> origins;
+  // Whether some later op must wait for this one.
+  bool has_successors = false;
+};
+
+struct FusedProgram {
+  std::vector<FusedOp> ops;
+  std::vector<std::string> refusals;
+};
+
+// Every update is written in place, after the last read of the old value. Where no order allows
+// that, as in a swap, the new value is stored apart and copied in afterwards.
+FusedProgram fuse(const LaidOutGraph& laid_out, const Homes& homes, const Target& target);
+
+}  // namespace weft::compiler

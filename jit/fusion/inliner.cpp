@@ -1,0 +1,307 @@
+#include "jit/fusion/inliner.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tracer/math.h"
+
+namespace weft::compiler {
+namespace {
+
+using ir::Primitive;
+using ir::ValueId;
+using loop::Expr;
+using loop::ExprId;
+using loop::Index;
+using loop::Reduction;
+
+// Narrow integers wrap the same in 32 bits, which a GPU can shuffle.
+DType accumulator_type(DType dtype) {
+  if (is_floating_point(dtype)) return compute_type(dtype);
+  return dtype == DType::Int64 ? dtype : DType::Int32;
+}
+
+}  // namespace
+
+Inliner::Inliner(const LaidOutGraph& laid_out, const Homes& homes, loop::Nest& nest,
+                 std::function<bool(ValueId)> is_loaded)
+    : laid_out_(laid_out),
+      graph_(laid_out.graph),
+      homes_(homes),
+      nest_(nest),
+      is_loaded_(std::move(is_loaded)) {}
+
+std::vector<Inliner::Defined> Inliner::define(ValueId value, std::span<const Index> axes) {
+  const ir::Node& node = *graph_.producer(value);
+  const Iteration iteration = iteration_of(laid_out_, value);
+  Point point(iteration.shape.size());
+  const Dims dims = iteration.axis_dims();
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) point[dims[axis]] = axes[axis];
+
+  const std::vector<ExprId> results =
+      iteration.reduced.empty() ? std::vector{compute(node, point)} : reduce(node, point);
+  Point kept;
+  for (const std::int64_t dim : ir::other_dims(iteration.reduced, point.size())) {
+    kept.push_back(point[dim]);
+  }
+  std::vector<Defined> defined;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const ValueId output = node.outputs[i];
+    everywhere_[output] = results[i];
+    defined.push_back(
+        {output, address(graph_.type(output).shape, laid_out_.layouts[output], kept), results[i]});
+  }
+  return defined;
+}
+
+ExprId Inliner::element(ValueId value, const Point& point) {
+  if (const auto known = everywhere_.find(value); known != everywhere_.end()) return known->second;
+  std::pair key{value, point};
+  if (const auto known = elements_.find(key); known != elements_.end()) return known->second;
+  const ir::Node* node = graph_.producer(value);
+  const ExprId id =
+      node == nullptr || is_loaded_(value) ? load(value, point) : compute(*node, point);
+  if (node != nullptr && node->is(Primitive::Constant)) everywhere_[value] = id;
+  elements_.emplace(std::move(key), id);
+  return id;
+}
+
+ExprId Inliner::load(ValueId value, const Point& point) {
+  const ir::Type& type = graph_.type(value);
+  return nest_.add(Expr{.kind = homes_.is_number[value] ? Expr::Kind::Argument : Expr::Kind::Load,
+                        .dtype = type.dtype,
+                        .source = value,
+                        .index = address(type.shape, laid_out_.layouts[value], point)});
+}
+
+ExprId Inliner::compute(const ir::Node& node, const Point& point) {
+  const Primitive primitive = *node.op->primitive;
+  const ir::Type& type = graph_.type(node.outputs[0]);
+  ExprId result = 0;
+  if (ir::is_elementwise(primitive)) {
+    std::vector<ExprId> operands;
+    operands.reserve(node.inputs.size());
+    for (const ValueId input : node.inputs) operands.push_back(element(input, point));
+    result = apply(primitive, type.dtype, std::move(operands));
+  } else if (is_reduction(node)) {
+    result = unrolled(node, point);
+  } else if (primitive == Primitive::Constant) {
+    result = constant(type.dtype, node.attribute<Number>("value"));
+  } else if (primitive == Primitive::Iota) {
+    result = convert(position(point[node.attribute<std::int64_t>("dim")]), type.dtype);
+  } else if (primitive == Primitive::RandomBits) {
+    const ExprId count = position(address(type.shape, Layout::row_major(type.rank()), point));
+    const ExprId counter =
+        apply(Primitive::Add, DType::Int64, {element(node.inputs[1], {}), count});
+    result = nest_.add(
+        Expr{Expr::Kind::RandomBits, DType::Int64, {element(node.inputs[0], {}), counter}});
+  } else {
+    result = view(node, point);
+  }
+  note_origin(node);
+  return result;
+}
+
+ExprId Inliner::view(const ir::Node& node, Point point) {
+  const ValueId source = node.inputs[0];
+  const Shape& from = graph_.type(source).shape;
+  const Shape& to = graph_.type(node.outputs[0]).shape;
+  switch (*node.op->primitive) {
+    case Primitive::Broadcast:
+      for (std::size_t dim = 0; dim < from.size(); ++dim) {
+        if (from[dim] == 1) point[dim] = {};
+      }
+      break;
+    case Primitive::Reshape: {
+      const Index flat = address(to, Layout::row_major(to.size()), point);
+      const Dims strides = Layout::row_major(from.size()).strides(from);
+      point.resize(from.size());
+      for (std::size_t dim = 0; dim < from.size(); ++dim) {
+        point[dim] = nest_.indexer.mod(nest_.indexer.div(flat, strides[dim]), from[dim]);
+      }
+      break;
+    }
+    case Primitive::Permute: {
+      const Point permuted = point;
+      const auto& dims = node.attribute<Dims>("dims");
+      for (std::size_t dim = 0; dim < dims.size(); ++dim) point[dims[dim]] = permuted[dim];
+      break;
+    }
+    case Primitive::Slice: {
+      const auto dim = node.attribute<std::int64_t>("dim");
+      const auto step = node.attribute<std::int64_t>("step");
+      point[dim] = point[dim] * step + slice_start(node.inputs[1], from[dim], (to[dim] - 1) * step);
+      break;
+    }
+    case Primitive::UpdateSlice: return update_slice(node, point);
+    case Primitive::Unfold: return unfold(node, point);
+    default: WEFT_ASSERT(node.is(Primitive::WithLayout));
+  }
+  return element(source, point);
+}
+
+// `span` is the distance from a slice's first element to its last.
+Index Inliner::slice_start(ValueId start, std::int64_t extent, std::int64_t span) {
+  const ir::Node* node = graph_.producer(start);
+  if (node != nullptr && node->is(Primitive::Constant)) {
+    const Number known = round_to(DType::Int64, node->attribute<Number>("value"));
+    return {std::clamp<std::int64_t>(std::get<std::int64_t>(known), 0, extent - span - 1)};
+  }
+  return extent - span == 1 ? Index{} : nest_.indexer.dynamic(element(start, {}), extent - span);
+}
+
+ExprId Inliner::update_slice(const ir::Node& node, const Point& point) {
+  const auto dim = node.attribute<std::int64_t>("dim");
+  const auto step = node.attribute<std::int64_t>("step");
+  const std::int64_t extent = graph_.type(node.inputs[0]).shape[dim];
+  const std::int64_t length = graph_.type(node.inputs[1]).shape[dim];
+  const Index offset = point[dim] - slice_start(node.inputs[2], extent, (length - 1) * step);
+  std::vector<ExprId> conditions;
+  inside(nest_.indexer.mod(offset, step), 1, conditions);
+  Point source = point;
+  source[dim] = inside(nest_.indexer.div(offset, step), length, conditions);
+  return guarded(conditions, element(node.inputs[1], source),
+                 [&] { return element(node.inputs[0], point); });
+}
+
+ExprId Inliner::unfold(const ir::Node& node, const Point& point) {
+  const ir::Type& type = graph_.type(node.inputs[0]);
+  const auto& dims = node.attribute<Dims>("dims");
+  Point source(point.begin(), point.begin() + static_cast<std::ptrdiff_t>(type.rank()));
+  std::vector<ExprId> conditions;
+  for (std::size_t j = 0; j < dims.size(); ++j) {
+    const Index at = point[dims[j]] * node.attribute<Dims>("stride")[j] +
+                     point[type.rank() + j] * node.attribute<Dims>("dilation")[j] +
+                     -node.attribute<Dims>("padding")[j];
+    source[dims[j]] = inside(at, type.shape[dims[j]], conditions);
+  }
+  return guarded(conditions, element(node.inputs[0], source),
+                 [&] { return constant(type.dtype, node.attribute<Number>("fill")); });
+}
+
+// What one window adds to one element of a Fold's result, which is 0 if it does not cover it.
+ExprId Inliner::fold_term(const ir::Node& node, const Point& point) {
+  const ir::Type& type = graph_.type(node.inputs[0]);
+  const auto& dims = node.attribute<Dims>("dims");
+  loop::Indexer& indexer = nest_.indexer;
+  Point source = point;
+  std::vector<ExprId> conditions;
+  for (std::size_t j = 0; j < dims.size(); ++j) {
+    const std::size_t window_dim = type.rank() - dims.size() + j;
+    const std::int64_t stride = node.attribute<Dims>("stride")[j];
+    const std::int64_t dilation = node.attribute<Dims>("dilation")[j];
+    const Index padded = point[dims[j]] + node.attribute<Dims>("padding")[j];
+    const Index& candidate = point[window_dim];
+    const Index within_window =
+        dilation == 1 ? indexer.mod(padded, stride) + candidate * stride : candidate;
+    const Index start = dilation == 1 ? (indexer.div(padded, stride) - candidate) * stride
+                                      : padded - candidate * dilation;
+    inside(indexer.mod(start, stride), 1, conditions);
+    source[dims[j]] = inside(indexer.div(start, stride), type.shape[dims[j]], conditions);
+    source[window_dim] = inside(within_window, type.shape[window_dim], conditions);
+  }
+  return guarded(conditions, element(node.inputs[0], source),
+                 [&] { return constant(type.dtype, std::int64_t{0}); });
+}
+
+ExprId Inliner::term(const ir::Node& node, const Point& point) {
+  return node.is(Primitive::Fold) ? fold_term(node, point) : element(node.inputs[0], point);
+}
+
+ExprId Inliner::unrolled(const ir::Node& node, const Point& point) {
+  const Iteration terms = terms_of(laid_out_, node);
+  Point at(terms.shape.size());
+  const Dims kept = ir::other_dims(terms.reduced, at.size());
+  for (std::size_t i = 0; i < kept.size(); ++i) at[kept[i]] = point[i];
+
+  const DType dtype = graph_.type(node.outputs[0]).dtype;
+  const DType wide = compute_type(dtype);
+  Primitive combine = Primitive::Add;
+  if (node.is(Primitive::ReduceMax)) combine = Primitive::Maximum;
+  if (node.is(Primitive::ReduceMin)) combine = Primitive::Minimum;
+  std::optional<ExprId> total;
+  if (combine == Primitive::Add) total = constant(wide, std::int64_t{0});
+  for (std::int64_t flat = 0; flat < ir::count_over(terms.shape, terms.reduced); ++flat) {
+    std::int64_t rest = flat;
+    for (std::size_t i = terms.reduced.size(); i-- > 0;) {
+      const std::int64_t dim = terms.reduced[i];
+      at[dim] = {rest % terms.shape[dim]};
+      rest /= terms.shape[dim];
+    }
+    const ExprId next = convert(term(node, at), wide);
+    total = total ? apply(combine, wide, {*total, next}) : next;
+  }
+  return convert(*total, dtype);
+}
+
+std::vector<ExprId> Inliner::reduce(const ir::Node& node, const Point& point) {
+  const DType dtype = graph_.type(node.outputs[0]).dtype;
+  const DType wide = accumulator_type(dtype);
+  Reduction reduction{Reduction::Kind::Sum, wide, {convert(term(node, point), wide)}};
+  if (node.is(Primitive::ReduceMax)) reduction.kind = Reduction::Kind::Max;
+  if (node.is(Primitive::ReduceMin)) reduction.kind = Reduction::Kind::Min;
+  if (node.is(Primitive::Moments)) reduction.kind = Reduction::Kind::Moments;
+  note_origin(node);
+  const std::vector<ExprId> state = nest_.add(std::move(reduction));
+  if (!node.is(Primitive::Moments)) return {convert(state[0], dtype)};
+  return {state[0], apply(Primitive::Div, dtype, {state[1], state[2]})};
+}
+
+Index Inliner::address(const Shape& shape, const Layout& layout, const Point& point) {
+  const Dims strides = layout.strides(shape);
+  return nest_.indexer.flatten(point, {strides.begin(), strides.end()});
+}
+
+// An index that is always safe to read at. Adds the condition under which it is the one asked for.
+Index Inliner::inside(const Index& index, std::int64_t extent, std::vector<ExprId>& conditions) {
+  Index clamped = nest_.indexer.clamp(index, extent);
+  if (clamped != index) {
+    conditions.push_back(nest_.add(
+        Expr{.kind = Expr::Kind::InRange, .dtype = DType::Bool, .number = extent, .index = index}));
+  }
+  return clamped;
+}
+
+ExprId Inliner::guarded(const std::vector<ExprId>& conditions, ExprId value,
+                        const std::function<ExprId()>& otherwise) {
+  if (conditions.empty()) return value;
+  ExprId all = conditions[0];
+  for (const ExprId next : std::span(conditions).subspan(1)) {
+    all = apply(Primitive::And, DType::Bool, {all, next});
+  }
+  const DType dtype = nest_.exprs[value].dtype;
+  return apply(Primitive::Select, dtype, {all, value, otherwise()});
+}
+
+ExprId Inliner::constant(DType dtype, Number number) {
+  return nest_.add(Expr{.kind = Expr::Kind::Constant, .dtype = dtype, .number = number});
+}
+
+ExprId Inliner::position(Index index) {
+  return nest_.add(
+      Expr{.kind = Expr::Kind::Position, .dtype = DType::Int64, .index = std::move(index)});
+}
+
+ExprId Inliner::apply(Primitive primitive, DType dtype, std::vector<ExprId> operands) {
+  return nest_.add(Expr{Expr::Kind::Elementwise, dtype, std::move(operands), primitive});
+}
+
+ExprId Inliner::convert(ExprId value, DType dtype) {
+  if (nest_.exprs[value].dtype == dtype) return value;
+  // A position is computed in 32 bits when it can be, and need not pass through 64.
+  if (nest_.exprs[value].kind == Expr::Kind::Position) {
+    Expr narrowed = nest_.exprs[value];
+    narrowed.dtype = dtype;
+    return nest_.add(std::move(narrowed));
+  }
+  return apply(Primitive::Convert, dtype, {value});
+}
+
+void Inliner::note_origin(const ir::Node& node) {
+  // Common subexpressions make a constant, or a view, belong to whichever op asked first.
+  const bool works = ir::is_elementwise(*node.op->primitive) || is_reduction(node) ||
+                     node.is(Primitive::RandomBits);
+  if (works && std::ranges::count(origins_, node.origin) == 0) origins_.push_back(node.origin);
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,47 @@
+// The space that a node's loops run over.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "jit/passes/layouts.h"
+
+namespace weft::compiler {
+
+// Axes in memory order, outermost first. No extent is 1.
+struct Domain {
+  std::vector<std::int64_t> extents;
+  std::vector<bool> reduced;
+
+  bool reduces() const;
+  // The same without the reduced axes.
+  Domain kept() const;
+  std::int64_t points() const;
+
+  friend bool operator==(const Domain&, const Domain&) = default;
+};
+
+// The logical form: an element-wise node runs over its result, a reduction over its operand, and a
+// Fold over its result and then the windows that may cover each element.
+struct Iteration {
+  Shape shape;
+  Dims reduced;
+  Layout layout;
+
+  // The dimension behind each axis of domain().
+  Dims axis_dims() const;
+  Domain domain() const;
+};
+
+bool is_reduction(const ir::Node& node);
+
+// Whether a reduction is short enough to be written out as one element-wise expression.
+bool is_unrolled(const LaidOutGraph& laid_out, const ir::Node& node);
+
+// The terms that a reduction or Fold sums.
+Iteration terms_of(const LaidOutGraph& laid_out, const ir::Node& node);
+
+// The loops that compute and store `value`.
+Iteration iteration_of(const LaidOutGraph& laid_out, ir::ValueId value);
+
+}  // namespace weft::compiler

@@ -1,0 +1,181 @@
+#include "jit/fusion/stages.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "jit/fusion/inliner.h"
+#include "jit/passes/library_calls.h"
+#include "tracer/math.h"
+
+namespace weft::compiler {
+namespace {
+
+using ir::Primitive;
+using ir::ValueId;
+
+// Work is counted in additions. Around 8 of them per element hide behind the memory traffic.
+constexpr std::int64_t kFreeWork = 8;
+// Work that is repeated for each window over an element, or for each element of a broadcast.
+constexpr std::int64_t kWindowedWork = 4;
+constexpr std::int64_t kBroadcastWork = 2;
+// Two consumers that recompute a value from k tensors read 2k; storing it moves k + 2.
+constexpr std::size_t kMaxRecomputedTensors = 2;
+// Bounds the code of a stage, and the depth to which inlining recurses.
+constexpr std::int64_t kMaxInlinedNodes = 200;
+
+bool is_view(const ir::Node& node) {
+  const Primitive primitive = *node.op->primitive;
+  return primitive >= Primitive::Broadcast && primitive <= Primitive::WithLayout &&
+         primitive != Primitive::UpdateSlice;
+}
+
+std::int64_t work_of(const ir::Node& node) {
+  const Primitive primitive = *node.op->primitive;
+  if (is_view(node) || node.inputs.empty()) return 0;
+  if (primitive == Primitive::RandomBits) return 100;
+  if (primitive == Primitive::Sqrt || primitive == Primitive::Div) return 3;
+  const bool library_maths = (primitive >= Primitive::Exp && primitive <= Primitive::Erf) ||
+                             primitive == Primitive::Pow || primitive == Primitive::Rem;
+  return library_maths ? 12 : 1;
+}
+
+// How a value is used, looking through views.
+struct Demand {
+  int consumers = 0;
+  bool broadcast = false;
+  bool windowed = false;
+};
+
+std::vector<Demand> find_demands(const ir::Graph& graph, const Homes& homes) {
+  std::vector<Demand> demands(graph.value_count());
+  for (const ir::Node& node : std::views::reverse(graph.nodes())) {
+    const std::set<ValueId> operands(node.inputs.begin(), node.inputs.end());
+    for (const ValueId operand : operands) {
+      Demand passed{.consumers = 1};
+      if (is_view(node) && operand == node.inputs[0] && !homes.required[node.outputs[0]]) {
+        passed = demands[node.outputs[0]];
+      }
+      Demand& demand = demands[operand];
+      demand.consumers += passed.consumers;
+      demand.broadcast |= passed.broadcast || node.is(Primitive::Broadcast);
+      demand.windowed |= passed.windowed || node.is(Primitive::Unfold);
+    }
+  }
+  return demands;
+}
+
+// What it takes to compute one element of a value where it is used.
+struct Recipe {
+  std::int64_t work = 0;
+  std::int64_t nodes = 0;
+  // The tensors in memory that it reads at full size: not through a broadcast.
+  std::set<ValueId> tensors;
+  // Whether one of those is a stage, in whose kernel this value could be computed for nothing.
+  bool follows_stage = false;
+};
+
+Recipe recipe_of(const LaidOutGraph& laid_out, const ir::Node& node,
+                 const std::vector<Recipe>& recipes) {
+  Recipe recipe{work_of(node), 1};
+  for (const ValueId operand : std::set<ValueId>(node.inputs.begin(), node.inputs.end())) {
+    const Recipe& part = recipes[operand];
+    recipe.nodes += part.nodes;
+    // What is left inline under a broadcast is mostly invariant, and leaves the inner loop.
+    if (node.is(Primitive::Broadcast)) continue;
+    recipe.work += part.work;
+    recipe.tensors.insert(part.tensors.begin(), part.tensors.end());
+    recipe.follows_stage |= part.follows_stage;
+  }
+  if (is_reduction(node)) {
+    const Iteration terms = terms_of(laid_out, node);
+    const std::int64_t count = ir::count_over(terms.shape, terms.reduced);
+    recipe.work *= count;
+    recipe.nodes *= count;
+  }
+  return recipe;
+}
+
+bool is_worth_storing(const Recipe& recipe, const Demand& demand, std::int64_t elements) {
+  if (recipe.work == 0) return false;
+  // A scalar made of numbers alone, such as a learning rate, is hoisted out of every loop.
+  if (recipe.tensors.empty() && elements == 1) return false;
+  if (demand.broadcast && !recipe.tensors.empty()) {
+    return recipe.follows_stage || recipe.work > kBroadcastWork || demand.consumers > 1;
+  }
+  if (demand.windowed) return recipe.work > kWindowedWork || recipe.tensors.size() > 1;
+  return (demand.consumers > 1 || demand.broadcast) &&
+         (recipe.work > kFreeWork || recipe.tensors.size() > kMaxRecomputedTensors);
+}
+
+Pattern pattern_of(const loop::Nest& nest, const loop::Index& address) {
+  std::vector<std::int64_t> strides;
+  strides.reserve(nest.axes.size());
+  for (const loop::Axis& axis : nest.axes) strides.push_back(address.coefficient(axis.atom));
+  const auto used = std::ranges::count_if(strides, [](std::int64_t stride) { return stride != 0; });
+  if (address.offset != 0 || std::cmp_not_equal(used, address.terms.size())) return std::nullopt;
+  return strides;
+}
+
+// Inlines the stage on trial, to see what it reads and how.
+void describe(const LaidOutGraph& laid_out, const Homes& homes, const std::vector<int>& index,
+              Stage& stage) {
+  if (stage.is_library_call) {
+    for (const ValueId operand : stage.node->inputs) stage.reads.push_back({homes.root[operand]});
+    return;
+  }
+  stage.domain = iteration_of(laid_out, stage.value()).domain();
+  loop::Nest nest;
+  std::vector<loop::Index> axes;
+  for (std::size_t axis = 0; axis < stage.domain.extents.size(); ++axis) {
+    axes.push_back(nest.add_axis(stage.domain.extents[axis], stage.domain.reduced[axis]));
+  }
+  Inliner inliner(laid_out, homes, nest, [&](ValueId value) { return index[value] >= 0; });
+  stage.write = pattern_of(nest, inliner.define(stage.value(), axes)[0].address);
+  stage.size = nest.exprs.size();
+  for (const loop::Expr& expr : nest.exprs) {
+    if (expr.kind == loop::Expr::Kind::Load) {
+      stage.reads.push_back({expr.source, pattern_of(nest, expr.index)});
+    }
+  }
+}
+
+}  // namespace
+
+Stages choose_stages(const LaidOutGraph& laid_out, const Homes& homes,
+                     const std::set<ValueId>& forced) {
+  const ir::Graph& graph = laid_out.graph;
+  const std::vector<Demand> demands = find_demands(graph, homes);
+  std::vector<Recipe> recipes(graph.value_count());
+  for (const ValueId input : graph.inputs()) {
+    if (!homes.is_number[input]) recipes[input].tensors = {input};
+  }
+
+  Stages stages{.index = std::vector<int>(graph.value_count(), -1)};
+  int calls = 0;
+  for (const ir::Node& node : graph.nodes()) {
+    const ValueId value = node.outputs[0];
+    const std::int64_t elements = graph.type(value).shape.numel();
+    if (elements == 0) continue;
+    const bool is_call = is_library_call(node);
+    recipes[value] = recipe_of(laid_out, node, recipes);
+    const bool is_stage =
+        is_call || homes.required[value] || forced.contains(value) ||
+        (is_reduction(node) && !is_unrolled(laid_out, node)) ||
+        // A view may be far larger than its source, so it is the last to be stored.
+        recipes[value].nodes > kMaxInlinedNodes * (is_view(node) ? 2 : 1) ||
+        (!is_view(node) && is_worth_storing(recipes[value], demands[value], elements));
+    if (!is_stage) continue;
+
+    Stage stage{.node = &node, .is_library_call = is_call, .calls_before = calls};
+    describe(laid_out, homes, stages.index, stage);
+    for (const ValueId output : node.outputs) {
+      stages.index[output] = static_cast<int>(stages.list.size());
+      recipes[output] = {.tensors = {output}, .follows_stage = !is_call};
+    }
+    stages.list.push_back(std::move(stage));
+    calls += is_call ? 1 : 0;
+  }
+  return stages;
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,47 @@
+// The first half of fusion: which values are computed once, at a place of their own.
+//
+// Every other value is inlined into each stage that needs it, through any views on the way. A stage
+// reaches memory only if something outside its kernel reads it.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "jit/fusion/homes.h"
+#include "jit/fusion/iteration.h"
+
+namespace weft::compiler {
+
+// The stride of an access along each axis of a domain; none when it is not that simple.
+using Pattern = std::optional<std::vector<std::int64_t>>;
+
+struct Access {
+  ir::ValueId value;
+  Pattern pattern;
+};
+
+struct Stage {
+  const ir::Node* node = nullptr;
+  bool is_library_call = false;
+  Domain domain;
+  std::vector<Access> reads;
+  Pattern write;
+  // Scalar expressions, as a measure of code.
+  std::size_t size = 0;
+  // How many library calls come before it in the program.
+  int calls_before = 0;
+
+  ir::ValueId value() const { return node->outputs[0]; }
+};
+
+struct Stages {
+  std::vector<Stage> list;  // In program order.
+  std::vector<int> index;   // For each value, the stage that computes it, or -1.
+};
+
+// `forced` values become stages whatever they cost.
+Stages choose_stages(const LaidOutGraph& laid_out, const Homes& homes,
+                     const std::set<ir::ValueId>& forced);
+
+}  // namespace weft::compiler

@@ -1,0 +1,171 @@
+#include "jit/loop/evaluator.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "jit/loop/arithmetic.h"
+#include "runtime/check.h"
+
+namespace weft::loop {
+namespace {
+
+// 32 bits, when every sum on the way to any index or loop bound fits with room to spare.
+DType index_type_for(const Nest& nest) {
+  constexpr std::int64_t kLimit = std::int64_t{1} << 30;
+  std::int64_t largest = nest.count(false) * nest.count(true);
+  const auto note = [&](const Index& index) {
+    std::int64_t magnitude = std::abs(index.offset);
+    for (const auto& [atom, coefficient] : index.terms) {
+      magnitude += std::abs(coefficient) * nest.indexer.bounds({0, {{atom, 1}}}).max;
+      largest = std::max(largest, nest.indexer.atom(atom).n);
+    }
+    largest = std::max(largest, magnitude);
+  };
+  for (const Expr& expr : nest.exprs) nest.indexer.for_each_part(expr.index, note);
+  for (const Store& store : nest.stores) nest.indexer.for_each_part(store.address, note);
+  return largest < kLimit ? DType::Int32 : DType::Int64;
+}
+
+}  // namespace
+
+Evaluator::Evaluator(Builder& builder, const Nest& nest, const Schedule& schedule)
+    : builder_(builder), nest_(nest), schedule_(schedule), index_type_(index_type_for(nest)) {}
+
+Id Evaluator::constant(DType dtype, Number value) {
+  if (!schedule_.generic) return builder_.literal(dtype, value);
+  DType passed = is_floating_point(dtype) ? DType::Float64 : DType::Int64;
+  if (dtype == DType::Int32) passed = dtype;
+  arguments_.push_back({.word = to_word(round_to(dtype, value))});
+  const int position = builder_.add_parameter(Parameter::Kind::Value, passed, "n");
+  return builder_.convert(builder_.parameter_value(position), dtype);
+}
+
+int Evaluator::parameter(TensorId tensor, DType dtype, bool is_number) {
+  const auto [entry, is_new] = parameters_.try_emplace(tensor);
+  if (!is_new) return entry->second;
+  arguments_.push_back({tensor});
+  const bool written = std::ranges::count(nest_.stores, tensor, &Store::tensor) > 0;
+  if (is_number) {
+    entry->second = builder_.add_parameter(Parameter::Kind::Value, dtype, "number");
+  } else if (written) {
+    entry->second = builder_.add_parameter(Parameter::Kind::WritePointer, dtype, "out");
+  } else {
+    entry->second = builder_.add_parameter(Parameter::Kind::ReadPointer, dtype, "in");
+  }
+  return entry->second;
+}
+
+Id Evaluator::evaluate(ExprId id) {
+  if (const auto known = point_.values.find(id); known != point_.values.end()) return known->second;
+  const Id value = compute(nest_.exprs[id]);
+  point_.values[id] = value;
+  return value;
+}
+
+Id Evaluator::compute(const Expr& expr) {
+  std::vector<Id> operands;
+  operands.reserve(expr.operands.size());
+  for (const ExprId operand : expr.operands) operands.push_back(evaluate(operand));
+  switch (expr.kind) {
+    case Expr::Kind::Constant:
+      // A 0 is no size, and a generic kernel is better for knowing it.
+      return as_real(expr.number) == 0 ? builder_.literal(expr.dtype, expr.number)
+                                       : constant(expr.dtype, expr.number);
+    case Expr::Kind::Argument:
+      return builder_.parameter_value(parameter(expr.source, expr.dtype, /*is_number=*/true));
+    case Expr::Kind::Position: return builder_.convert(position(expr.index, false), expr.dtype);
+    case Expr::Kind::InRange: {
+      const Id index = position(expr.index, false);
+      const Id from_start = builder_.apply(Opcode::LessEqual, {integer(0), index});
+      return builder_.apply(Opcode::And,
+                            {from_start, builder_.less(index, constant(index_type_, expr.number))});
+    }
+    case Expr::Kind::Load: {
+      const int pointer = parameter(expr.source, expr.dtype, /*is_number=*/false);
+      const Access from = access(expr.index);
+      return builder_.load(pointer, from.offset, from.lanes, from.mask);
+    }
+    case Expr::Kind::Elementwise:
+      return emit_elementwise(builder_, expr.primitive, expr.dtype, std::move(operands));
+    case Expr::Kind::RandomBits: return emit_random_bits(builder_, operands[0], operands[1]);
+    case Expr::Kind::Result: break;
+  }
+  fail_internal("a reduction's result is used before its pass has ended");
+}
+
+void Evaluator::store(std::span<const Store> stores) {
+  for (const Store& store : stores) evaluate(store.value);
+  for (const Store& store : stores) {
+    const int pointer = parameter(store.tensor, nest_.exprs[store.value].dtype, false);
+    const Access to = access(store.address);
+    builder_.store(pointer, to.offset, builder_.splat(evaluate(store.value), to.lanes), to.mask);
+  }
+}
+
+// Scalar terms are summed first, so that only the last additions are vector ones.
+Id Evaluator::position(const Index& index, bool first_lane) {
+  Id sum = index.offset == 0 ? integer(0) : size(index.offset);
+  std::vector<Id> vectors;
+  for (const auto& [atom, coefficient] : index.terms) {
+    if (nest_.indexer.atom(atom).kind == Atom::Kind::Axis && !point_.axes.contains(atom)) {
+      continue;  // Merged into the next axis.
+    }
+    Id term = atom_value(atom, first_lane);
+    if (coefficient != 1) term = builder_.mul(term, size(coefficient));
+    if (builder_.type(term).lanes == 1) {
+      sum = builder_.add(sum, term);
+    } else {
+      vectors.push_back(term);
+    }
+  }
+  for (const Id term : vectors) sum = builder_.add(sum, term);
+  return sum;
+}
+
+Id Evaluator::clamp(Id value, Id last) {
+  const Id zero = builder_.literal(builder_.type(value).dtype, std::int64_t{0});
+  return builder_.minimum(builder_.maximum(value, zero), last);
+}
+
+Id Evaluator::atom_value(AtomId id, bool first_lane) {
+  const Atom& atom = nest_.indexer.atom(id);
+  switch (atom.kind) {
+    case Atom::Kind::Axis: {
+      const bool is_vector = !first_lane && id == nest_.axes.back().atom;
+      return builder_.ramp(point_.axes.at(id), is_vector ? schedule_.lanes : 1);
+    }
+    case Atom::Kind::Dynamic: {
+      const Id last = constant(DType::Int64, atom.n - 1);
+      return builder_.convert(clamp(evaluate(atom.id), last), index_type_);
+    }
+    case Atom::Kind::Div:
+    case Atom::Kind::Mod:
+      return builder_.apply(atom.kind == Atom::Kind::Div ? Opcode::IndexDiv : Opcode::IndexRem,
+                            {position(atom.inner, first_lane), size(atom.n)});
+    case Atom::Kind::Clamp: break;
+  }
+  const Id last = size(atom.n - 1);
+  return clamp(position(atom.inner, first_lane), last);
+}
+
+bool Evaluator::is_contiguous(const Index& address) const {
+  const AtomId inner = nest_.axes.back().atom;
+  const Index rest = address - Index{0, {{inner, 1}}};
+  if (nest_.depends_on(rest, inner)) return false;
+  if (!schedule_.aligned) return true;
+  const auto is_aligned = [&](const auto& term) {
+    const bool merged = nest_.indexer.atom(term.first).kind == Atom::Kind::Axis &&
+                        !point_.axes.contains(term.first);
+    return merged || term.second % schedule_.lanes == 0;
+  };
+  return rest.offset % schedule_.lanes == 0 && std::ranges::all_of(rest.terms, is_aligned);
+}
+
+Evaluator::Access Evaluator::access(const Index& address) {
+  if (schedule_.lanes == 1 || !nest_.depends_on(address, nest_.axes.back().atom)) {
+    return {position(address, true), 1, std::nullopt};
+  }
+  return {position(address, is_contiguous(address)), schedule_.lanes, point_.mask};
+}
+
+}  // namespace weft::loop

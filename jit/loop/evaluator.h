@@ -1,0 +1,67 @@
+// Turns a nest's expressions into instructions, at a point of its space that the caller sets.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "jit/loop/builder.h"
+#include "jit/loop/lower.h"
+#include "jit/loop/nest.h"
+#include "jit/loop/schedule.h"
+
+namespace weft::loop {
+
+class Evaluator {
+ public:
+  // What is known in the current block. Save it before a nested block and restore it after.
+  struct Point {
+    // A scalar for each axis; for the innermost one, that of the first lane.
+    std::map<AtomId, Id> axes;
+    std::optional<Id> mask;
+    std::map<ExprId, Id> values;
+  };
+
+  Evaluator(Builder& builder, const Nest& nest, const Schedule& schedule);
+
+  Point& point() { return point_; }
+  DType index_type() const { return index_type_; }
+  // A number that is part of the code.
+  Id integer(std::int64_t value) { return builder_.literal(index_type_, value); }
+  // A number that follows from the tensors' sizes: an argument in a generic kernel.
+  Id size(std::int64_t value) { return constant(index_type_, value); }
+
+  Id evaluate(ExprId id);
+  // Evaluates all the values before it stores any, since a store may overwrite what they read.
+  void store(std::span<const Store> stores);
+
+  const std::vector<KernelArgument>& arguments() const { return arguments_; }
+
+ private:
+  struct Access {
+    Id offset;
+    int lanes;
+    std::optional<Id> mask;
+  };
+
+  Id constant(DType dtype, Number value);
+  int parameter(TensorId tensor, DType dtype, bool is_number);
+  Id compute(const Expr& expr);
+  Id position(const Index& index, bool first_lane);
+  Id atom_value(AtomId id, bool first_lane);
+  Id clamp(Id value, Id last);
+  bool is_contiguous(const Index& address) const;
+  Access access(const Index& address);
+
+  Builder& builder_;
+  const Nest& nest_;
+  const Schedule& schedule_;
+  DType index_type_;
+  Point point_;
+  std::map<TensorId, int> parameters_;
+  std::vector<KernelArgument> arguments_;
+};
+
+}  // namespace weft::loop

@@ -1,0 +1,271 @@
+#include "jit/loop/lower.h"
+
+#include <algorithm>
+#include <limits>
+#include <ranges>
+#include <utility>
+
+#include "jit/loop/evaluator.h"
+#include "jit/loop/reducer.h"
+#include "runtime/check.h"
+
+namespace weft::loop {
+namespace {
+
+// A thread with more steps than this sums them in blocks of as many, which bounds the rounding
+// error: a running float32 sum of ones stops growing at 2^24.
+constexpr std::int64_t kBlockSteps = 512;
+// Loads in flight per GPU thread, in a reduction's loop.
+constexpr int kGpuUnroll = 4;
+
+std::string kernel_name(const Nest& nest, bool partial) {
+  if (nest.reductions.empty()) return "elementwise";
+  const char* kind = partial ? "partial" : nest.passes() > 1 ? "resident" : "reduce";
+  return format_text("{}_{}", kind, nest.axes.back().reduced ? "rows" : "columns");
+}
+
+class Lowering {
+ public:
+  Lowering(const Nest& nest, const Schedule& schedule, std::optional<AtomId> split_atom)
+      : nest_(nest),
+        schedule_(schedule),
+        split_atom_(split_atom),
+        threads_(schedule.kept_threads * schedule.reduce_threads),
+        b_(kernel_name(nest, split_atom.has_value()), threads_),
+        evaluator_(b_, nest, schedule) {
+    const Workload work = workload_of(nest);
+    kept_units_ = unit_count(work, schedule.lanes, false);
+    reduced_units_ = unit_count(work, schedule.lanes, true);
+    steps_ = ceil_div(ceil_div(reduced_units_, schedule.reduce_threads), schedule.splits);
+    position_ = {.kept_threads = schedule.kept_threads,
+                 .reduce_threads = schedule.reduce_threads,
+                 .rows = work.rows};
+  }
+
+  LoweredNest run() && {
+    const std::int64_t blocks = ceil_div(kept_units_, schedule_.units_per_task);
+    const std::int64_t tasks = blocks * schedule_.splits;
+    WEFT_ASSERT(tasks <= std::numeric_limits<std::int32_t>::max());
+    locate_thread();
+    Id block = as_index(b_.task());
+    if (split_atom_) {
+      // Neighbouring tasks take neighbouring columns of the same rows.
+      const Id count = evaluator_.size(blocks);
+      evaluator_.point().axes[*split_atom_] = b_.apply(Opcode::IndexDiv, {block, count});
+      block = b_.apply(Opcode::IndexRem, {block, count});
+    }
+    threads_ == 1 ? walk_alone(block) : walk_together(block);
+    return {std::move(b_).finish(), evaluator_.arguments(), static_cast<std::int32_t>(tasks)};
+  }
+
+ private:
+  Id as_index(Id value) { return b_.convert(value, evaluator_.index_type()); }
+
+  void locate_thread() {
+    const auto integer = [&](std::int64_t value) { return b_.literal(DType::Int32, value); };
+    const Id thread = threads_ == 1 ? integer(0) : b_.thread();
+    const int width = position_.rows ? schedule_.reduce_threads : schedule_.kept_threads;
+    const bool flat = width == threads_;
+    const Id fast = flat ? thread : b_.apply(Opcode::IndexRem, {thread, integer(width)});
+    const Id slow = flat ? integer(0) : b_.apply(Opcode::IndexDiv, {thread, integer(width)});
+    position_.kept = position_.rows ? slow : fast;
+    position_.reduced = position_.rows ? fast : slow;
+  }
+
+  void walk_alone(Id block) {
+    const Id count = evaluator_.size(schedule_.units_per_task);
+    const Id first = b_.mul(block, count);
+    const Id end = b_.minimum(b_.add(first, count), evaluator_.size(kept_units_));
+    b_.loop(first, end, evaluator_.integer(1), 0,
+            [&](Id unit) { at_unit(unit, /*reduced=*/false, [&] { emit_kept_point(); }); });
+  }
+
+  // A thread past the end repeats the last unit and stores nothing, so that it still reaches every
+  // barrier and its loads need no guard.
+  void walk_together(Id block) {
+    const Id first = b_.add(b_.mul(block, evaluator_.integer(schedule_.units_per_task)),
+                            as_index(position_.kept));
+    const Id last = evaluator_.size(kept_units_ - 1);
+    const auto visit = [&](Id unit) {
+      active_ = b_.apply(Opcode::LessEqual, {unit, last});
+      at_unit(b_.minimum(unit, last), /*reduced=*/false, [&] { emit_kept_point(); });
+    };
+    const auto rounds = static_cast<int>(schedule_.units_per_task / schedule_.kept_threads);
+    if (rounds == 1) return visit(first);
+    b_.loop(evaluator_.integer(0), evaluator_.integer(schedule_.units_per_task),
+            evaluator_.integer(schedule_.kept_threads), rounds,
+            [&](Id offset) { visit(b_.add(first, offset)); });
+  }
+
+  // Runs `body` with the kept axes, or the reduced ones, at `unit`.
+  void at_unit(Id unit, bool reduced, const std::function<void()>& body) {
+    const Evaluator::Point outside = evaluator_.point();
+    std::vector<Axis> axes = nest_.axes;
+    std::erase_if(axes, [&](const Axis& axis) { return axis.reduced != reduced; });
+    for (const Axis& axis : std::views::reverse(axes)) {
+      const int lanes = axis.atom == nest_.axes.back().atom ? schedule_.lanes : 1;
+      Id coordinate = unit;
+      if (axis.atom != axes.front().atom) {
+        const Id count = evaluator_.size(ceil_div(axis.extent, lanes));
+        coordinate = b_.apply(Opcode::IndexRem, {unit, count});
+        unit = b_.apply(Opcode::IndexDiv, {unit, count});
+      }
+      evaluator_.point().axes[axis.atom] = b_.mul(coordinate, evaluator_.integer(lanes));
+    }
+    schedule_.masked&& nest_.axes.back().reduced == reduced ? with_mask(body) : body();
+    evaluator_.point() = outside;
+  }
+
+  void with_mask(const std::function<void()>& body) {
+    const Axis& inner = nest_.axes.back();
+    const Id first = evaluator_.point().axes[inner.atom];
+    const Id extent = evaluator_.size(inner.extent);
+    const auto masked = [&] {
+      evaluator_.point().mask = b_.less(b_.ramp(first, schedule_.lanes), extent);
+      body();
+    };
+    if (!schedule_.peeled) return masked();
+    const Id partial = b_.less(extent, b_.add(first, evaluator_.integer(schedule_.lanes)));
+    in_conditional(b_.apply(Opcode::Not, {partial}), body);
+    in_conditional(partial, masked);
+  }
+
+  void in_conditional(Id condition, const std::function<void()>& body) {
+    const Evaluator::Point outside = evaluator_.point();
+    b_.when(condition, body);
+    evaluator_.point() = outside;
+  }
+
+  void store_if(std::optional<Id> condition, const std::vector<Store>& stores) {
+    if (stores.empty()) return;
+    for (const Store& store : stores) evaluator_.evaluate(store.value);
+    const auto emit = [&] { evaluator_.store(stores); };
+    condition ? in_conditional(*condition, emit) : emit();
+  }
+
+  void emit_kept_point() {
+    std::vector<Store> stores = nest_.stores;
+    std::erase_if(stores, [](const Store& store) { return store.per_element; });
+    std::vector<bool> seen(nest_.exprs.size());
+    for (const Store& store : stores) evaluate_early(store.value, seen);
+    for (int pass = 0; pass < nest_.passes(); ++pass) emit_pass(pass);
+
+    std::optional<Id> writes = active_;
+    if (schedule_.reduce_threads > 1) {
+      // The other threads must have read the old value of what the first one overwrites.
+      const auto overwrites = [&](const Store& store) { return nest_.loads(store.tensor); };
+      if (std::ranges::any_of(stores, overwrites)) b_.barrier();
+      const Id zero = b_.literal(DType::Int32, std::int64_t{0});
+      writes =
+          b_.apply(Opcode::And, {*active_, b_.apply(Opcode::Equal, {position_.reduced, zero})});
+    }
+    store_if(writes, stores);
+  }
+
+  // Starts the loads of the epilogue before the reduction, which then hides their latency.
+  void evaluate_early(ExprId id, std::vector<bool>& seen) {
+    if (seen[id]) return;
+    seen[id] = true;
+    const Expr& expr = nest_.exprs[id];
+    if (expr.pass == 0) {
+      evaluator_.evaluate(id);
+      return;
+    }
+    for (const ExprId operand : expr.operands) evaluate_early(operand, seen);
+  }
+
+  // A store that overwrites an input waits for the last pass, which may still read it.
+  std::vector<Store> stores_of_pass(int pass) const {
+    std::vector<Store> stores = nest_.stores;
+    std::erase_if(stores, [&](const Store& store) {
+      const int due =
+          nest_.loads(store.tensor) ? nest_.passes() - 1 : nest_.exprs[store.value].pass;
+      return !store.per_element || due != pass;
+    });
+    return stores;
+  }
+
+  using Reducers = std::map<std::int32_t, Reducer>;
+
+  Reducers start_reducers(int pass) {
+    Reducers reducers;
+    for (std::int32_t i = 0; std::cmp_less(i, nest_.reductions.size()); ++i) {
+      if (nest_.reductions[i].pass != pass) continue;
+      reducers.try_emplace(i, b_, nest_.reductions[i], schedule_.lanes,
+                           position_.rows && schedule_.masked);
+    }
+    return reducers;
+  }
+
+  void emit_steps(Id begin, Id end, Reducers& reducers, const std::vector<Store>& stores) {
+    const auto step = [&] {
+      for (auto& [number, reducer] : reducers) {
+        std::vector<Id> operands;
+        for (const ExprId operand : nest_.reductions[number].operands) {
+          operands.push_back(evaluator_.evaluate(operand));
+        }
+        reducer.add(operands, position_.rows ? evaluator_.point().mask : std::nullopt);
+      }
+      store_if(active_, stores);
+    };
+    b_.loop(begin, end, evaluator_.integer(schedule_.reduce_threads), threads_ > 1 ? kGpuUnroll : 0,
+            [&](Id unit) { at_unit(unit, /*reduced=*/true, step); });
+  }
+
+  void emit_pass(int pass) {
+    Id begin = as_index(position_.reduced);
+    Id end = evaluator_.size(reduced_units_);
+    if (split_atom_) {
+      const Id count = evaluator_.size(steps_ * schedule_.reduce_threads);
+      const Id first = b_.mul(evaluator_.point().axes[*split_atom_], count);
+      begin = b_.add(first, begin);
+      end = b_.minimum(b_.add(first, count), end);
+    }
+
+    const std::vector<Store> stores = stores_of_pass(pass);
+    Reducers reducers = start_reducers(pass);
+    if (steps_ <= kBlockSteps || reducers.empty()) {
+      emit_steps(begin, end, reducers, stores);
+    } else {
+      const Id stride = evaluator_.integer(kBlockSteps * schedule_.reduce_threads);
+      b_.loop(begin, end, stride, 0, [&](Id first) {
+        Reducers of_block = start_reducers(pass);
+        emit_steps(first, b_.minimum(b_.add(first, stride), end), of_block, stores);
+        for (auto& [number, reducer] : reducers) reducer.add(of_block.at(number).state(), {});
+      });
+    }
+    for (const auto& [number, reducer] : reducers) publish(number, reducer);
+  }
+
+  void publish(std::int32_t number, const Reducer& reducer) {
+    Reducer::State state = reducer.state();
+    if (position_.rows) state = reducer.merge_lanes(state);
+    state = reducer.merge_threads(state, position_);
+    for (ExprId id = 0; std::cmp_less(id, nest_.exprs.size()); ++id) {
+      const Expr& expr = nest_.exprs[id];
+      if (expr.kind == Expr::Kind::Result && expr.source == number) {
+        evaluator_.point().values[id] = state[expr.part];
+      }
+    }
+  }
+
+  const Nest& nest_;
+  const Schedule& schedule_;
+  std::optional<AtomId> split_atom_;
+  int threads_;
+  Builder b_;
+  Evaluator evaluator_;
+  std::int64_t kept_units_;
+  std::int64_t reduced_units_;
+  std::int64_t steps_;  // That one thread takes over the reduced units.
+  ThreadPosition position_;
+  std::optional<Id> active_;  // Whether this thread has a kept unit of its own.
+};
+
+}  // namespace
+
+LoweredNest lower(const Nest& nest, const Schedule& schedule, std::optional<AtomId> split_atom) {
+  return Lowering(nest, schedule, split_atom).run();
+}
+
+}  // namespace weft::loop

@@ -1,0 +1,147 @@
+#include "jit/loop/nest.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::loop {
+namespace {
+
+// Whether every index steps over `outer` as it does over a whole `inner`.
+bool used_as_one(const Nest& nest, const Axis& outer, const Axis& inner) {
+  bool as_one = outer.reduced == inner.reduced;
+  const auto check = [&](const Index& index) {
+    as_one =
+        as_one && index.coefficient(outer.atom) == index.coefficient(inner.atom) * inner.extent;
+  };
+  for (const Expr& expr : nest.exprs) nest.indexer.for_each_part(expr.index, check);
+  for (const Store& store : nest.stores) nest.indexer.for_each_part(store.address, check);
+  return as_one;
+}
+
+// Keeps the expressions that the stores need, so that no query sees another kernel's loads.
+void drop_unused(Nest& nest) {
+  std::vector<bool> used(nest.exprs.size());
+  std::vector<ExprId> pending;
+  for (const Store& store : nest.stores) pending.push_back(store.value);
+  for (const Reduction& reduction : nest.reductions) {
+    pending.insert(pending.end(), reduction.operands.begin(), reduction.operands.end());
+  }
+  while (!pending.empty()) {
+    const ExprId id = pending.back();
+    pending.pop_back();
+    if (used[id]) continue;
+    used[id] = true;
+    const std::vector<ExprId>& operands = nest.exprs[id].operands;
+    pending.insert(pending.end(), operands.begin(), operands.end());
+  }
+  for (std::size_t id = 0; id < used.size(); ++id) {
+    if (!used[id]) nest.exprs[id] = {};
+  }
+}
+
+}  // namespace
+
+ExprId Nest::add(Expr expr) {
+  // What an index reads at run time is an operand like any other.
+  indexer.for_each_part(expr.index, [&](const Index& part) {
+    for (const auto& term : part.terms) {
+      const Atom& atom = indexer.atom(term.first);
+      if (atom.kind == Atom::Kind::Dynamic) expr.operands.push_back(atom.id);
+    }
+  });
+  for (const ExprId operand : expr.operands) expr.pass = std::max(expr.pass, exprs[operand].pass);
+  exprs.push_back(std::move(expr));
+  return static_cast<ExprId>(exprs.size()) - 1;
+}
+
+std::vector<ExprId> Nest::add(Reduction reduction) {
+  reduction.pass = exprs[reduction.operands[0]].pass;
+  std::vector<ExprId> results;
+  results.reserve(reduction.parts());
+  for (int part = 0; part < reduction.parts(); ++part) {
+    results.push_back(add(Expr{.kind = Expr::Kind::Result,
+                               .dtype = reduction.dtype,
+                               .source = static_cast<std::int32_t>(reductions.size()),
+                               .part = part,
+                               .pass = reduction.pass + 1}));
+  }
+  reductions.push_back(std::move(reduction));
+  return results;
+}
+
+Index Nest::add_axis(std::int64_t extent, bool reduced) {
+  Index index = indexer.axis(static_cast<std::int32_t>(axes.size()), extent);
+  axes.push_back({index.terms[0].first, extent, reduced});
+  return index;
+}
+
+int Nest::passes() const {
+  int last = -1;
+  for (const Reduction& reduction : reductions) last = std::max(last, reduction.pass);
+  for (const Store& store : stores) {
+    if (store.per_element) last = std::max(last, exprs[store.value].pass);
+  }
+  return last + 1;
+}
+
+bool Nest::loads(TensorId tensor) const {
+  return std::ranges::any_of(exprs, [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && expr.source == tensor;
+  });
+}
+
+bool Nest::depends_on(const Index& index, AtomId atom) const {
+  bool found = false;
+  indexer.for_each_part(index, [&](const Index& part) { found |= part.coefficient(atom) != 0; });
+  return found;
+}
+
+std::int64_t Nest::count(bool reduced) const {
+  std::int64_t product = 1;
+  for (const Axis& axis : axes) product *= axis.reduced == reduced ? axis.extent : 1;
+  return product;
+}
+
+void coalesce_axes(Nest& nest) {
+  for (std::size_t inner = nest.axes.size(); inner-- > 1;) {
+    Axis& outer = nest.axes[inner - 1];
+    if (!used_as_one(nest, outer, nest.axes[inner])) continue;
+    outer.atom = nest.axes[inner].atom;
+    outer.extent *= nest.axes[inner].extent;
+    nest.axes.erase(nest.axes.begin() + static_cast<std::ptrdiff_t>(inner));
+  }
+}
+
+SplitNest split_reduction(const Nest& nest, std::int64_t splits, TensorId first_scratch) {
+  SplitNest parts{nest};
+  constexpr std::int32_t kSplitAxis = -1;
+  const Index split = parts.partial.indexer.axis(kSplitAxis, splits);
+  parts.split_atom = split.terms[0].first;
+  parts.final = parts.partial;
+
+  // The split takes the place of the reduced axes: innermost after rows, outermost after columns.
+  std::vector<Axis>& axes = parts.final.axes;
+  const bool rows = axes.back().reduced;
+  std::erase_if(axes, [](const Axis& axis) { return axis.reduced; });
+  axes.insert(rows ? axes.end() : axes.begin(), {parts.split_atom, splits, true});
+  Index address;
+  for (const Axis& axis : axes) address = address * axis.extent + Index{0, {{axis.atom, 1}}};
+
+  std::erase_if(parts.partial.stores, [](const Store& store) { return !store.per_element; });
+  std::erase_if(parts.final.stores, [](const Store& store) { return store.per_element; });
+  for (Reduction& reduction : parts.final.reductions) reduction.operands.clear();
+  for (ExprId id = 0; std::cmp_less(id, nest.exprs.size()); ++id) {
+    const Expr& result = nest.exprs[id];
+    if (result.kind != Expr::Kind::Result) continue;
+    const auto tensor = static_cast<TensorId>(first_scratch + parts.scratch.size());
+    parts.scratch.push_back(result.dtype);
+    parts.partial.stores.push_back({tensor, address, id});
+    parts.final.reductions[result.source].operands.push_back(parts.final.add(
+        Expr{.kind = Expr::Kind::Load, .dtype = result.dtype, .source = tensor, .index = address}));
+  }
+  drop_unused(parts.partial);
+  drop_unused(parts.final);
+  return parts;
+}
+
+}  // namespace weft::loop

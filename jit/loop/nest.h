@@ -1,0 +1,109 @@
+// A nest: what one fused kernel computes, as scalar expressions over a space of axes, with nothing
+// yet said about loops, vectors or threads.
+#pragma once
+
+#include <weft/dtype.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "jit/loop/index.h"
+#include "runtime/number.h"
+#include "tracer/primitives.h"
+
+namespace weft::loop {
+
+using ExprId = std::int32_t;
+// A buffer or a run-time number, as the nest's author numbers them.
+using TensorId = std::int32_t;
+
+struct Axis {
+  AtomId atom = 0;
+  std::int64_t extent = 1;
+  bool reduced = false;
+};
+
+struct Expr {
+  enum class Kind : std::uint8_t {
+    Constant,     // `number`.
+    Argument,     // The run-time number `source`.
+    Position,     // `index`, converted to `dtype`.
+    InRange,      // Whether 0 <= index < number.
+    Load,         // Element `index` of the buffer `source`.
+    Elementwise,  // `primitive` of `operands`.
+    RandomBits,   // Of the operands (seed, counter).
+    Result,       // Part `part` of the final state of reduction number `source`.
+  };
+
+  Kind kind = Kind::Constant;
+  DType dtype = DType::Float32;
+  std::vector<ExprId> operands;
+  ir::Primitive primitive = ir::Primitive::Constant;
+  Number number;
+  std::int32_t source = 0;
+  std::int32_t part = 0;
+  Index index;
+  // How many passes over the reduced axes must end before this is known.
+  int pass = 0;
+};
+
+struct Reduction {
+  // The state of Moments is the mean, the sum of squared deviations and the count. The others have
+  // one part.
+  enum class Kind : std::uint8_t { Sum, Max, Min, Moments };
+
+  Kind kind = Kind::Sum;
+  DType dtype = DType::Float32;
+  // One element, or all parts of a state to merge.
+  std::vector<ExprId> operands;
+  int pass = 0;
+
+  int parts() const { return kind == Kind::Moments ? 3 : 1; }
+};
+
+struct Store {
+  TensorId tensor = 0;
+  Index address;
+  ExprId value = 0;
+  // Whether it runs at every point of the space, or once for each point of the kept axes.
+  bool per_element = false;
+};
+
+struct Nest {
+  // Outermost first, as the main tensors lie in memory. No extent is 1.
+  std::vector<Axis> axes;
+  Indexer indexer;
+  std::vector<Expr> exprs;
+  std::vector<Reduction> reductions;
+  std::vector<Store> stores;
+
+  // Works out the expression's `pass`.
+  ExprId add(Expr expr);
+  // Returns the Result for each part.
+  std::vector<ExprId> add(Reduction reduction);
+  Index add_axis(std::int64_t extent, bool reduced);
+
+  // How many times the kernel goes over the reduced axes.
+  int passes() const;
+  bool loads(TensorId tensor) const;
+  bool depends_on(const Index& index, AtomId atom) const;
+  // The product of the extents of the reduced axes, or of the kept ones.
+  std::int64_t count(bool reduced) const;
+};
+
+// Merges neighbouring axes that every index uses as one. The outer axis of a merged pair leaves
+// Nest::axes, and its atom then counts as 0.
+void coalesce_axes(Nest& nest);
+
+// A one-pass reduction as two kernels. `partial` reduces each of `splits` ranges of the reduced
+// axes, numbered by `split_atom`, into scratch tensors; `final` merges those and does the rest.
+struct SplitNest {
+  Nest partial;
+  Nest final;
+  AtomId split_atom = 0;
+  // The dtype of each scratch tensor, numbered from `first_scratch`.
+  std::vector<DType> scratch;
+};
+SplitNest split_reduction(const Nest& nest, std::int64_t splits, TensorId first_scratch);
+
+}  // namespace weft::loop

@@ -1,0 +1,147 @@
+#include "jit/loop/reducer.h"
+
+#include <algorithm>
+
+#include "tracer/math.h"
+
+namespace weft::loop {
+namespace {
+
+constexpr int kWarpThreads = 32;
+
+Number identity_of(const Reduction& reduction) {
+  if (reduction.kind == Reduction::Kind::Max) return ir::lowest(reduction.dtype);
+  if (reduction.kind == Reduction::Kind::Min) return ir::highest(reduction.dtype);
+  return std::int64_t{0};
+}
+
+}  // namespace
+
+Reducer::Reducer(Builder& builder, const Reduction& reduction, int lanes, bool masked)
+    : builder_(&builder), kind_(reduction.kind), dtype_(reduction.dtype) {
+  const Id identity = builder.literal(dtype_, identity_of(reduction));
+  // Lanes that all take each element share one count, and so one division.
+  const bool shared_count = !masked && reduction.operands.size() == 1;
+  constexpr int kCount = 2;
+  for (int part = 0; part < reduction.parts(); ++part) {
+    variables_.push_back(builder.variable(
+        part == kCount && shared_count ? identity : builder.splat(identity, lanes)));
+  }
+}
+
+Reducer::State Reducer::state() const {
+  State parts;
+  for (const Id variable : variables_) parts.push_back(builder_->read(variable));
+  return parts;
+}
+
+void Reducer::add(const std::vector<Id>& operands, std::optional<Id> mask) {
+  const State old = state();
+  const State next =
+      operands.size() == old.size() ? merge(old, operands) : accumulate(old, operands[0]);
+  for (std::size_t i = 0; i < next.size(); ++i) {
+    builder_->assign(variables_[i], mask ? builder_->select(*mask, next[i], old[i]) : next[i]);
+  }
+}
+
+// Welford's update, which does not cancel however far the mean is from 0.
+Reducer::State Reducer::accumulate(const State& state, Id element) const {
+  Builder& b = *builder_;
+  const Id one = b.literal(dtype_, 1.0);
+  const Id count = b.add(state[2], one);
+  const Id deviation = b.sub(element, state[0]);
+  const Id mean = b.add(state[0], b.mul(deviation, b.apply(Opcode::Div, {one, count})));
+  return {mean, b.add(state[1], b.mul(deviation, b.sub(element, mean))), count};
+}
+
+Reducer::State Reducer::merge(const State& a, const State& b) const {
+  Builder& build = *builder_;
+  switch (kind_) {
+    case Reduction::Kind::Sum: return {build.add(a[0], b[0])};
+    case Reduction::Kind::Max: return {build.maximum(a[0], b[0])};
+    case Reduction::Kind::Min: return {build.minimum(a[0], b[0])};
+    case Reduction::Kind::Moments: break;
+  }
+  // Chan's formula, in an order that is exact when either side is empty.
+  const Id count = build.add(a[2], b[2]);
+  const Id one = build.literal(dtype_, 1.0);
+  const Id share =
+      build.apply(Opcode::Div, {b[2], build.select(build.less(count, one), one, count)});
+  const Id gap = build.sub(b[0], a[0]);
+  const Id step = build.mul(gap, share);
+  const Id between = build.mul(build.mul(step, a[2]), gap);
+  return {build.add(a[0], step), build.add(build.add(a[1], b[1]), between), count};
+}
+
+Reducer::State Reducer::merge_lanes(State state) const {
+  for (int lanes = builder_->type(state[0]).lanes / 2; lanes >= 1; lanes /= 2) {
+    State low;
+    State high;
+    for (const Id part : state) {
+      low.push_back(builder_->extract(part, 0, lanes));
+      high.push_back(builder_->extract(part, lanes, lanes));
+    }
+    state = merge(low, high);
+  }
+  return state;
+}
+
+Reducer::State Reducer::merge_threads(State state, const ThreadPosition& position) const {
+  if (position.reduce_threads == 1) return state;
+  Builder& b = *builder_;
+  const auto integer = [&](std::int64_t value) { return b.literal(DType::Int32, value); };
+  const auto from_lane = [&](State parts, Id lane) {
+    for (Id& part : parts) part = b.shuffle(part, lane);
+    return parts;
+  };
+
+  const int stride = position.rows ? 1 : position.kept_threads;
+  const int per_warp = std::clamp(kWarpThreads / stride, 1, position.reduce_threads);
+  const Id lane = b.apply(Opcode::And, {b.thread(), integer(kWarpThreads - 1)});
+  for (int distance = stride; distance < stride * per_warp; distance *= 2) {
+    state = merge(state, from_lane(state, b.apply(Opcode::Xor, {lane, integer(distance)})));
+  }
+  if (per_warp < position.reduce_threads) return merge_warps(state, position, per_warp);
+  // Partners merged in opposite orders, and may have rounded differently: the first one's stands.
+  return from_lane(state, b.apply(Opcode::And, {lane, integer(~(stride * (per_warp - 1)))}));
+}
+
+Reducer::State Reducer::merge_warps(const State& state, const ThreadPosition& position,
+                                    int per_warp) const {
+  Builder& b = *builder_;
+  const auto integer = [&](std::int64_t value) { return b.literal(DType::Int32, value); };
+  const int warps = position.reduce_threads / per_warp;
+  std::vector<int> arrays;
+  for (const Id part : state) {
+    arrays.push_back(
+        b.add_shared_array(dtype_, warps * position.kept_threads * b.type(part).lanes));
+  }
+  const auto offset = [&](Id warp, std::size_t part) {
+    const Id slot = b.add(b.mul(warp, integer(position.kept_threads)), position.kept);
+    return b.mul(slot, integer(b.type(state[part]).lanes));
+  };
+
+  const Id place = b.apply(Opcode::IndexRem, {position.reduced, integer(per_warp)});
+  b.when(b.apply(Opcode::Equal, {place, integer(0)}), [&] {
+    const Id warp = b.apply(Opcode::IndexDiv, {position.reduced, integer(per_warp)});
+    for (std::size_t i = 0; i < state.size(); ++i)
+      b.shared_store(arrays[i], offset(warp, i), state[i]);
+  });
+  b.barrier();
+
+  // Pairwise, so that the merges of one level do not wait for each other.
+  const std::function<State(int, int)> merged = [&](int first, int count) {
+    if (count > 1) {
+      const State low = merged(first, count / 2);
+      return merge(low, merged(first + count / 2, count / 2));
+    }
+    State parts;
+    for (std::size_t i = 0; i < state.size(); ++i) {
+      parts.push_back(b.shared_load(arrays[i], offset(integer(first), i), b.type(state[i]).lanes));
+    }
+    return parts;
+  };
+  return merged(0, warps);
+}
+
+}  // namespace weft::loop

@@ -1,0 +1,165 @@
+#include "jit/loop/schedule.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace weft::loop {
+namespace {
+
+using compiler::Target;
+
+// Waking the pool costs about 2 us, the time one core needs for this many elements.
+constexpr std::int64_t kCpuTaskElements = 16'384;
+// Independent registers per reduction, which hide the latency of its additions.
+constexpr int kCpuAccumulators = 4;
+constexpr int kCpuMaxLanes = 64;
+// Rows per task of a column reduction. Fewer would make the partial results over 5% of the
+// traffic; more would leave cache before the task for the next columns comes for them.
+constexpr std::int64_t kCpuMinSplitRows = 64;
+constexpr std::int64_t kCpuMaxSplits = 512;
+// A row reduction with fewer rows than this splits them, to have work for every core.
+constexpr std::int64_t kCpuMinRowTasks = 16;
+
+constexpr int kGpuThreads = 256;
+// For a task that has a whole reduction to itself.
+constexpr int kGpuWideThreads = 512;
+// Blocks per multiprocessor that keep memory busy.
+constexpr std::int64_t kGpuWaves = 4;
+// A launch costs about as long as a thread needs for this many dependent steps.
+constexpr std::int64_t kGpuUnsplitSteps = 8;
+
+int power_of_two_in(std::int64_t wanted, int low, int high) {
+  return static_cast<int>(
+      std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(wanted, low, high))));
+}
+
+Schedule cpu_schedule(const Workload& work, const Target& target, bool generic, bool may_split) {
+  Schedule schedule{.generic = generic};
+  const int native = target.vector_bytes / work.element_bytes;
+  if (work.inner > 1) {
+    const int registers = work.state_parts == 0 ? 1 : work.state_parts > 4 ? 2 : kCpuAccumulators;
+    const int widest = std::min(native * registers, kCpuMaxLanes);
+    schedule.lanes = generic ? widest : power_of_two_in(work.inner, 1, widest);
+    schedule.masked = generic || work.inner % schedule.lanes != 0;
+    schedule.peeled = schedule.masked && target.vector_bytes < 64;  // AVX-512 masks are free.
+  }
+
+  if (may_split && work.kept * work.reduced > 2 * kCpuTaskElements) {
+    if (!work.rows) {
+      schedule.splits = work.reduced / std::max(kCpuMinSplitRows, kCpuTaskElements / work.kept);
+    } else if (work.kept < kCpuMinRowTasks) {
+      schedule.splits = work.reduced / kCpuTaskElements;
+    }
+    schedule.splits = std::clamp<std::int64_t>(schedule.splits, 1, kCpuMaxSplits);
+  }
+  const std::int64_t unit_elements =
+      work.reduced / schedule.splits * (work.rows ? 1 : schedule.lanes);
+  schedule.units_per_task = ceil_div(kCpuTaskElements, unit_elements);
+  return schedule;
+}
+
+int gpu_lanes(const Workload& work, const Target& target, bool generic) {
+  int lanes = target.vector_bytes / std::max(work.element_bytes, work.state_parts > 3 ? 4 : 2);
+  while (work.inner % lanes != 0) lanes = generic ? 1 : lanes / 2;
+  return lanes;
+}
+
+void spread_rows(const Workload& work, const Target& target, Schedule& schedule) {
+  const std::int64_t units = unit_count(work, schedule.lanes, true);
+  // With rows enough to fill the GPU, a thread may as well do more of one.
+  const std::int64_t steps = work.kept >= kGpuWaves * target.multiprocessors ? 4 : 1;
+  schedule.reduce_threads = power_of_two_in(ceil_div(units, steps), 1, kGpuThreads);
+  if (schedule.generic) schedule.reduce_threads = schedule.reduce_threads > 64 ? kGpuThreads : 32;
+  schedule.kept_threads = kGpuThreads / schedule.reduce_threads;
+}
+
+// A block that keeps whole columns takes few, so that there are blocks for every multiprocessor,
+// but no fewer than fill a 32-byte sector.
+void spread_columns(const Workload& work, const Target& target, bool whole, Schedule& schedule) {
+  const std::int64_t units = unit_count(work, schedule.lanes, false);
+  if (schedule.generic) {
+    schedule.kept_threads = 16;
+  } else if (whole) {
+    const int sector = std::max(1, 32 / (schedule.lanes * work.element_bytes));
+    schedule.kept_threads = power_of_two_in(units / target.multiprocessors, sector, 16);
+  } else {
+    schedule.kept_threads = power_of_two_in(units, 1, 16);
+  }
+  const int threads = whole && schedule.kept_threads <= 8 ? kGpuWideThreads : kGpuThreads;
+  const int most = threads / schedule.kept_threads;
+  schedule.reduce_threads =
+      schedule.generic ? most : power_of_two_in(work.reduced, 32 / schedule.kept_threads, most);
+}
+
+Schedule gpu_schedule(const Workload& work, const Target& target, bool generic, bool may_split) {
+  Schedule schedule{.lanes = gpu_lanes(work, target, generic), .aligned = true, .generic = generic};
+  const std::int64_t kept_units = unit_count(work, schedule.lanes, false);
+  const std::int64_t enough_blocks = kGpuWaves * target.multiprocessors;
+  if (work.state_parts == 0) {
+    schedule.kept_threads = kGpuThreads;
+    const bool large = generic || kept_units >= 4 * enough_blocks * kGpuThreads;
+    schedule.units_per_task = std::int64_t{kGpuThreads} * (large ? 2 : 1);
+    return schedule;
+  }
+
+  const std::int64_t reduced_units = unit_count(work, schedule.lanes, true);
+  const auto spread = [&](bool whole) {
+    work.rows ? spread_rows(work, target, schedule) : spread_columns(work, target, whole, schedule);
+    schedule.units_per_task = schedule.kept_threads;
+    return ceil_div(reduced_units, schedule.reduce_threads);
+  };
+  if (spread(/*whole=*/true) > kGpuUnsplitSteps && may_split) {
+    const std::int64_t steps = spread(/*whole=*/false);
+    const std::int64_t blocks = ceil_div(kept_units, schedule.kept_threads);
+    schedule.splits = std::clamp<std::int64_t>(enough_blocks / blocks, 1, ceil_div(steps, 4));
+  }
+  return schedule;
+}
+
+}  // namespace
+
+Workload workload_of(const Nest& nest) {
+  Workload work{.kept = nest.count(false), .reduced = nest.count(true)};
+  for (const Reduction& reduction : nest.reductions) work.state_parts += reduction.parts();
+  if (nest.axes.empty()) return work;
+  const Axis& inner = nest.axes.back();
+  work.inner = inner.extent;
+  work.rows = inner.reduced;
+
+  // Narrow integers are widened for nearly anything, so only half types earn more lanes.
+  std::size_t widest = 0;
+  const auto note = [&](DType dtype, const Index& address) {
+    if (!nest.depends_on(address, inner.atom)) return;
+    widest = std::max(widest, is_half(dtype) ? 2 : std::max<std::size_t>(4, element_size(dtype)));
+  };
+  for (const Expr& expr : nest.exprs) {
+    if (expr.kind == Expr::Kind::Load) note(expr.dtype, expr.index);
+  }
+  for (const Store& store : nest.stores) note(nest.exprs[store.value].dtype, store.address);
+  for (const Reduction& reduction : nest.reductions) {
+    if (element_size(reduction.dtype) == 8) widest = 8;
+  }
+  if (widest != 0) work.element_bytes = static_cast<int>(widest);
+  return work;
+}
+
+std::int64_t unit_count(const Workload& work, int lanes, bool reduced) {
+  const std::int64_t points = reduced ? work.reduced : work.kept;
+  return reduced == work.rows ? points / work.inner * ceil_div(work.inner, lanes) : points;
+}
+
+Schedule choose_schedule(const Workload& work, const Target& target, bool generic, bool may_split) {
+  Schedule schedule = target.gpu ? gpu_schedule(work, target, generic, may_split)
+                                 : cpu_schedule(work, target, generic, may_split);
+  // No split may be left without work.
+  const std::int64_t steps =
+      ceil_div(unit_count(work, schedule.lanes, true), schedule.reduce_threads);
+  schedule.splits = ceil_div(steps, ceil_div(steps, schedule.splits));
+  return schedule;
+}
+
+bool prefers_resident(const Workload& work, const Target& target) {
+  return choose_schedule(work, target, /*generic=*/false, /*may_split=*/true).splits == 1;
+}
+
+}  // namespace weft::loop

@@ -1,0 +1,60 @@
+// How a nest is spread over tasks, threads and vector lanes.
+//
+// One form serves both targets. The innermost axis is cut into vectors of `lanes`; a "unit" is then
+// a point of the kept axes, or of the reduced ones, counting that axis in vectors. A task takes
+// `units_per_task` kept units and one of `splits` ranges of the reduced units. On the CPU it has
+// one thread.
+#pragma once
+
+#include <cstdint>
+
+#include "jit/backend.h"
+#include "jit/loop/nest.h"
+
+namespace weft::loop {
+
+// The sizes that a schedule is chosen by.
+struct Workload {
+  std::int64_t kept = 1;
+  std::int64_t reduced = 1;
+  std::int64_t inner = 1;  // The innermost axis's extent.
+  bool rows = false;       // Whether that axis is reduced.
+  int element_bytes = 4;   // Of the widest tensor that runs along it.
+  int state_parts = 0;     // Of all reductions together.
+};
+
+Workload workload_of(const Nest& nest);
+
+struct Schedule {
+  int lanes = 1;
+  // The last vector of the innermost axis may be partial.
+  bool masked = false;
+  // Full vectors get unmasked code of their own, where masks are slow.
+  bool peeled = false;
+  // A vector access must start at a multiple of `lanes`.
+  bool aligned = false;
+  int kept_threads = 1;
+  int reduce_threads = 1;
+  std::int64_t units_per_task = 1;
+  // Above 1, a second kernel merges the partial results.
+  std::int64_t splits = 1;
+  // Sizes and constants are arguments.
+  bool generic = false;
+};
+
+// The workload's kept units, or its reduced ones.
+std::int64_t unit_count(const Workload& work, int lanes, bool reduced);
+
+// Without `may_split`, each reduction ends within one task, which can then use its result.
+Schedule choose_schedule(const Workload& work, const compiler::Target& target, bool generic,
+                         bool may_split);
+
+// Whether one kernel that goes over the reduced axes twice beats separate kernels.
+bool prefers_resident(const Workload& work, const compiler::Target& target);
+
+// Shared memory and registers hold the states of this many parts of reductions.
+inline constexpr int kMaxStateParts = 8;
+
+constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+}  // namespace weft::loop

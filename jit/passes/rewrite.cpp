@@ -1,0 +1,44 @@
+#include "jit/passes/rewrite.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+namespace weft::compiler {
+
+ir::Graph rewrite(const ir::Graph& graph, const NodeRewriter& rewrite_node) {
+  std::vector<bool> needed(graph.value_count());
+  const auto is_live = [&](const ir::Node& node) {
+    return std::ranges::any_of(node.outputs, [&](ir::ValueId value) { return needed[value]; });
+  };
+  for (const ir::ValueId output : graph.outputs()) needed[output] = true;
+  for (const ir::Node& node : std::views::reverse(graph.nodes())) {
+    if (!is_live(node)) continue;
+    for (const ir::ValueId input : node.inputs) needed[input] = true;
+  }
+
+  ir::Builder builder;
+  std::vector<ir::Value> renamed(graph.value_count());
+  const auto rename = [&](const std::vector<ir::ValueId>& ids) {
+    std::vector<ir::Value> values;
+    values.reserve(ids.size());
+    for (const ir::ValueId id : ids) values.push_back(renamed[id]);
+    return values;
+  };
+  for (const ir::ValueId input : graph.inputs()) renamed[input] = builder.input(graph.type(input));
+  for (const ir::Node& node : graph.nodes()) {
+    if (!is_live(node)) continue;
+    builder.set_origin(node.origin);
+    const std::vector<ir::Value> results = rewrite_node(builder, node, rename(node.inputs));
+    for (std::size_t i = 0; i < results.size(); ++i) renamed[node.outputs[i]] = results[i];
+  }
+  const std::vector<ir::Value> outputs = rename(graph.outputs());
+  return std::move(builder).finish(outputs);
+}
+
+std::vector<ir::Value> copy_node(ir::Builder& builder, const ir::Node& node,
+                                 std::span<const ir::Value> inputs) {
+  return builder.apply(*node.op, inputs, node.attributes);
+}
+
+}  // namespace weft::compiler

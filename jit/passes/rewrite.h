@@ -1,0 +1,23 @@
+// The skeleton of a pass: copy a graph node by node, replacing some.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "tracer/builder.h"
+
+namespace weft::compiler {
+
+// Gives the new values for a node's outputs, from the new values of its inputs.
+using NodeRewriter = std::function<std::vector<ir::Value>(ir::Builder&, const ir::Node&,
+                                                          std::span<const ir::Value>)>;
+
+// Nodes that no output needs are dropped. New nodes inherit the origin of the one they replace.
+ir::Graph rewrite(const ir::Graph& graph, const NodeRewriter& rewrite_node);
+
+// The NodeRewriter that changes nothing.
+std::vector<ir::Value> copy_node(ir::Builder& builder, const ir::Node& node,
+                                 std::span<const ir::Value> inputs);
+
+}  // namespace weft::compiler

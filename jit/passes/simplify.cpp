@@ -1,0 +1,114 @@
+#include "jit/passes/simplify.h"
+
+#include <algorithm>
+#include <limits>
+#include <unordered_map>
+
+#include "jit/passes/rewrite.h"
+#include "tracer/graph_hash.h"
+#include "tracer/math.h"
+
+namespace weft::compiler {
+namespace {
+
+using ir::Primitive;
+using ir::Value;
+using Values = std::vector<Value>;
+
+const ir::Node* producer_if(Value value, Primitive primitive) {
+  const ir::Node* node = value.builder().graph().producer(value.id());
+  return node != nullptr && node->is(primitive) ? node : nullptr;
+}
+
+std::optional<Number> constant_value(Value value) {
+  const ir::Node* node = producer_if(value, Primitive::Constant);
+  if (node == nullptr) return std::nullopt;
+  return round_to(value.dtype(), node->attribute<Number>("value"));
+}
+
+bool is_one(Value value) {
+  const auto number = constant_value(value);
+  return number && as_real(*number) == 1;
+}
+
+// A node with an empty operand or result reads nothing.
+Values fold_empty(ir::Builder& builder, const ir::Node& node, std::span<const Value> inputs,
+                  const ir::Type& type) {
+  if (node.is(Primitive::UpdateSlice)) return {inputs[0]};
+  Number value = std::int64_t{0};
+  if (node.is(Primitive::Unfold)) value = node.attribute<Number>("fill");
+  if (node.is(Primitive::Moments)) value = std::numeric_limits<double>::quiet_NaN();
+  return Values(node.outputs.size(), ir::constant(builder, value, type));
+}
+
+Values fold_view(const ir::Node& node, Value x, const ir::Type& type) {
+  if (const auto number = constant_value(x)) return {ir::constant(x.builder(), *number, type)};
+  if (node.is(Primitive::Permute)) {
+    return std::ranges::is_sorted(node.attribute<Dims>("dims")) ? Values{x} : Values{};
+  }
+  if (x.type() == type) return {x};
+  const ir::Node* inner = producer_if(x, Primitive::Reshape);
+  if (node.is(Primitive::Reshape) && inner != nullptr) {
+    return {ir::reshape(Value(x.builder(), inner->inputs[0]), type.shape)};
+  }
+  return {};
+}
+
+Values fold_reduction(const ir::Node& node, Value x, const ir::Type& type) {
+  if (ir::count_over(x.shape(), node.attribute<Dims>("dims")) != 1) return {};
+  const Value only = ir::reshape(x, type.shape);
+  if (node.is(Primitive::Moments)) return {only, only - only};
+  return {node.is(Primitive::ReduceSum) ? only + 0 : only};  // A sum of -0.0 is 0.0.
+}
+
+// Empty when there is nothing to fold.
+Values fold(const ir::Graph& graph, ir::Builder& builder, const ir::Node& node,
+            std::span<const Value> inputs) {
+  const ir::Type& type = graph.type(node.outputs[0]);
+  const auto is_empty = [](Value value) { return value.shape().numel() == 0; };
+  if (type.shape.numel() == 0 || std::ranges::any_of(inputs, is_empty)) {
+    return fold_empty(builder, node, inputs, type);
+  }
+  switch (*node.op->primitive) {
+    case Primitive::Convert:
+    case Primitive::Broadcast:
+    case Primitive::Reshape:
+    case Primitive::Permute:
+    case Primitive::Slice: return fold_view(node, inputs[0], type);
+    case Primitive::UpdateSlice: return inputs[1].type() == type ? Values{inputs[1]} : Values{};
+    case Primitive::ReduceSum:
+    case Primitive::ReduceMax:
+    case Primitive::ReduceMin:
+    case Primitive::Moments: return fold_reduction(node, inputs[0], type);
+    case Primitive::Mul:
+      if (is_one(inputs[0])) return {inputs[1]};
+      [[fallthrough]];
+    case Primitive::Div: return is_one(inputs[1]) ? Values{inputs[0]} : Values{};
+    default: return {};
+  }
+}
+
+}  // namespace
+
+ir::Graph simplify(const ir::Graph& graph) {
+  const ir::Graph folded = rewrite(
+      graph, [&](ir::Builder& builder, const ir::Node& node, std::span<const Value> inputs) {
+        const Values results = fold(graph, builder, node, inputs);
+        return results.empty() ? copy_node(builder, node, inputs) : results;
+      });
+
+  std::unordered_map<Hash, Values> seen;
+  ir::Key key;
+  return rewrite(folded,
+                 [&](ir::Builder& builder, const ir::Node& node, std::span<const Value> inputs) {
+                   key.clear();
+                   key.add(*node.op);
+                   key.add(node.attributes);
+                   for (const Value input : inputs) key.add_word(input.id());
+                   Values& results = seen[key.hash()];
+                   if (results.empty()) results = copy_node(builder, node, inputs);
+                   return results;
+                 });
+}
+
+}  // namespace weft::compiler

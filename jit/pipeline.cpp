@@ -1,0 +1,93 @@
+#include "jit/pipeline.h"
+
+#include <atomic>
+#include <utility>
+
+#include "jit/fusion/fuse.h"
+#include "jit/passes/layouts.h"
+#include "jit/passes/library_calls.h"
+#include "jit/passes/simplify.h"
+#include "jit/planning/addresses.h"
+#include "jit/planning/side_branch.h"
+#include "runtime/dump.h"
+#include "tracer/graph_hash.h"
+
+namespace weft::compiler {
+namespace {
+
+std::atomic<bool> verify_passes = false;
+
+// Verifies and dumps one program's IR as it goes through the passes.
+class PassObserver {
+ public:
+  explicit PassObserver(const ir::Graph& graph) {
+    if (dumping()) prefix_ = "program-" + to_string(ir::hash_of(graph)).substr(0, 12);
+  }
+
+  void after(std::string_view pass, const ir::Graph& graph) {
+    if (verify_passes) ir::verify(graph);
+    if (prefix_.empty()) return;
+    std::string text = to_string(graph);
+    if (text != last_text_) write(pass, text);
+    last_text_ = std::move(text);
+  }
+
+  void after_planning(const PlannedProgram& program) {
+    if (prefix_.empty()) return;
+    std::string text;
+    for (const ir::LaunchReport& launch : program.report.launches) text += launch.name + "\n";
+    for (const loop::Kernel& kernel : program.plan.kernels) {
+      text += format_text("\n// {}\n{}", to_string(hash_of(kernel)), to_string(kernel));
+    }
+    write("loops", text);
+  }
+
+ private:
+  void write(std::string_view pass, std::string_view text) {
+    write_dump(format_text("{}.{}-{}.txt", prefix_, files_++, pass), text);
+  }
+
+  std::string prefix_;
+  std::string last_text_;
+  int files_ = 0;
+};
+
+}  // namespace
+
+void set_verify_passes(bool verify) { verify_passes = verify; }
+
+PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signature,
+                            Backend& backend) {
+  PassObserver observer(graph);
+  observer.after("expand", graph);
+  const ir::Graph simplified = simplify(graph);
+  observer.after("simplify", simplified);
+  const ir::Graph supported = simplify(lower_unsupported_calls(simplified, signature, backend));
+  observer.after("library-calls", supported);
+  const LaidOutGraph laid_out = assign_layouts(supported, signature);
+  observer.after("layouts", laid_out.graph);
+
+  const Homes homes = find_homes(laid_out, signature);
+  FusedProgram fused = fuse(laid_out, homes, backend.target());
+  Launches launches = make_launches(laid_out, homes, fused, signature, backend);
+  if (backend.target().gpu && signature.repeated) mark_side_launches(launches);
+
+  PlannedProgram program{.report = {.refused_fusions = std::move(fused.refusals)}};
+  for (Launch& launch : launches.list) program.report.launches.push_back(std::move(launch.report));
+  std::vector<loop::TensorId> externals = laid_out.graph.inputs();
+  for (const ir::ValueId output : laid_out.graph.outputs()) {
+    const bool is_update = homes.overwrites[output].has_value();
+    program.outputs.push_back({laid_out.layouts[output], launches.bytes[output], is_update});
+    if (is_update) continue;
+    externals.push_back(homes.memory(output));
+    program.report.peak_bytes += launches.bytes[output];
+  }
+  program.plan = assign_addresses(std::move(launches), externals, homes);
+  program.plan.repeated = signature.repeated;
+  program.report.arena_bytes = program.plan.arena_bytes;
+  program.report.peak_bytes += program.plan.arena_bytes;
+  observer.after_planning(program);
+  return program;
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,32 @@
+// The compiler's passes, in order: from a graph of primitives to a Plan.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "jit/backend.h"
+#include "tracer/executor.h"
+
+namespace weft::compiler {
+
+struct PlannedOutput {
+  Layout layout;
+  std::size_t bytes = 0;
+  bool is_update = false;
+};
+
+struct PlannedProgram {
+  // Its externals are the inputs, then the outputs that are not updates.
+  Plan plan;
+  std::vector<PlannedOutput> outputs;
+  ir::ProgramReport report;
+};
+
+// Asks `backend` for its target and for library calls, but compiles no kernel.
+PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signature,
+                            Backend& backend);
+
+// Has the IR verified after each pass, as tests do.
+void set_verify_passes(bool verify);
+
+}  // namespace weft::compiler

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "jit/plan.h"
+#include "jit/planning/launches.h"
+
+namespace weft::compiler {
+
+// Gives every tensor its place: a run's binding number i if it is `externals[i]`, and otherwise a
+// part of the arena. Launches that are the same code come to share one kernel.
+Plan assign_addresses(Launches launches, const std::vector<loop::TensorId>& externals,
+                      const Homes& homes);
+
+}  // namespace weft::compiler

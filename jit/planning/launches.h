@@ -1,0 +1,49 @@
+// A program as launches over numbered tensors, before any has an address.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <set>
+#include <variant>
+#include <vector>
+
+#include "jit/backend.h"
+#include "jit/fusion/fuse.h"
+#include "jit/loop/lower.h"
+
+namespace weft::compiler {
+
+struct LibraryWork {
+  std::shared_ptr<const kernels::LibraryCall> call;
+  loop::TensorId a = 0;
+  loop::TensorId b = 0;
+  loop::TensorId out = 0;
+  loop::TensorId workspace = 0;
+};
+
+// Instances of one kernel.
+using KernelWork = std::vector<loop::LoweredNest>;
+
+struct Launch {
+  std::variant<KernelWork, LibraryWork> work;
+  // Numbers are in neither.
+  std::set<loop::TensorId> reads;
+  std::set<loop::TensorId> writes;
+  ir::LaunchReport report;
+  std::optional<std::size_t> join;  // See Step.
+};
+
+struct Launches {
+  std::vector<Launch> list;
+  // The size of each tensor: the graph's values, then scratch.
+  std::vector<std::size_t> bytes;
+};
+
+// Schedules and lowers each nest, and plans each library call. Element-wise kernels that nothing
+// waits for and that differ only in their sizes, such as an optimizer's, become one launch.
+Launches make_launches(const LaidOutGraph& laid_out, const Homes& homes, const FusedProgram& fused,
+                       const ir::Signature& signature, Backend& backend);
+
+}  // namespace weft::compiler

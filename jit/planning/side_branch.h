@@ -1,0 +1,11 @@
+#pragma once
+
+#include "jit/planning/launches.h"
+
+namespace weft::compiler {
+
+// Lets a library call whose result is not needed at once, such as a weight gradient, run beside the
+// launches that follow it. On a GPU that fills the multiprocessors which small kernels leave idle.
+void mark_side_launches(Launches& launches);
+
+}  // namespace weft::compiler
