@@ -1,0 +1,1 @@
+weft_test(compiler weft_jit)

@@ -1,0 +1,206 @@
+// What the compiler plans, for a CPU and for a GPU. Nothing here runs; the values are checked
+// against the interpreter elsewhere.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <set>
+
+#include "jit/pipeline.h"
+#include "tracer/math.h"
+
+namespace weft::compiler {
+namespace {
+
+using ir::Primitive;
+using ir::Value;
+
+class UnrunCall final : public kernels::LibraryCall {
+  std::string name() const override { return "a library"; }
+  std::size_t workspace_bytes() const override { return 0; }
+  void run(const kernels::LibraryOperands& /*operands*/) const override { FAIL(); }
+};
+
+// Has a library for float32, and loads nothing.
+class PlanningBackend final : public Backend {
+ public:
+  explicit PlanningBackend(Target target) : target_(target) {}
+
+ private:
+  Target target() const override { return target_; }
+  std::shared_ptr<const kernels::LibraryCall> plan_convolution(
+      const kernels::ConvolutionProblem& problem, bool /*tune*/) override {
+    return call_for(problem.dtype);
+  }
+  std::shared_ptr<const kernels::LibraryCall> plan_matmul(const kernels::MatmulProblem& problem,
+                                                          bool /*tune*/) override {
+    return call_for(problem.dtype);
+  }
+  static std::shared_ptr<const kernels::LibraryCall> call_for(DType dtype) {
+    return dtype == DType::Float32 ? std::make_shared<UnrunCall>() : nullptr;
+  }
+  std::unique_ptr<Runner> load(Plan /*plan*/) override { return nullptr; }
+  std::int64_t kernels_compiled() const override { return 0; }
+
+  Target target_;
+};
+
+class Fusion : public ::testing::TestWithParam<Target> {
+ protected:
+  Value input(const Shape& shape, const Layout& layout, DType dtype = DType::Float32) {
+    signature.inputs.emplace_back(layout);
+    return builder->input({dtype, shape});
+  }
+  Value input(const Shape& shape) { return input(shape, Layout::row_major(shape.size())); }
+  Value image(const Shape& shape) { return input(shape, Layout::channels_last(shape.size())); }
+  Value number() {
+    signature.inputs.emplace_back();
+    return ir::convert(builder->input({DType::Float64, {}}), DType::Float32);
+  }
+  Value convolve(Value x, Value w) {
+    return builder->apply(Primitive::Convolution, {x, w},
+                          {Dims{1, 1}, Dims{0, 0}, Dims{1, 1}, std::int64_t{1}});
+  }
+
+  // Starts a new graph afterwards.
+  PlannedProgram plan(const std::vector<Value>& outputs) {
+    set_verify_passes(true);
+    PlanningBackend backend(GetParam());
+    const ir::Graph graph = std::move(*builder).finish(outputs);
+    builder.emplace();
+    return plan_program(graph, std::exchange(signature, {}), backend);
+  }
+
+  static std::vector<std::string> kinds(const PlannedProgram& program) {
+    std::vector<std::string> found;
+    for (const ir::LaunchReport& launch : program.report.launches) {
+      found.push_back(launch.transposes ? "transpose" : launch.kind);
+    }
+    return found;
+  }
+
+  using Kinds = std::vector<std::string>;
+  std::optional<ir::Builder> builder{std::in_place};
+  ir::Signature signature;
+};
+
+TEST_P(Fusion, AChainThroughViewsAndBroadcastsIsOneKernel) {
+  const Value x = input({64, 96});
+  const Value y = ir::tanh(ir::reshape(x * input({96}) + number(), {64, 8, 12})) * 2;
+  const PlannedProgram program = plan({y * y + y});
+  ASSERT_EQ(kinds(program), Kinds{"elementwise"});
+  EXPECT_EQ(program.report.launches[0].bytes_read, (64 * 96 + 96) * 4U);
+  EXPECT_EQ(program.report.launches[0].bytes_written, 64 * 96 * 4U);
+  EXPECT_EQ(program.report.arena_bytes, 0U);
+}
+
+TEST_P(Fusion, SoftmaxKeepsItsRows) {
+  const Value x = input({512, 1000});
+  const Value e = ir::exp(x - ir::unsqueeze(ir::amax(x, {1}), {1}));
+  const PlannedProgram program = plan({e / ir::unsqueeze(ir::sum(e, {1}), {1})});
+  EXPECT_EQ(kinds(program), Kinds{"reduction"});
+  EXPECT_EQ(program.report.arena_bytes, 0U);
+}
+
+TEST_P(Fusion, SiblingReductionsReadTheirTensorOnce) {
+  const Value x = input({100'000, 64});
+  const PlannedProgram program = plan({ir::sum(x, {0}), ir::amax(x * x, {0}) + 1});
+  ASSERT_EQ(kinds(program), (Kinds{"reduction", "reduction"}));  // The partial sums, then the rest.
+  EXPECT_EQ(program.report.launches[0].bytes_read, 100'000 * 64 * 4U);
+  EXPECT_LT(program.report.launches[1].bytes_read, 100'000 * 64 * 4U / 20);
+}
+
+TEST_P(Fusion, ALongColumnSaysWhyItsConsumerIsApart) {
+  const Value x = input({100'000, 64});
+  const PlannedProgram program = plan({x - ir::sum(x, {0})});
+  EXPECT_EQ(kinds(program), (Kinds{"reduction", "reduction", "elementwise"}));
+  ASSERT_EQ(program.report.refused_fusions.size(), 1U);
+  EXPECT_NE(program.report.refused_fusions[0].find("too long for one task"), std::string::npos);
+}
+
+TEST_P(Fusion, OnlyTheFirstConvolutionsInputIsTransposed) {
+  const Value first = convolve(input({2, 8, 9, 9}), image({16, 8, 3, 3}));
+  const Value second = convolve(ir::maximum(first + input({16, 1, 1}), 0), image({4, 16, 3, 3}));
+  const PlannedProgram program = plan({second});
+  EXPECT_EQ(kinds(program), (Kinds{"transpose", "convolution", "elementwise", "convolution"}));
+  EXPECT_EQ(program.outputs[0].layout, Layout::channels_last(4));
+}
+
+TEST_P(Fusion, AMatmulReadsAndWritesEitherWayRound) {
+  const Value w = input({10, 32});
+  const Value gradient = ir::matmul(ir::transpose(input({4, 32}), 0, 1), input({4, 10}));
+  signature.updates = {{0, 0}};
+  const PlannedProgram program = plan({w - ir::transpose(gradient, 0, 1)});
+  EXPECT_EQ(kinds(program), (Kinds{"matmul", "elementwise"}));
+}
+
+TEST_P(Fusion, AMatmulWithNoLibraryStoresNoProducts) {
+  const Layout rows = Layout::row_major(2);
+  const PlannedProgram program = plan(
+      {ir::matmul(input({64, 48}, rows, DType::Float64), input({48, 80}, rows, DType::Float64))});
+  EXPECT_EQ(kinds(program), Kinds{"reduction"});
+  EXPECT_EQ(program.report.arena_bytes, 0U);
+}
+
+TEST_P(Fusion, UpdatesOfManySizesAreOneLaunchInPlace) {
+  const Value rate = number();
+  std::vector<Value> outputs;
+  for (std::int64_t i = 1; i <= 40; ++i) {
+    signature.updates.push_back({signature.inputs.size(), outputs.size()});
+    const Value weight = i % 2 == 0 ? image({8, 4 * i, 3, 3}) : input({12 * i});
+    outputs.push_back(weight - rate * (i % 2 == 0 ? image(weight.shape()) : input(weight.shape())));
+  }
+  const PlannedProgram program = plan(outputs);
+  EXPECT_EQ(kinds(program), Kinds{"elementwise"});
+  EXPECT_EQ(program.report.peak_bytes, 0U);
+}
+
+TEST_P(Fusion, AnUpdateThatReadsOtherElementsOfItselfIsStaged) {
+  const Value x = input({32, 32});
+  signature.updates = {{0, 0}};
+  const PlannedProgram program = plan({x + ir::transpose(x, 0, 1)});
+  EXPECT_EQ(program.report.launches.size(), 2U);
+  EXPECT_EQ(program.report.arena_bytes, 32 * 32 * 4U);
+}
+
+TEST_P(Fusion, AMaskIsRecomputedFromATensorThatIsReadAnyway) {
+  const Shape shape{8, 16, 32, 32};
+  const Value x = image(shape);
+  const Value w = image({16, 16, 1, 1});
+  const Value active = ir::maximum(x * input({16, 1, 1}), 0);
+  const Value later = convolve(convolve(convolve(active, w), w), w);
+  const PlannedProgram program = plan({ir::where(active > 0, later, 0) * x});
+  EXPECT_EQ(program.report.launches.back().bytes_read, (2 * shape.numel() + 16) * 4U);
+}
+
+TEST_P(Fusion, GenericKernelsServeManySizes) {
+  std::set<Hash> kernels;
+  for (std::int64_t length = 1; length < 100'000; length += 1 + length / 16) {
+    const Value x = input({length});
+    signature.generic_sizes = true;
+    for (const loop::Kernel& kernel : plan({ir::sum(x * x, {0}) / length}).plan.kernels) {
+      kernels.insert(hash_of(kernel));
+    }
+  }
+  EXPECT_LE(kernels.size(), 10U);
+}
+
+TEST_P(Fusion, OnAGpuACallThatNothingWaitsForRunsOnTheSide) {
+  const Value x = image({2, 8, 4, 4});
+  const Value w = image({8, 8, 1, 1});
+  const Value aside = convolve(x, image({8, 8, 3, 3}));
+  signature.repeated = true;
+  const Plan planned = plan({aside, convolve(convolve(convolve(x, w), w), w)}).plan;
+  EXPECT_EQ(planned.steps[0].join, GetParam().gpu ? std::optional<std::size_t>(4) : std::nullopt);
+  EXPECT_EQ(planned.steps[1].join, std::nullopt);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Targets, Fusion,
+    ::testing::Values(Target{.vector_bytes = 16}, Target{.vector_bytes = 64},
+                      Target{.gpu = true, .vector_bytes = 16, .multiprocessors = 132}),
+    [](const auto& target) {
+      return target.param.gpu ? "Gpu" : "Cpu" + std::to_string(target.param.vector_bytes);
+    });
+
+}  // namespace
+}  // namespace weft::compiler
