@@ -1,0 +1,1 @@
+weft_test(runtime weft_runtime)

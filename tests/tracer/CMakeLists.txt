@@ -1,0 +1,1 @@
+weft_test(tracer weft_tracer)
