@@ -1,0 +1,1 @@
+weft_test(jit weft_test_support)

@@ -1,0 +1,4 @@
+add_library(weft_test_support STATIC)
+weft_folder_sources(weft_test_support)
+weft_compile_options(weft_test_support)
+target_link_libraries(weft_test_support PUBLIC weft_jit)

@@ -1,0 +1,200 @@
+#include "tests/support/differential.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+#include "jit/reference/loops.h"
+#include "runtime/check.h"
+#include "runtime/log.h"
+#include "tests/support/expectation.h"
+
+namespace weft::test {
+namespace {
+
+using reference::Array;
+
+constexpr std::size_t kMaxFailures = 5;
+// A GPU runs a repeated program directly, then captures it, then replays it.
+constexpr int kRepeatedRuns = 4;
+
+// One call of a program. It owns all that the call read and wrote.
+struct Run {
+  std::vector<Array> inputs;
+  std::vector<std::shared_ptr<Buffer>> buffers;
+  std::vector<ir::Storage> results;
+};
+
+// Other data for a later run: tensors are rotated, and scalars move on.
+Array varied(const Array& array, int run) {
+  if (run == 0) return array;
+  return std::visit(
+      [&](auto elements) {
+        using Element = reference::ElementOf<decltype(elements)>;
+        if (elements.size() == 1)
+          elements[0] = reference::add(elements[0], static_cast<Element>(run));
+        if (elements.size() > 1) {
+          std::ranges::rotate(elements, elements.begin() + run % std::ssize(elements));
+        }
+        return reference::make_array(array.type, elements);
+      },
+      array.elements);
+}
+
+Run start(ir::Program& program, const Sample& sample, int number) {
+  Run run;
+  std::vector<ir::Argument> arguments;
+  for (std::size_t i = 0; i < sample.inputs.size(); ++i) {
+    const Array& input = run.inputs.emplace_back(varied(sample.inputs[i], number));
+    std::shared_ptr<Buffer>& buffer = run.buffers.emplace_back();
+    if (const std::optional<Layout>& layout = sample.signature.inputs[i]) {
+      buffer = copy_buffer(*reference::store(input, *layout), sample.signature.device);
+      arguments.emplace_back(buffer.get());
+    } else {
+      arguments.emplace_back(
+          std::visit([](const auto& held) { return Number(held[0]); }, input.elements));
+    }
+  }
+  run.results = program.run(arguments);
+  return run;
+}
+
+bool agrees(std::int64_t actual, std::int64_t expected, double tolerance) {
+  return actual == expected || std::isinf(tolerance);
+}
+
+bool agrees(double actual, double expected, double tolerance) {
+  if (tolerance > 0) return std::isinf(tolerance) || std::abs(actual - expected) <= tolerance;
+  if (std::isnan(expected)) return std::isnan(actual);
+  return actual == expected && std::signbit(actual) == std::signbit(expected);
+}
+
+void require_agreement(const std::string& what, const Array& actual, const Expectation& expected) {
+  std::visit(
+      [&]<typename Elements>(const Elements& got) {
+        const auto& wanted = std::get<Elements>(expected.value.elements);
+        std::size_t wrong = 0;
+        std::size_t first = 0;
+        for (std::size_t i = 0; i < got.size(); ++i) {
+          if (!agrees(got[i], wanted[i], expected.tolerance[i]) && wrong++ == 0) first = i;
+        }
+        if (wrong == 0) return;
+        fail("{} is wrong in {} of {} elements: element {} is {}, not {} within {:.3}", what, wrong,
+             got.size(), first, got[first], wanted[first], expected.tolerance[first]);
+      },
+      actual.elements);
+}
+
+double tight_share(const Expectation& expected) {
+  if (expected.tolerance.empty()) return 1;
+  double tight = 0;
+  std::visit(
+      [&](const auto& values) {
+        for (std::size_t i = 0; i < values.size(); ++i) {
+          const double size = std::max(1.0, std::abs(static_cast<double>(values[i])));
+          if (expected.tolerance[i] < 0.05 * size) ++tight;
+        }
+      },
+      expected.value.elements);
+  return tight / static_cast<double>(expected.tolerance.size());
+}
+
+// Where the run left an output.
+ir::Storage storage_of(const Sample& sample, const Run& run, std::size_t output) {
+  const ir::Storage& result = run.results[output];
+  for (const ir::Update& update : sample.signature.updates) {
+    if (update.output != output) continue;
+    if (result.buffer) fail("output {} is an update, but has a buffer", output);
+    return {run.buffers[update.input], *sample.signature.inputs[update.input]};
+  }
+  if (!result.buffer || result.buffer->device() != sample.signature.device) {
+    fail("output {} has no buffer on {}", output, sample.signature.device);
+  }
+  const ir::ValueId value = sample.graph.outputs()[output];
+  const ir::Node* producer = sample.graph.producer(value);
+  if (producer != nullptr && producer->is(ir::Primitive::WithLayout) &&
+      !same_bytes(sample.graph.type(value).shape, result.layout,
+                  {producer->attribute<Dims>("order")})) {
+    fail("output {} has the layout {}, not the one asked for", output, result.layout.order);
+  }
+  return result;
+}
+
+// Throws Error at the first fault, and otherwise returns the run's tight share.
+double check_run(const Sample& sample, const Run& run, int number) {
+  const ir::Graph& graph = sample.graph;
+  const std::vector<Expectation> expected = expectations(graph, run.inputs);
+  WEFT_ASSERT(run.results.size() == graph.outputs().size());
+  double share = 0;
+  for (std::size_t i = 0; i < run.results.size(); ++i) {
+    const Expectation& wanted = expected[graph.outputs()[i]];
+    const ir::Storage storage = storage_of(sample, run, i);
+    require_agreement(format_text("in run {}, output {}", number, i),
+                      reference::load(wanted.value.type, *storage.buffer, storage.layout), wanted);
+    share += tight_share(wanted) / static_cast<double>(run.results.size());
+  }
+  for (std::size_t i = 0; i < run.inputs.size(); ++i) {
+    if (!run.buffers[i] ||
+        std::ranges::count(sample.signature.updates, i, &ir::Update::input) > 0) {
+      continue;
+    }
+    require_agreement(
+        format_text("after run {}, input {}", number, i),
+        reference::load(run.inputs[i].type, *run.buffers[i], *sample.signature.inputs[i]),
+        expected[graph.inputs()[i]]);
+  }
+  return share;
+}
+
+}  // namespace
+
+Verdict check_sample(ir::Executor& executor, const Sample& sample) {
+  try {
+    const std::shared_ptr<ir::Program> program = executor.compile(sample.graph, sample.signature);
+    // All runs come before any check, so that one which overwrites another's results is caught.
+    const int count = sample.signature.repeated ? kRepeatedRuns : 1;
+    std::vector<Run> runs;
+    for (int number = 0; number < count; ++number) runs.push_back(start(*program, sample, number));
+    double share = 0;
+    for (int number = 0; number < count; ++number) share += check_run(sample, runs[number], number);
+    return {.tight_share = share / count};
+  } catch (const std::exception& error) {
+    return {.fault = error.what()};
+  }
+}
+
+Seeds chosen_seeds(Seeds otherwise) {
+  const char* text = std::getenv("WEFT_TEST_SEEDS");
+  if (text == nullptr) return otherwise;
+  Seeds seeds;
+  if (std::sscanf(text, "%u:%u", &seeds.first, &seeds.count) != 2 || seeds.count == 0) {
+    fail("WEFT_TEST_SEEDS: expected FIRST:COUNT, but got '{}'", text);
+  }
+  return seeds;
+}
+
+Outcome check_random_graphs(ir::Executor& executor, Device device, Seeds seeds) {
+  Outcome outcome;
+  for (std::uint32_t i = 0; i < seeds.count && outcome.failures.size() < kMaxFailures; ++i) {
+    const std::uint32_t seed = seeds.first + i;
+    Sample sample = random_sample(seed);
+    sample.signature.device = device;
+    log_debug(format_text("seed {}: {}", seed, to_string(sample)));
+    Verdict verdict = check_sample(executor, sample);
+    outcome.tight_share += verdict.tight_share / seeds.count;
+    if (verdict.fault.empty()) continue;
+    sample = shrink(std::move(sample), [&](const Sample& smaller) {
+      Verdict again = check_sample(executor, smaller);
+      if (again.fault.empty()) return false;
+      verdict = std::move(again);
+      return true;
+    });
+    outcome.failures.push_back(
+        format_text("WEFT_TEST_SEEDS={}:1: {}\n{}", seed, verdict.fault, to_string(sample)));
+  }
+  return outcome;
+}
+
+}  // namespace weft::test

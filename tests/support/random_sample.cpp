@@ -1,0 +1,523 @@
+// Grows a graph a few nodes at a time. Each step takes a value, most often the newest so that
+// chains form, and finds or makes whatever other operands its primitive needs.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "tests/support/dice.h"
+#include "tests/support/sample.h"
+#include "tracer/builder.h"
+
+namespace weft::test {
+namespace {
+
+using ir::Primitive;
+using ir::Type;
+using ir::Value;
+using enum ir::Primitive;
+
+// Enough for a reduction to be split and a loop to be shared between threads, yet quick to
+// interpret.
+constexpr std::int64_t kMaxElements = 150'000;
+constexpr std::int64_t kMaxSmallElements = 3'000;
+constexpr std::size_t kMaxRank = 5;
+
+bool has(const Dims& dims, std::size_t dim) {
+  return std::ranges::count(dims, static_cast<std::int64_t>(dim)) > 0;
+}
+
+class Generator {
+ public:
+  explicit Generator(std::uint32_t seed) : dice_(seed), special_values_(dice_.chance(0.15)) {}
+
+  Sample generate() && {
+    keep(tensor_input({any_dtype(), any_shape()}));
+    for (std::int64_t steps = dice_.between(1, 9); steps > 0; --steps) step();
+    sample_.graph = std::move(builder_).finish(choose_outputs());
+    choose_updates();
+    sample_.signature.tf32 = {.convolution = false, .matmul = false};
+    sample_.signature.generic_sizes = dice_.chance(0.4);
+    sample_.signature.repeated = dice_.chance(0.3);
+    return std::move(sample_);
+  }
+
+ private:
+  // Types and data.
+
+  DType any_dtype() {
+    if (dice_.chance(0.5)) return DType::Float32;
+    return static_cast<DType>(dice_.between(0, static_cast<int>(DType::Float64)));
+  }
+
+  std::int64_t small_size() {
+    if (dice_.chance(0.01)) return 0;
+    return dice_.one_of({1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 12, 13, 16, 17, 32, 64});
+  }
+
+  Shape any_shape() {
+    const bool large = dice_.chance(0.2);
+    Shape shape;
+    do {
+      shape = {};
+      for (int rank = dice_.one_of({0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 4, 5}); rank > 0; --rank) {
+        shape.push_back(large && dice_.chance(0.5)
+                            ? dice_.one_of({67, 128, 257, 1000, 1024, 4099, 32'768, 70'001})
+                            : small_size());
+      }
+    } while (!fits(shape, large ? kMaxElements : kMaxSmallElements));
+    return shape;
+  }
+
+  static bool fits(const Shape& shape, std::int64_t limit = kMaxElements) {
+    double count = 1;
+    for (const std::int64_t size : shape) count *= std::max(1.0, static_cast<double>(size));
+    return count <= static_cast<double>(limit);
+  }
+
+  Dims any_order(std::size_t rank) {
+    Dims order = Layout::row_major(rank).order;
+    for (std::size_t i = rank; i > 1; --i) std::swap(order[i - 1], order[dice_.between(0, i - 1)]);
+    return order;
+  }
+
+  Layout any_layout(std::size_t rank) {
+    if (dice_.chance(0.5)) return Layout::row_major(rank);
+    return dice_.chance(0.5) ? Layout::channels_last(rank) : Layout{any_order(rank)};
+  }
+
+  // At least one, of a rank that is not 0.
+  Dims some_dims(std::size_t rank, double probability = 0.4) {
+    Dims dims;
+    while (dims.empty()) {
+      for (std::size_t dim = 0; dim < rank; ++dim) {
+        if (dice_.chance(probability)) dims.push_back(static_cast<std::int64_t>(dim));
+      }
+    }
+    return dims;
+  }
+
+  double any_real() {
+    using Limits = std::numeric_limits<double>;
+    if (!special_values_ || dice_.chance(0.9)) return dice_.real(-3, 3);
+    return dice_.one_of({0.0, -0.0, 1.0, -1.0, 1e-40, 7e4, -3e9, 1e19, 1e38, Limits::infinity(),
+                         -Limits::infinity(), Limits::quiet_NaN()});
+  }
+
+  std::int64_t any_integer(DType dtype) {
+    if (dtype == DType::Bool) return dice_.between(0, 1);
+    if (!special_values_ || dice_.chance(0.6)) return dice_.between(-9, 9);
+    const std::uint64_t sign_bit = std::uint64_t{1} << (8 * element_size(dtype) - 1);
+    return static_cast<std::int64_t>(
+        dice_.one_of({sign_bit, sign_bit - 1, ~std::uint64_t{0}, dice_.bits()}));
+  }
+
+  // Often one that tempts a simplifier.
+  Number any_literal(DType dtype) {
+    if (dice_.chance(0.4)) return dice_.between(-1, 2);
+    return is_floating_point(dtype) ? Number(any_real()) : Number(any_integer(dtype));
+  }
+
+  reference::Array any_array(const Type& type) {
+    if (!is_floating_point(type.dtype)) {
+      reference::Integers elements(type.shape.numel());
+      for (std::int64_t& element : elements) element = any_integer(type.dtype);
+      return reference::make_array(type, elements);
+    }
+    const bool ties = dice_.chance(0.15);
+    // A variance that cancels shows only far from 0.
+    const double offset = dice_.chance(0.05) ? 1000 : 0;
+    reference::Reals elements(type.shape.numel());
+    for (double& element : elements) element = ties ? std::round(any_real()) : any_real() + offset;
+    return reference::make_array(type, elements);
+  }
+
+  // Leaves.
+
+  Value input(reference::Array array, std::optional<Layout> layout) {
+    sample_.signature.inputs.push_back(std::move(layout));
+    return builder_.input(sample_.inputs.emplace_back(std::move(array)).type);
+  }
+
+  Value tensor_input(const Type& type) { return input(any_array(type), any_layout(type.rank())); }
+
+  Value number_input(Number number) {
+    const DType dtype = std::holds_alternative<double>(number) ? DType::Float64 : DType::Int64;
+    return input(reference::filled({dtype, {}}, number), std::nullopt);
+  }
+
+  Value constant(Number value, const Type& type) {
+    return builder_.apply(Constant, {}, {value, type.dtype, type.shape});
+  }
+
+  Value index(std::int64_t value) {
+    const Type type{DType::Int64, {}};
+    if (dice_.chance(0.5)) return number_input(value);
+    return dice_.chance(0.7) ? constant(value, type)
+                             : input(reference::filled(type, value), Layout());
+  }
+
+  // Operands.
+
+  Value keep(Value value) { return values_.emplace_back(value); }
+
+  Value convert(Value x, DType dtype) {
+    return x.dtype() == dtype ? x : builder_.apply(Convert, {x}, {dtype});
+  }
+
+  Value real(Value x) { return is_floating_point(x.dtype()) ? x : convert(x, DType::Float32); }
+  Value numeric(Value x) { return x.dtype() == DType::Bool ? convert(x, DType::Int32) : x; }
+
+  // `x`, which lacks the `missing` dimensions of `shape`, repeated along them.
+  Value spread(Value x, const Dims& missing, const Shape& shape) {
+    Shape kept = shape;
+    for (const std::int64_t dim : missing) kept[dim] = 1;
+    return builder_.apply(Broadcast, {builder_.apply(Reshape, {x}, {kept})}, {shape});
+  }
+
+  Value operand(const Type& type) {
+    std::vector<Value> known;
+    for (const Value value : values_) {
+      if (value.shape().numel() == type.shape.numel()) known.push_back(value);
+    }
+    if (!known.empty() && dice_.chance(0.4)) {
+      const Value x = convert(dice_.pick(known), type.dtype);
+      return x.shape() == type.shape ? x : builder_.apply(Reshape, {x}, {type.shape});
+    }
+    switch (dice_.between(0, 9)) {
+      case 0: return constant(any_literal(type.dtype), type);
+      case 1:
+        return spread(convert(number_input(any_literal(type.dtype)), type.dtype),
+                      Layout::row_major(type.rank()).order, type.shape);
+      case 2: return generated(type);
+      case 3:
+      case 4:
+      case 5: return broadcast_input(type);
+      default: return keep(tensor_input(type));
+    }
+  }
+
+  Value generated(const Type& type) {
+    if (type.rank() > 0 && dice_.chance(0.6)) {
+      return builder_.apply(Iota, {}, {dice_.between(0, type.rank() - 1), type.dtype, type.shape});
+    }
+    const Value bits = builder_.apply(RandomBits,
+                                      {index(static_cast<std::int64_t>(dice_.bits())),
+                                       index(dice_.one_of<std::int64_t>({0, 5, -3, 0xFFFF'FFFE}))},
+                                      {type.shape});
+    return convert(is_floating_point(type.dtype) ? convert(bits, DType::Int8) : bits, type.dtype);
+  }
+
+  Value broadcast_input(const Type& type) {
+    const Dims missing = type.rank() == 0 ? Dims() : some_dims(type.rank(), 0.6);
+    Shape shape;
+    for (std::size_t dim = 0; dim < type.rank(); ++dim) {
+      if (!has(missing, dim)) shape.push_back(type.shape[dim]);
+    }
+    return spread(keep(tensor_input({type.dtype, shape})), missing, type.shape);
+  }
+
+  // Mostly moves `x` to where a logarithm is finite, so that NaNs do not drown the rest of a graph.
+  Value mostly_positive(Value x) {
+    if (!is_floating_point(x.dtype()) || dice_.chance(0.1)) return x;
+    return builder_.apply(Add, {builder_.apply(Abs, {x}), constant(0.5, x.type())});
+  }
+
+  // Steps.
+
+  void step() {
+    using Step = Value (Generator::*)(Value);
+    static constexpr std::array<std::pair<Step, int>, 16> kWeights = {{
+        {&Generator::unary, 10},
+        {&Generator::binary, 18},
+        {&Generator::compare, 5},
+        {&Generator::cast, 4},
+        {&Generator::broadcast, 3},
+        {&Generator::reshape, 7},
+        {&Generator::permute, 6},
+        {&Generator::relayout, 2},
+        {&Generator::slice, 5},
+        {&Generator::update_slice, 4},
+        {&Generator::windows, 6},
+        {&Generator::reduce, 10},
+        {&Generator::normalize, 10},
+        {&Generator::matmul, 4},
+        {&Generator::convolve, 4},
+        {&Generator::start_afresh, 2},
+    }};
+    Value x = dice_.chance(0.7) ? values_.back() : dice_.pick(values_);
+    std::int64_t roll = dice_.between(0, 99);
+    const auto* chosen = kWeights.begin();
+    for (; roll >= chosen->second; ++chosen) roll -= chosen->second;
+    keep((this->*chosen->first)(x));
+  }
+
+  Value start_afresh(Value /*x*/) { return binary(keep(tensor_input({any_dtype(), any_shape()}))); }
+
+  Value unary(Value x) {
+    if (x.dtype() == DType::Bool) return builder_.apply(Not, {x});
+    if (!is_floating_point(x.dtype())) return builder_.apply(dice_.one_of({Neg, Abs, Not}), {x});
+    if (dice_.chance(0.3)) {
+      return builder_.apply(dice_.one_of({Log, Log1p, Sqrt}), {mostly_positive(x)});
+    }
+    return builder_.apply(dice_.one_of({Neg, Abs, Exp, Sin, Cos, Tanh, Erf, Floor}), {x});
+  }
+
+  Primitive any_binary(DType dtype) {
+    if (dtype == DType::Bool) return dice_.one_of({And, Or, Xor, Maximum, Minimum});
+    if (dice_.chance(0.6)) return dice_.one_of({Add, Sub, Mul});
+    if (is_floating_point(dtype)) return dice_.one_of({Div, Div, Rem, Pow, Maximum, Minimum});
+    return dice_.one_of({Div, Rem, Maximum, Minimum, And, Or, Xor, ShiftLeft, ShiftRight});
+  }
+
+  Value binary(Value a) {
+    const Primitive primitive = any_binary(a.dtype());
+    Value b = operand(a.type());
+    if (dice_.chance(0.5)) std::swap(a, b);
+    if (primitive == Pow) a = mostly_positive(a);
+    if (primitive == Div || primitive == Rem) b = mostly_positive(b);
+    return builder_.apply(primitive, {a, b});
+  }
+
+  Value compare(Value x) {
+    const Value condition =
+        builder_.apply(dice_.one_of({Equal, NotEqual, Less, LessEqual}), {x, operand(x.type())});
+    if (dice_.chance(0.25)) return condition;
+    return builder_.apply(Select, {keep(condition), x, operand(x.type())});
+  }
+
+  Value cast(Value x) { return builder_.apply(Convert, {x}, {any_dtype()}); }
+
+  Value broadcast(Value x) {
+    std::vector<std::int64_t> sizes = x.shape().to_vector();
+    const std::int64_t dim = dice_.between(0, std::ssize(sizes));
+    sizes.insert(sizes.begin() + dim, small_size());
+    return sizes.size() <= kMaxRank && fits(sizes) ? spread(x, {dim}, sizes) : unary(x);
+  }
+
+  // Merges and splits neighbouring dimensions, which may leave no boundary where it was.
+  Value reshape(Value x) {
+    std::vector<std::int64_t> sizes;
+    for (const std::int64_t size : x.shape()) {
+      if (!sizes.empty() && dice_.chance(0.5)) {
+        sizes.back() *= size;
+      } else {
+        sizes.push_back(size);
+      }
+    }
+    if (sizes.empty()) sizes.push_back(1);
+    for (int tries = 0; tries < 4 && sizes.size() < kMaxRank; ++tries) {
+      const std::int64_t dim = dice_.between(0, std::ssize(sizes) - 1);
+      const std::int64_t factor = dice_.one_of({1, 2, 2, 3, 4, 5, 7, 16});
+      if (sizes[dim] % factor != 0 || dice_.chance(0.4)) continue;
+      sizes[dim] /= factor;
+      sizes.insert(sizes.begin() + dim + dice_.between(0, 1), factor);
+    }
+    return builder_.apply(Reshape, {x}, {Shape(sizes)});
+  }
+
+  Value permute(Value x) { return builder_.apply(Permute, {x}, {any_order(x.type().rank())}); }
+  Value relayout(Value x) { return builder_.apply(WithLayout, {x}, {any_order(x.type().rank())}); }
+
+  Value at_least_a_vector(Value x) {
+    return x.shape().empty() ? spread(x, {0}, {small_size()}) : x;
+  }
+
+  struct Cut {
+    std::int64_t dim;
+    std::int64_t step;
+    std::int64_t length;
+    Value start;
+  };
+
+  Cut any_cut(const Shape& shape) {
+    const std::int64_t dim = dice_.between(0, shape.size() - 1);
+    const std::int64_t step = dice_.one_of({1, 1, 1, 2, 3});
+    const std::int64_t most = (shape[dim] + step - 1) / step;
+    const std::int64_t length = most == 0 || dice_.chance(0.02) ? 0 : dice_.between(1, most);
+    const std::int64_t start = dice_.chance(0.05)
+                                   ? dice_.one_of({INT64_MIN, INT64_MAX, std::int64_t{1} << 32})
+                                   : dice_.between(-1, (most - length) * step + 1);
+    return {dim, step, length, index(start)};
+  }
+
+  Value slice(Value x) {
+    x = at_least_a_vector(x);
+    const Cut cut = any_cut(x.shape());
+    return builder_.apply(Slice, {x, cut.start}, {cut.dim, cut.length, cut.step});
+  }
+
+  // The update is often made from another slice of `x`, which one in place must not overwrite
+  // early.
+  Value update_slice(Value x) {
+    x = at_least_a_vector(x);
+    const Cut cut = any_cut(x.shape());
+    Type type = x.type();
+    type.shape[cut.dim] = cut.length;
+    const Value from = dice_.chance(0.5) ? cut.start : index(dice_.between(0, 3));
+    const Value update =
+        dice_.chance(0.5)
+            ? operand(type)
+            : binary(builder_.apply(Slice, {x, from}, {cut.dim, cut.length, cut.step}));
+    return builder_.apply(UpdateSlice, {x, update, cut.start}, {cut.dim, cut.step});
+  }
+
+  // Unfolds, and then pools, folds back, or leaves the windows as they are.
+  Value windows(Value x) {
+    x = numeric(at_least_a_vector(x));
+    const Shape shape = x.shape();
+    const Dims dims = some_dims(shape.size());
+    Dims window, stride, dilation, padding, count, size, appended;
+    Shape unfolded_shape = shape;
+    for (const std::int64_t dim : dims) {
+      window.push_back(dice_.between(1, 3));
+      stride.push_back(dice_.one_of({1, 1, 2, 2, 3}));
+      dilation.push_back(dice_.one_of({1, 1, 1, 2}));
+      padding.push_back(dice_.one_of({0, 0, 1, 1, 2, -1}));
+      const std::int64_t room =
+          shape[dim] + 2 * padding.back() - (window.back() - 1) * dilation.back() - 1;
+      count.push_back(std::max<std::int64_t>(room, 0) / stride.back() + dice_.one_of({1, 1, 2}));
+      size.push_back(shape[dim]);
+      appended.push_back(std::ssize(unfolded_shape));
+      unfolded_shape[dim] = count.back();
+      unfolded_shape.push_back(window.back());
+    }
+    if (unfolded_shape.size() > kMaxRank + 1 || !fits(unfolded_shape)) return unary(x);
+    const Value unfolded = builder_.apply(
+        Unfold, {x}, {dims, window, stride, dilation, padding, count, any_literal(x.dtype())});
+    if (dice_.chance(0.2)) return unfolded;
+    if (dice_.chance(0.5)) return reduce_over(unfolded, appended);
+    return builder_.apply(Fold, {binary(unfolded)}, {dims, stride, dilation, padding, size});
+  }
+
+  Value reduce_over(Value x, const Dims& dims) {
+    const bool wide_real = x.dtype() == DType::Float32 || x.dtype() == DType::Float64;
+    if (wide_real && dice_.chance(0.3)) {
+      std::vector<Value> moments = builder_.apply(primitive_op(Moments), std::array{x}, {dims});
+      if (dice_.chance(0.5)) std::swap(moments[0], moments[1]);
+      keep(moments[0]);
+      return moments[1];
+    }
+    if (x.shape().numel() > 0 && dice_.chance(0.35)) {
+      return builder_.apply(dice_.one_of({ReduceMax, ReduceMin}), {x}, {dims});
+    }
+    return builder_.apply(ReduceSum, {numeric(x)}, {dims});
+  }
+
+  Value reduce(Value x) {
+    x = at_least_a_vector(x);
+    const Dims dims = some_dims(x.type().rank());
+    if (dice_.chance(0.3)) keep(reduce_over(binary(x), dims));
+    return reduce_over(x, dims);
+  }
+
+  // Feeds reductions back into what they reduced, as softmax and batch norm do.
+  Value normalize(Value x) {
+    x = numeric(at_least_a_vector(x));
+    const Shape shape = x.shape();
+    const Dims dims = dice_.chance(0.4) ? Dims{shape.size() - 1} : some_dims(shape.size(), 0.6);
+    do {
+      Value statistic = keep(reduce_over(x, dims));
+      if (dice_.chance(0.4)) statistic = keep(binary(statistic));
+      x = builder_.apply(dice_.one_of({Sub, Mul, Add}), {x, spread(statistic, dims, shape)});
+      if (dice_.chance(0.4)) x = unary(keep(x));
+    } while (dice_.chance(0.35));
+    return x;
+  }
+
+  Value matmul(Value x) {
+    if (x.type().rank() < 2) return broadcast(x);
+    x = numeric(x);
+    const std::size_t row = x.type().rank() - 2;
+    const bool on_left = dice_.chance(0.5);
+    const std::size_t shared = on_left ? row + 1 : row;
+    const std::size_t free = on_left ? row : row + 1;
+    Shape result = x.shape();
+    result[shared] = small_size();
+    Type other = {x.dtype(), result};
+    other.shape[free] = x.shape()[shared];
+    if (!fits(result) || !fits(other.shape)) return unary(x);
+    const Value y = operand(other);
+    return on_left ? builder_.apply(Matmul, {x, y}) : builder_.apply(Matmul, {y, x});
+  }
+
+  // A convolution of `x`, or of a new image, and perhaps one of its gradients.
+  Value convolve(Value x) {
+    if (x.type().rank() < 3 || x.type().rank() > 5 || !fits(x.shape(), kMaxSmallElements)) {
+      x = keep(tensor_input({any_dtype(),
+                             {dice_.between(1, 3), dice_.one_of({1, 3, 4, 8, 16}),
+                              dice_.between(1, 9), dice_.between(1, 9)}}));
+    }
+    x = real(x);
+    const Shape shape = x.shape();
+    std::int64_t groups = dice_.one_of<std::int64_t>({1, 1, 1, 2, shape[1]});
+    if (groups == 0 || shape[1] % groups != 0) groups = 1;
+    Shape filter = {groups * (groups > 1 ? dice_.between(1, 3) : dice_.one_of({1, 3, 8, 16})),
+                    shape[1] / groups};
+    Dims stride, padding, dilation;
+    for (std::size_t dim = 2; dim < shape.size(); ++dim) {
+      filter.push_back(dice_.one_of({1, 2, 3, 3}));
+      stride.push_back(dice_.one_of({1, 1, 2}));
+      dilation.push_back(dice_.one_of({1, 1, 1, 2}));
+      const std::int64_t lack = (filter.back() - 1) * dilation.back() + 1 - shape[dim];
+      padding.push_back(std::max(dice_.between(0, 1), (lack + 1) / 2));
+    }
+    const Value w = operand({x.dtype(), filter});
+    const Value y = builder_.apply(Convolution, {x, w}, {stride, padding, dilation, groups});
+    if (dice_.chance(0.4)) return y;
+    const Value dy = dice_.chance(0.5) ? operand(y.type()) : binary(keep(y));
+    return dice_.chance(0.5) ? builder_.apply(ConvolutionDataGradient, {dy, w},
+                                              {stride, padding, dilation, groups, shape})
+                             : builder_.apply(ConvolutionWeightGradient, {dy, x},
+                                              {stride, padding, dilation, groups, filter});
+  }
+
+  // Results.
+
+  // Most values that nothing uses, and a few others, which may be inputs or repeats.
+  std::vector<Value> choose_outputs() {
+    std::vector<bool> used(builder_.graph().value_count());
+    for (const ir::Node& node : builder_.graph().nodes()) {
+      for (const ir::ValueId value : node.inputs) used[value] = true;
+    }
+    std::vector<Value> outputs = {values_.back()};
+    values_.pop_back();
+    for (const Value value : values_) {
+      if (dice_.chance(used[value.id()] ? 0.12 : 0.85)) outputs.push_back(value);
+    }
+    if (dice_.chance(0.1)) outputs.push_back(dice_.pick(outputs));
+    return outputs;
+  }
+
+  void choose_updates() {
+    const ir::Graph& graph = sample_.graph;
+    std::vector<bool> updated(graph.inputs().size());
+    for (std::size_t output = 0; output < graph.outputs().size(); ++output) {
+      for (std::size_t in = 0; in < updated.size(); ++in) {
+        if (updated[in] || !sample_.signature.inputs[in] ||
+            graph.type(graph.inputs()[in]) != graph.type(graph.outputs()[output]) ||
+            dice_.chance(0.6)) {
+          continue;
+        }
+        sample_.signature.updates.push_back({in, output});
+        updated[in] = true;
+        break;
+      }
+    }
+  }
+
+  Dice dice_;
+  // Whether data includes NaNs, infinities and the ends of the integers' ranges.
+  bool special_values_;
+  ir::Builder builder_;
+  // What later steps may use, and what may become an output.
+  std::vector<Value> values_;
+  Sample sample_;
+};
+
+}  // namespace
+
+Sample random_sample(std::uint32_t seed) { return Generator(seed).generate(); }
+
+}  // namespace weft::test
