@@ -296,7 +296,9 @@ struct Prologue {
 
 Prologue prologue(const loop::Kernel& kernel, Convention convention) {
   std::vector<std::string> declarations;
-  std::string unpacking;
+  const std::string wait = "  intrinsics::await_previous_kernel();\n";
+  std::string unpacking =
+      format_text("  op::prefetch_record(record, {});\n{}", kernel.parameters.size(), wait);
   for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
     const Parameter& parameter = kernel.parameters[i];
     declarations.push_back(parameter_type(parameter) + ' ' + parameter_name(parameter));
@@ -304,7 +306,8 @@ Prologue prologue(const loop::Kernel& kernel, Convention convention) {
                              parameter_name(parameter), parameter_type(parameter), i);
   }
   const std::string own_task = "  const int task = blockIdx.x;\n";
-  if (convention == Convention::ByValue) return {"", join(declarations, kListBreak), own_task};
+  if (convention == Convention::ByValue)
+    return {"", join(declarations, kListBreak), own_task + wait};
   if (convention == Convention::Record) {
     return {"_record", "const Word* record", own_task + unpacking};
   }
@@ -334,7 +337,6 @@ KernelSource emit_kernel(const loop::Kernel& kernel, Convention convention) {
   text += format_text(
       "extern \"C\" __global__ void __launch_bounds__({0}) {1}(\n    {2}) {{\n"
       "{3}"
-      "  intrinsics::await_previous_kernel();\n"
       "  {1}_body({4});\n"
       "}}\n",
       kernel.threads, entry, start.parameters, start.statements, join(arguments, ", "));

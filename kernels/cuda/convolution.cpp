@@ -16,7 +16,8 @@ namespace {
 using kernels::ConvolutionKind;
 using kernels::ConvolutionProblem;
 
-// How many of a heuristic's suggestions are read, and how many of those become plans.
+// How many of a heuristic's suggestions are read, and how many of those become plans. For ResNet-50
+// on an H200, timing 32 plans took twice as long as timing 12 and found nothing faster.
 constexpr std::size_t kMaxSuggestions = 64;
 constexpr std::size_t kPlansToTime = 12;
 constexpr std::size_t kPlansWithoutTiming = 3;

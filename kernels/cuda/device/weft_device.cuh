@@ -242,6 +242,12 @@ WEFT_DEVICE Vector<T, N> shuffle(Vector<T, N> x, int lane) {
   return generate<N>([&](int i) { return op::shuffle(x.lane[i], lane); });
 }
 
+// A record is read once a run, so it has left the cache by the next. This hides that miss behind
+// the wait for the previous kernel.
+WEFT_DEVICE void prefetch_record(const Word* record, unsigned words) {
+  if (threadIdx.x < words) intrinsics::prefetch(record + threadIdx.x);
+}
+
 // A kernel's argument, from a record.
 template <typename T>
 WEFT_DEVICE T argument(const Word* record, int position) {

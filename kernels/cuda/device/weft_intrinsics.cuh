@@ -63,12 +63,17 @@ __device__ __forceinline__ T load_read_only(const T* address) {
   return value;
 }
 
+// Starts to bring the bytes at `address` into the cache.
+__device__ __forceinline__ void prefetch(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
+}
+
 // From sm_90 a kernel may be started while the one before it still runs. This waits until that one
-// has ended, and so comes before any access to a tensor.
+// has ended, so it comes before any access to a tensor, and then lets the next one start.
 __device__ __forceinline__ void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  // ptxas reorders read-only loads and the wait freely. It cannot lift a load over an exit, nor the
+  // ptxas reorders read-only loads and the wait freely. It lifts neither a load over an exit nor a
   // reading of the clock over the wait, so this exit, which is never taken, keeps them in order.
   if (clock64() == -1) asm volatile("exit;");
   asm volatile("griddepcontrol.launch_dependents;");
