@@ -127,6 +127,7 @@ class Emitter {
       case Opcode::Select: return ir_.CreateSelect(in[0], in[1], in[2]);
       case Opcode::Load: return load(instruction, in[0], in.size() > 1 ? in[1] : nullptr);
       case Opcode::Store: return store(instruction, in[0], in[1], in.size() > 2 ? in[2] : nullptr);
+      case Opcode::Prefetch: return prefetch(instruction, in[0]);
       case Opcode::Variable: return new_variable(in[0], "variable");
       case Opcode::Read: return ir_.CreateLoad(arithmetic_.type_of(type), in[0]);
       case Opcode::Assign: return ir_.CreateStore(in[1], in[0]);
@@ -224,6 +225,14 @@ class Emitter {
     }
     stored->setAAMetadata(parameters_[access.index].aliasing);
     return stored;
+  }
+
+  Value* prefetch(const Instruction& access, Value* offset) {
+    Value* read = ir_.getInt32(0);
+    Value* second_level = ir_.getInt32(2);
+    Value* data = ir_.getInt32(1);
+    return ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+                               {address(access, offset), read, second_level, data});
   }
 
   llvm::AllocaInst* new_variable(Value* initial, const char* name) {

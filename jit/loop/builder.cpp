@@ -123,6 +123,10 @@ void Builder::store(int parameter, Id offset, Id value, std::optional<Id> mask) 
   ordered(std::move(instruction));
 }
 
+void Builder::prefetch(int parameter, Id offset) {
+  ordered({Opcode::Prefetch, {kernel_.parameters[parameter].dtype}, {offset}, parameter});
+}
+
 Id Builder::shared_load(int array, Id offset, int lanes) {
   return ordered(
       {Opcode::SharedLoad, {kernel_.shared_arrays[array].dtype, lanes}, {offset}, array});

@@ -9,18 +9,19 @@ namespace weft::loop {
 namespace {
 
 constexpr std::array kOpcodeNames = {
-    "literal", "parameter",  "task",   "thread",      "splat",        "ramp",      "extract",
-    "convert", "neg",        "abs",    "not",         "exp",          "log",       "log1p",
-    "sqrt",    "sin",        "cos",    "tanh",        "erf",          "floor",     "add",
-    "sub",     "mul",        "div",    "rem",         "index_div",    "index_rem", "pow",
-    "and",     "or",         "xor",    "shift_left",  "shift_right",  "equal",     "not_equal",
-    "less",    "less_equal", "select", "load",        "store",        "variable",  "read",
-    "assign",  "for",        "if",     "shared_load", "shared_store", "barrier",   "shuffle"};
+    "literal", "parameter",  "task",   "thread",     "splat",       "ramp",         "extract",
+    "convert", "neg",        "abs",    "not",        "exp",         "log",          "log1p",
+    "sqrt",    "sin",        "cos",    "tanh",       "erf",         "floor",        "add",
+    "sub",     "mul",        "div",    "rem",        "index_div",   "index_rem",    "pow",
+    "and",     "or",         "xor",    "shift_left", "shift_right", "equal",        "not_equal",
+    "less",    "less_equal", "select", "load",       "store",       "prefetch",     "variable",
+    "read",    "assign",     "for",    "if",         "shared_load", "shared_store", "barrier",
+    "shuffle"};
 static_assert(kOpcodeNames.size() == static_cast<std::size_t>(Opcode::Shuffle) + 1);
 
 bool has_result(Opcode opcode) {
-  return opcode != Opcode::Store && opcode != Opcode::Assign && opcode != Opcode::If &&
-         opcode != Opcode::SharedStore && opcode != Opcode::Barrier;
+  return opcode != Opcode::Store && opcode != Opcode::Prefetch && opcode != Opcode::Assign &&
+         opcode != Opcode::If && opcode != Opcode::SharedStore && opcode != Opcode::Barrier;
 }
 
 std::string describe(const Kernel& kernel, const Instruction& instruction) {
@@ -30,6 +31,7 @@ std::string describe(const Kernel& kernel, const Instruction& instruction) {
       return std::visit([](auto value) { return format_text("{}", value); }, instruction.literal);
     case Opcode::Parameter:
     case Opcode::Load:
+    case Opcode::Prefetch:
     case Opcode::Store: text += " " + kernel.parameters[instruction.index].name; break;
     case Opcode::Extract:
     case Opcode::SharedLoad:

@@ -78,8 +78,9 @@ enum class Opcode : std::uint8_t {
   // to 16 bytes, if that is less); a vector offset gives each lane its own. A lane whose mask is
   // false touches no memory, and loads an unspecified but harmless value. Masks occur only on the
   // CPU, and only on vectors.
-  Load,   // (offset[, mask])
-  Store,  // (offset, value[, mask])
+  Load,      // (offset[, mask])
+  Store,     // (offset, value[, mask])
+  Prefetch,  // (scalar offset): a hint to bring that line into L2. Any address will do. CPU only.
 
   Variable,  // (initial): declares a variable of that type.
   Read,      // (variable): its value at this point.
