@@ -1,11 +1,15 @@
 #include "tests/support/differential.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
 
+#include "jit/pipeline.h"
 #include "jit/reference/loops.h"
 #include "runtime/check.h"
 #include "runtime/log.h"
@@ -43,6 +47,25 @@ Array varied(const Array& array, int run) {
       array.elements);
 }
 
+// A copy as a user might lend it: read-only, aligned only to its element, and with nothing readable
+// after its last byte.
+std::shared_ptr<Buffer> fenced_copy(const Buffer& from) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t usable = (from.bytes() + page - 1) / page * page;
+  void* pages = mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  WEFT_ASSERT(pages != MAP_FAILED);
+  std::shared_ptr<void> owner(pages, [=](void* first) { munmap(first, usable + page); });
+  std::byte* data = static_cast<std::byte*>(pages) + usable - from.bytes();
+  WEFT_ASSERT(mprotect(pages, usable, PROT_WRITE) == 0);
+  std::copy_n(static_cast<const std::byte*>(from.data()), from.bytes(), data);
+  WEFT_ASSERT(mprotect(pages, usable, PROT_READ) == 0);
+  return std::make_shared<Buffer>(Device::cpu(), data, from.bytes(), std::move(owner));
+}
+
+bool is_updated(const Sample& sample, std::size_t input) {
+  return std::ranges::count(sample.signature.updates, input, &ir::Update::input) > 0;
+}
+
 Run start(ir::Program& program, const Sample& sample, int number) {
   Run run;
   std::vector<ir::Argument> arguments;
@@ -50,7 +73,10 @@ Run start(ir::Program& program, const Sample& sample, int number) {
     const Array& input = run.inputs.emplace_back(varied(sample.inputs[i], number));
     std::shared_ptr<Buffer>& buffer = run.buffers.emplace_back();
     if (const std::optional<Layout>& layout = sample.signature.inputs[i]) {
-      buffer = copy_buffer(*reference::store(input, *layout), sample.signature.device);
+      const Device device = sample.signature.device;
+      buffer = reference::store(input, *layout);
+      buffer = device.is_cpu() && !is_updated(sample, i) ? fenced_copy(*buffer)
+                                                         : copy_buffer(*buffer, device);
       arguments.emplace_back(buffer.get());
     } else {
       arguments.emplace_back(
@@ -136,10 +162,7 @@ double check_run(const Sample& sample, const Run& run, int number) {
     share += tight_share(wanted) / static_cast<double>(run.results.size());
   }
   for (std::size_t i = 0; i < run.inputs.size(); ++i) {
-    if (!run.buffers[i] ||
-        std::ranges::count(sample.signature.updates, i, &ir::Update::input) > 0) {
-      continue;
-    }
+    if (!run.buffers[i] || is_updated(sample, i)) continue;
     require_agreement(
         format_text("after run {}, input {}", number, i),
         reference::load(run.inputs[i].type, *run.buffers[i], *sample.signature.inputs[i]),
@@ -176,6 +199,7 @@ Seeds chosen_seeds(Seeds otherwise) {
 }
 
 Outcome check_random_graphs(ir::Executor& executor, Device device, Seeds seeds) {
+  compiler::set_verify_passes(true);
   Outcome outcome;
   for (std::uint32_t i = 0; i < seeds.count && outcome.failures.size() < kMaxFailures; ++i) {
     const std::uint32_t seed = seeds.first + i;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "tests/support/dice.h"
@@ -33,8 +34,14 @@ class Generator {
   explicit Generator(std::uint32_t seed) : dice_(seed), special_values_(dice_.chance(0.15)) {}
 
   Sample generate() && {
+    if (dice_.chance(0.35)) {
+      tangle_ = {dice_.one_of({DType::Int32, DType::Float32, DType::Float64}),
+                 {dice_.one_of({2, 4, 9, 18}), dice_.one_of({3, 9, 20, 70})}};
+    }
     keep(tensor_input({any_dtype(), any_shape()}));
-    for (std::int64_t steps = dice_.between(1, 9); steps > 0; --steps) step();
+    for (auto steps = tangle_ ? dice_.between(6, 24) : dice_.between(1, 9); steps > 0; --steps) {
+      step();
+    }
     sample_.graph = std::move(builder_).finish(choose_outputs());
     choose_updates();
     sample_.signature.tf32 = {.convolution = false, .matmul = false};
@@ -47,17 +54,19 @@ class Generator {
   // Types and data.
 
   DType any_dtype() {
+    if (tangle_) return tangle_->dtype;
     if (dice_.chance(0.5)) return DType::Float32;
     return static_cast<DType>(dice_.between(0, static_cast<int>(DType::Float64)));
   }
 
   std::int64_t small_size() {
+    if (tangle_) return dice_.pick(tangle_->sizes);
     if (dice_.chance(0.01)) return 0;
     return dice_.one_of({1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 12, 13, 16, 17, 32, 64});
   }
 
   Shape any_shape() {
-    const bool large = dice_.chance(0.2);
+    const bool large = !tangle_ && dice_.chance(0.25);
     Shape shape;
     do {
       shape = {};
@@ -181,7 +190,7 @@ class Generator {
     for (const Value value : values_) {
       if (value.shape().numel() == type.shape.numel()) known.push_back(value);
     }
-    if (!known.empty() && dice_.chance(0.4)) {
+    if (!known.empty() && dice_.chance(tangle_ ? 0.75 : 0.4)) {
       const Value x = convert(dice_.pick(known), type.dtype);
       return x.shape() == type.shape ? x : builder_.apply(Reshape, {x}, {type.shape});
     }
@@ -246,7 +255,11 @@ class Generator {
         {&Generator::convolve, 4},
         {&Generator::start_afresh, 2},
     }};
-    Value x = dice_.chance(0.7) ? values_.back() : dice_.pick(values_);
+    const Value x = dice_.chance(tangle_ ? 0.4 : 0.7) ? values_.back() : dice_.pick(values_);
+    if (tangle_ && dice_.chance(0.25)) {
+      keep(dice_.chance(0.6) ? binary(x) : normalize(x));
+      return;
+    }
     std::int64_t roll = dice_.between(0, 99);
     const auto* chosen = kWeights.begin();
     for (; roll >= chosen->second; ++chosen) roll -= chosen->second;
@@ -497,7 +510,7 @@ class Generator {
       for (std::size_t in = 0; in < updated.size(); ++in) {
         if (updated[in] || !sample_.signature.inputs[in] ||
             graph.type(graph.inputs()[in]) != graph.type(graph.outputs()[output]) ||
-            dice_.chance(0.6)) {
+            dice_.chance(tangle_ ? 0.35 : 0.6)) {
           continue;
         }
         sample_.signature.updates.push_back({in, output});
@@ -507,7 +520,15 @@ class Generator {
     }
   }
 
+  // A long graph of one dtype and two sizes. Its values fit each other, so it has the diamonds,
+  // siblings and updates that are hard to fuse and to order.
+  struct Tangle {
+    DType dtype;
+    std::array<int, 2> sizes;
+  };
+
   Dice dice_;
+  std::optional<Tangle> tangle_;
   // Whether data includes NaNs, infinities and the ends of the integers' ranges.
   bool special_values_;
   ir::Builder builder_;
