@@ -1,0 +1,81 @@
+// The values that tensors hold.
+#pragma once
+
+#include <weft/device.h>
+
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include "runtime/number.h"
+#include "tracer/executor.h"
+#include "tracer/type.h"
+
+namespace weft::trace {
+
+class Recording;
+
+// An immutable value. It is pending while its recording has yet to run, and from then on it is
+// computed, or it has failed and keeps the reason. Any thread may use one that is not pending.
+class Array {
+ public:
+  Array(ir::Type type, ir::Storage storage)
+      : type_(std::move(type)), device_(storage.buffer->device()), storage_(std::move(storage)) {}
+  Array(const ir::Type& type, Device device, const Recording& recording, ir::ValueId id)
+      : type_(type), device_(device), recording_(&recording), id_(id) {}
+
+  const ir::Type& type() const { return type_; }
+  Device device() const { return device_; }
+
+  // Null unless it is pending. It may be another thread's: compare it, never follow it.
+  const Recording* recording() const { return recording_.load(std::memory_order_acquire); }
+  bool pending() const { return recording() != nullptr; }
+  bool computed() const { return !pending() && !failure_; }
+
+  // Of an array that is not pending. Rethrows its failure.
+  const ir::Storage& storage() const {
+    if (failure_) std::rethrow_exception(failure_);
+    return storage_;
+  }
+
+ private:
+  friend class Recording;
+
+  void settle(ir::Storage storage, std::exception_ptr failure = nullptr) {
+    storage_ = std::move(storage);
+    failure_ = std::move(failure);
+    recording_.store(nullptr, std::memory_order_release);
+  }
+
+  ir::Type type_;
+  Device device_;
+  std::atomic<const Recording*> recording_ = nullptr;
+  ir::ValueId id_ = -1;  // Its number in the recording, while it is pending.
+  ir::Storage storage_;
+  std::exception_ptr failure_;
+};
+
+// The count of these references is what tells whether a value is still needed, and whether its
+// buffer may be overwritten. Keep none longer than you must.
+using ArrayRef = std::shared_ptr<Array>;
+
+// An input of an op: an array, or else a number that the program gets at run time.
+struct Operand {
+  ArrayRef array;
+  Number number = {};
+
+  ir::Type type() const {
+    if (array) return array->type();
+    return {std::holds_alternative<double>(number) ? DType::Float64 : DType::Int64, {}};
+  }
+};
+
+// Where a tensor and its views keep their current value. Trace::assign() changes it.
+struct Cell {
+  ArrayRef value;
+  // While `value` is pending: whether it will take over the buffer of the cell's last computed one.
+  bool updating = false;
+};
+
+}  // namespace weft::trace

@@ -1,0 +1,36 @@
+// The outcomes of a thread's checks that nobody has looked at yet.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/memory.h"
+
+namespace weft::trace {
+
+// Looking at a GPU's outcome means waiting for the GPU, so that is put off until the thread has to
+// wait anyway.
+class PendingChecks {
+ public:
+  // `status` holds the last result of a program that has checks with these messages.
+  void add(std::shared_ptr<Buffer> status, std::vector<std::string> messages);
+
+  // Throws the first failure, if there is one, and forgets the others.
+  void throw_any_failure();
+  // The same, but looks at a GPU's outcomes only when very many have piled up.
+  void throw_any_known_failure();
+
+ private:
+  struct Outcome {
+    std::shared_ptr<Buffer> status;
+    std::vector<std::string> messages;
+  };
+
+  static void throw_first_failure(std::vector<Outcome>& outcomes);
+
+  std::vector<Outcome> on_host_;
+  std::vector<Outcome> on_gpus_;
+};
+
+}  // namespace weft::trace

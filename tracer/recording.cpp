@@ -1,0 +1,206 @@
+#include "tracer/recording.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <iterator>
+#include <utility>
+
+#include "tracer/builder.h"
+
+namespace weft::trace {
+namespace {
+
+// An eager op has a few inputs, and scanning them is cheaper than a hash table's allocations.
+constexpr std::size_t kScannedInputs = 8;
+
+// Starts each entry of the key, so that no two recordings give the same words.
+enum Tag : std::uint8_t { kArray, kNumber, kNode, kOutput, kEnd };
+
+ir::Storage copy_of(const ir::Storage& storage) {
+  return {copy_buffer(*storage.buffer, storage.buffer->device()), storage.layout};
+}
+
+bool misaligned(const Buffer& buffer) {
+  return reinterpret_cast<std::uintptr_t>(buffer.data()) % kBufferAlignment != 0;
+}
+
+}  // namespace
+
+std::vector<ArrayRef> Recording::append(const ir::Op& op, std::span<const Operand> operands,
+                                        const ir::Attributes& attributes,
+                                        std::span<const ir::Type> results) {
+  if (empty()) tf32_ = tf32_policy();
+  const std::size_t first = operands_.size();
+  for (const Operand& operand : operands) operands_.push_back(id_of(operand));
+  nodes_.push_back({&op, attributes, operands_.size()});
+
+  key_.add_word(kNode);
+  key_.add(op);
+  key_.add(attributes);
+  key_.add_word(operands.size());
+  for (std::size_t i = first; i < operands_.size(); ++i) key_.add_word(operands_[i]);
+
+  std::vector<ArrayRef> arrays;
+  arrays.reserve(results.size());
+  for (const ir::Type& type : results) {
+    const auto id = static_cast<ir::ValueId>(values_.size());
+    values_.push_back({arrays.emplace_back(std::make_shared<Array>(type, device_, *this, id))});
+  }
+  return arrays;
+}
+
+ir::ValueId Recording::id_of(const Operand& operand) {
+  if (operand.array && operand.array->recording() == this) return operand.array->id_;
+  // Numbers are never merged: two that are equal in this call may differ in the next.
+  const int known = operand.array ? find_input(*operand.array) : kNone;
+  return inputs_[known != kNone ? known : add_input(operand)].id;
+}
+
+int Recording::find_input(const Array& array) const {
+  for (std::size_t i = 0; i < std::min(inputs_.size(), kScannedInputs); ++i) {
+    if (inputs_[i].operand.array.get() == &array) return static_cast<int>(i);
+  }
+  const auto found = later_inputs_.find(&array);
+  return found == later_inputs_.end() ? kNone : found->second;
+}
+
+int Recording::add_input(const Operand& operand) {
+  const auto index = static_cast<int>(inputs_.size());
+  if (operand.array) {
+    key_.add_word(kArray);
+    key_.add(operand.array->type());
+    key_.add(operand.array->storage_.layout.order);
+    if (inputs_.size() >= kScannedInputs) later_inputs_.emplace(operand.array.get(), index);
+  } else {
+    key_.add_word(kNumber);
+    key_.add_word(operand.number.index());
+  }
+  inputs_.push_back({operand, static_cast<ir::ValueId>(values_.size())});
+  values_.emplace_back();
+  return index;
+}
+
+void Recording::start_update(const ArrayRef& old, const Array& next) {
+  int input = find_input(*old);
+  // Two cells can hold one array. Each then needs an input, and will get a copy, of its own.
+  if (input == kNone || inputs_[input].updated) input = add_input({old});
+  inputs_[input].updated = true;
+  values_[next.id_].updates_input = input;
+}
+
+void Recording::continue_update(const Array& previous, const Array& next) {
+  values_[next.id_].updates_input = std::exchange(values_[previous.id_].updates_input, kNone);
+}
+
+Hash Recording::seal() {
+  for (const Value& value : values_) {
+    ArrayRef array = value.array.lock();
+    if (!array) continue;
+    key_.add_word(kOutput);
+    key_.add_word(array->id_);
+    key_.add_word(value.updates_input);
+    if (value.updates_input != kNone) {
+      updates_.push_back({static_cast<std::size_t>(value.updates_input), outputs_.size()});
+    }
+    outputs_.push_back(std::move(array));
+  }
+  key_.add_word(kEnd);
+  key_.add_word(device_.is_cpu() ? 0 : 1 + device_.index());
+  key_.add_word((tf32_.convolution ? 1 : 0) + (tf32_.matmul ? 2 : 0));
+  return key_.hash();
+}
+
+ir::Graph Recording::graph() const {
+  ir::Builder builder;
+  std::vector<ir::Value> values;  // By id: inputs and results come in the order they were recorded.
+  auto input = inputs_.begin();
+  const auto add_inputs_due = [&] {
+    for (; input != inputs_.end() && std::cmp_equal(input->id, values.size()); ++input) {
+      values.push_back(builder.input(input->operand.type()));
+    }
+  };
+
+  std::size_t next_operand = 0;
+  for (const Node& node : nodes_) {
+    add_inputs_due();
+    std::vector<ir::Value> operands;
+    while (next_operand < node.operands_end) operands.push_back(values[operands_[next_operand++]]);
+    std::ranges::copy(builder.apply(*node.op, operands, node.attributes),
+                      std::back_inserter(values));
+  }
+  add_inputs_due();
+  WEFT_ASSERT(values.size() == values_.size());
+
+  std::vector<ir::Value> outputs;
+  for (const ArrayRef& output : outputs_) outputs.push_back(values[output->id_]);
+  return std::move(builder).finish(outputs);
+}
+
+ir::Signature Recording::signature() const {
+  ir::Signature signature{.device = device_, .updates = updates_, .tf32 = tf32_};
+  for (const Input& input : inputs_) {
+    const ArrayRef& array = input.operand.array;
+    signature.inputs.push_back(array ? std::optional(array->storage().layout) : std::nullopt);
+  }
+  return signature;
+}
+
+// The buffer that each update overwrites: its input's, unless anything else can still see that.
+std::vector<ir::Storage> Recording::claim_updated_buffers() {
+  std::vector<ir::Storage> claimed;
+  claimed.reserve(updates_.size());
+  for (const ir::Update& update : updates_) {
+    const ArrayRef& old = inputs_[update.input].operand.array;
+    const bool unshared = old.use_count() == 1 && ir::exclusively_held(old->storage());
+    claimed.push_back(unshared ? old->storage() : copy_of(old->storage()));
+    arguments_[update.input] = claimed.back().buffer.get();
+  }
+  return claimed;
+}
+
+std::vector<ir::Storage> Recording::run(ir::Program& program) {
+  for (const Input& input : inputs_) {
+    const Operand& operand = input.operand;
+    arguments_.push_back(operand.array ? ir::Argument(operand.array->storage().buffer.get())
+                                       : ir::Argument(operand.number));
+  }
+  std::vector<ir::Storage> claimed = claim_updated_buffers();
+  // Kernels count on the allocator's alignment, which borrowed memory need not have.
+  std::vector<std::shared_ptr<Buffer>> aligned;
+  for (ir::Argument& argument : arguments_) {
+    Buffer** buffer = std::get_if<Buffer*>(&argument);
+    if (buffer == nullptr || !(*buffer)->borrowed() || !misaligned(**buffer)) continue;
+    *buffer = aligned.emplace_back(copy_buffer(**buffer, device_)).get();
+  }
+
+  std::vector<ir::Storage> results = program.run(arguments_);
+  for (std::size_t i = 0; i < updates_.size(); ++i) {
+    results[updates_[i].output] = std::move(claimed[i]);
+  }
+  for (std::size_t i = 0; i < outputs_.size(); ++i) outputs_[i]->settle(std::move(results[i]));
+  results.erase(results.begin(), results.begin() + std::ssize(outputs_));
+  return results;
+}
+
+void Recording::abandon(const std::exception_ptr& reason) {
+  for (const ir::Update& update : updates_) {
+    outputs_[update.output]->settle(inputs_[update.input].operand.array->storage());
+  }
+  for (const ArrayRef& output : outputs_) {
+    if (output->pending()) output->settle({}, reason);
+  }
+}
+
+void Recording::clear() {
+  key_.clear();
+  inputs_.clear();
+  if (!later_inputs_.empty()) later_inputs_.clear();
+  nodes_.clear();
+  operands_.clear();
+  values_.clear();
+  outputs_.clear();
+  updates_.clear();
+  arguments_.clear();
+}
+
+}  // namespace weft::trace

@@ -1,0 +1,208 @@
+#include "tracer/trace.h"
+
+#include <cstddef>
+#include <utility>
+
+#include "runtime/log.h"
+#include "tracer/op_table.h"
+#include "tracer/result_types.h"
+
+namespace weft::trace {
+namespace {
+
+// Bounds the memory of a trace and the time to compile it. A training step of ResNet-50 has about
+// a thousand nodes.
+constexpr std::size_t kMaxNodes = 16'384;
+
+// Eager programs share their kernels and keep no buffers, so they are small.
+constexpr std::size_t kEagerPrograms = 4096;
+
+thread_local Trace* current_trace = nullptr;
+
+ProgramCache& eager_programs() {
+  // Never destroyed: the destructor of a user's static may still run an op.
+  static auto* const cache = new ProgramCache(kEagerPrograms);
+  return *cache;
+}
+
+CompiledRef eager_program_for(const Recording& recording, Hash key) {
+  return eager_programs().find_or_make(key, [&] {
+    Source source{recording.graph(), recording.signature()};
+    source.signature.generic_sizes = true;
+    return compile(source);
+  });
+}
+
+bool tf32_changed(const Recording& recording) {
+  if (recording.device().is_cpu() || recording.empty()) return false;
+  const Tf32Policy now = tf32_policy();
+  return now.convolution != recording.tf32().convolution || now.matmul != recording.tf32().matmul;
+}
+
+}  // namespace
+
+Trace& Trace::current() {
+  if (current_trace == nullptr) {
+    // Not a thread_local object: statics are destroyed after those, and may still run ops.
+    struct Owner {
+      ~Owner() { delete std::exchange(current_trace, nullptr); }
+    };
+    thread_local const Owner owner;
+    current_trace = new Trace(std::make_shared<PendingChecks>());
+  }
+  return *current_trace;
+}
+
+void Trace::call(const std::shared_ptr<Function>& function, const std::function<void()>& body) {
+  if (!open_) function_ = function;
+  batch(body);
+}
+
+void Trace::aside(const std::function<void()>& body) {
+  if (!open_) return body();
+  Trace inner(checks_);
+  const std::unique_ptr<Trace, void (*)(Trace*)> restore(
+      std::exchange(current_trace, &inner), [](Trace* outer) { current_trace = outer; });
+  body();
+}
+
+std::span<const ir::Type> Trace::types_of(std::span<const Operand> operands) {
+  operand_types_.clear();
+  for (const Operand& operand : operands) operand_types_.push_back(operand.type());
+  return operand_types_;
+}
+
+std::vector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> operands,
+                                    const ir::Attributes& attributes, Device device) {
+  const auto results = ir::result_types(op, types_of(operands), attributes);
+  return record(op, operands, attributes, device, *results);
+}
+
+std::vector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> operands,
+                                    const ir::Attributes& attributes, Device device,
+                                    std::span<const ir::Type> results) {
+  WEFT_ASSERT(open_);
+  for (const Operand& operand : operands) {
+    if (!operand.array) continue;
+    WEFT_ASSERT(operand.array->device() == device);
+    check_usable(*operand.array);
+  }
+  Recording& recording = recording_for(device);
+  if (recording.node_count() >= kMaxNodes) split(recording, {"the limit on a trace's length"});
+  if (tf32_changed(recording)) split(recording, {"a change of the TF32 policy"});
+  return recording.append(op, operands, attributes, results);
+}
+
+void Trace::assign(Cell& cell, ArrayRef value) {
+  WEFT_ASSERT(value->type() == cell.value->type() && value->device() == cell.value->device());
+  if (cell.value->pending()) check_usable(*cell.value);
+  // An update that is undone takes the old contents, so no other holder may see this very array.
+  if (value.use_count() != 1 || recording_of(*value) == nullptr) {
+    const Device device = value->device();
+    const Operand source{std::move(value)};
+    value = std::move(record(ir::table_op<"clone">(), {&source, 1}, {}, device).front());
+  }
+  Recording& recording = *recording_of(*value);
+  if (cell.value->pending()) {
+    if (cell.updating) recording.continue_update(*cell.value, *value);
+  } else {
+    cell.updating = cell.value->computed();
+    if (cell.updating) recording.start_update(cell.value, *value);
+  }
+  cell.value = std::move(value);
+}
+
+void Trace::compute(const Array& array, const Break& where) {
+  check_usable(array);
+  if (Recording* recording = recording_of(array)) split(*recording, where);
+}
+
+Recording& Trace::recording_for(Device device) {
+  for (const auto& recording : recordings_) {
+    if (recording->device() == device) return *recording;
+  }
+  memory_of(device);  // Throws when the device cannot be used.
+  return *recordings_.emplace_back(std::make_unique<Recording>(device));
+}
+
+Recording* Trace::recording_of(const Array& array) const {
+  const Recording* wanted = array.recording();
+  for (const auto& recording : recordings_) {
+    if (recording.get() == wanted) return recording.get();
+  }
+  return nullptr;
+}
+
+void Trace::check_usable(const Array& array) const {
+  if (recording_of(array) != nullptr) return;
+  if (array.pending()) {
+    fail(
+        "a tensor ({} on {}) has no value yet: it belongs to a jitted call that another thread has "
+        "not finished",
+        array.type(), array.device());
+  }
+  array.storage();  // Rethrows its failure.
+}
+
+void Trace::split(Recording& recording, const Break& where) {
+  if (function_) {
+    if (!function_->allows_breaks()) {
+      fail("jit: error_on_break is set, but the trace has to run early for {}", to_string(where));
+    }
+    call_.breaks.push_back(where);
+  }
+  run(recording);
+  checks_->throw_any_known_failure();
+}
+
+void Trace::run(Recording& recording) {
+  try {
+    const Hash key = recording.seal();
+    CompiledRef compiled =
+        function_ ? function_->program_for(recording, key) : eager_program_for(recording, key);
+    if (compiled->program) {
+      std::vector<ir::Storage> status = recording.run(*compiled->program);
+      if (!status.empty()) checks_->add(std::move(status.front().buffer), compiled->checks);
+      if (function_) call_.programs.push_back(std::move(compiled));
+    }
+  } catch (...) {
+    recording.abandon(std::current_exception());
+    recording.clear();
+    throw;
+  }
+  recording.clear();
+}
+
+// Returns the first failure. One device's does not keep the others from running.
+std::exception_ptr Trace::run_all_and_close() {
+  std::exception_ptr failure;
+  for (const auto& recording : recordings_) {
+    try {
+      if (!recording->empty()) run(*recording);
+    } catch (...) {
+      if (!failure) failure = std::current_exception();
+    }
+  }
+  open_ = false;
+  if (function_) std::exchange(function_, nullptr)->finish_call(std::exchange(call_, {}));
+  return failure;
+}
+
+void Trace::close() {
+  if (const std::exception_ptr failure = run_all_and_close()) std::rethrow_exception(failure);
+  checks_->throw_any_known_failure();
+}
+
+// The body's exception is the one to throw. A failed check waits for the next occasion.
+void Trace::close_after_exception() {
+  try {
+    if (const std::exception_ptr failure = run_all_and_close()) std::rethrow_exception(failure);
+  } catch (const std::exception& error) {
+    log_warning(
+        format_text("the ops recorded before an exception could not run: {}", error.what()));
+  }
+}
+
+void clear_eager_programs() { eager_programs().clear(); }
+
+}  // namespace weft::trace
