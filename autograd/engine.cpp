@@ -1,0 +1,143 @@
+#include "autograd/engine.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "tracer/trace.h"
+
+namespace weft::autograd {
+namespace {
+
+constexpr std::size_t kNoTask = std::numeric_limits<std::size_t>::max();
+
+}  // namespace
+
+void AutogradEngine::backward(std::span<const Edge> roots, const Seed& seed,
+                              const Options& options) {
+  AutogradEngine(roots, options).run(seed);
+}
+
+std::vector<Variable> AutogradEngine::gradients(std::span<const Edge> roots, const Seed& seed,
+                                                std::span<const Edge> targets,
+                                                const Options& options) {
+  AutogradEngine engine(roots, options);
+  engine.aim_at(targets);
+  engine.run(seed);
+  return std::move(engine.results_);
+}
+
+AutogradEngine::AutogradEngine(std::span<const Edge> roots, const Options& options)
+    : roots_(roots), options_(options) {
+  for (const Edge& root : roots) task_of(root.node);
+  for (std::size_t i = 0; i < tasks_.size(); ++i) {
+    const Node& node = *tasks_[i].node;
+    if (!jitted_in_) jitted_in_ = node.jitted_in;
+    tasks_[i].first_next = next_tasks_.size();
+    for (const Edge& edge : node.next()) {
+      next_tasks_.push_back(edge ? task_of(edge.node) : kNoTask);
+      if (edge) ++tasks_[next_tasks_.back()].waits_for;
+    }
+  }
+  sort_tasks();
+}
+
+std::size_t AutogradEngine::task_of(const std::shared_ptr<Node>& node) {
+  const auto [entry, added] = task_index_.try_emplace(node.get(), tasks_.size());
+  if (added) tasks_.push_back({node});
+  return entry->second;
+}
+
+// First ready, first run: a weight's gradient is stored soon after it is computed.
+void AutogradEngine::sort_tasks() {
+  order_.reserve(tasks_.size());
+  for (std::size_t i = 0; i < tasks_.size(); ++i) {
+    if (tasks_[i].waits_for == 0) order_.push_back(i);
+  }
+  for (std::size_t at = 0; at < order_.size(); ++at) {
+    const Task& task = tasks_[order_[at]];
+    for (std::size_t i = 0; i < task.node->next().size(); ++i) {
+      const std::size_t next = next_tasks_[task.first_next + i];
+      if (next != kNoTask && --tasks_[next].waits_for == 0) order_.push_back(next);
+    }
+  }
+}
+
+void AutogradEngine::aim_at(std::span<const Edge> targets) {
+  targets_ = targets;
+  results_.resize(targets.size());
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    const auto found = task_index_.find(targets[i].node.get());
+    if (found != task_index_.end()) tasks_[found->second].targets.push_back(i);
+  }
+  for (auto index = order_.rbegin(); index != order_.rend(); ++index) {
+    Task& task = tasks_[*index];
+    const auto next = std::span(next_tasks_).subspan(task.first_next, task.node->next().size());
+    task.runs = std::ranges::any_of(next, [&](std::size_t other) {
+      return other != kNoTask && (tasks_[other].runs || !tasks_[other].targets.empty());
+    });
+  }
+}
+
+void AutogradEngine::run(const Seed& seed) {
+  const auto pass = [&] {
+    for (std::size_t i = 0; i < roots_.size(); ++i) {
+      deliver(tasks_[task_of(roots_[i].node)], roots_[i].output, seed(i));
+    }
+    for (const std::size_t index : order_) run_task(tasks_[index]);
+  };
+  if (jitted_in_ && jit_enabled()) {
+    trace::Trace::current().call(jitted_in_->backward_function(), pass);
+  } else {
+    pass();
+  }
+}
+
+void AutogradEngine::run_task(Task& task) {
+  Node& node = *task.node;
+  const bool reached = !task.gradients.empty();
+  if (reached && (task.runs || !task.targets.empty())) {
+    call_hooks(task);
+    for (const std::size_t i : task.targets) results_[i] = task.gradients[(*targets_)[i].output];
+  }
+  std::vector<Variable> incoming = std::move(task.gradients);
+  if (!task.runs) return;
+
+  if (reached) {
+    const auto next = std::span(next_tasks_).subspan(task.first_next, node.next().size());
+    wanted_.clear();
+    for (const std::size_t other : next) {
+      wanted_.push_back(other != kNoTask && (tasks_[other].runs || !tasks_[other].targets.empty()));
+    }
+    std::vector<Variable> outgoing =
+        node.backward({task.node, std::move(incoming), wanted_, options_.create_graph});
+    if (options_.inspect) options_.inspect(node, outgoing);
+    for (std::size_t i = 0; i < outgoing.size(); ++i) {
+      if (!outgoing[i] || !wanted_[i]) continue;
+      deliver(tasks_[next[i]], node.next()[i].output, std::move(outgoing[i]));
+    }
+  }
+  if (!options_.retain_graph) {
+    node.release();
+    if (node.jitted_in) node.jitted_in = nullptr;
+  }
+}
+
+void AutogradEngine::call_hooks(Task& task) const {
+  if (task.node->hooks.empty()) return;
+  // A copy, since a hook may add or remove hooks.
+  std::vector<std::shared_ptr<Hook>> hooks = task.node->hooks;
+  std::ranges::stable_partition(hooks, [](const auto& hook) { return !hook->stores; });
+  for (const std::shared_ptr<Hook>& hook : hooks) {
+    Variable& gradient = task.gradients[hook->output];
+    if (gradient && !(hook->stores && targets_)) gradient = hook->call(std::move(gradient));
+  }
+}
+
+void AutogradEngine::deliver(Task& task, std::size_t output, Variable gradient) {
+  task.gradients.resize(task.node->output_count());
+  Variable& sum = task.gradients[output];
+  sum = sum ? add_gradients(std::move(sum), std::move(gradient)) : std::move(gradient);
+}
+
+}  // namespace weft::autograd
