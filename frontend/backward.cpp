@@ -1,0 +1,157 @@
+// The ways to start a backward pass.
+#include <weft/autograd.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include "autograd/engine.h"
+#include "frontend/tensor_impl.h"
+
+namespace weft {
+namespace autograd {
+namespace {
+
+using detail::history;
+using detail::impl_of;
+using detail::TensorAccess;
+
+std::vector<Edge> edges_of(const char* name, const char* role, const std::vector<Tensor>& tensors) {
+  std::vector<Edge> edges;
+  for (const Tensor& tensor : tensors) {
+    impl_of(tensor, name);
+    if (!edges.emplace_back(history(TensorAccess::pointer(tensor)))) {
+      fail("{}: {} {} does not require a gradient", name, role, edges.size() - 1);
+    }
+  }
+  return edges;
+}
+
+// Where a pass starts, and in which modes. Checks everything before anything runs.
+class Start {
+ public:
+  Start(const char* name, const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients,
+        std::optional<bool> retain_graph, bool create_graph)
+      : name_(name),
+        outputs_(outputs),
+        gradients_(gradients),
+        roots_(edges_of(name, "output", outputs)),
+        options_{.retain_graph = retain_graph.value_or(create_graph), .create_graph = create_graph},
+        grad_mode_(create_graph) {
+    if (!gradients.empty() && gradients.size() != outputs.size()) {
+      fail("{}: there are {} outputs, but {} gradients", name, outputs.size(), gradients.size());
+    }
+    for (std::size_t i = 0; i < outputs.size(); ++i) check_output(i);
+    detail::current_trace();
+  }
+
+  std::span<const Edge> roots() const { return roots_; }
+  const AutogradEngine::Options& options() const { return options_; }
+  AutogradEngine::Seed seed() const {
+    return [this](std::size_t i) {
+      const detail::TensorImpl& output = impl_of(outputs_[i], name_);
+      if (!given(i)) return filled(output.type(), output.device(), 1);
+      return detail::read(gradients_[i].to(output.dtype()), name_);
+    };
+  }
+
+ private:
+  bool given(std::size_t i) const { return i < gradients_.size() && gradients_[i].defined(); }
+
+  void check_output(std::size_t i) const {
+    const detail::TensorImpl& output = impl_of(outputs_[i], name_);
+    if (!given(i)) {
+      if (output.shape().numel() == 1) return;
+      fail("{}: output {} is {}, not a scalar, so it needs a gradient to start from", name_, i,
+           output.type());
+    }
+    const detail::TensorImpl& gradient = impl_of(gradients_[i], name_);
+    if (gradient.shape() != output.shape() || gradient.device() != output.device()) {
+      fail("{}: output {} is {} on {}, but its gradient is {} on {}", name_, i, output.type(),
+           output.device(), gradient.type(), gradient.device());
+    }
+  }
+
+  const char* name_;
+  const std::vector<Tensor>& outputs_;
+  const std::vector<Tensor>& gradients_;
+  std::vector<Edge> roots_;
+  AutogradEngine::Options options_;
+  GradModeGuard grad_mode_;
+  AutocastGuard autocast_{std::nullopt};
+};
+
+// Gives grad()'s argument a history of its own, so that only uses through it count.
+class Argument final : public Node {
+ public:
+  explicit Argument(Edge source) : Node({std::move(source)}, 1) {}
+
+  std::string_view op_type_name() const override { return "grad_argument"; }
+  std::vector<Variable> backward(BackwardCall call) override { return std::move(call.gradients); }
+};
+
+// Whether a gradient of what `root` leads to could itself be differentiated by someone else.
+bool depends_on_more_than(const Edge& root, const Node& argument) {
+  bool found = false;
+  for_each_node({&root, 1}, [&](const Node& node) {
+    // A history begins at a leaf, or at the argument of a grad() that is still in progress.
+    found = &node != &argument && std::ranges::none_of(node.next(), &Edge::operator bool);
+    return !found;
+  });
+  return found;
+}
+
+}  // namespace
+
+void backward(const std::vector<Tensor>& tensors, const std::vector<Tensor>& grad_tensors,
+              const BackwardOptions& options) {
+  const Start start("backward", tensors, grad_tensors, options.retain_graph, options.create_graph);
+  AutogradEngine::backward(start.roots(), start.seed(), start.options());
+}
+
+std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
+                         const GradOptions& options) {
+  const std::vector<Edge> targets = edges_of("grad", "input", inputs);
+  const Start start("grad", outputs, options.grad_outputs, options.retain_graph,
+                    options.create_graph);
+  std::vector<Tensor> gradients;
+  for (Variable& gradient :
+       AutogradEngine::gradients(start.roots(), start.seed(), targets, start.options())) {
+    if (!gradient && !options.allow_unused) {
+      fail("grad: no output depends on input {}; set allow_unused if that is as meant",
+           gradients.size());
+    }
+    gradients.push_back(detail::make_tensor(std::move(gradient)));
+  }
+  return gradients;
+}
+
+}  // namespace autograd
+
+Tensor detail::gradient_at(const Tensor& x, const std::function<Tensor(Tensor)>& function) {
+  using autograd::Edge;
+  const ir::Type type = impl_of(x, "grad").type();
+  if (!is_floating_point(type.dtype)) {
+    fail("grad: the argument must be floating-point, but is {}", type);
+  }
+  const bool outer_grad_mode = is_grad_enabled();
+  autograd::Variable input = read(x, "grad");
+  const Edge target{std::make_shared<autograd::Argument>(std::move(input.edge))};
+  const Tensor argument = make_tensor({input.value, target});
+
+  const GradModeGuard grad_mode(true);
+  // The function gets a tensor of its own, which it may change in place.
+  const Tensor y = function(make_tensor({std::move(input.value), target}));
+  if (impl_of(y, "grad").shape().numel() != 1) {
+    fail("grad: the function must return a scalar, but returned {}", impl_of(y, "grad").type());
+  }
+  Tensor gradient;
+  if (const Edge& root = history(TensorAccess::pointer(y))) {
+    const bool create_graph = outer_grad_mode && autograd::depends_on_more_than(root, *target.node);
+    gradient = autograd::grad({y}, {argument}, {.create_graph = create_graph, .allow_unused = true})
+                   .front();
+  }
+  return gradient.defined() ? gradient : make_tensor(autograd::filled(type, x.device(), 0));
+}
+
+}  // namespace weft

@@ -1,0 +1,109 @@
+// Moving elements between tensors and the caller's memory.
+#include <weft/from_host.h>
+#include <weft/tensor.h>
+
+#include <cstddef>
+#include <cstring>
+#include <utility>
+
+#include "frontend/dimensions.h"
+#include "frontend/dispatch.h"
+#include "frontend/tensor_impl.h"
+
+namespace weft {
+namespace {
+
+// Calls `visit(i, at)` for each element: `i` counts in row-major order, `at` in `layout`.
+template <typename Visit>
+void for_each_element(const Shape& shape, const Layout& layout, Visit visit) {
+  const Dims strides = layout.strides(shape);
+  std::vector<std::int64_t> index(shape.size());
+  std::int64_t at = 0;
+  for (std::int64_t i = 0, count = shape.numel(); i < count; ++i) {
+    visit(i, at);
+    for (std::size_t dim = shape.size(); dim-- > 0;) {
+      at += strides[dim];
+      if (++index[dim] < shape[dim]) break;
+      at -= strides[dim] * std::exchange(index[dim], 0);
+    }
+  }
+}
+
+// From host memory in any layout to host memory in row-major order.
+void copy_elements(void* to, DType to_dtype, const void* from, const ir::Type& type,
+                   const Layout& layout) {
+  if (to_dtype != type.dtype) {
+    for_each_element(type.shape, layout, [&](std::int64_t i, std::int64_t at) {
+      store_element(to_dtype, to, i, load_element(type.dtype, from, at));
+    });
+    return;
+  }
+  const std::size_t size = element_size(to_dtype);
+  for_each_element(type.shape, layout, [&](std::int64_t i, std::int64_t at) {
+    std::memcpy(static_cast<std::byte*>(to) + i * size,
+                static_cast<const std::byte*>(from) + at * size, size);
+  });
+}
+
+void check_array(std::string_view name, const void* data, const Shape& shape) {
+  detail::check_sizes(name, shape);
+  if (data == nullptr && shape.numel() != 0) fail("{}: the pointer is null", name);
+}
+
+}  // namespace
+
+void Tensor::read(const char* reader, void* out, std::size_t count, DType dtype,
+                  std::source_location at) const {
+  const detail::TensorImpl& impl = detail::impl_of(*this, reader);
+  if (std::cmp_not_equal(count, numel())) {
+    fail("{}: expected {} element{}, but the tensor {} has {}", reader, count,
+         count == 1 ? "" : "s", impl.type(), numel());
+  }
+  check_array(reader, out, impl.shape());
+  const trace::ArrayRef array = detail::computed_value(impl, {reader, at});
+  detail::current_trace().throw_failed_checks();
+  if (count == 0) return;
+
+  const ir::Type& type = array->type();
+  const auto& [buffer, layout] = array->storage();
+  if (dtype == type.dtype && same_bytes(type.shape, layout, Layout::row_major(type.rank()))) {
+    memory_of(array->device()).copy_to_host(out, buffer->data(), type.bytes());
+    return;
+  }
+  const auto on_host = array->device().is_cpu() ? buffer : copy_buffer(*buffer, Device::cpu());
+  copy_elements(out, dtype, on_host->data(), type, layout);
+}
+
+Tensor from_host(const void* data, const Shape& shape, DType dtype, const TensorOptions& options) {
+  check_array("tensor", data, shape);
+  const ir::Type type{options.dtype.value_or(dtype), shape};
+  const Device device = options.device.value_or(Device::cpu());
+  std::shared_ptr<Buffer> buffer;
+  if (type.dtype == dtype) {
+    buffer = copy_buffer(Buffer(Device::cpu(), data, type.bytes(), nullptr), device);
+  } else {
+    buffer = std::make_shared<Buffer>(Device::cpu(), type.bytes());
+    copy_elements(buffer->data(), type.dtype, data, {dtype, shape},
+                  Layout::row_major(shape.size()));
+    if (!device.is_cpu()) buffer = copy_buffer(*buffer, device);
+  }
+  const Tensor result = dispatch::from_buffer(std::move(buffer), shape, type.dtype);
+  return result.requires_grad_(options.requires_grad);
+}
+
+Tensor borrow(const void* data, const Shape& shape, DType dtype, const BorrowOptions& options) {
+  check_array("borrow", data, shape);
+  memory_of(options.device);  // Throws when the device cannot be used.
+  auto buffer =
+      std::make_shared<Buffer>(options.device, data, ir::Type{dtype, shape}.bytes(), options.owner);
+  if (detail::current_trace().open()) buffer = copy_buffer(*buffer, options.device);
+  return dispatch::from_buffer(std::move(buffer), shape, dtype);
+}
+
+void detail::check_row_length(std::size_t length, std::size_t expected) {
+  if (length != expected) {
+    fail("tensor: the first row has {} elements, but a later one has {}", expected, length);
+  }
+}
+
+}  // namespace weft

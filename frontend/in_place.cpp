@@ -1,0 +1,99 @@
+// The methods that change a tensor in place.
+#include <weft/functional.h>
+#include <weft/ops.h>
+#include <weft/tensor.h>
+
+#include "frontend/dispatch.h"
+#include "frontend/tensor_impl.h"
+#include "tracer/op_table.h"
+
+namespace weft {
+namespace {
+
+using dispatch::update;
+
+// The options for random numbers that are to fill `target`. Half types are scaled before they are
+// rounded.
+TensorOptions draws_for(const char* name, const Tensor& target) {
+  if (!target.is_floating_point()) {
+    fail("{}: expected a floating-point tensor, but got {}", name, target.dtype());
+  }
+  return {.dtype = compute_type(target.dtype()), .device = target.device()};
+}
+
+}  // namespace
+
+Tensor Tensor::copy_(const Tensor& source, std::source_location at) const {
+  const Shape& from = detail::impl_of(source, "copy_").shape();
+  const Shape& to = detail::impl_of(*this, "copy_").shape();
+  bool fits = from.size() <= to.size();
+  for (std::size_t i = 1; fits && i <= from.size(); ++i) {
+    const std::int64_t extent = from[from.size() - i];
+    fits = extent == 1 || extent == to[to.size() - i];
+  }
+  if (!fits) fail("copy_: the source's shape {} does not broadcast to {}", from, to);
+  return update("copy_", *this, [&] {
+    const Tensor local = source.to(device(), at);
+    return dispatch::apply(ir::table_op<"copy">(), {local}, {dtype(), shape()});
+  });
+}
+
+Tensor Tensor::fill_(Scalar value) const {
+  return update("fill_", *this,
+                [&] { return full(shape(), value, {.dtype = dtype(), .device = device()}); });
+}
+
+Tensor Tensor::zero_() const {
+  return update("zero_", *this,
+                [&] { return zeros(shape(), {.dtype = dtype(), .device = device()}); });
+}
+
+Tensor Tensor::add_(const Tensor& other, const AddOptions& options) const {
+  return update("add_", *this, [&] { return weft::add(*this, other, options); });
+}
+
+Tensor Tensor::add_(Scalar other) const {
+  return update("add_", *this, [&] { return weft::add(*this, other); });
+}
+
+Tensor Tensor::sub_(const Tensor& other, const AddOptions& options) const {
+  return update("sub_", *this, [&] { return weft::sub(*this, other, options); });
+}
+
+Tensor Tensor::sub_(Scalar other) const {
+  return update("sub_", *this, [&] { return weft::sub(*this, other); });
+}
+
+Tensor Tensor::mul_(const Tensor& other) const {
+  return update("mul_", *this, [&] { return weft::mul(*this, other); });
+}
+
+Tensor Tensor::mul_(Scalar other) const {
+  return update("mul_", *this, [&] { return weft::mul(*this, other); });
+}
+
+Tensor Tensor::div_(const Tensor& other) const {
+  return update("div_", *this, [&] { return weft::div(*this, other); });
+}
+
+Tensor Tensor::div_(Scalar other) const {
+  return update("div_", *this, [&] { return weft::div(*this, other); });
+}
+
+Tensor Tensor::relu_() const {
+  return update("relu_", *this, [&] { return weft::relu(*this); });
+}
+
+Tensor Tensor::uniform_(double from, double to) const {
+  if (!(from <= to)) fail("uniform_: from must not exceed to, but they are {} and {}", from, to);
+  return update("uniform_", *this,
+                [&] { return rand(shape(), draws_for("uniform_", *this)) * (to - from) + from; });
+}
+
+Tensor Tensor::normal_(double mean, double std) const {
+  if (!(std >= 0)) fail("normal_: std must not be negative, but is {}", std);
+  return update("normal_", *this,
+                [&] { return randn(shape(), draws_for("normal_", *this)) * std + mean; });
+}
+
+}  // namespace weft

@@ -1,0 +1,161 @@
+// Tensors as text, in PyTorch's format.
+#include <weft/tensor.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <ostream>
+#include <vector>
+
+#include "frontend/tensor_impl.h"
+
+namespace weft {
+namespace {
+
+// PyTorch's default print options.
+constexpr std::int64_t kSummaryThreshold = 1000;
+constexpr std::int64_t kEdgeItems = 3;
+constexpr std::size_t kLineWidth = 80;
+
+constexpr std::string_view kPrefix = "tensor(";
+constexpr std::int64_t kEllipsis = -1;
+
+// The one notation that suits all of `values`.
+class Notation {
+ public:
+  Notation(DType dtype, const std::vector<Number>& values) : dtype_(dtype) {
+    double least = std::numeric_limits<double>::infinity();
+    double most = 0;
+    std::vector<Number> measured;
+    for (const Number value : values) {
+      const double size = std::abs(as_real(value));
+      if (is_floating_point(dtype) && (size == 0 || !std::isfinite(size))) continue;
+      least = std::min(least, size);
+      most = std::max(most, size);
+      whole_ = whole_ && size == std::ceil(size);
+      measured.push_back(value);
+    }
+    scientific_ = !measured.empty() && (most / least > 1000 || most > 1e8 || least < 1e-4);
+    for (const Number value : measured) width_ = std::max(width_, bare(value).size());
+  }
+
+  std::size_t width() const { return width_; }
+  std::string padded(Number value) const { return format_text("{:>{}}", bare(value), width_); }
+
+ private:
+  std::string bare(Number value) const {
+    if (dtype_ == DType::Bool) return as_real(value) != 0 ? "true" : "false";
+    if (!is_floating_point(dtype_)) return std::to_string(std::get<std::int64_t>(value));
+    const double real = as_real(value);
+    if (std::isnan(real)) return "nan";
+    if (scientific_ || std::isinf(real)) return format_text("{:.4e}", real);
+    return whole_ ? format_text("{:.0f}.", real) : format_text("{:.4f}", real);
+  }
+
+  DType dtype_;
+  bool whole_ = true;
+  bool scientific_ = false;
+  std::size_t width_ = 1;
+};
+
+class Printer {
+ public:
+  Printer(const ir::Type& type, const Layout& layout, const void* data)
+      : type_(type), strides_(layout.strides(type.shape)), data_(data) {}
+
+  std::string text() const {
+    std::vector<Number> values;
+    collect(0, 0, values);
+    std::string out;
+    print(0, 0, Notation(type_.dtype, values), out);
+    return out;
+  }
+
+ private:
+  // The indices to show along `dim`.
+  std::vector<std::int64_t> shown(std::size_t dim) const {
+    const std::int64_t size = type_.shape[dim];
+    const bool cut = type_.shape.numel() > kSummaryThreshold && size > 2 * kEdgeItems;
+    std::vector<std::int64_t> indices;
+    for (std::int64_t i = 0; i < size; ++i) {
+      if (cut && i == kEdgeItems) {
+        indices.push_back(kEllipsis);
+        i = size - kEdgeItems;
+      }
+      indices.push_back(i);
+    }
+    return indices;
+  }
+
+  void collect(std::size_t dim, std::int64_t at, std::vector<Number>& values) const {
+    if (dim == type_.rank()) return values.push_back(load_element(type_.dtype, data_, at));
+    for (const std::int64_t i : shown(dim)) {
+      if (i != kEllipsis) collect(dim + 1, at + i * strides_[dim], values);
+    }
+  }
+
+  void print(std::size_t dim, std::int64_t at, const Notation& notation, std::string& out) const {
+    if (dim == type_.rank()) {
+      out += notation.padded(load_element(type_.dtype, data_, at));
+      return;
+    }
+    const std::size_t indent = kPrefix.size() + dim;
+    const std::size_t inner_dims = type_.rank() - dim - 1;
+    const std::size_t room = kLineWidth - std::min(indent, kLineWidth);
+    const std::size_t per_line =
+        inner_dims > 0 ? 1 : std::max<std::size_t>(1, room / (notation.width() + 2));
+    const std::string new_line = "," + std::string(std::max<std::size_t>(inner_dims, 1), '\n') +
+                                 std::string(indent + 1, ' ');
+
+    out += '[';
+    std::size_t count = 0;
+    for (const std::int64_t i : shown(dim)) {
+      if (count > 0) out += count % per_line == 0 ? new_line : ", ";
+      ++count;
+      if (i == kEllipsis) {
+        out += inner_dims > 0 ? "..." : " ...";
+      } else {
+        print(dim + 1, at + i * strides_[dim], notation, out);
+      }
+    }
+    out += ']';
+  }
+
+  const ir::Type& type_;
+  Dims strides_;
+  const void* data_;
+};
+
+// What the elements do not tell.
+std::string suffixes(const Tensor& tensor) {
+  std::string text;
+  const DType dtype = tensor.dtype();
+  const bool empty = tensor.numel() == 0;
+  if (empty && tensor.dim() != 1) text += format_text(", size={}", tensor.shape());
+  if (!tensor.device().is_cpu()) text += format_text(", device={}", tensor.device());
+  const bool implied = !empty && (dtype == DType::Int64 || dtype == DType::Bool);
+  if (dtype != DType::Float32 && !implied) text += format_text(", dtype={}", dtype);
+  if (const GradFn op = tensor.grad_fn()) return text + ", grad_fn=" + op.op_type_name();
+  return tensor.requires_grad() ? text + ", requires_grad=true" : text;
+}
+
+}  // namespace
+
+std::string to_string(const Tensor& tensor, std::source_location at) {
+  if (!tensor.defined()) return "tensor(undefined)";
+  const trace::ArrayRef array =
+      detail::computed_value(detail::impl_of(tensor, "printing"), {"printing", at});
+  detail::current_trace().throw_failed_checks();
+  const auto& [buffer, layout] = array->storage();
+  const auto on_host = array->device().is_cpu() ? buffer : copy_buffer(*buffer, Device::cpu());
+  const std::string elements =
+      tensor.numel() == 0 ? "[]" : Printer(array->type(), layout, on_host->data()).text();
+  return format_text("{}{}{})", kPrefix, elements, suffixes(tensor));
+}
+
+std::ostream& operator<<(detail::StreamAt stream, const Tensor& tensor) {
+  return stream.out << to_string(tensor, stream.at);
+}
+
+}  // namespace weft
