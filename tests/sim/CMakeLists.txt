@@ -1,0 +1,28 @@
+# weft_sim is the simulated device. A suite that links weft_sim_main has it as its CUDA device; in a
+# build without CUDA that target is empty, and cuda_device_count() is 0.
+if(NOT WEFT_CUDA)
+  add_library(weft_sim_main INTERFACE)
+  return()
+endif()
+
+find_package(Boost CONFIG REQUIRED COMPONENTS context)
+
+foreach(file shim/host_interface.h shim/cuda_shim.h shim/weft_intrinsics.cuh h200.json)
+  cmake_path(GET file STEM variable)
+  file(READ ${file} ${variable})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+endforeach()
+configure_file(embedded.h.in embedded.h @ONLY)
+
+add_library(weft_sim STATIC convolution.cpp cublaslt.cpp cudnn.cpp driver.cpp grid.cpp
+                            host_build.cpp image.cpp memory.cpp module.cpp nvrtc.cpp sim.cpp
+                            state.cpp streams.cpp strided.cpp)
+weft_compile_options(weft_sim)
+set_source_files_properties(convolution.cpp strided.cpp PROPERTIES COMPILE_OPTIONS
+                                                                   "-O2;-fopenmp-simd")
+target_include_directories(weft_sim PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(weft_sim PUBLIC weft_runtime PRIVATE Boost::context ${CMAKE_DL_LIBS})
+
+add_library(weft_sim_main STATIC test_main.cpp)
+weft_compile_options(weft_sim_main)
+target_link_libraries(weft_sim_main PUBLIC weft_sim GTest::gtest)

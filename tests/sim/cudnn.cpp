@@ -1,0 +1,336 @@
+// The real cuDNN checks the descriptors and makes the plans. This double notes what each descriptor
+// was told, and runs a plan from those notes.
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "tests/sim/convolution.h"
+#include "tests/sim/doubles.h"
+#include "tests/sim/handles.h"
+#include "tests/sim/state.h"
+#include "tests/sim/streams.h"
+
+namespace weft::sim {
+namespace {
+
+using kernels::ConvolutionKind;
+using Name = cudnnBackendAttributeName_t;
+using Descriptor = cudnnBackendDescriptor_t;
+
+const cuda::Cudnn& real() {
+  static const cuda::Cudnn table = cuda::load_cudnn();
+  return table;
+}
+
+struct Notes {
+  cudnnBackendDescriptorType_t type{};
+  bool finalized = false;
+  std::map<Name, std::vector<std::int64_t>> integers;  // Pointers and enumerators too.
+  std::map<Name, double> reals;
+  std::map<Name, std::vector<std::shared_ptr<const Notes>>> parts;
+  // The operation graph that it is, or that it was made for.
+  std::shared_ptr<const Notes> graph;
+  // Of a plan.
+  Descriptor configuration = nullptr;
+  std::int64_t workspace_bytes = 0;
+  bool reduces_precision = false;
+
+  const std::vector<std::int64_t>& list(Name name) const {
+    require(integers.contains(name), "attribute {} is not set", static_cast<int>(name));
+    return integers.at(name);
+  }
+  std::int64_t integer(Name name, std::int64_t otherwise) const {
+    return integers.contains(name) ? integers.at(name).at(0) : otherwise;
+  }
+  double number(Name name, double otherwise) const {
+    return reals.contains(name) ? reals.at(name) : otherwise;
+  }
+  const Notes& part(Name name) const {
+    require(parts.contains(name) && parts.at(name).size() == 1,
+            "attribute {} does not hold exactly one descriptor", static_cast<int>(name));
+    return *parts.at(name)[0];
+  }
+};
+
+struct Handle {
+  int device = 0;
+  CUstream stream = nullptr;
+  bool busy = false;
+};
+
+struct Library {
+  std::map<Descriptor, Notes> descriptors;
+  Handles<cudnnHandle_t, Handle> handles{"cuDNN handle"};
+};
+
+Library& library() {
+  static auto* const instance = new Library;
+  return *instance;
+}
+
+Notes& notes_of(Descriptor descriptor) {
+  const auto found = library().descriptors.find(descriptor);
+  require(found != library().descriptors.end(), "the descriptor was destroyed, or never created");
+  return found->second;
+}
+
+template <typename Body>
+cudnnStatus_t call(const char* name, Body body) {
+  return library_call(name, CUDNN_STATUS_BAD_PARAM, [&] {
+    body();
+    return CUDNN_STATUS_SUCCESS;
+  });
+}
+
+// Takes notes of a call that the real library has accepted.
+template <typename Body>
+cudnnStatus_t after(cudnnStatus_t status, const char* name, Body body) {
+  return status == CUDNN_STATUS_SUCCESS ? call(name, body) : status;
+}
+
+template <typename T>
+std::vector<std::int64_t> integers_at(const void* values, std::int64_t count) {
+  std::vector<T> copy(count);
+  std::memcpy(copy.data(), values, count * sizeof(T));
+  return {copy.begin(), copy.end()};
+}
+
+void note_attribute(Notes& notes, Name name, cudnnBackendAttributeType_t type, std::int64_t count,
+                    const void* values) {
+  switch (type) {
+    case CUDNN_TYPE_INT64:
+    case CUDNN_TYPE_VOID_PTR:
+      notes.integers[name] = integers_at<std::int64_t>(values, count);
+      break;
+    case CUDNN_TYPE_DATA_TYPE:
+    case CUDNN_TYPE_CONVOLUTION_MODE: notes.integers[name] = integers_at<int>(values, count); break;
+    case CUDNN_TYPE_FLOAT: notes.reals[name] = *static_cast<const float*>(values); break;
+    case CUDNN_TYPE_DOUBLE: notes.reals[name] = *static_cast<const double*>(values); break;
+    case CUDNN_TYPE_BACKEND_DESCRIPTOR:
+      notes.parts[name].clear();
+      for (const Descriptor part : std::span(static_cast<const Descriptor*>(values), count)) {
+        notes.parts[name].push_back(std::make_shared<const Notes>(notes_of(part)));
+        if (notes_of(part).graph) notes.graph = notes_of(part).graph;
+        if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) notes.configuration = part;
+      }
+      break;
+    default: break;
+  }
+}
+
+// Whether the engine computes float32 operands in TF32 or less.
+bool reduces_precision(Descriptor configuration) {
+  Descriptor engine = nullptr;
+  real().cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine);
+  const std::unique_ptr<void, decltype(real().cudnnBackendDestroyDescriptor)> owner(
+      engine, real().cudnnBackendDestroyDescriptor);
+  std::int64_t count = 0;
+  cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
+  require(real().cudnnBackendGetAttribute(configuration, CUDNN_ATTR_ENGINECFG_ENGINE,
+                                          CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count,
+                                          &engine) == CUDNN_STATUS_SUCCESS &&
+              real().cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                              CUDNN_TYPE_NUMERICAL_NOTE, std::ssize(notes), &count,
+                                              notes) == CUDNN_STATUS_SUCCESS,
+          "cannot read the engine's numerical notes");
+  return std::any_of(notes, notes + count, [](cudnnBackendNumericalNote_t note) {
+    return note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE ||
+           note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS;
+  });
+}
+
+void note_finalized(Descriptor descriptor) {
+  Notes& notes = notes_of(descriptor);
+  notes.finalized = true;
+  if (notes.type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
+    notes.graph = std::make_shared<const Notes>(notes);
+  }
+  if (notes.type != CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) return;
+  forbid_during_capture("the building of a plan");
+  std::int64_t count = 0;
+  real().cudnnBackendGetAttribute(descriptor, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
+                                  CUDNN_TYPE_INT64, 1, &count, &notes.workspace_bytes);
+  notes.reduces_precision = reduces_precision(notes.configuration);
+}
+
+// Where one kind of operation keeps its parts.
+struct OperationNames {
+  ConvolutionKind kind;
+  Name x, w, y, window, alpha, beta;
+};
+
+OperationNames names_of(cudnnBackendDescriptorType_t type) {
+#define WEFT_NAMES(kind, prefix, x, w, y)                                                \
+  {                                                                                      \
+    ConvolutionKind::kind, prefix##_##x, prefix##_##w, prefix##_##y, prefix##_CONV_DESC, \
+        prefix##_ALPHA, prefix##_BETA                                                    \
+  }
+  switch (type) {
+    case CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR:
+      return WEFT_NAMES(Forward, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD, X, W, Y);
+    case CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR:
+      return WEFT_NAMES(DataGradient, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA, DX, W, DY);
+    case CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR:
+      return WEFT_NAMES(WeightGradient, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER, X, DW, DY);
+    default:
+      violate(CUDA_ERROR_NOT_SUPPORTED, "operation {} is not simulated", static_cast<int>(type));
+  }
+#undef WEFT_NAMES
+}
+
+DType dtype_of(std::int64_t type) {
+  switch (type) {
+    case CUDNN_DATA_HALF: return DType::Float16;
+    case CUDNN_DATA_BFLOAT16: return DType::BFloat16;
+    case CUDNN_DATA_FLOAT: return DType::Float32;
+    case CUDNN_DATA_DOUBLE: return DType::Float64;
+    default: violate(CUDA_ERROR_NOT_SUPPORTED, "data type {} is not simulated", type);
+  }
+}
+
+Strided operand_of(const Notes& tensor, const Notes& pack) {
+  const std::int64_t id = tensor.list(CUDNN_ATTR_TENSOR_UNIQUE_ID).at(0);
+  const auto& ids = pack.list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+  const auto found = std::ranges::find(ids, id);
+  require(found != ids.end(), "the variant pack lacks tensor {}", id);
+  const auto& pointers = pack.list(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
+  Strided operand{dtype_of(tensor.list(CUDNN_ATTR_TENSOR_DATA_TYPE).at(0)),
+                  tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS), tensor.list(CUDNN_ATTR_TENSOR_STRIDES),
+                  static_cast<Address>(pointers.at(found - ids.begin()))};
+  const std::int64_t alignment = tensor.integer(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, 1);
+  require(operand.address % alignment == 0,
+          "misaligned: tensor {} is at {:#x}, but declares an alignment of {}", id, operand.address,
+          alignment);
+  require_allocated(current_device(), operand.address, operand.bytes());
+  return operand;
+}
+
+Convolution convolution_of(const Notes& plan, const Notes& pack) {
+  require(plan.finalized && pack.finalized, "the plan or the variant pack is not finalized");
+  require(plan.graph != nullptr, "the plan has no operation graph");
+  const Notes& operation = plan.graph->part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
+  const OperationNames names = names_of(operation.type);
+  const Notes& window = operation.part(names.window);
+  return {.kind = names.kind,
+          .x = operand_of(operation.part(names.x), pack),
+          .w = operand_of(operation.part(names.w), pack),
+          .y = operand_of(operation.part(names.y), pack),
+          .stride = window.list(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
+          .padding = window.list(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
+          .dilation = window.list(CUDNN_ATTR_CONVOLUTION_DILATIONS),
+          .flipped = window.list(CUDNN_ATTR_CONVOLUTION_CONV_MODE).at(0) == CUDNN_CONVOLUTION,
+          .tf32 = plan.reduces_precision,
+          .alpha = operation.number(names.alpha, 1),
+          .beta = operation.number(names.beta, 0)};
+}
+
+void execute(const Handle& handle, const Notes& plan, const Notes& pack) {
+  require_current(handle.device, "the cuDNN handle");
+  const Convolution c = convolution_of(plan, pack);
+  const Address workspace = pack.integer(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, 0);
+  const std::size_t workspace_bytes = plan.workspace_bytes;
+  if (workspace_bytes > 0) {
+    require(workspace % 16 == 0, "misaligned: the workspace is at {:#x}", workspace);
+    require_allocated(handle.device, workspace, workspace_bytes);
+  }
+  const Strided& result = c.result();
+  require_disjoint(&result == &c.x ? c.y : c.x, &result == &c.w ? c.y : c.w, result, workspace,
+                   workspace_bytes);
+  submit(handle.stream, {.kind = Operation::Kind::Convolution,
+                         .name = "a cuDNN convolution",
+                         .run = [=](const Actor& actor) {
+                           scribble(actor, workspace, workspace_bytes);
+                           compute(c, actor);
+                         }});
+}
+
+// Lets go of the lock half-way, so that another thread that uses the handle meanwhile is seen.
+cudnnStatus_t execute_alone(cudnnHandle_t handle, Descriptor plan, Descriptor pack) {
+  const cudnnStatus_t entered = call("cudnnBackendExecute", [&] {
+    require(!std::exchange(library().handles[handle].busy, true),
+            "two threads use one handle at once");
+  });
+  std::this_thread::yield();
+  return after(entered, "cudnnBackendExecute", [&] {
+    library().handles[handle].busy = false;
+    execute(library().handles[handle], notes_of(plan), notes_of(pack));
+  });
+}
+
+std::atomic<bool> swap_next_strides = false;
+
+cudnnStatus_t set_attribute(Descriptor descriptor, Name name, cudnnBackendAttributeType_t type,
+                            std::int64_t count, const void* values) {
+  std::vector<std::int64_t> swapped;
+  if (name == CUDNN_ATTR_TENSOR_STRIDES && swap_next_strides.exchange(false)) {
+    swapped = integers_at<std::int64_t>(values, count);
+    std::swap(swapped.at(count - 1), swapped.at(count - 2));
+    values = swapped.data();
+  }
+  return after(real().cudnnBackendSetAttribute(descriptor, name, type, count, values),
+               "cudnnBackendSetAttribute",
+               [&] { note_attribute(notes_of(descriptor), name, type, count, values); });
+}
+
+void add_descriptors(cuda::Cudnn& table) {
+  table.cudnnBackendCreateDescriptor = [](cudnnBackendDescriptorType_t type, Descriptor* made) {
+    return after(real().cudnnBackendCreateDescriptor(type, made), "cudnnBackendCreateDescriptor",
+                 [&] { library().descriptors[*made] = {.type = type}; });
+  };
+  table.cudnnBackendDestroyDescriptor = [](Descriptor descriptor) {
+    return call("cudnnBackendDestroyDescriptor", [&] {
+      notes_of(descriptor);
+      library().descriptors.erase(descriptor);
+      real().cudnnBackendDestroyDescriptor(descriptor);
+    });
+  };
+  table.cudnnBackendSetAttribute = set_attribute;
+  table.cudnnBackendGetAttribute = [](Descriptor descriptor, Name name,
+                                      cudnnBackendAttributeType_t type, std::int64_t room,
+                                      std::int64_t* count, void* values) {
+    const cudnnStatus_t status =
+        real().cudnnBackendGetAttribute(descriptor, name, type, room, count, values);
+    if (type != CUDNN_TYPE_BACKEND_DESCRIPTOR || values == nullptr) return status;
+    return after(status, "cudnnBackendGetAttribute", [&] {
+      const std::int64_t filled = count == nullptr ? room : std::min(room, *count);
+      for (const Descriptor part : std::span(static_cast<Descriptor*>(values), filled)) {
+        notes_of(part).graph = notes_of(descriptor).graph;
+      }
+    });
+  };
+  table.cudnnBackendFinalize = [](Descriptor descriptor) {
+    return after(real().cudnnBackendFinalize(descriptor), "cudnnBackendFinalize",
+                 [&] { note_finalized(descriptor); });
+  };
+}
+
+}  // namespace
+
+void swap_next_cudnn_strides() { swap_next_strides = true; }
+
+cuda::Cudnn simulated_cudnn() {
+  cuda::Cudnn table;
+#define WEFT_FORWARD(name) table.name = [](auto... arguments) { return real().name(arguments...); };
+  WEFT_CUDNN_FUNCTIONS(WEFT_FORWARD)
+#undef WEFT_FORWARD
+  add_descriptors(table);
+  table.cudnnCreate = [](cudnnHandle_t* handle) {
+    real();
+    return call("cudnnCreate", [&] {
+      forbid_during_capture("the making of a handle");
+      *handle = library().handles.add({.device = current_device()});
+    });
+  };
+  table.cudnnSetStream = [](cudnnHandle_t handle, cudaStream_t stream) {
+    return call("cudnnSetStream", [&] { library().handles[handle].stream = stream; });
+  };
+  table.cudnnBackendExecute = execute_alone;
+  return table;
+}
+
+}  // namespace weft::sim

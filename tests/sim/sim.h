@@ -1,0 +1,75 @@
+// The simulated device: doubles of NVIDIA's driver and libraries, under which Weft's real
+// allocator, launcher, graph capture and generated kernels run with no GPU. See
+// docs/testing-cuda.md.
+//
+// A test program that links weft_sim_main gets it as cuda:0 and cuda:1, and needs this header only
+// to look inside.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace weft::sim {
+
+// The compute capability of each simulated GPU, times ten.
+inline constexpr int kArchitectures[] = {90, 80};
+inline constexpr int kDevices = 2;
+
+// Installs the doubles or leaves the real libraries, as WEFT_TEST_DEVICE ("simulated" or "gpu")
+// says, or else as `simulate_by_default` does. Call it once, before anything uses CUDA.
+void choose_device(bool simulate_by_default);
+
+bool simulated();
+
+// Runs all queued work, then returns and forgets the rules broken so far, a sentence each. The call
+// that broke a rule, or the next one that waits for the work, also returns an error.
+std::vector<std::string> take_violations();
+
+// Totals for the process.
+struct Counters {
+  std::int64_t allocations = 0;
+  std::int64_t captures = 0;
+  std::int64_t replays = 0;
+  // Kernels and library calls that were launched one by one, outside any graph.
+  std::int64_t launches = 0;
+  // These three count replayed work too.
+  std::int64_t kernels = 0;
+  std::int64_t convolutions = 0;
+  std::int64_t matmuls = 0;
+};
+Counters counters();
+Counters operator-(const Counters& after, const Counters& before);
+
+// While one lives, kernels and library calls are compiled, planned, checked and counted, but not
+// run: their results are garbage.
+class DryRun {
+ public:
+  DryRun();
+  ~DryRun();
+  DryRun(const DryRun&) = delete;
+  DryRun& operator=(const DryRun&) = delete;
+
+  // The distinct kernels launched so far, and those of them that ptxas spilled registers in.
+  std::vector<std::string> kernels() const;
+  std::vector<std::string> spilling_kernels() const;
+};
+
+// Plants a fault: the next tensor that is described to cuDNN has its last two strides swapped.
+void swap_next_cudnn_strides();
+
+// While one lives, `device` has only `bytes` more than it has handed out so far.
+class MemoryLimit {
+ public:
+  MemoryLimit(int device, std::size_t bytes);
+  ~MemoryLimit();
+  MemoryLimit(const MemoryLimit&) = delete;
+  MemoryLimit& operator=(const MemoryLimit&) = delete;
+
+ private:
+  int device_;
+  std::size_t previous_;
+};
+
+}  // namespace weft::sim

@@ -1,0 +1,37 @@
+#include "tests/sim/state.h"
+
+#include <cstdio>
+
+namespace weft::sim {
+namespace {
+
+thread_local std::optional<int> context_device;
+
+}  // namespace
+
+State& state() {
+  // Never destroyed, like all the simulator's state: static tensors free their memory at exit.
+  static auto* const instance = new State;
+  return *instance;
+}
+
+void report(const std::string& where, const Violation& violation) {
+  const std::string message = format_text("{}: {}", where, violation.message);
+  std::fprintf(stderr, "simulated device: %s\n", message.c_str());
+  state().violations.push_back(message);
+}
+
+int current_device() {
+  if (!context_device) violate(CUDA_ERROR_INVALID_CONTEXT, "no context is current on this thread");
+  return *context_device;
+}
+
+void set_current_device(std::optional<int> device) { context_device = device; }
+
+void require_current(int device, const char* what) {
+  if (device == current_device()) return;
+  violate(CUDA_ERROR_INVALID_HANDLE, "{} belongs to device {}, but device {}'s context is current",
+          what, device, current_device());
+}
+
+}  // namespace weft::sim
