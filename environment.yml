@@ -25,6 +25,7 @@ dependencies:
   - gtest
   - libboost-devel
   - clang-tools=21
+  - clang-21  # Has the built-in headers that clang-tidy needs.
   - gperftools
   - python=3.12
   - pip

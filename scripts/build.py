@@ -40,4 +40,4 @@ def configure() -> None:
 def build(*targets: str) -> None:
     """Builds `targets`, or everything."""
     configure()
-    subprocess.run(["ninja", f"-C{BUILD}", f"-j{jobs()}", *targets], check=True, stdout=sys.stderr)
+    subprocess.run(["ninja", f"-j{jobs()}", *targets], cwd=BUILD, check=True, stdout=sys.stderr)

@@ -22,7 +22,7 @@ TORCH_PACKAGES = ["torch==2.13.0", "torchvision", "timm", "scikit-image", "safet
 
 CUDA_DRIVER_VERSION = 13000
 CUDA_PACKAGES = [
-    "cuda-version=13.0",
+    "cuda-version=13",
     "cuda-nvcc-tools",  # CMake recognises a toolkit by its nvcc.
     "cuda-cudart-dev",
     "cuda-crt",
