@@ -1,0 +1,259 @@
+// The corners that one sample for each op does not reach. Each runs interpreted, eager and jitted.
+#include <functional>
+#include <limits>
+
+#include "frontend/ops/sgd_update.h"
+#include "tests/ops/support.h"
+
+namespace weft::test {
+namespace {
+
+using enum DType;
+
+constexpr double kInf = std::numeric_limits<double>::infinity();
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+void expect_everywhere(const std::function<Tensor()>& compute, const std::vector<double>& expected,
+                       double tolerance = 1e-6,
+                       std::source_location at = std::source_location::current()) {
+  const ::testing::ScopedTrace where(at.file_name(), static_cast<int>(at.line()), "here");
+  EXPECT_TRUE(has_values(compute(), expected, tolerance)) << "eager";
+  EXPECT_TRUE(has_values(jit(compute)(), expected, tolerance)) << "jitted";
+  const Interpreting interpreting;
+  EXPECT_TRUE(has_values(compute(), expected, tolerance)) << "interpreted";
+}
+
+#define EXPECT_VALUES(expression, ...) expect_everywhere([&] { return expression; }, __VA_ARGS__)
+
+// Of the sum of `function(x)`.
+Tensor gradient(const Tensor& x, const std::function<Tensor(Tensor)>& function) {
+  return grad([&](const Tensor& input) { return function(input).sum(); })(x);
+}
+
+Tensor signal(std::initializer_list<double> values) { return tensor(values).reshape({1, 1, -1}); }
+
+TEST(Promotion, FollowsPyTorch) {
+  const auto vector = [](DType dtype) { return ones({1}, {.dtype = dtype}); };
+  const auto scalar = [](DType dtype) { return ones({}, {.dtype = dtype}); };
+  EXPECT_EQ((vector(Int32) + 1).dtype(), Int32);
+  EXPECT_EQ((vector(Int32) + 1.0).dtype(), Float32);
+  EXPECT_EQ((vector(Bool) + 1).dtype(), Int64);
+  EXPECT_EQ((vector(Bool) + true).dtype(), Bool);
+  EXPECT_EQ((vector(Float16) * 0.1).dtype(), Float16);
+  EXPECT_EQ((vector(UInt8) + vector(Int8)).dtype(), Int16);
+  EXPECT_EQ((vector(Int64) + vector(Float16)).dtype(), Float16);
+  EXPECT_EQ((vector(Float16) + vector(BFloat16)).dtype(), Float32);
+  EXPECT_EQ((vector(Float32) + scalar(Float64)).dtype(), Float32);
+  EXPECT_EQ((vector(Int8) + scalar(Float64)).dtype(), Float64);
+  EXPECT_EQ((scalar(Int8) + scalar(Int32)).dtype(), Int32);
+  EXPECT_EQ((vector(Int64) / vector(Int64)).dtype(), Float32);
+  EXPECT_EQ(exp(vector(Int64)).dtype(), Float32);
+  EXPECT_EQ(where(vector(Bool), 1, 0.5).dtype(), Float32);
+  EXPECT_EQ(vector(Int8).sum({}, {.dtype = Int16}).dtype(), Int16);
+}
+
+TEST(Promotion, AGradientHasItsInputsType) {
+  const Tensor x = tensor({1.0, 2.0}, {.dtype = Float16});
+  const Tensor slope =
+      gradient(x, [](const Tensor& v) { return v * tensor({3.0}, {.dtype = Float64}); });
+  EXPECT_EQ(slope.dtype(), Float16);
+  EXPECT_TRUE(has_values(slope, {3, 3}));
+}
+
+TEST(Promotion, ANumberIsNotRoundedToAHalfType) {
+  EXPECT_VALUES(tensor({0x1p-10}, {.dtype = Float16}) * 0x1p20, {1024}, 0);
+}
+
+TEST(Autocast, LowersProductsAndRaisesLosses) {
+  const Tensor weight = ones({2, 2}).requires_grad_();
+  Tensor loss;
+  {
+    const AutocastGuard autocast(BFloat16);
+    const Tensor y = linear(ones({1, 2}), weight, zeros({2}));
+    EXPECT_EQ(y.dtype(), BFloat16);
+    EXPECT_EQ(relu(y).dtype(), BFloat16);
+    EXPECT_EQ(softmax(y, 1).dtype(), Float32);
+    EXPECT_EQ(matmul(weight.to(Float64), weight.to(Float64)).dtype(), Float64);
+    EXPECT_EQ(batch_norm(y, zeros({2}), ones({2}), ones({2}), zeros({2})).dtype(), BFloat16);
+    loss = cross_entropy(y, tensor({0}));
+  }
+  EXPECT_EQ(loss.dtype(), Float32);
+  loss.backward();
+  EXPECT_EQ(weight.grad().dtype(), Float32);
+  EXPECT_TRUE(has_values(weight.grad(), {-0.5, -0.5, 0.5, 0.5}));
+}
+
+TEST(Numerics, ReductionsOfExpandedAndEmptyTensors) {
+  EXPECT_VALUES(full({}, 2.0).expand({4, 5}).sum({0}), {8, 8, 8, 8, 8});
+  EXPECT_EQ(ones({2, 0, 3}).sum({0}).shape(), (Shape{0, 3}));
+  EXPECT_VALUES(ones({2, 0, 3}).sum({1}), {0, 0, 0, 0, 0, 0});
+  EXPECT_VALUES(ones({0}).mean(), {kNan});
+  EXPECT_VALUES(ones({1}).var(), {kNan});
+  EXPECT_VALUES(softmax(ones({2, 0}), 1), {});
+}
+
+TEST(Numerics, NanPropagates) {
+  EXPECT_VALUES(maximum(tensor({kNan, 1.0}), tensor({0.0, kNan})), {kNan, kNan});
+  EXPECT_VALUES(minimum(tensor({kNan, 1.0}), tensor({0.0, kNan})), {kNan, kNan});
+  EXPECT_VALUES(relu(tensor({kNan, -1.0})), {kNan, 0});
+  EXPECT_VALUES(clamp(tensor({kNan, 5.0}), 0, 1), {kNan, 1});
+  EXPECT_VALUES(tensor({1.0, kNan, 2.0}).amax(), {kNan});
+}
+
+TEST(Numerics, DivisionFloorsAndNeverTraps) {
+  for (const DType dtype : {Int32, Float32}) {
+    const Tensor a = tensor({-9, 9, -9}, {.dtype = dtype});
+    const Tensor b = tensor({4, -4, -4}, {.dtype = dtype});
+    EXPECT_VALUES(floor_divide(a, b), {-3, -3, 2});
+    EXPECT_VALUES(a % b, {3, -3, -1});
+  }
+  const Tensor lowest = tensor({std::numeric_limits<std::int32_t>::min()}, {.dtype = Int32});
+  EXPECT_VALUES(floor_divide(lowest, -1), {-0x1p31}, 0);
+  EXPECT_VALUES(lowest % -1, {0});
+  EXPECT_VALUES(floor_divide(lowest, 0), {0});
+  EXPECT_VALUES(lowest % 0, {0});
+  EXPECT_VALUES(floor_divide(tensor({1.0}, {.dtype = Float64}), 0.1), {9});
+  EXPECT_VALUES(floor_divide(tensor({1.0, -1.0, 0.0}), 0), {kInf, -kInf, kNan});
+}
+
+TEST(Numerics, LargeOffsetsDoNotCancel) {
+  const Tensor x = tensor({-0.75, -0.25, 0.25, 0.75}) + 4096;
+  EXPECT_VALUES(x.var({}, {.correction = 0}), {0.3125});
+  EXPECT_VALUES(softmax(tensor({1e4, 1e4, -kInf}), 0), {0.5, 0.5, 0});
+  EXPECT_VALUES(cross_entropy(tensor({{1e6, 1e6, -kInf}}), tensor({0})), {std::log(2.0)});
+}
+
+TEST(Numerics, ALongMeanKeepsCounting) {
+  const Tensor many = ones({1 << 25, 2});
+  EXPECT_TRUE(has_values(many.mean({0}), {1, 1}, 0));
+}
+
+TEST(Numerics, AScalarKeepsEveryBit) {
+  for (const double c : {double{std::nextafter(1.F, 2.F)}, kNan, -kInf}) {
+    EXPECT_VALUES(ones({1}) * c, {c}, 0);
+  }
+}
+
+TEST(Gradients, AtCornersAndTies) {
+  const Tensor a = tensor({0.0, 3.0});
+  const Tensor b = tensor({2.0, 2.0});
+  EXPECT_VALUES(gradient(a, [&](const Tensor& x) { return pow(x, b); }), {0, 6});
+  EXPECT_VALUES(gradient(b, [&](const Tensor& x) { return pow(a, x); }), {0, 9 * std::log(3.0)});
+  EXPECT_VALUES(gradient(a, [](const Tensor& x) { return pow(x, 0); }), {0, 0});
+  EXPECT_VALUES(gradient(a, [](const Tensor& x) { return relu(x); }), {0, 1});
+  EXPECT_VALUES(gradient(a, [](const Tensor& x) { return abs(x); }), {0, 1});
+  EXPECT_VALUES(gradient(a, [](const Tensor& x) { return clamp(x, 0, 3); }), {1, 1});
+  EXPECT_VALUES(gradient(a, [](const Tensor& x) { return maximum(x, 0); }), {0.5, 1});
+  EXPECT_VALUES(gradient(b, [](const Tensor& x) { return x.amax(); }), {0.5, 0.5});
+  EXPECT_VALUES(gradient(b, [](const Tensor& x) { return x.std(); }), {0, 0});
+  EXPECT_VALUES(gradient(tensor({-200.0, 200.0}), [](const Tensor& x) { return sigmoid(x); }),
+                {0, 0});
+}
+
+TEST(CrossEntropy, SmoothsOnlyTheTargetsThatCount) {
+  const Tensor logits = tensor({{0.0, 0.0}, {0.0, 10.0}});
+  const auto loss = [](const Tensor& x) {
+    return cross_entropy(x, tensor({0, -100}), {.label_smoothing = 0.1});
+  };
+  EXPECT_VALUES(loss(logits), {std::log(2.0)});
+  EXPECT_VALUES(gradient(logits, loss), {-0.45, 0.45, 0, 0});
+}
+
+TEST(BatchNorm, MovesItsRunningStatisticsOnlyInTraining) {
+  const Tensor x = tensor({{1.0}, {5.0}}).requires_grad_();
+  const Tensor mean = ones({1});
+  const Tensor variance = full({1}, 4.0);
+  const auto apply = jit([&](bool training) {
+    return batch_norm(x, mean, variance, {}, {},
+                      {.training = training, .momentum = 0.25, .eps = 0});
+  });
+  EXPECT_TRUE(has_values(apply(false), {0, 2}));
+  EXPECT_TRUE(has_values(apply(true), {-1, 1}));
+  EXPECT_TRUE(has_values(mean, {1.5}));
+  EXPECT_TRUE(has_values(variance, {5}));  // Towards the unbiased 8.
+  EXPECT_FALSE(mean.requires_grad() || variance.requires_grad());
+}
+
+TEST(Pools, CeilModeDropsAWindowThatStartsInThePadding) {
+  const MaxPoolOptions padded{.kernel_size = 2, .stride = 2, .padding = 1, .ceil_mode = true};
+  const MaxPoolOptions sparse{.kernel_size = 1, .stride = 2, .ceil_mode = true};
+  EXPECT_VALUES(max_pool_1d(signal({1, 2, 3, 4, 5, 6, 7}), padded), {1, 3, 5, 7});
+  EXPECT_VALUES(max_pool_1d(signal({1, 2, 3, 4}), sparse), {1, 3});
+}
+
+TEST(Pools, AnAverageCountsPaddingOnlyWhereAsked) {
+  const auto overhanging = [](const Tensor& x) {
+    return avg_pool_1d(x, {.kernel_size = 3, .stride = 3, .ceil_mode = true});
+  };
+  EXPECT_VALUES(overhanging(signal({2, 4, 6, 8})), {4, 8});
+  EXPECT_VALUES(gradient(signal({2, 4, 6, 8}), overhanging), {1.0 / 3, 1.0 / 3, 1.0 / 3, 1});
+
+  const Tensor x = signal({1, 2, 3});
+  const TfPoolOptions same{.pool_size = 3, .strides = 1, .padding = Padding::Same};
+  EXPECT_VALUES(avg_pool_1d(x, {.kernel_size = 3, .stride = 1, .padding = 1}), {1, 2, 5.0 / 3});
+  EXPECT_VALUES(tf_avg_pool_1d(x.transpose(1, 2), same), {1.5, 2, 2.5});
+}
+
+TEST(Pools, PaddingNeverWins) {
+  const Tensor x = signal({-2, -4, -6, -8}).transpose(1, 2);
+  const TfPoolOptions same{.pool_size = 3, .strides = 2, .padding = Padding::Same};
+  EXPECT_VALUES(tf_avg_pool_1d(x, same), {-4, -7});
+  EXPECT_VALUES(tf_max_pool_1d(x, same), {-2, -6});
+  EXPECT_VALUES(tf_max_pool_1d(x.to(Int8), same), {-2, -6});
+  const MaxPoolOptions padded{.kernel_size = 2, .padding = 1};
+  EXPECT_VALUES(max_pool_1d_with_indices(signal({-kInf, -kInf}), padded).indices, {0, 1});
+}
+
+TEST(Pools, NanWinsAndATieGoesToTheFirst) {
+  const Tensor x = signal({1, kNan, -kInf, -kInf});
+  EXPECT_VALUES(max_pool_1d_with_indices(x, {.kernel_size = 2}).values, {kNan, -kInf});
+  EXPECT_VALUES(max_pool_1d_with_indices(x, {.kernel_size = 2}).indices, {1, 2});
+  EXPECT_VALUES(gradient(x, [](const Tensor& v) { return max_pool_1d(v, {.kernel_size = 2}); }),
+                {0, 1, 1, 0});
+}
+
+TEST(Pools, APositionPastAByteKeepsItsGradient) {
+  const Tensor ramp = arange(300.0).reshape({1, 300});
+  const auto pool = [](const Tensor& x) { return max_pool_1d(x, {.kernel_size = 300}); };
+  EXPECT_VALUES(gradient(ramp, pool).argmax(), {299});
+}
+
+// Each bound is five standard errors.
+TEST(Random, DrawsHaveTheirDistributions) {
+  constexpr int kCount = 40'000;
+  manual_seed(1);
+  const Tensor uniform = rand({kCount});
+  EXPECT_NEAR(uniform.mean().item<double>(), 0.5, 0.0073);
+  EXPECT_NEAR(uniform.var().item<double>(), 1.0 / 12, 0.0019);
+  const Tensor normal = randn({kCount});
+  EXPECT_NEAR(normal.mean().item<double>(), 0, 0.025);
+  EXPECT_NEAR(normal.var().item<double>(), 1, 0.036);
+  EXPECT_NEAR(pow(normal, 4).mean().item<double>(), 3, 0.25);
+  const Tensor dice = randint(-2, 4, {kCount});
+  EXPECT_EQ(dice.amin().item<int>(), -2);
+  EXPECT_EQ(dice.amax().item<int>(), 3);
+  EXPECT_NEAR(dropout(ones({kCount}), 0.2).mean().item<double>(), 1, 0.0125);
+  EXPECT_LT(rand({kCount}, {.dtype = BFloat16}).amax().item<double>(), 1);
+}
+
+TEST(Random, DropoutsGradientUsesTheSameMask) {
+  const Tensor x = ones({64}).requires_grad_();
+  const Tensor y = dropout(x);
+  y.sum().backward();
+  EXPECT_TRUE(equal(x.grad(), y));
+  EXPECT_FALSE(equal(dropout(x), y));
+}
+
+TEST(SgdUpdate, FollowsPyTorch) {
+  const Tensor weight = tensor({4.0}).requires_grad_();
+  const Tensor buffer = tensor({2.0});
+  ops::sgd_update(weight, tensor({1.0}), buffer,
+                  {.lr = 0.5, .momentum = 0.25, .dampening = 0.25, .weight_decay = 0.25});
+  EXPECT_TRUE(has_values(buffer, {2}));  // 0.25 * 2 + 0.75 * (1 + 0.25 * 4)
+  EXPECT_TRUE(has_values(weight, {3}));
+  ops::sgd_update(weight, tensor({1.0}), {}, {.lr = 0.5, .maximize = true});
+  EXPECT_TRUE(has_values(weight, {3.5}));
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,208 @@
+// Drives every sample: values in each real type, and first and second derivatives.
+#include <algorithm>
+#include <cmath>
+
+#include "frontend/dispatch.h"
+#include "tests/ops/samples.h"
+#include "tests/ops/support.h"
+#include "tracer/op_table.h"
+
+namespace weft::test {
+
+Tensors apply_op(const std::string& op, const Tensors& inputs, const ir::Attributes& attributes) {
+  const std::vector<dispatch::Operand> operands(inputs.begin(), inputs.end());
+  return dispatch::apply_all(ir::find_op(op), operands, attributes);
+}
+
+// How GoogleTest shows a parameter.
+void PrintTo(const OpSample& sample, std::ostream* out) { *out << sample.op; }  // NOLINT
+
+namespace {
+
+OpSamples all_samples() {
+  OpSamples samples;
+  for (const OpSamples& part : {elementwise_samples(), structure_samples(), network_samples()}) {
+    samples.insert(samples.end(), part.begin(), part.end());
+  }
+  return samples;
+}
+
+bool is_real(const Data& data) { return data.dtype == DType::Float64; }
+
+bool is_differentiable(const OpSample& sample) {
+  return is_real(sample.expected) && std::ranges::any_of(sample.inputs, is_real) &&
+         !sample.constant;
+}
+
+OpSamples differentiable_samples() {
+  OpSamples samples = all_samples();
+  std::erase_if(samples, [](const OpSample& sample) { return !is_differentiable(sample); });
+  return samples;
+}
+
+Tensors make_inputs(const std::vector<Data>& inputs, DType real) {
+  Tensors tensors;
+  for (const Data& data : inputs) {
+    tensors.push_back(
+        from_host(data.values.data(), data.shape, DType::Float64,
+                  {.dtype = is_real(data) ? real : data.dtype, .requires_grad = is_real(data)}));
+  }
+  return tensors;
+}
+
+Tensor run(const OpSample& sample, const Tensors& inputs) {
+  manual_seed(0);
+  return sample.call(inputs);
+}
+
+// A few units in the last place.
+double tolerance(DType dtype) {
+  switch (dtype) {
+    case DType::Float64: return 1e-14;
+    case DType::Float32: return 1e-6;
+    case DType::Float16: return 0x1p-9;
+    case DType::BFloat16: return 0x1p-6;
+    default: return 0;
+  }
+}
+
+void expect_result(const OpSample& sample, const Tensor& result, DType real) {
+  const DType dtype = is_real(sample.expected) ? real : sample.expected.dtype;
+  EXPECT_EQ(result.dtype(), dtype);
+  EXPECT_EQ(result.shape(), sample.expected.shape);
+  EXPECT_TRUE(has_values(result, sample.expected.values, tolerance(dtype))) << "in " << real;
+  EXPECT_EQ(result.requires_grad(), is_differentiable(sample));
+}
+
+// A scalar that depends on each element in its own way, and not linearly, so that the gradient
+// which enters the op is itself a function of the inputs.
+Tensor summarize(const Tensor& y) {
+  const Tensor weights = cos(arange(y.numel(), {.dtype = y.dtype()}) + 0.5).reshape(y.shape());
+  return (weights * y + y * y / 16).sum();
+}
+
+// With respect to the real inputs, in order. Zeros for one that `y` does not depend on.
+Tensors gradients(const Tensor& y, const Tensors& inputs) {
+  Tensors variables = inputs;
+  std::erase_if(variables, [](const Tensor& x) { return !x.is_floating_point(); });
+  Tensors result(variables.size());
+  if (y.requires_grad()) {
+    result = autograd::grad({y}, variables, {.create_graph = true, .allow_unused = true});
+  }
+  for (std::size_t i = 0; i < result.size(); ++i) {
+    if (!result[i].defined()) result[i] = zeros_like(variables[i]);
+  }
+  return result;
+}
+
+Tensors sample_gradients(const OpSample& sample, const Tensors& inputs) {
+  return gradients(summarize(run(sample, inputs)), inputs);
+}
+
+void expect_finite_differences(std::vector<Data> point,
+                               const std::function<Tensor(const Tensors&)>& function) {
+  constexpr double kStep = 1e-6;
+  const Tensors inputs = make_inputs(point, DType::Float64);
+  const Tensor value = function(inputs);
+  const Tensors analytic = gradients(value, inputs);
+  // The difference loses the digits of the value that the step does not reach.
+  const double noise = 1e-7 + 1e-9 * std::abs(value.item<double>());
+  std::size_t variable = 0;
+  for (Data& data : point) {
+    if (!is_real(data)) continue;
+    std::vector<double> numeric;
+    for (double& element : data.values) {
+      const double center = element;
+      const auto at = [&](double moved) {
+        element = moved;
+        return function(make_inputs(point, DType::Float64)).item<double>();
+      };
+      numeric.push_back((at(center + kStep) - at(center - kStep)) / (2 * kStep));
+      element = center;
+    }
+    EXPECT_TRUE(has_values(analytic[variable], numeric, noise)) << "variable " << variable;
+    ++variable;
+  }
+}
+
+// Half types are for the public ops; this one is handed wide operands.
+bool takes_half_types(const OpSample& sample) { return sample.op != "normalize_batch"; }
+
+TEST(OpTable, EveryOpHasASampleAndAUniqueName) {
+  const OpSamples samples = all_samples();
+  for (const ir::Op& op : ir::all_ops()) {
+    EXPECT_GT(std::ranges::count(samples, op.op_type_name, &OpSample::op), 0) << op.op_type_name;
+    EXPECT_EQ(&ir::find_op(op.op_type_name), &op) << op.op_type_name;
+  }
+}
+
+using OpValues = ::testing::TestWithParam<OpSample>;
+
+TEST_P(OpValues, Interpreted) {
+  const Interpreting interpreting;
+  const OpSample& sample = GetParam();
+  for (const DType real : {DType::Float64, DType::Float32, DType::Float16, DType::BFloat16}) {
+    if (is_half(real) && !takes_half_types(sample)) continue;
+    expect_result(sample, run(sample, make_inputs(sample.inputs, real)), real);
+  }
+}
+
+TEST_P(OpValues, Compiled) {
+  const OpSample& sample = GetParam();
+  const Tensors inputs = make_inputs(sample.inputs, DType::Float32);
+  expect_result(sample, run(sample, inputs), DType::Float32);
+  expect_result(sample, jit(run)(sample, inputs), DType::Float32);
+}
+
+using OpDerivatives = ::testing::TestWithParam<OpSample>;
+
+TEST_P(OpDerivatives, First) {
+  const Interpreting interpreting;
+  const OpSample& sample = GetParam();
+  expect_finite_differences(sample.inputs,
+                            [&](const Tensors& x) { return summarize(run(sample, x)); });
+}
+
+TEST_P(OpDerivatives, Second) {
+  const Interpreting interpreting;
+  const OpSample& sample = GetParam();
+  expect_finite_differences(sample.inputs, [&](const Tensors& x) {
+    Tensor total = zeros({}, {.dtype = DType::Float64});
+    for (const Tensor& gradient : sample_gradients(sample, x)) total = total + summarize(gradient);
+    return total;
+  });
+}
+
+// The gradients that `differentiate` gives in `real`, against the interpreter's in float64.
+void expect_gradients(
+    const OpSample& sample, DType real, double tolerance,
+    const std::function<Tensors(const OpSample&, const Tensors&)>& differentiate) {
+  const Tensors actual = differentiate(sample, make_inputs(sample.inputs, real));
+  const Interpreting interpreting;
+  const Tensors expected = sample_gradients(sample, make_inputs(sample.inputs, DType::Float64));
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    EXPECT_EQ(actual[i].dtype(), real);
+    EXPECT_TRUE(has_values(actual[i], expected[i].to_vector<double>(), tolerance)) << i;
+  }
+}
+
+TEST_P(OpDerivatives, InHalfPrecision) {
+  if (!takes_half_types(GetParam())) return;
+  const Interpreting interpreting;
+  expect_gradients(GetParam(), DType::Float16, 0x1p-7, sample_gradients);
+}
+
+TEST_P(OpDerivatives, Compiled) {
+  expect_gradients(GetParam(), DType::Float32, 1e-5, jit(sample_gradients));
+}
+
+std::string name_of(const ::testing::TestParamInfo<OpSample>& info) {
+  return info.param.op + "_" + std::to_string(info.index);
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, OpValues, ::testing::ValuesIn(all_samples()), name_of);
+INSTANTIATE_TEST_SUITE_P(Table, OpDerivatives, ::testing::ValuesIn(differentiable_samples()),
+                         name_of);
+
+}  // namespace
+}  // namespace weft::test
