@@ -67,22 +67,22 @@ PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signatu
   const LaidOutGraph laid_out = assign_layouts(supported, signature);
   observer.after("layouts", laid_out.graph);
 
-  const Homes homes = find_homes(laid_out, signature);
-  FusedProgram fused = fuse(laid_out, homes, backend.target());
-  Launches launches = make_launches(laid_out, homes, fused, signature, backend);
+  FusedProgram fused = fuse(laid_out, signature, backend.target());
+  const Homes& homes = fused.homes;
+  Launches launches = make_launches(laid_out, fused, signature, backend);
   if (backend.target().gpu && signature.repeated) mark_side_launches(launches);
 
   PlannedProgram program{.report = {.refused_fusions = std::move(fused.refusals)}};
   for (Launch& launch : launches.list) program.report.launches.push_back(std::move(launch.report));
   std::vector<loop::TensorId> externals = laid_out.graph.inputs();
   for (const ir::ValueId output : laid_out.graph.outputs()) {
-    const bool is_update = homes.overwrites[output].has_value();
+    const bool is_update = laid_out.graph.producer(homes.memory(output)) == nullptr;
     program.outputs.push_back({laid_out.layouts[output], launches.bytes[output], is_update});
     if (is_update) continue;
     externals.push_back(homes.memory(output));
     program.report.peak_bytes += launches.bytes[output];
   }
-  program.plan = assign_addresses(std::move(launches), externals, homes);
+  program.plan = assign_addresses(std::move(launches), externals, signature.inputs.size(), homes);
   program.plan.repeated = signature.repeated;
   program.report.arena_bytes = program.plan.arena_bytes;
   program.report.peak_bytes += program.plan.arena_bytes;

@@ -7,6 +7,35 @@
 
 namespace weft::ir {
 
+namespace {
+
+// The values by which an updated tensor is written slice after slice, and in no other way. These
+// are gated one slice at a time, so that the cost stays that of the slices.
+std::vector<bool> find_slice_writes(const Graph& graph, std::span<const Update> updates) {
+  std::vector<bool> found(graph.value_count());
+  for (const Update& update : updates) {
+    std::vector<ValueId> chain;
+    ValueId value = graph.outputs()[update.output];
+    for (; graph.producer(value) != nullptr && graph.producer(value)->is(Primitive::UpdateSlice);
+         value = graph.producer(value)->inputs[0]) {
+      chain.push_back(value);
+    }
+    if (value != graph.inputs()[update.input]) continue;
+    for (const ValueId link : chain) found[link] = true;
+  }
+  return found;
+}
+
+// What the slice of an UpdateSlice with these operands holds before it is written.
+Value slice_before(const Node& node, std::span<const Value> operands) {
+  const auto dim = node.attribute<std::int64_t>("dim");
+  return operands[0].builder().apply(
+      Primitive::Slice, {operands[0], operands[2]},
+      {dim, operands[1].shape()[dim], node.attribute<std::int64_t>("step")});
+}
+
+}  // namespace
+
 CheckedGraph lower_checks(Graph graph, std::span<const Update> updates) {
   const auto is_check = [](const Node& node) { return node.is(Primitive::Check); };
   if (std::ranges::none_of(graph.nodes(), is_check)) return {std::move(graph), {}};
@@ -16,6 +45,7 @@ CheckedGraph lower_checks(Graph graph, std::span<const Update> updates) {
   std::vector<Value> values(graph.value_count());
   // For each value, whether every check before its node has passed; null before the first check.
   std::vector<Value> gates(graph.value_count());
+  const std::vector<bool> writes_slice = find_slice_writes(graph, updates);
   Value status;
   Value passed;
 
@@ -32,10 +62,12 @@ CheckedGraph lower_checks(Graph graph, std::span<const Update> updates) {
       passed = passed ? passed & ok : ok;
       continue;
     }
+    const bool gated_here = passed && writes_slice[node.outputs[0]];
+    if (gated_here) operands[1] = where(passed, operands[1], slice_before(node, operands));
     const std::vector<Value> results = builder.apply(*node.op, operands, node.attributes);
     for (std::size_t i = 0; i < results.size(); ++i) {
       values[node.outputs[i]] = results[i];
-      gates[node.outputs[i]] = passed;
+      if (!gated_here) gates[node.outputs[i]] = passed;
     }
   }
 

@@ -163,9 +163,16 @@ Table::Table() {
   add({ReduceSum, "reduce_sum", {"x"}, kNumbers, rules::sum, {"dims"}});
   add({ReduceMax, "reduce_max", {"x"}, kAny, rules::extremum, {"dims"}});
   add({ReduceMin, "reduce_min", {"x"}, kAny, rules::extremum, {"dims"}});
+  add({ReduceProduct, "reduce_product", {"x"}, kNumbers, rules::sum, {"dims"}});
   add({Moments, "moments", {"x"}, kWideReals, rules::moments, {"dims"}, {"mean", "variance"}});
   add({Fold, "fold", {"x"}, kNumbers, rules::fold,
        {"dims", "stride", "dilation", "padding", "size"}});
+
+  add({Gather, "gather", {"x", "index"}, kAny, rules::gather, {"dim"}});
+  add({Scatter, "scatter", {"x", "index", "updates"}, kAny, rules::scatter, {"dim"}});
+  add({ScatterAdd, "scatter_add", {"x", "index", "updates"}, kNumbers, rules::scatter, {"dim"}});
+  add({CumulativeSum, "cumulative_sum", {"x"}, kNumbers, rules::scan, {"dim"}});
+  add({CumulativeProduct, "cumulative_product", {"x"}, kNumbers, rules::scan, {"dim"}});
 
   add({Matmul, "matmul", {"a", "b"}, kNumbers, rules::matmul});
   add({Convolution, "convolution", {"x", "w"}, kReals, rules::convolution,

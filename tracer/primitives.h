@@ -73,9 +73,18 @@ enum class Primitive : std::uint8_t {
   ReduceSum,  // (x) {dims}. Not bool. 0 over nothing.
   ReduceMax,  // (x) {dims}. NaN wins. The reduced sizes are not 0.
   ReduceMin,
+  ReduceProduct,  // (x) {dims}. Not bool. 1 over nothing.
   Moments,  // (x) {dims} -> (mean, variance): float32 or float64; divides by n; NaN over nothing.
   Fold,     // (x) {dims, stride, dilation, padding, size}: the adjoint of Unfold. Sums the windows,
             // x's last dimensions, into a result whose dimension dims[j] has the size size[j].
+
+  // Along one dimension. An `index` is int64, with x's rank and, apart from `dim`, x's sizes.
+  Gather,  // (x, index) {dim}: x at each index, clamped. x's `dim` is not empty, unless `index` is.
+  Scatter,     // (x, index, updates) {dim}: x, with each of `updates`, which has the index's shape,
+               // written at its index, in order along `dim`. An index outside x writes nothing.
+  ScatterAdd,  // Likewise, but adds, and rounds each time. Not bool.
+  CumulativeSum,      // (x) {dim}: in order, from 0. Not bool. Half types accumulate in float32.
+  CumulativeProduct,  // Likewise, from 1.
 
   // What libraries run. See kernels::ConvolutionProblem for the shapes.
   Matmul,                   // (a: [batch..., m, k], b: [batch..., k, n]), equal batches. Not bool.
@@ -95,6 +104,14 @@ const Op& primitive_op(Primitive primitive);
 
 constexpr bool is_elementwise(Primitive primitive) {
   return primitive >= Primitive::Convert && primitive <= Primitive::Select;
+}
+
+constexpr bool is_scatter(Primitive primitive) {
+  return primitive == Primitive::Scatter || primitive == Primitive::ScatterAdd;
+}
+
+constexpr bool is_scan(Primitive primitive) {
+  return primitive == Primitive::CumulativeSum || primitive == Primitive::CumulativeProduct;
 }
 
 constexpr bool is_convolution(Primitive primitive) {

@@ -101,6 +101,18 @@ Type reduced(const Call& call) {
   return result;
 }
 
+// Checks the call's index against its first operand, and returns the dimension that it runs along.
+std::int64_t indexed_dim(const Call& call) {
+  const auto dim = call.attribute<std::int64_t>("dim");
+  const Type& index = call.inputs[1];
+  Shape expected = call.inputs[0].shape;
+  require_dim(dim, expected.size());
+  if (index.dtype != DType::Int64) fail("index must be int64, not {}", index.dtype);
+  if (index.rank() == expected.size()) expected[dim] = index.shape[dim];
+  if (index.shape != expected) fail("index must have the sizes of x, apart from dimension {}", dim);
+  return dim;
+}
+
 void require_matching_channels(const Shape& x, const Shape& w, std::int64_t groups) {
   if (groups < 1) fail("groups={} must be at least 1", groups);
   if (w[0] % groups != 0) fail("weight {} does not split into {} groups", w, groups);
@@ -266,6 +278,25 @@ Results fold(const Call& call) {
   Shape outer;
   for (std::size_t dim = 0; dim < x.rank() - windows; ++dim) outer.push_back(x.shape[dim]);
   return {{x.dtype, resized_by_windows(call, outer, "size")}};
+}
+
+Results gather(const Call& call) {
+  const std::int64_t dim = indexed_dim(call);
+  const Shape& shape = call.inputs[1].shape;
+  if (call.inputs[0].shape[dim] == 0 && shape.numel() > 0) fail("dimension {} of x is empty", dim);
+  return {{call.inputs[0].dtype, shape}};
+}
+
+Results scatter(const Call& call) {
+  indexed_dim(call);
+  require_one_shape(call.inputs[1], call.inputs[2]);
+  require_one_dtype(call.inputs[0], call.inputs[2]);
+  return {call.inputs[0]};
+}
+
+Results scan(const Call& call) {
+  require_dim(call.attribute<std::int64_t>("dim"), call.inputs[0].rank());
+  return {call.inputs[0]};
 }
 
 Results matmul(const Call& call) {

@@ -47,6 +47,10 @@ Results extremum(const Call& call);
 Results moments(const Call& call);
 Results fold(const Call& call);
 
+Results gather(const Call& call);
+Results scatter(const Call& call);
+Results scan(const Call& call);
+
 Results matmul(const Call& call);
 Results convolution(const Call& call);
 Results convolution_data_gradient(const Call& call);

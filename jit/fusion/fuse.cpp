@@ -15,23 +15,30 @@ using ir::ValueId;
 // A normalisation and its activation are about this many expressions.
 constexpr std::size_t kMaxRecomputedSize = 16;
 
-// One attempt at fusion, with the given updates kept apart.
+// What earlier attempts have learnt about updates that could not be written in place.
+struct Concessions {
+  std::set<ValueId> stored;     // Values that become stages.
+  std::set<ValueId> solitary;   // Updates that are only a copy, in a kernel of their own.
+  std::set<ValueId> rewritten;  // Inputs that are written whole.
+};
+
+// One attempt at fusion.
 class Fusion {
  public:
-  Fusion(const LaidOutGraph& laid_out, const Homes& homes, const Target& target,
-         const std::set<ValueId>& staged_updates)
+  Fusion(const LaidOutGraph& laid_out, const ir::Signature& signature, const Target& target,
+         const Concessions& concessions)
       : laid_out_(laid_out),
         graph_(laid_out.graph),
-        homes_(homes),
-        stages_(choose_stages(laid_out, homes, new_values_of(staged_updates))),
-        grouping_(form_groups(graph_, stages_, target, staged_updates)),
+        homes_(find_homes(laid_out, signature, concessions.rewritten)),
+        stages_(choose_stages(laid_out, homes_, concessions.stored)),
+        grouping_(form_groups(graph_, stages_, target, concessions.solitary)),
         groups_(grouping_.groups),
         group_of_(stages_.list.size()),
         recomputed_(groups_.size()),
         reads_(groups_.size()),
         successors_(groups_.size()),
-        stored_(homes.required) {
-    for (const auto& input : homes.overwrites) {
+        stored_(homes_.required) {
+    for (const auto& input : homes_.overwrites) {
       if (input) overwritten_.insert(*input);
     }
     for (std::size_t group = 0; group < groups_.size(); ++group) {
@@ -40,25 +47,29 @@ class Fusion {
     for (std::size_t group = 0; group < groups_.size(); ++group) find_reads(group);
   }
 
-  // Orders each update after the other readers of its input. Returns the updates that cannot be.
-  std::set<ValueId> order_updates() {
-    std::set<ValueId> failed;
+  // Orders each update after the other readers of its input. Where one cannot be, adds to
+  // `concessions` and returns false.
+  bool order_updates(Concessions& concessions) {
+    bool ordered = true;
     for (std::size_t index = 0; index < stages_.list.size(); ++index) {
       const Stage& stage = stages_.list[index];
       const auto old = homes_.overwrites[stage.value()];
       if (!old) continue;
       const std::size_t writer = group_of_[index];
       const std::set<std::size_t>& readers = readers_[*old];
-      if (!reads_only_its_own_element(groups_[writer], stage, *old) ||
-          reaches_any(writer, readers)) {
-        failed.insert(stage.value());
+      const bool safe = stage.stands_alone
+                            ? !stage.reads_own_target
+                            : reads_only_its_own_element(groups_[writer], stage, *old);
+      if (!safe || reaches_any(writer, readers)) {
+        concede(stage, concessions);
+        ordered = false;
         continue;
       }
       for (const std::size_t reader : readers) {
         if (reader != writer) successors_[reader].insert(writer);
       }
     }
-    return failed;
+    return ordered;
   }
 
   // Stays as close to the program's order as the dependencies allow.
@@ -71,7 +82,7 @@ class Fusion {
     for (std::size_t group = 0; group < groups_.size(); ++group) {
       if (waiting[group] == 0) ready.insert(group);
     }
-    FusedProgram program{.refusals = std::move(grouping_.refusals)};
+    FusedProgram program{.homes = homes_, .refusals = std::move(grouping_.refusals)};
     while (!ready.empty()) {
       const std::size_t group = ready.extract(ready.begin()).value();
       program.ops.push_back(build(group));
@@ -85,10 +96,18 @@ class Fusion {
   }
 
  private:
-  std::set<ValueId> new_values_of(const std::set<ValueId>& updates) const {
-    std::set<ValueId> values;
-    for (const ValueId update : updates) values.insert(graph_.producer(update)->inputs[0]);
-    return values;
+  // The cheapest remedy first: to store what is about to be written.
+  void concede(const Stage& stage, Concessions& concessions) const {
+    const std::vector<ValueId>& operands = stage.node->inputs;
+    if (!stage.stands_alone) {
+      concessions.stored.insert(operands[0]);
+      WEFT_ASSERT(concessions.solitary.insert(stage.value()).second);
+    } else if (stage.reads_own_target && !concessions.stored.contains(operands[1])) {
+      concessions.stored.insert(operands.begin() + 1, operands.end());
+    } else {
+      WEFT_ASSERT(graph_.producer(homes_.memory(stage.value())) == nullptr);
+      concessions.rewritten.insert(homes_.memory(stage.value()));
+    }
   }
 
   bool is_member(std::size_t group, ValueId value) const {
@@ -101,7 +120,8 @@ class Fusion {
   bool is_recomputable(std::size_t group, ValueId value) const {
     if (stages_.index[value] < 0 || !homes_.required[value]) return false;
     const Stage& stage = stages_.list[stages_.index[value]];
-    if (stage.is_library_call || stage.domain.reduces() || stage.size > kMaxRecomputedSize ||
+    if (stage.stands_alone || stages_.list[groups_[group].stages[0]].stands_alone ||
+        stage.domain.reduces() || stage.size > kMaxRecomputedSize ||
         stage.domain.extents != groups_[group].domain.extents) {
       return false;
     }
@@ -176,12 +196,16 @@ class Fusion {
     for (const int member : group.stages) {
       const Stage& stage = stages_.list[member];
       const bool everywhere = group.is_per_element(stage);
-      const bool in_loop = everywhere && group.domain.reduces() && !stage.domain.reduces();
-      for (auto& [value, address, expr] :
+      const bool in_loop =
+          everywhere && group.domain.reduces() && (stage.stands_alone || !stage.domain.reduces());
+      for (auto& [value, address, expr, condition] :
            inliner.define(stage.value(), everywhere ? all_axes : kept_axes)) {
         if (!stored_[value]) continue;
-        nest.stores.push_back({homes_.memory(value), std::move(address), expr, in_loop});
+        nest.stores.push_back({homes_.memory(value), std::move(address), expr, in_loop, condition});
       }
+    }
+    for (loop::Expr& expr : nest.exprs) {
+      if (expr.kind == loop::Expr::Kind::Load) expr.source = homes_.memory(expr.source);
     }
     loop::coalesce_axes(nest);
     std::vector<std::string_view> origins = inliner.origins();
@@ -191,7 +215,7 @@ class Fusion {
 
   const LaidOutGraph& laid_out_;
   const ir::Graph& graph_;
-  const Homes& homes_;
+  Homes homes_;
   Stages stages_;
   Grouping grouping_;
   const std::vector<Group>& groups_;
@@ -206,13 +230,12 @@ class Fusion {
 
 }  // namespace
 
-FusedProgram fuse(const LaidOutGraph& laid_out, const Homes& homes, const Target& target) {
-  std::set<ValueId> staged_updates;
+FusedProgram fuse(const LaidOutGraph& laid_out, const ir::Signature& signature,
+                  const Target& target) {
+  Concessions concessions;
   while (true) {
-    Fusion fusion(laid_out, homes, target, staged_updates);
-    const std::set<ValueId> failed = fusion.order_updates();
-    if (failed.empty()) return std::move(fusion).finish();
-    for (const ValueId update : failed) WEFT_ASSERT(staged_updates.insert(update).second);
+    Fusion fusion(laid_out, signature, target, concessions);
+    if (fusion.order_updates(concessions)) return std::move(fusion).finish();
   }
 }
 

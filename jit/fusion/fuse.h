@@ -21,12 +21,14 @@ struct FusedOp {
 };
 
 struct FusedProgram {
+  Homes homes;
   std::vector<FusedOp> ops;
   std::vector<std::string> refusals;
 };
 
 // Every update is written in place, after the last read of the old value. Where no order allows
 // that, as in a swap, the new value is stored apart and copied in afterwards.
-FusedProgram fuse(const LaidOutGraph& laid_out, const Homes& homes, const Target& target);
+FusedProgram fuse(const LaidOutGraph& laid_out, const ir::Signature& signature,
+                  const Target& target);
 
 }  // namespace weft::compiler

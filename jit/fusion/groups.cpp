@@ -50,7 +50,7 @@ class Fuser {
   const Stage& stage(int index) const { return stages_.list[index]; }
 
   bool may_fuse(int index) const {
-    return !stage(index).is_library_call && !solitary_.contains(stage(index).value());
+    return !stage(index).stands_alone && !solitary_.contains(stage(index).value());
   }
 
   void add(int index) {

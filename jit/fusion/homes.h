@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "jit/passes/layouts.h"
@@ -14,16 +15,20 @@ struct Homes {
   std::vector<ir::ValueId> root;
   // Whether a library call reads the value's bytes, or the caller gets them.
   std::vector<bool> required;
-  // For the new value of an updated tensor: the input that it overwrites.
+  // For a value that is written over another, in whole or in part: that other value.
   std::vector<std::optional<ir::ValueId>> overwrites;
   // Whether the value is an input that arrives as a number, with no memory at all.
   std::vector<bool> is_number;
 
   // The value that names the memory in which `value` is stored.
-  ir::ValueId memory(ir::ValueId value) const { return overwrites[value].value_or(root[value]); }
+  ir::ValueId memory(ir::ValueId value) const;
 };
 
 // Looks through the views that move no bytes. Each output gets memory of its own.
-Homes find_homes(const LaidOutGraph& laid_out, const ir::Signature& signature);
+//
+// An updated input that is changed only by scatters and writes to slices gets them directly, unless
+// it is in `rewritten`. Any other is written whole, and any other scatter works on a copy.
+Homes find_homes(const LaidOutGraph& laid_out, const ir::Signature& signature,
+                 const std::set<ir::ValueId>& rewritten);
 
 }  // namespace weft::compiler

@@ -21,6 +21,17 @@ DType accumulator_type(DType dtype) {
   return dtype == DType::Int64 ? dtype : DType::Int32;
 }
 
+Reduction::Kind reduction_kind(const ir::Node& node) {
+  switch (*node.op->primitive) {
+    case Primitive::ReduceMax: return Reduction::Kind::Max;
+    case Primitive::ReduceMin: return Reduction::Kind::Min;
+    case Primitive::ReduceProduct:
+    case Primitive::CumulativeProduct: return Reduction::Kind::Product;
+    case Primitive::Moments: return Reduction::Kind::Moments;
+    default: return Reduction::Kind::Sum;
+  }
+}
+
 }  // namespace
 
 Inliner::Inliner(const LaidOutGraph& laid_out, const Homes& homes, loop::Nest& nest,
@@ -33,11 +44,17 @@ Inliner::Inliner(const LaidOutGraph& laid_out, const Homes& homes, loop::Nest& n
 
 std::vector<Inliner::Defined> Inliner::define(ValueId value, std::span<const Index> axes) {
   const ir::Node& node = *graph_.producer(value);
-  const Iteration iteration = iteration_of(laid_out_, value);
+  const Iteration iteration = iteration_of(laid_out_, homes_, value);
   Point point(iteration.shape.size());
   const Dims dims = iteration.axis_dims();
   for (std::size_t axis = 0; axis < dims.size(); ++axis) point[dims[axis]] = axes[axis];
 
+  if (ir::is_scatter(*node.op->primitive)) return {scatter(node, point)};
+  if (writes_in_part(homes_, node)) return {write_slice(node, point)};
+  if (ir::is_scan(*node.op->primitive)) {
+    nest_.ordered = true;
+    return {{value, address(value, point), reduce(node, point)[0]}};
+  }
   const std::vector<ExprId> results =
       iteration.reduced.empty() ? std::vector{compute(node, point)} : reduce(node, point);
   Point kept;
@@ -48,10 +65,33 @@ std::vector<Inliner::Defined> Inliner::define(ValueId value, std::span<const Ind
   for (std::size_t i = 0; i < results.size(); ++i) {
     const ValueId output = node.outputs[i];
     everywhere_[output] = results[i];
-    defined.push_back(
-        {output, address(graph_.type(output).shape, laid_out_.layouts[output], kept), results[i]});
+    defined.push_back({output, address(output, kept), results[i]});
   }
   return defined;
+}
+
+Inliner::Defined Inliner::write_slice(const ir::Node& node, const Point& point) {
+  note_origin(node);
+  const Point target = in_slice(node, graph_.type(node.inputs[1]).shape, point);
+  return {node.outputs[0], address(node.outputs[0], target), element(node.inputs[1], point)};
+}
+
+Inliner::Defined Inliner::scatter(const ir::Node& node, const Point& point) {
+  note_origin(node);
+  const ValueId result = node.outputs[0];
+  const auto dim = node.attribute<std::int64_t>("dim");
+  const std::int64_t extent = graph_.type(result).shape[dim];
+  const ExprId index = element(node.inputs[1], point);
+  Point target = point;
+  target[dim] = nest_.indexer.dynamic(index, extent);
+  nest_.ordered = true;
+  nest_.destination = target[dim];
+  ExprId value = element(node.inputs[2], point);
+  if (node.is(Primitive::ScatterAdd)) {
+    value = apply(Primitive::Add, graph_.type(result).dtype, {load(result, target), value});
+  }
+  const ExprId unclamped = apply(Primitive::Equal, DType::Bool, {index, position(target[dim])});
+  return {result, address(result, target), value, unclamped};
 }
 
 ExprId Inliner::element(ValueId value, const Point& point) {
@@ -71,7 +111,7 @@ ExprId Inliner::load(ValueId value, const Point& point) {
   return nest_.add(Expr{.kind = homes_.is_number[value] ? Expr::Kind::Argument : Expr::Kind::Load,
                         .dtype = type.dtype,
                         .source = value,
-                        .index = address(type.shape, laid_out_.layouts[value], point)});
+                        .index = address(value, point)});
 }
 
 ExprId Inliner::compute(const ir::Node& node, const Point& point) {
@@ -127,10 +167,10 @@ ExprId Inliner::view(const ir::Node& node, Point point) {
       for (std::size_t dim = 0; dim < dims.size(); ++dim) point[dims[dim]] = permuted[dim];
       break;
     }
-    case Primitive::Slice: {
+    case Primitive::Slice: point = in_slice(node, to, point); break;
+    case Primitive::Gather: {
       const auto dim = node.attribute<std::int64_t>("dim");
-      const auto step = node.attribute<std::int64_t>("step");
-      point[dim] = point[dim] * step + slice_start(node.inputs[1], from[dim], (to[dim] - 1) * step);
+      point[dim] = nest_.indexer.dynamic(element(node.inputs[1], point), from[dim]);
       break;
     }
     case Primitive::UpdateSlice: return update_slice(node, point);
@@ -140,11 +180,22 @@ ExprId Inliner::view(const ir::Node& node, Point point) {
   return element(source, point);
 }
 
-// `span` is the distance from a slice's first element to its last.
-Index Inliner::slice_start(ValueId start, std::int64_t extent, std::int64_t span) {
-  const ir::Node* node = graph_.producer(start);
-  if (node != nullptr && node->is(Primitive::Constant)) {
-    const Number known = round_to(DType::Int64, node->attribute<Number>("value"));
+// Where `point` of a Slice's or UpdateSlice's slice, of the given shape, lies in the whole.
+Inliner::Point Inliner::in_slice(const ir::Node& node, const Shape& slice, Point point) {
+  const auto dim = node.attribute<std::int64_t>("dim");
+  point[dim] = point[dim] * node.attribute<std::int64_t>("step") + slice_start(node, slice[dim]);
+  return point;
+}
+
+Index Inliner::slice_start(const ir::Node& node, std::int64_t length) {
+  const ValueId start = node.inputs.back();
+  const std::int64_t extent =
+      graph_.type(node.inputs[0]).shape[node.attribute<std::int64_t>("dim")];
+  // From the slice's first element to its last.
+  const std::int64_t span = (length - 1) * node.attribute<std::int64_t>("step");
+  const ir::Node* source = graph_.producer(start);
+  if (source != nullptr && source->is(Primitive::Constant)) {
+    const Number known = round_to(DType::Int64, source->attribute<Number>("value"));
     return {std::clamp<std::int64_t>(std::get<std::int64_t>(known), 0, extent - span - 1)};
   }
   return extent - span == 1 ? Index{} : nest_.indexer.dynamic(element(start, {}), extent - span);
@@ -153,9 +204,8 @@ Index Inliner::slice_start(ValueId start, std::int64_t extent, std::int64_t span
 ExprId Inliner::update_slice(const ir::Node& node, const Point& point) {
   const auto dim = node.attribute<std::int64_t>("dim");
   const auto step = node.attribute<std::int64_t>("step");
-  const std::int64_t extent = graph_.type(node.inputs[0]).shape[dim];
   const std::int64_t length = graph_.type(node.inputs[1]).shape[dim];
-  const Index offset = point[dim] - slice_start(node.inputs[2], extent, (length - 1) * step);
+  const Index offset = point[dim] - slice_start(node, length);
   std::vector<ExprId> conditions;
   inside(nest_.indexer.mod(offset, step), 1, conditions);
   Point source = point;
@@ -219,6 +269,7 @@ ExprId Inliner::unrolled(const ir::Node& node, const Point& point) {
   Primitive combine = Primitive::Add;
   if (node.is(Primitive::ReduceMax)) combine = Primitive::Maximum;
   if (node.is(Primitive::ReduceMin)) combine = Primitive::Minimum;
+  if (node.is(Primitive::ReduceProduct)) combine = Primitive::Mul;
   std::optional<ExprId> total;
   if (combine == Primitive::Add) total = constant(wide, std::int64_t{0});
   for (std::int64_t flat = 0; flat < ir::count_over(terms.shape, terms.reduced); ++flat) {
@@ -237,14 +288,15 @@ ExprId Inliner::unrolled(const ir::Node& node, const Point& point) {
 std::vector<ExprId> Inliner::reduce(const ir::Node& node, const Point& point) {
   const DType dtype = graph_.type(node.outputs[0]).dtype;
   const DType wide = accumulator_type(dtype);
-  Reduction reduction{Reduction::Kind::Sum, wide, {convert(term(node, point), wide)}};
-  if (node.is(Primitive::ReduceMax)) reduction.kind = Reduction::Kind::Max;
-  if (node.is(Primitive::ReduceMin)) reduction.kind = Reduction::Kind::Min;
-  if (node.is(Primitive::Moments)) reduction.kind = Reduction::Kind::Moments;
+  Reduction reduction{reduction_kind(node), wide, {convert(term(node, point), wide)}};
   note_origin(node);
   const std::vector<ExprId> state = nest_.add(std::move(reduction));
   if (!node.is(Primitive::Moments)) return {convert(state[0], dtype)};
   return {state[0], apply(Primitive::Div, dtype, {state[1], state[2]})};
+}
+
+Index Inliner::address(ValueId value, const Point& point) {
+  return address(graph_.type(value).shape, laid_out_.layouts[value], point);
 }
 
 Index Inliner::address(const Shape& shape, const Layout& layout, const Point& point) {
@@ -299,8 +351,7 @@ ExprId Inliner::convert(ExprId value, DType dtype) {
 
 void Inliner::note_origin(const ir::Node& node) {
   // Common subexpressions make a constant, or a view, belong to whichever op asked first.
-  const bool works = ir::is_elementwise(*node.op->primitive) || is_reduction(node) ||
-                     node.is(Primitive::RandomBits);
+  const bool works = !is_view(node) && !node.is(Primitive::Constant) && !node.is(Primitive::Iota);
   if (works && std::ranges::count(origins_, node.origin) == 0) origins_.push_back(node.origin);
 }
 

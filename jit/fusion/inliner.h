@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,7 @@ class Inliner {
     ir::ValueId value;
     loop::Index address;
     loop::ExprId expr;
+    std::optional<loop::ExprId> condition;
   };
 
   // Computes `value`, and any other result of its node, over `axes`: an index for each axis of its
@@ -38,6 +40,8 @@ class Inliner {
  private:
   using Point = std::vector<loop::Index>;
 
+  Defined write_slice(const ir::Node& node, const Point& point);
+  Defined scatter(const ir::Node& node, const Point& point);
   loop::ExprId element(ir::ValueId value, const Point& point);
   loop::ExprId load(ir::ValueId value, const Point& point);
   loop::ExprId compute(const ir::Node& node, const Point& point);
@@ -49,8 +53,10 @@ class Inliner {
   loop::ExprId unrolled(const ir::Node& node, const Point& point);
   std::vector<loop::ExprId> reduce(const ir::Node& node, const Point& point);
 
+  loop::Index address(ir::ValueId value, const Point& point);
   loop::Index address(const Shape& shape, const Layout& layout, const Point& point);
-  loop::Index slice_start(ir::ValueId start, std::int64_t extent, std::int64_t span);
+  Point in_slice(const ir::Node& node, const Shape& slice, Point point);
+  loop::Index slice_start(const ir::Node& node, std::int64_t length);
   loop::Index inside(const loop::Index& index, std::int64_t extent,
                      std::vector<loop::ExprId>& conditions);
   loop::ExprId guarded(const std::vector<loop::ExprId>& conditions, loop::ExprId value,

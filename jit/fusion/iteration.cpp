@@ -51,6 +51,12 @@ Domain Iteration::domain() const {
   return result;
 }
 
+bool is_view(const ir::Node& node) {
+  const Primitive primitive = *node.op->primitive;
+  return primitive >= Primitive::Broadcast && primitive <= Primitive::WithLayout &&
+         primitive != Primitive::UpdateSlice;
+}
+
 bool is_reduction(const ir::Node& node) {
   return node.op->primitive >= Primitive::ReduceSum && node.op->primitive <= Primitive::Fold;
 }
@@ -83,10 +89,22 @@ bool is_unrolled(const LaidOutGraph& laid_out, const ir::Node& node) {
          (node.is(Primitive::Fold) || terms.shape.numel() / count >= kMinUnrolledResults);
 }
 
-Iteration iteration_of(const LaidOutGraph& laid_out, ir::ValueId value) {
+bool writes_in_part(const Homes& homes, const ir::Node& node) {
+  return homes.overwrites[node.outputs[0]] && !node.is(Primitive::WithLayout);
+}
+
+Iteration iteration_of(const LaidOutGraph& laid_out, const Homes& homes, ir::ValueId value) {
   const ir::Node& node = *laid_out.graph.producer(value);
   if (is_reduction(node) && !is_unrolled(laid_out, node)) return terms_of(laid_out, node);
-  return {laid_out.graph.type(value).shape, {}, laid_out.layouts[value]};
+  const ir::ValueId written = writes_in_part(homes, node) ? node.inputs[1] : value;
+  Iteration iteration{laid_out.graph.type(written).shape, {}, laid_out.layouts[value]};
+  if (ir::is_scan(*node.op->primitive) || ir::is_scatter(*node.op->primitive)) {
+    iteration.reduced = {node.attribute<std::int64_t>("dim")};
+    Dims& order = iteration.layout.order;
+    auto* const place = std::ranges::find(order, iteration.reduced[0]);
+    std::rotate(order.begin(), place, place + 1);
+  }
+  return iteration;
 }
 
 }  // namespace weft::compiler

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "jit/passes/layouts.h"
+#include "jit/fusion/homes.h"
 
 namespace weft::compiler {
 
@@ -33,6 +33,8 @@ struct Iteration {
   Domain domain() const;
 };
 
+// Whether the node only changes where its first operand is read.
+bool is_view(const ir::Node& node);
 bool is_reduction(const ir::Node& node);
 
 // Whether a reduction is short enough to be written out as one element-wise expression.
@@ -41,7 +43,11 @@ bool is_unrolled(const LaidOutGraph& laid_out, const ir::Node& node);
 // The terms that a reduction or Fold sums.
 Iteration terms_of(const LaidOutGraph& laid_out, const ir::Node& node);
 
-// The loops that compute and store `value`.
-Iteration iteration_of(const LaidOutGraph& laid_out, ir::ValueId value);
+// Whether the node stores only the elements that it changes.
+bool writes_in_part(const Homes& homes, const ir::Node& node);
+
+// The loops that compute and store `value`. A partial write runs over what it writes; a scan or a
+// scatter counts its dimension as reduced, and has it outermost.
+Iteration iteration_of(const LaidOutGraph& laid_out, const Homes& homes, ir::ValueId value);
 
 }  // namespace weft::compiler

@@ -23,12 +23,6 @@ constexpr std::size_t kMaxRecomputedTensors = 2;
 // Bounds the code of a stage, and the depth to which inlining recurses.
 constexpr std::int64_t kMaxInlinedNodes = 200;
 
-bool is_view(const ir::Node& node) {
-  const Primitive primitive = *node.op->primitive;
-  return primitive >= Primitive::Broadcast && primitive <= Primitive::WithLayout &&
-         primitive != Primitive::UpdateSlice;
-}
-
 std::int64_t work_of(const ir::Node& node) {
   const Primitive primitive = *node.op->primitive;
   if (is_view(node) || node.inputs.empty()) return 0;
@@ -58,7 +52,9 @@ std::vector<Demand> find_demands(const ir::Graph& graph, const Homes& homes) {
       Demand& demand = demands[operand];
       demand.consumers += passed.consumers;
       demand.broadcast |= passed.broadcast || node.is(Primitive::Broadcast);
-      demand.windowed |= passed.windowed || node.is(Primitive::Unfold);
+      const bool repeats = node.is(Primitive::Gather) && graph.type(node.outputs[0]).shape.numel() >
+                                                             graph.type(operand).shape.numel();
+      demand.windowed |= passed.windowed || node.is(Primitive::Unfold) || repeats;
     }
   }
   return demands;
@@ -123,19 +119,23 @@ void describe(const LaidOutGraph& laid_out, const Homes& homes, const std::vecto
     for (const ValueId operand : stage.node->inputs) stage.reads.push_back({homes.root[operand]});
     return;
   }
-  stage.domain = iteration_of(laid_out, stage.value()).domain();
+  stage.domain = iteration_of(laid_out, homes, stage.value()).domain();
   loop::Nest nest;
   std::vector<loop::Index> axes;
   for (std::size_t axis = 0; axis < stage.domain.extents.size(); ++axis) {
     axes.push_back(nest.add_axis(stage.domain.extents[axis], stage.domain.reduced[axis]));
   }
   Inliner inliner(laid_out, homes, nest, [&](ValueId value) { return index[value] >= 0; });
-  stage.write = pattern_of(nest, inliner.define(stage.value(), axes)[0].address);
+  const loop::Index written = inliner.define(stage.value(), axes)[0].address;
+  stage.write = pattern_of(nest, written);
   stage.size = nest.exprs.size();
+  const auto target =
+      writes_in_part(homes, *stage.node) ? homes.overwrites[stage.value()] : std::nullopt;
+  if (target) stage.reads.push_back({*target});
   for (const loop::Expr& expr : nest.exprs) {
-    if (expr.kind == loop::Expr::Kind::Load) {
-      stage.reads.push_back({expr.source, pattern_of(nest, expr.index)});
-    }
+    if (expr.kind != loop::Expr::Kind::Load || expr.source == stage.value()) continue;
+    stage.reads.push_back({expr.source, pattern_of(nest, expr.index)});
+    stage.reads_own_target |= expr.source == target && (nest.ordered || expr.index != written);
   }
 }
 
@@ -157,20 +157,22 @@ Stages choose_stages(const LaidOutGraph& laid_out, const Homes& homes,
     const std::int64_t elements = graph.type(value).shape.numel();
     if (elements == 0) continue;
     const bool is_call = is_library_call(node);
+    const bool alone = is_call || ir::is_scan(*node.op->primitive) || writes_in_part(homes, node);
     recipes[value] = recipe_of(laid_out, node, recipes);
     const bool is_stage =
-        is_call || homes.required[value] || forced.contains(value) ||
+        alone || homes.required[value] || forced.contains(value) ||
         (is_reduction(node) && !is_unrolled(laid_out, node)) ||
         // A view may be far larger than its source, so it is the last to be stored.
         recipes[value].nodes > kMaxInlinedNodes * (is_view(node) ? 2 : 1) ||
         (!is_view(node) && is_worth_storing(recipes[value], demands[value], elements));
     if (!is_stage) continue;
 
-    Stage stage{.node = &node, .is_library_call = is_call, .calls_before = calls};
+    Stage stage{
+        .node = &node, .is_library_call = is_call, .stands_alone = alone, .calls_before = calls};
     describe(laid_out, homes, stages.index, stage);
     for (const ValueId output : node.outputs) {
       stages.index[output] = static_cast<int>(stages.list.size());
-      recipes[output] = {.tensors = {output}, .follows_stage = !is_call};
+      recipes[output] = {.tensors = {output}, .follows_stage = !alone};
     }
     stages.list.push_back(std::move(stage));
     calls += is_call ? 1 : 0;

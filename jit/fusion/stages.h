@@ -24,6 +24,10 @@ struct Access {
 struct Stage {
   const ir::Node* node = nullptr;
   bool is_library_call = false;
+  // A call, a scan or a partial write, which shares its kernel with no other stage.
+  bool stands_alone = false;
+  // A partial write that reads elements of its target which it may have overwritten by then.
+  bool reads_own_target = false;
   Domain domain;
   std::vector<Access> reads;
   Pattern write;

@@ -19,6 +19,7 @@ constexpr std::int64_t kBlockSteps = 512;
 constexpr int kGpuUnroll = 4;
 
 std::string kernel_name(const Nest& nest, bool partial) {
+  if (nest.ordered) return nest.destination ? "scatter" : "scan";
   if (nest.reductions.empty()) return "elementwise";
   const char* kind = partial ? "partial" : nest.passes() > 1 ? "resident" : "reduce";
   return format_text("{}_{}", kind, nest.axes.back().reduced ? "rows" : "columns");
@@ -138,7 +139,12 @@ class Lowering {
 
   void store_if(std::optional<Id> condition, const std::vector<Store>& stores) {
     if (stores.empty()) return;
-    for (const Store& store : stores) evaluator_.evaluate(store.value);
+    if (const auto wanted = stores[0].condition) {  // A scatter's store, which is alone.
+      const Id holds = evaluator_.evaluate(*wanted);
+      condition = condition ? b_.apply(Opcode::And, {*condition, holds}) : holds;
+    } else {
+      for (const Store& store : stores) evaluator_.evaluate(store.value);
+    }
     const auto emit = [&] { evaluator_.store(stores); };
     condition ? in_conditional(*condition, emit) : emit();
   }
@@ -205,6 +211,7 @@ class Lowering {
           operands.push_back(evaluator_.evaluate(operand));
         }
         reducer.add(operands, position_.rows ? evaluator_.point().mask : std::nullopt);
+        if (nest_.ordered) publish(number, reducer);
       }
       store_if(active_, stores);
     };
@@ -224,7 +231,7 @@ class Lowering {
 
     const std::vector<Store> stores = stores_of_pass(pass);
     Reducers reducers = start_reducers(pass);
-    if (steps_ <= kBlockSteps || reducers.empty()) {
+    if (steps_ <= kBlockSteps || reducers.empty() || nest_.ordered) {
       emit_steps(begin, end, reducers, stores);
     } else {
       const Id stride = evaluator_.integer(kBlockSteps * schedule_.reduce_threads);

@@ -6,6 +6,13 @@
 namespace weft::loop {
 namespace {
 
+// The ids of the axes that a schedule adds.
+constexpr std::int32_t kSplitAxis = -1;
+constexpr std::int32_t kOwnerAxis = -2;
+
+// A nest's own axes are its first atoms, and a tensor that fits in memory has fewer than 64.
+std::uint64_t bit_of(AtomId atom) { return atom < 64 ? std::uint64_t{1} << atom : 0; }
+
 // Whether every index steps over `outer` as it does over a whole `inner`.
 bool used_as_one(const Nest& nest, const Axis& outer, const Axis& inner) {
   bool as_one = outer.reduced == inner.reduced;
@@ -47,15 +54,21 @@ ExprId Nest::add(Expr expr) {
     for (const auto& term : part.terms) {
       const Atom& atom = indexer.atom(term.first);
       if (atom.kind == Atom::Kind::Dynamic) expr.operands.push_back(atom.id);
+      if (atom.kind == Atom::Kind::Axis) expr.axes |= bit_of(term.first);
     }
   });
-  for (const ExprId operand : expr.operands) expr.pass = std::max(expr.pass, exprs[operand].pass);
+  for (const ExprId operand : expr.operands) {
+    expr.pass = std::max(expr.pass, exprs[operand].pass);
+    expr.axes |= exprs[operand].axes;
+  }
   exprs.push_back(std::move(expr));
   return static_cast<ExprId>(exprs.size()) - 1;
 }
 
 std::vector<ExprId> Nest::add(Reduction reduction) {
   reduction.pass = exprs[reduction.operands[0]].pass;
+  std::uint64_t varying = 0;
+  for (const Axis& axis : axes) varying |= ordered || !axis.reduced ? bit_of(axis.atom) : 0;
   std::vector<ExprId> results;
   results.reserve(reduction.parts());
   for (int part = 0; part < reduction.parts(); ++part) {
@@ -63,7 +76,8 @@ std::vector<ExprId> Nest::add(Reduction reduction) {
                                .dtype = reduction.dtype,
                                .source = static_cast<std::int32_t>(reductions.size()),
                                .part = part,
-                               .pass = reduction.pass + 1}));
+                               .pass = reduction.pass + (ordered ? 0 : 1),
+                               .axes = varying}));
   }
   reductions.push_back(std::move(reduction));
   return results;
@@ -92,8 +106,18 @@ bool Nest::loads(TensorId tensor) const {
 
 bool Nest::depends_on(const Index& index, AtomId atom) const {
   bool found = false;
-  indexer.for_each_part(index, [&](const Index& part) { found |= part.coefficient(atom) != 0; });
+  indexer.for_each_part(index, [&](const Index& part) {
+    for (const auto& term : part.terms) {
+      const Atom& used = indexer.atom(term.first);
+      found |=
+          term.first == atom || (used.kind == Atom::Kind::Dynamic && depends_on(used.id, atom));
+    }
+  });
   return found;
+}
+
+bool Nest::depends_on(ExprId expr, AtomId atom) const {
+  return (exprs[expr].axes & bit_of(atom)) != 0;
 }
 
 std::int64_t Nest::count(bool reduced) const {
@@ -112,9 +136,24 @@ void coalesce_axes(Nest& nest) {
   }
 }
 
+void share_destinations(Nest& nest, std::int64_t owners) {
+  const Index owner = nest.indexer.axis(kOwnerAxis, owners);
+  nest.axes.insert(nest.axes.begin(), {owner.terms[0].first, owners});
+  const ExprId owned =
+      nest.add(Expr{.kind = Expr::Kind::InRange,
+                    .dtype = DType::Bool,
+                    .number = std::int64_t{1},
+                    .index = nest.indexer.mod(nest.destination.value(), owners) - owner});
+  for (Store& store : nest.stores) {
+    store.condition = nest.add(Expr{Expr::Kind::Elementwise,
+                                    DType::Bool,
+                                    {store.condition.value(), owned},
+                                    ir::Primitive::And});
+  }
+}
+
 SplitNest split_reduction(const Nest& nest, std::int64_t splits, TensorId first_scratch) {
   SplitNest parts{nest};
-  constexpr std::int32_t kSplitAxis = -1;
   const Index split = parts.partial.indexer.axis(kSplitAxis, splits);
   parts.split_atom = split.terms[0].first;
   parts.final = parts.partial;

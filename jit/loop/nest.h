@@ -5,6 +5,7 @@
 #include <weft/dtype.h>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "jit/loop/index.h"
@@ -45,12 +46,14 @@ struct Expr {
   Index index;
   // How many passes over the reduced axes must end before this is known.
   int pass = 0;
+  // A bit for the atom of each axis that it varies along.
+  std::uint64_t axes = 0;
 };
 
 struct Reduction {
   // The state of Moments is the mean, the sum of squared deviations and the count. The others have
   // one part.
-  enum class Kind : std::uint8_t { Sum, Max, Min, Moments };
+  enum class Kind : std::uint8_t { Sum, Product, Max, Min, Moments };
 
   Kind kind = Kind::Sum;
   DType dtype = DType::Float32;
@@ -67,6 +70,8 @@ struct Store {
   ExprId value = 0;
   // Whether it runs at every point of the space, or once for each point of the kept axes.
   bool per_element = false;
+  // Nothing is stored where this is false.
+  std::optional<ExprId> condition;
 };
 
 struct Nest {
@@ -76,8 +81,13 @@ struct Nest {
   std::vector<Expr> exprs;
   std::vector<Reduction> reductions;
   std::vector<Store> stores;
+  // One thread takes the reduced axis in order, and a Result is the state so far: a scan, or a
+  // scatter.
+  bool ordered = false;
+  // For a scatter, the position that each element goes to.
+  std::optional<Index> destination;
 
-  // Works out the expression's `pass`.
+  // Works out the expression's `pass` and `axes`.
   ExprId add(Expr expr);
   // Returns the Result for each part.
   std::vector<ExprId> add(Reduction reduction);
@@ -87,6 +97,7 @@ struct Nest {
   int passes() const;
   bool loads(TensorId tensor) const;
   bool depends_on(const Index& index, AtomId atom) const;
+  bool depends_on(ExprId expr, AtomId atom) const;
   // The product of the extents of the reduced axes, or of the kept ones.
   std::int64_t count(bool reduced) const;
 };
@@ -94,6 +105,10 @@ struct Nest {
 // Merges neighbouring axes that every index uses as one. The outer axis of a merged pair leaves
 // Nest::axes, and its atom then counts as 0.
 void coalesce_axes(Nest& nest);
+
+// Gives a scatter `owners` times the parallelism: each owner reads every index, and writes only its
+// share of the destinations.
+void share_destinations(Nest& nest, std::int64_t owners);
 
 // A one-pass reduction as two kernels. `partial` reduces each of `splits` ranges of the reduced
 // axes, numbered by `split_atom`, into scratch tensors; `final` merges those and does the rest.

@@ -12,7 +12,7 @@ constexpr int kWarpThreads = 32;
 Number identity_of(const Reduction& reduction) {
   if (reduction.kind == Reduction::Kind::Max) return ir::lowest(reduction.dtype);
   if (reduction.kind == Reduction::Kind::Min) return ir::highest(reduction.dtype);
-  return std::int64_t{0};
+  return std::int64_t{reduction.kind == Reduction::Kind::Product ? 1 : 0};
 }
 
 }  // namespace
@@ -58,6 +58,7 @@ Reducer::State Reducer::merge(const State& a, const State& b) const {
   Builder& build = *builder_;
   switch (kind_) {
     case Reduction::Kind::Sum: return {build.add(a[0], b[0])};
+    case Reduction::Kind::Product: return {build.mul(a[0], b[0])};
     case Reduction::Kind::Max: return {build.maximum(a[0], b[0])};
     case Reduction::Kind::Min: return {build.minimum(a[0], b[0])};
     case Reduction::Kind::Moments: break;

@@ -44,7 +44,7 @@ Schedule cpu_schedule(const Workload& work, const Target& target, bool generic, 
     schedule.peeled = schedule.masked && target.vector_bytes < 64;  // AVX-512 masks are free.
   }
 
-  if (may_split && work.kept * work.reduced > 2 * kCpuTaskElements) {
+  if (may_split && !work.ordered && work.kept * work.reduced > 2 * kCpuTaskElements) {
     if (!work.rows) {
       schedule.splits = work.reduced / std::max(kCpuMinSplitRows, kCpuTaskElements / work.kept);
     } else if (work.kept < kCpuMinRowTasks) {
@@ -95,6 +95,11 @@ Schedule gpu_schedule(const Workload& work, const Target& target, bool generic, 
   Schedule schedule{.lanes = gpu_lanes(work, target, generic), .aligned = true, .generic = generic};
   const std::int64_t kept_units = unit_count(work, schedule.lanes, false);
   const std::int64_t enough_blocks = kGpuWaves * target.multiprocessors;
+  if (work.ordered) {
+    // Each thread runs for long, so small blocks spread them over the multiprocessors.
+    schedule.units_per_task = schedule.kept_threads = 64;
+    return schedule;
+  }
   if (work.state_parts == 0) {
     schedule.kept_threads = kGpuThreads;
     const bool large = generic || kept_units >= 4 * enough_blocks * kGpuThreads;
@@ -125,6 +130,12 @@ Workload workload_of(const Nest& nest) {
   const Axis& inner = nest.axes.back();
   work.inner = inner.extent;
   work.rows = inner.reduced;
+  work.ordered = nest.ordered;
+  // Lanes can neither share an ordered axis nor disagree on whether to store.
+  const auto diverges = [&](const Store& store) {
+    return store.condition && nest.depends_on(*store.condition, inner.atom);
+  };
+  if ((nest.ordered && work.rows) || std::ranges::any_of(nest.stores, diverges)) work.inner = 1;
 
   // Narrow integers are widened for nearly anything, so only half types earn more lanes.
   std::size_t widest = 0;
@@ -156,6 +167,13 @@ Schedule choose_schedule(const Workload& work, const Target& target, bool generi
       ceil_div(unit_count(work, schedule.lanes, true), schedule.reduce_threads);
   schedule.splits = ceil_div(steps, ceil_div(steps, schedule.splits));
   return schedule;
+}
+
+std::int64_t scatter_owners(const Workload& work, const Target& target) {
+  // Every owner reads all the indices, which only a GPU has the threads to spare for.
+  if (!target.gpu || work.reduced <= kGpuUnsplitSteps) return 1;
+  const std::int64_t threads = std::int64_t{kGpuThreads} * target.multiprocessors;
+  return power_of_two_in(threads / work.kept, 1, kGpuThreads);
 }
 
 bool prefers_resident(const Workload& work, const Target& target) {

@@ -21,6 +21,7 @@ struct Workload {
   bool rows = false;       // Whether that axis is reduced.
   int element_bytes = 4;   // Of the widest tensor that runs along it.
   int state_parts = 0;     // Of all reductions together.
+  bool ordered = false;    // See Nest.
 };
 
 Workload workload_of(const Nest& nest);
@@ -48,6 +49,9 @@ std::int64_t unit_count(const Workload& work, int lanes, bool reduced);
 // Without `may_split`, each reduction ends within one task, which can then use its result.
 Schedule choose_schedule(const Workload& work, const compiler::Target& target, bool generic,
                          bool may_split);
+
+// How many owners a scatter's destinations are best shared between.
+std::int64_t scatter_owners(const Workload& work, const compiler::Target& target);
 
 // Whether one kernel that goes over the reduced axes twice beats separate kernels.
 bool prefers_resident(const Workload& work, const compiler::Target& target);

@@ -98,7 +98,11 @@ class LayoutSolver {
       case Primitive::Reshape:
       case Primitive::Permute: return result_layout_of_view(graph_, node, layout);
       case Primitive::Slice:
-      case Primitive::UpdateSlice: return layout;
+      case Primitive::UpdateSlice:
+      case Primitive::Scatter:
+      case Primitive::ScatterAdd:
+      case Primitive::CumulativeSum:
+      case Primitive::CumulativeProduct: return layout;
       case Primitive::Broadcast:
         // A row-major operand, such as any vector, says nothing about the new dimensions.
         if (same_bytes(operand.shape, layout, Layout::row_major(rank))) return std::nullopt;
@@ -108,6 +112,7 @@ class LayoutSolver {
       case Primitive::ReduceSum:
       case Primitive::ReduceMax:
       case Primitive::ReduceMin:
+      case Primitive::ReduceProduct:
       case Primitive::Moments: return without(layout, node.attribute<Dims>("dims"));
       default: return std::nullopt;
     }
@@ -170,6 +175,8 @@ class Pinner {
       std::vector<ir::Value> inputs;
       inputs.reserve(node.inputs.size());
       for (const ValueId input : node.inputs) inputs.push_back(operand(node, input));
+      if (ir::is_scatter(*node.op->primitive))
+        inputs[0] = pin(inputs[0], old_layouts_[node.outputs[0]]);
       const std::vector<ir::Value> results = copy_node(builder_, node, inputs);
       for (std::size_t i = 0; i < results.size(); ++i) define(node.outputs[i], results[i]);
       for (const ValueId output : node.outputs) pin_outputs(output);

@@ -19,7 +19,8 @@ struct LaidOutGraph {
 //
 // Every library operand and every output of the result is a WithLayout node of its own, which
 // costs nothing unless the bytes have to move. An update's output is two of them, so that the new
-// value can be stored apart before it overwrites the old.
+// value can be stored apart before it overwrites the old. The tensor that a scatter writes into is
+// one as well: the copy that it works on.
 LaidOutGraph assign_layouts(const ir::Graph& graph, const ir::Signature& signature);
 
 // Whether a matrix, or each of a batch, is stored column-major.

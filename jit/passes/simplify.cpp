@@ -34,8 +34,8 @@ bool is_one(Value value) {
 // A node with an empty operand or result reads nothing.
 Values fold_empty(ir::Builder& builder, const ir::Node& node, std::span<const Value> inputs,
                   const ir::Type& type) {
-  if (node.is(Primitive::UpdateSlice)) return {inputs[0]};
-  Number value = std::int64_t{0};
+  if (node.is(Primitive::UpdateSlice) || ir::is_scatter(*node.op->primitive)) return {inputs[0]};
+  Number value = std::int64_t{node.is(Primitive::ReduceProduct) ? 1 : 0};
   if (node.is(Primitive::Unfold)) value = node.attribute<Number>("fill");
   if (node.is(Primitive::Moments)) value = std::numeric_limits<double>::quiet_NaN();
   return Values(node.outputs.size(), ir::constant(builder, value, type));
@@ -79,7 +79,12 @@ Values fold(const ir::Graph& graph, ir::Builder& builder, const ir::Node& node,
     case Primitive::ReduceSum:
     case Primitive::ReduceMax:
     case Primitive::ReduceMin:
+    case Primitive::ReduceProduct:
     case Primitive::Moments: return fold_reduction(node, inputs[0], type);
+    case Primitive::CumulativeSum:
+    case Primitive::CumulativeProduct:
+      if (type.shape[node.attribute<std::int64_t>("dim")] != 1) return {};
+      return {node.is(Primitive::CumulativeSum) ? inputs[0] + 0 : inputs[0]};
     case Primitive::Mul:
       if (is_one(inputs[0])) return {inputs[1]};
       [[fallthrough]];

@@ -14,18 +14,14 @@ using loop::TensorId;
 using Places = std::map<TensorId, Operand>;
 
 void place_externals(const Launches& launches, const std::vector<TensorId>& externals,
-                     const Homes& homes, Plan& plan, Places& places) {
+                     std::size_t inputs, const Homes& homes, Plan& plan, Places& places) {
   for (const TensorId tensor : externals) {
     places[tensor] = {Operand::Source::External, static_cast<std::int64_t>(plan.externals.size())};
-    plan.externals.push_back(
-        {.is_buffer = !homes.is_number[tensor], .bytes = launches.bytes[tensor]});
+    plan.externals.push_back({.is_buffer = !homes.is_number[tensor],
+                              .read = plan.externals.size() < inputs,
+                              .bytes = launches.bytes[tensor]});
   }
   for (const Launch& launch : launches.list) {
-    for (const TensorId tensor : launch.reads) {
-      if (!places.contains(tensor)) continue;
-      External& external = plan.externals[places[tensor].value];
-      external.read |= !external.written;
-    }
     for (const TensorId tensor : launch.writes) {
       if (places.contains(tensor)) plan.externals[places[tensor].value].written = true;
     }
@@ -68,11 +64,11 @@ KernelLaunch::Instance place_instance(const loop::LoweredNest& lowered, const Pl
 
 }  // namespace
 
-Plan assign_addresses(Launches launches, const std::vector<TensorId>& externals,
+Plan assign_addresses(Launches launches, const std::vector<TensorId>& externals, std::size_t inputs,
                       const Homes& homes) {
   Plan plan;
   Places places;
-  place_externals(launches, externals, homes, plan, places);
+  place_externals(launches, externals, inputs, homes, plan, places);
   place_in_arena(launches, plan, places);
 
   std::unordered_map<Hash, std::size_t> kernels;

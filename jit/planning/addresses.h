@@ -8,8 +8,9 @@
 namespace weft::compiler {
 
 // Gives every tensor its place: a run's binding number i if it is `externals[i]`, and otherwise a
-// part of the arena. Launches that are the same code come to share one kernel.
+// part of the arena. The first `inputs` of them are inputs. Launches that are the same code come to
+// share one kernel.
 Plan assign_addresses(Launches launches, const std::vector<loop::TensorId>& externals,
-                      const Homes& homes);
+                      std::size_t inputs, const Homes& homes);
 
 }  // namespace weft::compiler

@@ -63,7 +63,7 @@ class LaunchMaker {
         add_batch(std::move(*batch_of[i]), ops);
       }
     }
-    for (Launch& launch : launches_.list) count_bytes(launch);
+
     return std::move(launches_);
   }
 
@@ -97,7 +97,7 @@ class LaunchMaker {
     for (std::size_t i = ops.size(); i-- > 0;) {
       const auto* nest = std::get_if<Nest>(&ops[i].work);
       calls_follow |= nest == nullptr;
-      if (nest == nullptr || ops[i].has_successors || !nest->reductions.empty()) continue;
+      if (nest == nullptr || ops[i].has_successors || nest->passes() > 0) continue;
       if (calls_follow && reads_large_intermediate(*nest)) continue;
       loop::LoweredNest lowered = loop::lower(*nest, schedule(*nest, /*generic=*/true));
       Batch& batch = by_kernel[loop::hash_of(lowered.kernel)];
@@ -113,10 +113,22 @@ class LaunchMaker {
   }
 
   void note_accesses(Launch& launch, const Nest& nest) const {
+    // A slice of a tensor counts as the slice.
+    const auto points = static_cast<std::size_t>(nest.count(false) * nest.count(true));
+    std::map<TensorId, std::size_t> loaded;
     for (const loop::Expr& expr : nest.exprs) {
-      if (expr.kind == loop::Expr::Kind::Load) launch.reads.insert(expr.source);
+      if (expr.kind == loop::Expr::Kind::Load)
+        loaded[expr.source] += points * element_size(expr.dtype);
     }
-    for (const loop::Store& store : nest.stores) launch.writes.insert(store.tensor);
+    for (const auto& [tensor, bytes] : loaded) {
+      launch.reads.insert(tensor);
+      launch.report.bytes_read += std::min(bytes, launches_.bytes[tensor]);
+    }
+    for (const loop::Store& store : nest.stores) {
+      launch.writes.insert(store.tensor);
+      launch.report.bytes_written += std::min(points * element_size(nest.exprs[store.value].dtype),
+                                              launches_.bytes[store.tensor]);
+    }
     launch.report.kind = nest.reductions.empty() ? "elementwise" : "reduction";
     launch.report.transposes |= transposes(nest, launches_.bytes);
   }
@@ -144,7 +156,9 @@ class LaunchMaker {
     launches_.list.push_back(std::move(launch));
   }
 
-  void add_nest(const Nest& nest, const std::vector<std::string_view>& origins) {
+  void add_nest(Nest nest, const std::vector<std::string_view>& origins) {
+    const std::int64_t owners = loop::scatter_owners(loop::workload_of(nest), target_);
+    if (nest.destination && owners > 1) loop::share_destinations(nest, owners);
     const bool generic = signature_.generic_sizes;
     const loop::Schedule chosen = schedule(nest, generic);
     if (chosen.splits == 1) return add_kernel(nest, loop::lower(nest, chosen), origins);
@@ -193,15 +207,10 @@ class LaunchMaker {
     work.workspace = add_scratch(work.call->workspace_bytes());
     launch.report.name = format_text("{}, by {}", problem_text, work.call->name());
     add_origins(launch.report, {node.origin});
+    launch.report.bytes_read = launches_.bytes[work.a] + launches_.bytes[work.b];
+    launch.report.bytes_written = launches_.bytes[work.out];
     launch.work = std::move(work);
     launches_.list.push_back(std::move(launch));
-  }
-
-  void count_bytes(Launch& launch) const {
-    for (const TensorId tensor : launch.reads) launch.report.bytes_read += launches_.bytes[tensor];
-    for (const TensorId tensor : launch.writes) {
-      launch.report.bytes_written += launches_.bytes[tensor];
-    }
   }
 
   const LaidOutGraph& laid_out_;
@@ -215,9 +224,9 @@ class LaunchMaker {
 
 }  // namespace
 
-Launches make_launches(const LaidOutGraph& laid_out, const Homes& homes, const FusedProgram& fused,
+Launches make_launches(const LaidOutGraph& laid_out, const FusedProgram& fused,
                        const ir::Signature& signature, Backend& backend) {
-  return LaunchMaker(laid_out, homes, signature, backend).run(fused.ops);
+  return LaunchMaker(laid_out, fused.homes, signature, backend).run(fused.ops);
 }
 
 }  // namespace weft::compiler

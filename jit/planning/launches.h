@@ -43,7 +43,7 @@ struct Launches {
 
 // Schedules and lowers each nest, and plans each library call. Element-wise kernels that nothing
 // waits for and that differ only in their sizes, such as an optimizer's, become one launch.
-Launches make_launches(const LaidOutGraph& laid_out, const Homes& homes, const FusedProgram& fused,
+Launches make_launches(const LaidOutGraph& laid_out, const FusedProgram& fused,
                        const ir::Signature& signature, Backend& backend);
 
 }  // namespace weft::compiler

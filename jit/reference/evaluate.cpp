@@ -23,8 +23,14 @@ Array evaluate_one(const Call& call) {
     case Unfold: return unfold(call);
     case ReduceSum:
     case ReduceMax:
-    case ReduceMin: return reduce(call);
+    case ReduceMin:
+    case ReduceProduct: return reduce(call);
     case Fold: return fold(call);
+    case Gather: return gather(call);
+    case Scatter:
+    case ScatterAdd: return scatter(call);
+    case CumulativeSum:
+    case CumulativeProduct: return scan(call);
     case Matmul: return matmul(call);
     default: fail_internal(format_text("cannot interpret {}", call.node.op->op_type_name));
   }

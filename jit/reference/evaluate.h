@@ -34,6 +34,9 @@ Array unfold(const Call& call);
 Array fold(const Call& call);
 Array reduce(const Call& call);
 std::vector<Array> moments(const Call& call);
+Array gather(const Call& call);
+Array scatter(const Call& call);
+Array scan(const Call& call);
 Array matmul(const Call& call);
 Array convolution(const Call& call);
 

@@ -36,6 +36,9 @@ Array reduce_elements(const Call& call, const std::vector<T>& x) {
     const T highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
     return combine_terms(call, x, highest, minimum<T>);
   }
+  if (call.node.is(ir::Primitive::ReduceProduct)) {
+    return combine_terms(call, x, T{1}, [](T a, T b) { return multiply(a, b); });
+  }
   return combine_terms(call, x, T{0}, [](T a, T b) { return add(a, b); });
 }
 

@@ -162,6 +162,19 @@ TEST_P(Fusion, AnUpdateThatReadsOtherElementsOfItselfIsStaged) {
   EXPECT_EQ(program.report.arena_bytes, 32 * 32 * 4U);
 }
 
+TEST_P(Fusion, WritingASliceCostsTheSlice) {
+  const Value cache = input({1024, 64});
+  signature.inputs.emplace_back();
+  const Value at = builder->input({DType::Int64, {}});
+  const Value written = builder->apply(Primitive::UpdateSlice, {cache, input({1, 64}) * 2, at},
+                                       {std::int64_t{0}, std::int64_t{1}});
+  signature.updates = {{0, 0}};
+  const PlannedProgram program = plan({written, ir::matmul(written, input({64, 8}))});
+  ASSERT_EQ(kinds(program), (Kinds{"elementwise", "matmul"}));
+  EXPECT_EQ(program.report.launches[0].bytes_read, 64 * 4U);
+  EXPECT_EQ(program.report.launches[0].bytes_written, 64 * 4U);
+}
+
 TEST_P(Fusion, AMaskIsRecomputedFromATensorThatIsReadAnyway) {
   const Shape shape{8, 16, 32, 32};
   const Value x = image(shape);

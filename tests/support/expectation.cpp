@@ -1,6 +1,7 @@
 #include "tests/support/expectation.h"
 
 #include <algorithm>
+#include <array>
 #include <cfloat>
 #include <cmath>
 #include <limits>
@@ -135,6 +136,13 @@ class Analysis {
       case ReduceMax:
       case ReduceMin: return {extremum()};
       case Moments: return moments();
+      case ReduceProduct: return {reduced_product()};
+      case Gather: return {apply(node_, {error(0)})};
+      case Scatter: return {scattered_errors()};
+      case ScatterAdd: return {exact_unless(scattered_errors())};
+      case CumulativeSum:
+      case CumulativeProduct:
+        return {exact_unless(apply({&primitive_op(CumulativeSum), node_.attributes}, {error(0)}))};
       default: return {view()};
     }
   }
@@ -173,6 +181,37 @@ class Analysis {
     ir::Node node = node_;
     if (node.is(Unfold)) node.attributes[node.op->attribute_index("fill")] = Number(0.0);
     return node.is(UpdateSlice) ? apply(node, {error(0), error(1)}) : apply(node, {error(0)});
+  }
+
+  // Scatters and scans fix their order, so exact operands give exact results.
+  static Reals exact_unless(Reals errors) {
+    for (double& error : errors) error = unknown_unless(error == 0);
+    return errors;
+  }
+
+  Reals scattered_errors() const {
+    const Array before{{DType::Float64, type_.shape}, error(0)};
+    const Array updates{{DType::Float64, inputs_[2]->value.type.shape}, error(2)};
+    return reference::evaluate(
+               {node_, std::array{&before, &inputs_[1]->value, &updates}, before.type})[0]
+        .reals();
+  }
+
+  // Bounded only where the factors are exact, and no order of them can overflow or underflow.
+  Reals reduced_product() const {
+    Reals result = exact_unless(reduce(ReduceSum, error(0)));
+    if (!is_floating_point(type_.dtype)) return result;
+    Reals exponents = values(0);
+    for (double& factor : exponents) factor = std::abs(std::log2(std::abs(factor)));
+    const Reals range = reduce(ReduceSum, exponents);
+    const Reals count = reduce(ReduceSum, Reals(exponents.size(), 1));
+    for (std::size_t i = 0; i < result.size(); ++i) {
+      const double value = results_[0].reals()[i];
+      const double own_error =
+          count[i] * format_of(compute_type(type_.dtype)).ulp * std::abs(value);
+      result[i] += range[i] < 100 ? rounded(type_.dtype, value, own_error) : kUnknown;
+    }
+    return result;
   }
 
   Reals select() const {

@@ -237,22 +237,13 @@ class Generator {
 
   void step() {
     using Step = Value (Generator::*)(Value);
-    static constexpr std::array<std::pair<Step, int>, 16> kWeights = {{
-        {&Generator::unary, 10},
-        {&Generator::binary, 18},
-        {&Generator::compare, 5},
-        {&Generator::cast, 4},
-        {&Generator::broadcast, 3},
-        {&Generator::reshape, 7},
-        {&Generator::permute, 6},
-        {&Generator::relayout, 2},
-        {&Generator::slice, 5},
-        {&Generator::update_slice, 4},
-        {&Generator::windows, 6},
-        {&Generator::reduce, 10},
-        {&Generator::normalize, 10},
-        {&Generator::matmul, 4},
-        {&Generator::convolve, 4},
+    static constexpr std::array<std::pair<Step, int>, 19> kWeights = {{
+        {&Generator::unary, 8},        {&Generator::binary, 13},   {&Generator::gather, 3},
+        {&Generator::scatter, 4},      {&Generator::scan, 2},      {&Generator::compare, 5},
+        {&Generator::cast, 4},         {&Generator::broadcast, 3}, {&Generator::reshape, 7},
+        {&Generator::permute, 6},      {&Generator::relayout, 2},  {&Generator::slice, 5},
+        {&Generator::update_slice, 4}, {&Generator::windows, 6},   {&Generator::reduce, 10},
+        {&Generator::normalize, 8},    {&Generator::matmul, 4},    {&Generator::convolve, 4},
         {&Generator::start_afresh, 2},
     }};
     const Value x = dice_.chance(tangle_ ? 0.4 : 0.7) ? values_.back() : dice_.pick(values_);
@@ -376,6 +367,38 @@ class Generator {
     return builder_.apply(UpdateSlice, {x, update, cut.start}, {cut.dim, cut.step});
   }
 
+  // An index for `x` along `dim`, at times out of range, and at times the same across the lines.
+  Value any_index(Value x, std::int64_t dim) {
+    Type type{DType::Int64, x.shape()};
+    type.shape[dim] = dice_.one_of({1, 2, 5, 40});
+    if (!fits(type.shape)) type.shape[dim] = 1;
+    return dice_.chance(0.5) ? broadcast_input(type) : tensor_input(type);
+  }
+
+  Value gather(Value x) {
+    x = at_least_a_vector(x);
+    const std::int64_t dim = dice_.between(0, x.type().rank() - 1);
+    if (x.shape()[dim] == 0) return unary(x);
+    return builder_.apply(Gather, {x, any_index(x, dim)}, {dim});
+  }
+
+  Value scatter(Value x) {
+    x = at_least_a_vector(x);
+    const std::int64_t dim = dice_.between(0, x.type().rank() - 1);
+    const Value at = any_index(x, dim);
+    const Value updates = x.shape()[dim] > 0 && dice_.chance(0.3)
+                              ? binary(builder_.apply(Gather, {x, at}, {dim}))
+                              : operand({x.dtype(), at.shape()});
+    const bool adds = x.dtype() != DType::Bool && dice_.chance(0.6);
+    return builder_.apply(adds ? ScatterAdd : Scatter, {x, at, updates}, {dim});
+  }
+
+  Value scan(Value x) {
+    x = numeric(at_least_a_vector(x));
+    return builder_.apply(dice_.one_of({CumulativeSum, CumulativeSum, CumulativeProduct}), {x},
+                          {dice_.between(0, x.type().rank() - 1)});
+  }
+
   // Unfolds, and then pools, folds back, or leaves the windows as they are.
   Value windows(Value x) {
     x = numeric(at_least_a_vector(x));
@@ -415,7 +438,7 @@ class Generator {
     if (x.shape().numel() > 0 && dice_.chance(0.35)) {
       return builder_.apply(dice_.one_of({ReduceMax, ReduceMin}), {x}, {dims});
     }
-    return builder_.apply(ReduceSum, {numeric(x)}, {dims});
+    return builder_.apply(dice_.chance(0.1) ? ReduceProduct : ReduceSum, {numeric(x)}, {dims});
   }
 
   Value reduce(Value x) {
