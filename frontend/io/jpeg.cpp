@@ -2,9 +2,11 @@
 #include <csetjmp>
 #include <cstdio>
 
-// These need <cstdio> first.
-#include <jerror.h>
+// This needs <cstdio> first.
 #include <jpeglib.h>
+
+// This numbers its messages by the configuration that <jpeglib.h> brings, so it must come after.
+#include <jerror.h>
 
 #include "frontend/io/image.h"
 #include "runtime/check.h"
