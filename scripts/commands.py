@@ -40,6 +40,8 @@ def classify(args: list[str]) -> None:
 def test(args: list[str]) -> None:
     """[ARGS]: build everything and run the tests; ARGS go to ctest"""
     build()
+    # Suites run side by side, and OpenMP threads that spin for a busy core are 20 times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     _become("ctest", "--test-dir", BUILD, "--output-on-failure", f"-j{jobs()}", *args)
 
 

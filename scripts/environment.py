@@ -154,9 +154,8 @@ def activate(prefix: Path) -> None:
         CCACHE_BASEDIR=str(ROOT),
         CCACHE_NOHASHDIR="1",
     )
-    targets = prefix / "targets/x86_64-linux"
-    if (targets / "include/cuda.h").exists():
-        os.environ["CUDAToolkit_ROOT"] = str(targets)  # noqa: SIM112 (CMake's spelling)
+    if (prefix / "bin/nvcc").exists():
+        os.environ["CUDAToolkit_ROOT"] = str(prefix)  # noqa: SIM112 (CMake's spelling)
 
 
 def torch_python(prefix: Path) -> Path:

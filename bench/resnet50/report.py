@@ -41,7 +41,7 @@ def print_table(cases: dict[int, dict[str, Timing]]) -> None:
     for batch, timings in cases.items():
         for name, timing in timings.items():
             low, high = timing.middle_half
-            row = f"{batch:5}  {name:20}{timing.median:10.2f}  {f'{low:.2f} - {high:.2f}':19}"
+            row = f"{batch:5}  {name:20}{timing.median:10.2f}  {f'{low:.2f} - {high:.2f}':18} "
             if name != WEFT and WEFT in timings:
                 ratios = timing.ratios_to(timings[WEFT])
                 row += f"{statistics.median(ratios):.2f} ({min(ratios):.2f} - {max(ratios):.2f})"
