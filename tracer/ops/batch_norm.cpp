@@ -64,11 +64,15 @@ std::vector<Value> batch_norm(const Call& call) {
   if (count == 1) {
     call.refuse("training needs more than one value for each channel, but input is {}", x.shape());
   }
+  if (count == 0) {
+    // There are no statistics, and their NaN must reach neither the running ones nor a gradient.
+    const Value empty = normalize(x, zeros_like(bias), full_like(weight, 1), weight, bias);
+    return {convert(empty, input.dtype())};
+  }
   const std::vector<Value> batch =
       call.builder().apply(table_op<"normalize_batch">(), std::vector{x, weight, bias, eps});
   const Value y = convert(batch[0], input.dtype());
   if (!running_var) return {y};
-  if (count == 0) return {y, running_mean, running_var};
   return {y, moving_average(running_mean, batch[1], call["momentum"]),
           moving_average(running_var, batch[2] * (count / (count - 1)), call["momentum"])};
 }
@@ -78,7 +82,7 @@ std::vector<Value> batch_norm(const Call& call) {
 void list_batch_norm(Table& table) {
   table.add("normalize_batch", {"input", "weight", "bias", "eps"},
             {"output", "mean", "variance", "invstd"}, {}, normalize_batch);
-  // In training, running statistics come with a momentum, and their new values are outputs.
+  // In training, running statistics come with a momentum, and any new values are outputs.
   table.add("batch_norm",
             {"input",
              "weight",
