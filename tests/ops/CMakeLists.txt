@@ -1,1 +1,1 @@
-weft_test(ops weft_frontend)
+weft_test(ops weft_sim_main weft_frontend)

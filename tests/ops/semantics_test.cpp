@@ -1,4 +1,4 @@
-// The corners that one sample for each op does not reach. Each runs interpreted, eager and jitted.
+// The corners that one sample for each op does not reach.
 #include <functional>
 #include <limits>
 
@@ -13,12 +13,32 @@ using enum DType;
 constexpr double kInf = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
+// Where input() and filled() put their tensors.
+Device input_device;
+
+template <typename T>
+Tensor input(std::initializer_list<T> values, DType dtype = Float32) {
+  return tensor(values, {.dtype = dtype, .device = input_device});
+}
+
+Tensor filled(const Shape& shape, double value) {
+  return full(shape, value, {.device = input_device});
+}
+
+// Eager, jitted, interpreted, and jitted on CUDA. `compute` makes its own inputs.
 void expect_everywhere(const std::function<Tensor()>& compute, const std::vector<double>& expected,
                        double tolerance = 1e-6,
                        std::source_location at = std::source_location::current()) {
   const ::testing::ScopedTrace where(at.file_name(), static_cast<int>(at.line()), "here");
   EXPECT_TRUE(has_values(compute(), expected, tolerance)) << "eager";
   EXPECT_TRUE(has_values(jit(compute)(), expected, tolerance)) << "jitted";
+  if (cuda_device_count() > 0) {
+    input_device = Device::cuda();
+    const Tensor result = jit(compute)();
+    input_device = Device::cpu();
+    EXPECT_TRUE(result.device().is_cuda());
+    EXPECT_TRUE(has_values(result, expected, tolerance)) << "on CUDA";
+  }
   const Interpreting interpreting;
   EXPECT_TRUE(has_values(compute(), expected, tolerance)) << "interpreted";
 }
@@ -27,10 +47,10 @@ void expect_everywhere(const std::function<Tensor()>& compute, const std::vector
 
 // Of the sum of `function(x)`.
 Tensor gradient(const Tensor& x, const std::function<Tensor(Tensor)>& function) {
-  return grad([&](const Tensor& input) { return function(input).sum(); })(x);
+  return grad([&](const Tensor& at) { return function(at).sum(); })(x);
 }
 
-Tensor signal(std::initializer_list<double> values) { return tensor(values).reshape({1, 1, -1}); }
+Tensor signal(std::initializer_list<double> values) { return input(values).reshape({1, 1, -1}); }
 
 TEST(Promotion, FollowsPyTorch) {
   const auto vector = [](DType dtype) { return ones({1}, {.dtype = dtype}); };
@@ -61,7 +81,7 @@ TEST(Promotion, AGradientHasItsInputsType) {
 }
 
 TEST(Promotion, ANumberIsNotRoundedToAHalfType) {
-  EXPECT_VALUES(tensor({0x1p-10}, {.dtype = Float16}) * 0x1p20, {1024}, 0);
+  EXPECT_VALUES(input({0x1p-10}, Float16) * 0x1p20, {1024}, 0);
 }
 
 TEST(Autocast, LowersProductsAndRaisesLosses) {
@@ -84,43 +104,44 @@ TEST(Autocast, LowersProductsAndRaisesLosses) {
 }
 
 TEST(Numerics, ReductionsOfExpandedAndEmptyTensors) {
-  EXPECT_VALUES(full({}, 2.0).expand({4, 5}).sum({0}), {8, 8, 8, 8, 8});
-  EXPECT_EQ(ones({2, 0, 3}).sum({0}).shape(), (Shape{0, 3}));
-  EXPECT_VALUES(ones({2, 0, 3}).sum({1}), {0, 0, 0, 0, 0, 0});
-  EXPECT_VALUES(ones({0}).mean(), {kNan});
-  EXPECT_VALUES(ones({1}).var(), {kNan});
-  EXPECT_VALUES(softmax(ones({2, 0}), 1), {});
+  EXPECT_VALUES(filled({}, 2).expand({4, 5}).sum({0}), {8, 8, 8, 8, 8});
+  EXPECT_EQ(filled({2, 0, 3}, 1).sum({0}).shape(), (Shape{0, 3}));
+  EXPECT_VALUES(filled({2, 0, 3}, 1).sum({1}), {0, 0, 0, 0, 0, 0});
+  EXPECT_VALUES(filled({0}, 1).mean(), {kNan});
+  EXPECT_VALUES(filled({1}, 1).var(), {kNan});
+  EXPECT_VALUES(softmax(filled({2, 0}, 1), 1), {});
 }
 
 TEST(Numerics, NanPropagates) {
-  EXPECT_VALUES(maximum(tensor({kNan, 1.0}), tensor({0.0, kNan})), {kNan, kNan});
-  EXPECT_VALUES(minimum(tensor({kNan, 1.0}), tensor({0.0, kNan})), {kNan, kNan});
-  EXPECT_VALUES(relu(tensor({kNan, -1.0})), {kNan, 0});
-  EXPECT_VALUES(clamp(tensor({kNan, 5.0}), 0, 1), {kNan, 1});
-  EXPECT_VALUES(tensor({1.0, kNan, 2.0}).amax(), {kNan});
+  EXPECT_VALUES(maximum(input({kNan, 1.0}), input({0.0, kNan})), {kNan, kNan});
+  EXPECT_VALUES(minimum(input({kNan, 1.0}), input({0.0, kNan})), {kNan, kNan});
+  EXPECT_VALUES(relu(input({kNan, -1.0})), {kNan, 0});
+  EXPECT_VALUES(clamp(input({kNan, 5.0}), 0, 1), {kNan, 1});
+  EXPECT_VALUES(input({1.0, kNan, 2.0}).amax(), {kNan});
 }
 
 TEST(Numerics, DivisionFloorsAndNeverTraps) {
   for (const DType dtype : {Int32, Float32}) {
-    const Tensor a = tensor({-9, 9, -9}, {.dtype = dtype});
-    const Tensor b = tensor({4, -4, -4}, {.dtype = dtype});
-    EXPECT_VALUES(floor_divide(a, b), {-3, -3, 2});
-    EXPECT_VALUES(a % b, {3, -3, -1});
+    const auto a = [&] { return input({-9, 9, -9}, dtype); };
+    const auto b = [&] { return input({4, -4, -4}, dtype); };
+    EXPECT_VALUES(floor_divide(a(), b()), {-3, -3, 2});
+    EXPECT_VALUES(a() % b(), {3, -3, -1});
   }
-  const Tensor lowest = tensor({std::numeric_limits<std::int32_t>::min()}, {.dtype = Int32});
-  EXPECT_VALUES(floor_divide(lowest, -1), {-0x1p31}, 0);
-  EXPECT_VALUES(lowest % -1, {0});
-  EXPECT_VALUES(floor_divide(lowest, 0), {0});
-  EXPECT_VALUES(lowest % 0, {0});
-  EXPECT_VALUES(floor_divide(tensor({1.0}, {.dtype = Float64}), 0.1), {9});
-  EXPECT_VALUES(floor_divide(tensor({1.0, -1.0, 0.0}), 0), {kInf, -kInf, kNan});
+  const auto lowest = [&] { return input({std::numeric_limits<std::int32_t>::min()}, Int32); };
+  EXPECT_VALUES(floor_divide(lowest(), -1), {-0x1p31}, 0);
+  EXPECT_VALUES(lowest() % -1, {0});
+  EXPECT_VALUES(floor_divide(lowest(), 0), {0});
+  EXPECT_VALUES(lowest() % 0, {0});
+  EXPECT_VALUES(floor_divide(input({1.0}, Float64), 0.1), {9});
+  EXPECT_VALUES(floor_divide(input({1.0, -1.0, 0.0}), 0), {kInf, -kInf, kNan});
 }
 
 TEST(Numerics, LargeOffsetsDoNotCancel) {
-  const Tensor x = tensor({-0.75, -0.25, 0.25, 0.75}) + 4096;
-  EXPECT_VALUES(x.var({}, {.correction = 0}), {0.3125});
-  EXPECT_VALUES(softmax(tensor({1e4, 1e4, -kInf}), 0), {0.5, 0.5, 0});
-  EXPECT_VALUES(cross_entropy(tensor({{1e6, 1e6, -kInf}}), tensor({0})), {std::log(2.0)});
+  const auto x = [&] { return input({-0.75, -0.25, 0.25, 0.75}) + 4096; };
+  EXPECT_VALUES(x().var({}, {.correction = 0}), {0.3125});
+  EXPECT_VALUES(softmax(input({1e4, 1e4, -kInf}), 0), {0.5, 0.5, 0});
+  EXPECT_VALUES(cross_entropy(input({1e6, 1e6, -kInf}).unsqueeze(0), input({0}, Int64)),
+                {std::log(2.0)});
 }
 
 TEST(Numerics, ALongMeanKeepsCounting) {
@@ -130,33 +151,34 @@ TEST(Numerics, ALongMeanKeepsCounting) {
 
 TEST(Numerics, AScalarKeepsEveryBit) {
   for (const double c : {double{std::nextafter(1.F, 2.F)}, kNan, -kInf}) {
-    EXPECT_VALUES(ones({1}) * c, {c}, 0);
+    EXPECT_VALUES(filled({1}, 1) * c, {c}, 0);
   }
 }
 
 TEST(Gradients, AtCornersAndTies) {
-  const Tensor a = tensor({0.0, 3.0});
-  const Tensor b = tensor({2.0, 2.0});
-  EXPECT_VALUES(gradient(a, [&](const Tensor& x) { return pow(x, b); }), {0, 6});
-  EXPECT_VALUES(gradient(b, [&](const Tensor& x) { return pow(a, x); }), {0, 9 * std::log(3.0)});
-  EXPECT_VALUES(gradient(a, [](const Tensor& x) { return pow(x, 0); }), {0, 0});
-  EXPECT_VALUES(gradient(a, [](const Tensor& x) { return relu(x); }), {0, 1});
-  EXPECT_VALUES(gradient(a, [](const Tensor& x) { return abs(x); }), {0, 1});
-  EXPECT_VALUES(gradient(a, [](const Tensor& x) { return clamp(x, 0, 3); }), {1, 1});
-  EXPECT_VALUES(gradient(a, [](const Tensor& x) { return maximum(x, 0); }), {0.5, 1});
-  EXPECT_VALUES(gradient(b, [](const Tensor& x) { return x.amax(); }), {0.5, 0.5});
-  EXPECT_VALUES(gradient(b, [](const Tensor& x) { return x.std(); }), {0, 0});
-  EXPECT_VALUES(gradient(tensor({-200.0, 200.0}), [](const Tensor& x) { return sigmoid(x); }),
+  const auto a = [&] { return input({0.0, 3.0}); };
+  const auto b = [&] { return input({2.0, 2.0}); };
+  EXPECT_VALUES(gradient(a(), [&](const Tensor& x) { return pow(x, b()); }), {0, 6});
+  EXPECT_VALUES(gradient(b(), [&](const Tensor& x) { return pow(a(), x); }),
+                {0, 9 * std::log(3.0)});
+  EXPECT_VALUES(gradient(a(), [](const Tensor& x) { return pow(x, 0); }), {0, 0});
+  EXPECT_VALUES(gradient(a(), [](const Tensor& x) { return relu(x); }), {0, 1});
+  EXPECT_VALUES(gradient(a(), [](const Tensor& x) { return abs(x); }), {0, 1});
+  EXPECT_VALUES(gradient(a(), [](const Tensor& x) { return clamp(x, 0, 3); }), {1, 1});
+  EXPECT_VALUES(gradient(a(), [](const Tensor& x) { return maximum(x, 0); }), {0.5, 1});
+  EXPECT_VALUES(gradient(b(), [](const Tensor& x) { return x.amax(); }), {0.5, 0.5});
+  EXPECT_VALUES(gradient(b(), [](const Tensor& x) { return x.std(); }), {0, 0});
+  EXPECT_VALUES(gradient(input({-200.0, 200.0}), [](const Tensor& x) { return sigmoid(x); }),
                 {0, 0});
 }
 
 TEST(CrossEntropy, SmoothsOnlyTheTargetsThatCount) {
-  const Tensor logits = tensor({{0.0, 0.0}, {0.0, 10.0}});
+  const auto logits = [&] { return input({0, 0, 0, 10}).reshape({2, 2}); };
   const auto loss = [](const Tensor& x) {
-    return cross_entropy(x, tensor({0, -100}), {.label_smoothing = 0.1});
+    return cross_entropy(x, input({0, -100}, Int64), {.label_smoothing = 0.1});
   };
-  EXPECT_VALUES(loss(logits), {std::log(2.0)});
-  EXPECT_VALUES(gradient(logits, loss), {-0.45, 0.45, 0, 0});
+  EXPECT_VALUES(loss(logits()), {std::log(2.0)});
+  EXPECT_VALUES(gradient(logits(), loss), {-0.45, 0.45, 0, 0});
 }
 
 TEST(BatchNorm, MovesItsRunningStatisticsOnlyInTraining) {
@@ -174,6 +196,15 @@ TEST(BatchNorm, MovesItsRunningStatisticsOnlyInTraining) {
   EXPECT_FALSE(mean.requires_grad() || variance.requires_grad());
 }
 
+TEST(BatchNorm, AnEmptyBatchChangesNothing) {
+  const Tensor mean = ones({1});
+  const auto normalize = [&](const Tensor& weight) {
+    return batch_norm(ones({0, 1}), mean, ones({1}), weight, {}, {.training = true});
+  };
+  EXPECT_TRUE(has_values(gradient(ones({1}), normalize), {0}));
+  EXPECT_TRUE(has_values(mean, {1}));
+}
+
 TEST(Pools, CeilModeDropsAWindowThatStartsInThePadding) {
   const MaxPoolOptions padded{.kernel_size = 2, .stride = 2, .padding = 1, .ceil_mode = true};
   const MaxPoolOptions sparse{.kernel_size = 1, .stride = 2, .ceil_mode = true};
@@ -188,34 +219,34 @@ TEST(Pools, AnAverageCountsPaddingOnlyWhereAsked) {
   EXPECT_VALUES(overhanging(signal({2, 4, 6, 8})), {4, 8});
   EXPECT_VALUES(gradient(signal({2, 4, 6, 8}), overhanging), {1.0 / 3, 1.0 / 3, 1.0 / 3, 1});
 
-  const Tensor x = signal({1, 2, 3});
+  const auto x = [&] { return signal({1, 2, 3}); };
   const TfPoolOptions same{.pool_size = 3, .strides = 1, .padding = Padding::Same};
-  EXPECT_VALUES(avg_pool_1d(x, {.kernel_size = 3, .stride = 1, .padding = 1}), {1, 2, 5.0 / 3});
-  EXPECT_VALUES(tf_avg_pool_1d(x.transpose(1, 2), same), {1.5, 2, 2.5});
+  EXPECT_VALUES(avg_pool_1d(x(), {.kernel_size = 3, .stride = 1, .padding = 1}), {1, 2, 5.0 / 3});
+  EXPECT_VALUES(tf_avg_pool_1d(x().transpose(1, 2), same), {1.5, 2, 2.5});
 }
 
 TEST(Pools, PaddingNeverWins) {
-  const Tensor x = signal({-2, -4, -6, -8}).transpose(1, 2);
+  const auto x = [&] { return signal({-2, -4, -6, -8}).transpose(1, 2); };
   const TfPoolOptions same{.pool_size = 3, .strides = 2, .padding = Padding::Same};
-  EXPECT_VALUES(tf_avg_pool_1d(x, same), {-4, -7});
-  EXPECT_VALUES(tf_max_pool_1d(x, same), {-2, -6});
-  EXPECT_VALUES(tf_max_pool_1d(x.to(Int8), same), {-2, -6});
+  EXPECT_VALUES(tf_avg_pool_1d(x(), same), {-4, -7});
+  EXPECT_VALUES(tf_max_pool_1d(x(), same), {-2, -6});
+  EXPECT_VALUES(tf_max_pool_1d(x().to(Int8), same), {-2, -6});
   const MaxPoolOptions padded{.kernel_size = 2, .padding = 1};
   EXPECT_VALUES(max_pool_1d_with_indices(signal({-kInf, -kInf}), padded).indices, {0, 1});
 }
 
 TEST(Pools, NanWinsAndATieGoesToTheFirst) {
-  const Tensor x = signal({1, kNan, -kInf, -kInf});
-  EXPECT_VALUES(max_pool_1d_with_indices(x, {.kernel_size = 2}).values, {kNan, -kInf});
-  EXPECT_VALUES(max_pool_1d_with_indices(x, {.kernel_size = 2}).indices, {1, 2});
-  EXPECT_VALUES(gradient(x, [](const Tensor& v) { return max_pool_1d(v, {.kernel_size = 2}); }),
+  const auto x = [&] { return signal({1, kNan, -kInf, -kInf}); };
+  EXPECT_VALUES(max_pool_1d_with_indices(x(), {.kernel_size = 2}).values, {kNan, -kInf});
+  EXPECT_VALUES(max_pool_1d_with_indices(x(), {.kernel_size = 2}).indices, {1, 2});
+  EXPECT_VALUES(gradient(x(), [](const Tensor& v) { return max_pool_1d(v, {.kernel_size = 2}); }),
                 {0, 1, 1, 0});
 }
 
 TEST(Pools, APositionPastAByteKeepsItsGradient) {
-  const Tensor ramp = arange(300.0).reshape({1, 300});
+  const auto ramp = [&] { return arange(300.0, {.device = input_device}).reshape({1, 300}); };
   const auto pool = [](const Tensor& x) { return max_pool_1d(x, {.kernel_size = 300}); };
-  EXPECT_VALUES(gradient(ramp, pool).argmax(), {299});
+  EXPECT_VALUES(gradient(ramp(), pool).argmax(), {299});
 }
 
 // Each bound is five standard errors.

@@ -40,12 +40,13 @@ OpSamples differentiable_samples() {
   return samples;
 }
 
-Tensors make_inputs(const std::vector<Data>& inputs, DType real) {
+Tensors make_inputs(const std::vector<Data>& inputs, DType real, Device device = {}) {
   Tensors tensors;
   for (const Data& data : inputs) {
-    tensors.push_back(
-        from_host(data.values.data(), data.shape, DType::Float64,
-                  {.dtype = is_real(data) ? real : data.dtype, .requires_grad = is_real(data)}));
+    tensors.push_back(from_host(data.values.data(), data.shape, DType::Float64,
+                                {.dtype = is_real(data) ? real : data.dtype,
+                                 .device = device,
+                                 .requires_grad = is_real(data)}));
   }
   return tensors;
 }
@@ -77,7 +78,8 @@ void expect_result(const OpSample& sample, const Tensor& result, DType real) {
 // A scalar that depends on each element in its own way, and not linearly, so that the gradient
 // which enters the op is itself a function of the inputs.
 Tensor summarize(const Tensor& y) {
-  const Tensor weights = cos(arange(y.numel(), {.dtype = y.dtype()}) + 0.5).reshape(y.shape());
+  const Tensor weights =
+      cos(arange(y.numel(), {.dtype = y.dtype(), .device = y.device()}) + 0.5).reshape(y.shape());
   return (weights * y + y * y / 16).sum();
 }
 
@@ -173,11 +175,8 @@ TEST_P(OpDerivatives, Second) {
   });
 }
 
-// The gradients that `differentiate` gives in `real`, against the interpreter's in float64.
-void expect_gradients(
-    const OpSample& sample, DType real, double tolerance,
-    const std::function<Tensors(const OpSample&, const Tensors&)>& differentiate) {
-  const Tensors actual = differentiate(sample, make_inputs(sample.inputs, real));
+// Against the interpreter's, in float64.
+void expect_gradients(const OpSample& sample, const Tensors& actual, DType real, double tolerance) {
   const Interpreting interpreting;
   const Tensors expected = sample_gradients(sample, make_inputs(sample.inputs, DType::Float64));
   for (std::size_t i = 0; i < expected.size(); ++i) {
@@ -189,11 +188,41 @@ void expect_gradients(
 TEST_P(OpDerivatives, InHalfPrecision) {
   if (!takes_half_types(GetParam())) return;
   const Interpreting interpreting;
-  expect_gradients(GetParam(), DType::Float16, 0x1p-7, sample_gradients);
+  const Tensors inputs = make_inputs(GetParam().inputs, DType::Float16);
+  expect_gradients(GetParam(), sample_gradients(GetParam(), inputs), DType::Float16, 0x1p-7);
 }
 
 TEST_P(OpDerivatives, Compiled) {
-  expect_gradients(GetParam(), DType::Float32, 1e-5, jit(sample_gradients));
+  const Tensors inputs = make_inputs(GetParam().inputs, DType::Float32);
+  expect_gradients(GetParam(), jit(sample_gradients)(GetParam(), inputs), DType::Float32, 1e-5);
+}
+
+// One program for the whole table, since each compile for a GPU has a large fixed cost.
+TEST(OpTable, ValuesAndGradientsOnCuda) {
+  if (cuda_device_count() == 0) GTEST_SKIP() << "built without CUDA";
+  OpSamples samples = all_samples();
+  std::erase_if(samples, [](const OpSample& sample) { return sample.inputs.empty(); });
+  std::vector<Tensors> inputs;
+  for (const OpSample& sample : samples) {
+    inputs.push_back(make_inputs(sample.inputs, DType::Float32, Device::cuda()));
+  }
+  Tensors results;
+  std::vector<Tensors> slopes(samples.size());
+  const Tf32Policy policy = tf32_policy();
+  set_tf32_policy({.convolution = false, .matmul = false});
+  jit([&] {
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      results.push_back(run(samples[i], inputs[i]));
+      if (is_differentiable(samples[i])) slopes[i] = sample_gradients(samples[i], inputs[i]);
+    }
+  })();
+  set_tf32_policy(policy);
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    SCOPED_TRACE(samples[i].op);
+    expect_result(samples[i], results[i], DType::Float32);
+    if (is_differentiable(samples[i]))
+      expect_gradients(samples[i], slopes[i], DType::Float32, 1e-5);
+  }
 }
 
 std::string name_of(const ::testing::TestParamInfo<OpSample>& info) {
