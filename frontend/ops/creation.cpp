@@ -21,9 +21,13 @@ Tensor create(std::initializer_list<dispatch::Operand> operands, const Shape& sh
   return made;
 }
 
-TensorOptions like(const Tensor& input, const TensorOptions& options) {
-  return {options.dtype.value_or(input.dtype()), options.device.value_or(input.device()),
-          options.requires_grad};
+// What `make` gives for `input`'s dtype and device, where `options` names none, stored as it is.
+template <typename Make>
+Tensor like(const Tensor& input, const TensorOptions& options, const Make& make) {
+  const TensorOptions all{.dtype = options.dtype.value_or(input.dtype()),
+                          .device = options.device.value_or(input.device())};
+  const Tensor result = dispatch::stored_like(input, [&] { return make(all); });
+  return result.requires_grad_(options.requires_grad);
 }
 
 // Takes a counter for each element, once it is known that the op accepts the call, so that a
@@ -63,15 +67,16 @@ Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
 }
 
 Tensor zeros_like(const Tensor& input, const TensorOptions& options) {
-  return zeros(input.shape(), like(input, options));
+  return like(input, options, [&](const TensorOptions& all) { return zeros(input.shape(), all); });
 }
 
 Tensor ones_like(const Tensor& input, const TensorOptions& options) {
-  return ones(input.shape(), like(input, options));
+  return like(input, options, [&](const TensorOptions& all) { return ones(input.shape(), all); });
 }
 
 Tensor full_like(const Tensor& input, Scalar value, const TensorOptions& options) {
-  return full(input.shape(), value, like(input, options));
+  return like(input, options,
+              [&](const TensorOptions& all) { return full(input.shape(), value, all); });
 }
 
 Tensor arange(Scalar end, const TensorOptions& options) { return arange(0, end, 1, options); }
@@ -126,11 +131,11 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
 }
 
 Tensor rand_like(const Tensor& input, const TensorOptions& options) {
-  return rand(input.shape(), like(input, options));
+  return like(input, options, [&](const TensorOptions& all) { return rand(input.shape(), all); });
 }
 
 Tensor randn_like(const Tensor& input, const TensorOptions& options) {
-  return randn(input.shape(), like(input, options));
+  return like(input, options, [&](const TensorOptions& all) { return randn(input.shape(), all); });
 }
 
 }  // namespace weft
