@@ -1,17 +1,19 @@
 #include "autograd/tape.h"
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <unordered_set>
 #include <utility>
 
 #include "autograd/differentiate.h"
+#include "autograd/saved_values.h"
 #include "tracer/op_table.h"
 #include "tracer/trace.h"
 
 namespace weft::autograd {
 namespace {
+
+thread_local bool anomaly_mode = false;
 
 // Bools that a span can view, which those of a std::vector are not.
 class Flags {
@@ -42,7 +44,6 @@ class OpNode final : public Node {
   std::string_view op_type_name() const override { return derivative_.op_type_name(); }
 
   std::vector<Variable> backward(BackwardCall call) override {
-    if (released_) fail_released();
     std::vector<Variable> gradients(next().size());
     const Backward& backward = derivative_.backward(Flags(call.gradients).span());
     if (backward.op == nullptr) return gradients;
@@ -65,23 +66,18 @@ class OpNode final : public Node {
     return gradients;
   }
 
-  // One that saved no array, such as a view, can be gone through any number of times.
-  void release() override {
-    if (std::ranges::none_of(saved_, [](const trace::Operand& saved) { return !!saved.array; })) {
-      return;
-    }
-    saved_.clear();
-    released_ = true;
-  }
+  void release() override { saved_.release(); }
 
  private:
   Inputs saved_inputs(const BackwardCall& call) const {
-    Inputs inputs(saved_.size() + call.gradients.size());
-    for (std::size_t i = 0; i < saved_.size(); ++i) {
-      if (!saved_[i].array) {
-        inputs.add(saved_[i].number);
+    std::vector<trace::Operand> saved = saved_.get(op_type_name());
+    Inputs inputs(saved.size() + call.gradients.size());
+    for (std::size_t i = 0; i < saved.size(); ++i) {
+      if (!saved[i].array) {
+        inputs.add(saved[i].number);
       } else {
-        inputs.add({saved_[i].array, call.create_graph ? saved_edge(i, call.self) : Edge()});
+        inputs.add(
+            {std::move(saved[i].array), call.create_graph ? saved_edge(i, call.self) : Edge()});
       }
     }
     return inputs;
@@ -95,8 +91,7 @@ class OpNode final : public Node {
   }
 
   const Derivative& derivative_;
-  std::vector<trace::Operand> saved_;
-  bool released_ = false;
+  SavedValues saved_;
 };
 
 std::vector<Variable> without_history(std::vector<trace::ArrayRef> arrays, std::size_t count) {
@@ -109,6 +104,7 @@ std::vector<Variable> without_history(std::vector<trace::ArrayRef> arrays, std::
 
 Node::Node(std::vector<Edge> next, std::size_t output_count)
     : jitted_in(trace::Trace::current().function()),
+      made_at(anomaly_mode ? CallStack::current() : CallStack()),
       next_(std::move(next)),
       output_count_(output_count) {}
 
@@ -129,12 +125,9 @@ Node::~Node() {
   doomed = nullptr;
 }
 
-void Node::fail_released() const {
-  fail(
-      "backward: an earlier backward pass has freed the values that {} saved; pass retain_graph = "
-      "true to that one",
-      op_type_name());
-}
+bool detecting_anomalies() { return anomaly_mode; }
+
+void detect_anomalies(bool enabled) { anomaly_mode = enabled; }
 
 Inputs& Inputs::add(Variable variable) {
   if (variable.edge) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/call_stack.h"
 #include "tracer/array.h"
 #include "tracer/function.h"
 #include "tracer/op.h"
@@ -73,14 +74,17 @@ class Node {
   std::vector<std::shared_ptr<Hook>> hooks;
   // The jitted function in whose call this was recorded, until a backward pass releases it.
   std::shared_ptr<trace::Function> jitted_in;
-
- protected:
-  [[noreturn]] void fail_released() const;
+  // Taken only while anomalies are being detected.
+  CallStack made_at;
 
  private:
   std::vector<Edge> next_;
   std::size_t output_count_;
 };
+
+// Whether the calling thread is in anomaly mode.
+bool detecting_anomalies();
+void detect_anomalies(bool enabled);
 
 // The inputs of an op.
 class Inputs {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "autograd/engine.h"
+#include "frontend/anomaly.h"
 #include "frontend/tensor_impl.h"
 
 namespace weft {
@@ -42,7 +43,7 @@ class Start {
       fail("{}: there are {} outputs, but {} gradients", name, outputs.size(), gradients.size());
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) check_output(i);
-    detail::current_trace();
+    if (detecting_anomalies()) options_.inspect = detail::check_gradients_for_nan;
   }
 
   std::span<const Edge> roots() const { return roots_; }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "frontend/anomaly.h"
 #include "frontend/tensor_impl.h"
 #include "tracer/expand.h"
 #include "tracer/op_table.h"
@@ -93,6 +94,7 @@ std::vector<Tensor> apply_all(const ir::Op& op, std::span<const Operand> operand
     tensors.reserve(results.size());
     for (Variable& result : results) tensors.push_back(detail::make_tensor(std::move(result)));
   });
+  if (autograd::detecting_anomalies()) detail::check_for_new_nan(op, operands, tensors);
   return tensors;
 }
 
@@ -102,6 +104,7 @@ Tensor apply(const ir::Op& op, std::span<const Operand> operands, const ir::Attr
   record(op, operands, attributes, device, [&](std::vector<Variable> results) {
     tensor = detail::make_tensor(std::move(results.at(0)));
   });
+  if (autograd::detecting_anomalies()) detail::check_for_new_nan(op, operands, {&tensor, 1});
   return tensor;
 }
 

@@ -89,7 +89,9 @@ JitBase::JitBase(const JitOptions& options, std::source_location at) {
 }
 
 void JitBase::trace(const std::function<void()>& body) const {
-  if (jit_enabled()) return current_trace().call(state_->function, body);
+  if (jit_enabled() && !autograd::detecting_anomalies()) {
+    return current_trace().call(state_->function, body);
+  }
   body();
   state_->function->finish_call({});
 }

@@ -14,6 +14,13 @@ namespace {
 using autograd::Edge;
 using autograd::Variable;
 
+// Whatever runs an op has been given a tensor or the trace by this file first.
+void install_default_executor() {
+  if (trace::installed_executor() == nullptr) {
+    trace::install_executor(compiler::compiling_executor());
+  }
+}
+
 // From the cell outwards.
 std::vector<const View*> steps_of(const TensorImpl& impl) {
   std::vector<const View*> steps;
@@ -71,6 +78,7 @@ void fail_undefined(std::string_view name) { fail("{}: the tensor is undefined",
 
 Tensor make_tensor(Variable variable) {
   if (!variable) return {};
+  install_default_executor();
   auto impl =
       std::make_shared<TensorImpl>(std::make_shared<trace::Cell>(std::move(variable.value)));
   impl->edge = std::move(variable.edge);
@@ -78,9 +86,7 @@ Tensor make_tensor(Variable variable) {
 }
 
 trace::Trace& current_trace() {
-  if (trace::installed_executor() == nullptr) {
-    trace::install_executor(compiler::compiling_executor());
-  }
+  install_default_executor();
   return trace::Trace::current();
 }
 

@@ -23,3 +23,19 @@ if(WEFT_CPU)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   target_link_libraries(weft_runtime PRIVATE OpenMP::OpenMP_CXX)
 endif()
+
+# Anomaly mode names the user's line where the standard library has C++23's std::stacktrace.
+include(CheckCXXSourceCompiles)
+block(PROPAGATE WEFT_HAS_STACKTRACE)
+  set(CMAKE_CXX_STANDARD 23)
+  set(CMAKE_REQUIRED_LIBRARIES stdc++exp)
+  check_cxx_source_compiles([[
+    #include <stacktrace>
+    int main() { return std::stacktrace::current()[0].source_line(); }]] WEFT_HAS_STACKTRACE)
+endblock()
+if(WEFT_HAS_STACKTRACE)
+  set_source_files_properties(call_stack.cpp PROPERTIES
+    COMPILE_OPTIONS -std=c++23
+    COMPILE_DEFINITIONS "WEFT_WITH_STACKTRACE;WEFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+  target_link_libraries(weft_runtime PRIVATE stdc++exp)
+endif()

@@ -3,8 +3,10 @@
 #include <weft/guards.h>
 #include <weft/tensor.h>
 
+#include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -29,6 +31,30 @@ std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<T
 /// Tensor::backward() for several tensors in one pass.
 void backward(const std::vector<Tensor>& tensors, const std::vector<Tensor>& grad_tensors = {},
               const BackwardOptions& options = {});
+
+/// Looks for the first NaN on the calling thread: in the result of an op whose inputs have none,
+/// or in a gradient. The error names the op and, in code compiled with `-g`, the line that called
+/// it. Every op waits for its result, also in a jitted function, so this is for debugging only.
+class DetectAnomalyGuard {
+ public:
+  [[nodiscard]] explicit DetectAnomalyGuard(bool enabled = true);
+  ~DetectAnomalyGuard();
+  DetectAnomalyGuard(const DetectAnomalyGuard&) = delete;
+  DetectAnomalyGuard& operator=(const DetectAnomalyGuard&) = delete;
+
+ private:
+  bool previous_;
+};
+
+/// The ops that `tensors` came from, in Graphviz's language. Arrows run as the forward pass did.
+std::string to_dot(const std::vector<Tensor>& tensors);
+
+/// Look-ups of an op's backward graph since the process began. A miss derives one.
+struct BackwardCacheStats {
+  std::uint64_t hits = 0;
+  std::uint64_t misses = 0;
+};
+BackwardCacheStats backward_cache_stats();
 
 }  // namespace autograd
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <weft/autograd.h>
+#include <weft/checkpoint.h>
+#include <weft/custom_function.h>
 #include <weft/device.h>
 #include <weft/dtype.h>
 #include <weft/error.h>
@@ -10,6 +12,7 @@
 #include <weft/guards.h>
 #include <weft/io.h>
 #include <weft/jit.h>
+#include <weft/memory.h>
 #include <weft/models.h>
 #include <weft/module.h>
 #include <weft/nn.h>

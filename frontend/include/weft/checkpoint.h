@@ -1,0 +1,62 @@
+// Trading time for memory in the backward pass.
+#pragma once
+
+#include <weft/tensor.h>
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace weft {
+namespace detail {
+
+void run_checkpointed(const std::function<void()>& first, std::function<void()> again);
+
+/// A tensor with `tensor`'s present value and history, which later changes do not reach.
+Tensor snapshot(const Tensor& tensor);
+/// The same, with a value that the compiler cannot tell is `tensor`'s.
+Tensor disguise(const Tensor& tensor);
+
+template <auto Copy, typename T>
+auto copy_if_tensor(const T& argument) {
+  if constexpr (std::derived_from<T, Tensor>) {
+    return Copy(argument);
+  } else {
+    return std::decay_t<const T&>(argument);
+  }
+}
+
+}  // namespace detail
+
+/// Calls `function(args...)`, but saves nothing of it for the backward pass, which calls it again:
+/// with the same arguments, random draws and autocast mode. Gradients are as without it, those of
+/// the tensors that `function` captures included.
+///
+/// `function` is kept as by jit(), and `args` are copied. What it refers to must stay alive and
+/// unchanged until the backward pass, and its side effects happen twice.
+template <typename F, typename... Args>
+auto checkpoint(F&& function, const Args&... args) {
+  using Plain = std::decay_t<F>;
+  if constexpr (std::is_lvalue_reference_v<F> && !std::is_copy_constructible_v<Plain>) {
+    return checkpoint(std::ref(function), args...);
+  } else {
+    const auto kept = std::make_shared<Plain>(std::forward<F>(function));
+    auto again = [kept, saved = std::tuple(detail::copy_if_tensor<detail::snapshot>(args)...)] {
+      std::apply(
+          [&](const auto&... values) {
+            std::invoke(*kept, detail::copy_if_tensor<detail::disguise>(values)...);
+          },
+          saved);
+    };
+    std::optional<std::decay_t<std::invoke_result_t<Plain&, const Args&...>>> result;
+    detail::run_checkpointed([&] { result.emplace(std::invoke(*kept, args...)); },
+                             std::move(again));
+    return std::move(*result);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <weft/device.h>
+
+#include <cstddef>
+
+namespace weft {
+
+struct MemoryStats {
+  /// In use by tensors and programs.
+  std::size_t allocated_bytes = 0;
+  /// The most that has been in use at once.
+  std::size_t peak_allocated_bytes = 0;
+  /// Taken from the system: what is in use, and freed blocks that are kept for reuse.
+  std::size_t reserved_bytes = 0;
+};
+
+MemoryStats memory_stats(Device device = best_device());
+
+/// Gives the freed blocks that are kept for reuse back to the system, on the CPU and on `device`.
+/// A jitted function's own working memory goes when the function does.
+void empty_cache(Device device = best_device());
+
+}  // namespace weft

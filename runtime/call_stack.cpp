@@ -1,0 +1,83 @@
+#include "runtime/call_stack.h"
+
+#if WEFT_WITH_STACKTRACE
+
+#include <stacktrace>
+#include <string_view>
+
+namespace weft {
+namespace {
+
+// "weft::Tensor weft::f<int>(int)::{lambda()#1}::operator()()" gives "weft::f".
+std::string qualified_name(std::string_view description) {
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+  std::string name;
+  int depth = 0;
+  for (std::size_t i = 0; i < description.size(); ++i) {
+    const char c = description[i];
+    if (description.substr(i).starts_with(kAnonymous)) {
+      i += kAnonymous.size() - 1;
+    } else if (c == '<' || c == '>') {
+      depth += c == '<' ? 1 : -1;
+    } else if (depth == 0 && c == '(') {
+      break;
+    } else if (depth == 0 && c == ' ') {
+      name.clear();
+    } else if (depth == 0) {
+      name += c;
+    }
+  }
+  return name;
+}
+
+bool in_library(const std::stacktrace_entry& frame) {
+  const std::string name = qualified_name(frame.description());
+  const std::string file = frame.source_file();
+  return name.starts_with("weft::") || name.starts_with("std::") ||
+         file.contains("include/weft/") || file.contains("include/c++/") ||
+         // Debug information names a function without its scope if it is local to its file.
+         file.contains(WEFT_SOURCE_DIR "/frontend/") || file.contains(WEFT_SOURCE_DIR "/tracer/") ||
+         file.contains(WEFT_SOURCE_DIR "/autograd/");
+}
+
+}  // namespace
+
+struct CallStack::Frames {
+  std::stacktrace trace;
+};
+
+CallStack CallStack::current() {
+  CallStack stack;
+  stack.frames_ = std::make_shared<const Frames>(std::stacktrace::current());
+  return stack;
+}
+
+std::string CallStack::user_line() const {
+  if (!frames_) return "an unknown line";
+  for (const std::stacktrace_entry& frame : frames_->trace) {
+    if (in_library(frame)) continue;
+    if (frame.source_line() != 0) {
+      return frame.source_file() + ":" + std::to_string(frame.source_line());
+    }
+    // A stripped library's frames have no names.
+    if (frame.description().empty()) continue;
+    return "a line of " + frame.description() + " (compile it with -g to see which)";
+  }
+  return "an unknown line (compile with -g to see it)";
+}
+
+}  // namespace weft
+
+#else
+
+namespace weft {
+
+CallStack CallStack::current() { return {}; }
+
+std::string CallStack::user_line() const {
+  return "an unknown line (Weft was built without std::stacktrace)";
+}
+
+}  // namespace weft
+
+#endif
