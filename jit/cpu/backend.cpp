@@ -6,8 +6,10 @@
 
 #include "jit/cpu/kernel_cache.h"
 #include "jit/cpu/once_map.h"
+#include "jit/cpu/products/choice.h"
 #include "jit/cpu/runner.h"
-#include "kernels/cpu/onednn.h"
+#include "runtime/check.h"
+#include "runtime/cpu/thread_pool.h"
 
 namespace weft::cpu {
 namespace {
@@ -22,21 +24,28 @@ class CpuBackend final : public compiler::Backend {
     return {.vector_bytes = kernels_.processor().vector_bytes};
   }
 
-  Call plan_convolution(const kernels::ConvolutionProblem& problem, bool /*tune*/) override {
-    return calls_.get(to_string(problem), [&] { return plan_onednn(problem); });
+  Call plan_convolution(const kernels::ConvolutionProblem& problem, bool tune) override {
+    return plan(problem, tune);
   }
-
-  Call plan_matmul(const kernels::MatmulProblem& problem, bool /*tune*/) override {
-    return calls_.get(to_string(problem), [&] { return plan_onednn(problem); });
+  Call plan_matmul(const kernels::MatmulProblem& problem, bool tune) override {
+    return plan(problem, tune);
   }
 
   std::unique_ptr<compiler::Runner> load(compiler::Plan plan) override {
-    return make_runner(plan, kernels_.get(plan.kernels, Rounding::Exact));
+    return make_runner(plan, kernels_.load(plan.kernels));
   }
 
   std::int64_t kernels_compiled() const override { return kernels_.compiled(); }
 
  private:
+  template <typename Problem>
+  Call plan(const Problem& problem, bool tune) {
+    tune = tune && tuning_enabled();
+    const std::string key =
+        format_text("{} threads={} tuned={}", to_string(problem), team_size(), tune);
+    return calls_.get(key, [&] { return choose_algorithm(problem, tune, kernels_); });
+  }
+
   KernelCache kernels_;
   OnceMap<Call> calls_;
 };

@@ -1,27 +1,22 @@
 #include "jit/cpu/kernel_cache.h"
 
 #include <exception>
-#include <string>
 
-#include "runtime/check.h"
 #include "runtime/cpu/thread_pool.h"
 
 namespace weft::cpu {
 
-KernelFunction KernelCache::get(const loop::Kernel& kernel, Rounding rounding) {
-  const bool exact = rounding == Rounding::Exact;
-  const std::string symbol =
-      format_text("{}_{}{}", kernel.name, to_string(hash_of(kernel)), exact ? "" : "_fused");
+KernelFunction KernelCache::load(const loop::Kernel& kernel) {
+  const std::string symbol = kernel.name + "_" + to_string(hash_of(kernel));
   return functions_.get(symbol, [&] {
-    const std::string object = toolchain_.compile(kernel, rounding, symbol);
-    const KernelFunction function = toolchain_.link(object, symbol);
-    if (exact) ++compiled_;
+    const KernelFunction function =
+        toolchain_.link(toolchain_.compile(kernel, Rounding::Exact, symbol), symbol);
+    ++compiled_;
     return function;
   });
 }
 
-std::vector<KernelFunction> KernelCache::get(std::span<const loop::Kernel> kernels,
-                                             Rounding rounding) {
+std::vector<KernelFunction> KernelCache::load(std::span<const loop::Kernel> kernels) {
   std::vector<KernelFunction> functions(kernels.size());
   std::vector<std::exception_ptr> errors(kernels.size());
   // Compile times differ widely, so each thread takes the next kernel instead of its own range.
@@ -29,7 +24,7 @@ std::vector<KernelFunction> KernelCache::get(std::span<const loop::Kernel> kerne
   parallel_ranges(std::ssize(kernels), [&](std::int64_t /*begin*/, std::int64_t /*end*/) {
     for (std::size_t i = next++; i < kernels.size(); i = next++) {
       try {
-        functions[i] = get(kernels[i], rounding);
+        functions[i] = load(kernels[i]);
       } catch (...) {
         errors[i] = std::current_exception();
       }
@@ -39,6 +34,13 @@ std::vector<KernelFunction> KernelCache::get(std::span<const loop::Kernel> kerne
     if (error) std::rethrow_exception(error);
   }
   return functions;
+}
+
+KernelFunction KernelCache::routine(const std::string& name,
+                                    const std::function<loop::Kernel()>& build) {
+  return functions_.get(name, [&] {
+    return toolchain_.link(toolchain_.compile(build(), Rounding::Fused, name), name);
+  });
 }
 
 }  // namespace weft::cpu

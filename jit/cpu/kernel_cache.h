@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -18,14 +20,18 @@ class KernelCache {
 
   const Processor& processor() const { return toolchain_.processor(); }
 
-  KernelFunction get(const loop::Kernel& kernel, Rounding rounding);
-  // Compiles on all threads.
-  std::vector<KernelFunction> get(std::span<const loop::Kernel> kernels, Rounding rounding);
-
-  // How many kernels have been compiled, not counting those inside library calls.
+  // A plan's kernels, compiled on all threads.
+  std::vector<KernelFunction> load(std::span<const loop::Kernel> kernels);
+  // How many kernels load() has compiled.
   std::int64_t compiled() const { return compiled_; }
 
+  // A part of a generated convolution or matmul, with Rounding::Fused. `name` is an identifier
+  // that settles what `build` returns.
+  KernelFunction routine(const std::string& name, const std::function<loop::Kernel()>& build);
+
  private:
+  KernelFunction load(const loop::Kernel& kernel);
+
   Toolchain toolchain_;
   OnceMap<KernelFunction> functions_;  // By symbol.
   std::atomic<std::int64_t> compiled_ = 0;

@@ -4,6 +4,7 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/X86TargetParser.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -47,6 +48,8 @@ Processor find_processor(std::string_view target) {
     processor.vector_bytes = 32;
   }
   processor.converts_float16 = features.lookup("f16c");
+  if (const auto bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) processor.l1_bytes = bytes;
+  if (const auto bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) processor.l2_bytes = bytes;
   return processor;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,10 @@ struct Processor {
   int vector_bytes = 16;
   int vector_registers = 16;
   bool converts_float16 = false;
+  std::int64_t l1_bytes = 32 << 10;  // One core's data caches.
+  std::int64_t l2_bytes = 512 << 10;
+
+  int float_lanes() const { return vector_bytes / static_cast<int>(sizeof(float)); }
 };
 
 // `target` is a value of cpu_target(). Throws Error when the host cannot run that code.

@@ -1,8 +1,12 @@
 // Convolutions and matmuls against plain loops in float64.
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <random>
 
+#include "jit/cpu/products/gemm_calls.h"
+#include "jit/cpu/products/winograd.h"
+#include "kernels/cpu/onednn.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/memory.h"
 #include "tests/cpu/support.h"
@@ -161,36 +165,160 @@ void check(const std::shared_ptr<const LibraryCall>& call, const Problem& proble
       << to_string(problem) << " by " << call->name();
 }
 
-using Library = SettingsTest;
-
-TEST_F(Library, ConvolvesInEveryDirectionAndGeometry) {
-  const std::vector<Geometry> geometries = {
+std::vector<Geometry> assorted_geometries() {
+  return {
       {{2, 5, 17}, {7, 5, 3}, 2, 1},
       {{2, 3, 20, 18}, {16, 3, 7, 7}, 2, 3},
       {{1, 16, 9, 8}, {24, 16, 3, 3}, 1, 1},
       {{2, 32, 7, 6}, {16, 32, 1, 1}, 2},
+      {{3, 20, 9, 5}, {70, 20, 1, 1}},
       {{2, 12, 9, 9}, {18, 4, 3, 2}, 1, 2, 2},
+      {{2, 70, 7, 6}, {9, 70, 2, 3}, 2, 1, 2},
       {{2, 16, 8, 7}, {16, 1, 3, 3}, 2, 1},
       {{1, 4, 6, 6}, {8, 1, 3, 3}},
       {{1, 6, 5, 6, 7}, {4, 3, 2, 3, 1}, 2, 1},
+      {{2, 6, 5, 4, 7}, {4, 6, 3, 2, 3}, 2, 1},
       {{1, 2, 3, 3}, {3, 2, 1, 1}, 3, 3},
       {{1, 1, 1, 1}, {1, 1, 1, 1}},
   };
-  for (const Geometry& geometry : geometries) {
+}
+
+// With each operand transposed and not.
+std::vector<MatmulProblem> matmuls(const std::vector<std::array<int64_t, 4>>& sizes) {
+  std::vector<MatmulProblem> problems;
+  for (const auto& [batch, m, n, k] : sizes) {
+    for (int flags = 0; flags < 4; ++flags) {
+      problems.push_back({DType::Float32, batch, m, n, k, flags % 2 == 1, flags / 2 == 1});
+    }
+  }
+  return problems;
+}
+
+using OneDnn = SettingsTest;
+
+TEST_F(OneDnn, ConvolvesInEveryDirectionAndGeometry) {
+  for (const Geometry& geometry : assorted_geometries()) {
     for (const ConvolutionKind kind : kKinds) {
       const ConvolutionProblem problem = problem_of(geometry, kind);
-      check(compiler::cpu_backend().plan_convolution(problem, false), problem);
+      check(plan_onednn(problem), problem);
     }
   }
 }
 
-TEST_F(Library, MultipliesBatchesOfTransposedMatrices) {
-  for (const auto& [batch, m, n, k] : std::vector<std::array<int64_t, 4>>{
-           {1, 1, 1, 1}, {1, 1, 50, 9}, {1, 13, 1, 70}, {3, 19, 67, 33}}) {
-    for (int flags = 0; flags < 4; ++flags) {
-      const MatmulProblem problem{DType::Float32, batch, m, n, k, flags % 2 == 1, flags / 2 == 1};
-      check(compiler::cpu_backend().plan_matmul(problem, false), problem);
+TEST_F(OneDnn, MultipliesBatchesOfTransposedMatrices) {
+  for (const auto& problem :
+       matmuls({{1, 1, 1, 1}, {1, 1, 50, 9}, {1, 13, 1, 70}, {3, 19, 67, 33}})) {
+    check(plan_onednn(problem), problem);
+  }
+}
+
+class Generated : public TargetTest {
+ protected:
+  // Caches a quarter of the usual size, so that small problems take several blocks.
+  static cpu::KernelCache& cache() {
+    static std::map<std::string, cpu::KernelCache> caches;
+    cpu::Processor processor = cpu::find_processor(GetParam());
+    processor.l1_bytes = 8 << 10;
+    processor.l2_bytes = 128 << 10;
+    return caches.try_emplace(GetParam(), processor).first->second;
+  }
+
+  // However the work is shared out, the result is right, and does not depend on who does it.
+  template <typename Problem, typename Plan>
+  static void check_all_teams(const Problem& problem, double tolerance, const Plan& plan) {
+    const Case test = case_of(problem);
+    for (const int threads : {1, 3}) {
+      set_num_threads(threads);
+      const std::shared_ptr<const LibraryCall> call = plan();
+      ASSERT_NE(call, nullptr) << to_string(problem);
+      const Array result = run(*call, test);
+      EXPECT_LE(relative_error(result, test.wanted), tolerance)
+          << to_string(problem) << " by " << call->name();
+      set_num_threads(1);
+      EXPECT_TRUE(run(*call, test) == result) << to_string(problem) << " by " << call->name();
     }
+  }
+
+  template <typename Problem>
+  static void check_gemm(const Problem& problem) {
+    check_all_teams(problem, tolerance(problem.dtype),
+                    [&] { return cpu::plan_gemm(problem, cache()); });
+  }
+};
+WEFT_ON_EACH_TARGET(Generated);
+
+TEST_P(Generated, GemmMultipliesAnySizes) {
+  // Tiny; few rows; many rows; so deep that threads split the sums; so tall that A is packed.
+  for (const auto& problem : matmuls({{1, 1, 1, 1},
+                                      {1, 13, 131, 141},
+                                      {1, 319, 67, 19},
+                                      {1, 7, 19, 3001},
+                                      {1, 517, 259, 5}})) {
+    check_gemm(problem);
+  }
+}
+
+TEST_P(Generated, GemmConvolvesInEveryDirectionAndGeometry) {
+  std::vector<Geometry> geometries = assorted_geometries();
+  geometries.push_back({{2, 67, 21, 23}, {19, 67, 3, 3}, 2, 1});
+  for (const Geometry& geometry : geometries) {
+    for (const ConvolutionKind kind : kKinds) {
+      const ConvolutionProblem problem = problem_of(geometry, kind);
+      if (problem.groups == 1) {
+        check_gemm(problem);
+      } else {
+        EXPECT_EQ(cpu::plan_gemm(problem, cache()), nullptr);
+      }
+    }
+  }
+}
+
+TEST_P(Generated, WinogradConvolvesInEveryDirection) {
+  using cpu::winograd::Split;
+  constexpr double kTolerance = 3e-6;  // The transforms magnify rounding errors a few times.
+  for (const Geometry& geometry : std::vector<Geometry>{{{1, 16, 1, 1}, {16, 16, 3, 3}, 1, 1},
+                                                        {{1, 16, 5, 3}, {32, 16, 3, 3}, 1, 3},
+                                                        {{5, 16, 22, 23}, {16, 16, 3, 3}},
+                                                        {{2, 144, 3, 5}, {80, 144, 3, 3}, 1, 1}}) {
+    for (const ConvolutionKind kind : kKinds) {
+      const ConvolutionProblem problem = problem_of(geometry, kind);
+      ASSERT_TRUE(cpu::winograd::applies_to(problem));
+      for (const Split split : {Split::Tiles, Split::Filters}) {
+        check_all_teams(problem, kTolerance,
+                        [&] { return cpu::winograd::plan(problem, split, cache()); });
+      }
+    }
+  }
+}
+
+using Library = SettingsTest;
+
+std::string choice(const Geometry& geometry, bool tune) {
+  return compiler::cpu_backend().plan_convolution(problem_of(geometry, kKinds[0]), tune)->name();
+}
+
+TEST_F(Library, ChoosesByTheModelWhenTuningIsOff) {
+  set_tuning_enabled(false);
+  for (const bool tune : {false, true}) {
+    EXPECT_EQ(choice({{8, 64, 40, 40}, {64, 64, 3, 3}, 1, 1}, tune), "generated Winograd by tiles");
+    EXPECT_EQ(choice({{2, 320, 12, 12}, {320, 320, 3, 3}, 1, 1}, tune),
+              "generated Winograd by filters");
+    EXPECT_EQ(choice({{1, 640, 6, 6}, {960, 640, 1, 1}}, tune), "generated GEMM");
+    EXPECT_TRUE(choice({{1, 3, 64, 64}, {32, 3, 5, 5}}, tune).starts_with("oneDNN"));
+    EXPECT_TRUE(choice({{1, 64, 9, 9}, {64, 1, 3, 3}}, tune).starts_with("oneDNN"));
+  }
+}
+
+TEST_F(Library, KeepsWhatTuningChose) {
+  set_tuning_enabled(true);
+  compiler::Backend& backend = compiler::cpu_backend();
+  const MatmulProblem matmul{DType::Float32, 1, 20, 64, 48};
+  check(backend.plan_matmul(matmul, true), matmul);
+  for (const ConvolutionKind kind : kKinds) {
+    const ConvolutionProblem problem = problem_of({{2, 64, 14, 14}, {64, 64, 1, 1}}, kind);
+    const auto call = backend.plan_convolution(problem, true);
+    check(call, problem);
+    EXPECT_EQ(backend.plan_convolution(problem, true), call);
   }
 }
 
@@ -210,11 +338,11 @@ TEST_F(Library, DeclinesFloat64AndIsRightInTheHalfTypesThatItTakes) {
   }
 }
 
-TEST_F(Library, SurvivesAChangeOfThreadsAndACallFromAParallelRegion) {
+TEST_F(OneDnn, SurvivesAChangeOfThreadsAndACallFromAParallelRegion) {
   const auto problem =
       problem_of({{6, 16, 12, 12}, {16, 16, 5, 5}}, ConvolutionKind::WeightGradient);
   set_num_threads(2);
-  const auto call = compiler::cpu_backend().plan_convolution(problem, false);
+  const auto call = plan_onednn(problem);
   for (const int threads : {1, 4, 2}) {
     set_num_threads(threads);
     check(call, problem);

@@ -1,0 +1,185 @@
+#include "jit/cpu/products/choice.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstring>
+#include <functional>
+#include <limits>
+#include <vector>
+
+#include "jit/cpu/products/gemm_calls.h"
+#include "jit/cpu/products/tile.h"
+#include "jit/cpu/products/winograd.h"
+#include "jit/cpu/products/winograd_transform.h"
+#include "kernels/cpu/onednn.h"
+#include "runtime/check.h"
+#include "runtime/log.h"
+#include "runtime/memory.h"
+
+namespace weft::cpu {
+namespace {
+
+using kernels::ConvolutionKind;
+using kernels::ConvolutionProblem;
+using Call = std::shared_ptr<const kernels::LibraryCall>;
+
+// The model is seldom further off than this, so an algorithm that it puts further behind is not
+// worth timing.
+constexpr double kDoubt = 1.3;
+// A timing overrules the model only when it wins by more than noise.
+constexpr double kClearWin = 0.95;
+
+struct Candidate {
+  double cost;  // The time it should take, counted in multiply-adds at the core's peak.
+  std::function<Call()> plan;
+};
+
+// The elements of a, b and the result.
+using OperandSizes = std::array<std::int64_t, 3>;
+
+// The least time, in seconds, that each float32 call takes. They take turns, so that a disturbance
+// falls on all of them.
+std::vector<double> time_calls(const std::vector<Call>& calls, const OperandSizes& sizes) {
+  using Clock = std::chrono::steady_clock;
+  constexpr int kFewestRounds = 2;  // The first one faults pages in.
+  constexpr int kMostRounds = 8;
+  constexpr std::chrono::milliseconds kBudget(20);
+
+  std::size_t workspace_bytes = 0;
+  for (const Call& call : calls)
+    workspace_bytes = std::max(workspace_bytes, call->workspace_bytes());
+  const Buffer a(Device::cpu(), sizes[0] * sizeof(float));
+  const Buffer b(Device::cpu(), sizes[1] * sizeof(float));
+  const Buffer out(Device::cpu(), sizes[2] * sizeof(float));
+  const Buffer workspace(Device::cpu(), workspace_bytes);
+  for (const Buffer* input : {&a, &b}) std::memset(input->data(), 0, input->bytes());
+
+  std::vector<double> least(calls.size(), std::numeric_limits<double>::infinity());
+  const Clock::time_point deadline = Clock::now() + kBudget;
+  for (int round = 0; round < kFewestRounds || (round < kMostRounds && Clock::now() < deadline);
+       ++round) {
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      const Clock::time_point start = Clock::now();
+      calls[i]->run({a.data(), b.data(), out.data(), workspace.data()});
+      least[i] = std::min(least[i], std::chrono::duration<double>(Clock::now() - start).count());
+    }
+  }
+  return least;
+}
+
+Call choose(std::vector<Candidate> candidates, bool tune, const OperandSizes& sizes,
+            const std::string& label) {
+  std::ranges::stable_sort(candidates, {}, &Candidate::cost);
+  std::vector<Call> calls;
+  double least_cost = 0;
+  for (const Candidate& candidate : candidates) {
+    if (!calls.empty() && (!tune || candidate.cost > kDoubt * least_cost)) break;
+    Call call = candidate.plan();
+    if (call == nullptr) continue;
+    if (calls.empty()) least_cost = candidate.cost;
+    calls.push_back(std::move(call));
+  }
+  if (calls.size() < 2) return calls.empty() ? nullptr : calls.front();
+
+  std::vector<double> seconds = time_calls(calls, sizes);
+  // Nothing else may ever want blocks of the sizes that timing used.
+  memory_of(Device::cpu()).empty_cache();
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    log_debug(format_text("{}: {} takes {:.3f} ms", label, calls[i]->name(), 1e3 * seconds[i]));
+  }
+  seconds.front() *= kClearWin;
+  return calls[std::ranges::min_element(seconds) - seconds.begin()];
+}
+
+// The constants are fitted to ResNet-50's layers at batches of 1, 4 and 16, with the weights out of
+// the cache, on one core of an Ice Lake Xeon.
+class CostModel {
+ public:
+  CostModel(const ConvolutionProblem& problem, const Processor& processor)
+      : problem_(problem),
+        weights_(static_cast<double>(problem.w.numel())),
+        pixels_(problem.y.numel() / problem.w[0]),
+        direct_(weights_ * static_cast<double>(pixels_)) {
+    // A tile less than half as wide as a panel takes as long as one of that width.
+    const std::int64_t columns = problem.w[problem.kind == ConvolutionKind::Forward ? 0 : 1];
+    const std::int64_t paid = round_up(columns, panel_width(processor) / 2);
+    waste_ = static_cast<double>(paid) / static_cast<double>(columns);
+  }
+
+  // It reads the weights, writes them in its own layout, and reads them again.
+  double onednn() const {
+    const bool wide_window = problem_.w.numel() > problem_.w[0] * problem_.w[1];
+    const bool gradient = problem_.kind == ConvolutionKind::WeightGradient;
+    return direct_ * (gradient ? 1.4 : wide_window ? 1.05 : 1.2) + 3 * kWeightCost * weights_;
+  }
+
+  // Starting and finishing a tile costs as much as 12 steps of its depth.
+  double gemm() const {
+    const std::array depths = {problem_.w[1], problem_.w[0], pixels_};
+    const auto depth = static_cast<double>(depths.at(static_cast<std::size_t>(problem_.kind)));
+    return direct_ * waste_ * (1 + 12 / depth) + kWeightCost * weights_;
+  }
+
+  // Transformed tensors cost about 30 an element, and fewer tiles mean less of what the split by
+  // tiles is for.
+  double winograd(winograd::Split split) const {
+    const auto grid = winograd::grid_over(
+        problem_.kind == ConvolutionKind::DataGradient ? problem_.x : problem_.y);
+    const auto tiles = static_cast<double>(problem_.x[0] * grid.rows * grid.columns);
+    const auto filters = static_cast<double>(problem_.w[0]);
+    const auto channels = static_cast<double>(problem_.w[1]);
+    const double pairs = filters * channels;
+    const double cost = winograd::kPositions * (1.15 * waste_ * tiles * pairs +
+                                                30 * (tiles * (filters + channels) + pairs));
+    const double even_at = std::max(filters, channels) *
+                           (problem_.kind == ConvolutionKind::WeightGradient ? 1.5 : 0.5);
+    const double misfit = split == winograd::Split::Tiles ? even_at / tiles : tiles / even_at;
+    return cost * (1 + 0.1 * std::max(misfit - 1, 0.0));
+  }
+
+ private:
+  static constexpr double kWeightCost = 32;  // A weight comes from memory in about a cycle.
+
+  const ConvolutionProblem& problem_;
+  double weights_;
+  std::int64_t pixels_;
+  double direct_;
+  double waste_;
+};
+
+OperandSizes operand_sizes(const ConvolutionProblem& problem) {
+  const std::int64_t x = problem.x.numel();
+  const std::int64_t w = problem.w.numel();
+  const std::int64_t y = problem.y.numel();
+  if (problem.kind == ConvolutionKind::Forward) return {x, w, y};
+  return problem.kind == ConvolutionKind::DataGradient ? OperandSizes{y, w, x}
+                                                       : OperandSizes{y, x, w};
+}
+
+}  // namespace
+
+Call choose_algorithm(const ConvolutionProblem& problem, bool tune, KernelCache& cache) {
+  const CostModel model(problem, cache.processor());
+  std::vector<Candidate> candidates = {{model.onednn(), [&] { return plan_onednn(problem); }},
+                                       {model.gemm(), [&] { return plan_gemm(problem, cache); }}};
+  if (winograd::applies_to(problem)) {
+    for (const auto split : {winograd::Split::Tiles, winograd::Split::Filters}) {
+      candidates.push_back(
+          {model.winograd(split), [&, split] { return winograd::plan(problem, split, cache); }});
+    }
+  }
+  return choose(std::move(candidates), tune, operand_sizes(problem), to_string(problem));
+}
+
+Call choose_algorithm(const kernels::MatmulProblem& problem, bool tune, KernelCache& cache) {
+  const std::int64_t batch = problem.batch;
+  // Both work on the operands as they lie, so only a timing can tell them apart.
+  return choose(
+      {{1, [&] { return plan_onednn(problem); }}, {1, [&] { return plan_gemm(problem, cache); }}},
+      tune,
+      {batch * problem.m * problem.k, batch * problem.k * problem.n, batch * problem.m * problem.n},
+      to_string(problem));
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,18 @@
+// Which algorithm computes a convolution or a matmul.
+#pragma once
+
+#include <memory>
+
+#include "jit/cpu/kernel_cache.h"
+#include "kernels/library_call.h"
+
+namespace weft::cpu {
+
+// The algorithm that a cost model expects to be fastest with the calling thread's team, or null if
+// none takes the problem. With `tune`, those that the model cannot tell apart are timed.
+std::shared_ptr<const kernels::LibraryCall> choose_algorithm(
+    const kernels::ConvolutionProblem& problem, bool tune, KernelCache& cache);
+std::shared_ptr<const kernels::LibraryCall> choose_algorithm(const kernels::MatmulProblem& problem,
+                                                             bool tune, KernelCache& cache);
+
+}  // namespace weft::cpu

@@ -1,0 +1,66 @@
+// A float32 matrix product on operands as they lie: blocked for the caches, shared among threads,
+// and computed by generated tiles.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "jit/cpu/products/matrix.h"
+#include "jit/cpu/products/tile.h"
+
+namespace weft::cpu {
+
+// c[m, n] (+)= a[m, k] x b[k, n]. Patches are never transposed, and neither is `c`. When `c` is
+// patches, it is one tap of them.
+struct Product {
+  std::int64_t m;
+  std::int64_t n;
+  std::int64_t k;
+  Matrix a;
+  Matrix b;
+  Matrix c;
+  bool accumulate = false;
+};
+
+class Gemm {
+ public:
+  // The order of the sums, and so the result, depends on `threads` but not on who runs it.
+  Gemm(const Product& product, int threads, KernelCache& cache);
+
+  std::size_t workspace_bytes() const { return workspace_.bytes(); }
+  void run(const float* a, const float* b, float* c, void* workspace) const;
+
+ private:
+  class Worker;
+
+  struct Block {
+    Range m;
+    Range n;
+    Range k;
+  };
+
+  void share_out(int threads);
+  void choose_blocks(const Processor& processor);
+  Range block_of_n(Range share, std::int64_t first) const;
+  Range block_of_k(Range share, std::int64_t first) const;
+
+  Product product_;
+  Tiles tiles_;
+  // One for each worker. Those with the same part of k are together, and all parts but the first
+  // go to `partial_sums_`.
+  std::vector<Block> shares_;
+  std::int64_t k_parts_ = 1;
+  std::int64_t block_m_ = 0;
+  std::int64_t block_n_ = 0;
+  std::int64_t block_k_ = 0;
+  bool panel_outer_ = false;  // Within a block, tiles go down a panel instead of along a strip.
+  bool packs_a_ = false;
+
+  WorkspaceLayout workspace_;
+  WorkspaceLayout::Region panels_;
+  WorkspaceLayout::Region strips_;
+  WorkspaceLayout::Region padding_;
+  WorkspaceLayout::Region partial_sums_;
+};
+
+}  // namespace weft::cpu

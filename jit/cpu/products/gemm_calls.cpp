@@ -1,0 +1,128 @@
+#include "jit/cpu/products/gemm_calls.h"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "jit/cpu/products/gemm.h"
+#include "runtime/cpu/thread_pool.h"
+
+namespace weft::cpu {
+namespace {
+
+using kernels::ConvolutionKind;
+using kernels::ConvolutionProblem;
+using kernels::LibraryCall;
+using kernels::LibraryOperands;
+
+class GemmCall final : public LibraryCall {
+ public:
+  GemmCall(const Product& product, KernelCache& cache) : gemm_(product, team_size(), cache) {}
+
+  std::string name() const override { return "generated GEMM"; }
+  std::size_t workspace_bytes() const override { return gemm_.workspace_bytes(); }
+  void run(const LibraryOperands& operands) const override {
+    gemm_.run(static_cast<const float*>(operands.a), static_cast<const float*>(operands.b),
+              static_cast<float*>(operands.out), operands.workspace);
+  }
+
+ private:
+  Gemm gemm_;
+};
+
+// A convolution's sizes as those of y[pixels, filters] = patches[pixels, patch] x w[filters,
+// patch]'.
+struct Sizes {
+  explicit Sizes(const ConvolutionProblem& problem)
+      : filters(problem.w[0]),
+        channels(problem.w[1]),
+        pixels(problem.y.numel() / filters),
+        patch(problem.w.numel() / filters) {}
+
+  std::int64_t filters;
+  std::int64_t channels;
+  std::int64_t pixels;
+  std::int64_t patch;
+};
+
+// patches(dx) += dy x w. Windows overlap, but no two share a pixel at the same tap, so it is a
+// product for each tap in turn.
+class ScatteringGemmCall final : public LibraryCall {
+ public:
+  ScatteringGemmCall(const ConvolutionProblem& problem, KernelCache& cache)
+      : channels_(problem.w[1]), elements_(problem.x.numel()) {
+    const Sizes sizes(problem);
+    for (std::int64_t tap = 0; tap < sizes.patch / channels_; ++tap) {
+      taps_.emplace_back(Product{sizes.pixels,
+                                 channels_,
+                                 sizes.filters,
+                                 {sizes.filters},
+                                 {sizes.patch},
+                                 {.patches = Patches(problem, tap)},
+                                 /*accumulate=*/true},
+                         team_size(), cache);
+    }
+  }
+
+  std::string name() const override { return "generated GEMM for each tap"; }
+  std::size_t workspace_bytes() const override { return taps_.front().workspace_bytes(); }
+
+  void run(const LibraryOperands& operands) const override {
+    auto* dx = static_cast<float*>(operands.out);
+    parallel_ranges(elements_, [&](std::int64_t begin, std::int64_t end) {
+      std::memset(dx + begin, 0, (end - begin) * sizeof(float));
+    });
+    const auto* w = static_cast<const float*>(operands.b);
+    for (const Gemm& tap : taps_) {
+      tap.run(static_cast<const float*>(operands.a), w, dx, operands.workspace);
+      w += channels_;
+    }
+  }
+
+ private:
+  std::int64_t channels_;
+  std::int64_t elements_;
+  std::vector<Gemm> taps_;
+};
+
+// Whether each patch is just its own pixel.
+bool is_pointwise(const ConvolutionProblem& problem) {
+  const auto all = [](const Dims& dims, std::int64_t value) {
+    return std::ranges::count(dims, value) == std::ssize(dims);
+  };
+  return problem.w.numel() == problem.w[0] * problem.w[1] && all(problem.stride, 1) &&
+         all(problem.padding, 0);
+}
+
+}  // namespace
+
+std::shared_ptr<const LibraryCall> plan_gemm(const ConvolutionProblem& problem,
+                                             KernelCache& cache) {
+  if (problem.dtype != DType::Float32 || problem.groups != 1) return nullptr;
+  const auto [filters, channels, pixels, patch] = Sizes(problem);
+  const Matrix x =
+      is_pointwise(problem) ? Matrix{channels} : Matrix{.patches = Patches(problem, 0)};
+  const auto call = [&](const Product& product) {
+    return std::make_shared<GemmCall>(product, cache);
+  };
+  switch (problem.kind) {
+    case ConvolutionKind::Forward:
+      return call({pixels, filters, patch, x, {patch, /*transposed=*/true}, {filters}});
+    case ConvolutionKind::WeightGradient:
+      return call({filters, patch, pixels, {filters, /*transposed=*/true}, x, {patch}});
+    case ConvolutionKind::DataGradient: break;
+  }
+  if (x.patches) return std::make_shared<ScatteringGemmCall>(problem, cache);
+  return call({pixels, patch, filters, {filters}, {patch}, x});
+}
+
+std::shared_ptr<const LibraryCall> plan_gemm(const kernels::MatmulProblem& problem,
+                                             KernelCache& cache) {
+  if (problem.dtype != DType::Float32 || problem.batch != 1) return nullptr;
+  const Matrix a{problem.a_transposed ? problem.m : problem.k, problem.a_transposed};
+  const Matrix b{problem.b_transposed ? problem.k : problem.n, problem.b_transposed};
+  return std::make_shared<GemmCall>(Product{problem.m, problem.n, problem.k, a, b, {problem.n}},
+                                    cache);
+}
+
+}  // namespace weft::cpu

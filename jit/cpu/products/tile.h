@@ -1,0 +1,127 @@
+// The innermost step of every generated product: a few rows and vectors of the result, summed in
+// registers, while the memory that comes next is fetched.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+#include "jit/cpu/kernel_cache.h"
+#include "jit/cpu/products/blocks.h"
+
+namespace weft::cpu {
+
+inline constexpr std::int64_t kTileRows = 6;
+// Tiles take this many steps of their depth at a time.
+inline constexpr std::int64_t kDepthUnit = 4;
+
+// The columns of a whole tile. A panel is that many columns of B, with its rows one after another.
+std::int64_t panel_width(const Processor& processor);
+
+// Memory to bring into L2, a little at each step of the tiles that run meanwhile. Asking for it all
+// at once would stall the core for as long as a miss would.
+class Prefetches {
+ public:
+  static constexpr std::int64_t kEntryBytes = 256;
+  static constexpr int kFractionBits = 16;
+
+  void clear() { size_ = position_ = rate_ = 0; }
+
+  void add(const float* first, std::int64_t count) {
+    const auto begin = reinterpret_cast<std::int64_t>(first);
+    const std::int64_t entries =
+        std::min(divide_up(count * kFloatBytes, kEntryBytes), kCapacity - size_);
+    std::int64_t* to = addresses_.data() + size_;
+    for (std::int64_t i = 0; i < entries; ++i) to[i] = begin + i * kEntryBytes;
+    size_ += entries;
+  }
+
+  // Ends the list. `steps` is the sum of the depths of the tiles that will work through it.
+  void spread_over(std::int64_t steps);
+  // Or, with no work to do meanwhile.
+  void fetch_now() const;
+
+ private:
+  friend class Tiles;
+  static constexpr std::int64_t kCapacity = 4096;
+
+  std::array<std::int64_t, kCapacity + 1> addresses_;
+  std::int64_t size_ = 0;
+  std::int64_t position_ = 0;  // Fixed-point, as is the rate: entries for each step.
+  std::int64_t rate_ = 0;
+};
+
+// c (+)= a x b. Tables give where each row starts, as an offset from the matrix's pointer.
+struct TileOperands {
+  const float* a;
+  const std::int64_t* a_rows;  // Unless `a` is transposed,
+  std::int64_t a_stride;       // in which case its columns are this far apart.
+  const float* panel;
+  float* c;
+  const std::int64_t* c_rows;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t depth;
+  bool accumulate;
+  // When set, the tile reads `b` instead of the panel, and fills the panel for the tiles after it.
+  const float* b = nullptr;
+  const std::int64_t* b_rows = nullptr;
+};
+
+// The tile kernels that one product needs. Sizes and strides are arguments, so all products share
+// a small set.
+class Tiles {
+ public:
+  Tiles(KernelCache& cache, bool a_transposed);
+
+  std::int64_t width() const { return width_; }
+
+  // Compiles what it takes to cover a block of this size with tiles, from its top left corner. With
+  // `fill_panels`, the first row of tiles may fill them.
+  void prepare(std::int64_t rows, std::int64_t columns, bool fill_panels);
+
+  void run(const TileOperands& tile, Prefetches& prefetches) const {
+    const auto word = [](auto value) { return std::bit_cast<std::uint64_t>(value); };
+    const std::array arguments = {word(tile.a),
+                                  a_transposed_ ? word(tile.a_stride) : word(tile.a_rows),
+                                  word(tile.panel),
+                                  word(tile.b),
+                                  word(tile.b_rows),
+                                  word(tile.c),
+                                  word(tile.c_rows),
+                                  word(tile.columns),
+                                  word(tile.depth),
+                                  std::uint64_t{tile.accumulate},
+                                  std::uint64_t{0},
+                                  word(prefetches.addresses_.data()),
+                                  word(prefetches.position_),
+                                  word(prefetches.rate_)};
+    prefetches.position_ += prefetches.rate_ * tile.depth;
+    functions_[tile.b != nullptr][tile.rows - 1][tile.columns - 1](arguments.data(), 0, 1);
+  }
+
+ private:
+  static constexpr std::size_t kWidestPanel = 64;
+
+  KernelCache* cache_;
+  bool a_transposed_;
+  std::int64_t width_;
+  KernelFunction functions_[2][kTileRows][kWidestPanel] = {};
+};
+
+// Writes `depth` rows of a panel from `columns` rows of `from`, which lie `stride` apart. The rest
+// of its width gets zeros.
+void fill_panel_transposing(const float* from, std::int64_t stride, std::int64_t columns,
+                            std::int64_t depth, float* panel, std::int64_t width);
+
+// Copies `depth` columns of a transposed A, found at `offsets`, into a strip for each row of tiles.
+// A strip's columns are kTileRows apart.
+void fill_strips(const float* from, const std::int64_t* offsets, std::int64_t rows,
+                 std::int64_t depth, float* strips);
+
+// Adds `parts` arrays of `count` floats, which lie `stride` apart, to `sum`: in order, on all
+// threads.
+void add_partial_sums(const float* first, std::int64_t stride, std::int64_t parts, float* sum,
+                      std::int64_t count);
+
+}  // namespace weft::cpu

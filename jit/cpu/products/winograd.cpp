@@ -1,0 +1,367 @@
+#include "jit/cpu/products/winograd.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "jit/cpu/products/winograd_transform.h"
+#include "runtime/cpu/thread_pool.h"
+
+namespace weft::cpu::winograd {
+namespace {
+
+using kernels::ConvolutionKind;
+using kernels::ConvolutionProblem;
+
+// The data gradient is the convolution of dy with the filters turned by half a circle, and with
+// their two channel dimensions swapped. Below, "inputs" and "outputs" are the channels of whichever
+// convolution is computed.
+//
+// In the transformed domain, with a line between positions so that they do not share cache sets:
+//   patches   [tile][position][input]
+//   filters   [panel][position][input][output in panel]
+//   products  [tile][position][output in panel]
+class Convolution final : public kernels::LibraryCall {
+ public:
+  Convolution(const ConvolutionProblem& problem, Split split, KernelCache& cache);
+
+  std::string name() const override { return name_of(split_); }
+  std::size_t workspace_bytes() const override { return workspace_.bytes(); }
+  void run(const kernels::LibraryOperands& operands) const override;
+
+ private:
+  class Worker;
+
+  // Some tiles, for one panel of outputs, over some inputs.
+  struct Block {
+    Range tiles;
+    Range outputs;
+    Range inputs;
+  };
+
+  void choose_blocks(const Processor& processor);
+  void list_blocks();
+  std::int64_t patch_stride() const { return source_.channels() + kLineFloats; }
+  std::int64_t patch_row() const { return kPositions * patch_stride() + kLineFloats; }
+  std::int64_t product_row() const { return kPositions * product_stride() + kLineFloats; }
+  std::int64_t filter_stride() const { return block_inputs_ * tiles_.width() + kLineFloats; }
+  std::int64_t product_stride() const { return tiles_.width() + kLineFloats; }
+
+  bool forward_;
+  Split split_;
+  TiledImages source_;
+  TiledImages destination_;
+  Transform transform_input_;
+  Transform transform_filter_;
+  Transform transform_output_;
+  Tiles tiles_;
+
+  bool shared_stays_in_cache_ = false;
+  std::int64_t block_tiles_ = 0;
+  std::int64_t block_inputs_ = 0;
+  std::vector<std::vector<Block>> blocks_;  // For each worker.
+
+  WorkspaceLayout workspace_;
+  WorkspaceLayout::Region patches_;
+  WorkspaceLayout::Region filters_;
+  WorkspaceLayout::Region products_;
+  WorkspaceLayout::Region transposed_;
+  WorkspaceLayout::Region zeros_;
+  WorkspaceLayout::Region discarded_;
+};
+
+class Convolution::Worker {
+ public:
+  Worker(const Convolution& plan, const kernels::LibraryOperands& operands, std::int64_t index)
+      : plan_(plan),
+        index_(index),
+        by_tiles_(plan.split_ == Split::Tiles),
+        source_(static_cast<const float*>(operands.a)),
+        weights_(static_cast<const float*>(operands.b)),
+        destination_(static_cast<float*>(operands.out)),
+        workspace_(operands.workspace) {
+    std::fill_n(plan.zeros_.in(workspace_, index), plan.source_.channels(), 0.0F);
+  }
+
+  // This worker's part of what all of them need.
+  void transform_shared() {
+    const std::int64_t workers = std::ssize(plan_.blocks_);
+    if (!by_tiles_) return transform_patches(Range{0, plan_.source_.tiles()}.part(index_, workers));
+    const Range outputs{0, plan_.destination_.channels()};
+    const std::int64_t width = plan_.tiles_.width();
+    const std::int64_t lines = plan_.source_.channels() / kLineFloats;
+    const Range pieces = Range{0, divide_up(outputs.end, width) * lines}.part(index_, workers);
+    for (std::int64_t piece = pieces.begin; piece < pieces.end;) {
+      const std::int64_t first = piece % lines;
+      const std::int64_t count = std::min(lines - first, pieces.end - piece);
+      const Block block{.outputs = outputs.block(piece / lines * width, width),
+                        .inputs = {first * kLineFloats, (first + count) * kLineFloats}};
+      prefetches_.clear();
+      prefetch_weights(block, 0, 1);
+      prefetches_.fetch_now();
+      transform_filters(block);
+      piece += count;
+    }
+  }
+
+  void convolve() {
+    const std::vector<Block>& blocks = plan_.blocks_[index_];
+    for (std::size_t i = 0; i < blocks.size(); ++i) {
+      const Block& block = blocks[i];
+      if (by_tiles_ && block.outputs.begin == 0) transform_patches(block.tiles);
+      if (!by_tiles_) transform_filters(block);
+      for (std::int64_t position = 0; position < kPositions; ++position) {
+        look_ahead(block, i + 1 < blocks.size() ? &blocks[i + 1] : nullptr, position);
+        multiply(block, position);
+      }
+      if (block.inputs.end == plan_.source_.channels()) transform_products(block);
+    }
+  }
+
+ private:
+  float* patches(std::int64_t tile) const {
+    const std::int64_t row = by_tiles_ ? tile - first_patch_ : tile;
+    return plan_.patches_.in(workspace_, by_tiles_ ? index_ : 0) + row * plan_.patch_row();
+  }
+
+  float* filters(const Block& block) const {
+    if (!by_tiles_) return plan_.filters_.in(workspace_, index_);
+    const std::int64_t width = plan_.tiles_.width();
+    return plan_.filters_.in(workspace_, block.outputs.begin / width) + block.inputs.begin * width;
+  }
+
+  void transform_patches(Range tiles) {
+    first_patch_ = tiles.begin;
+    const std::int64_t padding = offset_to(source_, plan_.zeros_.in(workspace_, index_));
+    const Offsets positions = evenly_spaced(plan_.patch_stride());
+    for (std::int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+      plan_.transform_input_(source_, plan_.source_.pixels(tile, padding), patches(tile), positions,
+                             plan_.source_.channels());
+    }
+  }
+
+  void transform_filters(const Block& block) {
+    const auto& [tiles, outputs, inputs] = block;
+    const std::int64_t width = plan_.tiles_.width();
+    const Offsets positions = evenly_spaced(plan_.filter_stride());
+    float* to = filters(block);
+    if (!plan_.forward_) {
+      const std::int64_t tap = plan_.destination_.channels();
+      const Offsets backwards = evenly_spaced(-tap);
+      for (std::int64_t input = inputs.begin; input < inputs.end; ++input, to += width) {
+        const float* last_tap = weights_ + (input * kTaps + kTaps - 1) * tap + outputs.begin;
+        plan_.transform_filter_(last_tap, backwards, to, positions, outputs.size());
+      }
+      return;
+    }
+    // The weights have their inputs innermost, and a panel its outputs.
+    const std::int64_t tap = plan_.source_.channels();
+    float* transposed = plan_.transposed_.in(workspace_, index_);
+    const Offsets taps = evenly_spaced(kLineFloats * width + kLineFloats);
+    for (std::int64_t line = inputs.begin; line < inputs.end; line += kLineFloats) {
+      for (std::int64_t i = 0; i < kTaps; ++i) {
+        fill_panel_transposing(weights_ + (outputs.begin * kTaps + i) * tap + line, kTaps * tap,
+                               outputs.size(), kLineFloats, transposed + taps[i], width);
+      }
+      for (std::int64_t i = 0; i < kLineFloats; ++i, to += width) {
+        plan_.transform_filter_(transposed + i * width, taps, to, positions, outputs.size());
+      }
+    }
+  }
+
+  void transform_products(const Block& block) {
+    float* to = destination_ + block.outputs.begin;
+    const std::int64_t padding = offset_to(to, plan_.discarded_.in(workspace_, index_));
+    const Offsets positions = evenly_spaced(plan_.product_stride());
+    const float* from = plan_.products_.in(workspace_, index_);
+    for (std::int64_t tile = block.tiles.begin; tile < block.tiles.end; ++tile) {
+      plan_.transform_output_(from, positions, to, plan_.destination_.pixels(tile, padding),
+                              block.outputs.size());
+      from += plan_.product_row();
+    }
+  }
+
+  // One of `parts` pieces of the block's weights.
+  void prefetch_weights(const Block& block, std::int64_t part, std::int64_t parts) {
+    const auto [filters, channels] = plan_.forward_ ? std::pair(block.outputs, block.inputs)
+                                                    : std::pair(block.inputs, block.outputs);
+    const std::int64_t tap = (plan_.forward_ ? plan_.source_ : plan_.destination_).channels();
+    const Range rows = Range{filters.begin * kTaps, filters.end * kTaps}.part(part, parts);
+    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+      prefetches_.add(weights_ + row * tap + channels.begin, channels.size());
+    }
+  }
+
+  // Each position fetches the shared operand of the next, and a part of what the transforms after
+  // the block will read and write.
+  void look_ahead(const Block& block, const Block* next, std::int64_t position) {
+    prefetches_.clear();
+    const std::int64_t ahead = (position + 1) % kPositions;
+    if (const Block* soon = ahead == 0 ? next : &block;
+        soon != nullptr && !plan_.shared_stays_in_cache_) {
+      if (by_tiles_) {
+        prefetches_.add(filters(*soon) + ahead * plan_.filter_stride(),
+                        plan_.filter_stride() - kLineFloats);
+      } else {
+        const float* first =
+            patches(soon->tiles.begin) + ahead * plan_.patch_stride() + soon->inputs.begin;
+        for (std::int64_t i = 0; i < soon->tiles.size(); ++i) {
+          prefetches_.add(first + i * plan_.patch_row(), soon->inputs.size());
+        }
+      }
+    }
+    if (block.inputs.end == plan_.source_.channels()) {
+      plan_.destination_.prefetch(destination_, block.tiles.part(position, kPositions),
+                                  block.outputs, prefetches_);
+    }
+    if (next != nullptr && !by_tiles_) prefetch_weights(*next, position, kPositions);
+    if (next != nullptr && by_tiles_ && next->outputs.begin == 0) {
+      plan_.source_.prefetch(source_, next->tiles.part(position, kPositions), next->inputs,
+                             prefetches_);
+    }
+    prefetches_.spread_over(divide_up(block.tiles.size(), kTileRows) * block.inputs.size());
+  }
+
+  void multiply(const Block& block, std::int64_t position) {
+    const Offsets patch_rows = evenly_spaced(plan_.patch_row());
+    const Offsets product_rows = evenly_spaced(plan_.product_row());
+    TileOperands tile{
+        .a = patches(block.tiles.begin) + position * plan_.patch_stride() + block.inputs.begin,
+        .a_rows = patch_rows.data(),
+        .panel = filters(block) + position * plan_.filter_stride(),
+        .c = plan_.products_.in(workspace_, index_) + position * plan_.product_stride(),
+        .c_rows = product_rows.data(),
+        .columns = block.outputs.size(),
+        .depth = block.inputs.size(),
+        .accumulate = block.inputs.begin > 0};
+    for (std::int64_t left = block.tiles.size(); left > 0; left -= kTileRows) {
+      tile.rows = std::min(left, kTileRows);
+      plan_.tiles_.run(tile, prefetches_);
+      tile.a += patch_rows[kTileRows];
+      tile.c += product_rows[kTileRows];
+    }
+  }
+
+  const Convolution& plan_;
+  std::int64_t index_;
+  bool by_tiles_;
+  const float* source_;
+  const float* weights_;
+  float* destination_;
+  void* workspace_;
+  std::int64_t first_patch_ = 0;
+  Prefetches prefetches_;
+};
+
+TiledImages source_of(const ConvolutionProblem& problem) {
+  const Dims& padding = problem.padding;
+  if (problem.kind == ConvolutionKind::Forward) {
+    return {problem.x, grid_over(problem.y), kPatchSide, {padding[0], padding[1]}};
+  }
+  return {problem.y,
+          grid_over(problem.x),
+          kPatchSide,
+          {kWindow - 1 - padding[0], kWindow - 1 - padding[1]}};
+}
+
+TiledImages destination_of(const ConvolutionProblem& problem) {
+  const Shape& shape = problem.kind == ConvolutionKind::Forward ? problem.y : problem.x;
+  return {shape, grid_over(shape), kTileSide, {0, 0}};
+}
+
+Convolution::Convolution(const ConvolutionProblem& problem, Split split, KernelCache& cache)
+    : forward_(problem.kind == ConvolutionKind::Forward),
+      split_(split),
+      source_(source_of(problem)),
+      destination_(destination_of(problem)),
+      transform_input_(Transform::Kind::Input, cache),
+      transform_filter_(Transform::Kind::Filter, cache),
+      transform_output_(Transform::Kind::Output, cache),
+      tiles_(cache, /*a_transposed=*/false) {
+  choose_blocks(cache.processor());
+  list_blocks();
+  const std::int64_t workers = std::ssize(blocks_);
+  const std::int64_t width = tiles_.width();
+  const bool by_tiles = split == Split::Tiles;
+  patches_ = by_tiles ? workspace_.add(block_tiles_ * patch_row(), workers)
+                      : workspace_.add(source_.tiles() * patch_row());
+  filters_ = workspace_.add(kPositions * filter_stride(),
+                            by_tiles ? divide_up(destination_.channels(), width) : workers);
+  products_ = workspace_.add(block_tiles_ * product_row(), workers);
+  transposed_ = workspace_.add(forward_ ? kTaps * (width + 1) * kLineFloats : 0, workers);
+  zeros_ = workspace_.add(source_.channels(), workers);
+  discarded_ = workspace_.add(width, workers);
+}
+
+void Convolution::choose_blocks(const Processor& processor) {
+  const std::int64_t inputs = source_.channels();
+  if (split_ == Split::Filters) {
+    // Shorter runs of inputs keep the filters in L2; longer ones add to the products less often.
+    block_tiles_ = even_block(source_.tiles(), 66, kTileRows);
+    block_inputs_ = even_block(inputs, block_tiles_ <= 32 ? 64 : 128, kLineFloats);
+    return;
+  }
+  // Filters that stay in L2 leave room for few tiles. Those that do not need about 48 to hide
+  // their fetching.
+  shared_stays_in_cache_ =
+      kPositions * inputs * destination_.channels() * kFloatBytes <= processor.l2_bytes / 2;
+  block_tiles_ = even_block(source_.tiles(), shared_stays_in_cache_ ? 12 : 48, kTileRows);
+  block_inputs_ = inputs;
+}
+
+void Convolution::list_blocks() {
+  const std::int64_t width = tiles_.width();
+  const Range tiles{0, source_.tiles()};
+  const Range outputs{0, destination_.channels()};
+  const Range inputs{0, source_.channels()};
+  const std::int64_t threads = team_size();
+  const std::int64_t output_parts =
+      split_ == Split::Tiles ? 1 : std::min(threads, divide_up(outputs.end, width));
+  const std::int64_t tile_parts = std::min(threads / output_parts, divide_up(tiles.end, kTileRows));
+  for (std::int64_t worker = 0; worker < output_parts * tile_parts; ++worker) {
+    const Range own_tiles = tiles.part(worker / output_parts, tile_parts, kTileRows);
+    const Range own_outputs = outputs.part(worker % output_parts, output_parts, width);
+    const std::int64_t step = even_block(own_tiles.size(), block_tiles_, kTileRows);
+    std::vector<Block>& blocks = blocks_.emplace_back();
+    for (std::int64_t tile = own_tiles.begin; tile < own_tiles.end; tile += step) {
+      for (std::int64_t output = own_outputs.begin; output < own_outputs.end; output += width) {
+        for (std::int64_t input = 0; input < inputs.end; input += block_inputs_) {
+          blocks.push_back({own_tiles.block(tile, step), own_outputs.block(output, width),
+                            inputs.block(input, block_inputs_)});
+        }
+        tiles_.prepare(blocks.back().tiles.size(), blocks.back().outputs.size(),
+                       /*fill_panels=*/false);
+      }
+    }
+  }
+}
+
+void Convolution::run(const kernels::LibraryOperands& operands) const {
+  for (const auto stage : {&Worker::transform_shared, &Worker::convolve}) {
+    parallel_ranges(std::ssize(blocks_), [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) (Worker(*this, operands, i).*stage)();
+    });
+  }
+}
+
+}  // namespace
+
+bool applies_to(const ConvolutionProblem& problem) {
+  const Shape& w = problem.w;
+  const Dims ones = {1, 1};
+  return problem.dtype == DType::Float32 && problem.groups == 1 && problem.stride == ones &&
+         problem.dilation == ones && w[2] == kWindow && w[3] == kWindow &&
+         w[0] % kLineFloats == 0 && w[1] % kLineFloats == 0;
+}
+
+std::string name_of(Split split) {
+  return split == Split::Tiles ? "generated Winograd by tiles" : "generated Winograd by filters";
+}
+
+std::shared_ptr<const kernels::LibraryCall> plan(const ConvolutionProblem& problem, Split split,
+                                                 KernelCache& cache) {
+  if (problem.kind == ConvolutionKind::WeightGradient)
+    return plan_weight_gradient(problem, split, cache);
+  return std::make_shared<Convolution>(problem, split, cache);
+}
+
+}  // namespace weft::cpu::winograd
