@@ -25,6 +25,24 @@ Array combine_terms(const Call& call, const std::vector<T>& x, T identity, Combi
   return make_array(call.result, out);
 }
 
+// The sum of term(i, at) over each result's terms. A running sum in double would be a worse answer
+// for float64 than the blocked sums that it is there to judge.
+template <typename Term>
+Reals sum_terms(const Call& call, Term term) {
+  std::vector<long double> sums(call.result.shape.numel());
+  for_each_term(call, [&](std::int64_t i, std::int64_t at) { sums[at] += term(i, at); });
+  return Reals(sums.begin(), sums.end());
+}
+
+Array sum(const Call& call, const Reals& x) {
+  return make_array(call.result,
+                    sum_terms(call, [&](std::int64_t i, std::int64_t) { return x[i]; }));
+}
+
+Array sum(const Call& call, const Integers& x) {
+  return combine_terms(call, x, std::int64_t{0}, [](auto a, auto b) { return add(a, b); });
+}
+
 template <typename T>
 Array reduce_elements(const Call& call, const std::vector<T>& x) {
   using Limits = std::numeric_limits<T>;
@@ -39,19 +57,17 @@ Array reduce_elements(const Call& call, const std::vector<T>& x) {
   if (call.node.is(ir::Primitive::ReduceProduct)) {
     return combine_terms(call, x, T{1}, [](T a, T b) { return multiply(a, b); });
   }
-  return combine_terms(call, x, T{0}, [](T a, T b) { return add(a, b); });
+  return sum(call, x);
 }
 
-// The mean of term(i, at) over each result's terms.
 template <typename Term>
 Reals average(const Call& call, Term term) {
   double count = 1;
   for (const std::int64_t dim : call.node.attribute<Dims>("dims")) {
     count *= static_cast<double>(call.input(0).type.shape[dim]);
   }
-  Reals out(call.result.shape.numel());
-  for_each_term(call, [&](std::int64_t i, std::int64_t at) { out[at] += term(i, at); });
-  for (double& sum : out) sum /= count;
+  Reals out = sum_terms(call, term);
+  for (double& total : out) total /= count;
   return out;
 }
 

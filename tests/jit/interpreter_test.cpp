@@ -199,6 +199,11 @@ TEST(Interpreter, Reduces) {
   EXPECT_ELEMENTS(run(ReduceMin, {i8({5, 3})}, {Dims{0}}), "3");
 }
 
+TEST(Interpreter, SumsFloat64WithoutDrifting) {
+  const Array tenths = filled({DType::Float64, {1024}}, 0.1);
+  EXPECT_EQ(run(ReduceSum, {tenths}, {Dims{0}}).reals()[0], 1024 * 0.1);
+}
+
 TEST(Interpreter, MomentsDoNotCancel) {
   const Array x = make_array({DType::Float64, {4}}, Reals{1e12, 1e12 + 1, 1e12 + 2, 1e12 + 3});
   EXPECT_ELEMENTS(run(Moments, {x}, {Dims{0}}, 0), "1000000000001.5");
