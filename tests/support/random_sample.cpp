@@ -39,9 +39,7 @@ class Generator {
                  {dice_.one_of({2, 4, 9, 18}), dice_.one_of({3, 9, 20, 70})}};
     }
     keep(tensor_input({any_dtype(), any_shape()}));
-    for (auto steps = tangle_ ? dice_.between(6, 24) : dice_.between(1, 9); steps > 0; --steps) {
-      step();
-    }
+    for (std::int64_t steps = step_count(); steps > 0; --steps) step();
     sample_.graph = std::move(builder_).finish(choose_outputs());
     choose_updates();
     sample_.signature.tf32 = {.convolution = false, .matmul = false};
@@ -162,7 +160,11 @@ class Generator {
 
   Value index(std::int64_t value) {
     const Type type{DType::Int64, {}};
-    if (dice_.chance(0.5)) return number_input(value);
+    if (dice_.chance(0.45)) return number_input(value);
+    if (dice_.chance(0.2)) {
+      const Value terms = input(reference::filled({DType::Int64, {3}}, value), Layout{{0}});
+      return builder_.apply(ReduceMax, {terms}, {Dims{0}});
+    }
     return dice_.chance(0.7) ? constant(value, type)
                              : input(reference::filled(type, value), Layout());
   }
@@ -235,6 +237,11 @@ class Generator {
 
   // Steps.
 
+  std::int64_t step_count() {
+    if (!tangle_) return dice_.between(1, 9);
+    return dice_.chance(0.02) ? 150 : dice_.between(6, 24);
+  }
+
   void step() {
     using Step = Value (Generator::*)(Value);
     static constexpr std::array<std::pair<Step, int>, 19> kWeights = {{
@@ -257,7 +264,10 @@ class Generator {
     keep((this->*chosen->first)(x));
   }
 
-  Value start_afresh(Value /*x*/) { return binary(keep(tensor_input({any_dtype(), any_shape()}))); }
+  Value start_afresh(Value /*x*/) {
+    if (dice_.chance(0.3)) return number_input(any_literal(any_dtype()));
+    return binary(keep(tensor_input({any_dtype(), any_shape()})));
+  }
 
   Value unary(Value x) {
     if (x.dtype() == DType::Bool) return builder_.apply(Not, {x});
