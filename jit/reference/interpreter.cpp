@@ -26,6 +26,7 @@ const char* launch_kind(ir::Primitive primitive) {
     case ReduceSum:
     case ReduceMax:
     case ReduceMin:
+    case ReduceProduct:
     case Moments:
     case Fold: return "reduction";
     case Matmul: return "matmul";

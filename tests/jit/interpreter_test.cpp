@@ -197,6 +197,8 @@ TEST(Interpreter, Reduces) {
   EXPECT_ELEMENTS(run(ReduceMax, {x}, {Dims{1}}), "nan -2 -inf");
   EXPECT_ELEMENTS(run(ReduceMin, {x}, {Dims{0}}), "nan -inf");
   EXPECT_ELEMENTS(run(ReduceMin, {i8({5, 3})}, {Dims{0}}), "3");
+  EXPECT_ELEMENTS(run(ReduceProduct, {counting({2, 3})}, {Dims{1}}), "6 120");
+  EXPECT_ELEMENTS(run(ReduceProduct, {counting({0})}, {Dims{0}}), "1");
 }
 
 TEST(Interpreter, SumsFloat64WithoutDrifting) {
@@ -209,6 +211,22 @@ TEST(Interpreter, MomentsDoNotCancel) {
   EXPECT_ELEMENTS(run(Moments, {x}, {Dims{0}}, 0), "1000000000001.5");
   EXPECT_ELEMENTS(run(Moments, {x}, {Dims{0}}, 1), "1.25");
   EXPECT_ELEMENTS(run(Moments, {counting({0})}, {Dims{0}}, 1), "nan");
+}
+
+TEST(Interpreter, GathersClampAndScattersSkip) {
+  const Array x = counting({2, 3});
+  const Array index = make_array({DType::Int64, {2, 2}}, Integers{2, 2, -1, 3});
+  const Array updates = f32({2, 2}, {10, 20, 30, 40});
+  EXPECT_ELEMENTS(run(Gather, {x, index}, {1}), "3 3 4 6");
+  EXPECT_ELEMENTS(run(Scatter, {x, index, updates}, {1}), "1 2 20 4 5 6");
+  EXPECT_ELEMENTS(run(ScatterAdd, {x, index, updates}, {1}), "1 2 33 4 5 6");
+}
+
+TEST(Interpreter, Scans) {
+  EXPECT_ELEMENTS(run(CumulativeSum, {counting({2, 3})}, {0}), "1 2 3 5 7 9");
+  EXPECT_ELEMENTS(run(CumulativeProduct, {counting({2, 3})}, {1}), "1 2 6 4 20 120");
+  EXPECT_ELEMENTS(run(CumulativeSum, {vector_of(DType::BFloat16, {256, 1, 1})}, {0}),
+                  "256 256 258");
 }
 
 TEST(Interpreter, MultipliesMatrices) {

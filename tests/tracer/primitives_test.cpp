@@ -120,6 +120,17 @@ TEST(ShapeRules, Reductions) {
   EXPECT_ERROR(infer(Moments, {{DType::Float16, {2}}}, {Dims{0}}), "float32 or float64");
 }
 
+TEST(ShapeRules, AlongOneDimension) {
+  const Type index{DType::Int64, {2, 7}};
+  EXPECT_EQ(infer(Gather, {f32({2, 3}), index}, {1}), "float32[2, 7]");
+  EXPECT_ERROR(infer(Gather, {f32({2, 3}), index}, {0}), "index must have the sizes of x");
+  EXPECT_ERROR(infer(Gather, {f32({2, 0}), index}, {1}), "is empty");
+  EXPECT_ERROR(infer(Gather, {f32({2, 3}), i32({2, 7})}, {1}), "index must be int64");
+  EXPECT_EQ(infer(Scatter, {f32({2, 3}), index, f32({2, 7})}, {1}), "float32[2, 3]");
+  EXPECT_ERROR(infer(ScatterAdd, {f32({2, 3}), index, f32({2, 3})}, {1}), "shapes");
+  EXPECT_ERROR(infer(CumulativeSum, {f32({})}, {0}), "out of range");
+}
+
 TEST(ShapeRules, Matmul) {
   EXPECT_EQ(infer(Matmul, {f32({5, 2, 3}), f32({5, 3, 4})}), "float32[5, 2, 4]");
   EXPECT_ERROR(infer(Matmul, {f32({2, 3}), f32({4, 5})}), "a has 3 columns, but b has 4 rows");

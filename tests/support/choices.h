@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "jit/reference/array.h"
+#include "tests/support/dice.h"
+
+namespace weft::test {
+
+// The random types, layouts and data of one graph.
+class Choices {
+ protected:
+  // Enough for a reduction to be split and a loop to be shared between threads, yet quick to
+  // interpret.
+  static constexpr std::int64_t kMaxElements = 150'000;
+  static constexpr std::int64_t kMaxSmallElements = 3'000;
+
+  // A long graph of one dtype and two sizes. Its values fit each other, so it has the diamonds,
+  // siblings and updates that are hard to fuse and to order.
+  struct Tangle {
+    DType dtype;
+    std::array<int, 2> sizes;
+  };
+
+  explicit Choices(std::uint32_t seed);
+
+  static bool fits(const Shape& shape, std::int64_t limit = kMaxElements);
+
+  DType any_dtype();
+  std::int64_t small_size();
+  Shape any_shape();
+  Dims any_order(std::size_t rank);
+  Layout any_layout(std::size_t rank);
+  // At least one, of a rank that is not 0.
+  Dims some_dims(std::size_t rank, double probability = 0.4);
+  // Often one that tempts a simplifier.
+  Number any_literal(DType dtype);
+  reference::Array any_array(const ir::Type& type);
+
+  Dice dice_;
+  std::optional<Tangle> tangle_;
+
+ private:
+  double any_real();
+  std::int64_t any_integer(DType dtype);
+
+  // Whether data includes NaNs, infinities and the ends of the integers' ranges.
+  bool special_values_;
+};
+
+}  // namespace weft::test
