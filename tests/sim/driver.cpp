@@ -185,11 +185,12 @@ Launch checked_launch(const CUlaunchConfig& config, const Function& function, vo
 
 void launch_kernel(const CUlaunchConfig& config, CUfunction handle, void** arguments) {
   const Function* function = loaded().functions[handle];
+  const Launch launch = checked_launch(config, *function, arguments);
+  const std::uint64_t threads = threads_of(launch);
   submit(config.hStream, {.kind = Operation::Kind::Kernel,
                           .name = "kernel " + function->name,
-                          .run = [function, launch = checked_launch(config, *function, arguments)](
-                                     const Actor& actor) { run_grid(*function, launch, actor); },
-                          .prepare = [function] { function->module->start_build(); }});
+                          .run = [=](const Actor& actor) { run_grid(*function, launch, actor); },
+                          .prepare = [=] { function->module->start_build(*function, threads); }});
   if (state().dry_run) state().dry_run->emplace(function->name, function);
 }
 

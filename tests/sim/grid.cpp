@@ -45,7 +45,7 @@ struct FixedStack {
 };
 
 Dim3 unflatten(std::uint64_t index, Dim3 size) {
-  if (index < size.x) return {static_cast<unsigned>(index), 0, 0};
+  if (index < size.x) return {static_cast<unsigned>(index), 0, 0};  // Spares two divisions.
   return {static_cast<unsigned>(index % size.x), static_cast<unsigned>(index / size.x % size.y),
           static_cast<unsigned>(index / size.x / size.y)};
 }
@@ -120,7 +120,7 @@ class Grid {
 };
 
 Grid::Grid(const Function& function, const Launch& launch, const Actor& actor)
-    : entry_(function.module->host_entry(function)),
+    : entry_(function.module->host_entry(function, threads_of(launch))),
       launch_(launch),
       actor_(actor),
       random_(actor.tick),

@@ -18,6 +18,10 @@ struct Launch {
 
 inline std::uint64_t volume(Dim3 size) { return std::uint64_t{size.x} * size.y * size.z; }
 
+inline std::uint64_t threads_of(const Launch& launch) {
+  return volume(launch.grid) * volume(launch.block);
+}
+
 // Runs the blocks one at a time, and they and their threads in a shuffled order. It is a violation
 // to leave an allocation or a shared array, to misalign an access, to race on shared memory, or to
 // reach a barrier or a shuffle that other threads do not.

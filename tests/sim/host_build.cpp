@@ -22,17 +22,16 @@ namespace {
 
 namespace fs = std::filesystem;
 using Files = std::map<std::string, std::string>;
+using Command = std::vector<std::string>;
 
-const std::vector<std::string>& compiler_command() {
-  static const auto* const command = new std::vector<std::string>{
-      std::string(embedded::kCompiler), "-std=c++20", "-O1", "-w", "-pipe", "-fPIC",
-      "-fvisibility=hidden", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno",
-      // A violation is thrown through the kernel's frames, which have nothing to clean up.
-      "-fno-exceptions", "-fasynchronous-unwind-tables",
-      "-fsanitize=thread,alignment,bounds,integer-divide-by-zero,shift-exponent",
-      // Without the sanitizers' libraries: the shim stands in for them.
-      "-shared", "-nostdlib"};
-  return *command;
+Command compiler_command(bool optimise) {
+  return {std::string(embedded::kCompiler), optimise ? "-O1" : "-O0", "-std=c++20", "-w", "-pipe",
+          "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-ffp-contract=off",
+          // A violation is thrown through the kernel's frames, which have nothing to clean up.
+          "-fno-exceptions", "-fasynchronous-unwind-tables",
+          "-fsanitize=thread,alignment,bounds,integer-divide-by-zero,shift-exponent",
+          // Without the sanitizers' libraries: the shim stands in for them.
+          "-shared", "-nostdlib"};
 }
 
 fs::path cache_folder() {
@@ -60,25 +59,28 @@ std::string declare_shared_arrays(std::string source) {
   return source;
 }
 
-Files host_sources(const Image& image) {
+Files host_sources(const Image& image, const std::string& only) {
   Files files = image.headers;
   files["host_interface.h"] = embedded::kHostInterface;
   files["cuda_shim.h"] = embedded::kCudaShim;
   files["weft_intrinsics.cuh"] = embedded::kIntrinsics;
   std::string& main = files["kernels.cpp"];
   main = "#include \"cuda_shim.h\"\n" + declare_shared_arrays(image.source) + "\n";
-  for (const Entry& entry : image.entries) main += format_text("WEFT_HOST_ENTRY({})\n", entry.name);
+  for (const Entry& entry : image.entries) {
+    if (only.empty() || entry.name == only)
+      main += format_text("WEFT_HOST_ENTRY({})\n", entry.name);
+  }
   return files;
 }
 
-Hash hash_of(const Files& files) {
+Hash hash_of(const Command& command, const Files& files) {
   std::string all(embedded::kCompilerVersion);
-  for (const std::string& word : compiler_command()) all += word + '\0';
+  for (const std::string& word : command) all += word + '\0';
   for (const auto& [name, text] : files) all += name + '\0' + text + '\0';
   return hash_text(all);
 }
 
-bool run_command(std::vector<std::string> words, const fs::path& log) {
+bool run_command(Command words, const fs::path& log) {
   static std::counting_semaphore<> processors(get_num_threads());
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
@@ -98,11 +100,10 @@ bool run_command(std::vector<std::string> words, const fs::path& log) {
 }
 
 // Works in a folder of its own and renames the result, so that processes may share the cache.
-void compile(const Files& files, const fs::path& library) {
+void compile(Command command, const Files& files, const fs::path& library) {
   const fs::path folder = format_text("{}.{}", library.string(), gettid());
   fs::create_directories(folder);
   for (const auto& [name, text] : files) std::ofstream(folder / name) << text;
-  std::vector<std::string> command = compiler_command();
   command.insert(command.end(), {folder / "kernels.cpp", "-o", folder / "kernels.so", "-lgcc"});
   if (!run_command(command, folder / "log")) {
     std::ostringstream log;
@@ -116,12 +117,13 @@ void compile(const Files& files, const fs::path& library) {
 
 }  // namespace
 
-void* build_for_host(const Image& image) {
-  const Files files = host_sources(image);
-  const fs::path library = cache_folder() / (to_string(hash_of(files)) + ".so");
+void* build_for_host(const Image& image, const std::string& optimised) {
+  const Command command = compiler_command(!optimised.empty());
+  const Files files = host_sources(image, optimised);
+  const fs::path library = cache_folder() / (to_string(hash_of(command, files)) + ".so");
   if (void* cached = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL)) return cached;
   try {
-    compile(files, library);
+    compile(command, files, library);
   } catch (const fs::filesystem_error& error) {
     violate(CUDA_ERROR_LAUNCH_FAILED, "cannot build the kernels: {}", error.what());
   }

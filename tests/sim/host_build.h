@@ -1,12 +1,15 @@
 #pragma once
 
+#include <string>
+
 #include "tests/sim/image.h"
 
 namespace weft::sim {
 
 // Builds the image's source against the shim and returns the handle of the loaded library, which
-// has a HostEntry called weft_host_<name> for each kernel. Libraries are kept on disk by content.
-// Thread-safe, and takes no lock of the simulator's.
-void* build_for_host(const Image& image);
+// has a HostEntry called weft_host_<name> for the kernel `optimised` or, if that is empty, an
+// unoptimised one for each kernel. Libraries are kept on disk by content. Thread-safe, and takes no
+// lock of the simulator's.
+void* build_for_host(const Image& image, const std::string& optimised);
 
 }  // namespace weft::sim

@@ -6,6 +6,13 @@
 #include "tests/sim/state.h"
 
 namespace weft::sim {
+namespace {
+
+// A kernel takes about 70 ms to build unoptimised and 400 ms optimised, which then saves a few
+// microseconds a thread.
+constexpr std::uint64_t kThreadsWorthOptimising = 100'000;
+
+}  // namespace
 
 Module::Module(int device, const void* image) : device_(device), image_(deserialize(image)) {
   if (image_.architecture != kArchitectures[device]) {
@@ -21,14 +28,15 @@ const Function& Module::function(const std::string& name) const {
   return found->second;
 }
 
-void Module::start_build() {
-  if (library_.valid()) return;
-  library_ = std::async(std::launch::async, [this] { return build_for_host(image_); });
+const std::shared_future<void*>& Module::library(const Function& function, std::uint64_t threads) {
+  const std::string optimised = threads >= kThreadsWorthOptimising ? function.name : "";
+  std::shared_future<void*>& built = libraries_[optimised];
+  if (!built.valid()) built = std::async(std::launch::async, build_for_host, image_, optimised);
+  return built;
 }
 
-HostEntry Module::host_entry(const Function& function) {
-  start_build();
-  void* entry = dlsym(library_.get(), ("weft_host_" + function.name).c_str());
+HostEntry Module::host_entry(const Function& function, std::uint64_t threads) {
+  void* entry = dlsym(library(function, threads).get(), ("weft_host_" + function.name).c_str());
   require(entry != nullptr, "the host's build lacks {}", function.name);
   return reinterpret_cast<HostEntry>(entry);
 }

@@ -1,6 +1,7 @@
 // A loaded program, and its kernels as the host compiler builds them.
 #pragma once
 
+#include <cstdint>
 #include <future>
 #include <map>
 #include <string>
@@ -25,17 +26,20 @@ class Module {
   int device() const { return device_; }
   const Function& function(const std::string& name) const;
 
-  // Starts the host compiler in the background, unless it has been started. A module that is never
-  // run is never built.
-  void start_build();
-  // Waits for the build.
-  HostEntry host_entry(const Function& function);
+  // Starts the host compiler, in the background, on what a launch of so many threads needs. A
+  // module that is never run is never built.
+  void start_build(const Function& function, std::uint64_t threads) { library(function, threads); }
+  // Waits for that build.
+  HostEntry host_entry(const Function& function, std::uint64_t threads);
 
  private:
+  const std::shared_future<void*>& library(const Function& function, std::uint64_t threads);
+
   int device_;
   Image image_;
   std::map<std::string, Function> functions_;
-  std::shared_future<void*> library_;
+  // By the name of the one kernel that is optimised, or "" for all of them, unoptimised.
+  std::map<std::string, std::shared_future<void*>> libraries_;
 };
 
 }  // namespace weft::sim

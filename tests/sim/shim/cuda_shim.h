@@ -124,7 +124,8 @@ WEFT_UNCHECKED void __ubsan_handle_shift_out_of_bounds(void*, void*, void*) {
     weft::sim::enter(kernel, host, arguments);                                              \
   }
 
-#define __global__
+// Inline, so that a kernel with no WEFT_HOST_ENTRY is not compiled.
+#define __global__ inline
 #define __device__
 #define __noinline__ __attribute__((noinline))
 #define __forceinline__ inline
