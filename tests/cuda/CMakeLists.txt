@@ -1,3 +1,3 @@
 if(WEFT_CUDA)
-  weft_test(cuda weft_sim_main weft_jit weft_test_support)
+  weft_test(cuda weft_sim_main weft_frontend weft_test_support)
 endif()
