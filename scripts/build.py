@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 from scripts.environment import ROOT
 
@@ -26,18 +28,19 @@ def jobs() -> int:
     return int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0)))
 
 
-def configure() -> None:
+def configure(folder: Path = BUILD, options: Sequence[str] = ()) -> None:
     """Configures the build folder, afresh if the toolchain or the options have changed."""
-    recipe = "\n".join([os.environ["CXX"], str(ROOT), *_OPTIONS])
-    stamp = BUILD / "configured-with.txt"
+    options = [*_OPTIONS, *options]
+    recipe = "\n".join([os.environ["CXX"], str(ROOT), *options])
+    stamp = folder / "configured-with.txt"
     if stamp.exists() and stamp.read_text() == recipe:
         return
-    command = ["cmake", "--fresh", "--log-level=WARNING", f"-S{ROOT}", f"-B{BUILD}", *_OPTIONS]
+    command = ["cmake", "--fresh", "--log-level=WARNING", f"-S{ROOT}", f"-B{folder}", *options]
     subprocess.run(command, check=True, stdout=sys.stderr)
     stamp.write_text(recipe)
 
 
-def build(*targets: str) -> None:
+def build(*targets: str, folder: Path = BUILD, options: Sequence[str] = ()) -> None:
     """Builds `targets`, or everything."""
-    configure()
-    subprocess.run(["ninja", f"-j{jobs()}", *targets], cwd=BUILD, check=True, stdout=sys.stderr)
+    configure(folder, options)
+    subprocess.run(["ninja", f"-j{jobs()}", *targets], cwd=folder, check=True, stdout=sys.stderr)

@@ -12,6 +12,7 @@ from typing import NoReturn
 from scripts import environment, linters
 from scripts.build import BUILD, build, jobs
 from scripts.environment import ROOT, SetupError, note
+from scripts.gpu_bundle import pack
 
 
 def _become(*command: str | Path) -> NoReturn:
@@ -78,9 +79,8 @@ def exec_(args: list[str]) -> None:
 
 
 def gpu_bundle(args: list[str]) -> None:
-    """[ARGS]: pack the GPU check for a host with no package access"""
-    os.chdir(ROOT)
-    _become("python", "scripts/gpu_bundle.py", *args)
+    """[ARGS]: pack the GPU check for a host with no package access; ARGS go to CMake"""
+    pack(args)
 
 
 COMMANDS: dict[str, Callable[[list[str]], None]] = {

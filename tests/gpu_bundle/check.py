@@ -1,0 +1,249 @@
+#!/usr/bin/env python3
+"""Checks Weft on this machine's GPU. Needs a driver, NVIDIA's libraries and, to bench, PyTorch."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BIN = HERE / "bin"
+
+# Leaves half a minute of the eight for stopping and reporting.
+DEADLINE_SECONDS = 450
+# What the failures' output may take on the screen, so that a truncated log still has all of them.
+FAILURE_CHARACTERS = 8000
+SMOKE_TESTS = "Copies.*:Kernels.A*:Tf32.*:Threads.*:Training.Fresh*"
+STATUSES = ("passed", "skipped", "FAILED")
+
+
+@dataclass(frozen=True)
+class Job:
+    group: str  # Its row in the table.
+    command: Sequence[str | Path]
+    live: bool = False  # Whether its output is shown as it comes, even if it passes.
+
+
+@dataclass(frozen=True)
+class Result:
+    job: Job
+    status: str
+    seconds: float
+    output: str
+
+    def heading(self) -> str:
+        program, *arguments = map(str, self.job.command)
+        return f"--- {self.status}: {shlex.join([Path(program).name, *arguments])}"
+
+
+def stop(process: subprocess.Popen[str]) -> None:
+    """Ends a job, with the workers that it started."""
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+class Session:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.simulated: bool = options.simulated
+        self.jobs: int = options.jobs
+        self.deadline = time.monotonic() + options.seconds
+        self.results: list[Result] = []
+        self.running: set[subprocess.Popen[str]] = set()
+
+    def execute(self, job: Job) -> Result:
+        start = time.monotonic()
+        if start >= self.deadline:
+            return Result(job, "FAILED", 0, "not started: out of time\n")
+        try:
+            process = subprocess.Popen(
+                job.command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                errors="replace",
+                start_new_session=True,
+            )
+        except OSError as error:
+            return Result(job, "FAILED", 0, f"cannot start: {error}\n")
+        output = self._follow(process, job.live)
+        if process.returncode < 0:
+            late = time.monotonic() >= self.deadline
+            output += "stopped: out of time\n" if late else f"signal {-process.returncode}\n"
+        skipped = "[  SKIPPED ]" in output
+        status = "FAILED" if process.returncode != 0 else "skipped" if skipped else "passed"
+        return Result(job, status, time.monotonic() - start, output)
+
+    def _follow(self, process: subprocess.Popen[str], live: bool) -> str:
+        timer = threading.Timer(self.deadline - time.monotonic(), stop, [process])
+        timer.start()
+        self.running.add(process)
+        lines = []
+        with process:
+            for line in process.stdout or []:
+                lines.append(line)
+                if live:
+                    print(line, end="", flush=True)
+        self.running.remove(process)
+        timer.cancel()
+        return "".join(lines)
+
+    def run(self, *jobs: Job) -> None:
+        """Runs the jobs side by side."""
+        with ThreadPoolExecutor(self.jobs) as pool:
+            try:
+                self.results += pool.map(self.execute, jobs)
+            except KeyboardInterrupt:
+                self.deadline = 0
+                for process in list(self.running):
+                    stop(process)
+                raise
+
+
+def list_tests(listing: str) -> list[str]:
+    names = []
+    suite = ""
+    for line in listing.splitlines():
+        word = line.split("#")[0].strip()
+        if line.startswith("  ") and suite:
+            names.append(suite + word)
+        elif word.endswith(".") and " " not in word:
+            suite = word
+    return names
+
+
+def tests(session: Session, args: list[str]) -> None:
+    """the device tests; ARGS go to GoogleTest"""
+    jobs = []
+    for program in sorted(BIN.glob("*_test")):
+        listing = session.execute(Job(program.name, [program, *args, "--gtest_list_tests"]))
+        if listing.status == "FAILED":
+            session.results.append(listing)
+            continue
+        # A process for each test, since one bad access ends CUDA for the whole process.
+        jobs += [
+            Job(name.split(".")[0].split("/")[-1], [program, *args, f"--gtest_filter={name}"])
+            for name in list_tests(listing.output)
+        ]
+    session.run(*jobs)
+
+
+def smoke(session: Session, args: list[str]) -> None:
+    """a few tests, and a few training steps; ARGS go to train_resnet"""
+    tests(session, [f"--gtest_filter={SMOKE_TESTS}"])
+    if not args:
+        small = ["--model=resnet18", "--size=33", "--batch=2", "--steps=3"]
+        args = small if session.simulated else ["--batch=16"]
+    session.run(Job("train_resnet", [BIN / "train_resnet", "--device=cuda", *args], live=True))
+
+
+def bench(session: Session, args: list[str]) -> None:
+    """the ResNet-50 step beside PyTorch; ARGS go to the benchmark"""
+    command: list[str | Path] = [sys.executable, HERE / "bench/run.py", "resnet50"]
+    command += ["--device=cuda", "--worker-dir", BIN, *args]
+    if session.simulated:
+        print("With no GPU there is nothing to time: this only starts the benchmark's programs.")
+        worker = Job("bench worker starts", [BIN / "bench_resnet50", "cuda", "1"])
+        session.run(Job("bench script starts", [*command, "--help"]), worker)
+    else:
+        session.run(Job("bench resnet50", command, live=True))
+
+
+COMMANDS: dict[str, Callable[[Session, list[str]], None]] = {
+    command.__name__: command for command in (smoke, tests, bench)
+}
+
+
+def wheel_folders() -> list[str]:
+    """Where PyTorch's wheels keep NVIDIA's libraries. Weft itself looks in the toolkit."""
+    spec = importlib.util.find_spec("nvidia")
+    roots = (spec and spec.submodule_search_locations) or []
+    return [str(folder) for root in roots for folder in sorted(Path(root).glob("*/lib"))]
+
+
+def device_name(simulated: bool) -> str:
+    if simulated:
+        return "the simulated device, not a GPU"
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        return subprocess.check_output(query, text=True, timeout=20).splitlines()[0]
+    except (OSError, IndexError, subprocess.SubprocessError):
+        return "this machine, where nvidia-smi names no GPU"
+
+
+def print_failures(results: list[Result]) -> None:
+    failures = [result for result in results if result.status == "FAILED"]
+    share = FAILURE_CHARACTERS // max(1, len(failures))
+    for result in failures:
+        print(result.heading())
+        # GoogleTest's own lines say nothing that the heading does not.
+        lines = [line for line in result.output.splitlines() if line and not line.startswith("[")]
+        text = "\n".join(lines[-1:] if result.job.live else lines)
+        print(text if len(text) <= share else f"{text[:share]} [...]")
+
+
+def print_table(results: list[Result]) -> None:
+    print(f"{'':24}" + "".join(f"{status:>9}" for status in STATUSES) + "  longest")
+    groups = dict.fromkeys(result.job.group for result in results)
+    rows = [(group, [r for r in results if r.job.group == group]) for group in groups]
+    for name, members in [*rows, ("all", results)]:
+        counts = Counter(result.status for result in members)
+        cells = "".join(f"{counts[status] or '-':>9}" for status in STATUSES)
+        print(f"{name:24}{cells}{max((r.seconds for r in members), default=0):7.0f} s")
+
+
+def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
+    parser = argparse.ArgumentParser(
+        usage="%(prog)s COMMAND [OPTIONS] [ARGS]", description=__doc__, allow_abbrev=False
+    )
+    summaries = ". ".join(f"{name}: {command.__doc__}" for name, command in COMMANDS.items())
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=summaries)
+    parser.add_argument("--simulated", action="store_true", help="use the simulated device")
+    parser.add_argument(
+        "--jobs", type=int, default=min(16, len(os.sched_getaffinity(0))), help="tests at a time"
+    )
+    parser.add_argument("--seconds", type=float, default=DEADLINE_SECONDS, help="the time limit")
+    parser.add_argument("--log", type=Path, metavar="FILE", help="write all output here")
+    options, args = parser.parse_known_args()
+    if options.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    return options, args
+
+
+def main() -> int:
+    options, args = parse_arguments()
+    session = Session(options)
+    os.environ["WEFT_TEST_DEVICE"] = "simulated" if options.simulated else "gpu"
+    os.environ["PYTHONUNBUFFERED"] = "1"
+    # With the same libraries on both sides, a benchmark compares the frameworks.
+    os.environ.setdefault("WEFT_CUDA_LIBRARY_PATH", os.pathsep.join(wheel_folders()))
+    device = device_name(options.simulated)
+    COMMANDS[options.command](session, args)
+
+    print_failures(session.results)
+    print(f"\nWeft {(HERE / 'VERSION').read_text().strip()}: {options.command} on {device}")
+    print_table(session.results)
+    if options.log:
+        options.log.write_text("".join(f"{r.heading()}\n{r.output}" for r in session.results))
+    statuses = {result.status for result in session.results}
+    return 0 if "passed" in statuses and "FAILED" not in statuses else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
