@@ -1,8 +1,11 @@
 #include "jit/cpu/products/choice.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <limits>
@@ -38,11 +41,18 @@ struct Candidate {
 // The elements of a, b and the result.
 using OperandSizes = std::array<std::int64_t, 3>;
 
-// The least time, in seconds, that each float32 call takes. They take turns, so that a disturbance
-// falls on all of them.
+// How often the system has taken a processor away from this process.
+std::int64_t preemptions() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_nivcsw;
+}
+
+// The least time, in seconds, that each float32 call takes when it is not preempted; infinity if it
+// always was. They take turns, so that other disturbances fall on all of them.
 std::vector<double> time_calls(const std::vector<Call>& calls, const OperandSizes& sizes) {
   using Clock = std::chrono::steady_clock;
-  constexpr int kFewestRounds = 2;  // The first one faults pages in.
+  constexpr int kFewestRounds = 2;  // The first one only faults pages in.
   constexpr int kMostRounds = 8;
   constexpr std::chrono::milliseconds kBudget(20);
 
@@ -60,9 +70,11 @@ std::vector<double> time_calls(const std::vector<Call>& calls, const OperandSize
   for (int round = 0; round < kFewestRounds || (round < kMostRounds && Clock::now() < deadline);
        ++round) {
     for (std::size_t i = 0; i < calls.size(); ++i) {
+      const std::int64_t before = preemptions();
       const Clock::time_point start = Clock::now();
       calls[i]->run({a.data(), b.data(), out.data(), workspace.data()});
-      least[i] = std::min(least[i], std::chrono::duration<double>(Clock::now() - start).count());
+      const std::chrono::duration<double> time = Clock::now() - start;
+      if (round > 0 && preemptions() == before) least[i] = std::min(least[i], time.count());
     }
   }
   return least;
@@ -88,6 +100,7 @@ Call choose(std::vector<Candidate> candidates, bool tune, const OperandSizes& si
   for (std::size_t i = 0; i < calls.size(); ++i) {
     log_debug(format_text("{}: {} takes {:.3f} ms", label, calls[i]->name(), 1e3 * seconds[i]));
   }
+  if (std::isinf(seconds.front())) return calls.front();
   seconds.front() *= kClearWin;
   return calls[std::ranges::min_element(seconds) - seconds.begin()];
 }

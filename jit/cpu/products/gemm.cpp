@@ -264,9 +264,10 @@ void Gemm::choose_blocks(const Processor& processor) {
   const std::int64_t l1_depth = processor.l1_bytes * 2 / 3 / kFloatBytes / width;
   const std::int64_t l2 = processor.l2_bytes;
   if (product_.a.transposed) {
-    // Columns of A that lie 2 KiB apart share cache sets; copying them gains up to 50% when enough
-    // panels use the copy. Otherwise A is read in place, with the panel held in L1.
-    packs_a_ = product_.a.stride * kFloatBytes >= 2048 && columns >= 4 * width;
+    // Columns of A that lie far apart share cache sets, and a narrow panel has little work to hide
+    // the misses behind. Copying A gains up to 50% when enough panels use the copy. Otherwise it is
+    // read in place, with the panel held in L1.
+    packs_a_ = product_.a.stride >= 8 * width && columns >= 4 * width;
     panel_outer_ = !packs_a_;
     return packs_a_ ? set(48, 256, l2 * 2 / 5) : set(264, l1_depth, l2 / 5);
   }

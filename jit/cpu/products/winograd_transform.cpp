@@ -15,7 +15,7 @@ using Polynomial = std::vector<double>;
 using Coefficients = std::vector<Polynomial>;  // A row for each point.
 
 // The interpolation points, which infinity follows. Against the usual 0, 1, -1, 2, -2, these cut
-// the rounding error to less than half.
+// the relative error from about 2e-6 to about 1e-6.
 constexpr std::array<double, kPatchSide - 1> kPoints = {0, 0.625, -0.625, 1.5, -1.5};
 
 // The product of (x - point) over the points, but for number `except`.
