@@ -76,14 +76,6 @@ Value binary_gradient(const Step& step, Primitive primitive, std::size_t operand
   }
 }
 
-Dims inverse(const Dims& permutation) {
-  Dims result = permutation;
-  for (std::size_t i = 0; i < permutation.size(); ++i) {
-    result[permutation[i]] = static_cast<std::int64_t>(i);
-  }
-  return result;
-}
-
 Value put_slice(const Step& step, Value into, Value update, Value start) {
   return into.builder().apply(UpdateSlice, {into, update, start},
                               {step.get<std::int64_t>("dim"), step.get<std::int64_t>("step")});
@@ -145,7 +137,7 @@ Value structural_gradient(const Step& step, Primitive primitive) {
   switch (primitive) {
     case Broadcast: return sum_to(g, x.shape);
     case Reshape: return reshape(g, x.shape);
-    case Permute: return permute(g, inverse(step.get<Dims>("dims")));
+    case Permute: return permute(g, inverse_permutation(step.get<Dims>("dims")));
     case Slice: {
       const Value start = step.input(1);
       return put_slice(step, zeros(g.builder(), x), g, start);
@@ -226,6 +218,9 @@ void primitive_rule(const Step& step) {
     matmul_rule(step);
   } else if (is_convolution(primitive)) {
     convolution_rule(step, primitive);
+  } else if (primitive == Gather || primitive == ReduceProduct || is_scatter(primitive) ||
+             is_scan(primitive)) {
+    indexed_rule(step, primitive);
   } else if (!is_elementwise(primitive)) {
     step.give(0, [&] { return structural_gradient(step, primitive); });
   } else if (step.node().inputs.size() == 1) {

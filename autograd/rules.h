@@ -50,6 +50,8 @@ using Rule = void (*)(const Step&);
 
 // The rule of every primitive.
 void primitive_rule(const Step& step);
+// Its part for gathers, scatters, scans and products.
+void indexed_rule(const Step& step, ir::Primitive primitive);
 
 // Null for a composite that is differentiated through its definition.
 Rule composite_rule(const ir::Op& op);

@@ -143,6 +143,14 @@ Dims other_dims(const Dims& dims, std::size_t rank) {
   return others;
 }
 
+Dims inverse_permutation(const Dims& permutation) {
+  Dims result = permutation;
+  for (std::size_t i = 0; i < permutation.size(); ++i) {
+    result[permutation[i]] = static_cast<std::int64_t>(i);
+  }
+  return result;
+}
+
 std::int64_t count_over(const Shape& shape, const Dims& dims) {
   std::int64_t count = 1;
   for (const std::int64_t dim : dims) count *= shape[dim];
@@ -199,6 +207,7 @@ Value where(Value condition, Term a, Term b) {
 }
 
 Value sum(Value x, const Dims& dims) { return reduce(ReduceSum, x, dims); }
+Value prod(Value x, const Dims& dims) { return reduce(ReduceProduct, x, dims); }
 Value amax(Value x, const Dims& dims) { return reduce(ReduceMax, x, dims); }
 Value amin(Value x, const Dims& dims) { return reduce(ReduceMin, x, dims); }
 Value all(Value x, const Dims& dims) { return reduce_bools(ReduceMin, x, dims, 1); }

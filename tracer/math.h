@@ -55,6 +55,7 @@ std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
 Dims dim_range(std::size_t begin, std::size_t end);
 // The dimensions below `rank` that are not in `dims`.
 Dims other_dims(const Dims& dims, std::size_t rank);
+Dims inverse_permutation(const Dims& permutation);
 // The product of the sizes of `dims`.
 std::int64_t count_over(const Shape& shape, const Dims& dims);
 
@@ -101,6 +102,7 @@ Value where(Value condition, Term a, Term b);
 
 // Reductions drop the ascending `dims`; over none they return `x`.
 Value sum(Value x, const Dims& dims);
+Value prod(Value x, const Dims& dims);
 Value amax(Value x, const Dims& dims);
 Value amin(Value x, const Dims& dims);
 Value all(Value x, const Dims& dims);

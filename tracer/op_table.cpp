@@ -11,8 +11,9 @@ std::span<const Op> all_ops() {
     auto* built = new ops::Table;
     for (const auto list :
          {ops::list_creation, ops::list_random, ops::list_views, ops::list_unary, ops::list_binary,
-          ops::list_reductions, ops::list_linear, ops::list_batch_norm, ops::list_softmax,
-          ops::list_losses, ops::list_max_pools, ops::list_avg_pools, ops::list_optimizers}) {
+          ops::list_reductions, ops::list_indexing, ops::list_linear, ops::list_batch_norm,
+          ops::list_softmax, ops::list_losses, ops::list_max_pools, ops::list_avg_pools,
+          ops::list_optimizers}) {
       list(*built);
     }
     return built;

@@ -99,5 +99,24 @@ Tensor Tensor::any() const { return weft::any(*this); }
 Tensor Tensor::any(const Dims& dims, const KeepDimOptions& options) const {
   return weft::any(*this, dims, options);
 }
+Tensor Tensor::prod() const { return weft::prod(*this); }
+Tensor Tensor::prod(const Dims& dims, const ReduceOptions& options) const {
+  return weft::prod(*this, dims, options);
+}
+Tensor Tensor::cumsum(std::int64_t dim, const ScanOptions& options) const {
+  return weft::cumsum(*this, dim, options);
+}
+Tensor Tensor::cumprod(std::int64_t dim, const ScanOptions& options) const {
+  return weft::cumprod(*this, dim, options);
+}
+Tensor Tensor::gather(std::int64_t dim, const Tensor& index) const {
+  return weft::gather(*this, dim, index);
+}
+Tensor Tensor::scatter(std::int64_t dim, const Tensor& index, const Tensor& src) const {
+  return weft::scatter(*this, dim, index, src);
+}
+Tensor Tensor::scatter_add(std::int64_t dim, const Tensor& index, const Tensor& src) const {
+  return weft::scatter_add(*this, dim, index, src);
+}
 
 }  // namespace weft

@@ -4,13 +4,36 @@
 #include "frontend/ops/record.h"
 
 namespace weft {
+namespace {
 
 using ops::record;
 
+// A sum or a product, in `dtype` if one is given.
+template <ir::OpName Name>
+Tensor accumulate(const Tensor& input, std::optional<DType> dtype,
+                  const ir::Attributes& attributes) {
+  if (!dtype) return record<Name>({ops::autocast_up(input)}, attributes);
+  return record<Name>({input.to(*dtype)}, attributes).to(*dtype);
+}
+
+}  // namespace
+
 Tensor sum(const Tensor& input) { return sum(input, {}); }
 Tensor sum(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
-  if (!options.dtype) return record<"sum">({ops::autocast_up(input)}, {dims, options.keepdim});
-  return record<"sum">({input.to(*options.dtype)}, {dims, options.keepdim}).to(*options.dtype);
+  return accumulate<"sum">(input, options.dtype, {dims, options.keepdim});
+}
+
+Tensor cumsum(const Tensor& input, std::int64_t dim, const ScanOptions& options) {
+  return accumulate<"cumsum">(input, options.dtype, {dim});
+}
+
+Tensor prod(const Tensor& input) { return prod(input, {}); }
+Tensor prod(const Tensor& input, const Dims& dims, const ReduceOptions& options) {
+  return accumulate<"prod">(input, options.dtype, {dims, options.keepdim});
+}
+
+Tensor cumprod(const Tensor& input, std::int64_t dim, const ScanOptions& options) {
+  return accumulate<"cumprod">(input, options.dtype, {dim});
 }
 
 Tensor mean(const Tensor& input) { return mean(input, {}); }

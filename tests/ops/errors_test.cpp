@@ -46,6 +46,22 @@ TEST(OpErrors, Reductions) {
   EXPECT_ERROR(softmax(ones({2}), -2), "softmax: dimension -2 is out of range");
 }
 
+TEST(OpErrors, Indexing) {
+  const Tensor x = ones({2, 3});
+  EXPECT_ERROR(gather(x, 0, of(Float32, {1, 1})), "gather: index must hold integers");
+  EXPECT_ERROR(gather(x, 0, of(Int64)), "gather: index [2] must have as many dimensions");
+  EXPECT_ERROR(gather(x, 0, of(Int64, {1, 4})), "gather: index [1, 4] is larger than input [2, 3]");
+  EXPECT_ERROR(gather(ones({0}), 0, of(Int64)), "gather: dimension 0 of input [0] has no element");
+  EXPECT_ERROR(gather(x, 0, tensor({2}).unsqueeze(0)).to_vector<float>(),
+               "gather: an index is out of range for dimension 0, of size 2");
+  EXPECT_ERROR(scatter(x, 1, tensor({-1}).unsqueeze(0), x).to_vector<float>(),
+               "scatter: an index is out of range");
+  EXPECT_ERROR(scatter_add(x, 0, of(Int64, {3, 1}), x),
+               "scatter_add: index [3, 1] is larger than src");
+  EXPECT_ERROR(scatter(x, 0, of(Int64, {1, 1}), x.to(Float64)),
+               "scatter: input is float32, but src");
+}
+
 TEST(OpErrors, Products) {
   const Tensor image = ones({8, 4, 5, 5});
   EXPECT_ERROR(matmul(ones({2, 3}), ones({2, 3})), "matmul: cannot multiply [2, 3] by [2, 3]");

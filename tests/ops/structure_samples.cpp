@@ -1,4 +1,4 @@
-// Creation, views and reductions.
+// Creation, views, reductions and indexing.
 #include <weft/ops.h>
 
 #include <cmath>
@@ -61,6 +61,23 @@ OpSamples structure_samples() {
       {"sum", CALL(x[0].sum({-1}, {.keepdim = true})), {grid}, {{2, 1}, {9, 15}}},
       {"sum", CALL(x[0].sum({0})), {flags}, {{2}, {2, 1}, Int64}},
       {"sum", CALL(x[0].sum({0}, {.keepdim = true})), {{{}, {3}}}, {{}, {3}}},
+      {"prod", CALL(x[0].prod({0})), {{{3, 1, 2}, {2, 0, 0, 0, -1, 3}}}, {{1, 2}, {0, 0}}},
+      {"prod", CALL(x[0].prod()), {{{2, 2}, {2, 0.5, -1, 3}}}, {{}, {-3}}},
+      {"cumsum", CALL(x[0].cumsum(-1)), {grid}, {{2, 3}, {1, 6, 9, 4, 6, 15}}},
+      {"cumsum", CALL(x[0].cumsum(0)), {flags}, {{2, 2}, {1, 0, 2, 1}, Int64}},
+      {"cumprod", CALL(x[0].cumprod(0)), {{{5}, {2, -0.5, 3, 0, 1.5}}}, {{5}, {2, -1, -3, 0, 0}}},
+      {"gather",
+       CALL(x[0].gather(1, x[1])),
+       {grid, {{1, 4}, {2, 0, 2, 1}, Int64}},
+       {{1, 4}, {3, 1, 3, 5}}},
+      {"scatter",
+       CALL(x[0].scatter(1, x[1], x[2])),
+       {grid, {{1, 3}, {2, 0, 2}, Int64}, {{1, 4}, {-1, -2, -3, -4}}},
+       {{2, 3}, {-2, 5, -3, 4, 2, 9}}},
+      {"scatter_add",
+       CALL(x[0].scatter_add(0, x[1], x[2])),
+       {grid, {{2, 2}, {1, 0, 1, 1}, Int32}, {{2, 2}, {-1, -2, -3, -4}}},
+       {{2, 3}, {1, 3, 3, 0, -2, 9}}},
       {"mean", CALL(x[0].mean({0})), {grid}, {{3}, {2.5, 3.5, 6}}},
       {"var", CALL(x[0].var({1})), {grid}, {{2}, {4, 13}}},
       {"var", CALL(x[0].var({1, 0}, {.correction = 0})), {grid}, {{}, {40.0 / 6}}},

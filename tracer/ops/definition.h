@@ -87,6 +87,7 @@ void list_views(Table& table);
 void list_unary(Table& table);
 void list_binary(Table& table);
 void list_reductions(Table& table);
+void list_indexing(Table& table);
 void list_linear(Table& table);
 void list_batch_norm(Table& table);
 void list_softmax(Table& table);

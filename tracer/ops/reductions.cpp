@@ -1,5 +1,5 @@
-// Reductions. Their `dims` are as the user gave them: in any order, perhaps negative, and none for
-// all.
+// Reductions and scans. A reduction's `dims` are as the user gave them: in any order, perhaps
+// negative, and none for all.
 #include "tracer/ops/reductions.h"
 
 #include <algorithm>
@@ -34,9 +34,21 @@ void add_reduction(Table& table, const char* name, Reduction reduction,
             });
 }
 
-Value sum_op(const Call& call, const Dims& dims) {
+// The input of a sum or a product: integers and bools accumulate in int64.
+Value accumulated(const Call& call) {
   const Value x = call["input"];
-  return sum(is_floating_point(x.dtype()) ? x : convert(x, DType::Int64), dims);
+  return is_floating_point(x.dtype()) ? x : convert(x, DType::Int64);
+}
+
+Value sum_op(const Call& call, const Dims& dims) { return sum(accumulated(call), dims); }
+
+Value prod_op(const Call& call, const Dims& dims) { return prod(accumulated(call), dims); }
+
+template <Primitive Scan>
+Value scan(const Call& call) {
+  const Value x = accumulated(call);
+  const std::int64_t dim = call.wrap_dim(call.get<std::int64_t>("dim"), x.type().rank());
+  return x.type().rank() == 0 ? x : call.builder().apply(Scan, {x}, {dim});
 }
 
 Value mean(const Call& call, const Dims& dims) {
@@ -106,6 +118,7 @@ Value attains(Value x, Value extreme, const Dims& dims) {
 
 void list_reductions(Table& table) {
   add_reduction(table, "sum", sum_op);
+  add_reduction(table, "prod", prod_op);
   add_reduction(table, "mean", mean);
   add_reduction(table, "var", variance, {"input", "correction"});
   add_reduction(table, "std", deviation, {"input", "correction"});
@@ -115,6 +128,10 @@ void list_reductions(Table& table) {
   add_reduction(table, "argmin", index_of_extreme<amin>);
   add_reduction(table, "all", all_op);
   add_reduction(table, "any", any_op);
+
+  const AttributeSpec dim = attribute<std::int64_t>("dim");
+  table.add("cumsum", {"input"}, {dim}, scan<Primitive::CumulativeSum>);
+  table.add("cumprod", {"input"}, {dim}, scan<Primitive::CumulativeProduct>);
 }
 
 }  // namespace weft::ir::ops

@@ -151,6 +151,9 @@ bool equal(const Tensor& input, const Tensor& other,
 /// Integers and bools give int64.
 Tensor sum(const Tensor& input);
 Tensor sum(const Tensor& input, const Dims& dims, const ReduceOptions& options = {});
+Tensor prod(const Tensor& input);
+Tensor prod(const Tensor& input, const Dims& dims, const ReduceOptions& options = {});
+/// For reals only.
 Tensor mean(const Tensor& input);
 Tensor mean(const Tensor& input, const Dims& dims, const ReduceOptions& options = {});
 Tensor var(const Tensor& input);
@@ -168,6 +171,27 @@ Tensor all(const Tensor& input);
 Tensor all(const Tensor& input, const Dims& dims, const KeepDimOptions& options = {});
 Tensor any(const Tensor& input);
 Tensor any(const Tensor& input, const Dims& dims, const KeepDimOptions& options = {});
+/// @}
+
+/// @name Scans
+/// Running sums and products along `dim`. Integers and bools give int64.
+/// @{
+Tensor cumsum(const Tensor& input, std::int64_t dim, const ScanOptions& options = {});
+Tensor cumprod(const Tensor& input, std::int64_t dim, const ScanOptions& options = {});
+/// @}
+
+/// @name Indexing
+/// `index` has the rank of `input` and, apart from `dim`, is no larger. Its element at a position
+/// stands for that position's coordinate along `dim`. One out of range throws no later than the
+/// next read of a result.
+/// @{
+
+/// `input` at each index.
+Tensor gather(const Tensor& input, std::int64_t dim, const Tensor& index);
+/// A copy of `input` with `src` written at each index. The last write to an element wins.
+Tensor scatter(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& src);
+/// Likewise, but adds, in a fixed order.
+Tensor scatter_add(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& src);
 /// @}
 
 /// @name Operators

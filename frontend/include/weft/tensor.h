@@ -36,6 +36,11 @@ struct ReduceOptions {
   std::optional<DType> dtype = std::nullopt;
 };
 
+struct ScanOptions {
+  /// The input is converted to this type first.
+  std::optional<DType> dtype = std::nullopt;
+};
+
 struct KeepDimOptions {
   bool keepdim = false;
 };
@@ -328,6 +333,13 @@ class Tensor {
   Tensor all(const Dims& dims, const KeepDimOptions& options = {}) const;
   Tensor any() const;
   Tensor any(const Dims& dims, const KeepDimOptions& options = {}) const;
+  Tensor prod() const;
+  Tensor prod(const Dims& dims, const ReduceOptions& options = {}) const;
+  Tensor cumsum(std::int64_t dim, const ScanOptions& options = {}) const;
+  Tensor cumprod(std::int64_t dim, const ScanOptions& options = {}) const;
+  Tensor gather(std::int64_t dim, const Tensor& index) const;
+  Tensor scatter(std::int64_t dim, const Tensor& index, const Tensor& src) const;
+  Tensor scatter_add(std::int64_t dim, const Tensor& index, const Tensor& src) const;
   /// @}
 
  private:

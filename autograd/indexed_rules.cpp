@@ -1,0 +1,129 @@
+// Rules for gathers, scatters, scans and products. None divides by an element, so all are right at
+// zeros, to any order.
+#include "autograd/rules.h"
+#include "runtime/check.h"
+
+namespace weft::autograd {
+namespace {
+
+using namespace ir;
+using enum Primitive;
+
+Value gather(Value x, Value index, std::int64_t dim) {
+  return x.builder().apply(Gather, {x, index}, {dim});
+}
+
+Value positions(Value x, std::int64_t dim) {
+  return iota(x.builder(), dim, {DType::Int64, x.shape()});
+}
+
+Value inside(Value index, std::int64_t size) {
+  const Value from_start = index >= 0;
+  return from_start & (index < size);
+}
+
+Value flip(Value x, std::int64_t dim) {
+  return gather(x, x.shape()[dim] - 1 - positions(x, dim), dim);
+}
+
+// Element i is x[i + by], or `fill` past either end.
+Value shift(Value x, std::int64_t dim, std::int64_t by, int fill) {
+  const Value index = positions(x, dim) + by;
+  const Value moved = gather(x, index, dim);
+  return where(inside(index, x.shape()[dim]), moved, fill);
+}
+
+Value product_before(Value x, std::int64_t dim) {
+  return x.builder().apply(CumulativeProduct, {shift(x, dim, -1, 1)}, {dim});
+}
+
+// Each element's gradient is the product of all the others.
+Value product_gradient(const Step& step) {
+  const Dims& dims = step.get<Dims>("dims");
+  const Value x = widen(step.input(0));
+  Dims order = other_dims(dims, x.type().rank());
+  const auto last = static_cast<std::int64_t>(order.size());
+  for (const std::int64_t dim : dims) order.push_back(dim);
+  const Value moved = permute(x, order);
+  Shape flat = step.gradient().shape();
+  flat.push_back(count_over(x.shape(), dims));
+  const Value rows = reshape(moved, flat);
+
+  const Value before = product_before(rows, last);
+  const Value others = before * flip(product_before(flip(rows, last), last), last);
+  const Value slopes = others * unsqueeze(widen(step.gradient()), {last});
+  return permute(reshape(slopes, moved.shape()), inverse_permutation(order));
+}
+
+// Element i's gradient is the product before it times s[i] = g[i] + x[i + 1] * s[i + 1]. Each round
+// doubles the number of terms that s holds.
+Value running_product_gradient(const Step& step) {
+  const auto dim = step.get<std::int64_t>("dim");
+  const Value x = widen(step.input(0));
+  Value sums = widen(step.gradient());
+  Value factor = shift(x, dim, 1, 0);
+  for (std::int64_t reach = 1; reach < x.shape()[dim]; reach *= 2) {
+    // A select at the end, where an infinite factor times the fill would be NaN.
+    const Value longer = sums + factor * shift(sums, dim, reach, 0);
+    sums = where(positions(x, dim) < x.shape()[dim] - reach, longer, sums);
+    factor = factor * shift(factor, dim, reach, 0);
+  }
+  return product_before(x, dim) * sums;
+}
+
+Value gather_gradient(const Step& step) {
+  const auto dim = step.get<std::int64_t>("dim");
+  const Shape& shape = step.input_type(0).shape;
+  const Value g = widen(step.gradient());
+  const Value index = minimum(maximum(step.input(1), 0), shape[dim] - 1);
+  const Value zeros = constant(g.builder(), 0, {g.dtype(), shape});
+  return g.builder().apply(ScatterAdd, {zeros, index, g}, {dim});
+}
+
+// Whether each update is the last to be written at its index.
+Value survives(Value index, const Shape& shape, std::int64_t dim) {
+  const Value turn = positions(index, dim);
+  const Value nobody = constant(index.builder(), -1, {DType::Int64, shape});
+  const Value writer = index.builder().apply(Scatter, {nobody, index, turn}, {dim});
+  return eq(gather(writer, index, dim), turn);
+}
+
+void scatter_rule(const Step& step, bool adds) {
+  const auto dim = step.get<std::int64_t>("dim");
+  const Value g = step.gradient();
+  const auto zeros = [&] { return constant(g.builder(), 0, step.input_type(2)); };
+  step.give(0, [&] {
+    if (adds) return g;
+    const Value index = step.input(1);
+    return g.builder().apply(Scatter, {g, index, zeros()}, {dim});
+  });
+  step.give(2, [&] {
+    if (g.shape()[dim] == 0) return zeros();
+    const Value index = step.input(1);
+    const Value counts = adds ? inside(index, g.shape()[dim]) : survives(index, g.shape(), dim);
+    return where(counts, gather(g, index, dim), 0);
+  });
+}
+
+Value wide_gradient(const Step& step, Primitive primitive) {
+  switch (primitive) {
+    case ReduceProduct: return product_gradient(step);
+    case Gather: return gather_gradient(step);
+    case CumulativeProduct: return running_product_gradient(step);
+    case CumulativeSum: {
+      const auto dim = step.get<std::int64_t>("dim");
+      const Value reversed = flip(step.gradient(), dim);
+      return flip(reversed.builder().apply(CumulativeSum, {reversed}, {dim}), dim);
+    }
+    default: fail_internal("not a gather, a scan or a product");
+  }
+}
+
+}  // namespace
+
+void indexed_rule(const Step& step, Primitive primitive) {
+  if (is_scatter(primitive)) return scatter_rule(step, primitive == ScatterAdd);
+  step.give(0, [&] { return convert(wide_gradient(step, primitive), step.input_type(0).dtype); });
+}
+
+}  // namespace weft::autograd
