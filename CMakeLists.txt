@@ -1,11 +1,21 @@
 cmake_minimum_required(VERSION 3.25)
 project(weft VERSION 0.1.0 DESCRIPTION "A deep-learning framework with a tracing JIT" LANGUAGES C CXX)
 
-find_package(CUDAToolkit QUIET)
+find_package(CUDAToolkit 13 QUIET)
+find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+set(has_cuda OFF)
+if(CUDAToolkit_FOUND AND CUDNN_INCLUDE_DIR)
+  set(has_cuda ON)
+endif()
+
 option(WEFT_CPU "Build the CPU back end (LLVM, oneDNN); without it the CPU interprets" ON)
-option(WEFT_CUDA "Build the CUDA back end (needs only headers at build time)" ${CUDAToolkit_FOUND})
+option(WEFT_CUDA "Build the CUDA back end (needs only headers at build time)" ${has_cuda})
 option(WEFT_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
+
+if(WEFT_CUDA AND NOT has_cuda)
+  message(FATAL_ERROR "WEFT_CUDA needs the headers of CUDA 13 and cuDNN 9")
+endif()
 
 include(cmake/Layer.cmake)
 

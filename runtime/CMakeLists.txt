@@ -13,7 +13,6 @@ target_link_libraries(weft_runtime PUBLIC fmt::fmt Threads::Threads
 
 if(WEFT_CUDA)
   # Only headers: the libraries are opened at run time.
-  find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
   target_include_directories(weft_runtime SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
                                                         ${CUDNN_INCLUDE_DIR})
   target_link_libraries(weft_runtime PRIVATE ${CMAKE_DL_LIBS})

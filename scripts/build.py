@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from scripts.environment import ROOT
+from scripts.environment import ROOT, has_cuda_toolkit
 
 BUILD = ROOT / "build/release"
 
@@ -31,7 +31,7 @@ def jobs() -> int:
 def configure(folder: Path = BUILD, options: Sequence[str] = ()) -> None:
     """Configures the build folder, afresh if the toolchain or the options have changed."""
     options = [*_OPTIONS, *options]
-    recipe = "\n".join([os.environ["CXX"], str(ROOT), *options])
+    recipe = "\n".join([os.environ["CXX"], str(ROOT), f"CUDA: {has_cuda_toolkit()}", *options])
     stamp = folder / "configured-with.txt"
     if stamp.exists() and stamp.read_text() == recipe:
         return

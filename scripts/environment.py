@@ -8,6 +8,7 @@ import hashlib
 import importlib.util
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -20,9 +21,9 @@ CHANNEL = "conda-forge"
 RATTLER = "py-rattler>=0.20,<0.31"
 TORCH_PACKAGES = ["torch==2.13.0", "torchvision", "timm", "scikit-image", "safetensors"]
 
-CUDA_DRIVER_VERSION = 13000
+CUDA_MAJOR = 13
 CUDA_PACKAGES = [
-    "cuda-version=13",
+    f"cuda-version={CUDA_MAJOR}",
     "cuda-nvcc-tools",  # CMake recognises a toolkit by its nvcc.
     "cuda-cudart-dev",
     "cuda-crt",
@@ -79,33 +80,36 @@ def _listed_packages() -> list[str]:
     return [line.removeprefix("- ") for line in lines if line]
 
 
-def _cuda_driver_version() -> int:
+def _cuda_driver_major() -> int:
     version = ctypes.c_int(0)
     try:
         ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
     except OSError:
         return 0
-    return version.value
+    return version.value // 1000
 
 
-def _has_cuda_toolkit() -> bool:
-    """Whether a toolkit is installed, and cuDNN, which comes separately."""
+def has_cuda_toolkit() -> bool:
+    """Whether a recent toolkit is installed, and cuDNN, which comes separately."""
     nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
     if nvcc is None:
         return False
+    banner = subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout
+    release = re.search(r"release (\d+)", banner)
     includes = [
         Path(nvcc).resolve().parent.parent / "include",
         Path("/usr/include"),
         Path(f"/usr/include/{platform.machine()}-linux-gnu"),
     ]
-    return any((folder / "cudnn.h").exists() for folder in includes)
+    has_cudnn = any((folder / "cudnn_graph.h").exists() for folder in includes)
+    return has_cudnn and release is not None and int(release[1]) >= CUDA_MAJOR
 
 
 def _cuda_packages() -> list[str]:
-    driver = 0 if _has_cuda_toolkit() else _cuda_driver_version()
-    if 0 < driver < CUDA_DRIVER_VERSION:
-        note("the NVIDIA driver is too old for CUDA 13, so the CUDA libraries are left out")
-    return CUDA_PACKAGES if driver >= CUDA_DRIVER_VERSION else []
+    driver = 0 if has_cuda_toolkit() else _cuda_driver_major()
+    if 0 < driver < CUDA_MAJOR:
+        note(f"the NVIDIA driver is too old for CUDA {CUDA_MAJOR}, so its libraries are left out")
+    return CUDA_PACKAGES if driver >= CUDA_MAJOR else []
 
 
 def _install_rattler(folder: Path) -> None:
