@@ -17,6 +17,9 @@ target_link_libraries(weft PRIVATE weft_frontend)
 target_compile_features(weft PUBLIC cxx_std_20)
 # A static LLVM stays private, so that a program may have another.
 target_link_options(weft PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+# That check is enough. A program's linker would repeat it, and one with a sysroot, as conda's has,
+# cannot follow the library's RPATH.
+target_link_options(weft INTERFACE LINKER:--allow-shlib-undefined)
 set_target_properties(weft PROPERTIES
   LINKER_LANGUAGE CXX
   VERSION ${PROJECT_VERSION}
