@@ -83,9 +83,9 @@ TEST(Module, StateDictFollowsUpdatesAndLoadingKeepsTheTensors) {
 TEST(Module, AFailedLoadListsEveryProblemAndChangesNothing) {
   Affine affine;
   const StateDict state{{"gain", full({2}, 5.0)}, {"shift", ones({3})}, {"x", {}}, {"y", {}}};
-  expect_error([&] { affine.load_state_dict(state); },
+  EXPECT_ERROR(affine.load_state_dict(state),
                "shift is [3], but the module's is [2]\n  missing: calls\n  unexpected: x, y");
-  expect_error([&] { affine.load_state_dict(state, {.strict = false}); }, "shift is [3]");
+  EXPECT_ERROR(affine.load_state_dict(state, {.strict = false}), "shift is [3]");
   expect_values(affine.gain, {1, 1});
 }
 
@@ -107,7 +107,7 @@ TEST(Module, ToConvertsFloatingPointTensorsAndGradientsInPlace) {
   EXPECT_EQ(held.grad().dtype(), DType::Float64);
   expect_values(held.grad(), {2, 3});
   EXPECT_EQ(scale.calls.dtype(), DType::Int64);
-  expect_error([&] { scale.to(DType::Int32); }, "floating-point one, not int32");
+  EXPECT_ERROR(scale.to(DType::Int32), "floating-point one, not int32");
   EXPECT_THROW(scale.to(Device::cuda(cuda_device_count())), Error);
   EXPECT_TRUE(held.device().is_cpu());
 }
@@ -184,19 +184,19 @@ TEST(Layers, SequentialAppliesAndNamesItsLayers) {
   expect_values(net(tensor({-3.0, -1.0, 2.0, 6.0}).reshape({1, 1, 1, 4})), {3, 3});
   EXPECT_EQ(names_of(net.state_dict()), (Names{"3.calls", "3.gain"}));
   EXPECT_TRUE(net.at<Scale>(3).gain.is_same(net.parameters()[0]));
-  expect_error([&] { net.at<Scale>(0); }, "layer 0 is not of the type");
-  expect_error([&] { net.at(4); }, "no layer 4 among 4");
+  EXPECT_ERROR(net.at<Scale>(0), "layer 0 is not of the type");
+  EXPECT_ERROR(net.at(4), "no layer 4 among 4");
 }
 
 TEST(Layers, BadArgumentsAreNamed) {
-  expect_error([] { return nn::Linear(-1, 2); }, "in_features must be at least 0, not -1");
-  expect_error([] { return nn::Conv2d(4, 6, 3, {.groups = 4}); }, "groups=4 must divide");
-  expect_error([] { return nn::Conv2d(4, 4, 3, {.groups = 0}); }, "groups must be at least 1");
-  expect_error([] { return nn::Conv2d(4, 4, {3, 3, 3}); }, "kernel_size");
-  expect_error([] { return nn::Dropout(1.5); }, "from 0 to 1, not 1.5");
-  expect_error([] { return nn::BatchNorm2d(2)(ones({2, 2})); }, "must be [N, C, H, W], not [2, 2]");
+  EXPECT_ERROR(nn::Linear(-1, 2), "in_features must be at least 0, not -1");
+  EXPECT_ERROR(nn::Conv2d(4, 6, 3, {.groups = 4}), "groups=4 must divide");
+  EXPECT_ERROR(nn::Conv2d(4, 4, 3, {.groups = 0}), "groups must be at least 1");
+  EXPECT_ERROR(nn::Conv2d(4, 4, {3, 3, 3}), "kernel_size");
+  EXPECT_ERROR(nn::Dropout(1.5), "from 0 to 1, not 1.5");
+  EXPECT_ERROR(nn::BatchNorm2d(2)(ones({2, 2})), "must be [N, C, H, W], not [2, 2]");
   const nn::BatchNorm1d norm(2);
-  expect_error([&] { return norm(ones({2, 3})); }, "batch_norm");
+  EXPECT_ERROR(norm(ones({2, 3})), "batch_norm");
   EXPECT_EQ(norm.num_batches_tracked.item<int>(), 0);
 }
 

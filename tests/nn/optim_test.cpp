@@ -79,7 +79,7 @@ TEST(SGD, MomentumFollowsAConvertedModule) {
 TEST(SGD, BadArgumentsAreNamed) {
   const Tensor w = leaf(0);
   auto refuses = [](std::vector<Tensor> list, optim::SGDOptions options, const char* cause) {
-    expect_error([&] { return optim::SGD(list, options); }, cause);
+    EXPECT_ERROR(optim::SGD(list, options), cause);
   };
   refuses({}, {}, "empty");
   refuses({w, Tensor()}, {}, "parameter 1 is undefined");
@@ -90,7 +90,7 @@ TEST(SGD, BadArgumentsAreNamed) {
   refuses({w}, {.momentum = NAN}, "momentum");
   refuses({w}, {.nesterov = true}, "nesterov");
   optim::SGD optimizer({w}, {.lr = 0.5});
-  expect_error([&] { optimizer.set_lr(-1); }, "lr");
+  EXPECT_ERROR(optimizer.set_lr(-1), "lr");
   EXPECT_EQ(optimizer.lr(), 0.5);
 }
 
