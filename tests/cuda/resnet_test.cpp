@@ -37,7 +37,7 @@ TEST_P(FullSizeStep, CompilesWithoutSpillsAndGetsCudnnPlans) {
     const Batch batch = Batch::random({size, 3, 224, 224}, kClasses);
     const sim::DryRun dry_run;
     const sim::Counters before = sim::counters();
-    trainer.train(batch);
+    trainer.train(batch).item<float>();
     const sim::Counters counted = sim::counters() - before;
 
     const ir::ProgramReport report = detail::last_report(trainer.step);
@@ -80,7 +80,7 @@ struct StepResult {
   }
 };
 
-// On a GPU this is the program's second run from the same start, and so a graph's replay.
+// On CUDA this is the program's second run from the same start, and so a graph's replay.
 StepResult small_step(Device device, DType dtype) {
   models::ResNet net = seeded_resnet50();
   // The smallest size that leaves the last stage more than one position.
@@ -90,7 +90,10 @@ StepResult small_step(Device device, DType dtype) {
 
   ResNetTrainer trainer(std::move(net), device, dtype);
   if (device.is_cuda()) {
-    trainer.train(batch);
+    {
+      const sim::DryRun only_on_a_real_gpu;
+      trainer.train(batch).item<double>();
+    }
     trainer.net.load_state_dict(start);
     trainer.optimizer = optim::SGD(trainer.net.parameters(), ResNetTrainer::kSgd);
   }
@@ -124,15 +127,22 @@ TEST(ResNet50, ASmallStepMatchesTheCpuInFloat64) {
   }
 }
 
+// The forward pass and the head's gradient are continuous, so rounding moves them little: the loss
+// by 2e-6. The other gradients jump when a rounding flips a ReLU, which at this size is a large
+// share of a channel: the whole is off by 7e-5 with no flip, and by 3e-2 in the CPU's own float32
+// step.
 TEST(ResNet50, ASmallStepMatchesTheCpuInFloat32) {
   const ScopedTf32 strict(kStrictFloat32);
   const StepResult actual = small_step(gpu(), DType::Float32);
-  const StepResult cpu = small_step(Device::cpu(), DType::Float32);
   const StepResult& exact = exact_step();
-  const std::vector<double> gradient = exact.whole_gradient();
-  EXPECT_LT(relative_error(actual.whole_gradient(), gradient),
-            5 * relative_error(cpu.whole_gradient(), gradient));
-  EXPECT_NEAR(actual.loss, exact.loss, 1e-3 * exact.loss);
+  EXPECT_NEAR(actual.loss, exact.loss, 1e-4 * exact.loss);
+  for (const auto& [name, values] : exact.state) {
+    if (name.find("running_") == std::string::npos) continue;
+    EXPECT_LT(relative_error(actual.state.at(name), values), 1e-3) << name;
+  }
+  EXPECT_LT(relative_error(actual.gradients.at("fc.weight"), exact.gradients.at("fc.weight")),
+            1e-3);
+  EXPECT_LT(relative_error(actual.whole_gradient(), exact.whole_gradient()), 0.1);
 }
 
 }  // namespace

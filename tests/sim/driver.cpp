@@ -133,8 +133,10 @@ void copy_to_host(void* to, CUdeviceptr from, std::size_t bytes, CUstream stream
   if (bytes == 0) return;
   require_allocated(current_device(), from, bytes);
   const bool pinned = check_host_side(to, bytes, stream);
+  const bool dry = state().dry_run.has_value();
   submit(stream, {.name = "a copy to the host", .run = [=](const Actor& actor) {
                     std::memcpy(to, touch(actor, from, bytes, Access::Read), bytes);
+                    if (dry) std::memset(to, 0, bytes);
                   }});
   if (!pinned) wait_for(stream);
 }

@@ -43,7 +43,7 @@ Counters counters();
 Counters operator-(const Counters& after, const Counters& before);
 
 // While one lives, kernels and library calls are compiled, planned, checked and counted, but not
-// run: their results are garbage.
+// run. Their results are garbage, and the host reads only zeros from the device.
 class DryRun {
  public:
   DryRun();

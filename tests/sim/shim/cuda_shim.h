@@ -7,7 +7,8 @@
 
 #include "host_interface.h"
 
-#define WEFT_UNCHECKED __attribute__((no_sanitize("thread", "undefined")))
+// Optimised even where the kernels are not, since they spend most of their time here.
+#define WEFT_UNCHECKED __attribute__((no_sanitize("thread", "undefined"), optimize("O1")))
 
 namespace weft::sim {
 
