@@ -18,11 +18,7 @@ _BUILD = ROOT / "build/cuda-only"
 # Without the CPU back end nothing needs LLVM or oneDNN. The other options are the main build's, so
 # ccache has most of the objects.
 _OPTIONS = ["-DWEFT_CPU=OFF", "-DWEFT_CUDA=ON", "-DCMAKE_BUILD_RPATH=$ORIGIN/../lib"]
-_PROGRAMS = [
-    "tests/cuda/cuda_test",
-    "tests/gpu_bundle/train_resnet",
-    "tests/gpu_bundle/bench_resnet50",
-]
+_PROGRAM_LIST = _BUILD / "tests/gpu_bundle/programs.txt"
 
 
 def _copy_stripped(source: Path, destination: Path) -> None:
@@ -51,7 +47,7 @@ def pack(cmake_options: list[str]) -> None:
     build("gpu_bundle_programs", folder=_BUILD, options=[*_OPTIONS, *cmake_options])
     shutil.rmtree(BUNDLE, ignore_errors=True)
     libraries: dict[str, Path] = {}
-    for program in (_BUILD / path for path in _PROGRAMS):
+    for program in map(Path, _PROGRAM_LIST.read_text().splitlines()):
         _copy_stripped(program, BUNDLE / "bin" / program.name)
         libraries |= _libraries(program)
     for name, path in libraries.items():

@@ -135,7 +135,7 @@ def tests(session: Session, args: list[str]) -> None:
             continue
         # A process for each test, since one bad access ends CUDA for the whole process.
         jobs += [
-            Job(name.split(".")[0].split("/")[-1], [program, *args, f"--gtest_filter={name}"])
+            Job(program.name, [program, *args, f"--gtest_filter={name}"])
             for name in list_tests(listing.output)
         ]
     session.run(*jobs)
