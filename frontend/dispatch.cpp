@@ -120,8 +120,8 @@ Tensor update(std::string_view name, const Tensor& target, const std::function<T
   return target;
 }
 
-void assign(std::string_view name, const Tensor& target, const Tensor& value) {
-  update(name, target, [&] { return value; });
+void assign(std::string_view name, const Tensor& target, Tensor value) {
+  update(name, target, [&] { return std::move(value); });
 }
 
 std::optional<Layout> layout_of(const Tensor& tensor) {

@@ -56,8 +56,8 @@ void as_one_program(const std::function<void()>& body);
 // `name` is for errors.
 Tensor update(std::string_view name, const Tensor& target, const std::function<Tensor()>& compute);
 
-// The same, for a value that has been recorded already.
-void assign(std::string_view name, const Tensor& target, const Tensor& value);
+// The same, for a value that has been recorded already. Moving it in saves recording a copy.
+void assign(std::string_view name, const Tensor& target, Tensor value);
 
 // The operands of a RandomBits primitive.
 struct RandomDraw {

@@ -108,12 +108,12 @@ Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor&
                                           running_mean,
                                           running_var,
                                           Scalar(options.momentum)};
-    const std::vector<Tensor> results = dispatch::apply_all(
+    std::vector<Tensor> results = dispatch::apply_all(
         ir::table_op<"batch_norm">(), std::span(operands, running_mean.defined() ? 7 : 4),
         {options.training});
     if (results.size() > 1) {
-      dispatch::assign("batch_norm", running_mean, results[1]);
-      dispatch::assign("batch_norm", running_var, results[2]);
+      dispatch::assign("batch_norm", running_mean, std::move(results[1]));
+      dispatch::assign("batch_norm", running_var, std::move(results[2]));
     }
     output = results[0];
   });

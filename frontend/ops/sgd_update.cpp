@@ -17,11 +17,13 @@ void sgd_update(const Tensor& param, const Tensor& grad, const Tensor& momentum_
                                           momentum_buffer,
                                           Scalar(step.momentum),
                                           Scalar(step.dampening)};
-    const std::vector<Tensor> results = dispatch::apply_all(
+    std::vector<Tensor> results = dispatch::apply_all(
         ir::table_op<"sgd_update">(), std::span(operands, momentum_buffer.defined() ? 7 : 4),
         {step.nesterov, step.maximize});
-    dispatch::assign("sgd_update", param, results[0]);
-    if (momentum_buffer.defined()) dispatch::assign("sgd_update", momentum_buffer, results[1]);
+    dispatch::assign("sgd_update", param, std::move(results[0]));
+    if (momentum_buffer.defined()) {
+      dispatch::assign("sgd_update", momentum_buffer, std::move(results[1]));
+    }
   });
 }
 
