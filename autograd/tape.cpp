@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "autograd/capture.h"
 #include "autograd/differentiate.h"
 #include "autograd/saved_values.h"
 #include "tracer/op_table.h"
@@ -131,6 +132,7 @@ void detect_anomalies(bool enabled) { anomaly_mode = enabled; }
 
 Inputs& Inputs::add(Variable variable) {
   if (variable.edge) {
+    if (Capture* capture = Capture::current()) capture->bring_in(variable);
     edges_.reserve(operands_.capacity());
     edges_.resize(operands_.size());
     edges_.push_back(std::move(variable.edge));
@@ -148,7 +150,7 @@ std::vector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attribute
                             Device device) {
   trace::Trace& trace = trace::Trace::current();
   const std::vector<trace::Operand>& operands = inputs.operands_;
-  if (inputs.edges_.empty()) {
+  if (!inputs.need_gradients()) {
     std::vector<trace::ArrayRef> arrays = trace.record(op, operands, attributes, device);
     const std::size_t count = arrays.size();
     return without_history(std::move(arrays), count);

@@ -94,6 +94,7 @@ class Inputs {
 
   Inputs& add(Variable variable);
   Inputs& add(Number number);
+  bool need_gradients() const { return !edges_.empty(); }
 
  private:
   friend std::vector<Variable> apply(const ir::Op&, Inputs, const ir::Attributes&, Device);

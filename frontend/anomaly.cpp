@@ -14,7 +14,8 @@ namespace detail {
 namespace {
 
 bool has_nan(const Tensor& tensor) {
-  if (!tensor.defined() || !tensor.is_floating_point()) return false;
+  // A captured graph has no values until it is applied, which is an op that is checked.
+  if (!tensor.defined() || !tensor.is_floating_point() || current_trace().capturing()) return false;
   const Tensor value = make_tensor({computed_value(impl_of(tensor, "anomaly"), {"anomaly mode"})});
   const autograd::DetectAnomalyGuard off(false);
   bool found = false;

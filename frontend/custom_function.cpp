@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "autograd/capture.h"
 #include "autograd/saved_values.h"
 #include "frontend/tensor_impl.h"
 
@@ -154,6 +155,7 @@ std::vector<Tensor> FunctionContext::record(std::unique_ptr<FunctionContext> con
     variables.push_back(detail::read(result, context->op_type_name()));
   }
   if (std::ranges::any_of(next, &Edge::operator bool)) {
+    if (Capture* capture = Capture::current()) capture->note_custom_gradient();
     const auto node =
         std::make_shared<FunctionNode>(std::move(context), std::move(next), inputs, results);
     for (std::size_t i = 0; i < variables.size(); ++i) {

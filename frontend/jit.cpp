@@ -53,8 +53,8 @@ std::string counted(std::int64_t count, std::string_view noun) {
 std::string describe(const ir::LaunchReport& launch) {
   std::string ops;
   for (const std::string& op : launch.ops) ops += (ops.empty() ? "" : ", ") + op;
-  return format_text("{} {}, {}: {}", launch.kind, launch.name,
-                     in_units(launch.bytes_read + launch.bytes_written), ops);
+  return format_text("{}, {}: {}", launch.name, in_units(launch.bytes_read + launch.bytes_written),
+                     ops);
 }
 
 std::string describe_last_call(std::string_view title, const trace::Function::History& history) {

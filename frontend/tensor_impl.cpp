@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "autograd/capture.h"
 #include "jit/executors.h"
 
 namespace weft::detail {
@@ -41,7 +42,13 @@ const std::shared_ptr<TensorImpl>& root_of(const std::shared_ptr<TensorImpl>& im
 trace::ArrayRef value_of(const TensorImpl& impl) {
   if (!impl.view) return impl.cell->value;
   trace::ArrayRef value;
-  current_trace().batch([&] {
+  trace::Trace& trace = current_trace();
+  // A captured graph takes the view itself as its input, since that is what the history is of.
+  if (trace.capturing() && !trace.owns(*impl.cell->value)) {
+    trace.outside([&] { value = value_of(impl); });
+    return value;
+  }
+  trace.batch([&] {
     Variable current{impl.cell->value};
     for (const View* step : steps_of(impl)) current = read_step(*step, std::move(current));
     value = std::move(current.value);
@@ -94,19 +101,25 @@ const Edge& history(const std::shared_ptr<TensorImpl>& impl) {
   if (!impl->base) return impl->edge;
   std::vector<const std::shared_ptr<TensorImpl>*> views;
   for (const auto* view = &impl; (*view)->base; view = &(*view)->base) views.push_back(view);
-  // A view's node stays the same until its base is changed in place or frozen.
-  for (auto at = views.rbegin(); at != views.rend(); ++at) {
-    const std::shared_ptr<TensorImpl>& view = **at;
-    const Edge& source = view->base->edge;
-    if (view->edge ? view->edge.node->next().front() == source : !source) continue;
-    set_history(view, source ? tape_step(*view->view, view->base->type(), source) : Edge());
-  }
+  for (auto view = views.rbegin(); view != views.rend(); ++view) follow_base(**view);
   return impl->edge;
+}
+
+void follow_base(const std::shared_ptr<TensorImpl>& view) {
+  // The node stays the same for as long as it can, since hooks hang on it.
+  const Edge& source = view->base->edge;
+  const Edge& edge = view->edge;
+  if (edge ? edge.node->next().front() == source && view->edge_dtype == view->dtype() : !source) {
+    return;
+  }
+  view->edge_dtype = view->dtype();
+  set_history(view, source ? tape_step(*view->view, view->base->type(), source) : Edge());
 }
 
 Variable read(const Tensor& tensor, std::string_view name) {
   Variable variable{value_of(impl_of(tensor, name))};
   if (is_grad_enabled()) variable.edge = history(TensorAccess::pointer(tensor));
+  if (autograd::Capture* capture = autograd::Capture::current()) capture->hold_constant(variable);
   return variable;
 }
 

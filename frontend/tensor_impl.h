@@ -35,6 +35,7 @@ struct TensorImpl {
   // `edge` is then only the latest that history() found. detach() has a view but no base.
   std::shared_ptr<TensorImpl> base;
   autograd::Edge edge;
+  DType edge_dtype = DType::Float32;  // Of a view, when `edge` was made: a leaf can be converted.
   bool viewed_without_grad = false;
 
   std::shared_ptr<autograd::Node> accumulator;
@@ -68,6 +69,9 @@ trace::Trace& current_trace();
 
 // Where the tensor's gradient goes, whatever the grad mode.
 const autograd::Edge& history(const std::shared_ptr<TensorImpl>& impl);
+
+// Brings a view's edge into line with the one that its base has now.
+void follow_base(const std::shared_ptr<TensorImpl>& view);
 
 // The tensor's value, with its history if gradients are on. A view records its steps, so this
 // opens a scope if there is none.

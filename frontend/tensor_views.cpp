@@ -33,6 +33,8 @@ Tensor make_view(const Tensor& source, View::Kind kind, ir::Attributes attribute
                                                std::move(shape), std::move(strides), base->view));
   if (is_grad_enabled()) {
     impl->base = base;
+    // Now, and not at its first use, which several threads might share.
+    detail::follow_base(impl);
   } else {
     impl->viewed_without_grad = true;
   }

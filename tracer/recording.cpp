@@ -80,6 +80,20 @@ int Recording::add_input(const Operand& operand) {
   return index;
 }
 
+ArrayRef Recording::add_placeholder(const ir::Type& type) {
+  const auto id = static_cast<ir::ValueId>(values_.size());
+  auto array = std::make_shared<Array>(type, device_, *this, id);
+  add_input({array});
+  values_[id].array = array;
+  return array;
+}
+
+std::vector<Operand> Recording::inputs() const {
+  std::vector<Operand> operands;
+  for (const Input& input : inputs_) operands.push_back(input.operand);
+  return operands;
+}
+
 void Recording::start_update(const ArrayRef& old, const Array& next) {
   int input = find_input(*old);
   // Two cells can hold one array. Each then needs an input, and will get a copy, of its own.
@@ -110,7 +124,7 @@ Hash Recording::seal() {
   return key_.hash();
 }
 
-ir::Graph Recording::graph() const {
+ir::Graph Recording::graph(std::span<const ArrayRef> outputs) const {
   ir::Builder builder;
   std::vector<ir::Value> values;  // By id: inputs and results come in the order they were recorded.
   auto input = inputs_.begin();
@@ -131,9 +145,9 @@ ir::Graph Recording::graph() const {
   add_inputs_due();
   WEFT_ASSERT(values.size() == values_.size());
 
-  std::vector<ir::Value> outputs;
-  for (const ArrayRef& output : outputs_) outputs.push_back(values[output->id_]);
-  return std::move(builder).finish(outputs);
+  std::vector<ir::Value> results;
+  for (const ArrayRef& output : outputs) results.push_back(values[output->id_]);
+  return std::move(builder).finish(results);
 }
 
 ir::Signature Recording::signature() const {

@@ -34,6 +34,11 @@ class Recording {
   std::vector<ArrayRef> append(const ir::Op& op, std::span<const Operand> operands,
                                const ir::Attributes& attributes, std::span<const ir::Type> results);
 
+  // A pending input that stands for any value, for a recording that becomes a graph and never runs.
+  ArrayRef add_placeholder(const ir::Type& type);
+  // In the order of the graph's.
+  std::vector<Operand> inputs() const;
+
   // Says that `next`, which is pending here, takes the place and buffer of the computed `old`.
   void start_update(const ArrayRef& old, const Array& next);
   // Says that `next` takes over the update that `previous` was the result of.
@@ -42,7 +47,8 @@ class Recording {
   // Makes an output of each pending value that is still referred to, and returns the key: all that
   // graph() and signature() depend on.
   Hash seal();
-  ir::Graph graph() const;
+  ir::Graph graph() const { return graph(outputs_); }
+  ir::Graph graph(std::span<const ArrayRef> outputs) const;
   ir::Signature signature() const;
 
   // Settles the outputs, and returns the program's further results. After a throw, abandon().
@@ -65,7 +71,7 @@ class Recording {
     std::size_t operands_end;  // In operands_, where they follow those of the node before.
   };
   struct Value {
-    std::weak_ptr<Array> array;  // Empty for an input.
+    std::weak_ptr<Array> array;  // Empty for an input that has a value.
     int updates_input = kNone;
   };
 

@@ -58,12 +58,42 @@ void Trace::call(const std::shared_ptr<Function>& function, const std::function<
   batch(body);
 }
 
+void Trace::as_current(const std::function<void()>& body) {
+  struct Restore {
+    Trace* previous;
+    ~Restore() { current_trace = previous; }
+  };
+  const Restore restore{std::exchange(current_trace, this)};
+  body();
+}
+
 void Trace::aside(const std::function<void()>& body) {
   if (!open_) return body();
+  Trace(checks_).as_current(body);
+}
+
+CapturedGraph Trace::capture(Device device, const std::function<std::vector<ArrayRef>()>& body) {
   Trace inner(checks_);
-  const std::unique_ptr<Trace, void (*)(Trace*)> restore(
-      std::exchange(current_trace, &inner), [](Trace* outer) { current_trace = outer; });
-  body();
+  struct FailEscaped {
+    Recording& recording;
+    ~FailEscaped() {
+      recording.seal();
+      recording.abandon(std::make_exception_ptr(
+          Error("a tensor has escaped from a transformed function, and has no value")));
+    }
+  };
+  const FailEscaped end{inner.recording_for(device)};
+  inner.outer_ = this;
+  inner.open_ = true;
+  std::vector<ArrayRef> outputs;
+  inner.as_current([&] { outputs = body(); });
+  for (const ArrayRef& output : outputs) WEFT_ASSERT(inner.owns(*output));
+  return {end.recording.graph(outputs), end.recording.inputs()};
+}
+
+ArrayRef Trace::add_placeholder(const ir::Type& type) {
+  WEFT_ASSERT(capturing());
+  return recordings_.front()->add_placeholder(type);
 }
 
 std::span<const ir::Type> Trace::types_of(std::span<const Operand> operands) {
@@ -88,16 +118,21 @@ std::vector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> o
     check_usable(*operand.array);
   }
   Recording& recording = recording_for(device);
-  if (recording.node_count() >= kMaxNodes) split(recording, {"the limit on a trace's length"});
-  if (tf32_changed(recording)) split(recording, {"a change of the TF32 policy"});
+  if (!capturing()) {
+    if (recording.node_count() >= kMaxNodes) split(recording, {"the limit on a trace's length"});
+    if (tf32_changed(recording)) split(recording, {"a change of the TF32 policy"});
+  }
   return recording.append(op, operands, attributes, results);
 }
 
 void Trace::assign(Cell& cell, ArrayRef value) {
   WEFT_ASSERT(value->type() == cell.value->type() && value->device() == cell.value->device());
+  if (capturing() && !owns(*cell.value)) {
+    fail("a transformed function can change only its own results in place; clone() the tensor");
+  }
   if (cell.value->pending()) check_usable(*cell.value);
   // An update that is undone takes the old contents, so no other holder may see this very array.
-  if (value.use_count() != 1 || recording_of(*value) == nullptr) {
+  if (value.use_count() != 1 || !owns(*value)) {
     const Device device = value->device();
     const Operand source{std::move(value)};
     value = std::move(record(ir::table_op<"clone">(), {&source, 1}, {}, device).front());
@@ -114,12 +149,22 @@ void Trace::assign(Cell& cell, ArrayRef value) {
 
 void Trace::compute(const Array& array, const Break& where) {
   check_usable(array);
-  if (Recording* recording = recording_of(array)) split(*recording, where);
+  if (!capturing()) {
+    if (Recording* recording = recording_of(array)) split(*recording, where);
+  } else if (owns(array)) {
+    fail("{}: a transformed function cannot read the values that it computes", to_string(where));
+  } else {
+    outer_->compute(array, where);
+  }
 }
 
 Recording& Trace::recording_for(Device device) {
   for (const auto& recording : recordings_) {
     if (recording->device() == device) return *recording;
+  }
+  if (capturing()) {
+    fail("a transformed function that runs on {} cannot use {}", recordings_.front()->device(),
+         device);
   }
   memory_of(device);  // Throws when the device cannot be used.
   return *recordings_.emplace_back(std::make_unique<Recording>(device));
@@ -134,7 +179,8 @@ Recording* Trace::recording_of(const Array& array) const {
 }
 
 void Trace::check_usable(const Array& array) const {
-  if (recording_of(array) != nullptr) return;
+  if (owns(array)) return;
+  if (capturing()) return outer_->check_usable(array);
   if (array.pending()) {
     fail(
         "a tensor ({} on {}) has no value yet: it belongs to a jitted call that another thread has "
@@ -202,7 +248,5 @@ void Trace::close_after_exception() {
         format_text("the ops recorded before an exception could not run: {}", error.what()));
   }
 }
-
-void clear_eager_programs() { eager_programs().clear(); }
 
 }  // namespace weft::trace

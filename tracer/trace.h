@@ -16,6 +16,12 @@
 
 namespace weft::trace {
 
+struct CapturedGraph {
+  ir::Graph graph;
+  // One for each of the graph's: a placeholder, an array from outside, or a number.
+  std::vector<Operand> inputs;
+};
+
 class Trace {
  public:
   // The calling thread's.
@@ -47,6 +53,18 @@ class Trace {
   // at once without splitting this one.
   void aside(const std::function<void()>& body);
 
+  // Calls `body` with a trace in this one's place whose ops become a graph and never run. `body`
+  // returns the outputs, which it must have recorded. It may use values from outside, but not
+  // change them, nor read its own; those that it lets escape fail.
+  CapturedGraph capture(Device device, const std::function<std::vector<ArrayRef>()>& body);
+  bool capturing() const { return outer_ != nullptr; }
+  // While capturing: a new input of the graph.
+  ArrayRef add_placeholder(const ir::Type& type);
+  // While capturing: calls `body` with the trace that this one stands in for.
+  void outside(const std::function<void()>& body) { outer_->as_current(body); }
+  // Whether `array` is pending in this trace.
+  bool owns(const Array& array) const { return recording_of(array) != nullptr; }
+
   // Appends an op whose arrays are all on `device`. Needs an open scope. Changes nothing if it
   // throws.
   std::vector<ArrayRef> record(const ir::Op& op, std::span<const Operand> operands,
@@ -70,6 +88,7 @@ class Trace {
  private:
   explicit Trace(std::shared_ptr<PendingChecks> checks) : checks_(std::move(checks)) {}
 
+  void as_current(const std::function<void()>& body);
   Recording& recording_for(Device device);
   Recording* recording_of(const Array& array) const;
   void check_usable(const Array& array) const;
@@ -80,6 +99,7 @@ class Trace {
   void close_after_exception();
 
   bool open_ = false;
+  Trace* outer_ = nullptr;
   std::shared_ptr<Function> function_;
   CallRecord call_;
   // No value passes from one to another without being computed, so they run in any order.
@@ -87,8 +107,5 @@ class Trace {
   std::shared_ptr<PendingChecks> checks_;
   std::vector<ir::Type> operand_types_;
 };
-
-// Drops the programs of ops that ran outside `jit`.
-void clear_eager_programs();
 
 }  // namespace weft::trace

@@ -281,6 +281,14 @@ TEST(Checkpoint, RefusesAFunctionThatChanges) {
   EXPECT_ERROR(checkpoint(fickle, ones({1}).requires_grad_()).backward(), "other ops");
 }
 
+TEST(History, AViewFollowsItsLeafToAnotherDType) {
+  nn::Linear layer(1, 1);
+  const Tensor row = layer.weight[0];
+  layer.to(DType::Float64);
+  (row * 3).backward();
+  EXPECT_VALUES(layer.weight.grad(), 3);
+}
+
 struct Misshapen : autograd::Function<Misshapen> {
   Tensor forward(const Tensor& x) { return x.sum(); }
   Tensor backward(const Tensor& gradient) { return gradient; }
