@@ -181,7 +181,7 @@ class Fusion {
   FusedOp build(std::size_t index) const {
     const Group& group = groups_[index];
     const Stage& first = stages_.list[group.stages[0]];
-    if (first.is_library_call) return {first.node, {first.node->origin}};
+    if (first.is_library_call) return {first.node, first.node->origin};
 
     loop::Nest nest;
     std::vector<loop::Index> all_axes;
@@ -208,9 +208,7 @@ class Fusion {
       if (expr.kind == loop::Expr::Kind::Load) expr.source = homes_.memory(expr.source);
     }
     loop::coalesce_axes(nest);
-    std::vector<std::string_view> origins = inliner.origins();
-    if (origins.empty()) origins.push_back(first.node->origin);
-    return {std::move(nest), std::move(origins)};
+    return {std::move(nest), first.node->origin};
   }
 
   const LaidOutGraph& laid_out_;

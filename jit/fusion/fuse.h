@@ -15,7 +15,8 @@ namespace weft::compiler {
 struct FusedOp {
   // A nest's tensors are the values that name memory (Homes::memory), and the number inputs.
   std::variant<loop::Nest, const ir::Node*> work;
-  std::vector<std::string_view> origins;
+  // The op that it is named after when it only moves data.
+  std::string_view origin;
   // Whether some later op must wait for this one.
   bool has_successors = false;
 };

@@ -71,13 +71,12 @@ std::vector<Inliner::Defined> Inliner::define(ValueId value, std::span<const Ind
 }
 
 Inliner::Defined Inliner::write_slice(const ir::Node& node, const Point& point) {
-  note_origin(node);
   const Point target = in_slice(node, graph_.type(node.inputs[1]).shape, point);
-  return {node.outputs[0], address(node.outputs[0], target), element(node.inputs[1], point)};
+  return {node.outputs[0], address(node.outputs[0], target),
+          credit(node, element(node.inputs[1], point))};
 }
 
 Inliner::Defined Inliner::scatter(const ir::Node& node, const Point& point) {
-  note_origin(node);
   const ValueId result = node.outputs[0];
   const auto dim = node.attribute<std::int64_t>("dim");
   const std::int64_t extent = graph_.type(result).shape[dim];
@@ -91,7 +90,7 @@ Inliner::Defined Inliner::scatter(const ir::Node& node, const Point& point) {
     value = apply(Primitive::Add, graph_.type(result).dtype, {load(result, target), value});
   }
   const ExprId unclamped = apply(Primitive::Equal, DType::Bool, {index, position(target[dim])});
-  return {result, address(result, target), value, unclamped};
+  return {result, address(result, target), value, credit(node, unclamped)};
 }
 
 ExprId Inliner::element(ValueId value, const Point& point) {
@@ -138,8 +137,7 @@ ExprId Inliner::compute(const ir::Node& node, const Point& point) {
   } else {
     result = view(node, point);
   }
-  note_origin(node);
-  return result;
+  return credit(node, result);
 }
 
 ExprId Inliner::view(const ir::Node& node, Point point) {
@@ -289,8 +287,8 @@ std::vector<ExprId> Inliner::reduce(const ir::Node& node, const Point& point) {
   const DType dtype = graph_.type(node.outputs[0]).dtype;
   const DType wide = accumulator_type(dtype);
   Reduction reduction{reduction_kind(node), wide, {convert(term(node, point), wide)}};
-  note_origin(node);
   const std::vector<ExprId> state = nest_.add(std::move(reduction));
+  credit(node, state[0]);
   if (!node.is(Primitive::Moments)) return {convert(state[0], dtype)};
   return {state[0], apply(Primitive::Div, dtype, {state[1], state[2]})};
 }
@@ -349,10 +347,11 @@ ExprId Inliner::convert(ExprId value, DType dtype) {
   return apply(Primitive::Convert, dtype, {value});
 }
 
-void Inliner::note_origin(const ir::Node& node) {
+ExprId Inliner::credit(const ir::Node& node, ExprId expr) {
   // Common subexpressions make a constant, or a view, belong to whichever op asked first.
   const bool works = !is_view(node) && !node.is(Primitive::Constant) && !node.is(Primitive::Iota);
-  if (works && std::ranges::count(origins_, node.origin) == 0) origins_.push_back(node.origin);
+  if (works && nest_.exprs[expr].origin.empty()) nest_.exprs[expr].origin = node.origin;
+  return expr;
 }
 
 }  // namespace weft::compiler

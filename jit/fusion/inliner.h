@@ -6,7 +6,7 @@
 #include <map>
 #include <optional>
 #include <span>
-#include <string_view>
+
 #include <vector>
 
 #include "jit/fusion/homes.h"
@@ -33,9 +33,6 @@ class Inliner {
   // iteration's domain. Later uses get that expression whatever their index, so the caller has made
   // sure that they ask for the same element.
   std::vector<Defined> define(ir::ValueId value, std::span<const loop::Index> axes);
-
-  // The origins of the nodes that were computed, in the order first met.
-  const std::vector<std::string_view>& origins() const { return origins_; }
 
  private:
   using Point = std::vector<loop::Index>;
@@ -65,7 +62,7 @@ class Inliner {
   loop::ExprId position(loop::Index index);
   loop::ExprId apply(ir::Primitive primitive, DType dtype, std::vector<loop::ExprId> operands);
   loop::ExprId convert(loop::ExprId value, DType dtype);
-  void note_origin(const ir::Node& node);
+  loop::ExprId credit(const ir::Node& node, loop::ExprId expr);
 
   const LaidOutGraph& laid_out_;
   const ir::Graph& graph_;
@@ -74,7 +71,6 @@ class Inliner {
   std::function<bool(ir::ValueId)> is_loaded_;
   std::map<ir::ValueId, loop::ExprId> everywhere_;  // The same at every point asked for.
   std::map<std::pair<ir::ValueId, Point>, loop::ExprId> elements_;
-  std::vector<std::string_view> origins_;
 };
 
 }  // namespace weft::compiler

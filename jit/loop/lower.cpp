@@ -15,8 +15,20 @@ namespace {
 // A thread with more steps than this sums them in blocks of as many, which bounds the rounding
 // error: a running float32 sum of ones stops growing at 2^24.
 constexpr std::int64_t kBlockSteps = 512;
-// Loads in flight per GPU thread, in a reduction's loop.
-constexpr int kGpuUnroll = 4;
+// A GPU thread unrolls a reduction's loop to have about this many loads in flight. Twice as many
+// make the backward pass of a batch norm spill registers.
+constexpr std::int64_t kGpuLoadsInFlight = 8;
+
+int gpu_unroll(const Nest& nest) {
+  const auto streams = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && std::ranges::any_of(nest.axes, [&](const Axis& axis) {
+      return axis.reduced && nest.depends_on(expr.index, axis.atom);
+    });
+  };
+  const std::int64_t loads = std::ranges::count_if(nest.exprs, streams);
+  return 4 * loads <= kGpuLoadsInFlight ? 4 : 2 * loads <= kGpuLoadsInFlight ? 2 : 1;
+}
+
 
 std::string kernel_name(const Nest& nest, bool partial) {
   if (nest.ordered) return nest.destination ? "scatter" : "scan";
@@ -215,7 +227,7 @@ class Lowering {
       }
       store_if(active_, stores);
     };
-    b_.loop(begin, end, evaluator_.integer(schedule_.reduce_threads), threads_ > 1 ? kGpuUnroll : 0,
+    b_.loop(begin, end, evaluator_.integer(schedule_.reduce_threads), threads_ > 1 ? gpu_unroll(nest_) : 0,
             [&](Id unit) { at_unit(unit, /*reduced=*/true, step); });
   }
 

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "jit/loop/index.h"
@@ -48,6 +49,8 @@ struct Expr {
   int pass = 0;
   // A bit for the atom of each axis that it varies along.
   std::uint64_t axes = 0;
+  // The op that it computes a part of, for reports. Empty for what only fetches a value.
+  std::string_view origin;
 };
 
 struct Reduction {

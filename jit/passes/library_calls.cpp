@@ -108,7 +108,7 @@ class ConvolutionLoops {
 }  // namespace
 
 kernels::ConvolutionProblem convolution_problem(const ir::Graph& graph, const ir::Node& node,
-                                                Tf32Policy tf32) {
+                                                const ir::Signature& signature) {
   const Shape& a = graph.type(node.inputs[0]).shape;
   const Shape& b = graph.type(node.inputs[1]).shape;
   const ir::Type& result = graph.type(node.outputs[0]);
@@ -122,12 +122,13 @@ kernels::ConvolutionProblem convolution_problem(const ir::Graph& graph, const ir
   problem.padding = node.attribute<Dims>("padding");
   problem.dilation = node.attribute<Dims>("dilation");
   problem.groups = node.attribute<std::int64_t>("groups");
-  problem.allow_tf32 = tf32.convolution && result.dtype == DType::Float32;
+  problem.allow_tf32 =
+      signature.device.is_cuda() && signature.tf32.convolution && result.dtype == DType::Float32;
   return problem;
 }
 
 kernels::MatmulProblem matmul_problem(const ir::Graph& graph, const ir::Node& node,
-                                      Tf32Policy tf32) {
+                                      const ir::Signature& signature) {
   const ir::Type& result = graph.type(node.outputs[0]);
   const std::int64_t m = result.shape[result.rank() - 2];
   const std::int64_t n = result.shape.back();
@@ -136,7 +137,8 @@ kernels::MatmulProblem matmul_problem(const ir::Graph& graph, const ir::Node& no
           .m = m,
           .n = n,
           .k = graph.type(node.inputs[0]).shape.back(),
-          .allow_tf32 = tf32.matmul && result.dtype == DType::Float32};
+          .allow_tf32 = signature.device.is_cuda() && signature.tf32.matmul &&
+                        result.dtype == DType::Float32};
 }
 
 ir::Graph lower_unsupported_calls(const ir::Graph& graph, const ir::Signature& signature,
@@ -144,11 +146,11 @@ ir::Graph lower_unsupported_calls(const ir::Graph& graph, const ir::Signature& s
   const auto is_supported = [&](const ir::Node& node, DType dtype) {
     if (node.is(Primitive::Matmul)) {
       // Untimed: the operands' layouts, and so the problem that will run, are not known yet.
-      auto problem = matmul_problem(graph, node, signature.tf32);
+      auto problem = matmul_problem(graph, node, signature);
       problem.dtype = dtype;
       return backend.plan_matmul(problem, /*tune=*/false) != nullptr;
     }
-    auto problem = convolution_problem(graph, node, signature.tf32);
+    auto problem = convolution_problem(graph, node, signature);
     problem.dtype = dtype;
     return backend.plan_convolution(problem, signature.repeated) != nullptr;
   };
@@ -167,7 +169,7 @@ ir::Graph lower_unsupported_calls(const ir::Graph& graph, const ir::Signature& s
                    } else if (node.is(Primitive::Matmul)) {
                      result = matmul_as_loops(wide[0], wide[1]);
                    } else {
-                     result = ConvolutionLoops(convolution_problem(graph, node, signature.tf32))
+                     result = ConvolutionLoops(convolution_problem(graph, node, signature))
                                   .compute(wide[0], wide[1]);
                    }
                    return {ir::convert(result, dtype)};

@@ -11,10 +11,10 @@ inline bool is_library_call(const ir::Node& node) {
 }
 
 kernels::ConvolutionProblem convolution_problem(const ir::Graph& graph, const ir::Node& node,
-                                                Tf32Policy tf32);
+                                                const ir::Signature& signature);
 // With both operands row-major.
 kernels::MatmulProblem matmul_problem(const ir::Graph& graph, const ir::Node& node,
-                                      Tf32Policy tf32);
+                                      const ir::Signature& signature);
 
 // Leaves only the calls that the back end's libraries take. A half type goes through float32 if
 // that helps; anything else becomes products and sums, which fuse into one loop nest.

@@ -27,10 +27,14 @@ bool transposes(const Nest& nest, const std::vector<std::size_t>& bytes) {
   });
 }
 
-void add_origins(ir::LaunchReport& report, const std::vector<std::string_view>& origins) {
-  for (const std::string_view origin : origins) {
+void note_origins(ir::LaunchReport& report, const Nest& nest, std::string_view otherwise) {
+  const auto note = [&](std::string_view origin) {
     if (std::ranges::count(report.ops, origin) == 0) report.ops.emplace_back(origin);
+  };
+  for (const loop::Expr& expr : nest.exprs) {
+    if (!expr.origin.empty()) note(expr.origin);
   }
+  if (report.ops.empty()) note(otherwise);
 }
 
 class LaunchMaker {
@@ -58,7 +62,7 @@ class LaunchMaker {
       if (const auto* node = std::get_if<const ir::Node*>(&ops[i].work)) {
         add_call(**node);
       } else if (batch_of[i] == nullptr) {
-        add_nest(std::get<Nest>(ops[i].work), ops[i].origins);
+        add_nest(std::get<Nest>(ops[i].work), ops[i].origin);
       } else if (batch_of[i]->members.back() == i) {
         add_batch(std::move(*batch_of[i]), ops);
       }
@@ -112,7 +116,8 @@ class LaunchMaker {
     return batches;
   }
 
-  void note_accesses(Launch& launch, const Nest& nest) const {
+  void describe(Launch& launch, const Nest& nest, std::string_view origin) const {
+    note_origins(launch.report, nest, origin);
     // A slice of a tensor counts as the slice.
     const auto points = static_cast<std::size_t>(nest.count(false) * nest.count(true));
     std::map<TensorId, std::size_t> loaded;
@@ -137,31 +142,28 @@ class LaunchMaker {
     Launch launch;
     launch.report.name = format_text("elementwise, {} sets of tensors", batch.members.size());
     for (const std::size_t member : batch.members) {
-      note_accesses(launch, std::get<Nest>(ops[member].work));
-      add_origins(launch.report, ops[member].origins);
+      describe(launch, std::get<Nest>(ops[member].work), ops[member].origin);
     }
     launch.work = std::move(batch.instances);
     launches_.list.push_back(std::move(launch));
   }
 
-  void add_kernel(const Nest& nest, loop::LoweredNest lowered,
-                  const std::vector<std::string_view>& origins) {
+  void add_kernel(const Nest& nest, loop::LoweredNest lowered, std::string_view origin) {
     Launch launch;
     Shape extents;
     for (const loop::Axis& axis : nest.axes) extents.push_back(axis.extent);
     launch.report.name = format_text("{} {}", lowered.kernel.name, extents);
-    note_accesses(launch, nest);
-    add_origins(launch.report, origins);
+    describe(launch, nest, origin);
     launch.work = KernelWork{std::move(lowered)};
     launches_.list.push_back(std::move(launch));
   }
 
-  void add_nest(Nest nest, const std::vector<std::string_view>& origins) {
+  void add_nest(Nest nest, std::string_view origin) {
     const std::int64_t owners = loop::scatter_owners(loop::workload_of(nest), target_);
     if (nest.destination && owners > 1) loop::share_destinations(nest, owners);
     const bool generic = signature_.generic_sizes;
     const loop::Schedule chosen = schedule(nest, generic);
-    if (chosen.splits == 1) return add_kernel(nest, loop::lower(nest, chosen), origins);
+    if (chosen.splits == 1) return add_kernel(nest, loop::lower(nest, chosen), origin);
 
     const loop::SplitNest parts =
         loop::split_reduction(nest, chosen.splits, static_cast<TensorId>(launches_.bytes.size()));
@@ -169,10 +171,10 @@ class LaunchMaker {
       add_scratch(static_cast<std::size_t>(chosen.splits * nest.count(false)) *
                   element_size(dtype));
     }
-    add_kernel(parts.partial, loop::lower(parts.partial, chosen, parts.split_atom), origins);
+    add_kernel(parts.partial, loop::lower(parts.partial, chosen, parts.split_atom), origin);
     const loop::Schedule merging = loop::choose_schedule(loop::workload_of(parts.final), target_,
                                                          generic, /*may_split=*/false);
-    add_kernel(parts.final, loop::lower(parts.final, merging), origins);
+    add_kernel(parts.final, loop::lower(parts.final, merging), origin);
   }
 
   bool is_transposed(ir::ValueId matrix) const {
@@ -186,7 +188,7 @@ class LaunchMaker {
     Launch launch{.reads = {work.a, work.b}, .writes = {work.out}};
     std::string problem_text;
     if (node.is(ir::Primitive::Matmul)) {
-      kernels::MatmulProblem problem = matmul_problem(graph_, node, signature_.tf32);
+      kernels::MatmulProblem problem = matmul_problem(graph_, node, signature_);
       problem.a_transposed = is_transposed(node.inputs[0]);
       problem.b_transposed = is_transposed(node.inputs[1]);
       if (is_transposed(work.out)) {  // Then compute its transpose, b' a'.
@@ -198,7 +200,7 @@ class LaunchMaker {
       launch.report.kind = "matmul";
       problem_text = to_string(problem);
     } else {
-      const auto problem = convolution_problem(graph_, node, signature_.tf32);
+      const auto problem = convolution_problem(graph_, node, signature_);
       work.call = backend_.plan_convolution(problem, signature_.repeated);
       launch.report.kind = "convolution";
       problem_text = to_string(problem);
@@ -206,7 +208,7 @@ class LaunchMaker {
     if (work.call == nullptr) fail("{}: no algorithm for {}", node.origin, problem_text);
     work.workspace = add_scratch(work.call->workspace_bytes());
     launch.report.name = format_text("{}, by {}", problem_text, work.call->name());
-    add_origins(launch.report, {node.origin});
+    launch.report.ops.emplace_back(node.origin);
     launch.report.bytes_read = launches_.bytes[work.a] + launches_.bytes[work.b];
     launch.report.bytes_written = launches_.bytes[work.out];
     launch.work = std::move(work);
