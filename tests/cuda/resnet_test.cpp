@@ -5,6 +5,7 @@
 
 #include "frontend/jit_state.h"
 #include "tests/cuda/training.h"
+#include "tests/support/step_counts.h"
 
 namespace weft::test {
 namespace {
@@ -44,6 +45,7 @@ TEST_P(FullSizeStep, CompilesWithoutSpillsAndGetsCudnnPlans) {
     EXPECT_EQ(cudnn_launches(report), kConvolutions);
     EXPECT_EQ(counted.convolutions, kConvolutions);
     EXPECT_EQ(counted.matmuls, 3);
+    EXPECT_EQ(excess_launches(report), std::vector<std::string>());
     EXPECT_EQ(counted.launches, std::ssize(report.launches));
     EXPECT_FALSE(dry_run.kernels().empty());
     EXPECT_EQ(dry_run.spilling_kernels(), std::vector<std::string>());

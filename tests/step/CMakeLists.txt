@@ -1,0 +1,1 @@
+weft_test(step weft_sim_main weft_frontend weft_test_support)

@@ -1,0 +1,57 @@
+// What a ResNet-50 training step compiles and launches. tests/cuda counts the launches on a GPU.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <optional>
+
+#include "frontend/jit_state.h"
+#include "tests/support/step_counts.h"
+#include "tests/support/trainer.h"
+#if WEFT_WITH_CUDA
+#include "tests/sim/sim.h"
+#endif
+
+namespace weft::test {
+namespace {
+
+void expect_one_program_in_100_steps(Device device) {
+  Trainer trainer(models::resnet50(), device, DType::Float32);
+  for (int step = 0; step < 100; ++step) {
+    trainer.optimizer.set_lr(1e-4 * std::pow(0.9, step));
+    trainer.train(Batch::random({2, 3, 32, 32}, 1000));
+  }
+  EXPECT_EQ(trainer.step.stats().calls, 100);
+  EXPECT_EQ(trainer.step.stats().programs, 1);
+}
+
+class ResNetStep : public ::testing::Test {
+ protected:
+  // Which algorithm a call uses changes no count.
+  ResNetStep() { set_tuning_enabled(false); }
+};
+
+#if WEFT_WITH_CPU
+TEST_F(ResNetStep, LaunchesLittleBetweenConvolutionsOnTheCpu) {
+  Trainer trainer(models::resnet50(), Device::cpu(), DType::Float32);
+  for (const int batch : {1, 16}) {
+    trainer.train(Batch::random({batch, 3, 224, 224}, 1000));
+    EXPECT_EQ(excess_launches(detail::last_report(trainer.step)), std::vector<std::string>())
+        << "at batch " << batch;
+  }
+}
+
+TEST_F(ResNetStep, ChangingRatesAndFreshBatchesCompileOneProgramOnTheCpu) {
+  expect_one_program_in_100_steps(Device::cpu());
+}
+#endif
+
+#if WEFT_WITH_CUDA
+TEST_F(ResNetStep, ChangingRatesAndFreshBatchesCompileOneProgramOnCuda) {
+  std::optional<sim::DryRun> dry_run;
+  if (sim::simulated()) dry_run.emplace();
+  expect_one_program_in_100_steps(Device::cuda());
+}
+#endif
+
+}  // namespace
+}  // namespace weft::test
