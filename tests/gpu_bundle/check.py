@@ -6,6 +6,7 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -27,6 +28,8 @@ DEADLINE_SECONDS = 450
 # What the failures' output may take on the screen, so that a truncated log still has all of them.
 FAILURE_CHARACTERS = 8000
 SMOKE_TESTS = "Copies.*:Kernels.A*:Tf32.*:Threads.*:Training.Fresh*"
+# The other suites also test the CPU back end, which the bundle lacks. These of theirs use CUDA.
+CUDA_TESTS = re.compile(r"cuda|^(BatchNorm|CrossEntropy|Numerics|Pools)\.", re.IGNORECASE)
 STATUSES = ("passed", "skipped", "FAILED")
 
 
@@ -137,6 +140,7 @@ def tests(session: Session, args: list[str]) -> None:
         jobs += [
             Job(program.name, [program, *args, f"--gtest_filter={name}"])
             for name in list_tests(listing.output)
+            if program.name == "cuda_test" or CUDA_TESTS.search(name)
         ]
     session.run(*jobs)
 
