@@ -335,11 +335,12 @@ KernelSource emit_kernel(const loop::Kernel& kernel, Convention convention) {
   std::string text = format_text("static WEFT_DEVICE void {}_body(\n    {}) {{\n{}}}\n\n", entry,
                                  join(declarations, kListBreak), BodyWriter(kernel).write());
   text += format_text(
-      "extern \"C\" __global__ void __launch_bounds__({0}) {1}(\n    {2}) {{\n"
+      "extern \"C\" __global__ void __launch_bounds__({0}{5}) {1}(\n    {2}) {{\n"
       "{3}"
       "  {1}_body({4});\n"
       "}}\n",
-      kernel.threads, entry, start.parameters, start.statements, join(arguments, ", "));
+      kernel.threads, entry, start.parameters, start.statements, join(arguments, ", "),
+      kernel.few_tasks ? ", 1" : "");
   return {entry, std::move(text)};
 }
 

@@ -71,7 +71,7 @@ Hash hash_of(const Kernel& kernel) {
     put(ids.size());
     for (const Id id : ids) put(id);
   };
-  put(hash_text(kernel.name).low, kernel.threads, kernel.parameters.size(),
+  put(hash_text(kernel.name).low, kernel.threads, kernel.few_tasks, kernel.parameters.size(),
       kernel.shared_arrays.size());
   for (const Parameter& parameter : kernel.parameters) put(parameter.kind, parameter.dtype);
   for (const SharedArray& array : kernel.shared_arrays) put(array.dtype, array.size);

@@ -127,6 +127,8 @@ struct Kernel {
   // An identifier that says what the kernel does, such as "reduce_columns". Not unique.
   std::string name;
   int threads = 1;
+  // Too few tasks to fill a GPU, so it is no use saving registers to fit more of them at once.
+  bool few_tasks = false;
   std::vector<Parameter> parameters;
   std::vector<SharedArray> shared_arrays;
   // May hold instructions that are in no block; those are not part of the kernel.

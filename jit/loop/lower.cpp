@@ -22,13 +22,12 @@ constexpr std::int64_t kGpuLoadsInFlight = 8;
 int gpu_unroll(const Nest& nest) {
   const auto streams = [&](const Expr& expr) {
     return expr.kind == Expr::Kind::Load && std::ranges::any_of(nest.axes, [&](const Axis& axis) {
-      return axis.reduced && nest.depends_on(expr.index, axis.atom);
-    });
+             return axis.reduced && nest.depends_on(expr.index, axis.atom);
+           });
   };
   const std::int64_t loads = std::ranges::count_if(nest.exprs, streams);
   return 4 * loads <= kGpuLoadsInFlight ? 4 : 2 * loads <= kGpuLoadsInFlight ? 2 : 1;
 }
-
 
 std::string kernel_name(const Nest& nest, bool partial) {
   if (nest.ordered) return nest.destination ? "scatter" : "scan";
@@ -68,7 +67,9 @@ class Lowering {
       block = b_.apply(Opcode::IndexRem, {block, count});
     }
     threads_ == 1 ? walk_alone(block) : walk_together(block);
-    return {std::move(b_).finish(), evaluator_.arguments(), static_cast<std::int32_t>(tasks)};
+    Kernel kernel = std::move(b_).finish();
+    kernel.few_tasks = schedule_.few_tasks;
+    return {std::move(kernel), evaluator_.arguments(), static_cast<std::int32_t>(tasks)};
   }
 
  private:
@@ -227,7 +228,8 @@ class Lowering {
       }
       store_if(active_, stores);
     };
-    b_.loop(begin, end, evaluator_.integer(schedule_.reduce_threads), threads_ > 1 ? gpu_unroll(nest_) : 0,
+    b_.loop(begin, end, evaluator_.integer(schedule_.reduce_threads),
+            threads_ > 1 ? gpu_unroll(nest_) : 0,
             [&](Id unit) { at_unit(unit, /*reduced=*/true, step); });
   }
 

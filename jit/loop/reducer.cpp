@@ -89,29 +89,40 @@ Reducer::State Reducer::merge_lanes(State state) const {
 
 Reducer::State Reducer::merge_threads(State state, const ThreadPosition& position) const {
   if (position.reduce_threads == 1) return state;
-  Builder& b = *builder_;
-  const auto integer = [&](std::int64_t value) { return b.literal(DType::Int32, value); };
-  const auto from_lane = [&](State parts, Id lane) {
-    for (Id& part : parts) part = b.shuffle(part, lane);
-    return parts;
-  };
-
   const int stride = position.rows ? 1 : position.kept_threads;
-  const int per_warp = std::clamp(kWarpThreads / stride, 1, position.reduce_threads);
-  const Id lane = b.apply(Opcode::And, {b.thread(), integer(kWarpThreads - 1)});
-  for (int distance = stride; distance < stride * per_warp; distance *= 2) {
-    state = merge(state, from_lane(state, b.apply(Opcode::Xor, {lane, integer(distance)})));
+  int partners = std::clamp(kWarpThreads / stride, 1, position.reduce_threads);
+  state = merge_in_warp(state, stride, partners);
+  if (const int warps = position.reduce_threads / partners; warps > 1) {
+    state = exchange_between_warps(state, position, partners);
+    partners = std::min(partners, warps);
+    state = merge_in_warp(state, stride, partners);
   }
-  if (per_warp < position.reduce_threads) return merge_warps(state, position, per_warp);
-  // Partners merged in opposite orders, and may have rounded differently: the first one's stands.
-  return from_lane(state, b.apply(Opcode::And, {lane, integer(~(stride * (per_warp - 1)))}));
+  if (partners == 1 || kind_ == Reduction::Kind::Sum) return state;
+  // Partners merged in opposite orders, and may differ in a rounding or a zero's sign: the first
+  // one's stands.
+  return from_lane(state, Opcode::And, ~(stride * (partners - 1)));
 }
 
-Reducer::State Reducer::merge_warps(const State& state, const ThreadPosition& position,
-                                    int per_warp) const {
+// The state of the lane whose number is this one's, combined with `bits`.
+Reducer::State Reducer::from_lane(State state, Opcode combine, int bits) const {
   Builder& b = *builder_;
-  const auto integer = [&](std::int64_t value) { return b.literal(DType::Int32, value); };
-  const int warps = position.reduce_threads / per_warp;
+  const Id lane = b.apply(Opcode::And, {b.thread(), integer(kWarpThreads - 1)});
+  for (Id& part : state) part = b.shuffle(part, b.apply(combine, {lane, integer(bits)}));
+  return state;
+}
+
+Reducer::State Reducer::merge_in_warp(State state, int stride, int partners) const {
+  for (int distance = stride; distance < stride * partners; distance *= 2) {
+    state = merge(state, from_lane(state, Opcode::Xor, distance));
+  }
+  return state;
+}
+
+// Every warp gets the states of all, spread over its `partners` so that they can merge them again.
+Reducer::State Reducer::exchange_between_warps(const State& state, const ThreadPosition& position,
+                                               int partners) const {
+  Builder& b = *builder_;
+  const int warps = position.reduce_threads / partners;
   std::vector<int> arrays;
   for (const Id part : state) {
     arrays.push_back(
@@ -122,27 +133,25 @@ Reducer::State Reducer::merge_warps(const State& state, const ThreadPosition& po
     return b.mul(slot, integer(b.type(state[part]).lanes));
   };
 
-  const Id place = b.apply(Opcode::IndexRem, {position.reduced, integer(per_warp)});
+  const Id place = b.apply(Opcode::IndexRem, {position.reduced, integer(partners)});
   b.when(b.apply(Opcode::Equal, {place, integer(0)}), [&] {
-    const Id warp = b.apply(Opcode::IndexDiv, {position.reduced, integer(per_warp)});
+    const Id warp = b.apply(Opcode::IndexDiv, {position.reduced, integer(partners)});
     for (std::size_t i = 0; i < state.size(); ++i)
       b.shared_store(arrays[i], offset(warp, i), state[i]);
   });
   b.barrier();
 
-  // Pairwise, so that the merges of one level do not wait for each other.
-  const std::function<State(int, int)> merged = [&](int first, int count) {
-    if (count > 1) {
-      const State low = merged(first, count / 2);
-      return merge(low, merged(first + count / 2, count / 2));
-    }
+  const Id own = b.apply(Opcode::IndexRem, {place, integer(warps)});
+  State share;
+  for (int first = 0; first < warps; first += partners) {
     State parts;
     for (std::size_t i = 0; i < state.size(); ++i) {
-      parts.push_back(b.shared_load(arrays[i], offset(integer(first), i), b.type(state[i]).lanes));
+      parts.push_back(
+          b.shared_load(arrays[i], offset(b.add(own, integer(first)), i), b.type(state[i]).lanes));
     }
-    return parts;
-  };
-  return merged(0, warps);
+    share = first == 0 ? parts : merge(share, parts);
+  }
+  return share;
 }
 
 }  // namespace weft::loop

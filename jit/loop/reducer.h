@@ -38,7 +38,11 @@ class Reducer {
  private:
   State accumulate(const State& state, Id element) const;
   State merge(const State& a, const State& b) const;
-  State merge_warps(const State& state, const ThreadPosition& position, int per_warp) const;
+  State from_lane(State state, Opcode combine, int bits) const;
+  State merge_in_warp(State state, int stride, int partners) const;
+  State exchange_between_warps(const State& state, const ThreadPosition& position,
+                               int partners) const;
+  Id integer(std::int64_t value) const { return builder_->literal(DType::Int32, value); }
 
   Builder* builder_;
   Reduction::Kind kind_;

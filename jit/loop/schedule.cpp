@@ -23,6 +23,8 @@ constexpr std::int64_t kCpuMinRowTasks = 16;
 constexpr int kGpuThreads = 256;
 // For a task that has a whole reduction to itself.
 constexpr int kGpuWideThreads = 512;
+// Such a task has 128 registers a thread, which two batch norms at once overflow.
+constexpr int kGpuWideStateParts = 4;
 // Blocks per multiprocessor that keep memory busy.
 constexpr std::int64_t kGpuWaves = 4;
 // A launch costs about as long as a thread needs for this many dependent steps.
@@ -85,7 +87,8 @@ void spread_columns(const Workload& work, const Target& target, bool whole, Sche
   } else {
     schedule.kept_threads = power_of_two_in(units, 1, 16);
   }
-  const int threads = whole && schedule.kept_threads <= 8 ? kGpuWideThreads : kGpuThreads;
+  const bool wide = whole && schedule.kept_threads <= 8 && work.state_parts <= kGpuWideStateParts;
+  const int threads = wide ? kGpuWideThreads : kGpuThreads;
   const int most = threads / schedule.kept_threads;
   schedule.reduce_threads =
       schedule.generic ? most : power_of_two_in(work.reduced, 32 / schedule.kept_threads, most);
@@ -118,6 +121,8 @@ Schedule gpu_schedule(const Workload& work, const Target& target, bool generic, 
     const std::int64_t blocks = ceil_div(kept_units, schedule.kept_threads);
     schedule.splits = std::clamp<std::int64_t>(enough_blocks / blocks, 1, ceil_div(steps, 4));
   }
+  const std::int64_t tasks = ceil_div(kept_units, schedule.kept_threads) * schedule.splits;
+  schedule.few_tasks = !generic && tasks <= enough_blocks / 2;
   return schedule;
 }
 

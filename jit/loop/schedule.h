@@ -39,7 +39,8 @@ struct Schedule {
   std::int64_t units_per_task = 1;
   // Above 1, a second kernel merges the partial results.
   std::int64_t splits = 1;
-  // Sizes and constants are arguments.
+  bool few_tasks = false;  // See Kernel.
+                           // Sizes and constants are arguments.
   bool generic = false;
 };
 
