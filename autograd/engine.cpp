@@ -79,6 +79,19 @@ void AutogradEngine::aim_at(std::span<const Edge> targets) {
   }
 }
 
+// In the order of their addresses, so that two passes cannot wait for each other.
+std::vector<std::unique_lock<Claim>> AutogradEngine::claim_leaves() const {
+  std::vector<Claim*> claims;
+  for (const Task& task : tasks_) {
+    if (Claim* claim = task.runs ? task.node->claim() : nullptr) claims.push_back(claim);
+  }
+  std::ranges::sort(claims);
+  std::vector<std::unique_lock<Claim>> held;
+  held.reserve(claims.size());
+  for (Claim* claim : claims) held.emplace_back(*claim);
+  return held;
+}
+
 void AutogradEngine::run(const Seed& seed) {
   const auto pass = [&] {
     for (std::size_t i = 0; i < roots_.size(); ++i) {
@@ -86,11 +99,11 @@ void AutogradEngine::run(const Seed& seed) {
     }
     for (const std::size_t index : order_) run_task(tasks_[index]);
   };
-  if (jitted_in_ && jit_enabled()) {
-    trace::Trace::current().call(jitted_in_->backward_function(), pass);
-  } else {
-    pass();
-  }
+  trace::Trace& trace = trace::Trace::current();
+  if (trace.open() || !jitted_in_ || !jit_enabled()) return pass();
+  // The gradients are pending until the program has run, and no other thread could add to them.
+  const auto held = claim_leaves();
+  trace.call(jitted_in_->backward_function(), pass);
 }
 
 void AutogradEngine::run_task(Task& task) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -53,6 +54,7 @@ class AutogradEngine {
   std::size_t task_of(const std::shared_ptr<Node>& node);
   void sort_tasks();
   void aim_at(std::span<const Edge> targets);
+  std::vector<std::unique_lock<Claim>> claim_leaves() const;
   void run(const Seed& seed);
   void run_task(Task& task);
   void call_hooks(Task& task) const;

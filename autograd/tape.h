@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "autograd/claim.h"
 #include "runtime/call_stack.h"
 #include "tracer/array.h"
 #include "tracer/function.h"
@@ -66,6 +67,8 @@ class Node {
   virtual std::vector<Variable> backward(BackwardCall call) = 0;
   // Drops what was saved for backward().
   virtual void release() {}
+  // What guards the tensor that backward() changes, if it changes one.
+  virtual Claim* claim() { return nullptr; }
 
   // One for each input.
   const std::vector<Edge>& next() const { return next_; }

@@ -48,17 +48,18 @@ class Accumulator final : public autograd::Node {
   }
 
   std::string_view op_type_name() const override { return "accumulate_grad"; }
+  autograd::Claim* claim() override { return &claim_; }
 
   std::vector<Variable> backward(autograd::BackwardCall call) override {
     const std::shared_ptr<TensorImpl> leaf = leaf_.lock();
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(claim_);
     if (leaf && leaf->accumulates()) accumulate(*leaf, std::move(call.gradients.front()));
     return {};
   }
 
  private:
   std::weak_ptr<TensorImpl> leaf_;
-  std::mutex mutex_;
+  autograd::Claim claim_;
 };
 
 GradFn handle_for(const autograd::Edge& edge) {

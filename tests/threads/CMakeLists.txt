@@ -1,0 +1,1 @@
+weft_test(threads weft_frontend)
