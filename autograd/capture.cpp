@@ -99,7 +99,7 @@ std::vector<Variable> apply(std::string_view name, CapturedFunction function,
   if (function.has_custom_gradient && inputs.need_gradients()) {
     fail("{}: cannot differentiate a custom function from outside; take the gradient inside", name);
   }
-  return apply(ir::graph_op(name, std::move(function.graph)), std::move(inputs), {}, device);
+  return apply(*ir::graph_op(name, std::move(function.graph)), std::move(inputs), {}, device);
 }
 
 }  // namespace weft::autograd

@@ -1,8 +1,8 @@
 #include "autograd/differentiate.h"
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
-#include <unordered_map>
 #include <utility>
 
 #include "autograd/reverse_sweep.h"
@@ -10,6 +10,7 @@
 #include "runtime/check.h"
 #include "tracer/expand.h"
 #include "tracer/graph_hash.h"
+#include "tracer/recent_cache.h"
 
 namespace weft::autograd {
 
@@ -37,38 +38,11 @@ std::size_t position_in(const std::vector<ValueId>& values, ValueId value) {
   return static_cast<std::size_t>(std::ranges::find(values, value) - values.begin());
 }
 
-class DerivativeCache {
- public:
-  const Derivative* find(Hash key) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = entries_.find(key);
-    const bool hit = found != entries_.end();
-    ++(hit ? counts_.hits : counts_.misses);
-    return hit ? found->second.get() : nullptr;
-  }
+// ResNet-50 has under a hundred derivatives, so only sizes that keep changing fill a generation.
+constexpr std::size_t kGenerationSize = 2048;
 
-  // Keeps the first, when two threads built the same one.
-  const Derivative& insert(Hash key, std::unique_ptr<Derivative> derivative) {
-    const std::scoped_lock lock(mutex_);
-    return *entries_.try_emplace(key, std::move(derivative)).first->second;
-  }
-
-  CacheCounts counts() {
-    const std::scoped_lock lock(mutex_);
-    return counts_;
-  }
-
- private:
-  std::mutex mutex_;
-  std::unordered_map<Hash, std::unique_ptr<Derivative>> entries_;
-  CacheCounts counts_;
-};
-
-DerivativeCache& cache() {
-  // Never destroyed: a tensor in a user's static may still have a tape.
-  static auto* const instance = new DerivativeCache;
-  return *instance;
-}
+std::atomic<std::uint64_t> look_ups = 0;
+std::atomic<std::uint64_t> misses = 0;
 
 }  // namespace
 
@@ -81,7 +55,7 @@ Derivative::Derivative(const Op& op, const Attributes& attributes, std::span<con
       result_count_(outputs_.size()) {
   choose_saved_values();
   for (const ValueId output : outputs_) output_types_.push_back(graph_.type(output));
-  forward_ = &graph_op(op_type_name_, with_outputs(graph_, outputs_));
+  forward_ = graph_op(op_type_name_, with_outputs(graph_, outputs_));
 }
 
 // Sweeps with a gradient on every output, and saves what the rules ask for. A new residual is an
@@ -138,14 +112,16 @@ Backward Derivative::build_backward(std::span<const bool> has_gradient) const {
   }
   if (gradients.empty()) return result;
   result.op =
-      &graph_op(format_text("{}_backward", op_type_name_), std::move(sweep).finish(gradients));
+      graph_op(format_text("{}_backward", op_type_name_), std::move(sweep).finish(gradients));
   return result;
 }
 
-const Derivative& differentiate(const Op& op, const Attributes& attributes,
-                                std::span<const Type> inputs,
-                                std::span<const bool> needs_gradient) {
+DerivativeRef differentiate(const Op& op, const Attributes& attributes,
+                            std::span<const Type> inputs, std::span<const bool> needs_gradient) {
   WEFT_ASSERT(inputs.size() == needs_gradient.size());
+  // Never destroyed: the destructor of a user's static may still run an op.
+  static auto* const cache = new RecentCache<Derivative>(kGenerationSize);
+
   Key key;
   key.add(op);
   key.add(attributes);
@@ -153,11 +129,16 @@ const Derivative& differentiate(const Op& op, const Attributes& attributes,
     key.add(inputs[i]);
     key.add_word(needs_gradient[i] ? 1 : 0);
   }
-  const Hash hash = key.hash();
-  if (const Derivative* known = cache().find(hash)) return *known;
-  return cache().insert(hash, std::make_unique<Derivative>(op, attributes, inputs, needs_gradient));
+  ++look_ups;
+  return cache->find_or_make(key.hash(), [&] {
+    ++misses;
+    return std::make_shared<const Derivative>(op, attributes, inputs, needs_gradient);
+  });
 }
 
-CacheCounts derivative_cache_counts() { return cache().counts(); }
+CacheCounts derivative_cache_counts() {
+  const std::uint64_t missed = misses;  // First, so that the look-ups include these.
+  return {.hits = look_ups - missed, .misses = missed};
+}
 
 }  // namespace weft::autograd

@@ -20,6 +20,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <string_view>
@@ -38,12 +39,12 @@ struct Saved {
 
 struct Backward {
   // Null when no gradient reaches any input.
-  const ir::Op* op = nullptr;
+  ir::OpRef op;
   // For each output of `op`, the input of the forward op whose gradient it is. Ascending.
   std::vector<std::size_t> inputs;
 };
 
-// Thread-safe, and lives until the process ends, as do its ops.
+// Thread-safe.
 class Derivative {
  public:
   Derivative(const ir::Op& op, const ir::Attributes& attributes, std::span<const ir::Type> inputs,
@@ -83,17 +84,19 @@ class Derivative {
   std::size_t result_count_ = 0;
   std::vector<ir::Type> output_types_;
   std::vector<Saved> saved_;
-  const ir::Op* forward_ = nullptr;
+  ir::OpRef forward_;
 
   mutable std::mutex mutex_;
   mutable std::list<CachedBackward> backwards_;
 };
 
-// The cached derivative of `op`, a primitive or a composite. Only floating-point inputs may need
-// gradients. Throws Error when the op refuses its operands. Thread-safe.
-const Derivative& differentiate(const ir::Op& op, const ir::Attributes& attributes,
-                                std::span<const ir::Type> inputs,
-                                std::span<const bool> needs_gradient);
+using DerivativeRef = std::shared_ptr<const Derivative>;
+
+// The derivative of `op`, a primitive or a composite. Only floating-point inputs may need
+// gradients. Throws Error when the op refuses its operands. The last few thousand are cached.
+// Thread-safe.
+DerivativeRef differentiate(const ir::Op& op, const ir::Attributes& attributes,
+                            std::span<const ir::Type> inputs, std::span<const bool> needs_gradient);
 
 // Calls of differentiate() since the process began.
 struct CacheCounts {

@@ -37,16 +37,16 @@ class Flags {
 // An op from the table, or the forward or backward op of one.
 class OpNode final : public Node {
  public:
-  OpNode(const Derivative& derivative, std::vector<Edge> next, std::vector<trace::Operand> saved)
-      : Node(std::move(next), derivative.output_types().size()),
-        derivative_(derivative),
+  OpNode(DerivativeRef derivative, std::vector<Edge> next, std::vector<trace::Operand> saved)
+      : Node(std::move(next), derivative->output_types().size()),
+        derivative_(std::move(derivative)),
         saved_(std::move(saved)) {}
 
-  std::string_view op_type_name() const override { return derivative_.op_type_name(); }
+  std::string_view op_type_name() const override { return derivative_->op_type_name(); }
 
   std::vector<Variable> backward(BackwardCall call) override {
     std::vector<Variable> gradients(next().size());
-    const Backward& backward = derivative_.backward(Flags(call.gradients).span());
+    const Backward& backward = derivative_->backward(Flags(call.gradients).span());
     if (backward.op == nullptr) return gradients;
 
     Inputs inputs = saved_inputs(call);
@@ -86,12 +86,12 @@ class OpNode final : public Node {
 
   // Made afresh each time: a node that kept an edge to itself would never be freed.
   Edge saved_edge(std::size_t i, const std::shared_ptr<Node>& self) const {
-    const Saved& saved = derivative_.saved()[i];
+    const Saved& saved = derivative_->saved()[i];
     if (saved.kind == Saved::Kind::Input) return next()[saved.index];
-    return derivative_.differentiable(saved.index) ? Edge{self, saved.index} : Edge();
+    return derivative_->differentiable(saved.index) ? Edge{self, saved.index} : Edge();
   }
 
-  const Derivative& derivative_;
+  DerivativeRef derivative_;
   SavedValues saved_;
 };
 
@@ -157,21 +157,21 @@ std::vector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attribute
   }
 
   inputs.edges_.resize(operands.size());
-  const Derivative& derivative =
+  const DerivativeRef derivative =
       differentiate(op, attributes, trace.types_of(operands), Flags(inputs.edges_).span());
   std::vector<trace::ArrayRef> arrays =
-      trace.record(derivative.forward(), operands, {}, device, derivative.output_types());
+      trace.record(derivative->forward(), operands, {}, device, derivative->output_types());
 
   std::vector<trace::Operand> saved;
-  saved.reserve(derivative.saved().size());
-  for (const auto [kind, index] : derivative.saved()) {
+  saved.reserve(derivative->saved().size());
+  for (const auto [kind, index] : derivative->saved()) {
     saved.push_back(kind == Saved::Kind::Input ? operands[index] : trace::Operand{arrays[index]});
   }
   const auto node =
       std::make_shared<OpNode>(derivative, std::move(inputs.edges_), std::move(saved));
-  std::vector<Variable> results = without_history(std::move(arrays), derivative.result_count());
+  std::vector<Variable> results = without_history(std::move(arrays), derivative->result_count());
   for (std::size_t i = 0; i < results.size(); ++i) {
-    if (derivative.differentiable(i)) results[i].edge = {node, i};
+    if (derivative->differentiable(i)) results[i].edge = {node, i};
   }
   return results;
 }
@@ -189,10 +189,10 @@ Edge tape_view(const ir::Op& op, const ir::Attributes& attributes, const ir::Typ
   for (const Number number : numbers) types.push_back(trace::Operand{nullptr, number}.type());
   std::vector<Edge> next(types.size());
   next.front() = std::move(edge);
-  const Derivative& derivative = differentiate(op, attributes, types, Flags(next).span());
+  const DerivativeRef derivative = differentiate(op, attributes, types, Flags(next).span());
 
   std::vector<trace::Operand> saved;
-  for (const auto [kind, index] : derivative.saved()) {
+  for (const auto [kind, index] : derivative->saved()) {
     WEFT_ASSERT(kind == Saved::Kind::Input && index > 0);
     saved.push_back({nullptr, numbers[index - 1]});
   }

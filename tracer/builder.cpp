@@ -44,7 +44,7 @@ std::vector<Value> Builder::apply(const Op& op, std::span<const Value> inputs,
 
   const auto results = result_types(op, types, attributes);
   const Node& node = graph_.add_node(op, std::move(ids), std::move(attributes), *results,
-                                     origin_.empty() ? op.op_type_name : origin_);
+                                     origin_.empty() ? base_name(op) : origin_);
   std::vector<Value> values;
   for (const ValueId id : node.outputs) values.emplace_back(*this, id);
   return values;

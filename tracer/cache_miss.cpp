@@ -97,7 +97,7 @@ Difference compare_nodes(const Source& old, const Source& now) {
                     old_result.dtype == result.dtype && old_result.rank() == result.rank()};
       }
     }
-    if (before.op != after.op) {
+    if (before.op->op_type_name != after.op->op_type_name) {
       return Miss{op + ": its options, or which of its inputs require gradients, changed"};
     }
     if (!same_attributes(before, after)) return Miss{op + ": its options changed"};

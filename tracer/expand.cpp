@@ -2,8 +2,8 @@
 
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
-#include <unordered_map>
 #include <utility>
 
 #include "runtime/check.h"
@@ -14,7 +14,14 @@ namespace {
 
 using Keep = std::function<bool(const Op&)>;
 
-std::string_view without_hash(std::string_view name) { return name.substr(0, name.find('#')); }
+// Origins outlive ops. Names are few, since they say nothing of shapes.
+std::string_view kept_for_good(std::string_view name) {
+  // Never destroyed: the destructor of a user's static may still run an op.
+  static auto* const names = new std::set<std::string>;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  return *names->emplace(name).first;
+}
 
 // Walks `graph`, with `apply(node, operands)` giving each node's results.
 template <typename Apply>
@@ -63,7 +70,7 @@ Graph expand_composites(const Graph& graph, const Keep& keep) {
   for (const ValueId input : graph.inputs()) inputs.push_back(builder.input(graph.type(input)));
   const std::vector<Value> outputs =
       replay(graph, inputs, [&](const Node& node, std::span<const Value> operands) {
-        builder.set_origin(node.origin.empty() ? base_name(*node.op) : without_hash(node.origin));
+        builder.set_origin(node.origin.empty() ? base_name(*node.op) : node.origin);
         return expand_node(builder, node, operands, keep);
       });
   return std::move(builder).finish(outputs);
@@ -76,27 +83,18 @@ std::vector<Value> inline_graph(Builder& builder, const Graph& graph,
   });
 }
 
-const Op& graph_op(std::string_view name, Graph graph) {
-  // Never destroyed: the destructor of a user's static may still run an op.
-  static auto* const ops = new std::unordered_map<std::string, Op>;
-  static std::mutex mutex;
-
-  const std::string full_name = format_text("{}#{}", name, to_string(hash_of(graph)));
-  const std::scoped_lock lock(mutex);
-  const auto [entry, is_new] = ops->try_emplace(full_name);
-  Op& op = entry->second;
-  if (is_new) {
-    op.op_type_name = full_name;
-    op.inputs = {{"inputs", ArgTuple::Arity::Variadic}};
-    op.outputs = {{"outputs", ArgTuple::Arity::Variadic}};
-    op.define = [body = std::move(graph)](Builder& builder, std::span<const Value> inputs,
-                                          const Attributes&) {
-      return inline_graph(builder, body, inputs);
-    };
-  }
+OpRef graph_op(std::string_view name, Graph graph) {
+  const auto op = std::make_shared<Op>();
+  op->op_type_name = format_text("{}#{}", name, to_string(hash_of(graph)));
+  op->inputs = {{"inputs", ArgTuple::Arity::Variadic}};
+  op->outputs = {{"outputs", ArgTuple::Arity::Variadic}};
+  op->define = [body = std::move(graph)](Builder& builder, std::span<const Value> inputs,
+                                         const Attributes&) {
+    return inline_graph(builder, body, inputs);
+  };
+  op->self = op;
+  op->label = kept_for_good(name);
   return op;
 }
-
-std::string_view base_name(const Op& op) { return without_hash(op.op_type_name); }
 
 }  // namespace weft::ir

@@ -21,11 +21,8 @@ Graph expand_composites(const Graph& graph, const std::function<bool(const Op&)>
 std::vector<Value> inline_graph(Builder& builder, const Graph& graph,
                                 std::span<const Value> inputs);
 
-// A composite without attributes that applies `graph`, named "<name>#<hash of the graph>". Equal
-// arguments give the same op, which lives until the process ends. Thread-safe.
-const Op& graph_op(std::string_view name, Graph graph);
-
-// The op's name for people: without the hash, if it came from graph_op().
-std::string_view base_name(const Op& op);
+// A composite without attributes that applies `graph`, named "<name>#<hash of the graph>": two with
+// one name do the same. A graph or recording that uses it keeps it alive. Thread-safe.
+OpRef graph_op(std::string_view name, Graph graph);
 
 }  // namespace weft::ir

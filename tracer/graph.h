@@ -61,6 +61,7 @@ class Graph {
 
   std::vector<ValueInfo> values_;
   std::vector<Node> nodes_;
+  std::vector<OpRef> graph_ops_;  // Keeps alive those that the nodes use.
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
 };

@@ -1,6 +1,5 @@
 #include "tracer/graph_hash.h"
 
-#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <variant>
@@ -28,11 +27,15 @@ struct AddAttribute {
 
 void Key::add_text(std::string_view text) {
   add_word(text.size());
-  for (std::size_t at = 0; at < text.size(); at += sizeof(std::uint64_t)) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, text.data() + at, std::min(sizeof(word), text.size() - at));
+  // Whole words apart from the rest, because a copy of a constant size is one instruction.
+  std::uint64_t word = 0;
+  for (; text.size() >= sizeof(word); text.remove_prefix(sizeof(word))) {
+    std::memcpy(&word, text.data(), sizeof(word));
     add_word(word);
   }
+  word = 0;
+  for (const char letter : text) word = word << 8 | static_cast<unsigned char>(letter);
+  add_word(word);
 }
 
 void Key::add(const Attributes& attributes) {

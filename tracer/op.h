@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -63,7 +64,7 @@ struct AttributeSpec {
   std::size_t kind;  // The index of its alternative in Attribute.
 };
 
-// Ops live as long as any graph that uses them.
+// Those of the table live as long as the process, and those of graph_op() as long as an OpRef.
 struct Op {
   std::string op_type_name;
   ArgTuple inputs;
@@ -77,8 +78,19 @@ struct Op {
   // A composite has a definition in terms of other ops, which also gives its shapes.
   std::function<std::vector<Value>(Builder&, std::span<const Value>, const Attributes&)> define;
 
+  // Only for an op from graph_op(): itself, and its name without the hash, which is never freed.
+  std::weak_ptr<const Op> self;
+  std::string_view label;
+
   // The position of the attribute `name`.
   std::size_t attribute_index(std::string_view name) const;
 };
+
+using OpRef = std::shared_ptr<const Op>;
+
+// The op's name for people, without any hash. The text is never freed.
+inline std::string_view base_name(const Op& op) {
+  return op.label.empty() ? op.op_type_name : op.label;
+}
 
 }  // namespace weft::ir

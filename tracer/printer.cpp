@@ -56,7 +56,7 @@ void print_node(std::string& out, const Graph& graph, const Node& node) {
   print_uses(out, node.inputs);
   out += ')';
   print_attributes(out, node);
-  if (!node.origin.empty() && node.origin != node.op->op_type_name) {
+  if (!node.origin.empty() && node.origin != base_name(*node.op)) {
     out += "  # ";
     out += node.origin;
   }

@@ -32,7 +32,7 @@ std::vector<ArrayRef> Recording::append(const ir::Op& op, std::span<const Operan
   if (empty()) tf32_ = tf32_policy();
   const std::size_t first = operands_.size();
   for (const Operand& operand : operands) operands_.push_back(id_of(operand));
-  nodes_.push_back({&op, attributes, operands_.size()});
+  nodes_.push_back({&op, op.self.lock(), attributes, operands_.size()});
 
   key_.add_word(kNode);
   key_.add(op);

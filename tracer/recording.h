@@ -67,6 +67,7 @@ class Recording {
   };
   struct Node {
     const ir::Op* op;
+    ir::OpRef kept_op;  // Null for an op of the table.
     ir::Attributes attributes;
     std::size_t operands_end;  // In operands_, where they follow those of the node before.
   };

@@ -1,49 +1,19 @@
 #include "tracer/result_types.h"
 
 #include <array>
-#include <mutex>
-#include <unordered_map>
-#include <utility>
 
 #include "runtime/check.h"
 #include "tracer/builder.h"
 #include "tracer/graph_hash.h"
+#include "tracer/recent_cache.h"
 
 namespace weft::ir {
 namespace {
 
 using Results = std::shared_ptr<const std::vector<Type>>;
 
-// Keeps two generations and drops the older when the newer is full, so that what is in use stays.
-class ResultCache {
- public:
-  Results find(Hash key) {
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
-    auto entry = older_.extract(key);
-    if (!entry) return nullptr;
-    remember(key, entry.mapped());
-    return std::move(entry.mapped());
-  }
-
-  void insert(Hash key, const Results& results) {
-    const std::scoped_lock lock(mutex_);
-    remember(key, results);
-  }
-
- private:
-  // An entry takes about 250 bytes, so the two generations stay under 10 MB.
-  static constexpr std::size_t kGenerationSize = 16'384;
-
-  void remember(Hash key, const Results& results) {
-    if (recent_.size() >= kGenerationSize) older_ = std::exchange(recent_, {});
-    recent_.emplace(key, results);
-  }
-
-  std::mutex mutex_;
-  std::unordered_map<Hash, Results> recent_;
-  std::unordered_map<Hash, Results> older_;
-};
+// An entry takes about 250 bytes, so the cache stays under 10 MB.
+constexpr std::size_t kGenerationSize = 16'384;
 
 void check_call(const Op& op, std::size_t input_count, const Attributes& attributes) {
   static constexpr std::array<const char*, std::variant_size_v<Attribute>> kKinds = {
@@ -99,20 +69,18 @@ std::vector<Type> derive(const Op& op, std::span<const Type> inputs, const Attri
 
 Results result_types(const Op& op, std::span<const Type> inputs, const Attributes& attributes) {
   // Never destroyed: the destructor of a user's static may still run an op.
-  static auto* const cache = new ResultCache;
+  static auto* const cache = new RecentCache<std::vector<Type>>(kGenerationSize);
 
   Key key;
-  // An address can be reused, and two ops outside the op table can have one name.
-  key.add_word(reinterpret_cast<std::uintptr_t>(&op));
+  // An address can be reused, and two ops outside the op table can have one name, unless it has a
+  // hash in it.
+  if (op.label.empty()) key.add_word(reinterpret_cast<std::uintptr_t>(&op));
   key.add(op);
   key.add(attributes);
   for (const Type& type : inputs) key.add(type);
-  const Hash hash = key.hash();
-
-  if (Results known = cache->find(hash)) return known;
-  Results results = std::make_shared<const std::vector<Type>>(derive(op, inputs, attributes));
-  cache->insert(hash, results);
-  return results;
+  return cache->find_or_make(key.hash(), [&] {
+    return std::make_shared<const std::vector<Type>>(derive(op, inputs, attributes));
+  });
 }
 
 }  // namespace weft::ir

@@ -67,10 +67,10 @@ using Names = std::set<std::string>;
 TEST(Differentiate, CachesByOpTypesAndNeeds) {
   const std::array<Type, 2> types{{{Float32, {17, 3}}, {Float32, {3}}}};
   const auto look_up = [&](std::array<bool, 2> needs, DType dtype = Float32) {
-    return &differentiate(ir::find_op("mul"), {dtype}, types, needs);
+    return differentiate(ir::find_op("mul"), {dtype}, types, needs);
   };
   const autograd::CacheCounts before = autograd::derivative_cache_counts();
-  const Derivative* first = look_up({true, false});
+  const auto first = look_up({true, false});
   EXPECT_EQ(look_up({true, false}), first);
   EXPECT_NE(look_up({true, true}), first);
   EXPECT_NE(look_up({true, false}, Float64), first);
@@ -80,17 +80,36 @@ TEST(Differentiate, CachesByOpTypesAndNeeds) {
   EXPECT_EQ(saved(*first), Names{"input 1"});
 }
 
+TEST(Differentiate, ForgetsWhatNothingUses) {
+  const auto look_up = [](int length) {
+    return differentiate(ir::find_op("neg"), {}, std::array{Type{Float32, {length, 7}}},
+                         std::array{true});
+  };
+  const std::weak_ptr<const ir::Op> unused = look_up(1)->forward().self;
+  const std::weak_ptr<const Derivative> busy = look_up(2);
+  ir::Builder builder;
+  const std::array input{builder.input({Float32, {3, 7}})};
+  const std::vector<ir::Value> output = builder.apply(look_up(3)->forward(), input, {});
+  for (int length = 4; length < 5000; ++length) {
+    look_up(length);
+    look_up(2);
+  }
+  EXPECT_TRUE(unused.expired());
+  EXPECT_FALSE(busy.expired());
+  EXPECT_EQ(ir::expand_composites(std::move(builder).finish(output)).nodes().at(0).origin, "neg");
+}
+
 TEST(Differentiate, ReluSavesOnlyItsResult) {
   const std::array types{Type{Float32, {4}}};
-  const Derivative* relu = &differentiate(ir::find_op("relu"), {}, types, std::array{true});
+  const auto relu = differentiate(ir::find_op("relu"), {}, types, std::array{true});
   EXPECT_EQ(saved(*relu), Names{"output 0: float32[4]"});
 }
 
 TEST(Differentiate, MaxPoolSavesAByteForEachResult) {
   const std::array types{Type{Float32, {1, 2, 8, 8}}};
-  const Derivative* pool =
-      &differentiate(ir::find_op("max_pool_2d"), {Dims{3}, Dims{2}, Dims{1}, Dims{1}, false, false},
-                     types, std::array{true});
+  const auto pool =
+      differentiate(ir::find_op("max_pool_2d"), {Dims{3}, Dims{2}, Dims{1}, Dims{1}, false, false},
+                    types, std::array{true});
   EXPECT_EQ(saved(*pool), Names{"output 1: uint8[1, 2, 4, 4]"});
   EXPECT_FALSE(pool->differentiable(1));
 }
@@ -99,8 +118,8 @@ TEST(Differentiate, BatchNormSavesItsStatisticsAndSumsTwice) {
   const Type channels{Float32, {3}};
   const std::vector<Type> types{
       {BFloat16, {2, 3, 4}}, channels, channels, kReal, channels, channels, kReal};
-  const Derivative* norm = &differentiate(ir::find_op("batch_norm"), {true}, types,
-                                          std::array{true, true, true, false, false, false, false});
+  const auto norm = differentiate(ir::find_op("batch_norm"), {true}, types,
+                                  std::array{true, true, true, false, false, false, false});
   EXPECT_EQ(saved(*norm),
             (Names{"input 0", "input 1", "output 3: float32[3]", "output 4: float32[3]"}));
   EXPECT_FALSE(norm->differentiable(1) || norm->differentiable(2));
@@ -114,7 +133,7 @@ TEST(Differentiate, ConvolutionComputesOnlyWhatIsNeeded) {
   const std::vector<Type> types{{Float32, {1, 3, 8, 8}}, {Float32, {4, 3, 3, 3}}};
   const auto backward = [&](std::array<bool, 2> needs) {
     const ir::Attributes attributes{Dims{1}, Dims{0}, Dims{1}, std::int64_t{1}};
-    return backward_graph(differentiate(ir::find_op("conv2d"), attributes, types, needs), types);
+    return backward_graph(*differentiate(ir::find_op("conv2d"), attributes, types, needs), types);
   };
   EXPECT_EQ(backward({false, true}).nodes().size(), 1U);
   const ir::Graph both = backward({true, true});
@@ -124,8 +143,8 @@ TEST(Differentiate, ConvolutionComputesOnlyWhatIsNeeded) {
 
 TEST(Differentiate, CrossEntropyChecksOnceAndSavesNothingLarge) {
   const std::vector<Type> types{{Float32, {4, 10}}, {Int64, {4}}, kInteger, kReal};
-  const Derivative* loss = &differentiate(ir::find_op("cross_entropy"), {std::string("mean")},
-                                          types, std::array{true, false, false, false});
+  const auto loss = differentiate(ir::find_op("cross_entropy"), {std::string("mean")}, types,
+                                  std::array{true, false, false, false});
   EXPECT_EQ(count(expanded(loss->forward(), types), Primitive::Check), 1);
   EXPECT_EQ(count(backward_graph(*loss, types), Primitive::Check), 0);
   for (const Type& type : loss->output_types()) EXPECT_LE(type.shape.numel(), 4);

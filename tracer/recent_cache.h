@@ -1,0 +1,51 @@
+// A bounded cache of things that can be made again.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "runtime/hash.h"
+
+namespace weft::ir {
+
+// Keeps two generations and drops the older when the newer is full, so that what is in use stays
+// and a hit costs one look-up. Thread-safe.
+template <typename T>
+class RecentCache {
+ public:
+  using Ref = std::shared_ptr<const T>;
+
+  explicit RecentCache(std::size_t generation_size) : generation_size_(generation_size) {}
+
+  // `make` runs without the lock. When two threads make the same thing, both get the first.
+  template <typename Make>
+  Ref find_or_make(Hash key, const Make& make) {
+    if (Ref known = find(key)) return known;
+    Ref made = make();
+    const std::scoped_lock lock(mutex_);
+    return remember(key, std::move(made));
+  }
+
+ private:
+  Ref find(Hash key) {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
+    auto entry = older_.extract(key);
+    return entry ? remember(key, std::move(entry.mapped())) : nullptr;
+  }
+
+  Ref remember(Hash key, Ref value) {
+    if (recent_.size() >= generation_size_) older_ = std::exchange(recent_, {});
+    return recent_.try_emplace(key, std::move(value)).first->second;
+  }
+
+  std::size_t generation_size_;
+  std::mutex mutex_;
+  std::unordered_map<Hash, Ref> recent_;
+  std::unordered_map<Hash, Ref> older_;
+};
+
+}  // namespace weft::ir
