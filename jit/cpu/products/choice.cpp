@@ -187,9 +187,12 @@ Call choose_algorithm(const ConvolutionProblem& problem, bool tune, KernelCache&
 
 Call choose_algorithm(const kernels::MatmulProblem& problem, bool tune, KernelCache& cache) {
   const std::int64_t batch = problem.batch;
-  // Both work on the operands as they lie, so only a timing can tell them apart.
+  // Both work on the operands as they lie, so only a timing can tell them apart, except that a call
+  // of oneDNN takes 6 us more to start: longer than one core needs for 2^15 products.
+  const double onednn = batch * problem.m * problem.n * problem.k <= 1 << 15 ? 10 : 1;
   return choose(
-      {{1, [&] { return plan_onednn(problem); }}, {1, [&] { return plan_gemm(problem, cache); }}},
+      {{onednn, [&] { return plan_onednn(problem); }},
+       {1, [&] { return plan_gemm(problem, cache); }}},
       tune,
       {batch * problem.m * problem.k, batch * problem.k * problem.n, batch * problem.m * problem.n},
       to_string(problem));
