@@ -1,0 +1,1 @@
+weft_test(programs weft_frontend weft_test_support)
