@@ -1,7 +1,7 @@
 # Weft's side of each suite. Linked statically, so that a worker can be copied to another machine.
 add_custom_target(bench_workers)
 
-foreach(suite resnet50)
+foreach(suite overhead resnet50)
   add_executable(bench_${suite} ${suite}/worker.cpp)
   weft_compile_options(bench_${suite})
   target_link_libraries(bench_${suite} PRIVATE weft_frontend)

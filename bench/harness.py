@@ -14,10 +14,13 @@ import platform
 import signal
 import statistics
 import subprocess
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import torch
 
 
 @dataclass
@@ -70,6 +73,16 @@ class Worker:
     def close(self) -> None:
         self._signal(signal.SIGKILL)
         self._process.wait()
+
+
+def answer_commands(commands: Mapping[str, Callable[..., list[float]]]) -> None:
+    """The main loop of a worker in Python. A command's further words are its arguments."""
+    # Whatever a library prints must not be taken for an answer.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    for line in sys.stdin:
+        command, *args = line.split()
+        print(*commands[command](*args), file=answers, flush=True)
 
 
 def ask_together(workers: Sequence[Worker], command: str) -> None:
@@ -127,7 +140,17 @@ def find_tcmalloc() -> str:
     return found
 
 
-def cpu_name() -> str:
+def choose_device(asked: str | None) -> str:
+    best = os.environ.get("WEFT_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
+    device = asked or best
+    if device != "cpu" and not (device.startswith("cuda") and torch.cuda.is_available()):
+        raise SystemExit(f"bench: PyTorch has no device '{device}' here")
+    return device
+
+
+def device_name(device: str) -> str:
+    if device != "cpu":
+        return str(torch.cuda.get_device_name(device))
     for line in Path("/proc/cpuinfo").read_text().splitlines():
         if line.startswith("model name"):
             return line.partition(":")[2].strip()

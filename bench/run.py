@@ -9,10 +9,11 @@ import sys
 from pathlib import Path
 
 from harness import positive_int
+from overhead import suite as overhead
 from resnet50 import suite as resnet50
 
 # A suite is a module with add_arguments(parser) and run(options) -> harness.Outcome.
-SUITES = {"resnet50": resnet50}
+SUITES = {"overhead": overhead, "resnet50": resnet50}
 
 
 def parse_arguments() -> argparse.Namespace:

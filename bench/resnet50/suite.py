@@ -18,7 +18,8 @@ from harness import (
     Timing,
     Worker,
     ask_together,
-    cpu_name,
+    choose_device,
+    device_name,
     find_tcmalloc,
     positive_int,
     take_turns,
@@ -62,11 +63,8 @@ class _Run:
     def __init__(self, options: argparse.Namespace, cleanup: ExitStack) -> None:
         self.options = options
         self.cleanup = cleanup
-        best = os.environ.get("WEFT_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
-        self.device: str = options.device or best
-        self.on_gpu = self.device.startswith("cuda")
-        if self.device != "cpu" and not (self.on_gpu and torch.cuda.is_available()):
-            raise SystemExit(f"bench: PyTorch has no device '{self.device}' here")
+        self.device = choose_device(options.device)
+        self.on_gpu = self.device != "cpu"
         self.peers = _choose_peers(options.peers, self.on_gpu)
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="weft-bench-")))
         self.start = problem.write_weights(self.folder / "weights")
@@ -75,7 +73,7 @@ class _Run:
 
     def describe(self) -> dict[str, Any]:
         return {
-            "device": torch.cuda.get_device_name(self.device) if self.on_gpu else cpu_name(),
+            "device": device_name(self.device),
             "threads": self.options.threads,
             "precision": "float32, TF32 convolutions" if self.on_gpu else "float32",
             "pytorch": torch.__version__,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import time
 
@@ -10,6 +9,7 @@ import torch
 import torchvision
 from safetensors.torch import load_file, save_file
 
+from harness import answer_commands
 from resnet50.peers import PEERS, Peer
 
 
@@ -87,21 +87,20 @@ def main() -> None:
     torch.backends.cudnn.benchmark = peer.tuned
     if device.type == "cuda":
         torch.cuda.set_device(device.index or 0)
-    # Whatever a library prints must not be taken for an answer.
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    for line in sys.stdin:
-        command, *args = line.split()
-        numbers: list[float] = []
-        if command == "load":
-            trainer = Trainer(peer, device, *args)
-        elif command == "time":
-            numbers = [trainer.timed_step() for _ in range(int(args[0]))]
-        elif command == "first_step":
-            numbers = [trainer.first_step(args[0])]
-        else:
-            raise SystemExit(f"unknown command {command}")
-        print(*numbers, file=answers, flush=True)
+    trainer: Trainer
+
+    def load(weights: str, batch: str) -> list[float]:
+        nonlocal trainer
+        trainer = Trainer(peer, device, weights, batch)
+        return []
+
+    answer_commands(
+        {
+            "load": load,
+            "time": lambda count: [trainer.timed_step() for _ in range(int(count))],
+            "first_step": lambda result: [trainer.first_step(result)],
+        }
+    )
 
 
 if __name__ == "__main__":
