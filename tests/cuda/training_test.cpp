@@ -1,6 +1,7 @@
 // A small network, trained through CUDA Graphs.
 #include <cmath>
 
+#include "runtime/memory.h"
 #include "tests/cuda/training.h"
 #include "tests/support/errors.h"
 
@@ -87,11 +88,13 @@ TEST_F(Training, FreshBatchesAndKeptLossesNeedNoCaptureAfterTheThirdStep) {
   expect_same();
 }
 
+// Each loss is read: until then a step holds on to the outcome of its label check.
 TEST_F(Training, ASteadyStepTakesNoMemoryFromTheDriver) {
   WEFT_SIMULATED_ONLY();
-  for (int i = 0; i < 3; ++i) gpu_.train(small_batch());
+  memory_of(gpu()).empty_cache();
+  for (int i = 0; i < 3; ++i) gpu_.train(small_batch()).item<double>();
   const sim::Counters before = sim::counters();
-  for (int i = 0; i < 20; ++i) gpu_.train(small_batch());
+  for (int i = 0; i < 20; ++i) gpu_.train(small_batch()).item<double>();
   EXPECT_EQ((sim::counters() - before).allocations, 0);
 }
 
