@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"some of {', '.join(CASES)} (default: all)",
     )
     parser.add_argument("--turns", type=positive_int, default=10)
-    parser.add_argument("--samples", type=positive_int, default=10, help="of 3,000 ops, in a turn")
+    parser.add_argument("--samples", type=positive_int, default=50, help="of 600 ops, in a turn")
 
 
 def _measure(

@@ -12,7 +12,7 @@ import torch
 from harness import answer_commands
 from overhead.cases import CASES
 
-_OPS_PER_SAMPLE = 3000
+_OPS_PER_SAMPLE = 600
 _LAYERS = 100
 # Copies of the expression in the loop's body, so that the loop itself costs next to nothing.
 _UNROLL = 10

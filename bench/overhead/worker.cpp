@@ -14,7 +14,8 @@ using namespace weft;
 
 namespace {
 
-constexpr int kOpsPerSample = 3000;
+// A sample is much shorter than a time slice, so that few are preempted and the median is not.
+constexpr int kOpsPerSample = 600;
 constexpr int kLayers = 100;
 
 struct Case {
