@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "tracer/expand.h"
+#include "autograd/saved_values.h"
 #include "tracer/op_table.h"
 
 namespace weft::autograd {
@@ -24,8 +24,12 @@ class Parameter final : public Node {
 CapturedFunction Capture::run(std::span<const ir::Type> parameters, Device device,
                               const Body& body) {
   Capture capture;
-  trace::CapturedGraph recorded =
-      trace::Trace::current().capture(device, [&] { return capture.record(parameters, body); });
+  trace::CapturedGraph recorded;
+  // What the body saves exists in this graph alone, so no later run could supply it.
+  Recomputation::exempt([&] {
+    recorded =
+        trace::Trace::current().capture(device, [&] { return capture.record(parameters, body); });
+  });
 
   CapturedFunction function{std::move(recorded.graph), {}, capture.has_custom_gradient_};
   for (const trace::Operand& input : std::span(recorded.inputs).subspan(parameters.size())) {
@@ -89,7 +93,7 @@ void Capture::hold_constant(Variable& variable) {
   variable = apply(ir::table_op<"stop_gradient">(), std::move(variable));
 }
 
-std::vector<Variable> apply(std::string_view name, CapturedFunction function,
+std::vector<Variable> apply(const ir::Op& op, const CapturedFunction& function,
                             std::span<const Variable> arguments, Device device) {
   Inputs inputs(arguments.size() + function.captured.size());
   for (const Variable& argument : arguments) inputs.add(argument);
@@ -97,9 +101,12 @@ std::vector<Variable> apply(std::string_view name, CapturedFunction function,
     std::visit([&](const auto& value) { inputs.add(value); }, input);
   }
   if (function.has_custom_gradient && inputs.need_gradients()) {
-    fail("{}: cannot differentiate a custom function from outside; take the gradient inside", name);
+    fail(
+        "{}: cannot differentiate a custom function or a hook from outside; take the gradient "
+        "inside",
+        ir::base_name(op));
   }
-  return apply(*ir::graph_op(name, std::move(function.graph)), std::move(inputs), {}, device);
+  return apply(op, std::move(inputs), {}, device);
 }
 
 }  // namespace weft::autograd

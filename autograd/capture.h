@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <span>
-#include <string_view>
 #include <tuple>
 #include <variant>
 #include <vector>
@@ -24,9 +23,9 @@ struct CapturedFunction {
   bool has_custom_gradient = false;
 };
 
-// Records `function.graph`, or a rewritten one with the same captured inputs, as the op `name`.
-// Needs an open scope.
-std::vector<Variable> apply(std::string_view name, CapturedFunction function,
+// Records `op`, which is made from `function.graph` and takes the same captured inputs. Needs an
+// open scope.
+std::vector<Variable> apply(const ir::Op& op, const CapturedFunction& function,
                             std::span<const Variable> arguments, Device device);
 
 class Capture {

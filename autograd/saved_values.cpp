@@ -25,6 +25,10 @@ std::vector<ir::Type> types_of(const std::vector<trace::Operand>& values) {
   return types;
 }
 
+bool has_failed(const trace::Operand& value) {
+  return value.array && !value.array->pending() && !value.array->computed();
+}
+
 [[noreturn]] void fail_diverged() {
   fail("checkpoint: the function recorded other ops when it ran again for the backward pass");
 }
@@ -34,6 +38,8 @@ std::vector<ir::Type> types_of(const std::vector<trace::Operand>& values) {
 void Recomputation::run(const std::function<void()>& first, std::function<void()> again) {
   run_as(std::make_shared<Recomputation>(std::move(again)), first);
 }
+
+void Recomputation::exempt(const std::function<void()>& body) { run_as(nullptr, body); }
 
 std::size_t Recomputation::reserve(const std::vector<trace::Operand>& values) {
   slots_.push_back({types_of(values)});
@@ -49,7 +55,8 @@ void Recomputation::supply(const std::vector<trace::Operand>& values) {
 }
 
 std::vector<trace::Operand> Recomputation::take(std::size_t slot) {
-  if (!slots_[slot].values) {
+  // What a run in an earlier captured graph left over has ended with that graph.
+  if (!slots_[slot].values || std::ranges::any_of(*slots_[slot].values, has_failed)) {
     struct Finish {
       std::optional<std::size_t>& supplied;
       ~Finish() { supplied.reset(); }
@@ -64,7 +71,7 @@ std::vector<trace::Operand> Recomputation::take(std::size_t slot) {
 SavedValues::SavedValues(std::vector<trace::Operand> values)
     : values_(std::move(values)),
       has_arrays_(std::ranges::any_of(values_, [](const auto& v) { return v.array != nullptr; })) {
-  if (running == nullptr || !has_arrays_) return;
+  if (running == nullptr || *running == nullptr || !has_arrays_) return;
   Recomputation& recomputation = **running;
   if (recomputation.supplied_) {
     recomputation.supply(values_);

@@ -19,6 +19,9 @@ class Recomputation : public std::enable_shared_from_this<Recomputation> {
   // Calls `first` now; `again` must record the same ops.
   static void run(const std::function<void()>& first, std::function<void()> again);
 
+  // Calls `body` as if no stretch were running, so that its nodes keep their values.
+  static void exempt(const std::function<void()>& body);
+
   explicit Recomputation(std::function<void()> again) : again_(std::move(again)) {}
 
  private:

@@ -1,7 +1,6 @@
 // The ways to start a backward pass.
 #include <weft/autograd.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <utility>
 
@@ -9,8 +8,7 @@
 #include "frontend/anomaly.h"
 #include "frontend/tensor_impl.h"
 
-namespace weft {
-namespace autograd {
+namespace weft::autograd {
 namespace {
 
 using detail::history;
@@ -82,30 +80,13 @@ class Start {
   AutocastGuard autocast_{std::nullopt};
 };
 
-// Gives grad()'s argument a history of its own, so that only uses through it count.
-class Argument final : public Node {
- public:
-  explicit Argument(Edge source) : Node({std::move(source)}, 1) {}
-
-  std::string_view op_type_name() const override { return "grad_argument"; }
-  std::vector<Variable> backward(BackwardCall call) override { return std::move(call.gradients); }
-};
-
-// Whether a gradient of what `root` leads to could itself be differentiated by someone else.
-bool depends_on_more_than(const Edge& root, const Node& argument) {
-  bool found = false;
-  for_each_node({&root, 1}, [&](const Node& node) {
-    // A history begins at a leaf, or at the argument of a grad() that is still in progress.
-    found = &node != &argument && std::ranges::none_of(node.next(), &Edge::operator bool);
-    return !found;
-  });
-  return found;
-}
-
 }  // namespace
 
 void backward(const std::vector<Tensor>& tensors, const std::vector<Tensor>& grad_tensors,
               const BackwardOptions& options) {
+  if (detail::current_trace().capturing()) {
+    fail("backward: under vmap there is no one grad() to add to; use grad or autograd::grad");
+  }
   const Start start("backward", tensors, grad_tensors, options.retain_graph, options.create_graph);
   AutogradEngine::backward(start.roots(), start.seed(), start.options());
 }
@@ -127,32 +108,4 @@ std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<T
   return gradients;
 }
 
-}  // namespace autograd
-
-Tensor detail::gradient_at(const Tensor& x, const std::function<Tensor(Tensor)>& function) {
-  using autograd::Edge;
-  const ir::Type type = impl_of(x, "grad").type();
-  if (!is_floating_point(type.dtype)) {
-    fail("grad: the argument must be floating-point, but is {}", type);
-  }
-  const bool outer_grad_mode = is_grad_enabled();
-  autograd::Variable input = read(x, "grad");
-  const Edge target{std::make_shared<autograd::Argument>(std::move(input.edge))};
-  const Tensor argument = make_tensor({input.value, target});
-
-  const GradModeGuard grad_mode(true);
-  // The function gets a tensor of its own, which it may change in place.
-  const Tensor y = function(make_tensor({std::move(input.value), target}));
-  if (impl_of(y, "grad").shape().numel() != 1) {
-    fail("grad: the function must return a scalar, but returned {}", impl_of(y, "grad").type());
-  }
-  Tensor gradient;
-  if (const Edge& root = history(TensorAccess::pointer(y))) {
-    const bool create_graph = outer_grad_mode && autograd::depends_on_more_than(root, *target.node);
-    gradient = autograd::grad({y}, {argument}, {.create_graph = create_graph, .allow_unused = true})
-                   .front();
-  }
-  return gradient.defined() ? gradient : make_tensor(autograd::filled(type, x.device(), 0));
-}
-
-}  // namespace weft
+}  // namespace weft::autograd

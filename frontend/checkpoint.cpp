@@ -31,8 +31,9 @@ Tensor disguise(const Tensor& tensor) {
   if (!tensor.defined()) return tensor;
   autograd::Variable copy = read(tensor, "checkpoint");
   // Within one program the compiler would merge the second run with the first, and so keep the
-  // first's values after all. It cannot know that a run-time number is 1.
-  if (current_trace().open()) {
+  // first's values after all. It cannot know that a run-time number is 1. A captured graph is
+  // differentiated as it stands, and there the product would cut the history.
+  if (current_trace().open() && !current_trace().capturing()) {
     const NoGradGuard no_grad;
     const Scalar one = tensor.dtype() == DType::Bool ? Scalar(true) : Scalar(1);
     copy.value = read(tensor * one, "checkpoint").value;

@@ -11,10 +11,10 @@ namespace {
 constinit std::mutex generator_mutex;
 constinit RngState generator;
 
-thread_local detail::DrawReplay* innermost_replay = nullptr;
+thread_local detail::DrawScope* innermost_scope = nullptr;
 
-dispatch::RandomDraw draw_from(detail::DrawReplay* replay, std::int64_t count) {
-  if (replay != nullptr) return replay->draw(count);
+dispatch::RandomDraw draw_from(detail::DrawScope* scope, std::int64_t count) {
+  if (scope != nullptr) return scope->draw(count);
   const std::scoped_lock lock(generator_mutex);
   const dispatch::RandomDraw draw{generator.seed, generator.offset};
   generator.offset += static_cast<std::uint64_t>(count);
@@ -36,18 +36,21 @@ void set_rng_state(RngState state) {
 }
 
 dispatch::RandomDraw dispatch::reserve_random(std::int64_t count) {
-  return draw_from(innermost_replay, count);
+  return draw_from(innermost_scope, count);
 }
 
 namespace detail {
 
-DrawReplay::DrawReplay(std::vector<dispatch::RandomDraw>& log)
-    : log_(log), outer_(std::exchange(innermost_replay, this)) {}
+DrawScope::DrawScope() : outer_(std::exchange(innermost_scope, this)) {}
 
-DrawReplay::~DrawReplay() { innermost_replay = outer_; }
+DrawScope::~DrawScope() { innermost_scope = outer_; }
+
+dispatch::RandomDraw DrawScope::draw_outside(std::int64_t count) const {
+  return draw_from(outer_, count);
+}
 
 dispatch::RandomDraw DrawReplay::draw(std::int64_t count) {
-  if (next_ == log_.size()) log_.push_back(draw_from(outer_, count));
+  if (next_ == log_.size()) log_.push_back(draw_outside(count));
   return log_[next_++];
 }
 

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "autograd/capture.h"
 #include "frontend/dispatch.h"
 #include "frontend/tensor_impl.h"
 
@@ -169,6 +170,7 @@ HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) cons
   const autograd::Edge& edge = history(impl_);
   if (!edge) fail("register_hook: the tensor does not require a gradient");
   if (!hook) fail("register_hook: the hook is empty");
+  if (autograd::Capture* capture = autograd::Capture::current()) capture->note_custom_gradient();
 
   auto call = [hook = std::move(hook)](autograd::Variable variable) {
     const Tensor gradient = detail::make_tensor(std::move(variable));

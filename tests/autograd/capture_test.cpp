@@ -2,6 +2,7 @@
 
 #include "frontend/tensor_impl.h"
 #include "tests/frontend/modes.h"
+#include "tracer/expand.h"
 
 namespace weft {
 namespace {
@@ -17,8 +18,8 @@ Tensor through_graph(const std::function<Tensor(Tensor)>& function, const Tensor
       return std::vector{detail::read(function(detail::make_tensor(in[0])), "test")};
     });
     const Variable argument = detail::read(x, "test");
-    result =
-        detail::make_tensor(apply("whole", std::move(captured), {&argument, 1}, x.device())[0]);
+    result = detail::make_tensor(
+        apply(*ir::graph_op("whole", captured.graph), captured, {&argument, 1}, x.device())[0]);
   });
   return result;
 }

@@ -35,6 +35,7 @@ using OpSamples = std::vector<OpSample>;
 OpSamples elementwise_samples();
 OpSamples structure_samples();
 OpSamples network_samples();
+OpSamples primitive_samples();
 
 // Records an op that no public function records by itself.
 Tensors apply_op(const std::string& op, const Tensors& inputs,

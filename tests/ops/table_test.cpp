@@ -1,6 +1,7 @@
-// Drives every sample: values in each real type, and first and second derivatives.
+// Drives every sample: values in each real type, first and second derivatives, and batching.
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "frontend/dispatch.h"
 #include "tests/ops/samples.h"
@@ -21,7 +22,8 @@ namespace {
 
 OpSamples all_samples() {
   OpSamples samples;
-  for (const OpSamples& part : {elementwise_samples(), structure_samples(), network_samples()}) {
+  for (const OpSamples& part :
+       {elementwise_samples(), structure_samples(), network_samples(), primitive_samples()}) {
     samples.insert(samples.end(), part.begin(), part.end());
   }
   return samples;
@@ -37,6 +39,12 @@ bool is_differentiable(const OpSample& sample) {
 OpSamples differentiable_samples() {
   OpSamples samples = all_samples();
   std::erase_if(samples, [](const OpSample& sample) { return !is_differentiable(sample); });
+  return samples;
+}
+
+OpSamples samples_with_inputs() {
+  OpSamples samples = all_samples();
+  std::erase_if(samples, [](const OpSample& sample) { return sample.inputs.empty(); });
   return samples;
 }
 
@@ -127,14 +135,24 @@ void expect_finite_differences(std::vector<Data> point,
   }
 }
 
-// Half types are for the public ops; this one is handed wide operands.
-bool takes_half_types(const OpSample& sample) { return sample.op != "normalize_batch"; }
+// Half types are for the public ops; these are handed wide operands.
+bool takes_half_types(const OpSample& sample) {
+  return sample.op != "normalize_batch" && sample.op != "prim.moments";
+}
 
 TEST(OpTable, EveryOpHasASampleAndAUniqueName) {
   const OpSamples samples = all_samples();
   for (const ir::Op& op : ir::all_ops()) {
     EXPECT_GT(std::ranges::count(samples, op.op_type_name, &OpSample::op), 0) << op.op_type_name;
     EXPECT_EQ(&ir::find_op(op.op_type_name), &op) << op.op_type_name;
+  }
+}
+
+TEST(OpTable, EveryPrimitiveHasASample) {
+  const OpSamples samples = primitive_samples();
+  for (int i = 0; i <= static_cast<int>(ir::Primitive::Check); ++i) {
+    const std::string& name = ir::primitive_op(static_cast<ir::Primitive>(i)).op_type_name;
+    EXPECT_GT(std::ranges::count(samples, name, &OpSample::op), 0) << name;
   }
 }
 
@@ -175,6 +193,102 @@ TEST_P(OpDerivatives, Second) {
   });
 }
 
+TEST_P(OpDerivatives, Forward) {
+  constexpr double kStep = 1e-6;
+  const Interpreting interpreting;
+  const OpSample& sample = GetParam();
+  const Tensors inputs = make_inputs(sample.inputs, DType::Float64);
+  const auto moved = [&](const Tensor& distance) {
+    Tensors point = inputs;
+    double phase = 0;
+    for (Tensor& x : point) {
+      if (x.is_floating_point()) x = x + distance * cos(x * 3 + ++phase);
+    }
+    return run(sample, point);
+  };
+  const auto real = [](double value) { return tensor(value, {.dtype = DType::Float64}); };
+  const Tensor numeric = (moved(real(kStep)) - moved(real(-kStep))) / (2 * kStep);
+  EXPECT_TRUE(has_values(jvp(moved, real(0), real(1)).second, numeric.to_vector<double>(), 1e-7));
+}
+
+// Another valid input for each example of a batch.
+Data varied(Data data, int example) {
+  if (is_real(data)) {
+    for (double& value : data.values) value *= 1 + example / 8.0;
+  } else if (data.shape.empty()) {
+    data.values[0] = std::max(data.values[0] - example, 0.0);
+  } else if (!data.values.empty()) {
+    std::ranges::rotate(data.values, data.values.begin() + example % std::ssize(data.values));
+  }
+  return data;
+}
+
+// Compares vmap with a loop, in values and in gradients. `mapped` has a bit for each input.
+void expect_same_as_loop(const OpSample& sample, unsigned mapped, DType real, double tolerance) {
+  constexpr int kExamples = 3;
+  std::vector<Data> batch = sample.inputs;
+  const auto is_mapped = [mapped](std::size_t i) { return (mapped >> i & 1) != 0; };
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    if (!is_mapped(i)) continue;
+    batch[i] = {{kExamples}, {}, batch[i].dtype};
+    for (const std::int64_t size : sample.inputs[i].shape) batch[i].shape.push_back(size);
+    for (int example = 0; example < kExamples; ++example) {
+      std::ranges::copy(varied(sample.inputs[i], example).values,
+                        std::back_inserter(batch[i].values));
+    }
+  }
+  const Tensors inputs = make_inputs(batch, real);
+  const auto with_gradients = [&](const Tensor& y) {
+    Tensors all = is_differentiable(sample) ? gradients(summarize(y), inputs) : Tensors();
+    all.push_back(y);
+    return all;
+  };
+
+  const Tensors actual = jit([&] {
+    const auto call = [&](const Tensors& examples) {
+      Tensors x = inputs;
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        if (is_mapped(i)) x[i] = examples[i];
+      }
+      return run(sample, x);
+    };
+    Tensors chosen(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (is_mapped(i)) chosen[i] = inputs[i];
+    }
+    return with_gradients(vmap(call, {.randomness = Randomness::Same})(chosen));
+  })();
+
+  const Interpreting interpreting;
+  const Tensor stacked = zeros_like(actual.back());
+  for (int example = 0; example < kExamples; ++example) {
+    Tensors x = inputs;
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      if (is_mapped(i)) x[i] = inputs[i][example];
+    }
+    const Tensor y = run(sample, x);
+    ASSERT_EQ(y.shape(), stacked[example].shape());
+    ASSERT_EQ(y.dtype(), stacked.dtype());
+    stacked[example].copy_(y);
+  }
+  const Tensors expected = with_gradients(stacked);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    EXPECT_TRUE(has_values(actual[i], expected[i].to_vector<double>(), tolerance))
+        << "mapped inputs " << mapped << ", tensor " << i;
+  }
+}
+
+using OpBatches = ::testing::TestWithParam<OpSample>;
+
+TEST_P(OpBatches, WithEachSetOfMappedInputs) {
+  const Interpreting interpreting;
+  for (unsigned mapped = 1; mapped < 1U << GetParam().inputs.size(); ++mapped) {
+    expect_same_as_loop(GetParam(), mapped, DType::Float64, 1e-12);
+  }
+}
+
+TEST_P(OpBatches, Compiled) { expect_same_as_loop(GetParam(), ~0U, DType::Float32, 1e-4); }
+
 // Against the interpreter's, in float64.
 void expect_gradients(const OpSample& sample, const Tensors& actual, DType real, double tolerance) {
   const Interpreting interpreting;
@@ -200,8 +314,7 @@ TEST_P(OpDerivatives, Compiled) {
 // One program for the whole table, since each compile for a GPU has a large fixed cost.
 TEST(OpTable, ValuesAndGradientsOnCuda) {
   if (cuda_device_count() == 0) GTEST_SKIP() << "built without CUDA";
-  OpSamples samples = all_samples();
-  std::erase_if(samples, [](const OpSample& sample) { return sample.inputs.empty(); });
+  const OpSamples samples = samples_with_inputs();
   std::vector<Tensors> inputs;
   for (const OpSample& sample : samples) {
     inputs.push_back(make_inputs(sample.inputs, DType::Float32, Device::cuda()));
@@ -226,10 +339,13 @@ TEST(OpTable, ValuesAndGradientsOnCuda) {
 }
 
 std::string name_of(const ::testing::TestParamInfo<OpSample>& info) {
-  return info.param.op + "_" + std::to_string(info.index);
+  std::string name = info.param.op + "_" + std::to_string(info.index);
+  std::ranges::replace(name, '.', '_');
+  return name;
 }
 
 INSTANTIATE_TEST_SUITE_P(Table, OpValues, ::testing::ValuesIn(all_samples()), name_of);
+INSTANTIATE_TEST_SUITE_P(Table, OpBatches, ::testing::ValuesIn(samples_with_inputs()), name_of);
 INSTANTIATE_TEST_SUITE_P(Table, OpDerivatives, ::testing::ValuesIn(differentiable_samples()),
                          name_of);
 

@@ -4,14 +4,11 @@
 #include <weft/tensor.h>
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
-namespace weft {
-namespace autograd {
+namespace weft::autograd {
 
 struct GradOptions {
   /// The gradient with respect to each output. A scalar output needs none.
@@ -56,22 +53,4 @@ struct BackwardCacheStats {
 };
 BackwardCacheStats backward_cache_stats();
 
-}  // namespace autograd
-
-namespace detail {
-Tensor gradient_at(const Tensor& x, const std::function<Tensor(Tensor)>& function);
-}  // namespace detail
-
-/// The function that gives the gradient of the scalar `function(x, rest...)` with respect to `x`.
-/// No grad() changes. The result is differentiable if `x` or a tensor that `function` uses requires
-/// a gradient, so `grad(grad(f))` is the second derivative.
-template <typename F>
-auto grad(F function) {
-  return [function = std::move(function)]<typename... Rest>(const Tensor& x, Rest&&... rest) {
-    return detail::gradient_at(x, [&](Tensor input) -> Tensor {
-      return std::invoke(function, input, std::forward<Rest>(rest)...);
-    });
-  };
-}
-
-}  // namespace weft
+}  // namespace weft::autograd

@@ -23,3 +23,4 @@
 #include <weft/settings.h>
 #include <weft/shape.h>
 #include <weft/tensor.h>
+#include <weft/transforms.h>

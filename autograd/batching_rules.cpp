@@ -1,0 +1,259 @@
+#include "autograd/batching_rules.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "tracer/math.h"
+#include "tracer/ops/softmax.h"
+
+namespace weft::autograd {
+namespace {
+
+using namespace ir;
+using enum Primitive;
+using Values = std::vector<Value>;
+
+Value operand(const BatchedNode& call, std::size_t i) {
+  return for_each_example(call.operands[i], call.size);
+}
+
+Dims shifted(Dims dims) {
+  for (std::int64_t& dim : dims) ++dim;
+  return dims;
+}
+
+// The node's attributes, for operands with one more dimension in front.
+Attributes shifted_attributes(const BatchedNode& call) {
+  Attributes attributes = call.node.attributes;
+  for (std::size_t i = 0; i < attributes.size(); ++i) {
+    const std::string_view name = call.node.op->attributes[i].name;
+    Attribute& attribute = attributes[i];
+    if (name == "dim") {
+      ++std::get<std::int64_t>(attribute);
+    } else if (name == "shape") {
+      attribute = with_size(std::get<Shape>(attribute), 0, call.size);
+    } else if (name == "order" || call.node.is(Permute)) {
+      Dims order{0};
+      for (const std::int64_t dim : std::get<Dims>(attribute)) order.push_back(dim + 1);
+      attribute = order;
+    } else if (name == "dims") {
+      attribute = shifted(std::get<Dims>(attribute));
+    }
+  }
+  return attributes;
+}
+
+// For an op that treats a dimension which its attributes do not name as a batch already. Its last
+// `shared` operands are scalars that it takes as they are.
+Values along_front(const BatchedNode& call, std::size_t shared = 0) {
+  Values operands;
+  for (std::size_t i = 0; i < call.operands.size(); ++i) {
+    const bool is_shared = i + shared >= call.operands.size();
+    // No public op takes a seed from a tensor.
+    WEFT_ASSERT(!is_shared || !call.operands[i].mapped);
+    operands.push_back(is_shared ? call.operands[i].value : operand(call, i));
+  }
+  return call.builder.apply(*call.node.op, operands, shifted_attributes(call));
+}
+
+// With a start for each example, a slice is a gather and a write to one is a scatter.
+Values slice_rule(const BatchedNode& call) {
+  if (!call.operands.back().mapped) return along_front(call, 1);
+  const bool reads = call.node.is(Slice);
+  const std::int64_t dim = call.node.attribute<std::int64_t>("dim") + 1;
+  const auto step = call.node.attribute<std::int64_t>("step");
+  const Value x = operand(call, 0);
+  Shape shape = x.shape();
+  shape[dim] = reads ? call.node.attribute<std::int64_t>("length") : operand(call, 1).shape()[dim];
+
+  const std::int64_t last_start = x.shape()[dim] - 1 - (shape[dim] - 1) * step;
+  const Value start = minimum(maximum(call.operands.back().value, 0), last_start);
+  const Value steps = iota(call.builder, dim, {DType::Int64, shape}) * step;
+  const Value index = along(start, 0, shape.size()) + steps;
+  if (reads) return {call.builder.apply(Gather, {x, index}, {dim})};
+  return {call.builder.apply(Scatter, {x, index, operand(call, 1)}, {dim})};
+}
+
+// A dimension of an example that is to hold the whole batch: it is cut into `groups` equal parts,
+// and each part is followed by the same part of the next example.
+struct Host {
+  std::int64_t dim;
+  std::int64_t groups = 1;
+};
+
+// The shape of a mapped value, with the host dimension cut in two: groups, and what each holds.
+Shape cut(Shape shape, Host host) {
+  shape[host.dim + 1] /= host.groups;
+  return with_size(shape, host.dim + 1, host.groups);
+}
+
+Value merge_batch(Value x, Host host) {
+  const Shape shape = x.shape();
+  Shape merged;
+  for (std::size_t i = 1; i < shape.size(); ++i) merged.push_back(shape[i]);
+  merged[host.dim] *= shape[0];
+  return reshape(move_dim(reshape(x, cut(shape, host)), 0, host.dim + 1), merged);
+}
+
+// The inverse.
+Value split_batch(Value x, Host host, std::int64_t size) {
+  Shape example = x.shape();
+  example[host.dim] /= size;
+  Shape parts = example;
+  parts[host.dim] /= host.groups;
+  parts = with_size(with_size(parts, host.dim, size), host.dim, host.groups);
+  return reshape(move_dim(reshape(x, parts), host.dim + 1, 0), with_size(example, 0, size));
+}
+
+// For an empty batch, which would leave an op with no channels or groups.
+Values empty_results(const BatchedNode& call) {
+  Values results;
+  for (const ValueId id : call.node.outputs) {
+    const Type& example = call.graph.type(id);
+    results.push_back(constant(call.builder, 0, {example.dtype, with_size(example.shape, 0, 0)}));
+  }
+  return results;
+}
+
+// A shared operand is never repeated: the batch becomes more rows, or more columns.
+Values matmul_rule(const BatchedNode& call) {
+  const auto [a, a_mapped] = call.operands[0];
+  const auto [b, b_mapped] = call.operands[1];
+  if (a_mapped == b_mapped || call.size == 0) return along_front(call);
+  const auto rank = static_cast<std::int64_t>((a_mapped ? b : a).type().rank());
+  const Host host{a_mapped ? rank - 2 : rank - 1};
+  const Value product =
+      a_mapped ? matmul(merge_batch(a, host), b) : matmul(a, merge_batch(b, host));
+  return {split_batch(product, host, call.size)};
+}
+
+struct ConvolutionHosts {
+  std::array<Host, 2> operands;  // That of a shared operand is not used.
+  Host result;
+};
+
+// With one operand mapped, the batch becomes more images, filters or channels. With both, it
+// becomes more groups.
+ConvolutionHosts hosts_for(const BatchedNode& call) {
+  const Host first{0};
+  const Host second{1};
+  const auto groups = call.node.attribute<std::int64_t>("groups");
+  const Host filters{0, groups};
+  const Host channels{1, groups};
+  const bool both = call.operands[0].mapped && call.operands[1].mapped;
+  if (call.node.is(ConvolutionWeightGradient)) {
+    if (both) return {{{second, second}}, first};
+    return {{{channels, channels}}, call.operands[0].mapped ? filters : second};
+  }
+  if (both) return {{{second, first}}, second};
+  return {{{first, call.node.is(Convolution) ? filters : second}},
+          call.operands[0].mapped ? first : channels};
+}
+
+Values convolution_rule(const BatchedNode& call) {
+  if (call.size == 0) return empty_results(call);
+  const ConvolutionHosts hosts = hosts_for(call);
+  Values operands;
+  for (std::size_t i = 0; i < 2; ++i) {
+    const auto [value, mapped] = call.operands[i];
+    operands.push_back(mapped ? merge_batch(value, hosts.operands[i]) : value);
+  }
+  const Op& op = *call.node.op;
+  Attributes attributes = call.node.attributes;
+  if (call.operands[0].mapped && call.operands[1].mapped) {
+    std::get<std::int64_t>(attributes[op.attribute_index("groups")]) *= call.size;
+  }
+  if (!call.node.is(Convolution)) {
+    std::get<Shape>(attributes[op.attribute_index("shape")])[hosts.result.dim] *= call.size;
+  }
+  return {split_batch(call.builder.apply(op, operands, attributes)[0], hosts.result, call.size)};
+}
+
+Values softmax_rule(const BatchedNode& call) {
+  const Value x = operand(call, 0);
+  const Dims dims =
+      ops::softmax_dims(call.node.attribute<std::int64_t>("dim"), x.type().rank() - 1);
+  // The softmax of a scalar is that of a row of one.
+  const Value rows = dims.empty() ? unsqueeze(x, {1}) : x;
+  const std::int64_t dim = dims.empty() ? 1 : dims[0] + 1;
+  return {reshape(ir::call(*call.node.op, {rows}, {dim}), x.shape())};
+}
+
+// Each example has statistics of its own, so the batch becomes more channels.
+Values normalize_batch_rule(const BatchedNode& call) {
+  if (call.size == 0) return empty_results(call);
+  const Value weight = operand(call, 1);
+  const auto [eps, eps_mapped] = call.operands[3];
+  const Value channel_eps =
+      eps_mapped ? merge_batch(broadcast_to(unsqueeze(eps, {1}), weight.shape()), {0}) : eps;
+  const Values operands{merge_batch(operand(call, 0), {1}), merge_batch(weight, {0}),
+                        merge_batch(operand(call, 2), {0}), channel_eps};
+  Values results = call.builder.apply(*call.node.op, operands);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    results[i] = split_batch(results[i], {i == 0 ? 1 : 0}, call.size);
+  }
+  return results;
+}
+
+Values composite_batching_rule(const BatchedNode& call) {
+  const std::string_view name = call.node.op->op_type_name;
+  if (name == "softmax" || name == "log_softmax") return softmax_rule(call);
+  if (name == "normalize_batch") return normalize_batch_rule(call);
+  if (name == "stop_gradient" || name == "relu" || name == "sigmoid" || name == "window_max") {
+    return along_front(call);
+  }
+  fail_internal(format_text("{} has a derivative rule, but no batching rule", name));
+}
+
+}  // namespace
+
+Values apply_batching_rule(const BatchedNode& call) {
+  if (!call.node.op->primitive) return composite_batching_rule(call);
+  const Primitive primitive = *call.node.op->primitive;
+  if (is_elementwise(primitive)) return along_front(call);
+  if (is_convolution(primitive)) return convolution_rule(call);
+  switch (primitive) {
+    case RandomBits: return along_front(call, 2);
+    case Slice:
+    case UpdateSlice: return slice_rule(call);
+    case Matmul: return matmul_rule(call);
+    case Broadcast:
+    case Reshape:
+    case Permute:
+    case Unfold:
+    case WithLayout:
+    case ReduceSum:
+    case ReduceMax:
+    case ReduceMin:
+    case ReduceProduct:
+    case Moments:
+    case Fold:
+    case Gather:
+    case Scatter:
+    case ScatterAdd:
+    case CumulativeSum:
+    case CumulativeProduct:
+    case Check: return along_front(call);
+    default: fail_internal(format_text("{} has no batching rule", call.node.op->op_type_name));
+  }
+}
+
+Value for_each_example(const Batched& x, std::int64_t size) {
+  return x.mapped ? x.value : broadcast_to(x.value, with_size(x.value.shape(), 0, size));
+}
+
+Value move_dim(Value x, std::int64_t from, std::int64_t to) {
+  Dims order = other_dims({from}, x.type().rank());
+  order.push_back(from);
+  std::rotate(order.begin() + to, order.end() - 1, order.end());
+  return permute(x, order);
+}
+
+Shape with_size(Shape shape, std::int64_t dim, std::int64_t size) {
+  shape.push_back(size);
+  std::rotate(shape.begin() + dim, shape.end() - 1, shape.end());
+  return shape;
+}
+
+}  // namespace weft::autograd

@@ -1,0 +1,38 @@
+// Batching rules: how one node is applied to a whole batch. Every primitive has one, and so has
+// every composite with a derivative rule.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "tracer/builder.h"
+
+namespace weft::autograd {
+
+// A value of each example. If it is `mapped`, they lie along a first dimension that the examples
+// themselves do not have. Otherwise they all share it.
+struct Batched {
+  ir::Value value;
+  bool mapped = false;
+};
+
+struct BatchedNode {
+  ir::Builder& builder;
+  const ir::Graph& graph;  // For one example, as is its `node`.
+  const ir::Node& node;
+  std::span<const Batched> operands;
+  std::int64_t size;
+};
+
+// The node's results, all mapped.
+std::vector<ir::Value> apply_batching_rule(const BatchedNode& call);
+
+// `x` as a mapped value, repeated if it is shared.
+ir::Value for_each_example(const Batched& x, std::int64_t size);
+// `x` with its dimension `from` at `to`, and the others in their order.
+ir::Value move_dim(ir::Value x, std::int64_t from, std::int64_t to);
+// `shape` with a new dimension at `dim`.
+Shape with_size(Shape shape, std::int64_t dim, std::int64_t size);
+
+}  // namespace weft::autograd

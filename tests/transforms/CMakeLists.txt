@@ -1,0 +1,1 @@
+weft_test(transforms weft_sim_main weft_frontend)
