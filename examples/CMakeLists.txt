@@ -8,3 +8,8 @@ foreach(name train_resnet classify)
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE weft::weft CLI11::CLI11)
 endforeach()
+
+add_executable(pinn pinn.cpp)
+weft_compile_options(pinn)
+target_link_libraries(pinn PRIVATE weft::weft)
+add_test(NAME pinn COMMAND pinn)
