@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "runtime/check.h"
+#include "runtime/sizes.h"
 
 namespace weft::detail {
 
@@ -24,13 +25,7 @@ inline std::int64_t wrap_dim(std::string_view name, std::int64_t dim, std::size_
 
 // Throws unless no size is negative, and the bytes of such a tensor can be counted.
 inline void check_sizes(std::string_view name, const Shape& shape) {
-  auto bytes = static_cast<std::int64_t>(element_size(DType::Float64));
-  for (const std::int64_t size : shape) {
-    if (size < 0) fail("{}: the shape {} has a negative size", name, shape);
-    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(size, 1), &bytes)) {
-      fail("{}: the shape {} is too large", name, shape);
-    }
-  }
+  if (const auto fault = fault_in_sizes(shape, DType::Float64)) fail("{}: {}", name, *fault);
 }
 
 }  // namespace weft::detail

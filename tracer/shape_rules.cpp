@@ -6,12 +6,10 @@
 
 #include "runtime/check.h"
 #include "runtime/layout.h"
+#include "runtime/sizes.h"
 
 namespace weft::ir::shape_rules {
 namespace {
-
-// Bounds the strides, paddings and so on of windows, so that no position in one overflows.
-constexpr std::int64_t kMaxWindowSetting = std::numeric_limits<std::int32_t>::max();
 
 void require_dim(std::int64_t dim, std::size_t rank) {
   if (dim < 0 || dim >= static_cast<std::int64_t>(rank)) {
@@ -161,14 +159,7 @@ void require_gradient_of(const Call& call, const Shape& x, const Shape& w) {
 }  // namespace
 
 void require_representable(const Type& type) {
-  auto bytes = static_cast<std::int64_t>(element_size(type.dtype));
-  for (const std::int64_t size : type.shape) {
-    if (size < 0) fail("shape {} has a negative size", type.shape);
-    // Strides multiply the other sizes even where one is 0.
-    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(size, 1), &bytes)) {
-      fail("{} is too large", type);
-    }
-  }
+  if (const auto fault = fault_in_sizes(type.shape, type.dtype)) fail("{}", *fault);
 }
 
 Results constant(const Call& call) {

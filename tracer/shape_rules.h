@@ -2,6 +2,8 @@
 // leaves naming the op and listing them to its caller.
 #pragma once
 
+#include <cstdint>
+#include <limits>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -9,6 +11,9 @@
 #include "tracer/op.h"
 
 namespace weft::ir::shape_rules {
+
+// Bounds the strides, paddings and so on of windows, so that no position in one overflows.
+inline constexpr std::int64_t kMaxWindowSetting = std::numeric_limits<std::int32_t>::max();
 
 // One application of a primitive. The number of inputs and the kinds of the attributes are right.
 struct Call {

@@ -1,6 +1,9 @@
 // Bad operands throw an Error that names the op and the cause.
 #include <weft/weft.h>
 
+#include <cstdint>
+#include <limits>
+
 #include "tests/support/errors.h"
 
 namespace weft::test {
@@ -14,7 +17,7 @@ TEST(OpErrors, Creation) {
   const RngState before = get_rng_state();
   EXPECT_ERROR(zeros({2, -1}), "zeros: the shape [2, -1] has a negative size");
   EXPECT_ERROR(ones({1LL << 40, 1LL << 40}),
-               "ones: float32[1099511627776, 1099511627776] is too large");
+               "ones: the shape [1099511627776, 1099511627776] is too large");
   EXPECT_ERROR(arange(0, 1, 0), "arange: steps of 0 do not lead from 0 to 1");
   EXPECT_ERROR(arange(3, 1), "arange: steps of 1 do not lead from 3 to 1");
   EXPECT_ERROR(randn({-1}), "randn: the shape [-1] has a negative size");
@@ -80,6 +83,18 @@ TEST(OpErrors, Products) {
   EXPECT_ERROR(conv2d(image, ones({1, 4, 1, 1}), {.padding = {1, 1, 1}}),
                "conv2d: padding must be one number");
   EXPECT_ERROR(conv1d(image, ones({1, 4, 1})), "conv1d: input must have 3 dimensions");
+}
+
+TEST(OpErrors, HugeWindows) {
+  constexpr std::int64_t kHuge = std::numeric_limits<std::int64_t>::max();
+  const Tensor x = ones({1, 1, 4});
+  EXPECT_ERROR(conv1d(x, x, {.padding = kHuge}), "conv1d: padding must be at most");
+  EXPECT_ERROR(conv1d(x, x, {.dilation = kHuge}), "conv1d: dilation must be at most");
+  EXPECT_ERROR(max_pool_1d(x, {.kernel_size = 2, .stride = kHuge, .ceil_mode = true}),
+               "max_pool_1d: stride must be at most");
+  EXPECT_ERROR(tf_max_pool_1d(x, {.pool_size = kHuge, .padding = Padding::Same}),
+               "tf_max_pool_1d: pool_size must be at most");
+  EXPECT_ERROR(adaptive_avg_pool_1d(x, kHuge), "adaptive_avg_pool_1d: output_size must be at most");
 }
 
 TEST(OpErrors, BatchNorm) {

@@ -1,7 +1,7 @@
 // New tensors.
 #include "tracer/ops/creation.h"
 
-#include <algorithm>
+#include "runtime/sizes.h"
 
 namespace weft::ir::ops {
 namespace {
@@ -38,13 +38,7 @@ std::vector<AttributeSpec> type_attributes() {
 
 Type requested_type(const Call& call) {
   Type type{call.get<DType>("dtype"), call.get<Shape>("shape")};
-  auto bytes = static_cast<std::int64_t>(element_size(type.dtype));
-  for (const std::int64_t size : type.shape) {
-    if (size < 0) call.refuse("the shape {} has a negative size", type.shape);
-    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(size, 1), &bytes)) {
-      call.refuse("{} is too large to address", type);
-    }
-  }
+  if (const auto fault = fault_in_sizes(type.shape, type.dtype)) call.refuse("{}", *fault);
   return type;
 }
 

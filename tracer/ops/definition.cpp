@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "tracer/shape_rules.h"
+
 namespace weft::ir::ops {
 
 Value Call::operator[](std::string_view input) const {
@@ -35,6 +37,9 @@ Dims Call::sizes(std::string_view attribute, std::size_t count, std::int64_t lea
   }
   if (std::ranges::min(given) < least) {
     refuse("{} must be at least {}, but is {}", attribute, least, given);
+  }
+  if (std::ranges::max(given) > shape_rules::kMaxWindowSetting) {
+    refuse("{} must be at most {}, but is {}", attribute, shape_rules::kMaxWindowSetting, given);
   }
   Dims result = given;
   while (result.size() < count) result.push_back(given[0]);
