@@ -1,9 +1,33 @@
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+
 #include "jit/compiled_program.h"
 #include "jit/executors.h"
 #include "runtime/check.h"
+#include "runtime/log.h"
 
 namespace weft::compiler {
 namespace {
+
+// LLVM and oneDNN make statics at first use, so at exit those are destroyed before a user's older
+// ones, whose destructors may still run ops. The main thread's thread_locals go before them all.
+std::atomic<bool> exiting = false;
+
+struct ExitWatch {
+  ExitWatch() = default;
+  ExitWatch(const ExitWatch&) = delete;
+  ExitWatch& operator=(const ExitWatch&) = delete;
+  ~ExitWatch() { exiting = true; }
+};
+
+// Any other thread that loads this library may end long before the process does.
+[[maybe_unused]] const bool kWatchingForExit = []() noexcept {
+  if (syscall(SYS_gettid) != getpid()) return false;
+  thread_local const ExitWatch watch;
+  return true;
+}();
 
 // Null for the CPU in a build without its back end.
 Backend* backend_of(Device device) {
@@ -25,6 +49,11 @@ class CompilingExecutor final : public ir::Executor {
  public:
   std::shared_ptr<ir::Program> compile(const ir::Graph& graph,
                                        const ir::Signature& signature) override {
+    if (exiting) {
+      log_warning(
+          "the process is exiting, so a new program runs in the slow reference interpreter");
+      return interpreting_executor().compile(graph, signature);
+    }
     Backend* backend = backend_of(signature.device);
     if (backend == nullptr) return interpreting_executor().compile(graph, signature);
     return load_program(plan_program(graph, signature, *backend), signature.device, *backend);

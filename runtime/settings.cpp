@@ -74,8 +74,9 @@ std::atomic<bool>& jit_switch() {
 std::mutex dump_mutex;
 
 std::string& dump_path() {
-  static std::string path(environment("WEFT_DUMP"));
-  return path;
+  // Never destroyed: the destructor of a user's static may still run an op.
+  static auto* const path = new std::string(environment("WEFT_DUMP"));
+  return *path;
 }
 
 std::atomic<bool> tf32_convolution = Tf32Policy().convolution;

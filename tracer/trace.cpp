@@ -45,7 +45,11 @@ Trace& Trace::current() {
   if (current_trace == nullptr) {
     // Not a thread_local object: statics are destroyed after those, and may still run ops.
     struct Owner {
-      ~Owner() { delete std::exchange(current_trace, nullptr); }
+      ~Owner() {
+        // After exit() in a jitted body, tensors are still pending in the trace.
+        if (current_trace != nullptr && current_trace->open()) return;
+        delete std::exchange(current_trace, nullptr);
+      }
     };
     thread_local const Owner owner;
     current_trace = new Trace(std::make_shared<PendingChecks>());
