@@ -82,6 +82,7 @@ std::string describe_last_call(std::string_view title, const trace::Function::Hi
 
 JitBase::JitBase(const JitOptions& options, std::source_location at) {
   if (options.max_programs == 0) fail("jit: max_programs must be at least 1");
+  if (options.max_compiles.value_or(0) < 0) fail("jit: max_compiles must not be negative");
   const trace::Function::Options limits{.error_on_break = options.error_on_break,
                                         .max_compiles = options.max_compiles,
                                         .max_programs = options.max_programs};

@@ -300,6 +300,18 @@ TEST(Limits, ProgramsAreBoundedAndGoWithTheirFunction) {
   EXPECT_VALUES(result, 2, 2);
 }
 
+TEST(Limits, MustMakeSense) {
+  EXPECT_ERROR(jit(twice, {.max_compiles = -1}), "jit: max_compiles must not be negative");
+  EXPECT_ERROR(jit(twice, {.max_programs = 0}), "jit: max_programs must be at least 1");
+}
+
+TEST(Lifetime, AMovedFromFunctionStillReports) {
+  auto first = jit([owned = std::make_unique<int>(3)](const Tensor& x) { return x * *owned; });
+  const auto second = std::move(first);
+  EXPECT_VALUES(second(ones({1})), 3);
+  EXPECT_EQ(first.stats().calls, 1);  // NOLINT(bugprone-use-after-move)
+}
+
 TEST(Limits, CachedMemoryCanBeGivenBack) {
   constexpr std::size_t kBytes = 4 << 20;
   const std::size_t before = memory_stats(Device::cpu()).allocated_bytes;

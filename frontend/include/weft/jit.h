@@ -55,6 +55,11 @@ class JitBase {
 
  protected:
   JitBase(const JitOptions& options, std::source_location at);
+  // No moves, so that there is always a state.
+  JitBase(const JitBase&) = default;
+  JitBase& operator=(const JitBase&) = default;
+  ~JitBase() = default;
+
   void trace(const std::function<void()>& body) const;
 
  private:
