@@ -223,6 +223,22 @@ TEST_P(Engine, ACustomFunctionMayHaveSeveralResults) {
   EXPECT_TRUE(a.is_leaf());
 }
 
+struct Total : autograd::Function<Total> {
+  Tensor forward(const std::vector<nn::Parameter>& terms, const char* /*label*/,
+                 const std::optional<Tensor>& extra) {
+    return terms[0] + extra.value();
+  }
+  std::vector<Tensor> backward(const Tensor& gradient) { return {gradient * 2, gradient * 3}; }
+};
+
+TEST_P(Engine, ACustomFunctionFindsTensorsInAnyContainer) {
+  const std::vector terms{nn::Parameter(floats({1}))};
+  const Tensor extra = leaf({1});
+  jit([&] { Total::apply(terms, "label", std::optional(extra)).backward(); })();
+  EXPECT_VALUES(terms[0].grad(), 2);
+  EXPECT_VALUES(extra.grad(), 3);
+}
+
 TEST_P(Engine, CheckpointRunsAgainAndGivesTheSameGradients) {
   const Tensor w = randn({16}, here()).requires_grad_();
   const Tensor x = randn({16}, here()).requires_grad_();
@@ -256,6 +272,18 @@ TEST(Checkpoint, KeepsOnlyItsArguments) {
   const std::size_t before = memory_stats(Device::cpu()).allocated_bytes;
   const Tensor y = checkpoint([](const Tensor& h) { return h.sin().sin().sin().sin(); }, x);
   EXPECT_EQ(memory_stats(Device::cpu()).allocated_bytes - before, 1024 * sizeof(float));
+}
+
+TEST(Checkpoint, KeepsTheValuesOfTensorsInContainers) {
+  const Tensor x = ones({}).requires_grad_();
+  const Tensor h = x * 1;
+  const auto square = [](const auto& items, const char* /*label*/) { return items[0] * items[0]; };
+  const auto product = [](const auto& both) { return std::get<0>(both) * std::get<1>(both); };
+  const Tensor y =
+      checkpoint(square, std::vector{h}, "label") + checkpoint(product, std::tuple(h, 3));
+  h.mul_(5);
+  y.backward();
+  EXPECT_VALUES(x.grad(), 2 + 3);
 }
 
 TEST(Checkpoint, LowersThePeakOfAJittedStep) {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <weft/tensor.h>
+#include <weft/tensor_tree.h>
 
-#include <concepts>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -22,12 +22,8 @@ Tensor snapshot(const Tensor& tensor);
 Tensor disguise(const Tensor& tensor);
 
 template <auto Copy, typename T>
-auto copy_if_tensor(const T& argument) {
-  if constexpr (std::derived_from<T, Tensor>) {
-    return Copy(argument);
-  } else {
-    return std::decay_t<const T&>(argument);
-  }
+auto copy_tensors(const T& argument) {
+  return TreeOf<T>::map(argument, [](const Tensor& tensor) { return Copy(tensor); });
 }
 
 }  // namespace detail
@@ -36,8 +32,9 @@ auto copy_if_tensor(const T& argument) {
 /// with the same arguments, random draws and autocast mode. Gradients are as without it, those of
 /// the tensors that `function` captures included.
 ///
-/// `function` is kept as by jit(), and `args` are copied. What it refers to must stay alive and
-/// unchanged until the backward pass, and its side effects happen twice.
+/// Tensors among `args`, also those in standard containers, are kept with their present values;
+/// other arguments are copied. `function` is kept as by jit(). What it refers to must stay alive
+/// and unchanged until the backward pass, and its side effects happen twice.
 template <typename F, typename... Args>
 auto checkpoint(F&& function, const Args&... args) {
   using Plain = std::decay_t<F>;
@@ -45,10 +42,11 @@ auto checkpoint(F&& function, const Args&... args) {
     return checkpoint(std::ref(function), args...);
   } else {
     const auto kept = std::make_shared<Plain>(std::forward<F>(function));
-    auto again = [kept, saved = std::tuple(detail::copy_if_tensor<detail::snapshot>(args)...)] {
+    using Saved = std::tuple<decltype(detail::copy_tensors<detail::snapshot>(args))...>;
+    auto again = [kept, saved = Saved(detail::copy_tensors<detail::snapshot>(args)...)] {
       std::apply(
           [&](const auto&... values) {
-            std::invoke(*kept, detail::copy_if_tensor<detail::disguise>(values)...);
+            std::invoke(*kept, detail::copy_tensors<detail::disguise>(values)...);
           },
           saved);
     };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/tensor.h>
+#include <weft/tensor_tree.h>
 
 #include <concepts>
 #include <cstddef>
@@ -64,8 +65,8 @@ class FunctionContext {
 ///
 /// forward() takes any arguments, which it must not change in place, and returns a `Tensor` or a
 /// `std::vector<Tensor>`. backward() takes the same type, with zeros for results that were not
-/// used. It returns a gradient for each tensor among the arguments, those in vectors included; one
-/// may be undefined. Under `jit` both are traced and fused like any other code.
+/// used. It returns a gradient for each tensor among the arguments, those in standard containers
+/// included; one may be undefined. Under `jit` both are traced and fused like any other code.
 template <typename Derived>
 class Function : public FunctionContext {
  public:
@@ -89,11 +90,7 @@ class Function : public FunctionContext {
  private:
   template <typename T>
   static void collect(std::vector<Tensor>& inputs, const T& argument) {
-    if constexpr (std::derived_from<T, Tensor>) {
-      inputs.push_back(argument);
-    } else if constexpr (std::same_as<T, std::vector<Tensor>>) {
-      inputs.insert(inputs.end(), argument.begin(), argument.end());
-    }
+    for (Tensor& tensor : detail::flatten(argument)) inputs.push_back(std::move(tensor));
   }
 
   std::vector<Tensor> call_backward(const std::vector<Tensor>& gradients) final {

@@ -1,4 +1,4 @@
-// Trees of tensors, as the functions in <weft/transforms.h> take and give them. Nothing here is for
+// Trees of tensors, as transforms, checkpoint() and custom functions take them. Nothing here is for
 // direct use.
 #pragma once
 
@@ -30,7 +30,7 @@ struct Tree {
 };
 
 template <typename T>
-using TreeOf = Tree<std::remove_cvref_t<T>>;
+using TreeOf = Tree<std::decay_t<const T&>>;
 
 template <typename T>
 concept HasTensors = TreeOf<T>::kHasTensors;
