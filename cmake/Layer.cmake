@@ -8,6 +8,8 @@ function(weft_compile_options target)
   # Options structs are made to be initialised in part.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
                                            $<$<BOOL:${WEFT_WERROR}>:-Werror>)
+  # When optimising, GCC takes the inactive alternatives of a std::variant for uninitialised reads.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endfunction()
 
 # Adds the current folder's sources to `target`, those under cpu/ and cuda/ only when that back end
