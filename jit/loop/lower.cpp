@@ -57,7 +57,10 @@ class Lowering {
   LoweredNest run() && {
     const std::int64_t blocks = ceil_div(kept_units_, schedule_.units_per_task);
     const std::int64_t tasks = blocks * schedule_.splits;
-    WEFT_ASSERT(tasks <= std::numeric_limits<std::int32_t>::max());
+    if (tasks > std::numeric_limits<std::int32_t>::max()) {
+      fail("an operation on {} elements is too large for one launch",
+           nest_.count(false) * nest_.count(true));
+    }
     locate_thread();
     Id block = as_index(b_.task());
     if (split_atom_) {
