@@ -57,6 +57,9 @@ struct LibraryOperands {
   void* stream = nullptr;  // The CUstream, on a GPU.
 };
 
+// How many plans a device remembers. A program keeps its own alive.
+inline constexpr std::size_t kRememberedPlans = 4096;
+
 // One problem, planned and ready to run from any thread. On a GPU, pointers are aligned to
 // kBufferAlignment, and run() only queues work, so it may be captured. On the CPU, `a` and `b`
 // may be a caller's memory, aligned only to their element.

@@ -3,14 +3,12 @@
 
 #include <cstddef>
 #include <functional>
-#include <list>
 #include <memory>
-#include <mutex>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "runtime/hash.h"
+#include "runtime/once_cache.h"
 #include "tracer/executor.h"
 
 namespace weft::trace {
@@ -43,30 +41,17 @@ Compiled compile(const Source& source, const std::function<void()>& before_compi
 // Keeps the most recently used programs. Thread-safe.
 class ProgramCache {
  public:
-  explicit ProgramCache(std::size_t capacity) : capacity_(capacity) {}
+  explicit ProgramCache(std::size_t capacity) : programs_(capacity) {}
 
   // On a miss one thread calls `make`. Others that want the same key wait; the rest carry on.
   CompiledRef find_or_make(Hash recording_key, const std::function<Compiled()>& make);
 
   // Most recently used first.
-  std::vector<CompiledRef> programs() const;
-  void clear();
+  std::vector<CompiledRef> programs() const { return programs_.values(); }
+  void clear() { programs_.clear(); }
 
  private:
-  struct Entry {
-    std::mutex making;
-    CompiledRef compiled;  // Guarded by the cache's mutex.
-  };
-  using Order = std::list<std::pair<Hash, std::shared_ptr<Entry>>>;
-
-  const std::shared_ptr<Entry>& touch(Hash key);
-  void forget(Hash key, const Entry& entry);
-  Order take_surplus();
-
-  std::size_t capacity_;
-  mutable std::mutex mutex_;
-  Order order_;
-  std::unordered_map<Hash, Order::iterator> index_;
+  OnceCache<Hash, CompiledRef> programs_;
 };
 
 }  // namespace weft::trace

@@ -2,14 +2,16 @@
 
 #include <weft/settings.h>
 
+#include <cstdint>
 #include <string>
 
 #include "jit/cpu/kernel_cache.h"
-#include "jit/cpu/once_map.h"
+
 #include "jit/cpu/products/choice.h"
 #include "jit/cpu/runner.h"
 #include "runtime/check.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/once_cache.h"
 
 namespace weft::cpu {
 namespace {
@@ -47,7 +49,7 @@ class CpuBackend final : public compiler::Backend {
   }
 
   KernelCache kernels_;
-  OnceMap<Call> calls_;
+  OnceCache<std::string, Call> calls_{kernels::kRememberedPlans};
 };
 
 }  // namespace
@@ -55,7 +57,7 @@ class CpuBackend final : public compiler::Backend {
 
 weft::compiler::Backend& weft::compiler::cpu_backend() {
   // One for each target. Never destroyed: programs with static storage hold their code.
-  static auto* const backends = new cpu::OnceMap<std::unique_ptr<Backend>>;
+  static auto* const backends = new OnceCache<std::string, std::shared_ptr<Backend>>(SIZE_MAX);
   const std::string target = cpu_target();
-  return *backends->get(target, [&] { return std::make_unique<cpu::CpuBackend>(target); });
+  return *backends->get(target, [&] { return std::make_shared<cpu::CpuBackend>(target); });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
 
 #include "jit/cpu/processor.h"
@@ -21,6 +22,9 @@ enum class Rounding : std::uint8_t {
   Exact,  // Every operation rounds, as the loop IR says.
   Fused,  // A product may join the sum that uses it. Only for kernels inside a library call.
 };
+
+// A function's code, which is unloaded when the last copy goes.
+using Code = std::shared_ptr<const KernelFunction>;
 
 // Adds `kernel` to `module`, as a KernelFunction named `symbol`.
 void emit_kernel(const loop::Kernel& kernel, Rounding rounding, const Processor& processor,

@@ -6,18 +6,17 @@
 
 namespace weft::cpu {
 
-KernelFunction KernelCache::load(const loop::Kernel& kernel) {
+Code KernelCache::load(const loop::Kernel& kernel) {
   const std::string symbol = kernel.name + "_" + to_string(hash_of(kernel));
-  return functions_.get(symbol, [&] {
-    const KernelFunction function =
-        toolchain_.link(toolchain_.compile(kernel, Rounding::Exact, symbol), symbol);
+  return kernels_.get(symbol, [&] {
+    Code function = toolchain_.link(toolchain_.compile(kernel, Rounding::Exact, symbol), symbol);
     ++compiled_;
     return function;
   });
 }
 
-std::vector<KernelFunction> KernelCache::load(std::span<const loop::Kernel> kernels) {
-  std::vector<KernelFunction> functions(kernels.size());
+std::vector<Code> KernelCache::load(std::span<const loop::Kernel> kernels) {
+  std::vector<Code> functions(kernels.size());
   std::vector<std::exception_ptr> errors(kernels.size());
   // Compile times differ widely, so each thread takes the next kernel instead of its own range.
   std::atomic<std::size_t> next = 0;
@@ -38,7 +37,7 @@ std::vector<KernelFunction> KernelCache::load(std::span<const loop::Kernel> kern
 
 KernelFunction KernelCache::routine(const std::string& name,
                                     const std::function<loop::Kernel()>& build) {
-  return functions_.get(name, [&] {
+  return *routines_.get(name, [&] {
     return toolchain_.link(toolchain_.compile(build(), Rounding::Fused, name), name);
   });
 }

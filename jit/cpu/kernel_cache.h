@@ -8,32 +8,35 @@
 #include <utility>
 #include <vector>
 
-#include "jit/cpu/once_map.h"
 #include "jit/cpu/toolchain.h"
+#include "runtime/once_cache.h"
 
 namespace weft::cpu {
 
-// Machine code for kernels, each compiled once. Thread-safe.
+// Machine code for kernels: those that programs hold, and the most recently loaded. Thread-safe.
 class KernelCache {
  public:
-  explicit KernelCache(Processor processor) : toolchain_(std::move(processor)) {}
+  // A ResNet-50 step has some 150 kernels, of a page or two each.
+  explicit KernelCache(Processor processor, std::size_t capacity = 4096)
+      : toolchain_(std::move(processor)), kernels_(capacity) {}
 
   const Processor& processor() const { return toolchain_.processor(); }
 
   // A plan's kernels, compiled on all threads.
-  std::vector<KernelFunction> load(std::span<const loop::Kernel> kernels);
+  std::vector<Code> load(std::span<const loop::Kernel> kernels);
   // How many kernels load() has compiled.
   std::int64_t compiled() const { return compiled_; }
 
   // A part of a generated convolution or matmul, with Rounding::Fused. `name` is an identifier
-  // that settles what `build` returns.
+  // that settles what `build` returns. There are few, and they stay loaded.
   KernelFunction routine(const std::string& name, const std::function<loop::Kernel()>& build);
 
  private:
-  KernelFunction load(const loop::Kernel& kernel);
+  Code load(const loop::Kernel& kernel);
 
   Toolchain toolchain_;
-  OnceMap<KernelFunction> functions_;  // By symbol.
+  OnceCache<std::string, Code> kernels_;  // By symbol.
+  OnceCache<std::string, Code> routines_{SIZE_MAX};
   std::atomic<std::int64_t> compiled_ = 0;
 };
 

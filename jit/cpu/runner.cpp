@@ -23,14 +23,13 @@ constexpr std::size_t kStackWords = 64;
 
 // The instances of a KernelLaunch, with their tasks numbered through.
 struct Launch {
-  KernelFunction function;
+  Code function;
   std::size_t parameters;
   std::vector<Operand> arguments;       // Instance after instance.
   std::vector<std::int64_t> task_ends;  // For each instance.
 };
 
-Launch flatten(const compiler::KernelLaunch& launch, KernelFunction function,
-               std::size_t parameters) {
+Launch flatten(const compiler::KernelLaunch& launch, const Code& function, std::size_t parameters) {
   WEFT_ASSERT(!launch.instances.empty());
   Launch flat{function, parameters};
   std::int64_t tasks = 0;
@@ -49,8 +48,9 @@ void run_tasks(const Launch& launch, const std::uint64_t* words, std::int64_t be
   auto instance = static_cast<std::size_t>(std::ranges::upper_bound(ends, begin) - ends.begin());
   for (; begin < end; begin = ends[instance++]) {
     const std::int64_t first = instance == 0 ? 0 : ends[instance - 1];
-    launch.function(words + instance * launch.parameters, static_cast<std::int32_t>(begin - first),
-                    static_cast<std::int32_t>(std::min(end, ends[instance]) - first));
+    (*launch.function)(words + instance * launch.parameters,
+                       static_cast<std::int32_t>(begin - first),
+                       static_cast<std::int32_t>(std::min(end, ends[instance]) - first));
   }
 }
 
@@ -86,7 +86,7 @@ struct Frame {
 // Every step has all the threads, so side steps run in line.
 class StepRunner final : public compiler::Runner {
  public:
-  StepRunner(const compiler::Plan& plan, std::span<const KernelFunction> functions)
+  StepRunner(const compiler::Plan& plan, std::span<const Code> functions)
       : externals_(plan.externals.size()), arena_bytes_(plan.arena_bytes) {
     std::size_t words = 0;
     for (const compiler::Step& step : plan.steps) {
@@ -126,7 +126,7 @@ class StepRunner final : public compiler::Runner {
 }  // namespace
 
 std::unique_ptr<compiler::Runner> make_runner(const compiler::Plan& plan,
-                                              std::span<const KernelFunction> functions) {
+                                              std::span<const Code> functions) {
   return std::make_unique<StepRunner>(plan, functions);
 }
 

@@ -10,6 +10,6 @@ namespace weft::cpu {
 
 // `functions` is the machine code of plan.kernels.
 std::unique_ptr<compiler::Runner> make_runner(const compiler::Plan& plan,
-                                              std::span<const KernelFunction> functions);
+                                              std::span<const Code> functions);
 
 }  // namespace weft::cpu

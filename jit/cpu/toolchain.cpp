@@ -92,7 +92,7 @@ class Toolchain::Linker {
                              nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()),
                          "start its linker")),
         layer_(session_),
-        kernels_(session_.createBareJITDylib("kernels")) {
+        library_(session_.createBareJITDylib("library")) {
     session_.setErrorReporter(
         [](llvm::Error error) { log_warning("LLVM: " + llvm::toString(std::move(error))); });
     orc::SymbolMap library;
@@ -100,26 +100,39 @@ class Toolchain::Linker {
       library[session_.intern(symbol.name)] = {orc::ExecutorAddr::fromPtr(symbol.address),
                                                llvm::JITSymbolFlags::Exported};
     }
-    check(kernels_.define(orc::absoluteSymbols(std::move(library))), "define the math library");
+    check(library_.define(orc::absoluteSymbols(std::move(library))), "define the math library");
   }
   ~Linker() { llvm::consumeError(session_.endSession()); }
   Linker(const Linker&) = delete;
   Linker& operator=(const Linker&) = delete;
 
-  KernelFunction link(std::string_view object, const std::string& symbol) {
+  // Each object has a library of its own, so that it can be unloaded, and linked again meanwhile.
+  Code link(std::string_view object, const std::string& symbol) {
     const std::string doing = "link " + symbol;
     const std::scoped_lock lock(mutex_);
-    check(layer_.add(kernels_, llvm::MemoryBuffer::getMemBufferCopy(object, symbol)), doing);
-    return checked(session_.lookup({&kernels_}, symbol), doing)
-        .getAddress()
-        .toPtr<KernelFunction>();
+    orc::JITDylib& own = session_.createBareJITDylib(std::to_string(linked_++));
+    own.addToLinkOrder(library_);
+    check(layer_.add(own, llvm::MemoryBuffer::getMemBufferCopy(object, symbol)), doing);
+    const orc::ExecutorAddr address = checked(session_.lookup({&own}, symbol), doing).getAddress();
+    return {new KernelFunction(address.toPtr<KernelFunction>()),
+            [this, &own](const KernelFunction* function) {
+              delete function;
+              unload(own);
+            }};
   }
 
  private:
+  void unload(orc::JITDylib& own) {
+    const std::scoped_lock lock(mutex_);
+    if (llvm::Error error = session_.removeJITDylib(own)) session_.reportError(std::move(error));
+    session_.getSymbolStringPool()->clearDeadEntries();
+  }
+
   std::mutex mutex_;
   orc::ExecutionSession session_;
   orc::ObjectLinkingLayer layer_;
-  orc::JITDylib& kernels_;
+  orc::JITDylib& library_;
+  std::uint64_t linked_ = 0;
 };
 
 Toolchain::Toolchain(Processor processor)
@@ -146,7 +159,7 @@ std::string Toolchain::compile(const loop::Kernel& kernel, Rounding rounding,
   return object->getBuffer().str();
 }
 
-KernelFunction Toolchain::link(std::string_view object, const std::string& symbol) {
+Code Toolchain::link(std::string_view object, const std::string& symbol) {
   return linker_->link(object, symbol);
 }
 

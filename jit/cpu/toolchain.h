@@ -9,7 +9,7 @@
 
 namespace weft::cpu {
 
-// Thread-safe. Linked code lives as long as the toolchain.
+// Thread-safe. It must outlive the code that it has linked.
 class Toolchain {
  public:
   explicit Toolchain(Processor processor);
@@ -22,8 +22,7 @@ class Toolchain {
   // An object file that defines `symbol`. It holds no address, so another process could link it.
   std::string compile(const loop::Kernel& kernel, Rounding rounding, const std::string& symbol);
 
-  // Once for each symbol.
-  KernelFunction link(std::string_view object, const std::string& symbol);
+  Code link(std::string_view object, const std::string& symbol);
 
  private:
   class Machines;

@@ -99,12 +99,13 @@ Planner::Call Planner::plan(const MatmulProblem& problem, bool tune) {
 
 Planner::Call Planner::remembered(const std::string& problem, bool tune,
                                   const std::function<Call()>& choose) {
-  const std::scoped_lock lock(mutex_);
-  auto& calls = tune ? tuned_ : untuned_;
-  if (const auto found = calls.find(problem); found != calls.end()) return found->second;
-  const Call call = choose();
-  log_debug(format_text("{}: {}", problem, call ? call->name() : "no library plan"));
-  return calls[problem] = call;
+  // Tuned plans are kept apart, so that an eager op's bits do not depend on what was jitted before.
+  return calls_.get(format_text("{} tuned={}", problem, tune), [&] {
+    const std::scoped_lock lock(choosing_);
+    Call call = choose();
+    log_debug(format_text("{}: {}", problem, call ? call->name() : "no library plan"));
+    return call;
+  });
 }
 
 }  // namespace weft::cuda

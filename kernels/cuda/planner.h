@@ -4,10 +4,10 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <unordered_map>
 
 #include "kernels/library_call.h"
 #include "runtime/cuda/context.h"
+#include "runtime/once_cache.h"
 
 namespace weft::cuda {
 
@@ -27,10 +27,8 @@ class Planner {
   Call remembered(const std::string& problem, bool tune, const std::function<Call()>& choose);
 
   Context& context_;
-  std::mutex mutex_;
-  // Kept apart, so that an eager op's bits do not depend on what was jitted before it.
-  std::unordered_map<std::string, Call> tuned_;
-  std::unordered_map<std::string, Call> untuned_;
+  std::mutex choosing_;  // Timings need the GPU to themselves.
+  OnceCache<std::string, Call> calls_{kernels::kRememberedPlans};
 };
 
 }  // namespace weft::cuda
