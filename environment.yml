@@ -20,6 +20,7 @@ dependencies:
   - nlohmann_json=3
   - xxhash=0.8
   - cli11=2
+  - dlpack=1
   - libjpeg-turbo=3
   - libpng=1.6
   - gtest

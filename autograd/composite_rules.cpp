@@ -4,9 +4,9 @@
 
 #include "autograd/rules.h"
 #include "tracer/op_table.h"
+#include "tracer/ops/common/windows.h"
 #include "tracer/ops/reductions.h"
 #include "tracer/ops/softmax.h"
-#include "tracer/ops/windows.h"
 
 namespace weft::autograd {
 namespace {

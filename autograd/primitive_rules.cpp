@@ -3,7 +3,7 @@
 
 #include "autograd/rules.h"
 #include "runtime/check.h"
-#include "tracer/ops/windows.h"
+#include "tracer/ops/common/windows.h"
 
 namespace weft::autograd {
 namespace {

@@ -1,1 +1,12 @@
 weft_layer(tracer BELOW kernels)
+
+file(GLOB op_files CONFIGURE_DEPENDS ops/*.cpp)
+set(declarations "")
+set(calls "")
+foreach(file IN LISTS op_files)
+  cmake_path(GET file STEM name)
+  string(APPEND declarations "void list_${name}(Table& table);\n")
+  string(APPEND calls "  list_${name}(table);\n")
+endforeach()
+configure_file(ops/common/list_all.cpp.in list_all.cpp @ONLY)
+target_sources(weft_tracer PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/list_all.cpp)

@@ -1,7 +1,7 @@
 #include "tracer/op_table.h"
 
 #include "runtime/check.h"
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 namespace weft::ir {
 
@@ -9,13 +9,7 @@ std::span<const Op> all_ops() {
   // Never destroyed: the destructor of a user's static may still run an op.
   static const ops::Table* const table = [] {
     auto* built = new ops::Table;
-    for (const auto list :
-         {ops::list_creation, ops::list_random, ops::list_views, ops::list_unary, ops::list_binary,
-          ops::list_reductions, ops::list_indexing, ops::list_linear, ops::list_batch_norm,
-          ops::list_softmax, ops::list_losses, ops::list_max_pools, ops::list_avg_pools,
-          ops::list_optimizers}) {
-      list(*built);
-    }
+    ops::list_all(*built);
     return built;
   }();
   return table->ops();

@@ -1,4 +1,4 @@
-#include "tracer/ops/windows.h"
+#include "tracer/ops/common/windows.h"
 
 namespace weft::ir::ops {
 namespace {
@@ -72,7 +72,7 @@ Value adaptive_avg_pool(const Call& call, std::size_t rank) {
 
 }  // namespace
 
-void list_avg_pools(Table& table) {
+void list_avg_pool(Table& table) {
   const auto list = attribute<Dims>;
   for (std::size_t rank = 1; rank <= kMaxSpatialRank; ++rank) {
     table.add(format_text("avg_pool_{}d", rank), {"input", {"divisor_override", kOptional}},

@@ -1,5 +1,5 @@
 // Batch normalisation over every dimension but the second.
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 namespace weft::ir::ops {
 namespace {

@@ -3,7 +3,7 @@
 // numbers.
 #include <utility>
 
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 namespace weft::ir::ops {
 namespace {

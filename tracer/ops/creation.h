@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 namespace weft::ir::ops {
 

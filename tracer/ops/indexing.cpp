@@ -1,5 +1,5 @@
 // Reading and writing at indices that are data.
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 namespace weft::ir::ops {
 namespace {

@@ -1,5 +1,5 @@
 // Matrix products and convolutions.
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 namespace weft::ir::ops {
 namespace {

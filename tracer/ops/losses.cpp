@@ -1,5 +1,5 @@
 // Losses. Their `reduction` is "none", "mean" or "sum".
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 #include "tracer/ops/softmax.h"
 
 namespace weft::ir::ops {

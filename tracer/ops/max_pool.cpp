@@ -1,7 +1,7 @@
 #include <utility>
 
+#include "tracer/ops/common/windows.h"
 #include "tracer/ops/reductions.h"
-#include "tracer/ops/windows.h"
 
 namespace weft::ir::ops {
 namespace {
@@ -61,7 +61,7 @@ std::vector<Value> max_pool(const Call& call, std::size_t rank) {
 
 }  // namespace
 
-void list_max_pools(Table& table) {
+void list_max_pool(Table& table) {
   const auto list = attribute<Dims>;
   table.add("window_max", {"input"}, {"output", "position"}, Windows::specs(), window_max);
   for (std::size_t rank = 1; rank <= kMaxSpatialRank; ++rank) {

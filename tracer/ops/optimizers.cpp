@@ -1,5 +1,5 @@
 // One parameter's step, as one node. Hyperparameters are inputs, so a schedule compiles nothing.
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 namespace weft::ir::ops {
 namespace {

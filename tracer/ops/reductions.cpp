@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 namespace weft::ir::ops {
 namespace {

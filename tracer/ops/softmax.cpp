@@ -1,6 +1,6 @@
 #include "tracer/ops/softmax.h"
 
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 namespace weft::ir::ops {
 namespace {

@@ -1,5 +1,5 @@
 // Element-wise functions of one tensor.
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 namespace weft::ir::ops {
 namespace {

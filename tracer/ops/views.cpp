@@ -1,5 +1,5 @@
 // Views, copies and conversions, as pure functions. What aliases what is the tensor's business.
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 namespace weft::ir::ops {
 namespace {

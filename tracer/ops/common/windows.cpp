@@ -1,4 +1,4 @@
-#include "tracer/ops/windows.h"
+#include "tracer/ops/common/windows.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 #include <algorithm>
 #include <utility>

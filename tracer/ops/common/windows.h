@@ -1,7 +1,7 @@
 // Where a pool's windows lie, for any number of spatial dimensions.
 #pragma once
 
-#include "tracer/ops/definition.h"
+#include "tracer/ops/common/definition.h"
 
 namespace weft::ir::ops {
 

@@ -1,4 +1,5 @@
-// What the files in this folder use to define composites.
+// What the files in tracer/ops/ use to define composites. Each NAME.cpp there defines
+// `void list_NAME(Table&)`, which the build finds by the file's name.
 #pragma once
 
 #include <cstddef>
@@ -77,23 +78,10 @@ class Table {
   std::vector<Op> ops_;
 };
 
+// Calls each file's list_NAME().
+void list_all(Table& table);
+
 // Convolutions and pools exist for 1 to this many spatial dimensions.
 inline constexpr std::size_t kMaxSpatialRank = 3;
-
-// One for each file.
-void list_creation(Table& table);
-void list_random(Table& table);
-void list_views(Table& table);
-void list_unary(Table& table);
-void list_binary(Table& table);
-void list_reductions(Table& table);
-void list_indexing(Table& table);
-void list_linear(Table& table);
-void list_batch_norm(Table& table);
-void list_softmax(Table& table);
-void list_losses(Table& table);
-void list_max_pools(Table& table);
-void list_avg_pools(Table& table);
-void list_optimizers(Table& table);
 
 }  // namespace weft::ir::ops
