@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <array>
 
-#include "frontend/io/file.h"
 #include "runtime/check.h"
+#include "runtime/file.h"
 
 namespace weft::io {
 namespace {

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "frontend/io/file.h"
 #include "runtime/check.h"
+#include "runtime/file.h"
 
 namespace weft::io {
 namespace {

@@ -10,15 +10,15 @@
 
 #include "runtime/check.h"
 
-namespace weft::io {
+namespace weft {
 
-class Descriptor {
+class FileDescriptor {
  public:
   // Takes the result of open(), and throws if it failed.
-  explicit Descriptor(int number);
-  ~Descriptor();
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
+  explicit FileDescriptor(int number);
+  ~FileDescriptor();
+  FileDescriptor(const FileDescriptor&) = delete;
+  FileDescriptor& operator=(const FileDescriptor&) = delete;
 
   int get() const { return number_; }
 
@@ -35,7 +35,7 @@ class InputFile {
   void read(std::uint64_t offset, void* out, std::size_t count) const;
 
  private:
-  Descriptor descriptor_;
+  FileDescriptor descriptor_;
   std::uint64_t size_ = 0;
 };
 
@@ -51,7 +51,7 @@ class ReplacementFile {
  private:
   std::filesystem::path target_;
   std::filesystem::path temporary_;
-  Descriptor descriptor_;
+  FileDescriptor descriptor_;
 };
 
 // Calls `body`, and puts `function` and `path` in front of its errors.
@@ -67,4 +67,4 @@ auto naming_errors(std::string_view function, const std::filesystem::path& path,
   }
 }
 
-}  // namespace weft::io
+}  // namespace weft

@@ -1,4 +1,4 @@
-#include "frontend/io/file.h"
+#include "runtime/file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 #include <random>
 #include <system_error>
 
-namespace weft::io {
+namespace weft {
 namespace {
 
 [[noreturn]] void fail_with_errno(std::string_view action) {
@@ -32,11 +32,11 @@ std::filesystem::path unused_name_beside(const std::filesystem::path& path) {
 
 }  // namespace
 
-Descriptor::Descriptor(int number) : number_(number) {
+FileDescriptor::FileDescriptor(int number) : number_(number) {
   if (number < 0) fail_with_errno("open");
 }
 
-Descriptor::~Descriptor() { ::close(number_); }
+FileDescriptor::~FileDescriptor() { ::close(number_); }
 
 // Without O_NONBLOCK, opening a pipe would wait for a writer.
 InputFile::InputFile(const std::filesystem::path& path)
@@ -85,4 +85,4 @@ void ReplacementFile::commit() {
   temporary_.clear();
 }
 
-}  // namespace weft::io
+}  // namespace weft
