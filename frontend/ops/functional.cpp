@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "frontend/ops/affine.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "runtime/check.h"
@@ -11,24 +12,11 @@
 namespace weft {
 namespace {
 
-using ops::as_dims;
+using ops::affine;
 using ops::autocast_down;
 using ops::autocast_up;
 using ops::record;
 using ops::record_with_optional;
-
-template <ir::OpName Name>
-Tensor affine(const Tensor& input, const Tensor& weight, const Tensor& bias,
-              const ir::Attributes& attributes = {}) {
-  const Tensor x = autocast_down(input);
-  const Tensor w = autocast_down(weight);
-  return record_with_optional<Name>(autocast_down(bias), attributes, x, w);
-}
-
-ir::Attributes attributes_of(const ConvOptions& options) {
-  return {as_dims(options.stride), as_dims(options.padding), as_dims(options.dilation),
-          options.groups};
-}
 
 std::string name_of(Reduction reduction) {
   if (reduction == Reduction::None) return "none";
@@ -65,30 +53,6 @@ Tensor matmul(const Tensor& input, const Tensor& other) {
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   return affine<"linear">(input, weight, bias);
-}
-
-Tensor conv1d(const Tensor& input, const Tensor& weight, const ConvOptions& options) {
-  return conv1d(input, weight, Tensor(), options);
-}
-Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-              const ConvOptions& options) {
-  return affine<"conv1d">(input, weight, bias, attributes_of(options));
-}
-
-Tensor conv2d(const Tensor& input, const Tensor& weight, const ConvOptions& options) {
-  return conv2d(input, weight, Tensor(), options);
-}
-Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-              const ConvOptions& options) {
-  return affine<"conv2d">(input, weight, bias, attributes_of(options));
-}
-
-Tensor conv3d(const Tensor& input, const Tensor& weight, const ConvOptions& options) {
-  return conv3d(input, weight, Tensor(), options);
-}
-Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-              const ConvOptions& options) {
-  return affine<"conv3d">(input, weight, bias, attributes_of(options));
 }
 
 Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,

@@ -2,7 +2,7 @@
 // is left out by passing an undefined one, `{}`.
 #pragma once
 
-#include <weft/sizes.h>
+#include <weft/conv.h>
 #include <weft/tensor.h>
 
 #include <cstdint>
@@ -16,29 +16,6 @@ Tensor log_softmax(const Tensor& input, std::int64_t dim);
 
 /// `input` [..., in] times the transpose of `weight` [out, in], plus `bias` [out].
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});
-
-struct ConvOptions {
-  Sizes stride = 1;
-  /// Zeros, on both sides.
-  Sizes padding = 0;
-  Sizes dilation = 1;
-  std::int64_t groups = 1;
-};
-
-/// @name Convolution
-/// `input` is [N, C, spatial...] or [C, spatial...], `weight` is [K, C / groups, kernel...], and
-/// `bias` is [K].
-/// @{
-Tensor conv1d(const Tensor& input, const Tensor& weight, const ConvOptions& options = {});
-Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-              const ConvOptions& options = {});
-Tensor conv2d(const Tensor& input, const Tensor& weight, const ConvOptions& options = {});
-Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-              const ConvOptions& options = {});
-Tensor conv3d(const Tensor& input, const Tensor& weight, const ConvOptions& options = {});
-Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-              const ConvOptions& options = {});
-/// @}
 
 struct BatchNormOptions {
   /// Normalises with the batch's statistics, and moves the running ones towards them.

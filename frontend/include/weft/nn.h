@@ -3,8 +3,8 @@
 
 #include <weft/functional.h>
 #include <weft/module.h>
-#include <weft/pool.h>
-#include <weft/sizes.h>
+#include <weft/nn/conv.h>
+#include <weft/nn/pool.h>
 #include <weft/tensor.h>
 
 #include <concepts>
@@ -26,26 +26,6 @@ struct Linear : Module {
   Tensor operator()(const Tensor& input) const;
 
   /// [out_features, in_features].
-  Parameter weight;
-  Parameter bias;
-  WEFT_MEMBERS(weight, bias)
-};
-
-struct ConvLayerOptions {
-  Sizes stride = 1;
-  Sizes padding = 0;
-  Sizes dilation = 1;
-  std::int64_t groups = 1;
-  bool bias = true;
-};
-
-struct Conv2d : Module {
-  Conv2d(std::int64_t in_channels, std::int64_t out_channels, const Sizes& kernel_size,
-         const ConvLayerOptions& layer = {});
-  Tensor operator()(const Tensor& input) const;
-
-  ConvOptions options;
-  /// [out_channels, in_channels / groups, height, width].
   Parameter weight;
   Parameter bias;
   WEFT_MEMBERS(weight, bias)
@@ -103,30 +83,6 @@ struct Dropout : Module {
   }
 
   double p = 0.5;
-};
-
-/// MaxPoolOptions, less the kernel size.
-struct MaxPoolLayerOptions {
-  /// By default, the kernel size.
-  Sizes stride = {};
-  Sizes padding = 0;
-  Sizes dilation = 1;
-  bool ceil_mode = false;
-};
-
-struct MaxPool2d : Module {
-  explicit MaxPool2d(const Sizes& kernel_size, const MaxPoolLayerOptions& layer = {})
-      : options{kernel_size, layer.stride, layer.padding, layer.dilation, layer.ceil_mode} {}
-  Tensor operator()(const Tensor& input) const { return max_pool_2d(input, options); }
-
-  MaxPoolOptions options;
-};
-
-struct AdaptiveAvgPool2d : Module {
-  explicit AdaptiveAvgPool2d(Sizes size) : output_size(std::move(size)) {}
-  Tensor operator()(const Tensor& input) const { return adaptive_avg_pool_2d(input, output_size); }
-
-  Sizes output_size;
 };
 
 /// A module that takes one tensor and gives one.

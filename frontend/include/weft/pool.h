@@ -3,6 +3,7 @@
 
 #include <weft/sizes.h>
 #include <weft/tensor.h>
+#include <weft/values_and_indices.h>
 
 #include <cstdint>
 #include <optional>
@@ -33,12 +34,6 @@ struct AvgPoolOptions {
   bool count_include_pad = true;
   /// Divides each sum by this, in place of the window's size.
   std::optional<std::int64_t> divisor_override = std::nullopt;
-};
-
-struct ValuesAndIndices {
-  Tensor values;
-  /// int64.
-  Tensor indices;
 };
 
 /// @name PyTorch's pools

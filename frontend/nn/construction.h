@@ -1,0 +1,32 @@
+// What the constructors of layers share.
+#pragma once
+
+#include <weft/module.h>
+#include <weft/ops.h>
+
+#include <cmath>
+#include <cstdint>
+
+#include "frontend/dispatch.h"
+#include "runtime/check.h"
+
+namespace weft::nn {
+
+// PyTorch's default for weights and biases alike: uniform within 1 / sqrt(fan_in).
+inline Parameter initial_parameter(const Shape& shape, std::int64_t fan_in, const Layout& layout) {
+  const double bound = fan_in == 0 ? 0 : 1 / std::sqrt(static_cast<double>(fan_in));
+  Parameter parameter(dispatch::with_layout(zeros(shape), layout));
+  parameter.detach().uniform_(-bound, bound);
+  return parameter;
+}
+
+inline Parameter initial_bias(std::int64_t size, std::int64_t fan_in) {
+  return initial_parameter({size}, fan_in, Layout::row_major(1));
+}
+
+inline void check_count(const char* layer, const char* name, std::int64_t count,
+                        std::int64_t least) {
+  if (count < least) fail("{}: {} must be at least {}, not {}", layer, name, least, count);
+}
+
+}  // namespace weft::nn
