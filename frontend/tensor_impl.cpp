@@ -132,9 +132,18 @@ trace::ArrayRef computed_value(const TensorImpl& impl, const trace::Break& where
   return value;
 }
 
+std::int64_t read_size(const Tensor& size, const trace::Break& where) {
+  current_trace().compute(*impl_of(size, where.cause).cell->value, where);
+  return size.item<std::int64_t>(where.at);
+}
+
 void check_writable(const Tensor& tensor, std::string_view name) {
   const TensorImpl& impl = impl_of(tensor, name);
   for (const View* step = impl.view.get(); step != nullptr; step = step->previous.get()) {
+    if (step->kind == View::Kind::Windows &&
+        step->shape.back() > std::get<std::int64_t>(step->attributes.back())) {
+      fail("{}: cannot write through unfold() with windows that overlap; clone() first", name);
+    }
     if (step->kind != View::Kind::Expand) continue;
     const Shape& source = step->previous ? step->previous->shape : impl.cell->value->type().shape;
     if (step->shape.numel() > source.numel()) {

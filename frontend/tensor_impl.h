@@ -80,6 +80,9 @@ autograd::Variable read(const Tensor& tensor, std::string_view name);
 // Its value, computed. Only a value that is pending in the cell makes a break.
 trace::ArrayRef computed_value(const TensorImpl& impl, const trace::Break& where);
 
+// The one element of an integer tensor, which decides a result's size. `where` names the break.
+std::int64_t read_size(const Tensor& size, const trace::Break& where);
+
 // Throws unless the tensor may be changed in place.
 void check_writable(const Tensor& tensor, std::string_view name);
 

@@ -1,5 +1,6 @@
 // The methods that make views. None records or runs anything.
 #include <weft/guards.h>
+#include <weft/manipulation.h>
 #include <weft/tensor.h>
 
 #include <algorithm>
@@ -9,12 +10,16 @@
 #include "frontend/dimensions.h"
 #include "frontend/dispatch.h"
 #include "frontend/tensor_impl.h"
+#include "tracer/math.h"
 #include "tracer/op_table.h"
+#include "tracer/ops/common/slices.h"
 
 namespace weft {
 namespace {
 
+using detail::existing_dim;
 using detail::impl_of;
+using detail::resolve_shape;
 using detail::TensorAccess;
 using detail::TensorImpl;
 using detail::View;
@@ -42,30 +47,12 @@ Tensor make_view(const Tensor& source, View::Kind kind, ir::Attributes attribute
 }
 
 template <typename List>
-List without(const List& list, std::int64_t position) {
+List without(const List& list, const Dims& positions) {
   List result;
-  for (std::int64_t i = 0; i < std::ssize(list); ++i) {
-    if (i != position) result.push_back(list[i]);
+  for (const std::int64_t kept : ir::other_dims(positions, list.size())) {
+    result.push_back(list[kept]);
   }
   return result;
-}
-
-// `shape` with its -1, if it has one, worked out.
-Shape resolve_shape(std::string_view name, const Shape& shape, const Shape& source) {
-  Shape known = shape;
-  const auto unknown = std::ranges::find(known, -1);
-  if (std::ranges::count(shape, -1) > 1) fail("{}: only one size of {} may be -1", name, shape);
-  if (unknown != known.end()) *unknown = 1;
-  detail::check_sizes(name, known);
-  if (unknown != known.end()) {
-    if (known.numel() == 0) fail("{}: the -1 in {} could be any size", name, shape);
-    *unknown = source.numel() / known.numel();
-  }
-  if (known.numel() != source.numel()) {
-    fail("{}: the shape {} does not fit the {} elements of {}", name, shape, source.numel(),
-         source);
-  }
-  return known;
 }
 
 // Undefined when the strides allow no view.
@@ -74,12 +61,6 @@ Tensor reshaped_view(const Tensor& source, const Shape& shape) {
   std::optional<Dims> strides = detail::strides_for_reshape(impl.shape(), strides_of(impl), shape);
   if (!strides) return {};
   return make_view(source, View::Kind::Reshape, {shape}, shape, *std::move(strides));
-}
-
-// The dimension `dim` of a tensor that must have one.
-std::int64_t existing_dim(std::string_view name, std::int64_t dim, const Shape& shape) {
-  if (shape.empty()) fail("{}: the tensor has no dimensions", name);
-  return wrap_dim(name, dim, shape.size());
 }
 
 }  // namespace
@@ -132,7 +113,7 @@ Tensor Tensor::squeeze() const {
 Tensor Tensor::squeeze(std::int64_t dim) const {
   const Shape& sizes = impl_of(*this, "squeeze").shape();
   dim = wrap_dim("squeeze", dim, sizes.size());
-  return view(!sizes.empty() && sizes[dim] == 1 ? without(sizes, dim) : sizes);
+  return view(!sizes.empty() && sizes[dim] == 1 ? without(sizes, {dim}) : sizes);
 }
 
 Tensor Tensor::unsqueeze(std::int64_t dim) const {
@@ -150,13 +131,10 @@ Tensor Tensor::permute(const Dims& dims) const {
          impl.shape());
   }
   const Dims old_strides = strides_of(impl);
-  Dims order;
+  const Dims order = detail::distinct_dims("permute", dims, dims.size());
   Shape sizes;
   Dims strides;
-  for (const std::int64_t given : dims) {
-    const std::int64_t from = wrap_dim("permute", given, dims.size());
-    if (std::ranges::count(order, from) != 0) fail("permute: {} repeats dimension {}", dims, from);
-    order.push_back(from);
+  for (const std::int64_t from : order) {
     sizes.push_back(impl.shape()[from]);
     strides.push_back(old_strides[from]);
   }
@@ -236,8 +214,20 @@ Tensor Tensor::select(std::int64_t dim, std::int64_t index) const {
   if (index < -sizes[dim] || index >= sizes[dim]) {
     fail("select: index {} is out of range for dimension {} of {}", index, dim, sizes);
   }
-  return make_view(*this, View::Kind::Select, {dim}, without(sizes, dim),
-                   without(strides_of(impl), dim), index < 0 ? index + sizes[dim] : index);
+  return make_view(*this, View::Kind::Select, {dim}, without(sizes, {dim}),
+                   without(strides_of(impl), {dim}), index < 0 ? index + sizes[dim] : index);
+}
+
+Tensor diagonal(const Tensor& input, std::int64_t offset, std::int64_t dim1, std::int64_t dim2) {
+  const TensorImpl& impl = impl_of(input, "diagonal");
+  const Shape& old_sizes = impl.shape();
+  const Dims dims = detail::distinct_dims("diagonal", {dim1, dim2}, old_sizes.size());
+  const Dims old_strides = strides_of(impl);
+  Shape sizes = without(old_sizes, dims);
+  sizes.push_back(ir::ops::diagonal_length(old_sizes[dims[0]], old_sizes[dims[1]], offset));
+  Dims strides = without(old_strides, dims);
+  strides.push_back(old_strides[dims[0]] + old_strides[dims[1]]);
+  return make_view(input, View::Kind::Diagonal, {offset, dims[0], dims[1]}, sizes, strides);
 }
 
 bool Tensor::is_contiguous() const {

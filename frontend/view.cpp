@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/layout.h"
+#include "tracer/math.h"
 #include "tracer/op_table.h"
 
 namespace weft::detail {
@@ -24,12 +25,12 @@ Variable with_slice(Variable source, Variable update, const View& view, std::int
   return autograd::apply(ir::table_op<"update_slice">(), std::move(inputs), attributes, device)[0];
 }
 
-Dims inverse(const Dims& permutation) {
-  Dims result = permutation;
-  for (std::size_t i = 0; i < permutation.size(); ++i) {
-    result[permutation[i]] = static_cast<std::int64_t>(i);
-  }
-  return result;
+// For an op that has the view's own attributes.
+Variable updated(const ir::Op& op, const View& view, Variable source, Variable update) {
+  const Device device = source.value->device();
+  autograd::Inputs inputs(2);
+  inputs.add(std::move(source)).add(std::move(update));
+  return autograd::apply(op, std::move(inputs), view.attributes, device)[0];
 }
 
 }  // namespace
@@ -46,6 +47,8 @@ const ir::Op& op_of(const View& view) {
     case View::Kind::Transpose: return ir::table_op<"transpose">();
     case View::Kind::Expand: return ir::table_op<"expand">();
     case View::Kind::Slice: return ir::table_op<"slice">();
+    case View::Kind::Diagonal: return ir::table_op<"diagonal">();
+    case View::Kind::Windows: return ir::table_op<"windows">();
     case View::Kind::Select: break;
   }
   return ir::table_op<"select">();
@@ -68,11 +71,15 @@ Variable write_step(const View& view, Variable source, Variable update) {
       return view.shape.numel() == 0 ? source : reshaped(std::move(update), shape);
     case View::Kind::Permute:
       return autograd::apply(op_of(view), std::move(update),
-                             {inverse(std::get<Dims>(view.attributes.front()))});
+                             {ir::inverse_permutation(std::get<Dims>(view.attributes.front()))});
     case View::Kind::Transpose: return read_step(view, std::move(update));
     case View::Kind::Slice:
       return with_slice(std::move(source), std::move(update), view,
                         std::get<std::int64_t>(view.attributes.back()));
+    case View::Kind::Diagonal:
+      return updated(ir::table_op<"update_diagonal">(), view, std::move(source), std::move(update));
+    case View::Kind::Windows:
+      return updated(ir::table_op<"update_windows">(), view, std::move(source), std::move(update));
     case View::Kind::Select: break;
   }
   shape[std::get<std::int64_t>(view.attributes.front())] = 1;

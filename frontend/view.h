@@ -15,7 +15,16 @@ namespace weft::detail {
 // One step of an index map. A view holds no value: each read applies its steps to the cell's
 // current one, which the compiler folds into whatever uses it.
 struct View {
-  enum class Kind : std::uint8_t { Reshape, Permute, Transpose, Expand, Slice, Select };
+  enum class Kind : std::uint8_t {
+    Reshape,
+    Permute,
+    Transpose,
+    Expand,
+    Slice,
+    Select,
+    Diagonal,
+    Windows
+  };
 
   Kind kind;
   // Those of the op that reads it.

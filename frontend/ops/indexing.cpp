@@ -1,10 +1,28 @@
+#include <weft/indexing.h>
+#include <weft/manipulation.h>
 #include <weft/ops.h>
 
+#include <algorithm>
+#include <vector>
+
 #include "frontend/ops/record.h"
+#include "frontend/tensor_impl.h"
+#include "tracer/math.h"
 
 namespace weft {
+namespace {
 
+using detail::impl_of;
 using ops::record;
+
+Tensor find_nonzero(const char* name, const Tensor& input, std::source_location at) {
+  impl_of(input, name);
+  Tensor count;
+  dispatch::as_one_program([&] { count = input.to(DType::Bool).sum(); });
+  return record<"nonzero">({input}, {detail::read_size(count, {name, at})});
+}
+
+}  // namespace
 
 Tensor gather(const Tensor& input, std::int64_t dim, const Tensor& index) {
   return record<"gather">({input, index}, {dim});
@@ -14,8 +32,102 @@ Tensor scatter(const Tensor& input, std::int64_t dim, const Tensor& index, const
   return record<"scatter">({input, index, src}, {dim});
 }
 
+Tensor scatter(const Tensor& input, std::int64_t dim, const Tensor& index, Scalar value) {
+  const detail::TensorImpl& impl = impl_of(input, "scatter");
+  const TensorOptions like_input{.dtype = impl.dtype(), .device = impl.device()};
+  Tensor result;
+  dispatch::as_one_program([&] {
+    result = scatter(input, dim, index, full(impl_of(index, "scatter").shape(), value, like_input));
+  });
+  return result;
+}
+
 Tensor scatter_add(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& src) {
   return record<"scatter_add">({input, index, src}, {dim});
+}
+
+Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<std::int64_t> dim) {
+  if (dim) return record<"take_along_dim">({input, indices}, {*dim});
+  impl_of(input, "take_along_dim");
+  impl_of(indices, "take_along_dim");
+  return take_along_dim(input.flatten(), indices.flatten(), 0);
+}
+
+Tensor index_select(const Tensor& input, std::int64_t dim, const Tensor& index) {
+  return record<"index_select">({input, index}, {dim});
+}
+
+Tensor index_copy(const Tensor& input, std::int64_t dim, const Tensor& index,
+                  const Tensor& source) {
+  return record<"index_copy">({input, index, source}, {dim});
+}
+
+Tensor index_add(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& source,
+                 const AddOptions& options) {
+  return record<"index_add">({input, index, source, options.alpha}, {dim});
+}
+
+Tensor index_fill(const Tensor& input, std::int64_t dim, const Tensor& index, Scalar value) {
+  return record<"index_fill">({input, index, value}, {dim});
+}
+
+Tensor index_fill(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& value) {
+  return record<"index_fill">({input, index, value}, {dim});
+}
+
+Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options) {
+  // The op refuses a weight that is not a matrix.
+  if (!options.padding_idx || !weight.defined() || weight.dim() != 2) {
+    return record<"embedding">({input, weight});
+  }
+  const std::int64_t rows = weight.size(0);
+  const std::int64_t row = *options.padding_idx;
+  if (row < -rows || row >= rows) {
+    fail("embedding: padding_idx {} is out of range for a table of {} rows", row, rows);
+  }
+  return record<"embedding">({input, weight, Scalar(row < 0 ? row + rows : row)});
+}
+
+Tensor one_hot(const Tensor& input, std::int64_t num_classes, std::source_location at) {
+  if (num_classes == -1) {
+    if (impl_of(input, "one_hot").shape().numel() == 0) {
+      fail("one_hot: there are no labels to take num_classes from");
+    }
+    num_classes = std::max<std::int64_t>(detail::read_size(input.amax(), {"one_hot", at}), 0) + 1;
+  }
+  return record<"one_hot">({input}, {num_classes});
+}
+
+Tensor masked_fill(const Tensor& input, const Tensor& mask, Scalar value) {
+  return record<"masked_fill">({input, mask, value});
+}
+
+Tensor masked_fill(const Tensor& input, const Tensor& mask, const Tensor& value) {
+  return record<"masked_fill">({input, mask, value});
+}
+
+Tensor masked_scatter(const Tensor& input, const Tensor& mask, const Tensor& source) {
+  return record<"masked_scatter">({input, mask, source});
+}
+
+Tensor masked_select(const Tensor& input, const Tensor& mask, std::source_location at) {
+  const ir::Type given = impl_of(mask, "masked_select").type();
+  if (given.dtype != DType::Bool) fail("masked_select: mask must be bool, but is {}", given.dtype);
+  const auto shape = ir::broadcast_shapes(impl_of(input, "masked_select").shape(), given.shape);
+  if (!shape) {
+    fail("masked_select: input {} and mask {} do not broadcast", input.shape(), given.shape);
+  }
+  const Tensor found = find_nonzero("masked_select", mask.expand(*shape).flatten(), at);
+  return index_select(input.expand(*shape).flatten(), 0, found.squeeze(1));
+}
+
+Tensor nonzero(const Tensor& input, std::source_location at) {
+  return find_nonzero("nonzero", input, at);
+}
+
+std::vector<Tensor> where(const Tensor& condition, std::source_location at) {
+  const bool is_scalar = impl_of(condition, "where").shape().empty();
+  return unbind(find_nonzero("where", is_scalar ? condition.flatten() : condition, at), 1);
 }
 
 }  // namespace weft

@@ -1,22 +1,17 @@
-// Reading and writing at indices that are data.
+// Reading and writing along one dimension, at indices that are data.
 #include "tracer/ops/common/definition.h"
+#include "tracer/ops/common/slices.h"
 
 namespace weft::ir::ops {
 namespace {
 
-Value at_least_1d(Value x) { return x.type().rank() == 0 ? unsqueeze(x, {0}) : x; }
-
-Value origin(Builder& builder) { return constant(builder, 0, {DType::Int64, {}}); }
-
-Value first(Value x, std::int64_t dim, std::int64_t length) {
-  if (x.shape()[dim] == length) return x;
-  return x.builder().apply(Primitive::Slice, {x, origin(x.builder())},
-                           {dim, length, std::int64_t{1}});
+std::int64_t indexed_dim(const Call& call) {
+  return call.wrap_dim(call.get<std::int64_t>("dim"), call["input"].type().rank());
 }
 
-// The leading part of the input `name` that has the index's sizes along `dims`.
-Value crop(const Call& call, const char* name, const Shape& index, const Dims& dims) {
-  Value x = at_least_1d(call[name]);
+// The leading part of `x`, the input `name`, that has the index's sizes along `dims`.
+Value crop(const Call& call, const char* name, Value x, const Shape& index, const Dims& dims) {
+  x = at_least_1d(x);
   const Shape shape = x.shape();
   if (shape.size() != index.size()) {
     call.refuse("index {} must have as many dimensions as {} {}", index, name, shape);
@@ -25,7 +20,7 @@ Value crop(const Call& call, const char* name, const Shape& index, const Dims& d
     if (index[dim] > shape[dim]) {
       call.refuse("index {} is larger than {} {} in dimension {}", index, name, shape, dim);
     }
-    x = first(x, dim, index[dim]);
+    x = slice(x, dim, 0, index[dim]);
   }
   return x;
 }
@@ -33,10 +28,7 @@ Value crop(const Call& call, const char* name, const Shape& index, const Dims& d
 // `x` with its leading part replaced; the sizes agree before dimension `dim`.
 Value paste(Value x, Value part, std::int64_t dim = 0) {
   if (x.shape() == part.shape()) return part;
-  const Value slab = paste(first(x, dim, part.shape()[dim]), part, dim + 1);
-  if (x.shape() == slab.shape()) return slab;
-  return x.builder().apply(Primitive::UpdateSlice, {x, slab, origin(x.builder())},
-                           {dim, std::int64_t{1}});
+  return update_slice(x, paste(slice(x, dim, 0, part.shape()[dim]), part, dim + 1), dim, 0);
 }
 
 // As the primitives take them.
@@ -46,46 +38,119 @@ struct Operands {
   Value index;
 };
 
-Operands checked_operands(const Call& call) {
-  const Value given = at_least_1d(call["index"]);
-  if (is_floating_point(given.dtype()) || given.dtype() == DType::Bool) {
-    call.refuse("index must hold integers, but is {}", given.dtype());
-  }
-  const Value index = convert(given, DType::Int64);
-  const std::size_t rank = call["input"].type().rank();
-  const std::int64_t dim = call.wrap_dim(call.get<std::int64_t>("dim"), rank);
-  const Value x = crop(call, "input", index.shape(), other_dims({dim}, index.type().rank()));
-  const std::int64_t size = x.shape()[dim];
-  if (size == 0 && index.shape().numel() > 0) {
-    call.refuse("dimension {} of input {} has no element to index", dim, call["input"].shape());
-  }
-  check((index >= 0) & (index < size),
-        format_text("{}: an index is out of range for dimension {}, of size {}", call.name(), dim,
-                    size));
-  return {dim, x, index};
+// For an op with an index for each element.
+Operands element_operands(const Call& call) {
+  const Value index = at_least_1d(integers(call, "index"));
+  const std::int64_t dim = indexed_dim(call);
+  const Value input = at_least_1d(call["input"]);
+  const Value x = crop(call, "input", input, index.shape(), other_dims({dim}, index.type().rank()));
+  return {dim, x, checked_index(call, index, input.shape(), dim)};
 }
 
 Value gather(const Call& call) {
-  const auto [dim, x, index] = checked_operands(call);
+  const auto [dim, x, index] = element_operands(call);
   return reshape(x.builder().apply(Primitive::Gather, {x, index}, {dim}), call["index"].shape());
 }
 
-template <Primitive Write>
-Value scatter(const Call& call) {
+template <Write How>
+Value scatter_op(const Call& call) {
   const Value input = call["input"];
-  if (call["src"].dtype() != input.dtype()) {
-    call.refuse("input is {}, but src is {}; convert one of them with to()", input.dtype(),
-                call["src"].dtype());
+  const Value given = typed_like_input(call, "src");
+  const auto [dim, x, index] = element_operands(call);
+  const Value src = crop(call, "src", given, index.shape(), dim_range(0, index.type().rank()));
+  return reshape(paste(at_least_1d(input), scatter(x, dim, index, src, How)), input.shape());
+}
+
+Value take_along_dim(const Call& call) {
+  const Value x = call["input"];
+  const Value given = integers(call, "indices");
+  if (x.type().rank() == 0 || x.type().rank() != given.type().rank()) {
+    call.refuse("input {} and indices {} must have as many dimensions, at least one", x.shape(),
+                given.shape());
   }
-  const auto [dim, x, index] = checked_operands(call);
-  const Value src = crop(call, "src", index.shape(), dim_range(0, index.type().rank()));
-  // Sums are rounded once, and bools add as numbers.
-  DType dtype = input.dtype();
-  if (Write == Primitive::ScatterAdd)
-    dtype = dtype == DType::Bool ? DType::Int64 : compute_type(dtype);
-  const Value written =
-      x.builder().apply(Write, {convert(x, dtype), index, convert(src, dtype)}, {dim});
-  return reshape(paste(at_least_1d(input), convert(written, input.dtype())), input.shape());
+  const std::int64_t dim = indexed_dim(call);
+  const auto others =
+      broadcast_shapes(with_dim_as(x.shape(), dim, {1}), with_dim_as(given.shape(), dim, {1}));
+  if (!others) {
+    call.refuse("input {} and indices {} must broadcast, apart from dimension {}", x.shape(),
+                given.shape(), dim);
+  }
+  const auto spread = [&](Value value) {
+    return broadcast_to(value, with_dim_as(*others, dim, {value.shape()[dim]}));
+  };
+  const Value index = checked_index(call, given, x.shape(), dim, Negatives::CountFromTheEnd);
+  return x.builder().apply(Primitive::Gather, {spread(x), spread(index)}, {dim});
+}
+
+// For an op with an index for each slice.
+Operands slice_operands(const Call& call, Negatives negatives = Negatives::AreOutOfRange) {
+  const Value index = integers(call, "index");
+  if (index.type().rank() > 1) call.refuse("index must be a vector, but is {}", index.shape());
+  const std::int64_t dim = indexed_dim(call);
+  const Value x = at_least_1d(call["input"]);
+  return {dim, x, checked_index(call, flatten(index), x.shape(), dim, negatives)};
+}
+
+Value index_select(const Call& call) {
+  const auto [dim, x, index] = slice_operands(call);
+  if (call["input"].type().rank() > 0) return take(x, dim, index);
+  if (index.shape().numel() != 1) {
+    call.refuse("a scalar takes one index, but index is {}", index.shape());
+  }
+  return call["input"];
+}
+
+Value write_slices(const Call& call, Value source, Write write) {
+  const auto [dim, x, index] = slice_operands(call);
+  const Shape expected = with_dim_as(x.shape(), dim, index.shape());
+  if (at_least_1d(source).shape() != expected) {
+    call.refuse("source must be {} for input {} and index {} along dimension {}, but is {}",
+                expected, call["input"].shape(), index.shape(), dim, source.shape());
+  }
+  return reshape(put(x, dim, index, source, write), call["input"].shape());
+}
+
+Value index_copy(const Call& call) {
+  return write_slices(call, typed_like_input(call, "source"), Write::Replace);
+}
+
+Value index_add(const Call& call) {
+  const Value source = widen(typed_like_input(call, "source"));
+  return write_slices(call, source * convert(call["alpha"], source.dtype()), Write::Add);
+}
+
+Value index_fill(const Call& call) {
+  const Value value = call["value"];
+  if (value.type().rank() != 0) call.refuse("value must be a scalar, but is {}", value.shape());
+  const auto [dim, x, index] = slice_operands(call, Negatives::CountFromTheEnd);
+  const Value updates =
+      broadcast_to(convert(value, x.dtype()), with_dim_as(x.shape(), dim, index.shape()));
+  return reshape(put(x, dim, index, updates, Write::Replace), call["input"].shape());
+}
+
+// The gradient is a scatter into zeros: one pass over the table, and then the rows that were read.
+Value embedding(const Call& call) {
+  const Value weight = call["weight"];
+  if (weight.type().rank() != 2) call.refuse("weight must be a matrix, but is {}", weight.shape());
+  const Value ids = integers(call, "input");
+  const std::int64_t count = weight.shape()[0];
+  if (count == 0 && ids.shape().numel() > 0) call.refuse("weight {} has no rows", weight.shape());
+  check((ids >= 0) & (ids < count),
+        format_text("embedding: an id is out of range for a table of {} rows", count));
+  const Value rows = take(weight, 0, ids);
+  const Value padding = call["padding_idx"];
+  if (!padding) return rows;
+  return where(unsqueeze(eq(ids, padding), {ids.type().rank()}), stop_gradient(rows), rows);
+}
+
+Value one_hot(const Call& call) {
+  const Value labels = integers(call, "input");
+  const auto classes = call.get<std::int64_t>("num_classes");
+  if (classes < 1) call.refuse("num_classes must be positive, but is {}", classes);
+  check((labels >= 0) & (labels < classes),
+        format_text("one_hot: a label is out of range for {} classes", classes));
+  const Value each = positions(call.builder(), classes);
+  return convert(eq(unsqueeze(labels, {labels.type().rank()}), each), DType::Int64);
 }
 
 }  // namespace
@@ -93,8 +158,15 @@ Value scatter(const Call& call) {
 void list_indexing(Table& table) {
   const AttributeSpec dim = attribute<std::int64_t>("dim");
   table.add("gather", {"input", "index"}, {dim}, gather);
-  table.add("scatter", {"input", "index", "src"}, {dim}, scatter<Primitive::Scatter>);
-  table.add("scatter_add", {"input", "index", "src"}, {dim}, scatter<Primitive::ScatterAdd>);
+  table.add("scatter", {"input", "index", "src"}, {dim}, scatter_op<Write::Replace>);
+  table.add("scatter_add", {"input", "index", "src"}, {dim}, scatter_op<Write::Add>);
+  table.add("take_along_dim", {"input", "indices"}, {dim}, take_along_dim);
+  table.add("index_select", {"input", "index"}, {dim}, index_select);
+  table.add("index_copy", {"input", "index", "source"}, {dim}, index_copy);
+  table.add("index_add", {"input", "index", "source", "alpha"}, {dim}, index_add);
+  table.add("index_fill", {"input", "index", "value"}, {dim}, index_fill);
+  table.add("embedding", {"input", "weight", {"padding_idx", kOptional}}, {}, embedding);
+  table.add("one_hot", {"input"}, {attribute<std::int64_t>("num_classes")}, one_hot);
 }
 
 }  // namespace weft::ir::ops

@@ -1,5 +1,8 @@
 // Views, copies and conversions, as pure functions. What aliases what is the tensor's business.
+#include <algorithm>
+
 #include "tracer/ops/common/definition.h"
+#include "tracer/ops/common/slices.h"
 
 namespace weft::ir::ops {
 namespace {
@@ -30,7 +33,7 @@ Value transpose_op(const Call& call) {
   return dim0 == dim1 ? x : transpose(x, dim0, dim1);
 }
 
-Value slice(const Call& call) {
+Value slice_op(const Call& call) {
   return call.builder().apply(Primitive::Slice, {call["input"], call["start"]},
                               {call.get<std::int64_t>("dim"), call.get<std::int64_t>("length"),
                                call.get<std::int64_t>("step")});
@@ -40,16 +43,86 @@ Value select(const Call& call) {
   const std::int64_t dim = call.get<std::int64_t>("dim");
   const Value row = call.builder().apply(Primitive::Slice, {call["input"], call["index"]},
                                          {dim, std::int64_t{1}, std::int64_t{1}});
-  const Shape from = row.shape();
-  Shape shape;
-  for (const std::int64_t kept : other_dims({dim}, from.size())) shape.push_back(from[kept]);
-  return reshape(row, shape);
+  return reshape(row, with_dim_as(row.shape(), dim, {}));
 }
 
-Value update_slice(const Call& call) {
+Value update_slice_op(const Call& call) {
   return call.builder().apply(Primitive::UpdateSlice,
                               {call["input"], call["update"], call["start"]},
                               {call.get<std::int64_t>("dim"), call.get<std::int64_t>("step")});
+}
+
+// A diagonal is a slice of its matrix, once that is laid flat in the last dimension.
+struct Diagonal {
+  Dims order;
+  Shape moved;
+  Shape flat;
+  std::int64_t dim;
+  std::int64_t start;
+  std::int64_t length;
+  std::int64_t step;
+};
+
+Diagonal find_diagonal(const Call& call) {
+  const Shape shape = call["input"].shape();
+  const auto dim1 = call.get<std::int64_t>("dim1");
+  const auto dim2 = call.get<std::int64_t>("dim2");
+  const std::int64_t rows = shape[dim1];
+  const std::int64_t columns = shape[dim2];
+  const std::int64_t offset = std::clamp(call.get<std::int64_t>("offset"), -rows, columns);
+  const Dims batch = other_dims({dim1, dim2}, shape.size());
+  const Dims order = joined(batch, {dim1, dim2});
+  return {.order = order,
+          .moved = sizes_of(shape, order),
+          .flat = joined(sizes_of(shape, batch), {rows * columns}),
+          .dim = std::ssize(batch),
+          .start = offset < 0 ? -offset * columns : offset,
+          .length = diagonal_length(rows, columns, offset),
+          .step = columns + 1};
+}
+
+Value diagonal(const Call& call) {
+  const Diagonal line = find_diagonal(call);
+  const Value flat = reshape(permute(call["input"], line.order), line.flat);
+  return slice(flat, line.dim, line.start, line.length, line.step);
+}
+
+Value update_diagonal(const Call& call) {
+  const Diagonal line = find_diagonal(call);
+  const Value flat = reshape(permute(call["input"], line.order), line.flat);
+  const Value written = update_slice(flat, call["update"], line.dim, line.start, line.step);
+  return permute(reshape(written, line.moved), inverse_permutation(line.order));
+}
+
+Value windows(const Call& call) {
+  const Value x = call["input"];
+  const auto dim = call.get<std::int64_t>("dim");
+  const auto size = call.get<std::int64_t>("size");
+  const auto step = call.get<std::int64_t>("step");
+  const std::int64_t count = (x.shape()[dim] - size) / step + 1;
+  return x.builder().apply(
+      Primitive::Unfold, {x},
+      {Dims{dim}, Dims{size}, Dims{step}, Dims{1}, Dims{0}, Dims{count}, Number(0.0)});
+}
+
+// The windows do not overlap, and `size` is at most `step`.
+Value update_windows(const Call& call) {
+  const Value x = call["input"];
+  const Value update = call["update"];
+  if (update.shape().numel() == 0) return x;
+  const auto dim = call.get<std::int64_t>("dim");
+  const auto size = call.get<std::int64_t>("size");
+  const auto step = call.get<std::int64_t>("step");
+  const std::size_t rank = x.type().rank();
+  const std::int64_t count = update.shape()[dim];
+  const Dims order = joined(joined(dim_range(0, dim + 1), {rank}), dim_range(dim + 1, rank));
+  const Value cells = reshape(permute(update, order), with_dim_as(x.shape(), dim, {count * size}));
+
+  const Value at = positions(call.builder(), x.shape()[dim]);
+  const Value window = at / step;
+  const Value cell = at % step;
+  const Value covered = along((window < count) & (cell < size), dim, rank);
+  return where(covered, take(cells, dim, window * size + cell), x);
 }
 
 Value with_layout(const Call& call) {
@@ -72,10 +145,16 @@ void list_views(Table& table) {
   table.add("permute", {"input"}, {attribute<Dims>("dims")}, permute_op);
   table.add("transpose", {"input"}, {integer("dim0"), integer("dim1")}, transpose_op);
   table.add("slice", {"input", "start"}, {integer("dim"), integer("length"), integer("step")},
-            slice);
+            slice_op);
   table.add("select", {"input", "index"}, {integer("dim")}, select);
   table.add("update_slice", {"input", "update", "start"}, {integer("dim"), integer("step")},
-            update_slice);
+            update_slice_op);
+  const std::vector line{integer("offset"), integer("dim1"), integer("dim2")};
+  table.add("diagonal", {"input"}, line, diagonal);
+  table.add("update_diagonal", {"input", "update"}, line, update_diagonal);
+  const std::vector window{integer("dim"), integer("size"), integer("step")};
+  table.add("windows", {"input"}, window, windows);
+  table.add("update_windows", {"input", "update"}, window, update_windows);
   table.add("with_layout", {"input"}, {attribute<Dims>("order")}, with_layout);
 }
 

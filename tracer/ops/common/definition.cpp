@@ -12,6 +12,14 @@ Value Call::operator[](std::string_view input) const {
   return position ? inputs_[*position] : Value();
 }
 
+std::vector<Value> Call::list(std::string_view input) const {
+  std::vector<Value> values;
+  while (const auto position = op_.inputs.position(input, values.size(), inputs_.size())) {
+    values.push_back(inputs_[*position]);
+  }
+  return values;
+}
+
 Value Call::real(std::string_view input) const {
   const Value value = (*this)[input];
   if (!is_floating_point(value.dtype())) {

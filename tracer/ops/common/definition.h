@@ -28,6 +28,8 @@ class Call {
 
   // The input with this name; null for an optional one that was left out.
   Value operator[](std::string_view input) const;
+  // All that a variadic input holds.
+  std::vector<Value> list(std::string_view input) const;
 
   template <typename T>
   const T& get(std::string_view attribute) const {
@@ -57,6 +59,7 @@ class Call {
 };
 
 inline constexpr auto kOptional = ArgTuple::Arity::Optional;
+inline constexpr auto kVariadic = ArgTuple::Arity::Variadic;
 
 template <typename T>
 AttributeSpec attribute(const char* name) {

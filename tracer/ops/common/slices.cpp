@@ -1,0 +1,119 @@
+#include "tracer/ops/common/slices.h"
+
+#include <algorithm>
+
+namespace weft::ir::ops {
+namespace {
+
+Value offset(Builder& builder, std::int64_t start) {
+  return constant(builder, start, {DType::Int64, {}});
+}
+
+// `index` as the primitives take it: laid along `dim`, and the same across the rest of `x`.
+Value spread(Value index, Value x, std::int64_t dim) {
+  const Shape shape = with_dim_as(x.shape(), dim, {index.shape().numel()});
+  return broadcast_to(along(flatten(index), dim, shape.size()), shape);
+}
+
+}  // namespace
+
+Shape sizes_of(const Shape& shape, const Dims& dims) {
+  Shape sizes;
+  for (const std::int64_t dim : dims) sizes.push_back(shape[dim]);
+  return sizes;
+}
+
+Shape with_dim_as(const Shape& shape, std::int64_t dim, const Shape& sizes) {
+  return joined(joined(sizes_of(shape, dim_range(0, dim)), sizes),
+                sizes_of(shape, dim_range(dim + 1, shape.size())));
+}
+
+std::int64_t diagonal_length(std::int64_t rows, std::int64_t columns, std::int64_t offset) {
+  const std::int64_t length =
+      offset < 0 ? std::min(rows + offset, columns) : std::min(rows, columns - offset);
+  return std::max<std::int64_t>(length, 0);
+}
+
+Value at_least_1d(Value x) { return x.type().rank() == 0 ? flatten(x) : x; }
+
+Value flatten(Value x) { return reshape(x, {x.shape().numel()}); }
+
+Value positions(Builder& builder, std::int64_t count) {
+  return iota(builder, 0, {DType::Int64, {count}});
+}
+
+Value slice(Value x, std::int64_t dim, std::int64_t start, std::int64_t length, std::int64_t step) {
+  if (x.shape()[dim] == length) return x;
+  return x.builder().apply(Primitive::Slice, {x, offset(x.builder(), start)}, {dim, length, step});
+}
+
+Value update_slice(Value x, Value update, std::int64_t dim, std::int64_t start, std::int64_t step) {
+  if (x.type() == update.type()) return update;
+  return x.builder().apply(Primitive::UpdateSlice, {x, update, offset(x.builder(), start)},
+                           {dim, step});
+}
+
+// The compiler sees that the slices cover everything, and stores each piece straight in its place.
+Value concatenate(std::span<const Value> pieces, std::int64_t dim) {
+  Type type = pieces.front().type();
+  for (const Value piece : pieces.subspan(1)) type.shape[dim] += piece.shape()[dim];
+  Value whole = constant(pieces.front().builder(), 0, type);
+  std::int64_t start = 0;
+  for (const Value piece : pieces) {
+    whole = update_slice(whole, piece, dim, start);
+    start += piece.shape()[dim];
+  }
+  return whole;
+}
+
+Value take(Value x, std::int64_t dim, Value index) {
+  const Value taken = x.builder().apply(Primitive::Gather, {x, spread(index, x, dim)}, {dim});
+  return reshape(taken, with_dim_as(x.shape(), dim, index.shape()));
+}
+
+Value scatter(Value x, std::int64_t dim, Value index, Value updates, Write write) {
+  if (write == Write::Replace) {
+    return x.builder().apply(Primitive::Scatter, {x, index, updates}, {dim});
+  }
+  const DType wide = x.dtype() == DType::Bool ? DType::Int64 : compute_type(x.dtype());
+  const Value sums = x.builder().apply(Primitive::ScatterAdd,
+                                       {convert(x, wide), index, convert(updates, wide)}, {dim});
+  return convert(sums, x.dtype());
+}
+
+Value put(Value x, std::int64_t dim, Value index, Value updates, Write write) {
+  const Value everywhere = spread(index, x, dim);
+  return scatter(x, dim, everywhere, reshape(updates, everywhere.shape()), write);
+}
+
+Value integers(const Call& call, std::string_view input) {
+  const Value given = call[input];
+  if (is_floating_point(given.dtype()) || given.dtype() == DType::Bool) {
+    call.refuse("{} must hold integers, but is {}", input, given.dtype());
+  }
+  return convert(given, DType::Int64);
+}
+
+Value checked_index(const Call& call, Value index, const Shape& shape, std::int64_t dim,
+                    Negatives negatives) {
+  const std::int64_t size = shape[dim];
+  if (size == 0 && index.shape().numel() > 0) {
+    call.refuse("dimension {} of input {} has no element to index", dim, shape);
+  }
+  if (negatives == Negatives::CountFromTheEnd) index = where(index < 0, index + size, index);
+  check((index >= 0) & (index < size),
+        format_text("{}: an index is out of range for dimension {}, of size {}", call.name(), dim,
+                    size));
+  return index;
+}
+
+Value typed_like_input(const Call& call, std::string_view input) {
+  const Value given = call[input];
+  if (given.dtype() != call["input"].dtype()) {
+    call.refuse("input is {}, but {} is {}; convert one of them with to()", call["input"].dtype(),
+                input, given.dtype());
+  }
+  return given;
+}
+
+}  // namespace weft::ir::ops

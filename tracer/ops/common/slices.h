@@ -1,0 +1,63 @@
+// Cutting, joining and indexing Values along a dimension, for the definitions of composites.
+// Dimensions are never negative, and nothing here checks a user's arguments unless it says so.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include "tracer/ops/common/definition.h"
+
+namespace weft::ir::ops {
+
+// Two shapes, or lists of dimensions, end to end.
+template <typename List>
+List joined(List first, const std::type_identity_t<List>& second) {
+  for (const std::int64_t entry : second) first.push_back(entry);
+  return first;
+}
+// The sizes of `dims`, in that order.
+Shape sizes_of(const Shape& shape, const Dims& dims);
+// `shape` with any number of sizes in the place of dimension `dim`.
+Shape with_dim_as(const Shape& shape, std::int64_t dim, const Shape& sizes);
+// How many elements lie on the diagonal `offset` places above the main one.
+std::int64_t diagonal_length(std::int64_t rows, std::int64_t columns, std::int64_t offset);
+
+Value at_least_1d(Value x);
+Value flatten(Value x);
+// 0, ..., count - 1, as int64.
+Value positions(Builder& builder, std::int64_t count);
+
+Value slice(Value x, std::int64_t dim, std::int64_t start, std::int64_t length,
+            std::int64_t step = 1);
+// `x` with that slice replaced.
+Value update_slice(Value x, Value update, std::int64_t dim, std::int64_t start,
+                   std::int64_t step = 1);
+// At least one piece. They differ only in the size of `dim`.
+Value concatenate(std::span<const Value> pieces, std::int64_t dim);
+
+// The slices of `x` at each int64 `index`, whose dimensions take the place of `dim`. An index
+// outside `x` is clamped.
+Value take(Value x, std::int64_t dim, Value index);
+
+enum class Write : std::uint8_t { Replace, Add };
+
+// The Scatter or ScatterAdd primitive, for any dtype. Sums are rounded once.
+Value scatter(Value x, std::int64_t dim, Value index, Value updates, Write write);
+// The counterpart of take(): writes `updates`, of the shape that take() gives, to those slices.
+Value put(Value x, std::int64_t dim, Value index, Value updates, Write write);
+
+// The input with this name as int64. Refuses one that does not hold integers.
+Value integers(const Call& call, std::string_view input);
+
+enum class Negatives : std::uint8_t { AreOutOfRange, CountFromTheEnd };
+
+// An int64 `index` into dimension `dim` of `shape`, from the front. One out of range fails the run.
+Value checked_index(const Call& call, Value index, const Shape& shape, std::int64_t dim,
+                    Negatives negatives = Negatives::AreOutOfRange);
+
+// The input with this name. Refuses one whose dtype is not that of the input named "input".
+Value typed_like_input(const Call& call, std::string_view input);
+
+}  // namespace weft::ir::ops
