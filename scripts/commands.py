@@ -47,7 +47,7 @@ def test(args: list[str]) -> None:
 
 
 def parity(args: list[str]) -> None:
-    """[ARGS]: compare a pretrained ResNet-50 with PyTorch's, on photographs"""
+    """[PART...] [ARGS]: compare with PyTorch, live: ops, pretrained models and more"""
     build("parity_worker", "classify")
     _become(_torch_python(), ROOT / "tests/parity/run.py", "--build-dir", BUILD, *args)
 
@@ -64,10 +64,10 @@ def lint(args: list[str]) -> None:
 
 
 def install(args: list[str]) -> None:
-    """PREFIX: install the library, its headers and its CMake package"""
+    """PREFIX: install the library, its headers, its CMake package and the `weft` command"""
     if len(args) != 1 or args[0].startswith("-"):
         raise SetupError("usage: ./dev install PREFIX")
-    build("weft")
+    build("weft_command")
     _become("cmake", "--install", BUILD, "--prefix", Path(args[0]).absolute())
 
 

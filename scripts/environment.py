@@ -19,7 +19,14 @@ ROOT = Path(__file__).resolve().parent.parent
 
 CHANNEL = "conda-forge"
 RATTLER = "py-rattler>=0.20,<0.31"
-TORCH_PACKAGES = ["torch==2.13.0", "torchvision", "timm", "scikit-image", "safetensors"]
+TORCH_PACKAGES = [
+    "torch==2.13.0",
+    "torchvision",
+    "timm",
+    "scikit-image",
+    "safetensors",
+    "transformers",
+]
 
 CUDA_MAJOR = 13
 CUDA_PACKAGES = [
@@ -29,6 +36,7 @@ CUDA_PACKAGES = [
     "cuda-crt",
     "cuda-driver-dev",
     "cuda-nvrtc-dev",
+    "cuda-nvtx-dev",
     "libcublas-dev",
     "libcudnn-dev=9",
 ]

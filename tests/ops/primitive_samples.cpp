@@ -20,17 +20,19 @@ Tensors apply_primitive(ir::Primitive primitive, const Tensors& inputs,
   return dispatch::apply_all(ir::primitive_op(primitive), operands, attributes);
 }
 
-OpSample sample(ir::Primitive primitive, std::vector<Data> inputs, Data expected,
-                const ir::Attributes& attributes = {}) {
-  const auto call = [=](const Tensors& x) { return apply_primitive(primitive, x, attributes)[0]; };
-  return {ir::primitive_op(primitive).op_type_name, call, std::move(inputs), std::move(expected)};
+Row sample(ir::Primitive primitive, std::vector<Data> inputs, Data expected,
+           const ir::Attributes& attributes = {},
+           std::source_location at = std::source_location::current()) {
+  const auto call = [=](const Tensors& x) { return apply_primitive(primitive, x, attributes); };
+  return Row(ir::primitive_op(primitive).op_type_name, call, "", std::move(inputs), at)
+      .gives(std::move(expected));
 }
 
-OpSample unary(ir::Primitive primitive, double (*function)(double)) {
+Row unary(ir::Primitive primitive, double (*function)(double)) {
   return sample(primitive, {{{2}, {0.75, 1.25}}}, {{2}, {function(0.75), function(1.25)}});
 }
 
-OpSamples elementwise() {
+Rows elementwise() {
   const Data a{{2}, {3.5, -1.25}};
   const Data b{{2}, {2, 0.75}};
   const Data i{{2}, {12, -3}, Int32};
@@ -87,7 +89,7 @@ Tensor checked(const Tensors& x) {
   return x[0];
 }
 
-OpSamples structural() {
+Rows structural() {
   const Data grid{{2, 3}, {1, 2.5, 1.5, 2, 0.5, -1}};
   const Data past_the_end{{}, {2}, Int64};
   const Data index{{2, 3}, {2, 0, 2, 3, -1, 1}, Int64};
@@ -96,8 +98,8 @@ OpSamples structural() {
   return {
       sample(Constant, {}, {{2}, {7, 7}, Int8}, {Number(Int{7}), Int8, Shape{2}}),
       sample(Iota, {}, {{2, 2}, {0, 0, 1, 1}, Int32}, {Int{0}, Int32, Shape{2, 2}}),
-      {"prim.random_bits", low_random_word, {}, {{1}, {0x6627E8D5}, Int32}},
-      {"prim.check", checked, {{{2}, {1, 1}, Bool}}, {{2}, {1, 1}, Bool}},
+      Row("prim.random_bits", CALL(low_random_word(x)), "").gives({{1}, {0x6627E8D5}, Int32}),
+      Row("prim.check", CALL(checked(x)), "", {{{2}, {1, 1}, Bool}}).gives({{2}, {1, 1}, Bool}),
 
       sample(Broadcast, {{{2, 1}, {1, 2}}}, {{2, 2}, {1, 1, 2, 2}}, {Shape{2, 2}}),
       sample(Reshape, {grid}, {{6}, grid.values}, {Shape{6}}),
@@ -113,7 +115,9 @@ OpSamples structural() {
       sample(ReduceMax, {grid}, {{2}, {2.5, 2}}, {one}),
       sample(ReduceMin, {grid}, {{}, {-1}}, {Dims{0, 1}}),
       sample(ReduceProduct, {grid}, {{2}, {3.75, -1}}, {one}),
-      {"prim.moments", both_moments, {{{2, 2}, {1, 4, 0, 2}}}, {{2}, {0.25, 0}}},
+      Row("prim.moments", CALL(both_moments(x)), "", {{{2, 2}, {1, 4, 0, 2}}})
+          .gives({{2}, {0.25, 0}})
+          .without("half integers bool scalar empty", "it is handed wide operands that fit"),
       sample(Fold, {grid}, {{3}, {4.5, 2, -1}}, {Dims{0}, one, one, one, Dims{3}}),
 
       sample(Gather, {grid, index}, {{2, 3}, {1.5, 1, 1.5, -1, 2, 0.5}}, {Int{1}}),
@@ -126,7 +130,7 @@ OpSamples structural() {
 
 // The convolutions have two images, two groups, and two channels and two filters in each, so that
 // every mix-up between them shows. Their window is one element.
-OpSamples products() {
+Rows products() {
   const Data x{{2, 4, 1}, {1, 0.5, -1, 2, 0, 1, 1.5, -0.5}};
   const Data w{{4, 2, 1}, {1, -1, 0.5, 2, 1, 0, -0.5, 1}};
   const Data dy{{2, 4, 1}, {1, -1, 2, 0.5, 0.5, 1, -1, 0}};
@@ -146,12 +150,12 @@ OpSamples products() {
 
 }  // namespace
 
-OpSamples primitive_samples() {
-  OpSamples samples;
-  for (const OpSamples& part : {elementwise(), structural(), products()}) {
-    samples.insert(samples.end(), part.begin(), part.end());
+SAMPLES(primitives) {
+  Rows all;
+  for (const Rows& part : {elementwise(), structural(), products()}) {
+    all.insert(all.end(), part.begin(), part.end());
   }
-  return samples;
+  return all;
 }
 
 }  // namespace weft::test

@@ -1,4 +1,6 @@
-# Not a ctest test: it needs PyTorch and a download. `./dev parity` runs it.
-add_executable(parity_worker worker.cpp)
+# Not a ctest test: it needs PyTorch. `./dev parity` runs it.
+add_executable(parity_worker)
+weft_folder_sources(parity_worker)
 weft_compile_options(parity_worker)
-target_link_libraries(parity_worker PRIVATE weft::weft)
+target_compile_options(parity_worker PRIVATE -O0)
+target_link_libraries(parity_worker PRIVATE weft_op_samples)
