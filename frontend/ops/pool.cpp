@@ -33,11 +33,16 @@ ir::Attributes attributes_of(const TfPoolOptions& options) {
           as_dims(options.padding_after), options.data_format == DataFormat::ChannelsLast};
 }
 
+ir::Attributes attributes_of(const MaxUnpoolOptions& options) {
+  return {as_dims(options.kernel_size), as_dims(options.stride), as_dims(options.padding),
+          as_dims(options.output_size)};
+}
+
 template <ir::OpName Name>
-ValuesAndIndices max_pool_with_indices(const Tensor& input, const MaxPoolOptions& options) {
+ValuesAndIndices with_indices(const Tensor& input, const ir::Attributes& attributes) {
   const dispatch::Operand operand(input);
-  const std::vector<Tensor> results = dispatch::apply_all(
-      ir::table_op<Name>(), {&operand, 1}, attributes_of(options, /*return_indices=*/true));
+  const std::vector<Tensor> results =
+      dispatch::apply_all(ir::table_op<Name>(), {&operand, 1}, attributes);
   return {results[0], results[1]};
 }
 
@@ -64,13 +69,13 @@ Tensor max_pool_3d(const Tensor& input, const MaxPoolOptions& options) {
 }
 
 ValuesAndIndices max_pool_1d_with_indices(const Tensor& input, const MaxPoolOptions& options) {
-  return max_pool_with_indices<"max_pool_1d">(input, options);
+  return with_indices<"max_pool_1d">(input, attributes_of(options, /*return_indices=*/true));
 }
 ValuesAndIndices max_pool_2d_with_indices(const Tensor& input, const MaxPoolOptions& options) {
-  return max_pool_with_indices<"max_pool_2d">(input, options);
+  return with_indices<"max_pool_2d">(input, attributes_of(options, /*return_indices=*/true));
 }
 ValuesAndIndices max_pool_3d_with_indices(const Tensor& input, const MaxPoolOptions& options) {
-  return max_pool_with_indices<"max_pool_3d">(input, options);
+  return with_indices<"max_pool_3d">(input, attributes_of(options, /*return_indices=*/true));
 }
 
 Tensor avg_pool_1d(const Tensor& input, const AvgPoolOptions& options) {
@@ -91,6 +96,36 @@ Tensor adaptive_avg_pool_2d(const Tensor& input, const Sizes& output_size) {
 }
 Tensor adaptive_avg_pool_3d(const Tensor& input, const Sizes& output_size) {
   return record<"adaptive_avg_pool_3d">({input}, {as_dims(output_size)});
+}
+
+Tensor adaptive_max_pool_1d(const Tensor& input, const Sizes& output_size) {
+  return record<"adaptive_max_pool_1d">({input}, {as_dims(output_size), false});
+}
+Tensor adaptive_max_pool_2d(const Tensor& input, const Sizes& output_size) {
+  return record<"adaptive_max_pool_2d">({input}, {as_dims(output_size), false});
+}
+Tensor adaptive_max_pool_3d(const Tensor& input, const Sizes& output_size) {
+  return record<"adaptive_max_pool_3d">({input}, {as_dims(output_size), false});
+}
+
+ValuesAndIndices adaptive_max_pool_1d_with_indices(const Tensor& input, const Sizes& output_size) {
+  return with_indices<"adaptive_max_pool_1d">(input, {as_dims(output_size), true});
+}
+ValuesAndIndices adaptive_max_pool_2d_with_indices(const Tensor& input, const Sizes& output_size) {
+  return with_indices<"adaptive_max_pool_2d">(input, {as_dims(output_size), true});
+}
+ValuesAndIndices adaptive_max_pool_3d_with_indices(const Tensor& input, const Sizes& output_size) {
+  return with_indices<"adaptive_max_pool_3d">(input, {as_dims(output_size), true});
+}
+
+Tensor max_unpool_1d(const Tensor& input, const Tensor& indices, const MaxUnpoolOptions& options) {
+  return record<"max_unpool_1d">({input, indices}, attributes_of(options));
+}
+Tensor max_unpool_2d(const Tensor& input, const Tensor& indices, const MaxUnpoolOptions& options) {
+  return record<"max_unpool_2d">({input, indices}, attributes_of(options));
+}
+Tensor max_unpool_3d(const Tensor& input, const Tensor& indices, const MaxUnpoolOptions& options) {
+  return record<"max_unpool_3d">({input, indices}, attributes_of(options));
 }
 
 Tensor tf_max_pool_1d(const Tensor& input, const TfPoolOptions& options) {

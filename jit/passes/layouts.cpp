@@ -84,8 +84,11 @@ class LayoutSolver {
       }
       return best;
     }
-    if (node.inputs.empty() || !preferences_[node.inputs[0]].layout) return {};
-    const Preference& source = preferences_[node.inputs[0]];
+    if (node.inputs.empty()) return {};
+    // A scatter into zeros, such as a gather's gradient, follows its updates.
+    const bool into_blank = ir::is_scatter(primitive) && !preferences_[node.inputs[0]].layout;
+    const Preference& source = preferences_[node.inputs[into_blank ? 2 : 0]];
+    if (!source.layout) return {};
     std::optional<Layout> layout = through(node, *source.layout);
     return {layout, layout && source.firm && primitive != Primitive::Broadcast};
   }
@@ -106,6 +109,10 @@ class LayoutSolver {
       case Primitive::Broadcast:
         // A row-major operand, such as any vector, says nothing about the new dimensions.
         if (same_bytes(operand.shape, layout, Layout::row_major(rank))) return std::nullopt;
+        return layout;
+      case Primitive::Gather:
+        // What is contiguous and is not gathered along, such as an image's channels, stays so.
+        if (layout.order.back() == node.attribute<std::int64_t>("dim")) return std::nullopt;
         return layout;
       case Primitive::Unfold: return with_windows(layout, rank);
       case Primitive::Fold: return without(layout, ir::dim_range(rank, operand.rank()));

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <functional>
+
 #include "tracer/ops/common/windows.h"
 
 namespace weft::ir::ops {
@@ -26,8 +29,13 @@ Value window_means(Value x, const Windows& windows, bool count_padding) {
 }
 
 Value avg_pool(const Call& call, std::size_t rank) {
-  const Value x = call.real("input");
+  const Value x = call["input"].dtype() == DType::Int64 ? call["input"] : call.real("input");
   const Windows windows = Windows::pytorch(call, rank, std::vector(rank, 1));
+  // PyTorch asks this in three dimensions only.
+  if (rank == 3 && !std::ranges::equal(sizes_of(x.shape(), windows.dims), windows.window,
+                                       std::greater_equal())) {
+    call.refuse("input {} is smaller than kernel_size {}", x.shape(), windows.window);
+  }
   const Value divisor = call["divisor_override"];
   if (!divisor) return window_means(x, windows, call.get<bool>("count_include_pad"));
   const Value sums = window_sums(x, windows);
@@ -38,36 +46,35 @@ Value tf_avg_pool(const Call& call, std::size_t rank) {
   return window_means(call.real("input"), Windows::tensorflow(call, rank), /*count_padding=*/false);
 }
 
-// The means of `count` bins along `dim`, where bin i covers [floor(i * size / count),
-// ceil((i + 1) * size / count)). Such bins have no common stride, so each masks the whole row.
-Value uneven_means(Value x, std::int64_t dim, std::int64_t count) {
-  const std::int64_t size = x.shape()[dim];
+// The mean of each bin along `dim`, which is gathered into a tile as long as the longest.
+Value uneven_means(Value x, std::int64_t dim, const Bins& bins) {
   const std::size_t rank = x.type().rank();
-  const Value bin = iota(x.builder(), 0, {DType::Int64, {count}});
-  const Value start = bin * size / count;
-  const Value end = ((bin + 1) * size + (count - 1)) / count;
-  const Value index = along(iota(x.builder(), 0, {DType::Int64, {size}}), dim + 1, rank + 1);
-  const Value started = index >= along(start, dim, rank + 1);
-  const Value inside = started & (index < along(end, dim, rank + 1));
-  const Value sums = sum(where(inside, unsqueeze(x, {dim}), 0), {dim + 1});
-  return sums / along(convert(end - start, x.dtype()), dim, rank);
+  const Value bin = iota(x.builder(), 0, {DType::Int64, {bins.count, 1}});
+  const Value start = bins.start(bin);
+  const Value end = bins.end(bin);
+  const Value index = start + iota(x.builder(), 0, {DType::Int64, {bins.longest()}});
+  const Value cells = gather_tiles(x, dim, index);
+  const Value sums =
+      sum_tiles(where(along_tiles(index < end, dim, rank), cells, 0), dim, bins.longest());
+  return sums / along_tiles(convert(end - start, x.dtype()), dim, rank);
 }
 
 Value adaptive_avg_pool(const Call& call, std::size_t rank) {
   const Value input = call.real("input");
   const Dims dims = spatial_dims(call, rank);
-  const Dims count = call.sizes("output_size", rank, 1);
+  const Dims count = call.sizes("output_size", rank, 0);
   Value x = widen(input);
   if (count == Dims(std::vector(rank, 1))) {
     return convert(unsqueeze(sum(x, dims) / count_over(x.shape(), dims), dims), input.dtype());
   }
   Dims window;
   for (std::size_t j = 0; j < rank; ++j) {
-    if (x.shape()[dims[j]] % count[j] != 0) x = uneven_means(x, dims[j], count[j]);
-    window.push_back(x.shape()[dims[j]] / count[j]);
+    const Bins bins{x.shape()[dims[j]], count[j]};
+    if (count[j] > 0 && !bins.are_even()) x = uneven_means(x, dims[j], bins);
+    window.push_back(count[j] == 0 ? 1 : x.shape()[dims[j]] / count[j]);
   }
-  const Windows even{dims, window, window, std::vector(rank, 1), std::vector(rank, 0), count};
-  return convert(window_means(x, even, /*count_padding=*/false), input.dtype());
+  const Windows tiles = Windows::tiles(dims, window, count);
+  return convert(window_means(x, tiles, /*count_padding=*/false), input.dtype());
 }
 
 }  // namespace

@@ -8,10 +8,23 @@
 
 namespace weft {
 
+/// Zeros on both sides of each spatial dimension, as in `1` or `{1, 0}`. Or a name: "valid" is
+/// none, and "same" keeps the input's sizes, with an odd cell after. "same" needs a stride of 1.
+class ConvPadding : public Sizes {
+ public:
+  using Sizes::Sizes;
+
+  ConvPadding() : Sizes(0) {}
+  ConvPadding(const Sizes& sizes) : Sizes(sizes.empty() ? Sizes(0) : sizes) {}
+  ConvPadding(const char* name);
+
+  /// Then there are no sizes.
+  bool is_same() const { return empty(); }
+};
+
 struct ConvOptions {
   Sizes stride = 1;
-  /// Zeros, on both sides.
-  Sizes padding = 0;
+  ConvPadding padding = 0;
   Sizes dilation = 1;
   std::int64_t groups = 1;
 };
@@ -30,5 +43,48 @@ Tensor conv3d(const Tensor& input, const Tensor& weight, const ConvOptions& opti
 Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options = {});
 /// @}
+
+struct ConvTransposeOptions {
+  Sizes stride = 1;
+  /// That of the convolution which is transposed, so it is taken off both sides of the result.
+  Sizes padding = 0;
+  /// Added to the result's end. Less than `stride` or than `dilation`.
+  Sizes output_padding = 0;
+  std::int64_t groups = 1;
+  Sizes dilation = 1;
+};
+
+/// @name Transposed convolution
+/// `input` is [N, C, spatial...] or [C, spatial...], `weight` is [C, K / groups, kernel...], and
+/// `bias` is [K].
+/// @{
+Tensor conv_transpose1d(const Tensor& input, const Tensor& weight,
+                        const ConvTransposeOptions& options = {});
+Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options = {});
+Tensor conv_transpose2d(const Tensor& input, const Tensor& weight,
+                        const ConvTransposeOptions& options = {});
+Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options = {});
+Tensor conv_transpose3d(const Tensor& input, const Tensor& weight,
+                        const ConvTransposeOptions& options = {});
+Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options = {});
+/// @}
+
+struct UnfoldOptions {
+  /// Required.
+  Sizes kernel_size = {};
+  Sizes dilation = 1;
+  /// Zeros, on both sides.
+  Sizes padding = 0;
+  Sizes stride = 1;
+};
+
+/// Each window of an image as a column ("im2col"): from [N, C, H, W] to [N, C * kernel cells,
+/// windows]. The batch dimension is optional.
+Tensor unfold(const Tensor& input, const UnfoldOptions& options);
+/// The adjoint of unfold(): sums such columns into an image whose H and W are `output_size`.
+Tensor fold(const Tensor& input, const Sizes& output_size, const UnfoldOptions& options);
 
 }  // namespace weft

@@ -36,6 +36,15 @@ struct AvgPoolOptions {
   std::optional<std::int64_t> divisor_override = std::nullopt;
 };
 
+struct MaxUnpoolOptions {
+  /// Required. These three are the pool's.
+  Sizes kernel_size = {};
+  Sizes stride = {};
+  Sizes padding = 0;
+  /// The shape of the pool's input, or its spatial sizes. By default, just what the windows span.
+  Shape output_size = {};
+};
+
 /// @name PyTorch's pools
 /// `input` is [N, C, spatial...].
 /// @{
@@ -53,6 +62,16 @@ Tensor avg_pool_3d(const Tensor& input, const AvgPoolOptions& options);
 Tensor adaptive_avg_pool_1d(const Tensor& input, const Sizes& output_size);
 Tensor adaptive_avg_pool_2d(const Tensor& input, const Sizes& output_size);
 Tensor adaptive_avg_pool_3d(const Tensor& input, const Sizes& output_size);
+Tensor adaptive_max_pool_1d(const Tensor& input, const Sizes& output_size);
+Tensor adaptive_max_pool_2d(const Tensor& input, const Sizes& output_size);
+Tensor adaptive_max_pool_3d(const Tensor& input, const Sizes& output_size);
+ValuesAndIndices adaptive_max_pool_1d_with_indices(const Tensor& input, const Sizes& output_size);
+ValuesAndIndices adaptive_max_pool_2d_with_indices(const Tensor& input, const Sizes& output_size);
+ValuesAndIndices adaptive_max_pool_3d_with_indices(const Tensor& input, const Sizes& output_size);
+/// Puts the results of a max pool back at its `indices`, among zeros.
+Tensor max_unpool_1d(const Tensor& input, const Tensor& indices, const MaxUnpoolOptions& options);
+Tensor max_unpool_2d(const Tensor& input, const Tensor& indices, const MaxUnpoolOptions& options);
+Tensor max_unpool_3d(const Tensor& input, const Tensor& indices, const MaxUnpoolOptions& options);
 /// @}
 
 enum class Padding : std::uint8_t {

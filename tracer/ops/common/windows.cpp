@@ -1,20 +1,12 @@
 #include "tracer/ops/common/windows.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace weft::ir::ops {
 namespace {
 
 Dims filled(std::size_t count, std::int64_t value) { return std::vector(count, value); }
-
-std::int64_t extent(const Windows& windows, std::size_t j) {
-  return windows.dilation[j] * (windows.window[j] - 1) + 1;
-}
-
-// Windows that do not overlap, unless the call says otherwise.
-Dims stride_or_window(const Call& call, const char* name, const Dims& window) {
-  return call.get<Dims>(name).empty() ? window : call.sizes(name, window.size(), 1);
-}
 
 [[noreturn]] void refuse_small_input(const Call& call, const Windows& windows) {
   call.refuse("input {} is too small for a window of {} with padding {}", call["input"].shape(),
@@ -29,6 +21,7 @@ Windows Windows::pytorch(const Call& call, std::size_t rank, const Dims& dilatio
                   .dilation = dilation,
                   .padding = call.sizes("padding", rank, 0)};
   windows.stride = stride_or_window(call, "stride", windows.window);
+  expect_some_channel(call, rank);
   const bool ceil_mode = call.get<bool>("ceil_mode");
   for (std::size_t j = 0; j < rank; ++j) {
     const std::int64_t size = call["input"].shape()[windows.dims[j]];
@@ -38,8 +31,7 @@ Windows Windows::pytorch(const Call& call, std::size_t rank, const Dims& dilatio
       call.refuse("padding {} must be at most half of kernel_size {}", windows.padding,
                   windows.window);
     }
-    const std::int64_t room =
-        size + 2 * padding - extent(windows, j) + (ceil_mode ? stride - 1 : 0);
+    const std::int64_t room = size + 2 * padding - windows.extent(j) + (ceil_mode ? stride - 1 : 0);
     if (room < 0) refuse_small_input(call, windows);
     const std::int64_t last = room / stride;
     // Rounding up never adds a window that starts after the last element.
@@ -80,6 +72,10 @@ Windows Windows::tensorflow(const Call& call, std::size_t rank) {
   return windows;
 }
 
+Windows Windows::tiles(const Dims& dims, const Dims& window, const Dims& count) {
+  return {dims, window, window, filled(dims.size(), 1), filled(dims.size(), 0), count};
+}
+
 std::vector<AttributeSpec> Windows::specs() {
   const auto list = attribute<Dims>;
   return {list("dims"),     list("window"),  list("stride"),
@@ -99,18 +95,20 @@ Value Windows::unfold(Value x, Number fill) const {
 }
 
 Value Windows::fold(Value cells, const Shape& shape) const {
-  Dims size;
-  for (const std::int64_t dim : dims) size.push_back(shape[dim]);
-  return cells.builder().apply(Primitive::Fold, {cells}, {dims, stride, dilation, padding, size});
+  return cells.builder().apply(Primitive::Fold, {cells},
+                               {dims, stride, dilation, padding, sizes_of(shape, dims)});
 }
 
 Value Windows::starts(Builder& builder, std::size_t j, const Type& type) const {
   return iota(builder, dims[j], type) * stride[j] - padding[j];
 }
 
+std::int64_t Windows::end(std::size_t j) const {
+  return (count[j] - 1) * stride[j] - padding[j] + extent(j);
+}
+
 bool Windows::overhangs(std::size_t j, std::int64_t size, std::int64_t margin) const {
-  const std::int64_t end = (count[j] - 1) * stride[j] - padding[j] + extent(*this, j);
-  return padding[j] > margin || end > size + margin;
+  return padding[j] > margin || end(j) > size + margin;
 }
 
 std::vector<AttributeSpec> tensorflow_attributes() {
@@ -119,16 +117,62 @@ std::vector<AttributeSpec> tensorflow_attributes() {
           list("padding_before"), list("padding_after"), attribute<bool>("channels_last")};
 }
 
-Dims spatial_dims(const Call& call, std::size_t rank, bool channels_last) {
+Dims stride_or_window(const Call& call, const char* name, const Dims& window) {
+  return call.get<Dims>(name).empty() ? window : call.sizes(name, window.size(), 1);
+}
+
+bool has_batch(const Call& call, std::size_t rank) {
   const Shape shape = call["input"].shape();
   if (shape.size() != rank + 1 && shape.size() != rank + 2) {
     call.refuse("input must have {} dimensions, or {} without a batch, but is {}", rank + 2,
                 rank + 1, shape);
   }
-  const std::size_t end = shape.size() - (channels_last ? 1 : 0);
-  Dims dims = dim_range(end - rank, end);
+  return shape.size() == rank + 2;
+}
+
+Dims spatial_dims(const Call& call, std::size_t rank, bool channels_last) {
+  const Shape shape = call["input"].shape();
+  const std::size_t first = (has_batch(call, rank) ? 1 : 0) + (channels_last ? 0 : 1);
+  Dims dims = dim_range(first, first + rank);
   if (count_over(shape, dims) == 0) call.refuse("input {} has an empty spatial dimension", shape);
   return dims;
+}
+
+void expect_some_channel(const Call& call, std::size_t rank) {
+  const Shape shape = call["input"].shape();
+  if (shape[has_batch(call, rank) ? 1 : 0] == 0) call.refuse("input {} has no channels", shape);
+}
+
+Dims sizes_of(const Shape& shape, const Dims& dims) {
+  Dims sizes;
+  for (const std::int64_t dim : dims) sizes.push_back(shape[dim]);
+  return sizes;
+}
+
+Shape resized(Shape shape, const Dims& dims, const Dims& sizes) {
+  for (std::size_t j = 0; j < dims.size(); ++j) shape[dims[j]] = sizes[j];
+  return shape;
+}
+
+// A bin is longest where its exact start lies furthest past a whole index.
+std::int64_t Bins::longest() const {
+  const std::int64_t furthest = count - std::gcd(size, count);
+  return (furthest + size + count - 1) / count;
+}
+
+Value gather_tiles(Value x, std::int64_t dim, Value index) {
+  const Shape shape = resized(x.shape(), {dim}, {index.shape().numel()});
+  return x.builder().apply(Primitive::Gather,
+                           {x, broadcast_to(along_tiles(index, dim, shape.size()), shape)}, {dim});
+}
+
+Value along_tiles(Value table, std::int64_t dim, std::size_t rank) {
+  return along(reshape(table, {table.shape().numel()}), dim, rank);
+}
+
+Value sum_tiles(Value x, std::int64_t dim, std::int64_t taps) {
+  const Windows tiles = Windows::tiles({dim}, {taps}, {x.shape()[dim] / taps});
+  return sum(tiles.unfold(x, 0), tiles.cell_dims(x.type().rank()));
 }
 
 }  // namespace weft::ir::ops

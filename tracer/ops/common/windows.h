@@ -18,6 +18,8 @@ struct Windows {
   static Windows pytorch(const Call& call, std::size_t rank, const Dims& dilation);
   // From tensorflow_attributes().
   static Windows tensorflow(const Call& call, std::size_t rank);
+  // `count` windows that follow each other with no gap or overlap.
+  static Windows tiles(const Dims& dims, const Dims& window, const Dims& count);
 
   // As the attributes of an op, and back.
   static std::vector<AttributeSpec> specs();
@@ -32,6 +34,10 @@ struct Windows {
   Dims cell_dims(std::size_t rank) const { return dim_range(rank, rank + dims.size()); }
   // The index of each window's first cell along `dims[j]`, negative in the padding.
   Value starts(Builder& builder, std::size_t j, const Type& type) const;
+  // How many elements a window spans along `dims[j]`.
+  std::int64_t extent(std::size_t j) const { return dilation[j] * (window[j] - 1) + 1; }
+  // The index just past the last window's last cell along `dims[j]`.
+  std::int64_t end(std::size_t j) const;
   // Whether some window reaches more than `margin` outside `size` elements along `dims[j]`.
   bool overhangs(std::size_t j, std::int64_t size, std::int64_t margin = 0) const;
 };
@@ -40,7 +46,37 @@ struct Windows {
 // `padding_before`, `padding_after` and `channels_last`.
 std::vector<AttributeSpec> tensorflow_attributes();
 
-// The input's spatial dimensions. It may have a batch dimension or not.
+// The list `name`, or when it is empty the stride of windows that do not overlap.
+Dims stride_or_window(const Call& call, const char* name, const Dims& window);
+
+// Whether the input, which has `rank` spatial dimensions, has a batch dimension too.
+bool has_batch(const Call& call, std::size_t rank);
+// The input's spatial dimensions, none of which may be empty.
 Dims spatial_dims(const Call& call, std::size_t rank, bool channels_last = false);
+// Refuses an input [N, C, spatial...] with C = 0.
+void expect_some_channel(const Call& call, std::size_t rank);
+// The sizes of `dims`, and `shape` with others in their place.
+Dims sizes_of(const Shape& shape, const Dims& dims);
+Shape resized(Shape shape, const Dims& dims, const Dims& sizes);
+
+// The windows of an adaptive pool along one dimension. Bin i covers the elements from
+// floor(i * size / count) up to ceil((i + 1) * size / count).
+struct Bins {
+  std::int64_t size;
+  std::int64_t count;
+
+  bool are_even() const { return size % count == 0; }
+  std::int64_t longest() const;
+  Value start(Value bin) const { return bin * size / count; }
+  Value end(Value bin) const { return ((bin + 1) * size + (count - 1)) / count; }
+};
+
+// Windows with no common stride, as tiles: element (i, t) of `index`, which is int64 [count, taps],
+// says which element along `dim` becomes element i * taps + t. Indices are clamped.
+Value gather_tiles(Value x, std::int64_t dim, Value index);
+// A table [count, taps], to broadcast against such tiles in a value of the given rank.
+Value along_tiles(Value table, std::int64_t dim, std::size_t rank);
+// The sum of each tile of `taps` elements along `dim`.
+Value sum_tiles(Value x, std::int64_t dim, std::int64_t taps);
 
 }  // namespace weft::ir::ops
