@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "tracer/ops/common/slices.h"
 #include "tracer/ops/common/windows.h"
 
 namespace weft::ir::ops {
@@ -52,7 +53,7 @@ Value uneven_means(Value x, std::int64_t dim, const Bins& bins) {
   const Value bin = iota(x.builder(), 0, {DType::Int64, {bins.count, 1}});
   const Value start = bins.start(bin);
   const Value end = bins.end(bin);
-  const Value index = start + iota(x.builder(), 0, {DType::Int64, {bins.longest()}});
+  const Value index = start + positions(x.builder(), bins.longest());
   const Value cells = gather_tiles(x, dim, index);
   const Value sums =
       sum_tiles(where(along_tiles(index < end, dim, rank), cells, 0), dim, bins.longest());

@@ -1,6 +1,7 @@
 // Convolutions, plain and transposed, and an image's windows as columns.
 #include <algorithm>
 
+#include "tracer/ops/common/slices.h"
 #include "tracer/ops/common/windows.h"
 #include "tracer/ops/linear.h"
 
@@ -45,10 +46,11 @@ void expect_channels(const Call& call, const Operands& operands, std::int64_t ex
 }
 
 // `x` with zeros after its last element along each of `dims`, up to `sizes`.
-Value extended(Value x, const Dims& dims, const Dims& sizes) {
+Value extended(Value x, const Dims& dims, const Shape& sizes) {
   const Shape shape = resized(x.shape(), dims, sizes);
   if (shape == x.shape()) return x;
-  return reshape(Windows::tiles(dims, std::vector(dims.size(), 1), sizes).unfold(x, 0), shape);
+  return reshape(Windows::tiles(dims, std::vector(dims.size(), 1), sizes.to_vector()).unfold(x, 0),
+                 shape);
 }
 
 // Adds the bias, and drops the batch dimension if the input had none.
@@ -68,7 +70,7 @@ Value convolution(const Call& call, std::size_t rank) {
     call.refuse(R"(padding "same" needs a stride of 1, not {})", stride);
   }
   Dims padding = same ? Dims() : call.sizes("padding", rank, 0);
-  Dims sizes = sizes_of(x.shape(), dims);
+  Shape sizes = sizes_of(x.shape(), dims);
   for (std::size_t j = 0; same && j < rank; ++j) {
     // The primitive pads evenly, so an odd cell joins the input.
     padding.push_back(operands.reach(j) / 2);
@@ -91,7 +93,7 @@ Value transposed_convolution(const Call& call, std::size_t rank) {
   expect_channels(call, operands, weight.shape()[0]);
   const Dims padding = call.sizes("padding", rank, 0);
   const Dims extra = call.sizes("output_padding", rank, 0);
-  Dims sizes = sizes_of(call["input"].shape(), spatial_dims(call, rank));
+  Shape sizes = sizes_of(call["input"].shape(), spatial_dims(call, rank));
   Shape shape{x.shape()[0], weight.shape()[1] * groups};
   for (std::size_t j = 0; j < rank; ++j) {
     if (extra[j] >= std::max(stride[j], dilation[j])) {
@@ -111,9 +113,8 @@ Value transposed_convolution(const Call& call, std::size_t rank) {
                                              {stride, padding, dilation, groups, shape}));
 }
 
-// The windows over the last two dimensions of an image.
-Windows image_windows(const Call& call, const Shape& image) {
-  Windows windows{.dims = dim_range(image.size() - 2, image.size()),
+Windows image_windows(const Call& call, const Shape& image, const Dims& dims) {
+  Windows windows{.dims = dims,
                   .window = call.sizes("kernel_size", 2, 1),
                   .stride = call.sizes("stride", 2, 1),
                   .dilation = call.sizes("dilation", 2, 1),
@@ -146,9 +147,8 @@ Shape shape_of_columns(const Shape& image, const Windows& windows) {
 
 Value im2col(const Call& call) {
   const Value x = call["input"];
-  spatial_dims(call, 2);
   expect_some_channel(call, 2);
-  const Windows windows = image_windows(call, x.shape());
+  const Windows windows = image_windows(call, x.shape(), spatial_dims(call, 2));
   const Value cells = exchange_pairs(windows.unfold(x, 0));
   return reshape(cells, shape_of_columns(x.shape(), windows));
 }
@@ -162,7 +162,7 @@ Value col2im(const Call& call) {
   image[image.size() - 1] /= window[0] * window[1];
   Shape cells = image;
   for (const std::int64_t size : call.sizes("output_size", 2, 0)) image.push_back(size);
-  const Windows windows = image_windows(call, image);
+  const Windows windows = image_windows(call, image, dim_range(image.size() - 2, image.size()));
   if (shape_of_columns(image, windows) != given) {
     call.refuse("input is {}, but must have a multiple of {} rows, and {} columns for {} windows",
                 given, window[0] * window[1], windows.count[0] * windows.count[1], windows.count);

@@ -1,17 +1,15 @@
 // Resampling, one dimension at a time: each result is a weighted sum of a few gathered neighbours.
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <numbers>
 #include <string_view>
 
+#include "tracer/ops/common/slices.h"
 #include "tracer/ops/common/windows.h"
 
 namespace weft::ir::ops {
 namespace {
-
-constexpr std::array kScaleNames = {"scale_0", "scale_1", "scale_2"};
 
 Value triangle(Value distance) { return maximum(1 - distance, 0); }
 
@@ -77,8 +75,8 @@ struct Axis {
 // The gradient of this is a small sum, where that of a gather is a scatter.
 Value repeat_each(Value x, const Axis& axis) {
   const Value split = unsqueeze(x, {axis.dim + 1});
-  const Shape repeated = resized(split.shape(), {axis.dim + 1}, {axis.to / axis.from});
-  return reshape(broadcast_to(split, repeated), resized(x.shape(), {axis.dim}, {axis.to}));
+  const Shape repeated = with_dim_as(split.shape(), axis.dim + 1, {axis.to / axis.from});
+  return reshape(broadcast_to(split, repeated), with_dim_as(x.shape(), axis.dim, {axis.to}));
 }
 
 // Positions are float32, whose rounding decides the element where one falls on a boundary. With a
@@ -102,7 +100,7 @@ Value blend(Value x, const Axis& axis, const Blend& kind) {
   Value centre = axis.align_corners ? result * step : (result + 0.5) * step - 0.5;
   if (kind.radius == 1) centre = maximum(centre, 0);
   const std::int64_t taps = 2 * kind.radius;
-  const Value offset = iota(builder, 0, {DType::Int64, {taps}}) - (kind.radius - 1);
+  const Value offset = positions(builder, taps) - (kind.radius - 1);
   const Value before = floor(centre);
   const Value fraction = centre - before;
   const Value weight = kind.filter(abs(fraction - convert(offset, x.dtype())));
@@ -123,7 +121,7 @@ Value blend_antialiased(Value x, const Axis& axis, const Blend& kind) {
   const Value end = minimum(convert(centre + reach + 0.5, DType::Int64), axis.from);
   const double widest = std::max(axis.ratio(), 1.0) * static_cast<double>(2 * kind.radius);
   const std::int64_t taps = std::min(static_cast<std::int64_t>(std::ceil(widest)), axis.from);
-  const Value index = start + iota(builder, 0, {DType::Int64, {taps}});
+  const Value index = start + positions(builder, taps);
   const Value inside = index < end;
   const Value distance = abs((convert(index, x.dtype()) - centre + 0.5) / stretch);
   const Value raw = where(inside, kind.antialiasing_filter(distance), 0);
@@ -141,10 +139,12 @@ std::vector<Axis> axes_of(const Call& call, std::size_t rank) {
   const Dims dims = spatial_dims(call, rank);
   expect_some_channel(call, rank);
   const Dims sizes = call.sizes("size", rank, 1);
+  std::vector<Value> scales = call.list("scale_factor");
+  scales.resize(rank);
   std::vector<Axis> axes;
   for (std::size_t j = rank; j-- > 0;) {
     axes.push_back({dims[j], call["input"].shape()[dims[j]], sizes[j],
-                    call.get<bool>("align_corners"), call[kScaleNames.at(j)]});
+                    call.get<bool>("align_corners"), scales[j]});
   }
   std::ranges::stable_partition(axes, [](const Axis& axis) { return axis.to < axis.from; });
   return axes;
@@ -183,9 +183,9 @@ Value interpolate(const Call& call) {
   if (blends) return blended(call, rank, *kind);
   if (call.get<bool>("align_corners")) call.refuse("mode {} cannot align corners", mode);
   if (mode == "area") {
-    spatial_dims(call, rank);
+    const Dims sizes = call.sizes("size", spatial_dims(call, rank).size(), 0);
     return ir::call(find_op(format_text("adaptive_avg_pool_{}d", rank)), {call.real("input")},
-                    {call.sizes("size", rank, 0)});
+                    {sizes});
   }
   for (const Axis& axis : axes_of(call, rank)) x = nearest(x, axis, mode == "nearest-exact");
   return x;
@@ -194,11 +194,7 @@ Value interpolate(const Call& call) {
 }  // namespace
 
 void list_interpolate(Table& table) {
-  table.add("interpolate",
-            {"input",
-             {kScaleNames[0], kOptional},
-             {kScaleNames[1], kOptional},
-             {kScaleNames[2], kOptional}},
+  table.add("interpolate", {"input", {"scale_factor", kVariadic}},
             {attribute<Dims>("size"), attribute<std::string>("mode"),
              attribute<bool>("align_corners"), attribute<bool>("antialias")},
             interpolate);

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "runtime/sizes.h"
+#include "tracer/ops/common/slices.h"
 #include "tracer/ops/common/windows.h"
 #include "tracer/ops/reductions.h"
 
@@ -120,12 +121,12 @@ std::vector<Value> adaptive_max_pool(const Call& call, std::size_t rank) {
 Value unpool(const Call& call) {
   const Value x = call["input"];
   const auto dim = call.get<std::int64_t>("dim");
-  const Shape shape = resized(x.shape(), {dim}, {call.get<std::int64_t>("size")});
+  const Shape shape = with_dim_as(x.shape(), dim, {call.get<std::int64_t>("size")});
   const Value zeros = constant(call.builder(), 0, {x.dtype(), shape});
   return call.builder().apply(Primitive::Scatter, {zeros, call["index"], x}, {dim});
 }
 
-Dims unpooled_sizes(const Call& call, const Dims& pooled) {
+Shape unpooled_sizes(const Call& call, const Shape& pooled) {
   const std::size_t rank = pooled.size();
   const Dims window = call.sizes("kernel_size", rank, 1);
   const Dims stride = stride_or_window(call, "stride", window);
@@ -134,7 +135,7 @@ Dims unpooled_sizes(const Call& call, const Dims& pooled) {
   if (!given.empty() && given.size() != rank && given.size() != call["input"].type().rank()) {
     call.refuse("output_size must be {} spatial sizes or a whole shape, but is {}", rank, given);
   }
-  Dims sizes;
+  Shape sizes;
   for (std::size_t j = 0; j < rank; ++j) {
     const std::int64_t usual = (pooled[j] - 1) * stride[j] + window[j] - 2 * padding[j];
     sizes.push_back(given.empty() ? usual : given[given.size() - rank + j]);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "tracer/ops/common/slices.h"
+
 namespace weft::ir::ops {
 namespace {
 
@@ -95,8 +97,9 @@ Value Windows::unfold(Value x, Number fill) const {
 }
 
 Value Windows::fold(Value cells, const Shape& shape) const {
-  return cells.builder().apply(Primitive::Fold, {cells},
-                               {dims, stride, dilation, padding, sizes_of(shape, dims)});
+  return cells.builder().apply(
+      Primitive::Fold, {cells},
+      {dims, stride, dilation, padding, Dims(sizes_of(shape, dims).to_vector())});
 }
 
 Value Windows::starts(Builder& builder, std::size_t j, const Type& type) const {
@@ -143,13 +146,7 @@ void expect_some_channel(const Call& call, std::size_t rank) {
   if (shape[has_batch(call, rank) ? 1 : 0] == 0) call.refuse("input {} has no channels", shape);
 }
 
-Dims sizes_of(const Shape& shape, const Dims& dims) {
-  Dims sizes;
-  for (const std::int64_t dim : dims) sizes.push_back(shape[dim]);
-  return sizes;
-}
-
-Shape resized(Shape shape, const Dims& dims, const Dims& sizes) {
+Shape resized(Shape shape, const Dims& dims, const Shape& sizes) {
   for (std::size_t j = 0; j < dims.size(); ++j) shape[dims[j]] = sizes[j];
   return shape;
 }
@@ -160,14 +157,10 @@ std::int64_t Bins::longest() const {
   return (furthest + size + count - 1) / count;
 }
 
-Value gather_tiles(Value x, std::int64_t dim, Value index) {
-  const Shape shape = resized(x.shape(), {dim}, {index.shape().numel()});
-  return x.builder().apply(Primitive::Gather,
-                           {x, broadcast_to(along_tiles(index, dim, shape.size()), shape)}, {dim});
-}
+Value gather_tiles(Value x, std::int64_t dim, Value index) { return take(x, dim, flatten(index)); }
 
 Value along_tiles(Value table, std::int64_t dim, std::size_t rank) {
-  return along(reshape(table, {table.shape().numel()}), dim, rank);
+  return along(flatten(table), dim, rank);
 }
 
 Value sum_tiles(Value x, std::int64_t dim, std::int64_t taps) {

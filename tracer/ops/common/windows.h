@@ -55,9 +55,8 @@ bool has_batch(const Call& call, std::size_t rank);
 Dims spatial_dims(const Call& call, std::size_t rank, bool channels_last = false);
 // Refuses an input [N, C, spatial...] with C = 0.
 void expect_some_channel(const Call& call, std::size_t rank);
-// The sizes of `dims`, and `shape` with others in their place.
-Dims sizes_of(const Shape& shape, const Dims& dims);
-Shape resized(Shape shape, const Dims& dims, const Dims& sizes);
+// `shape` with `sizes` at `dims`.
+Shape resized(Shape shape, const Dims& dims, const Shape& sizes);
 
 // The windows of an adaptive pool along one dimension. Bin i covers the elements from
 // floor(i * size / count) up to ceil((i + 1) * size / count).
