@@ -26,6 +26,7 @@ add_subdirectory(tracer)
 add_subdirectory(autograd)
 add_subdirectory(jit)
 add_subdirectory(frontend)
+add_subdirectory(tools)
 
 include(cmake/Package.cmake)
 

@@ -1,11 +1,12 @@
-# What users get: all the layers as one shared library, the public headers, and a CMake package.
+# What users get: all the layers as one shared library, the public headers, a CMake package and the
+# `weft` command.
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 add_library(weft SHARED)
 add_library(weft::weft ALIAS weft)
-foreach(layer runtime kernels tracer autograd jit frontend)
+foreach(layer runtime kernels tracer autograd jit frontend tools)
   target_sources(weft PRIVATE $<TARGET_OBJECTS:weft_${layer}>)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/include)
     target_include_directories(weft INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
@@ -13,7 +14,7 @@ foreach(layer runtime kernels tracer autograd jit frontend)
   endif()
 endforeach()
 # The layers' objects are here already; this brings what they link to.
-target_link_libraries(weft PRIVATE weft_frontend)
+target_link_libraries(weft PRIVATE weft_tools)
 target_compile_features(weft PUBLIC cxx_std_20)
 # A static LLVM stays private, so that a program may have another.
 target_link_options(weft PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
@@ -26,6 +27,16 @@ set_target_properties(weft PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   INSTALL_RPATH_USE_LINK_PATH ON)
 
+add_executable(weft_command tools/main.cpp)
+weft_compile_options(weft_command)
+target_include_directories(weft_command PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(weft_command PRIVATE weft)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(weft_command PROPERTIES
+  OUTPUT_NAME weft
+  RUNTIME_OUTPUT_DIRECTORY bin
+  INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+
 set(WEFT_LIBSTDCXX "")
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so.6
@@ -37,6 +48,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
 configure_file(cmake/weftConfig.cmake.in package/weftConfig.cmake @ONLY)
 write_basic_package_version_file(package/weftConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(TARGETS weft EXPORT weftTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS weft_command)
 install(EXPORT weftTargets NAMESPACE weft:: DESTINATION ${package_folder})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_folder})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})

@@ -1,0 +1,13 @@
+// Slow to compile: include it only where a command writes JSON.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+namespace weft::tools {
+
+using Json = nlohmann::ordered_json;
+
+// Bytes that are not UTF-8, which a path may have, print as U+FFFD.
+void print_json(const Json& json);
+
+}  // namespace weft::tools
