@@ -10,7 +10,7 @@
 namespace weft::autograd {
 namespace {
 
-std::string quoted(std::string_view text) {
+std::string dot_string(std::string_view text) {
   std::string result = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') result += '\\';
@@ -30,7 +30,7 @@ std::string to_dot(const std::vector<Tensor>& tensors) {
   std::string text = "digraph tape {\n  node [shape=box];\n";
   std::vector<Edge> roots;
   for (const Tensor& tensor : tensors) {
-    const std::string label = quoted(to_string(detail::impl_of(tensor, "to_dot").type()));
+    const std::string label = dot_string(to_string(detail::impl_of(tensor, "to_dot").type()));
     text += format_text("  tensor{} [label={}, shape=ellipse];\n", roots.size(), label);
     const Edge& edge = detail::history(detail::TensorAccess::pointer(tensor));
     if (edge) text += format_text("  {} -> tensor{};\n", name_of(*edge.node), roots.size());
@@ -38,7 +38,7 @@ std::string to_dot(const std::vector<Tensor>& tensors) {
   }
   for_each_node(roots, [&](const Node& node) {
     const std::string name = name_of(node);
-    text += format_text("  {} [label={}];\n", name, quoted(node.op_type_name()));
+    text += format_text("  {} [label={}];\n", name, dot_string(node.op_type_name()));
     for (const Edge& edge : node.next()) {
       if (edge) text += format_text("  {} -> {};\n", name_of(*edge.node), name);
     }
