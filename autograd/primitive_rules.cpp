@@ -25,13 +25,22 @@ Value unary_gradient(const Step& step, Primitive primitive) {
       return where(x() > 0, g, leftward);
     }
     case Exp: return g * y();
+    case Exp2: return g * y() * std::numbers::ln2;
+    // Not from the result, which is -1 far to the left.
+    case Expm1: return g * exp(x());
     case Log: return g / x();
+    case Log2: return g / (x() * std::numbers::ln2);
+    case Log10: return g / (x() * std::numbers::ln10);
     case Log1p: return g / (x() + 1);
     case Sqrt: return g / (y() * 2);
     case Sin: return g * cos(x());
     case Cos: return g * -sin(x());
+    case Tan: return g * (1 + y() * y());
+    case Asin: return g / sqrt((1 - x()) * (1 + x()));
+    case Acos: return -g / sqrt((1 - x()) * (1 + x()));
     case Tanh: return g * (1 - y() * y());
     case Erf: return g * (exp(-(x() * x())) * (2 * std::numbers::inv_sqrtpi));
+    case Erfc: return g * (exp(-(x() * x())) * (-2 * std::numbers::inv_sqrtpi));
     case Floor: return zeros_like(g);
     default: fail_internal("not a unary primitive on the reals");
   }
@@ -56,6 +65,22 @@ Value power_gradient(const Step& step, bool of_base) {
   return step.gradient() * where(at_zero & (exponent >= 0), 0, slope);
 }
 
+// Divides twice by the distance from the origin, whose square could overflow. 0 at the origin.
+Value angle_gradient(const Step& step, bool of_ordinate) {
+  const Value y = step.input(0);
+  const Value x = step.input(1);
+  const Value at_origin = eq(y, 0) & eq(x, 0);
+  const Value distance = hypot(y, where(at_origin, 1, x));
+  return step.gradient() * ((of_ordinate ? x : -y) / distance / distance);
+}
+
+Value copysign_gradient(const Step& step) {
+  const Value g = step.gradient();
+  const Value x = step.input(0);
+  const Value signed_gradient = where(eq(x, step.output()), g, -g);
+  return where(eq(x, 0), 0, signed_gradient);
+}
+
 Value binary_gradient(const Step& step, Primitive primitive, std::size_t operand) {
   const Value g = step.gradient();
   const bool first = operand == 0;
@@ -69,6 +94,9 @@ Value binary_gradient(const Step& step, Primitive primitive, std::size_t operand
     }
     case Rem: return first ? g : g * ((step.output() - step.input(0)) / step.input(1));
     case Pow: return power_gradient(step, first);
+    case Atan2: return angle_gradient(step, first);
+    case Hypot: return g * (step.input(operand) / step.output());
+    case CopySign: return first ? copysign_gradient(step) : zeros_like(g);
     case Maximum:
     case Minimum:
       return extremum_gradient(g, step.input(operand), step.input(1 - operand), primitive);

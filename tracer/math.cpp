@@ -172,13 +172,21 @@ Value operator-(Value x) { return unary(Neg, x); }
 Value operator~(Value x) { return unary(Not, x); }
 Value abs(Value x) { return unary(Abs, x); }
 Value exp(Value x) { return unary(Exp, x); }
+Value exp2(Value x) { return unary(Exp2, x); }
+Value expm1(Value x) { return unary(Expm1, x); }
 Value log(Value x) { return unary(Log, x); }
+Value log2(Value x) { return unary(Log2, x); }
+Value log10(Value x) { return unary(Log10, x); }
 Value log1p(Value x) { return unary(Log1p, x); }
 Value sqrt(Value x) { return unary(Sqrt, x); }
 Value sin(Value x) { return unary(Sin, x); }
 Value cos(Value x) { return unary(Cos, x); }
+Value tan(Value x) { return unary(Tan, x); }
+Value asin(Value x) { return unary(Asin, x); }
+Value acos(Value x) { return unary(Acos, x); }
 Value tanh(Value x) { return unary(Tanh, x); }
 Value erf(Value x) { return unary(Erf, x); }
+Value erfc(Value x) { return unary(Erfc, x); }
 Value floor(Value x) { return unary(Floor, x); }
 Value is_nan(Value x) { return ne(x, x); }
 
@@ -190,6 +198,7 @@ Value operator%(Term a, Term b) { return binary(Rem, a, b); }
 Value operator&(Term a, Term b) { return binary(And, a, b); }
 Value operator|(Term a, Term b) { return binary(Or, a, b); }
 Value operator^(Term a, Term b) { return binary(Xor, a, b); }
+Value operator<<(Term a, Term b) { return binary(ShiftLeft, a, b); }
 Value operator>>(Term a, Term b) { return binary(ShiftRight, a, b); }
 Value operator<(Term a, Term b) { return binary(Less, a, b); }
 Value operator<=(Term a, Term b) { return binary(LessEqual, a, b); }
@@ -198,6 +207,9 @@ Value operator>=(Term a, Term b) { return binary(LessEqual, b, a); }
 Value eq(Term a, Term b) { return binary(Equal, a, b); }
 Value ne(Term a, Term b) { return binary(NotEqual, a, b); }
 Value pow(Term a, Term b) { return binary(Pow, a, b); }
+Value atan2(Term a, Term b) { return binary(Atan2, a, b); }
+Value hypot(Term a, Term b) { return binary(Hypot, a, b); }
+Value copysign(Term a, Term b) { return binary(CopySign, a, b); }
 Value maximum(Term a, Term b) { return binary(Maximum, a, b); }
 Value minimum(Term a, Term b) { return binary(Minimum, a, b); }
 

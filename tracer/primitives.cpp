@@ -122,13 +122,21 @@ Table::Table() {
   unary(Abs, "abs", kNumbers);
   unary(Not, "not", kBits);
   unary(Exp, "exp", kReals);
+  unary(Exp2, "exp2", kReals);
+  unary(Expm1, "expm1", kReals);
   unary(Log, "log", kReals);
+  unary(Log2, "log2", kReals);
+  unary(Log10, "log10", kReals);
   unary(Log1p, "log1p", kReals);
   unary(Sqrt, "sqrt", kReals);
   unary(Sin, "sin", kReals);
   unary(Cos, "cos", kReals);
+  unary(Tan, "tan", kReals);
+  unary(Asin, "asin", kReals);
+  unary(Acos, "acos", kReals);
   unary(Tanh, "tanh", kReals);
   unary(Erf, "erf", kReals);
+  unary(Erfc, "erfc", kReals);
   unary(Floor, "floor", kReals);
 
   binary(Add, "add", kNumbers);
@@ -137,6 +145,9 @@ Table::Table() {
   binary(Div, "div", kNumbers);
   binary(Rem, "rem", kNumbers);
   binary(Pow, "pow", kReals);
+  binary(Atan2, "atan2", kReals);
+  binary(Hypot, "hypot", kReals);
+  binary(CopySign, "copysign", kReals);
   binary(Maximum, "maximum", kAny);
   binary(Minimum, "minimum", kAny);
   binary(And, "and", kBits);

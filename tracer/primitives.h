@@ -26,22 +26,33 @@ enum class Primitive : std::uint8_t {
   Abs,      // Not bool.
   Not,      // Bitwise on integers, logical on bool.
   Exp,      // From here to Floor, reals only.
+  Exp2,
+  Expm1,
   Log,
+  Log2,
+  Log10,
   Log1p,
   Sqrt,
   Sin,
   Cos,
+  Tan,
+  Asin,
+  Acos,
   Tanh,
   Erf,
+  Erfc,
   Floor,
 
   // Element-wise, (a, b).
   Add,  // From here to Rem, not bool.
   Sub,
   Mul,
-  Div,      // Integers truncate; a / 0 is 0, and the lowest value / -1 wraps.
-  Rem,      // The sign of `a`, as fmod; for integers a % 0 is 0.
-  Pow,      // Reals only.
+  Div,  // Integers truncate; a / 0 is 0, and the lowest value / -1 wraps.
+  Rem,  // The sign of `a`, as fmod; for integers a % 0 is 0.
+  Pow,  // From here to CopySign, reals only, and as in C.
+  Atan2,
+  Hypot,
+  CopySign,
   Maximum,  // a if a > b or a is NaN, else b.
   Minimum,  // a if a < b or a is NaN, else b.
   And,      // From here to Xor, integers and bool.
@@ -104,6 +115,13 @@ const Op& primitive_op(Primitive primitive);
 
 constexpr bool is_elementwise(Primitive primitive) {
   return primitive >= Primitive::Convert && primitive <= Primitive::Select;
+}
+
+// Whether a maths library computes it: slowly, and to within a few units in the last place.
+constexpr bool is_approximate(Primitive primitive) {
+  using enum Primitive;
+  return (primitive >= Exp && primitive <= Erfc && primitive != Sqrt) ||
+         (primitive >= Pow && primitive <= Hypot);
 }
 
 constexpr bool is_scatter(Primitive primitive) {

@@ -75,6 +75,7 @@ Value* Arithmetic::apply_real(Opcode opcode, loop::Type type,
     case Opcode::Div: return ir_.CreateFDiv(a, b);
     // The C library's fmod, lane by lane: SLEEF's is undefined for huge quotients.
     case Opcode::Rem: return ir_.CreateFRem(a, b);
+    case Opcode::CopySign: return ir_.CreateCopySign(a, b);
     case Opcode::Equal: return ir_.CreateFCmpOEQ(a, b);
     case Opcode::NotEqual: return ir_.CreateFCmpUNE(a, b);
     case Opcode::Less: return ir_.CreateFCmpOLT(a, b);

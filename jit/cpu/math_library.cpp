@@ -6,16 +6,25 @@
 
 #include "runtime/check.h"
 
-// SLEEF's functions with an error of at most 1 ulp.
+// SLEEF's most accurate functions. `ulp` is the bound on the error, in tenths.
 // clang-format off
-#define WEFT_SLEEF_WIDTHS(X, opcode, name)                                                 \
-  X(opcode, Float32, 16, Sleef_##name##f4_u10sse2)     X(opcode, Float64, 16, Sleef_##name##d2_u10sse2) \
-  X(opcode, Float32, 32, Sleef_##name##f8_u10avx2)     X(opcode, Float64, 32, Sleef_##name##d4_u10avx2) \
-  X(opcode, Float32, 64, Sleef_##name##f16_u10avx512f) X(opcode, Float64, 64, Sleef_##name##d8_u10avx512f)
-#define WEFT_SLEEF_FUNCTIONS(X)                                                                   \
-  WEFT_SLEEF_WIDTHS(X, Exp, exp) WEFT_SLEEF_WIDTHS(X, Log, log) WEFT_SLEEF_WIDTHS(X, Log1p, log1p) \
-  WEFT_SLEEF_WIDTHS(X, Sin, sin) WEFT_SLEEF_WIDTHS(X, Cos, cos) WEFT_SLEEF_WIDTHS(X, Tanh, tanh)   \
-  WEFT_SLEEF_WIDTHS(X, Erf, erf) WEFT_SLEEF_WIDTHS(X, Pow, pow)
+#define WEFT_SLEEF(X, opcode, name, ulp)                       \
+  X(opcode, Float32, 16, Sleef_##name##f4_u##ulp##sse2)        \
+  X(opcode, Float64, 16, Sleef_##name##d2_u##ulp##sse2)        \
+  X(opcode, Float32, 32, Sleef_##name##f8_u##ulp##avx2)        \
+  X(opcode, Float64, 32, Sleef_##name##d4_u##ulp##avx2)        \
+  X(opcode, Float32, 64, Sleef_##name##f16_u##ulp##avx512f)    \
+  X(opcode, Float64, 64, Sleef_##name##d8_u##ulp##avx512f)
+#define WEFT_SLEEF_FUNCTIONS(X)                                   \
+  WEFT_SLEEF(X, Exp, exp, 10)     WEFT_SLEEF(X, Exp2, exp2, 10)   \
+  WEFT_SLEEF(X, Expm1, expm1, 10) WEFT_SLEEF(X, Log, log, 10)     \
+  WEFT_SLEEF(X, Log2, log2, 10)   WEFT_SLEEF(X, Log10, log10, 10) \
+  WEFT_SLEEF(X, Log1p, log1p, 10) WEFT_SLEEF(X, Sin, sin, 10)     \
+  WEFT_SLEEF(X, Cos, cos, 10)     WEFT_SLEEF(X, Tan, tan, 10)     \
+  WEFT_SLEEF(X, Asin, asin, 10)   WEFT_SLEEF(X, Acos, acos, 10)   \
+  WEFT_SLEEF(X, Tanh, tanh, 10)   WEFT_SLEEF(X, Erf, erf, 10)     \
+  WEFT_SLEEF(X, Erfc, erfc, 15)   WEFT_SLEEF(X, Pow, pow, 10)     \
+  WEFT_SLEEF(X, Atan2, atan2, 10) WEFT_SLEEF(X, Hypot, hypot, 05)
 // clang-format on
 
 // sleef.h declares only what the including file's own instruction set could call. This file calls

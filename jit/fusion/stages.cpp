@@ -28,9 +28,7 @@ std::int64_t work_of(const ir::Node& node) {
   if (is_view(node) || node.inputs.empty()) return 0;
   if (primitive == Primitive::RandomBits) return 100;
   if (primitive == Primitive::Sqrt || primitive == Primitive::Div) return 3;
-  const bool library_maths = (primitive >= Primitive::Exp && primitive <= Primitive::Erf) ||
-                             primitive == Primitive::Pow || primitive == Primitive::Rem;
-  return library_maths ? 12 : 1;
+  return ir::is_approximate(primitive) || primitive == Primitive::Rem ? 12 : 1;
 }
 
 // How a value is used, looking through views.

@@ -60,17 +60,29 @@ Array on_reals(const Call& call) {
   switch (call.primitive()) {
     case Abs: return unary<double>(call, [](double x) { return std::abs(x); });
     case Exp: return unary<double>(call, [](double x) { return std::exp(x); });
+    case Exp2: return unary<double>(call, [](double x) { return std::exp2(x); });
+    case Expm1: return unary<double>(call, [](double x) { return std::expm1(x); });
     case Log: return unary<double>(call, [](double x) { return std::log(x); });
+    case Log2: return unary<double>(call, [](double x) { return std::log2(x); });
+    case Log10: return unary<double>(call, [](double x) { return std::log10(x); });
     case Log1p: return unary<double>(call, [](double x) { return std::log1p(x); });
     case Sqrt: return unary<double>(call, [](double x) { return std::sqrt(x); });
     case Sin: return unary<double>(call, [](double x) { return std::sin(x); });
     case Cos: return unary<double>(call, [](double x) { return std::cos(x); });
+    case Tan: return unary<double>(call, [](double x) { return std::tan(x); });
+    case Asin: return unary<double>(call, [](double x) { return std::asin(x); });
+    case Acos: return unary<double>(call, [](double x) { return std::acos(x); });
     case Tanh: return unary<double>(call, [](double x) { return std::tanh(x); });
     case Erf: return unary<double>(call, [](double x) { return std::erf(x); });
+    case Erfc: return unary<double>(call, [](double x) { return std::erfc(x); });
     case Floor: return unary<double>(call, [](double x) { return std::floor(x); });
     case Div: return binary<double>(call, std::divides());
     case Rem: return binary<double>(call, [](double a, double b) { return std::fmod(a, b); });
     case Pow: return binary<double>(call, [](double a, double b) { return std::pow(a, b); });
+    case Atan2: return binary<double>(call, [](double a, double b) { return std::atan2(a, b); });
+    case Hypot: return binary<double>(call, [](double a, double b) { return std::hypot(a, b); });
+    case CopySign:
+      return binary<double>(call, [](double a, double b) { return std::copysign(a, b); });
     default: return common<double>(call);
   }
 }

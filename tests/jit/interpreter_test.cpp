@@ -112,12 +112,19 @@ TEST(Interpreter, RoundsAfterEachPrimitive) {
 
 TEST(Interpreter, ElementaryFunctions) {
   const std::vector<std::pair<ir::Primitive, double>> at_a_half = {
-      {Exp, 1.6487212707}, {Log, -0.6931471806}, {Log1p, 0.4054651081}, {Sqrt, 0.7071067812},
-      {Sin, 0.4794255386}, {Cos, 0.8775825619},  {Tanh, 0.4621171573},  {Erf, 0.5204998778}};
+      {Exp, 1.6487212707},   {Log, -0.6931471806}, {Log1p, 0.4054651081},
+      {Sqrt, 0.7071067812},  {Sin, 0.4794255386},  {Cos, 0.8775825619},
+      {Tanh, 0.4621171573},  {Erf, 0.5204998778},  {Exp2, 1.4142135624},
+      {Expm1, 0.6487212707}, {Log2, -1},           {Log10, -0.3010299957},
+      {Tan, 0.5463024898},   {Asin, 0.5235987756}, {Acos, 1.0471975512},
+      {Erfc, 0.4795001222}};
   for (const auto& [primitive, expected] : at_a_half) {
     EXPECT_NEAR(run(primitive, {filled({DType::Float64, {}}, 0.5)}).reals()[0], expected, 1e-10);
   }
   EXPECT_ELEMENTS(run(Pow, {f32({2, -2, -2, kNaN}), f32({-1, 3, 0.5, 0})}), "0.5 -8 nan 1");
+  EXPECT_ELEMENTS(run(Hypot, {f32({3, 0}), f32({-4, kNaN})}), "5 nan");
+  EXPECT_ELEMENTS(run(CopySign, {f32({3, -0.0}), f32({-0.0, 1})}), "-3 0");
+  EXPECT_FLOAT_EQ(run(Atan2, {f32({-0.0}), f32({-1})}).reals()[0], -3.14159265);
 }
 
 TEST(Interpreter, KeepsSignedZerosAndNaNs) {

@@ -5,6 +5,7 @@
 #include <cfloat>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "jit/reference/evaluate.h"
 #include "runtime/check.h"
@@ -56,7 +57,10 @@ struct Near {
   double error;
 };
 
-double log_error(Near x) { return x.value > x.error ? x.error / (x.value - x.error) : kUnknown; }
+// For a function whose slope is at most 1 / `flatness` over the operand's range.
+double sloped(double error, double flatness) { return flatness > 0 ? error / flatness : kUnknown; }
+
+double log_error(Near x) { return sloped(x.error, x.value - x.error); }
 
 double product_error(Near a, Near b) {
   return std::abs(a.value) * b.error + std::abs(b.value) * a.error + a.error * b.error;
@@ -78,14 +82,24 @@ double moved(ir::Primitive primitive, DType result, Near a, Near b) {
     case Sin:
     case Cos:
     case Tanh: return a.error;
-    case Erf: return 1.13 * a.error;
-    case Exp: return std::exp(a.value) * std::expm1(a.error);
+    case Erf:
+    case Erfc: return 1.13 * a.error;
+    case Exp:
+    case Expm1: return std::exp(a.value) * std::expm1(a.error);
+    case Exp2: return std::exp2(high) - std::exp2(a.value);
     case Log: return log_error(a);
+    case Log2: return log_error(a) / std::numbers::ln2;
+    case Log10: return log_error(a) / std::numbers::ln10;
     case Log1p: return log_error({1 + a.value, a.error});
     case Sqrt: return low > 0 ? a.error / (2 * std::sqrt(low)) : kUnknown;
+    case Tan:
+      return sloped(a.error, std::pow(std::max(std::abs(std::cos(a.value)) - a.error, 0.0), 2));
+    case Asin:
+    case Acos: return sloped(a.error, std::sqrt(1 - std::pow(std::abs(a.value) + a.error, 2)));
     case Floor: return unknown_unless(std::floor(low) == std::floor(high));
     case Add:
-    case Sub: return a.error + b.error;
+    case Sub:
+    case Hypot: return a.error + b.error;
     case Mul: return product_error(a, b);
     case Div:
       if (std::abs(b.value) <= b.error) return kUnknown;
@@ -93,6 +107,11 @@ double moved(ir::Primitive primitive, DType result, Near a, Near b) {
     case Pow:
       return std::pow(a.value, b.value) *
              std::expm1(product_error({std::log(a.value), log_error(a)}, b));
+    case Atan2:
+      // The angle jumps where the first operand changes sign.
+      if (std::abs(a.value) <= a.error) return kUnknown;
+      return sloped(a.error + b.error, std::hypot(a.value, b.value) - a.error - b.error);
+    case CopySign: return std::abs(b.value) > b.error ? a.error : kUnknown;
     case Maximum:
     case Minimum: return std::max(a.error, b.error);
     case Equal:
@@ -225,8 +244,7 @@ class Analysis {
 
   Reals elementwise() const {
     const ir::Primitive primitive = *node_.op->primitive;
-    const bool elementary =
-        (primitive >= Exp && primitive <= Erf && primitive != Sqrt) || primitive == Pow;
+    const bool elementary = is_approximate(primitive);
     const double own_error =
         elementary ? kFunctionUlps * format_of(compute_type(type_.dtype)).ulp : 0;
     const std::size_t last = inputs_.size() - 1;
@@ -237,7 +255,9 @@ class Analysis {
       const double value = result[i];
       const Near x{a[i], error(0)[i]};
       const Near y{b[i], error(last)[i]};
-      if (x.error == 0 && y.error == 0) {
+      if (primitive == CopySign && std::isnan(y.value)) {
+        result[i] = kUnknown;  // Processors differ in the sign that they give a NaN.
+      } else if (x.error == 0 && y.error == 0) {
         const bool exact = !elementary || !std::isfinite(value);
         result[i] = exact ? 0 : rounded(type_.dtype, value, own_error * std::abs(value));
       } else if (x.error == kUnknown || y.error == kUnknown || !std::isfinite(value)) {

@@ -172,7 +172,11 @@ class Generator : Choices {
     if (x.dtype() == DType::Bool) return builder_.apply(Not, {x});
     if (!is_floating_point(x.dtype())) return builder_.apply(dice_.one_of({Neg, Abs, Not}), {x});
     if (dice_.chance(0.3)) {
-      return builder_.apply(dice_.one_of({Log, Log1p, Sqrt}), {mostly_positive(x)});
+      return builder_.apply(dice_.one_of({Log, Log2, Log10, Log1p, Sqrt, Sqrt}),
+                            {mostly_positive(x)});
+    }
+    if (dice_.chance(0.3)) {
+      return builder_.apply(dice_.one_of({Exp2, Expm1, Tan, Asin, Acos, Erfc}), {x});
     }
     return builder_.apply(dice_.one_of({Neg, Abs, Exp, Sin, Cos, Tanh, Erf, Floor}), {x});
   }
@@ -180,7 +184,8 @@ class Generator : Choices {
   Primitive any_binary(DType dtype) {
     if (dtype == DType::Bool) return dice_.one_of({And, Or, Xor, Maximum, Minimum});
     if (dice_.chance(0.6)) return dice_.one_of({Add, Sub, Mul});
-    if (is_floating_point(dtype)) return dice_.one_of({Div, Div, Rem, Pow, Maximum, Minimum});
+    if (is_floating_point(dtype))
+      return dice_.one_of({Div, Div, Rem, Pow, Atan2, Hypot, CopySign, Maximum, Minimum});
     return dice_.one_of({Div, Rem, Maximum, Minimum, And, Or, Xor, ShiftLeft, ShiftRight});
   }
 

@@ -81,6 +81,8 @@ WEFT_DEVICE auto generate(F lane_at) {
   }
 // The C library's function of that name, in the precision of its operand.
 #define WEFT_MATH(name) WEFT_UNARY(name, sizeof(T) == 4 ? ::name##f(x) : static_cast<T>(::name(x)))
+#define WEFT_BINARY_MATH(name) \
+  WEFT_BINARY(name, T, sizeof(T) == 4 ? ::name##f(a, b) : static_cast<T>(::name(a, b)))
 
 template <typename T>
 WEFT_DEVICE T magnitude(T x) {
@@ -115,13 +117,21 @@ WEFT_UNARY(neg, -wrapping(x))
 WEFT_UNARY(abs, magnitude(x))
 WEFT_UNARY(bit_not, (kSame<T, bool> ? wrapping(x) ^ 1 : ~wrapping(x)))
 WEFT_MATH(exp)
+WEFT_MATH(exp2)
+WEFT_MATH(expm1)
 WEFT_MATH(log)
+WEFT_MATH(log2)
+WEFT_MATH(log10)
 WEFT_MATH(log1p)
 WEFT_MATH(sqrt)
 WEFT_MATH(sin)
 WEFT_MATH(cos)
+WEFT_MATH(tan)
+WEFT_MATH(asin)
+WEFT_MATH(acos)
 WEFT_MATH(tanh)
 WEFT_MATH(erf)
+WEFT_MATH(erfc)
 WEFT_MATH(floor)
 
 WEFT_BINARY(add, T, wrapping(a) + wrapping(b))
@@ -131,7 +141,10 @@ WEFT_BINARY(div, T, a / b)
 WEFT_BINARY(rem, T, truncated_remainder(a, b))
 WEFT_BINARY(index_div, T, wrapping(a) / wrapping(b))
 WEFT_BINARY(index_rem, T, wrapping(a) % wrapping(b))
-WEFT_BINARY(pow, T, sizeof(T) == 4 ? ::powf(a, b) : static_cast<T>(::pow(a, b)))
+WEFT_BINARY_MATH(pow)
+WEFT_BINARY_MATH(atan2)
+WEFT_BINARY_MATH(hypot)
+WEFT_BINARY_MATH(copysign)
 WEFT_BINARY(bit_and, T, a& b)
 WEFT_BINARY(bit_or, T, a | b)
 WEFT_BINARY(bit_xor, T, a ^ b)
