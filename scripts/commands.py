@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 from typing import NoReturn
 
@@ -22,8 +23,8 @@ def _become(*command: str | Path) -> NoReturn:
         raise SetupError(f"cannot run {command[0]}: {error.strerror}") from error
 
 
-def _torch_python() -> Path:
-    return environment.torch_python(Path(os.environ["CONDA_PREFIX"]))
+def _torch_python(small: bool = False) -> Path:
+    return environment.torch_python(Path(os.environ["CONDA_PREFIX"]), small)
 
 
 def run(args: list[str]) -> None:
@@ -49,7 +50,9 @@ def test(args: list[str]) -> None:
 def parity(args: list[str]) -> None:
     """[PART...] [ARGS]: compare with PyTorch, live: ops, pretrained models and more"""
     build("parity_worker", "classify")
-    _become(_torch_python(), ROOT / "tests/parity/run.py", "--build-dir", BUILD, *args)
+    parts = [*takewhile(lambda word: not word.startswith("-"), args)]
+    python = _torch_python(small=parts == ["ops"])
+    _become(python, ROOT / "tests/parity/run.py", "--build-dir", BUILD, *args)
 
 
 def bench(args: list[str]) -> None:

@@ -27,6 +27,8 @@ TORCH_PACKAGES = [
     "safetensors",
     "transformers",
 ]
+# All that the op part of `./dev parity` needs. PyPI's PyTorch brings gigabytes of CUDA libraries.
+SMALL_TORCH_PACKAGES = ["python=3.12", "pytorch=2.13.0=cpu_generic*", "nomkl"]
 
 CUDA_MAJOR = 13
 CUDA_PACKAGES = [
@@ -170,13 +172,20 @@ def activate(prefix: Path) -> None:
         os.environ["CUDAToolkit_ROOT"] = str(prefix)  # noqa: SIM112 (CMake's spelling)
 
 
-def torch_python(prefix: Path) -> Path:
-    """An interpreter with PyTorch: `WEFT_TORCH_PYTHON`, or one made from the toolchain's."""
+def torch_python(prefix: Path, small: bool = False) -> Path:
+    """An interpreter with PyTorch: `WEFT_TORCH_PYTHON`, or one made from the toolchain's.
+
+    A `small` one has PyTorch alone, for the CPU.
+    """
     if ready := os.environ.get("WEFT_TORCH_PYTHON"):
         found = shutil.which(ready)
         if found is None:
             raise SetupError(f"WEFT_TORCH_PYTHON={ready} is not a program")
         return Path(found).absolute()
+    if small:
+        packages = SMALL_TORCH_PACKAGES
+        made = _made_once("torch-cpu", packages, lambda folder: _create(folder, packages))
+        return made / "bin/python"
 
     def make(folder: Path) -> None:
         _set_up(prefix / "bin/python", "-m", "venv", folder)
