@@ -2,12 +2,15 @@
 
 #include <weft/tensor.h>
 
+#include <variant>
+
 namespace weft::ops {
 
 struct SgdStep {
   double lr = 0;
   double momentum = 0;
-  double dampening = 0;
+  // Or a float64 tensor of no dimensions.
+  std::variant<double, Tensor> dampening = 0.0;
   double weight_decay = 0;
   bool nesterov = false;
   bool maximize = false;

@@ -1,78 +1,84 @@
-#include <weft/guards.h>
 #include <weft/ops.h>
 #include <weft/optim.h>
 
+#include <cstddef>
+#include <cstdint>
 #include <utility>
 
-#include "frontend/dispatch.h"
 #include "frontend/ops/sgd_update.h"
+#include "frontend/optim/hyperparameters.h"
 #include "runtime/check.h"
 
 namespace weft::optim {
 namespace {
 
-void check(const SGDOptions& options) {
-  auto check_sign = [](const char* name, double value) {
-    if (!(value >= 0)) fail("SGD: {} must be at least 0, not {}", name, value);
-  };
-  check_sign("lr", options.lr);
-  check_sign("momentum", options.momentum);
-  check_sign("weight_decay", options.weight_decay);
-  if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
-    fail("SGD: nesterov needs momentum and no dampening");
-  }
+constexpr const char* kBuffer = "momentum_buffer";
+
+Hyperparameters by_name(const SGDOptions& options) {
+  return {{"lr", options.lr},
+          {"momentum", options.momentum},
+          {"dampening", options.dampening},
+          {"weight_decay", options.weight_decay},
+          {"nesterov", options.nesterov},
+          {"maximize", options.maximize}};
 }
 
 }  // namespace
 
 SGD::SGD(std::vector<Tensor> parameters, const SGDOptions& options)
-    : Optimizer("SGD", std::move(parameters)), states_(this->parameters().size()) {
-  set_options(options);
+    : SGD(one_group(std::move(parameters)), options) {}
+
+SGD::SGD(std::vector<ParamGroup> groups, const SGDOptions& options)
+    : Optimizer("SGD", by_name(options), {kBuffer}) {
+  add_param_groups(std::move(groups));
 }
 
-void SGD::set_lr(double lr) {
-  SGDOptions changed = options_;
-  changed.lr = lr;
-  set_options(changed);
+SGDOptions SGD::options(std::size_t group) const {
+  const Hyperparameters& named = options_of(group);
+  return {.lr = named.at("lr"),
+          .momentum = named.at("momentum"),
+          .dampening = named.at("dampening"),
+          .weight_decay = named.at("weight_decay"),
+          .nesterov = named.at("nesterov") != 0,
+          .maximize = named.at("maximize") != 0};
 }
 
-void SGD::set_options(const SGDOptions& options) {
-  check(options);
-  for (std::size_t i = 0; i < states_.size() && options.momentum != 0; ++i) {
-    Tensor& buffer = states_[i].momentum_buffer;
-    const Tensor& parameter = parameters()[i];
-    if (buffer.defined()) continue;
-    buffer = dispatch::stored_like(parameter, [&] { return zeros_like(parameter); });
+void SGD::set_options(const SGDOptions& options, std::optional<std::size_t> group) {
+  set_hyperparameters(by_name(options), group);
+}
+
+void SGD::check(const Hyperparameters& options) const {
+  check_not_negative(name(), options, {"momentum", "weight_decay"});
+  if (options.at("nesterov") != 0 &&
+      (options.at("momentum") == 0 || options.at("dampening") != 0)) {
+    fail("SGD: nesterov needs momentum and no dampening");
   }
-  options_ = options;
 }
 
-void SGD::step() {
-  const NoGradGuard no_grad;
-  // Even outside `jit`, this makes a few launches of what would be one for each parameter.
-  dispatch::as_one_program([&] {
-    for (std::size_t i = 0; i < states_.size(); ++i) update(parameters()[i], states_[i]);
-  });
+bool SGD::uses(const std::string& /*name*/, const Hyperparameters& options) const {
+  return options.at("momentum") != 0;
 }
 
-void SGD::update(const Tensor& parameter, State& state) const {
-  const Tensor gradient = parameter.grad();
-  if (!gradient.defined()) return;
-  const bool has_momentum = options_.momentum != 0;
-  const Tensor& buffer = state.momentum_buffer;
-  // The module may have been moved or converted since the state was made.
-  if (has_momentum &&
-      (buffer.device() != parameter.device() || buffer.dtype() != parameter.dtype())) {
-    dispatch::move_in_place(buffer, parameter.device(), parameter.dtype());
+void SGD::update() {
+  const Tensor steps = count_step();
+  // The first gradient enters the buffer without dampening.
+  const Tensor dampenings = where(steps == 1, 0.0, per_parameter(*this, "dampening"));
+  std::int64_t next = 0;
+  for (std::size_t group = 0; group < param_groups().size(); ++group) {
+    const SGDOptions set = options(group);
+    for (const Tensor& parameter : param_groups()[group].params) {
+      const std::int64_t index = next++;
+      if (!parameter.grad().defined()) continue;
+      ops::SgdStep step{.lr = set.lr,
+                        .momentum = set.momentum,
+                        .weight_decay = set.weight_decay,
+                        .nesterov = set.nesterov,
+                        .maximize = set.maximize};
+      if (set.dampening != 0) step.dampening = dampenings.to(parameter.device())[index];
+      ops::sgd_update(parameter, parameter.grad(),
+                      set.momentum != 0 ? state(index).at(kBuffer) : Tensor(), step);
+    }
   }
-  ops::sgd_update(parameter, gradient, has_momentum ? buffer : Tensor(),
-                  {.lr = options_.lr,
-                   .momentum = options_.momentum,
-                   .dampening = state.has_stepped ? options_.dampening : 0,
-                   .weight_decay = options_.weight_decay,
-                   .nesterov = options_.nesterov,
-                   .maximize = options_.maximize});
-  state.has_stepped = state.has_stepped || has_momentum;
 }
 
 }  // namespace weft::optim

@@ -64,6 +64,18 @@ TEST(SGD, ATiedParameterStepsOnceAndAnUnusedOneNotAtAll) {
   expect_values(parameters.back(), {5});
 }
 
+TEST(SGD, AParameterThatJoinsLaterStartsWithoutDampening) {
+  const Tensor early = leaf(0);
+  const Tensor late = leaf(0);
+  optim::SGD optimizer({early, late}, {.lr = 1, .momentum = 0.5, .dampening = 0.75});
+  early.set_grad(ones({1}));
+  optimizer.step();
+  late.set_grad(ones({1}));
+  optimizer.step();
+  expect_values(early, {-1.75});
+  expect_values(late, {-1});
+}
+
 TEST(SGD, MomentumFollowsAConvertedModule) {
   nn::Linear layer(1, 1, {.bias = false});
   layer.load_state_dict({{"weight", zeros({1, 1})}});

@@ -1,0 +1,52 @@
+#include "frontend/state_dicts.h"
+
+#include <weft/from_host.h>
+
+#include "runtime/check.h"
+
+namespace weft::detail {
+namespace {
+
+void append(std::string& list, std::string_view title, const std::string& name) {
+  list += list.empty() ? format_text("\n  {}: {}", title, name) : ", " + name;
+}
+
+}  // namespace
+
+Tensor real_entry(double value) { return tensor(value, {.dtype = DType::Float64}); }
+
+void check_entries(std::string_view owner, const StateDict& state, const StateDict& expected) {
+  std::string misshapen;
+  std::string missing;
+  std::string unexpected;
+  for (const auto& [name, given] : state) {
+    const auto wanted = expected.find(name);
+    if (wanted == expected.end()) {
+      append(unexpected, "unexpected", name);
+    } else if (!given.defined() || given.shape() != wanted->second.shape()) {
+      misshapen += format_text("\n  {} is {}, but should be {}", name,
+                               given.defined() ? to_string(given.shape()) : "undefined",
+                               wanted->second.shape());
+    }
+  }
+  for (const auto& [name, wanted] : expected) {
+    if (!state.contains(name)) append(missing, "missing", name);
+  }
+  const std::string problems = misshapen + missing + unexpected;
+  if (!problems.empty()) fail("{}: the state does not fit{}", owner, problems);
+}
+
+void add_with_prefix(StateDict& whole, const std::string& prefix, const StateDict& part) {
+  for (const auto& [name, tensor] : part) whole.emplace(prefix + name, tensor);
+}
+
+StateDict entries_under(const StateDict& whole, const std::string& prefix) {
+  StateDict part;
+  for (auto entry = whole.lower_bound(prefix);
+       entry != whole.end() && entry->first.starts_with(prefix); ++entry) {
+    part.emplace(entry->first.substr(prefix.size()), entry->second);
+  }
+  return part;
+}
+
+}  // namespace weft::detail
