@@ -1,4 +1,7 @@
+find_package(Boost 1.75 CONFIG REQUIRED)  # For the header-only PFR.
+
 weft_layer(jit BELOW autograd)
+target_link_libraries(weft_jit PRIVATE Boost::headers)
 
 if(WEFT_CPU)
   if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")

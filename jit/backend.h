@@ -9,6 +9,7 @@
 
 #include "jit/plan.h"
 #include "kernels/library_call.h"
+#include "runtime/cache/entry.h"
 
 namespace weft::compiler {
 
@@ -41,6 +42,9 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual Target target() const = 0;
+  // What the back end adds to a program's key in the disk cache: the hardware, the libraries'
+  // versions, and the settings that it heeds.
+  virtual cache::Fields environment() const { return {}; }
 
   // Null when the libraries have nothing for the problem, which the compiler then computes another
   // way. With `tune`, candidates may be timed, on memory of the back end's own. Plans are cached.
@@ -49,7 +53,7 @@ class Backend {
   virtual std::shared_ptr<const kernels::LibraryCall> plan_matmul(
       const kernels::MatmulProblem& problem, bool tune) = 0;
 
-  // Compiles those of the plan's kernels that it has not compiled before.
+  // Compiles those of the plan's kernels that it finds neither in memory nor on disk.
   virtual std::unique_ptr<Runner> load(Plan plan) = 0;
 
   // How many kernels load() has compiled so far.

@@ -3,10 +3,11 @@
 
 #include <atomic>
 
-#include "jit/compiled_program.h"
 #include "jit/executors.h"
+#include "jit/stored_program.h"
 #include "runtime/check.h"
 #include "runtime/log.h"
+#include "runtime/progress.h"
 
 namespace weft::compiler {
 namespace {
@@ -56,7 +57,8 @@ class CompilingExecutor final : public ir::Executor {
     }
     Backend* backend = backend_of(signature.device);
     if (backend == nullptr) return interpreting_executor().compile(graph, signature);
-    return load_program(plan_program(graph, signature, *backend), signature.device, *backend);
+    const Progress progress;
+    return find_or_compile(graph, signature, *backend);
   }
 };
 

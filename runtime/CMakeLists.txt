@@ -10,6 +10,8 @@ target_compile_definitions(weft_runtime PUBLIC WEFT_WITH_CPU=$<BOOL:${WEFT_CPU}>
 target_include_directories(weft_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(weft_runtime PUBLIC fmt::fmt Threads::Threads
                                    PRIVATE spdlog::spdlog ${XXHASH_LIBRARY})
+# The disk cache tells one build of Weft from another by the linker's hash of it.
+target_link_options(weft_runtime INTERFACE LINKER:--build-id=sha1)
 
 if(WEFT_CUDA)
   # Only headers: the libraries are opened at run time.

@@ -2,8 +2,11 @@
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
+#include <unistd.h>
 #include <weft/settings.h>
 
+#include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <memory>
 
@@ -33,12 +36,34 @@ spdlog::logger& logger() {
   return *instance;
 }
 
+std::atomic<bool> status_shown = false;
+
+void log(spdlog::level::level_enum level, std::string_view message) {
+  if (!logger().should_log(level)) return;
+  clear_status();
+  logger().log(level, message);
+}
+
 }  // namespace
 
 void set_log_level(std::string_view level) { logger().set_level(parse_level(level)); }
 
-void log_debug(std::string_view message) { logger().log(spdlog::level::debug, message); }
-void log_info(std::string_view message) { logger().log(spdlog::level::info, message); }
-void log_warning(std::string_view message) { logger().log(spdlog::level::warn, message); }
+void log_debug(std::string_view message) { log(spdlog::level::debug, message); }
+void log_info(std::string_view message) { log(spdlog::level::info, message); }
+void log_warning(std::string_view message) { log(spdlog::level::warn, message); }
+
+void show_status(std::string_view line) {
+  const char* terminal = std::getenv("TERM");
+  if (!logger().should_log(spdlog::level::warn) || isatty(STDERR_FILENO) == 0 ||
+      terminal == nullptr || std::string_view(terminal) == "dumb") {
+    return;
+  }
+  std::fputs(format_text("\r{}\033[K", line).c_str(), stderr);
+  status_shown = true;
+}
+
+void clear_status() {
+  if (status_shown.exchange(false)) std::fputs("\r\033[K", stderr);
+}
 
 }  // namespace weft

@@ -1,22 +1,27 @@
 #include <sched.h>
+#include <weft/cache.h>
 #include <weft/settings.h>
 
 #include <array>
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
+#include <filesystem>
 #include <mutex>
 #include <utility>
 
+#include "runtime/byte_count.h"
 #include "runtime/check.h"
 
 namespace weft {
 namespace {
 
 constexpr int kMaxThreads = 4096;
+constexpr std::int64_t kDefaultCacheBytes = std::int64_t{1} << 30;
 
+// A set-user-ID program must not let its caller choose the folders that it writes and executes.
 std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
+  const char* value = secure_getenv(name);
   return value == nullptr ? "" : value;
 }
 
@@ -71,11 +76,41 @@ std::atomic<bool>& jit_switch() {
   return enabled;
 }
 
-std::mutex dump_mutex;
+std::mutex path_mutex;
 
 std::string& dump_path() {
   // Never destroyed: the destructor of a user's static may still run an op.
   static auto* const path = new std::string(environment("WEFT_DUMP"));
+  return *path;
+}
+
+std::atomic<bool>& cache_switch() {
+  static std::atomic<bool> enabled = integer_setting("WEFT_CACHE", 0, 1, 1) == 1;
+  return enabled;
+}
+
+std::atomic<std::int64_t>& cache_cap() {
+  static std::atomic<std::int64_t> bytes = [] {
+    const std::string_view text = environment("WEFT_CACHE_MAX_BYTES");
+    return text.empty() ? kDefaultCacheBytes : parse_byte_count("WEFT_CACHE_MAX_BYTES", text);
+  }();
+  return bytes;
+}
+
+// Absolute, so that the cache stays where it is when the process changes its working folder.
+std::string resolve_cache_path(std::filesystem::path path) {
+  if (!path.empty()) {
+    std::error_code gives_an_empty_path;
+    return std::filesystem::absolute(path, gives_an_empty_path);
+  }
+  if (path = environment("XDG_CACHE_HOME"); path.is_absolute()) return path / "weft";
+  if (path = environment("HOME"); path.is_absolute()) return path / ".cache/weft";
+  return "";
+}
+
+std::string& cache_path() {
+  // Never destroyed, likewise.
+  static auto* const path = new std::string(resolve_cache_path(environment("WEFT_CACHE_DIR")));
   return *path;
 }
 
@@ -103,13 +138,33 @@ bool tuning_enabled() { return tuning_switch(); }
 void set_tuning_enabled(bool enabled) { tuning_switch() = enabled; }
 
 std::string dump_directory() {
-  const std::scoped_lock lock(dump_mutex);
+  const std::scoped_lock lock(path_mutex);
   return dump_path();
 }
 
 void set_dump_directory(std::string path) {
-  const std::scoped_lock lock(dump_mutex);
+  const std::scoped_lock lock(path_mutex);
   dump_path() = std::move(path);
+}
+
+bool cache_enabled() { return cache_switch(); }
+void set_cache_enabled(bool enabled) { cache_switch() = enabled; }
+
+std::string cache_directory() {
+  const std::scoped_lock lock(path_mutex);
+  return cache_path();
+}
+
+void set_cache_directory(const std::string& path) {
+  const std::scoped_lock lock(path_mutex);
+  cache_path() = resolve_cache_path(path);
+}
+
+std::int64_t cache_max_bytes() { return cache_cap(); }
+
+void set_cache_max_bytes(std::int64_t bytes) {
+  if (bytes < 0) fail("set_cache_max_bytes: expected 0 or more bytes, but got {}", bytes);
+  cache_cap() = bytes;
 }
 
 bool jit_enabled() { return jit_switch(); }

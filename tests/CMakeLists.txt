@@ -1,5 +1,10 @@
 find_package(GTest REQUIRED)
 
+set_property(DIRECTORY ${PROJECT_SOURCE_DIR} APPEND
+             PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE_DIR}/environment.cmake)
+add_library(weft_test_environment OBJECT environment.cpp)
+weft_compile_options(weft_test_environment)
+
 # Makes the current folder's sources the test program <name>_test, linked to the given libraries.
 function(weft_test name)
   add_executable(${name}_test)
@@ -7,7 +12,8 @@ function(weft_test name)
   weft_compile_options(${name}_test)
   # Test bodies take longer to optimise than to run.
   target_compile_options(${name}_test PRIVATE -O0)
-  target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name}_test PRIVATE ${ARGN} weft_test_environment GTest::gmock
+                                             GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 

@@ -6,7 +6,6 @@
 #include <string>
 
 #include "jit/cpu/kernel_cache.h"
-
 #include "jit/cpu/products/choice.h"
 #include "jit/cpu/runner.h"
 #include "runtime/check.h"
@@ -25,6 +24,8 @@ class CpuBackend final : public compiler::Backend {
   compiler::Target target() const override {
     return {.vector_bytes = kernels_.processor().vector_bytes};
   }
+
+  cache::Fields environment() const override { return algorithm_environment(kernels_); }
 
   Call plan_convolution(const kernels::ConvolutionProblem& problem, bool tune) override {
     return plan(problem, tune);

@@ -1,18 +1,54 @@
 #include "jit/cpu/kernel_cache.h"
 
-#include <exception>
+#include <weft/cache.h>
 
+#include <exception>
+#include <utility>
+
+#include "jit/kernel_name.h"
+#include "runtime/cache/slot.h"
+#include "runtime/check.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/progress.h"
 
 namespace weft::cpu {
+namespace {
+
+// SLEEF has no field: an object only names its functions, which are linked afresh.
+cache::Fields describe(const Processor& processor) {
+  std::string features;
+  for (const std::string& feature : processor.features) features += feature + ' ';
+  return {{"target", processor.name}, {"features", features}, {"llvm", llvm_version()}};
+}
+
+}  // namespace
+
+KernelCache::KernelCache(Processor processor, std::size_t capacity)
+    : toolchain_(std::move(processor)),
+      environment_(describe(toolchain_.processor())),
+      kernels_(capacity) {}
+
+Code KernelCache::find_or_compile(const std::string& symbol, Rounding rounding,
+                                  const std::function<loop::Kernel()>& build) {
+  const bool exact = rounding == Rounding::Exact;
+  cache::Slot slot(cache::Kind::Kernel,
+                   {{"kernel", symbol}, {"rounding", exact ? "exact" : "fused"}}, environment_);
+  if (const auto entry = slot.find()) return toolchain_.link(entry->data, symbol);
+
+  const loop::Kernel kernel = build();
+  const bool keep = cache_enabled();
+  std::string source;
+  std::string object = toolchain_.compile(kernel, rounding, symbol, keep ? &source : nullptr);
+  Code code = toolchain_.link(object, symbol);
+  if (keep) slot.store(std::move(object), {{"loop ir", to_string(kernel)}, {"source", source}});
+  if (exact) ++compiled_;
+  return code;
+}
 
 Code KernelCache::load(const loop::Kernel& kernel) {
-  const std::string symbol = kernel.name + "_" + to_string(hash_of(kernel));
-  return kernels_.get(symbol, [&] {
-    Code function = toolchain_.link(toolchain_.compile(kernel, Rounding::Exact, symbol), symbol);
-    ++compiled_;
-    return function;
-  });
+  const std::string symbol = compiler::unique_name(kernel);
+  return kernels_.get(
+      symbol, [&] { return find_or_compile(symbol, Rounding::Exact, [&] { return kernel; }); });
 }
 
 std::vector<Code> KernelCache::load(std::span<const loop::Kernel> kernels) {
@@ -23,6 +59,7 @@ std::vector<Code> KernelCache::load(std::span<const loop::Kernel> kernels) {
   parallel_ranges(std::ssize(kernels), [&](std::int64_t /*begin*/, std::int64_t /*end*/) {
     for (std::size_t i = next++; i < kernels.size(); i = next++) {
       try {
+        Progress::report(format_text("compiling kernel {} of {}", i + 1, kernels.size()));
         functions[i] = load(kernels[i]);
       } catch (...) {
         errors[i] = std::current_exception();
@@ -37,9 +74,7 @@ std::vector<Code> KernelCache::load(std::span<const loop::Kernel> kernels) {
 
 KernelFunction KernelCache::routine(const std::string& name,
                                     const std::function<loop::Kernel()>& build) {
-  return *routines_.get(name, [&] {
-    return toolchain_.link(toolchain_.compile(build(), Rounding::Fused, name), name);
-  });
+  return *routines_.get(name, [&] { return find_or_compile(name, Rounding::Fused, build); });
 }
 
 }  // namespace weft::cpu

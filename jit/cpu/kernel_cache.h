@@ -5,22 +5,24 @@
 #include <functional>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "jit/cpu/toolchain.h"
+#include "runtime/cache/entry.h"
 #include "runtime/once_cache.h"
 
 namespace weft::cpu {
 
-// Machine code for kernels: those that programs hold, and the most recently loaded. Thread-safe.
+// Machine code for kernels: those that programs hold, and the most recently loaded. The rest
+// come from the disk cache, or are compiled. Thread-safe.
 class KernelCache {
  public:
   // A ResNet-50 step has some 150 kernels, of a page or two each.
-  explicit KernelCache(Processor processor, std::size_t capacity = 4096)
-      : toolchain_(std::move(processor)), kernels_(capacity) {}
+  explicit KernelCache(Processor processor, std::size_t capacity = 4096);
 
   const Processor& processor() const { return toolchain_.processor(); }
+  // What machine code depends on, beside its kernel.
+  const cache::Fields& environment() const { return environment_; }
 
   // A plan's kernels, compiled on all threads.
   std::vector<Code> load(std::span<const loop::Kernel> kernels);
@@ -33,8 +35,11 @@ class KernelCache {
 
  private:
   Code load(const loop::Kernel& kernel);
+  Code find_or_compile(const std::string& symbol, Rounding rounding,
+                       const std::function<loop::Kernel()>& build);
 
   Toolchain toolchain_;
+  cache::Fields environment_;
   OnceCache<std::string, Code> kernels_;  // By symbol.
   OnceCache<std::string, Code> routines_{SIZE_MAX};
   std::atomic<std::int64_t> compiled_ = 0;

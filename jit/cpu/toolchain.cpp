@@ -1,5 +1,6 @@
 #include "jit/cpu/toolchain.h"
 
+#include <llvm-c/Core.h>
 #include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
@@ -43,13 +44,21 @@ void verify(const llvm::Module& module) {
   }
 }
 
-void dump(const llvm::Module& module) {
+std::string text_of(const llvm::Module& module) {
   std::string text;
   llvm::raw_string_ostream(text) << module;
-  write_dump(module.getName().str() + ".ll", text);
+  return text;
 }
 
 }  // namespace
+
+std::string llvm_version() {
+  unsigned major = 0;
+  unsigned minor = 0;
+  unsigned patch = 0;
+  LLVMGetVersion(&major, &minor, &patch);
+  return format_text("{}.{}.{}", major, minor, patch);
+}
 
 // A TargetMachine serves one thread at a time and is slow to make, so idle ones are kept.
 class Toolchain::Machines {
@@ -145,14 +154,15 @@ Toolchain::~Toolchain() = default;
 // No optimisation pass runs: the loop IR comes vectorised, value-numbered and with its invariants
 // hoisted, and the code generator does the rest.
 std::string Toolchain::compile(const loop::Kernel& kernel, Rounding rounding,
-                               const std::string& symbol) {
+                               const std::string& symbol, std::string* source) {
   std::unique_ptr<llvm::TargetMachine> machine = machines_->take();
   llvm::LLVMContext context;
   llvm::Module module(symbol, context);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   emit_kernel(kernel, rounding, processor_, symbol, module);
-  if (dumping()) dump(module);
+  if (dumping()) write_dump(symbol + ".ll", text_of(module));
+  if (source != nullptr) *source = text_of(module);
   verify(module);
   const auto object = checked(orc::SimpleCompiler(*machine)(module), "compile " + symbol);
   machines_->give_back(std::move(machine));

@@ -9,6 +9,8 @@
 
 namespace weft::cpu {
 
+std::string llvm_version();
+
 // Thread-safe. It must outlive the code that it has linked.
 class Toolchain {
  public:
@@ -19,8 +21,10 @@ class Toolchain {
 
   const Processor& processor() const { return processor_; }
 
-  // An object file that defines `symbol`. It holds no address, so another process could link it.
-  std::string compile(const loop::Kernel& kernel, Rounding rounding, const std::string& symbol);
+  // An object file that defines `symbol`. It holds no address, so another process can link it.
+  // `source`, if given, gets the LLVM IR.
+  std::string compile(const loop::Kernel& kernel, Rounding rounding, const std::string& symbol,
+                      std::string* source = nullptr);
 
   Code link(std::string_view object, const std::string& symbol);
 

@@ -1,15 +1,26 @@
 #include "jit/cuda/cubin.h"
 
+#include <weft/settings.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <charconv>
+#include <future>
 #include <memory>
 #include <type_traits>
-#include <vector>
 
 #include "kernels/cuda/device_headers.h"
 #include "runtime/check.h"
 #include "runtime/cuda/libraries.h"
+#include "runtime/progress.h"
 
 namespace weft::cuda {
 namespace {
+
+// NVRTC takes about 30 ms to start on a program, and 10 ms for each small kernel in it.
+constexpr std::size_t kMinKernelsPerModule = 3;
+constexpr std::size_t kMaxKernelsPerModule = 24;
 
 struct DestroyProgram {
   void operator()(nvrtcProgram program) const { nvrtc().nvrtcDestroyProgram(&program); }
@@ -38,16 +49,14 @@ std::string log_of(const Program& program) {
   return log.data();
 }
 
-}  // namespace
-
-std::string compile_to_cubin(const std::string& source, int architecture,
-                             std::span<const char* const> extra_options) {
+Program compile(const std::string& source, int architecture,
+                std::span<const char* const> extra_options) {
   const std::string target = format_text("--gpu-architecture=sm_{}", architecture);
   // Division, square roots and denormals are IEEE's by default; contraction is not.
   std::vector<const char*> options = {target.c_str(), "--std=c++17", "--fmad=false", "--minimal"};
   options.insert(options.end(), extra_options.begin(), extra_options.end());
 
-  const Program program = make_program(source);
+  Program program = make_program(source);
   const nvrtcResult status =
       nvrtc().nvrtcCompileProgram(program.get(), static_cast<int>(options.size()), options.data());
   if (status == NVRTC_ERROR_COMPILATION) {
@@ -58,11 +67,69 @@ std::string compile_to_cubin(const std::string& source, int architecture,
     fail("NVRTC could not compile for sm_{}: {}\n{}", architecture,
          nvrtc().nvrtcGetErrorString(status), log_of(program));
   }
+  return program;
+}
+
+std::string cubin_of(const Program& program) {
   std::size_t size = 0;
   check(nvrtc().nvrtcGetCUBINSize(program.get(), &size), "give its machine code");
   std::string cubin(size, '\0');
   check(nvrtc().nvrtcGetCUBIN(program.get(), cubin.data()), "give its machine code");
   return cubin;
+}
+
+// Reads "N bytes spill stores" and "Used N registers" in what ptxas said of one entry point.
+KernelResources resources_of(std::string_view log, const std::string& entry) {
+  log.remove_prefix(std::min(log.find("Function properties for " + entry + '\n'), log.size()));
+  const auto number_before = [log](std::string_view words) {
+    const std::string_view start = log.substr(0, log.find(words));
+    int number = 0;
+    std::from_chars(start.begin() + (start.rfind(' ') + 1), start.end(), number);
+    return number;
+  };
+  return {number_before(" registers"), number_before(" bytes spill stores")};
+}
+
+void compile(Module& module, int architecture) {
+  // With a hit in the driver's own cache, ptxas would not run, and so say nothing.
+  static constexpr std::array kOptions = {"--ptxas-options=-v", "--no-cache"};
+  const Program program = compile(program_source(module.kernels), architecture, kOptions);
+  module.cubin = cubin_of(program);
+  const std::string log = log_of(program);
+  for (const KernelSource& kernel : module.kernels) {
+    module.resources.push_back(resources_of(log, kernel.entry));
+  }
+}
+
+}  // namespace
+
+std::string compile_to_cubin(const std::string& source, int architecture,
+                             std::span<const char* const> extra_options) {
+  return cubin_of(compile(source, architecture, extra_options));
+}
+
+std::vector<Module> compile_modules(std::span<const KernelSource> sources, int architecture) {
+  const auto threads = static_cast<std::size_t>(get_num_threads());
+  const std::size_t run = std::clamp((sources.size() + threads - 1) / threads, kMinKernelsPerModule,
+                                     kMaxKernelsPerModule);
+  std::vector<Module> modules;
+  for (std::size_t first = 0; first < sources.size(); first += run) {
+    modules.push_back({sources.subspan(first, std::min(run, sources.size() - first))});
+  }
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t i = next++; i < modules.size(); i = next++) {
+      Progress::report(format_text("compiling kernel {} of {}", i * run + 1, sources.size()));
+      compile(modules[i], architecture);
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min(threads, modules.size())) {
+    helpers.push_back(std::async(std::launch::async, work));
+  }
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+  return modules;
 }
 
 }  // namespace weft::cuda

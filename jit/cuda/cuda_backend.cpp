@@ -1,5 +1,7 @@
 #include <weft/settings.h>
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "jit/backend.h"
@@ -18,6 +20,12 @@ class CudaBackend final : public Backend {
 
   Target target() const override {
     return {.gpu = true, .vector_bytes = 16, .multiprocessors = context_.multiprocessors()};
+  }
+
+  cache::Fields environment() const override {
+    cache::Fields fields = kernels_.environment();
+    std::ranges::copy(planner_.environment(), std::back_inserter(fields));
+    return fields;
   }
 
   std::shared_ptr<const kernels::LibraryCall> plan_convolution(

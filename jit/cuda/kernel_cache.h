@@ -5,10 +5,12 @@
 #include <map>
 #include <mutex>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "jit/cuda/emitter.h"
+#include "runtime/cache/slot.h"
 #include "runtime/cuda/context.h"
 
 namespace weft::cuda {
@@ -22,9 +24,13 @@ class KernelCache {
     Convention convention = Convention::ByValue;
   };
 
-  explicit KernelCache(const Context& context) : context_(context) {}
+  explicit KernelCache(const Context& context);
 
-  // A function for each request. Those that are new are compiled together, in parallel.
+  // What machine code depends on, beside its kernel.
+  const cache::Fields& environment() const { return environment_; }
+
+  // A function for each request. Those that the disk cache lacks too are compiled together, in
+  // parallel.
   std::vector<CUfunction> functions(std::span<const Request> requests);
 
   std::int64_t kernels_compiled() const { return kernels_compiled_; }
@@ -32,10 +38,19 @@ class KernelCache {
  private:
   using Key = std::pair<Hash, Convention>;
 
-  void compile(std::span<const Key> keys, std::span<const KernelSource> sources);
+  struct Missing;
+
+  // Null on a miss.
+  CUfunction load_from_disk(cache::Slot& slot);
+  void compile(std::span<Missing> missing);
+  // `contents` identifies a CUBIN. A kernel's entry on disk holds that, and no code.
+  cache::Slot cubin_slot(const std::string& contents) const;
+  CUmodule load_module(const std::string& contents, const std::string& cubin);
 
   const Context& context_;
+  cache::Fields environment_;
   std::mutex mutex_;
+  std::map<std::string, CUmodule> modules_;  // By their contents.
   std::map<Key, CUfunction> functions_;
   std::atomic<std::int64_t> kernels_compiled_ = 0;
 };

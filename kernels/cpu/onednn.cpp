@@ -30,7 +30,7 @@ const dnnl::engine& engine() {
 // oneDNN's instruction sets are bit masks that include their predecessors.
 bool has_isa(dnnl::cpu_isa isa) {
   const auto wanted = static_cast<unsigned>(isa);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
+  return (onednn_instructions() & wanted) == wanted;
 }
 
 std::optional<DataType> native_type(DType dtype) {
@@ -256,6 +256,13 @@ Description describe(const MatmulProblem& problem, DataType type) {
 }
 
 }  // namespace
+
+std::string onednn_version() {
+  const dnnl::version_t& version = *dnnl::version();
+  return format_text("{}.{}.{}", version.major, version.minor, version.patch);
+}
+
+unsigned onednn_instructions() { return static_cast<unsigned>(dnnl::get_effective_cpu_isa()); }
 
 std::shared_ptr<const LibraryCall> plan_onednn(const ConvolutionProblem& problem) {
   const std::optional<DataType> type = native_type(problem.dtype);

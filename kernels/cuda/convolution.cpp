@@ -218,11 +218,16 @@ class Search {
         max_workspace_bytes_(max_workspace_bytes),
         description_(describe(session, problem)) {}
 
-  std::vector<Candidate> candidates(cudnnBackendHeurMode_t mode, bool many) const {
+  std::vector<Candidate> candidates(cudnnBackendHeurMode_t mode, bool many,
+                                    std::optional<std::size_t> only) const {
     std::vector<Candidate> found;
+    std::size_t next = mode == CUDNN_HEUR_MODE_FALLBACK ? kMaxSuggestions : 0;
     for (Descriptor& configuration : suggestions(mode)) {
+      const std::size_t suggestion = next++;
+      if (only && suggestion != *only) continue;
       std::optional<Candidate> candidate = build(std::move(configuration));
       if (!candidate) continue;
+      candidate->suggestion = suggestion;
       found.push_back(std::move(*candidate));
       if (many ? found.size() == kPlansToTime
                : found.size() == kPlansWithoutTiming || found.back().deterministic) {
@@ -265,16 +270,28 @@ class Search {
   std::shared_ptr<const Description> description_;
 };
 
-}  // namespace
-
-std::vector<Candidate> convolution_candidates(Context& context, const ConvolutionProblem& problem,
-                                              std::size_t max_workspace_bytes, bool many) {
+std::vector<Candidate> find(Context& context, const ConvolutionProblem& problem,
+                            std::size_t max_workspace_bytes, bool many,
+                            std::optional<std::size_t> only) {
   CudnnSession& session = CudnnSession::of(context);
   const std::scoped_lock lock(session.planning_mutex());
   context.make_current();
   const Search search(session, at_least_2d(problem), max_workspace_bytes);
-  std::vector<Candidate> found = search.candidates(CUDNN_HEUR_MODE_A, many);
-  return found.empty() ? search.candidates(CUDNN_HEUR_MODE_FALLBACK, many) : found;
+  std::vector<Candidate> found = search.candidates(CUDNN_HEUR_MODE_A, many, only);
+  return found.empty() ? search.candidates(CUDNN_HEUR_MODE_FALLBACK, many, only) : found;
+}
+
+}  // namespace
+
+std::vector<Candidate> convolution_candidates(Context& context, const ConvolutionProblem& problem,
+                                              std::size_t max_workspace_bytes, bool many) {
+  return find(context, problem, max_workspace_bytes, many, std::nullopt);
+}
+
+std::vector<Candidate> convolution_suggestion(Context& context, const ConvolutionProblem& problem,
+                                              std::size_t max_workspace_bytes,
+                                              std::size_t suggestion) {
+  return find(context, problem, max_workspace_bytes, /*many=*/false, suggestion);
 }
 
 }  // namespace weft::cuda

@@ -15,4 +15,10 @@ std::vector<Candidate> convolution_candidates(Context& context,
                                               const kernels::ConvolutionProblem& problem,
                                               std::size_t max_workspace_bytes, bool many);
 
+// Builds only the plan that had this Candidate::suggestion. The result has one candidate or none.
+std::vector<Candidate> convolution_suggestion(Context& context,
+                                              const kernels::ConvolutionProblem& problem,
+                                              std::size_t max_workspace_bytes,
+                                              std::size_t suggestion);
+
 }  // namespace weft::cuda

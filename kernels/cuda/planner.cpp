@@ -1,14 +1,20 @@
 #include "kernels/cuda/planner.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <iterator>
 #include <optional>
 #include <vector>
 
 #include "kernels/cuda/convolution.h"
 #include "kernels/cuda/matmul.h"
 #include "kernels/cuda/tuning.h"
+#include "runtime/cache/slot.h"
 #include "runtime/check.h"
+#include "runtime/cuda/versions.h"
 #include "runtime/log.h"
+#include "runtime/progress.h"
 
 namespace weft::cuda {
 namespace {
@@ -20,6 +26,8 @@ using kernels::MatmulProblem;
 // A convolution's workspace may be this large, or twice its operands, which leaves room for padded
 // or transposed copies of them but not for the gigabytes that FFT engines ask for.
 constexpr std::size_t kWorkspaceAllowance = std::size_t{128} << 20;
+
+constexpr const char* kNoAlgorithm = "none";
 
 std::size_t bytes_of(DType dtype, std::int64_t elements) {
   return static_cast<std::size_t>(elements) * element_size(dtype);
@@ -64,48 +72,96 @@ std::optional<MatmulProblem> as_matmul(const ConvolutionProblem& problem) {
   return matmul(outputs, inputs, pixels);
 }
 
-Planner::Call choose_among(Context& context, const std::vector<Candidate>& candidates,
-                           const OperandBytes& bytes, bool tune) {
+Planner::Call without_timing(const std::vector<Candidate>& candidates) {
   if (candidates.empty()) return nullptr;
-  if (tune && candidates.size() > 1) {
-    if (const auto winner = fastest(context, candidates, bytes)) return winner->call;
-  }
   const auto deterministic = std::ranges::find_if(candidates, &Candidate::deterministic);
   return (deterministic == candidates.end() ? candidates.front() : *deterministic).call;
 }
 
 }  // namespace
 
-Planner::Call Planner::plan(const ConvolutionProblem& problem, bool tune) {
-  return remembered(to_string(problem), tune, [&] {
-    const OperandBytes bytes = operand_bytes(problem);
-    const std::size_t allowance =
-        std::max(kWorkspaceAllowance, 2 * (bytes.a + bytes.b + bytes.out));
-    std::vector<Candidate> candidates = convolution_candidates(context_, problem, allowance, tune);
-    if (const std::optional<MatmulProblem> matmul = as_matmul(problem); matmul && tune) {
-      const std::vector<Candidate> more = matmul_candidates(context_, *matmul, tune);
-      candidates.insert(candidates.end(), more.begin(), more.end());
+// The ways to run one problem.
+struct Planner::Contest {
+  OperandBytes bytes;
+  std::optional<ConvolutionProblem> convolution;
+  std::optional<MatmulProblem> matmul;
+
+  std::size_t allowance() const {
+    return std::max(kWorkspaceAllowance, 2 * (bytes.a + bytes.b + bytes.out));
+  }
+
+  std::vector<Candidate> candidates(Context& context, bool many) const {
+    std::vector<Candidate> found;
+    if (convolution) found = convolution_candidates(context, *convolution, allowance(), many);
+    if (matmul)
+      std::ranges::copy(matmul_candidates(context, *matmul, many), std::back_inserter(found));
+    return found;
+  }
+
+  // A cuDNN plan takes milliseconds to build, so only the winner's is.
+  Call recall(Context& context, const cache::Entry& entry) const {
+    std::vector<Candidate> found;
+    if (convolution && !entry.data.empty()) {
+      found = convolution_suggestion(context, *convolution, allowance(),
+                                     std::strtoul(entry.data.c_str(), nullptr, 10));
+    } else if (matmul) {
+      found = matmul_candidates(context, *matmul, /*many=*/true);
     }
-    return choose_among(context_, candidates, bytes, tune);
-  });
+    for (const Candidate& candidate : found) {
+      if (candidate.call->name() == value_of(entry.texts, "algorithm")) return candidate.call;
+    }
+    return nullptr;
+  }
+};
+
+cache::Fields Planner::environment() const {
+  return {{"gpu",
+           format_text("{}, with {} multiprocessors", context_.name(), context_.multiprocessors())},
+          {"driver", driver_version()},
+          {"cudnn", cudnn_version()},
+          {"cublaslt", cublaslt_version()}};
+}
+
+Planner::Call Planner::plan(const ConvolutionProblem& problem, bool tune) {
+  return remembered(to_string(problem), tune,
+                    {operand_bytes(problem), problem, tune ? as_matmul(problem) : std::nullopt});
 }
 
 Planner::Call Planner::plan(const MatmulProblem& problem, bool tune) {
-  return remembered(to_string(problem), tune, [&] {
-    return choose_among(context_, matmul_candidates(context_, problem, tune),
-                        operand_bytes(problem), tune);
-  });
+  return remembered(to_string(problem), tune, {operand_bytes(problem), std::nullopt, problem});
 }
 
-Planner::Call Planner::remembered(const std::string& problem, bool tune,
-                                  const std::function<Call()>& choose) {
+Planner::Call Planner::remembered(const std::string& problem, bool tune, const Contest& contest) {
   // Tuned plans are kept apart, so that an eager op's bits do not depend on what was jitted before.
   return calls_.get(format_text("{} tuned={}", problem, tune), [&] {
     const std::scoped_lock lock(choosing_);
-    Call call = choose();
+    Call call =
+        tune ? tuned(problem, contest) : without_timing(contest.candidates(context_, false));
     log_debug(format_text("{}: {}", problem, call ? call->name() : "no library plan"));
     return call;
   });
+}
+
+Planner::Call Planner::tuned(const std::string& problem, const Contest& contest) {
+  cache::Slot slot(cache::Kind::Tuning, {{"problem", problem}}, environment());
+  if (const std::optional<cache::Entry> entry = slot.find()) {
+    if (value_of(entry->texts, "algorithm") == kNoAlgorithm) return nullptr;
+    if (Call call = contest.recall(context_, *entry)) return call;
+    slot.reject("the library no longer suggests its algorithm");
+  }
+  Progress::report("choosing algorithms");
+  const std::vector<Candidate> candidates = contest.candidates(context_, /*many=*/true);
+  if (candidates.empty()) {
+    slot.store("", {{"algorithm", kNoAlgorithm}});
+    return nullptr;
+  }
+  const std::optional<Candidate> winner =
+      candidates.size() == 1 ? candidates.front() : fastest(context_, candidates, contest.bytes);
+  // The next process may have the memory to time them.
+  if (!winner) return without_timing(candidates);
+  slot.store(winner->suggestion ? std::to_string(*winner->suggestion) : "",
+             {{"algorithm", winner->call->name()}});
+  return winner->call;
 }
 
 }  // namespace weft::cuda

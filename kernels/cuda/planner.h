@@ -1,11 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
 
 #include "kernels/library_call.h"
+#include "runtime/cache/entry.h"
 #include "runtime/cuda/context.h"
 #include "runtime/once_cache.h"
 
@@ -18,13 +18,19 @@ class Planner {
 
   explicit Planner(Context& context) : context_(context) {}
 
+  // What a choice depends on, beside its problem.
+  cache::Fields environment() const;
+
   // Null when the libraries have nothing for the problem. With `tune`, the leading candidates are
-  // timed; otherwise the libraries' heuristics decide.
+  // timed, unless the disk cache knows the outcome; otherwise the libraries' heuristics decide.
   Call plan(const kernels::ConvolutionProblem& problem, bool tune);
   Call plan(const kernels::MatmulProblem& problem, bool tune);
 
  private:
-  Call remembered(const std::string& problem, bool tune, const std::function<Call()>& choose);
+  struct Contest;
+
+  Call remembered(const std::string& problem, bool tune, const Contest& contest);
+  Call tuned(const std::string& problem, const Contest& contest);
 
   Context& context_;
   std::mutex choosing_;  // Timings need the GPU to themselves.

@@ -1,5 +1,7 @@
 #include "runtime/cuda/context.h"
 
+#include <array>
+
 #include "runtime/check.h"
 #include "runtime/cuda/per_device.h"
 #include "runtime/log.h"
@@ -76,6 +78,9 @@ Context::Context(Device device) : device_(device) {
   if (device.index() >= count) fail("this machine has {} GPU{}", count, count == 1 ? "" : "s");
   CUdevice handle = 0;
   check(driver().cuDeviceGet(&handle, device.index()), "find the GPU");
+  std::array<char, 256> name{};
+  check(driver().cuDeviceGetName(name.data(), name.size(), handle), "describe the GPU");
+  name_ = name.data();
   architecture_ = 10 * attribute(handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                   attribute(handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   if (architecture_ < kMinArchitecture) {

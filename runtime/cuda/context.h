@@ -4,6 +4,7 @@
 #include <weft/device.h>
 
 #include <mutex>
+#include <string>
 
 #include "runtime/cuda/libraries.h"
 
@@ -27,6 +28,7 @@ class Context {
   void make_current() const;
 
   Device device() const { return device_; }
+  const std::string& name() const { return name_; }
   // 90 for sm_90.
   int architecture() const { return architecture_; }
   int multiprocessors() const { return multiprocessors_; }
@@ -39,6 +41,7 @@ class Context {
   explicit Context(Device device);
 
   Device device_;
+  std::string name_;
   int architecture_ = 0;
   int multiprocessors_ = 0;
   CUcontext context_ = nullptr;

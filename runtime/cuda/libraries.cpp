@@ -39,14 +39,14 @@ CublasLt load_cublaslt() {
 
 Nvrtc load_nvrtc() {
   const SharedLibrary library(format_text("libnvrtc.so.{}", kCudaMajor));
+  Nvrtc table;
+  WEFT_NVRTC_FUNCTIONS(WEFT_RESOLVE)
   // NVRTC opens its builtins by name alone, which finds them only if they are on the search path or
   // already loaded.
   int major = 0;
   int minor = 0;
-  reinterpret_cast<decltype(&nvrtcVersion)>(library.symbol("nvrtcVersion"))(&major, &minor);
+  table.nvrtcVersion(&major, &minor);
   library.open_sibling(format_text("libnvrtc-builtins.so.{}.{}", major, minor));
-  Nvrtc table;
-  WEFT_NVRTC_FUNCTIONS(WEFT_RESOLVE)
   return table;
 }
 

@@ -17,6 +17,7 @@
   X(cuGetErrorName)              \
   X(cuDeviceGetCount)            \
   X(cuDeviceGet)                 \
+  X(cuDeviceGetName)             \
   X(cuDeviceGetAttribute)        \
   X(cuDevicePrimaryCtxRetain)    \
   X(cuCtxSetCurrent)             \
@@ -46,6 +47,7 @@
   X(cuGraphExecDestroy)
 
 #define WEFT_NVRTC_FUNCTIONS(X) \
+  X(nvrtcVersion)               \
   X(nvrtcGetErrorString)        \
   X(nvrtcCreateProgram)         \
   X(nvrtcDestroyProgram)        \
@@ -56,6 +58,7 @@
   X(nvrtcGetCUBIN)
 
 #define WEFT_CUDNN_FUNCTIONS(X)    \
+  X(cudnnGetVersion)               \
   X(cudnnGetErrorString)           \
   X(cudnnCreate)                   \
   X(cudnnSetStream)                \
@@ -67,6 +70,7 @@
   X(cudnnBackendExecute)
 
 #define WEFT_CUBLASLT_FUNCTIONS(X)        \
+  X(cublasLtGetVersion)                   \
   X(cublasLtGetStatusName)                \
   X(cublasLtCreate)                       \
   X(cublasLtMatmulDescCreate)             \

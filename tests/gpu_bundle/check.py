@@ -232,6 +232,7 @@ def main() -> int:
     session = Session(options)
     os.environ["WEFT_TEST_DEVICE"] = "simulated" if options.simulated else "gpu"
     os.environ["PYTHONUNBUFFERED"] = "1"
+    os.environ["WEFT_CACHE"] = "0"
     # With the same libraries on both sides, a benchmark compares the frameworks.
     os.environ.setdefault("WEFT_CUDA_LIBRARY_PATH", os.pathsep.join(wheel_folders()))
     device = device_name(options.simulated)

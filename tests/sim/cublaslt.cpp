@@ -310,6 +310,7 @@ cuda::CublasLt simulated_cublaslt() {
     return status == CUBLAS_STATUS_SUCCESS ? "CUBLAS_STATUS_SUCCESS"
                                            : "CUBLAS_STATUS_INVALID_VALUE";
   };
+  table.cublasLtGetVersion = [] { return std::size_t{CUBLAS_VERSION}; };
   table.cublasLtCreate = [](cublasLtHandle_t* handle) {
     return call("cublasLtCreate", [&] {
       forbid_during_capture("the making of a handle");

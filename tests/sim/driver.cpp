@@ -1,5 +1,6 @@
 // The double of the CUDA driver: argument checks, in front of memory.h, streams.h and module.h.
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -200,6 +201,10 @@ void add_devices(cuda::Driver& table) {
   table.cuInit = [](unsigned /*flags*/) {
     const std::scoped_lock lock(state().mutex);
     loaded().initialised = true;
+    return CUDA_SUCCESS;
+  };
+  table.cuDeviceGetName = [](char* name, int room, CUdevice device) {
+    std::snprintf(name, room, "simulated sm_%d", kArchitectures[device]);
     return CUDA_SUCCESS;
   };
   table.cuDriverGetVersion = [](int* version) {

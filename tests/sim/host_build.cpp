@@ -5,9 +5,9 @@
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <weft/cache.h>
 #include <weft/settings.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <semaphore>
@@ -33,14 +33,6 @@ Command compiler_command(bool optimise) {
           "--param=tsan-instrument-func-entry-exit=0",
           // Without the sanitizers' libraries: the shim stands in for them.
           "-shared", "-nostdlib"};
-}
-
-fs::path cache_folder() {
-  if (const char* folder = std::getenv("WEFT_CACHE_DIR")) return fs::path(folder) / "simulated";
-  if (const char* folder = std::getenv("XDG_CACHE_HOME"))
-    return fs::path(folder) / "weft/simulated";
-  if (const char* home = std::getenv("HOME")) return fs::path(home) / ".cache/weft/simulated";
-  return fs::temp_directory_path() / format_text("weft-simulated-{}", getuid());
 }
 
 // Follows each `__shared__ T name[size];` with a call that tells the simulator where the array is.
@@ -118,10 +110,18 @@ void compile(Command command, const Files& files, const fs::path& library) {
 
 }  // namespace
 
+const fs::path& builds_folder() {
+  static const auto* const folder =
+      new fs::path(cache_directory().empty()
+                       ? fs::temp_directory_path() / format_text("weft-simulated-{}", getuid())
+                       : fs::path(cache_directory()) / "simulated");
+  return *folder;
+}
+
 void* build_for_host(const Image& image, const std::string& optimised) {
   const Command command = compiler_command(!optimised.empty());
   const Files files = host_sources(image, optimised);
-  const fs::path library = cache_folder() / (to_string(hash_of(command, files)) + ".so");
+  const fs::path library = builds_folder() / (to_string(hash_of(command, files)) + ".so");
   if (void* cached = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL)) return cached;
   try {
     compile(command, files, library);

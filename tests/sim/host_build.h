@@ -1,10 +1,14 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 #include "tests/sim/image.h"
 
 namespace weft::sim {
+
+// Where the builds are kept: in the folder that was the cache's at the first call.
+const std::filesystem::path& builds_folder();
 
 // Builds the image's source against the shim and returns the handle of the loaded library, which
 // has a HostEntry called weft_host_<name> for the kernel `optimised` or, if that is empty, an

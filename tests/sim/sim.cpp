@@ -8,6 +8,7 @@
 
 #include "embedded.h"
 #include "tests/sim/doubles.h"
+#include "tests/sim/host_build.h"
 #include "tests/sim/module.h"
 #include "tests/sim/state.h"
 #include "tests/sim/streams.h"
@@ -37,6 +38,7 @@ void install() {
   cuda::override_libraries(std::move(doubles));
   // Simulated times mean nothing, and every candidate would be computed many times over.
   set_tuning_enabled(false);
+  builds_folder();  // Settled before a test moves the cache.
   installed = true;
 }
 

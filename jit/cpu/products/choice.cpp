@@ -16,9 +16,12 @@
 #include "jit/cpu/products/winograd.h"
 #include "jit/cpu/products/winograd_transform.h"
 #include "kernels/cpu/onednn.h"
+#include "runtime/cache/slot.h"
 #include "runtime/check.h"
+#include "runtime/cpu/thread_pool.h"
 #include "runtime/log.h"
 #include "runtime/memory.h"
+#include "runtime/progress.h"
 
 namespace weft::cpu {
 namespace {
@@ -34,8 +37,14 @@ constexpr double kDoubt = 1.3;
 constexpr double kClearWin = 0.95;
 
 struct Candidate {
+  std::string name;
   double cost;  // The time it should take, counted in multiply-adds at the core's peak.
   std::function<Call()> plan;
+};
+
+struct Choice {
+  Call call;
+  std::string name;  // The candidate's.
 };
 
 // The elements of a, b and the result.
@@ -50,29 +59,30 @@ std::int64_t preemptions() {
 
 // The least time, in seconds, that each float32 call takes when it is not preempted; infinity if it
 // always was. They take turns, so that other disturbances fall on all of them.
-std::vector<double> time_calls(const std::vector<Call>& calls, const OperandSizes& sizes) {
+std::vector<double> time_calls(const std::vector<Choice>& choices, const OperandSizes& sizes) {
   using Clock = std::chrono::steady_clock;
   constexpr int kFewestRounds = 2;  // The first one only faults pages in.
   constexpr int kMostRounds = 8;
   constexpr std::chrono::milliseconds kBudget(20);
 
   std::size_t workspace_bytes = 0;
-  for (const Call& call : calls)
-    workspace_bytes = std::max(workspace_bytes, call->workspace_bytes());
+  for (const Choice& choice : choices) {
+    workspace_bytes = std::max(workspace_bytes, choice.call->workspace_bytes());
+  }
   const Buffer a(Device::cpu(), sizes[0] * sizeof(float));
   const Buffer b(Device::cpu(), sizes[1] * sizeof(float));
   const Buffer out(Device::cpu(), sizes[2] * sizeof(float));
   const Buffer workspace(Device::cpu(), workspace_bytes);
   for (const Buffer* input : {&a, &b}) std::memset(input->data(), 0, input->bytes());
 
-  std::vector<double> least(calls.size(), std::numeric_limits<double>::infinity());
+  std::vector<double> least(choices.size(), std::numeric_limits<double>::infinity());
   const Clock::time_point deadline = Clock::now() + kBudget;
   for (int round = 0; round < kFewestRounds || (round < kMostRounds && Clock::now() < deadline);
        ++round) {
-    for (std::size_t i = 0; i < calls.size(); ++i) {
+    for (std::size_t i = 0; i < choices.size(); ++i) {
       const std::int64_t before = preemptions();
       const Clock::time_point start = Clock::now();
-      calls[i]->run({a.data(), b.data(), out.data(), workspace.data()});
+      choices[i].call->run({a.data(), b.data(), out.data(), workspace.data()});
       const std::chrono::duration<double> time = Clock::now() - start;
       if (round > 0 && preemptions() == before) least[i] = std::min(least[i], time.count());
     }
@@ -80,29 +90,44 @@ std::vector<double> time_calls(const std::vector<Call>& calls, const OperandSize
   return least;
 }
 
-Call choose(std::vector<Candidate> candidates, bool tune, const OperandSizes& sizes,
-            const std::string& label) {
+Choice choose_afresh(std::vector<Candidate> candidates, bool tune, const OperandSizes& sizes,
+                     const std::string& problem) {
   std::ranges::stable_sort(candidates, {}, &Candidate::cost);
-  std::vector<Call> calls;
+  std::vector<Choice> choices;
   double least_cost = 0;
   for (const Candidate& candidate : candidates) {
-    if (!calls.empty() && (!tune || candidate.cost > kDoubt * least_cost)) break;
+    if (!choices.empty() && (!tune || candidate.cost > kDoubt * least_cost)) break;
     Call call = candidate.plan();
     if (call == nullptr) continue;
-    if (calls.empty()) least_cost = candidate.cost;
-    calls.push_back(std::move(call));
+    if (choices.empty()) least_cost = candidate.cost;
+    choices.push_back({std::move(call), candidate.name});
   }
-  if (calls.size() < 2) return calls.empty() ? nullptr : calls.front();
+  if (choices.size() < 2) return choices.empty() ? Choice() : choices.front();
 
-  std::vector<double> seconds = time_calls(calls, sizes);
+  std::vector<double> seconds = time_calls(choices, sizes);
   // Nothing else may ever want blocks of the sizes that timing used.
   memory_of(Device::cpu()).empty_cache();
-  for (std::size_t i = 0; i < calls.size(); ++i) {
-    log_debug(format_text("{}: {} takes {:.3f} ms", label, calls[i]->name(), 1e3 * seconds[i]));
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    log_debug(
+        format_text("{}: {} takes {:.3f} ms", problem, choices[i].call->name(), 1e3 * seconds[i]));
   }
-  if (std::isinf(seconds.front())) return calls.front();
+  if (std::isinf(seconds.front())) return choices.front();
   seconds.front() *= kClearWin;
-  return calls[std::ranges::min_element(seconds) - seconds.begin()];
+  return choices[std::ranges::min_element(seconds) - seconds.begin()];
+}
+
+Call choose(std::vector<Candidate> candidates, bool tune, const OperandSizes& sizes,
+            const std::string& problem, const KernelCache& kernels) {
+  if (!tune) return choose_afresh(std::move(candidates), tune, sizes, problem).call;
+  cache::Slot slot(cache::Kind::Tuning, {{"problem", problem}}, algorithm_environment(kernels));
+  if (const auto entry = slot.find()) {
+    const auto chosen = std::ranges::find(candidates, entry->data, &Candidate::name);
+    return chosen == candidates.end() ? nullptr : chosen->plan();
+  }
+  Progress::report("choosing algorithms");
+  const Choice choice = choose_afresh(std::move(candidates), tune, sizes, problem);
+  slot.store(choice.name, {{"algorithm", choice.call ? choice.call->name() : "none"}});
+  return choice.call;
 }
 
 // The constants are fitted to ResNet-50's layers at batches of 1, 4 and 16, with the weights out of
@@ -172,17 +197,29 @@ OperandSizes operand_sizes(const ConvolutionProblem& problem) {
 
 }  // namespace
 
+cache::Fields algorithm_environment(const KernelCache& cache) {
+  const Processor& processor = cache.processor();
+  cache::Fields fields = cache.environment();
+  fields.insert(fields.end(),
+                {{"cpu caches", format_text("{} and {}", processor.l1_bytes, processor.l2_bytes)},
+                 {"threads", std::to_string(team_size())},
+                 {"onednn", kernels::onednn_version()},
+                 {"onednn instructions", format_text("{:#x}", kernels::onednn_instructions())}});
+  return fields;
+}
+
 Call choose_algorithm(const ConvolutionProblem& problem, bool tune, KernelCache& cache) {
   const CostModel model(problem, cache.processor());
-  std::vector<Candidate> candidates = {{model.onednn(), [&] { return plan_onednn(problem); }},
-                                       {model.gemm(), [&] { return plan_gemm(problem, cache); }}};
+  std::vector<Candidate> candidates = {
+      {"oneDNN", model.onednn(), [&] { return plan_onednn(problem); }},
+      {"GEMM", model.gemm(), [&] { return plan_gemm(problem, cache); }}};
   if (winograd::applies_to(problem)) {
     for (const auto split : {winograd::Split::Tiles, winograd::Split::Filters}) {
-      candidates.push_back(
-          {model.winograd(split), [&, split] { return winograd::plan(problem, split, cache); }});
+      candidates.push_back({winograd::name_of(split), model.winograd(split),
+                            [&, split] { return winograd::plan(problem, split, cache); }});
     }
   }
-  return choose(std::move(candidates), tune, operand_sizes(problem), to_string(problem));
+  return choose(std::move(candidates), tune, operand_sizes(problem), to_string(problem), cache);
 }
 
 Call choose_algorithm(const kernels::MatmulProblem& problem, bool tune, KernelCache& cache) {
@@ -191,11 +228,11 @@ Call choose_algorithm(const kernels::MatmulProblem& problem, bool tune, KernelCa
   // of oneDNN takes 6 us more to start: longer than one core needs for 2^15 products.
   const double onednn = batch * problem.m * problem.n * problem.k <= 1 << 15 ? 10 : 1;
   return choose(
-      {{onednn, [&] { return plan_onednn(problem); }},
-       {1, [&] { return plan_gemm(problem, cache); }}},
+      {{"oneDNN", onednn, [&] { return plan_onednn(problem); }},
+       {"GEMM", 1, [&] { return plan_gemm(problem, cache); }}},
       tune,
       {batch * problem.m * problem.k, batch * problem.k * problem.n, batch * problem.m * problem.n},
-      to_string(problem));
+      to_string(problem), cache);
 }
 
 }  // namespace weft::cpu

@@ -8,8 +8,12 @@
 
 namespace weft::cpu {
 
+// What the choice of an algorithm depends on, beside its problem.
+cache::Fields algorithm_environment(const KernelCache& cache);
+
 // The algorithm that a cost model expects to be fastest with the calling thread's team, or null if
-// none takes the problem. With `tune`, those that the model cannot tell apart are timed.
+// none takes the problem. With `tune`, those that the model cannot tell apart are timed,
+// unless the disk cache knows the outcome.
 std::shared_ptr<const kernels::LibraryCall> choose_algorithm(
     const kernels::ConvolutionProblem& problem, bool tune, KernelCache& cache);
 std::shared_ptr<const kernels::LibraryCall> choose_algorithm(const kernels::MatmulProblem& problem,

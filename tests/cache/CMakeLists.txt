@@ -1,0 +1,5 @@
+if(WEFT_CPU)
+  weft_test(cache weft_jit)
+  add_dependencies(cache_test cache_worker)
+  target_compile_definitions(cache_test PRIVATE WEFT_CACHE_WORKER="$<TARGET_FILE:cache_worker>")
+endif()
