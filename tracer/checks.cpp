@@ -9,25 +9,27 @@ namespace weft::ir {
 
 namespace {
 
-// The values by which an updated tensor is written slice after slice, and in no other way. These
-// are gated one slice at a time, so that the cost stays that of the slices.
-std::vector<bool> find_slice_writes(const Graph& graph, std::span<const Update> updates) {
-  std::vector<bool> found(graph.value_count());
-  for (const Update& update : updates) {
-    std::vector<ValueId> chain;
-    ValueId value = graph.outputs()[update.output];
-    for (; graph.producer(value) != nullptr && graph.producer(value)->is(Primitive::UpdateSlice);
-         value = graph.producer(value)->inputs[0]) {
+// The writes to slices and scatters by which an updated tensor gets its new value; none if it also
+// changes in another way. They are gated one at a time, so that the cost stays what they write.
+std::vector<ValueId> partial_writes(const Graph& graph, const Update& update) {
+  std::vector<ValueId> chain;
+  ValueId value = graph.outputs()[update.output];
+  for (const Node* node = graph.producer(value); node != nullptr; node = graph.producer(value)) {
+    if (node->is(Primitive::UpdateSlice) || is_scatter(*node->op->primitive)) {
       chain.push_back(value);
+    } else if (!node->is(Primitive::Reshape)) {
+      break;
     }
-    if (value != graph.inputs()[update.input]) continue;
-    for (const ValueId link : chain) found[link] = true;
+    value = node->inputs[0];
   }
-  return found;
+  if (value != graph.inputs()[update.input]) chain.clear();
+  return chain;
 }
 
-// What the slice of an UpdateSlice with these operands holds before it is written.
-Value slice_before(const Node& node, std::span<const Value> operands) {
+// The second operand with which a partial write changes nothing: what its slice holds already, or
+// an index outside the tensor.
+Value idle_operand(const Node& node, std::span<const Value> operands) {
+  if (!node.is(Primitive::UpdateSlice)) return full_like(operands[1], -1);
   const auto dim = node.attribute<std::int64_t>("dim");
   return operands[0].builder().apply(
       Primitive::Slice, {operands[0], operands[2]},
@@ -45,7 +47,13 @@ CheckedGraph lower_checks(Graph graph, std::span<const Update> updates) {
   std::vector<Value> values(graph.value_count());
   // For each value, whether every check before its node has passed; null before the first check.
   std::vector<Value> gates(graph.value_count());
-  const std::vector<bool> writes_slice = find_slice_writes(graph, updates);
+  std::vector<bool> writes_part(graph.value_count());
+  std::vector<Update> whole_updates;
+  for (const Update& update : updates) {
+    const std::vector<ValueId> chain = partial_writes(graph, update);
+    if (chain.empty()) whole_updates.push_back(update);
+    for (const ValueId link : chain) writes_part[link] = true;
+  }
   Value status;
   Value passed;
 
@@ -62,18 +70,19 @@ CheckedGraph lower_checks(Graph graph, std::span<const Update> updates) {
       passed = passed ? passed & ok : ok;
       continue;
     }
-    const bool gated_here = passed && writes_slice[node.outputs[0]];
-    if (gated_here) operands[1] = where(passed, operands[1], slice_before(node, operands));
+    if (passed && writes_part[node.outputs[0]]) {
+      operands[1] = where(passed, operands[1], idle_operand(node, operands));
+    }
     const std::vector<Value> results = builder.apply(*node.op, operands, node.attributes);
     for (std::size_t i = 0; i < results.size(); ++i) {
       values[node.outputs[i]] = results[i];
-      if (!gated_here) gates[node.outputs[i]] = passed;
+      gates[node.outputs[i]] = passed;
     }
   }
 
   std::vector<Value> outputs;
   for (const ValueId output : graph.outputs()) outputs.push_back(values[output]);
-  for (const Update& update : updates) {
+  for (const Update& update : whole_updates) {
     const ValueId updated = graph.outputs()[update.output];
     if (!gates[updated]) continue;
     builder.set_origin(graph.producer(updated)->origin);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "jit/passes/library_calls.h"
 #include "jit/passes/view_layouts.h"
@@ -11,6 +12,11 @@ namespace {
 
 using ir::Primitive;
 using ir::ValueId;
+
+// A concatenation within both limits is left to its consumers, which choose among the pieces for
+// each element: that is less work than the 2 us that a launch for each piece would cost.
+constexpr std::size_t kMaxInlinedPieces = 4;
+constexpr std::int64_t kMaxInlinedElements = 2048;
 
 bool moves_no_bytes(const LaidOutGraph& laid_out, const ir::Node& node) {
   std::optional<Layout> kept;
@@ -31,21 +37,24 @@ ValueId root_of(const LaidOutGraph& laid_out, ValueId value) {
   return value;
 }
 
-// The partial writes that lead from `input` to `output`, last first; empty if anything else does.
+// Whether a partial write can leave the rest of its first operand where it lies.
+bool keeps_layout(const LaidOutGraph& laid_out, const ir::Node& node) {
+  const ValueId result = node.outputs[0];
+  return same_bytes(laid_out.graph.type(result).shape, laid_out.layouts[result],
+                    laid_out.layouts[node.inputs[0]]);
+}
+
+// The partial writes that lead from `input` to `output`, last first, looking through the views that
+// move no bytes; empty if anything else does.
 std::vector<ValueId> partial_writes(const LaidOutGraph& laid_out, ValueId input, ValueId output) {
-  const ir::Graph& graph = laid_out.graph;
   std::vector<ValueId> chain;
-  for (ValueId value = output; value != input; value = graph.producer(value)->inputs[0]) {
-    const ir::Node* node = graph.producer(value);
-    if (node == nullptr) return {};
-    if (node->is(Primitive::UpdateSlice) || ir::is_scatter(*node->op->primitive)) {
-      chain.push_back(value);
-    } else if (!node->is(Primitive::WithLayout)) {
-      return {};
-    }
-    if (!same_bytes(graph.type(input).shape, laid_out.layouts[value], laid_out.layouts[input])) {
-      return {};
-    }
+  for (ValueId value = root_of(laid_out, output); value != input;) {
+    const ir::Node* node = laid_out.graph.producer(value);
+    const bool writes = node != nullptr &&
+                        (node->is(Primitive::UpdateSlice) || ir::is_scatter(*node->op->primitive));
+    if (!writes || !keeps_layout(laid_out, *node)) return {};
+    chain.push_back(value);
+    value = root_of(laid_out, node->inputs[0]);
   }
   return chain;
 }
@@ -64,6 +73,52 @@ void place_update(const LaidOutGraph& laid_out, ValueId input, ValueId output, b
   }
 }
 
+bool is_constant(const ir::Node* node) { return node != nullptr && node->is(Primitive::Constant); }
+
+// The writes to slices that end in `last` and fill one dimension of a constant from front to back,
+// last first. Empty if there are none, or if anything else can see one before the last.
+std::vector<ValueId> pieces_of(const LaidOutGraph& laid_out, const ir::Node& last,
+                               const std::vector<int>& uses) {
+  const ir::Graph& graph = laid_out.graph;
+  const auto dim = last.attribute<std::int64_t>("dim");
+  std::int64_t start = graph.type(last.outputs[0]).shape[dim];
+  std::vector<ValueId> pieces;
+  const ir::Node* node = &last;
+  for (; node != nullptr && node->is(Primitive::UpdateSlice);
+       node = graph.producer(node->inputs[0])) {
+    start -= graph.type(node->inputs[1]).shape[dim];
+    const ir::Node* given = graph.producer(node->inputs[2]);
+    const bool adjoins = is_constant(given) && given->attribute<Number>("value") == Number(start) &&
+                         node->attribute<std::int64_t>("dim") == dim &&
+                         node->attribute<std::int64_t>("step") == 1;
+    const bool continues = uses[node->inputs[0]] == 1 && keeps_layout(laid_out, *node);
+    if (!adjoins || (start > 0 && !continues)) return {};
+    pieces.push_back(node->outputs[0]);
+  }
+  return start == 0 && is_constant(node) ? pieces : std::vector<ValueId>();
+}
+
+void place_concatenations(const LaidOutGraph& laid_out, Homes& homes) {
+  const ir::Graph& graph = laid_out.graph;
+  std::vector<int> uses(graph.value_count());
+  for (const ir::Node& node : graph.nodes()) {
+    for (const ValueId operand : node.inputs) ++uses[operand];
+  }
+  for (const ir::Node& node : std::views::reverse(graph.nodes())) {
+    const ValueId value = node.outputs[0];
+    if (!node.is(Primitive::UpdateSlice) || homes.is_piece[value]) continue;
+    const std::vector<ValueId> pieces = pieces_of(laid_out, node, uses);
+    if (pieces.size() <= kMaxInlinedPieces &&
+        graph.type(value).shape.numel() <= kMaxInlinedElements) {
+      continue;
+    }
+    for (std::size_t i = 0; i < pieces.size(); ++i) {
+      homes.required[pieces[i]] = homes.is_piece[pieces[i]] = true;
+      if (i + 1 < pieces.size()) homes.overwrites[pieces[i]] = pieces[i + 1];
+    }
+  }
+}
+
 }  // namespace
 
 ValueId Homes::memory(ValueId value) const {
@@ -77,7 +132,8 @@ Homes find_homes(const LaidOutGraph& laid_out, const ir::Signature& signature,
   const ir::Graph& graph = laid_out.graph;
   const std::size_t count = graph.value_count();
   Homes homes{std::vector<ValueId>(count), std::vector<bool>(count),
-              std::vector<std::optional<ValueId>>(count), std::vector<bool>(count)};
+              std::vector<std::optional<ValueId>>(count), std::vector<bool>(count),
+              std::vector<bool>(count)};
   std::iota(homes.root.begin(), homes.root.end(), 0);
   for (std::size_t i = 0; i < graph.inputs().size(); ++i) {
     homes.is_number[graph.inputs()[i]] = !signature.inputs[i];
@@ -106,6 +162,7 @@ Homes find_homes(const LaidOutGraph& laid_out, const ir::Signature& signature,
       homes.required[homes.root[operand]] = true;
     }
   }
+  place_concatenations(laid_out, homes);
   return homes;
 }
 

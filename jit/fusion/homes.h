@@ -19,6 +19,9 @@ struct Homes {
   std::vector<std::optional<ir::ValueId>> overwrites;
   // Whether the value is an input that arrives as a number, with no memory at all.
   std::vector<bool> is_number;
+  // Whether the value is one of several writes to slices that together cover all of it, so that
+  // each is stored in its place, in any order. The first names the memory.
+  std::vector<bool> is_piece;
 
   // The value that names the memory in which `value` is stored.
   ir::ValueId memory(ir::ValueId value) const;
@@ -27,7 +30,8 @@ struct Homes {
 // Looks through the views that move no bytes. Each output gets memory of its own.
 //
 // An updated input that is changed only by scatters and writes to slices gets them directly, unless
-// it is in `rewritten`. Any other is written whole, and any other scatter works on a copy.
+// it is in `rewritten`. Any other is written whole, and any other scatter works on a copy. A
+// concatenation is stored piece by piece.
 Homes find_homes(const LaidOutGraph& laid_out, const ir::Signature& signature,
                  const std::set<ir::ValueId>& rewritten);
 

@@ -90,7 +90,8 @@ bool is_unrolled(const LaidOutGraph& laid_out, const ir::Node& node) {
 }
 
 bool writes_in_part(const Homes& homes, const ir::Node& node) {
-  return homes.overwrites[node.outputs[0]] && !node.is(Primitive::WithLayout);
+  const ir::ValueId value = node.outputs[0];
+  return homes.is_piece[value] || (homes.overwrites[value] && !node.is(Primitive::WithLayout));
 }
 
 Iteration iteration_of(const LaidOutGraph& laid_out, const Homes& homes, ir::ValueId value) {

@@ -84,6 +84,12 @@ class LayoutSolver {
       }
       return best;
     }
+    if (primitive == Primitive::UpdateSlice && !preferences_[node.inputs[0]].layout) {
+      // A concatenation or a padding is laid out as its parts are, if that says anything.
+      const Preference& part = preferences_[node.inputs[1]];
+      const Shape& shape = graph_.type(node.inputs[1]).shape;
+      if (part.layout && !same_bytes(shape, *part.layout, Layout::row_major(rank))) return part;
+    }
     if (node.inputs.empty()) return {};
     // A scatter into zeros, such as a gather's gradient, follows its updates.
     const bool into_blank = ir::is_scatter(primitive) && !preferences_[node.inputs[0]].layout;
@@ -138,6 +144,9 @@ class LayoutSolver {
     if (ir::is_elementwise(primitive) || ir::is_convolution(primitive) ||
         primitive == Primitive::WithLayout) {
       for (const ValueId input : node.inputs) wish(input, layout);
+    } else if (primitive == Primitive::UpdateSlice) {
+      wish(node.inputs[0], layout);
+      wish(node.inputs[1], layout);
     } else if (primitive == Primitive::Reshape || primitive == Primitive::Permute) {
       wish(node.inputs[0], operand_layout_of_view(graph_, node, *layout));
     }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <unordered_map>
+#include <utility>
 
 #include "jit/passes/rewrite.h"
 #include "tracer/graph_hash.h"
@@ -54,6 +56,35 @@ Values fold_view(const ir::Node& node, Value x, const ir::Type& type) {
   return {};
 }
 
+// The first and last positions of a Slice's or UpdateSlice's slice, if they are known.
+std::optional<std::pair<std::int64_t, std::int64_t>> reach_of(const ir::Node& node, Value start,
+                                                              std::int64_t length,
+                                                              std::int64_t extent) {
+  const auto known = constant_value(start);
+  if (!known) return std::nullopt;
+  const std::int64_t span = (length - 1) * node.attribute<std::int64_t>("step");
+  const auto first = std::clamp<std::int64_t>(std::get<std::int64_t>(*known), 0, extent - span - 1);
+  return std::pair(first, first + span);
+}
+
+// A slice reads past the writes that miss it. That leaves a concatenation's gradient only slices.
+Values fold_slice(const ir::Node& node, Value x, Value start, const ir::Type& type) {
+  ir::Builder& builder = x.builder();
+  const auto dim = node.attribute<std::int64_t>("dim");
+  const std::int64_t extent = x.shape()[dim];
+  const auto read = reach_of(node, start, type.shape[dim], extent);
+  Value source = x;
+  while (const ir::Node* write = producer_if(source, Primitive::UpdateSlice)) {
+    if (!read || write->attribute<std::int64_t>("dim") != dim) break;
+    const std::int64_t length = builder.graph().type(write->inputs[1]).shape[dim];
+    const auto written = reach_of(*write, {builder, write->inputs[2]}, length, extent);
+    if (!written || (written->first <= read->second && read->first <= written->second)) break;
+    source = {builder, write->inputs[0]};
+  }
+  if (source.id() == x.id()) return fold_view(node, x, type);
+  return {builder.apply(Primitive::Slice, {source, start}, node.attributes)};
+}
+
 Values fold_reduction(const ir::Node& node, Value x, const ir::Type& type) {
   if (ir::count_over(x.shape(), node.attribute<Dims>("dims")) != 1) return {};
   const Value only = ir::reshape(x, type.shape);
@@ -73,8 +104,8 @@ Values fold(const ir::Graph& graph, ir::Builder& builder, const ir::Node& node,
     case Primitive::Convert:
     case Primitive::Broadcast:
     case Primitive::Reshape:
-    case Primitive::Permute:
-    case Primitive::Slice: return fold_view(node, inputs[0], type);
+    case Primitive::Permute: return fold_view(node, inputs[0], type);
+    case Primitive::Slice: return fold_slice(node, inputs[0], inputs[1], type);
     case Primitive::UpdateSlice: return inputs[1].type() == type ? Values{inputs[1]} : Values{};
     case Primitive::ReduceSum:
     case Primitive::ReduceMax:
@@ -106,6 +137,8 @@ ir::Graph simplify(const ir::Graph& graph) {
   ir::Key key;
   return rewrite(folded,
                  [&](ir::Builder& builder, const ir::Node& node, std::span<const Value> inputs) {
+                   // Concatenations that shared a first piece could not be stored piece by piece.
+                   if (node.is(Primitive::UpdateSlice)) return copy_node(builder, node, inputs);
                    key.clear();
                    key.add(*node.op);
                    key.add(node.attributes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "jit/passes/library_calls.h"
@@ -94,17 +95,33 @@ class LaunchMaker {
     });
   }
 
+  // The memory of the concatenation that `op` writes a piece of, if it does.
+  std::optional<TensorId> concatenation_of(const FusedOp& op) const {
+    const auto* nest = std::get_if<Nest>(&op.work);
+    if (nest == nullptr || nest->stores.empty()) return std::nullopt;
+    const TensorId stored = nest->stores[0].tensor;
+    return homes_.is_piece[stored] ? std::optional(stored) : std::nullopt;
+  }
+
   std::vector<Batch> find_batches(const std::vector<FusedOp>& ops) const {
     if (ops.size() < 2) return {};
-    std::map<Hash, Batch> by_kernel;
+    // Pieces that follow one another can run in any order, so they batch among themselves: `run`
+    // is the position after the last of them, and 0 for any other kernel.
+    std::map<std::pair<Hash, std::size_t>, Batch> by_kernel;
+    std::size_t run = 0;
     bool calls_follow = false;
     for (std::size_t i = ops.size(); i-- > 0;) {
       const auto* nest = std::get_if<Nest>(&ops[i].work);
       calls_follow |= nest == nullptr;
-      if (nest == nullptr || ops[i].has_successors || nest->passes() > 0) continue;
-      if (calls_follow && reads_large_intermediate(*nest)) continue;
+      if (const auto whole = concatenation_of(ops[i])) {
+        if (run == 0 || concatenation_of(ops[i + 1]) != whole) run = i + 1;
+      } else {
+        run = 0;
+        if (nest == nullptr || ops[i].has_successors || nest->passes() > 0) continue;
+        if (calls_follow && reads_large_intermediate(*nest)) continue;
+      }
       loop::LoweredNest lowered = loop::lower(*nest, schedule(*nest, /*generic=*/true));
-      Batch& batch = by_kernel[loop::hash_of(lowered.kernel)];
+      Batch& batch = by_kernel[{loop::hash_of(lowered.kernel), run}];
       batch.members.push_back(i);
       batch.instances.push_back(std::move(lowered));
     }
