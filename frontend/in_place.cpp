@@ -1,5 +1,4 @@
-// The methods that change a tensor in place.
-#include <weft/functional.h>
+// The methods that fill a tensor in place. Those that apply an op to it are in ops/methods.cpp.
 #include <weft/ops.h>
 #include <weft/tensor.h>
 
@@ -46,42 +45,6 @@ Tensor Tensor::fill_(Scalar value) const {
 Tensor Tensor::zero_() const {
   return update("zero_", *this,
                 [&] { return zeros(shape(), {.dtype = dtype(), .device = device()}); });
-}
-
-Tensor Tensor::add_(const Tensor& other, const AddOptions& options) const {
-  return update("add_", *this, [&] { return weft::add(*this, other, options); });
-}
-
-Tensor Tensor::add_(Scalar other) const {
-  return update("add_", *this, [&] { return weft::add(*this, other); });
-}
-
-Tensor Tensor::sub_(const Tensor& other, const AddOptions& options) const {
-  return update("sub_", *this, [&] { return weft::sub(*this, other, options); });
-}
-
-Tensor Tensor::sub_(Scalar other) const {
-  return update("sub_", *this, [&] { return weft::sub(*this, other); });
-}
-
-Tensor Tensor::mul_(const Tensor& other) const {
-  return update("mul_", *this, [&] { return weft::mul(*this, other); });
-}
-
-Tensor Tensor::mul_(Scalar other) const {
-  return update("mul_", *this, [&] { return weft::mul(*this, other); });
-}
-
-Tensor Tensor::div_(const Tensor& other) const {
-  return update("div_", *this, [&] { return weft::div(*this, other); });
-}
-
-Tensor Tensor::div_(Scalar other) const {
-  return update("div_", *this, [&] { return weft::div(*this, other); });
-}
-
-Tensor Tensor::relu_() const {
-  return update("relu_", *this, [&] { return weft::relu(*this); });
 }
 
 Tensor Tensor::uniform_(double from, double to) const {

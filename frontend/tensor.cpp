@@ -1,5 +1,6 @@
 // A tensor's properties, and its copies.
 #include <weft/guards.h>
+#include <weft/ops.h>
 #include <weft/tensor.h>
 
 #include <utility>
@@ -75,6 +76,21 @@ Tensor Tensor::clone() const {
   impl_of(*this, "clone");
   return dispatch::stored_like(*this,
                                [&] { return dispatch::apply(ir::table_op<"clone">(), {*this}); });
+}
+
+Tensor Tensor::new_zeros(const Shape& shape, const TensorOptions& options) const {
+  return new_full(shape, 0, options);
+}
+
+Tensor Tensor::new_ones(const Shape& shape, const TensorOptions& options) const {
+  return new_full(shape, 1, options);
+}
+
+Tensor Tensor::new_full(const Shape& shape, Scalar value, const TensorOptions& options) const {
+  TensorOptions like = options;
+  like.dtype = options.dtype.value_or(dtype());
+  like.device = options.device.value_or(device());
+  return full(shape, value, like);
 }
 
 Tensor Tensor::to(DType dtype) const {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "autograd/capture.h"
@@ -53,6 +55,23 @@ trace::ArrayRef value_of(const TensorImpl& impl) {
     for (const View* step : steps_of(impl)) current = read_step(*step, std::move(current));
     value = std::move(current.value);
   });
+  return value;
+}
+
+// `source` with what `steps` show of it replaced by `value`.
+Variable write_steps(std::span<const View* const> steps, Variable source, Variable value,
+                     bool in_place) {
+  if (const auto region =
+          in_place ? small_region(steps, source.value->type().shape) : std::nullopt) {
+    return write_region(*region, std::move(source), std::move(value));
+  }
+  std::vector<Variable> sources{std::move(source)};
+  while (sources.size() < steps.size()) {
+    sources.push_back(read_step(*steps[sources.size() - 1], sources.back()));
+  }
+  for (std::size_t depth = steps.size(); depth-- > 0;) {
+    value = write_step(*steps[depth], std::move(sources[depth]), std::move(value));
+  }
   return value;
 }
 
@@ -169,22 +188,20 @@ void write(const Tensor& tensor, Variable value) {
   }
 
   // The steps up to the root lie outside the history, and those beyond it inside.
-  const std::vector<const View*> steps = steps_of(*impl);
+  const std::vector<const View*> all_steps = steps_of(*impl);
+  const std::span<const View* const> steps = all_steps;
   const std::size_t root_depth = steps_of(*root).size();
-  std::vector<Variable> sources;
-  for (std::size_t depth = 0; depth < steps.size(); ++depth) {
-    sources.push_back(depth == 0 ? Variable{impl->cell->value}
-                                 : read_step(*steps[depth - 1], sources.back()));
-    if (depth == root_depth && is_grad_enabled()) sources.back().edge = root->edge;
+  trace::Cell& cell = *impl->cell;
+  // Whether the new value will be written over the old one, and not computed with it.
+  const bool in_place = !cell.value->pending() || cell.updating;
+  if (root_depth < steps.size()) {
+    Variable source{value_of(*root), is_grad_enabled() ? root->edge : Edge()};
+    value = write_steps(steps.subspan(root_depth), std::move(source), std::move(value), in_place);
   }
-  Edge edge;
-  for (std::size_t depth = steps.size();; --depth) {
-    if (depth == root_depth) edge = std::exchange(value.edge, {});
-    if (depth == 0) break;
-    value = write_step(*steps[depth - 1], std::move(sources[depth - 1]), std::move(value));
-  }
+  Edge edge = std::exchange(value.edge, {});
+  value = write_steps(steps.first(root_depth), {cell.value}, std::move(value), in_place);
 
-  current_trace().assign(*impl->cell, std::move(value.value));
+  current_trace().assign(cell, std::move(value.value));
   if (!is_grad_enabled()) return;
   if (!edge && root->edge) edge = {std::make_shared<Overwrite>(root->edge)};
   set_history(root, std::move(edge));

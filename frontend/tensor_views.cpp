@@ -110,10 +110,15 @@ Tensor Tensor::squeeze() const {
   return view(squeezed);
 }
 
-Tensor Tensor::squeeze(std::int64_t dim) const {
+Tensor Tensor::squeeze(std::int64_t dim) const { return squeeze(Dims{dim}); }
+
+Tensor Tensor::squeeze(const Dims& dims) const {
   const Shape& sizes = impl_of(*this, "squeeze").shape();
-  dim = wrap_dim("squeeze", dim, sizes.size());
-  return view(!sizes.empty() && sizes[dim] == 1 ? without(sizes, {dim}) : sizes);
+  Dims dropped;
+  for (const std::int64_t dim : detail::distinct_dims("squeeze", dims, sizes.size())) {
+    if (!sizes.empty() && sizes[dim] == 1) dropped.push_back(dim);
+  }
+  return view(without(sizes, dropped));
 }
 
 Tensor Tensor::unsqueeze(std::int64_t dim) const {
@@ -157,6 +162,12 @@ Tensor Tensor::t() const {
   const Shape& sizes = impl_of(*this, "t").shape();
   if (sizes.size() > 2) fail("t: expected at most 2 dimensions, but the shape is {}", sizes);
   return transpose(0, -1);
+}
+
+Tensor Tensor::mT() const {
+  const Shape& sizes = impl_of(*this, "mT").shape();
+  if (sizes.size() < 2) fail("mT: expected at least 2 dimensions, but the shape is {}", sizes);
+  return transpose(-2, -1);
 }
 
 Tensor Tensor::expand(const Shape& shape) const {
@@ -228,6 +239,26 @@ Tensor diagonal(const Tensor& input, std::int64_t offset, std::int64_t dim1, std
   Dims strides = without(old_strides, dims);
   strides.push_back(old_strides[dims[0]] + old_strides[dims[1]]);
   return make_view(input, View::Kind::Diagonal, {offset, dims[0], dims[1]}, sizes, strides);
+}
+
+Tensor Tensor::unfold(std::int64_t dim, std::int64_t size, std::int64_t step) const {
+  const TensorImpl& impl = impl_of(*this, "unfold");
+  Shape sizes = impl.shape();
+  dim = wrap_dim("unfold", dim, sizes.size());
+  if (step < 1) fail("unfold: the step must be positive, but is {}", step);
+  const std::int64_t extent = sizes.empty() ? 1 : sizes[dim];
+  if (size < 0 || size > extent) {
+    fail("unfold: a window of {} does not fit in dimension {} of {}", size, dim, sizes);
+  }
+  if (sizes.empty()) return flatten().narrow(0, 0, size);
+  sizes[dim] = (extent - size) / step + 1;
+  // One window overlaps no other.
+  if (sizes[dim] == 1) step = extent + 1;
+  sizes.push_back(size);
+  Dims strides = strides_of(impl);
+  strides.push_back(strides[dim]);
+  strides[dim] *= step;
+  return make_view(*this, View::Kind::Windows, {dim, size, step}, sizes, strides);
 }
 
 bool Tensor::is_contiguous() const {

@@ -13,6 +13,11 @@ namespace {
 
 using autograd::Variable;
 
+// A scatter stores one element at a time where a slice fills vectors of 8 or more, and on a GPU
+// each thread walks all of its indices.
+constexpr std::int64_t kMinScatterSaving = 8;
+constexpr std::int64_t kMaxScatterIndices = 4096;
+
 Variable reshaped(Variable x, const Shape& shape) {
   return autograd::apply(ir::table_op<"reshape">(), std::move(x), {shape});
 }
@@ -84,6 +89,49 @@ Variable write_step(const View& view, Variable source, Variable update) {
   }
   shape[std::get<std::int64_t>(view.attributes.front())] = 1;
   return with_slice(std::move(source), reshaped(std::move(update), shape), view, 1);
+}
+
+std::optional<Region> small_region(std::span<const View* const> steps, const Shape& shape) {
+  if (steps.size() < 2 || steps.back()->shape.numel() == 0) return std::nullopt;
+  Region region{std::vector(shape.size(), 0), std::vector(shape.size(), 1), shape, {}};
+  // The cell's dimension for each of the current step's.
+  std::vector<std::int64_t> dims = ir::dim_range(0, shape.size()).to_vector();
+  std::int64_t rewritten = 0;
+  for (const View* step : steps) {
+    if (!step->offset) return std::nullopt;
+    const auto position = std::get<std::int64_t>(step->attributes.front());
+    const std::int64_t dim = dims[position];
+    region.starts[dim] += *step->offset * region.steps[dim];
+    if (step->kind == View::Kind::Select) {
+      region.sizes[dim] = 1;
+      dims.erase(dims.begin() + position);
+    } else {
+      region.sizes[dim] = step->shape[position];
+      region.steps[dim] *= std::get<std::int64_t>(step->attributes.back());
+    }
+    if (rewritten == 0 && region.sizes != shape) rewritten = region.sizes.numel();
+  }
+  if (rewritten < kMinScatterSaving * region.sizes.numel()) return std::nullopt;
+  std::size_t first = 0;
+  std::size_t end = shape.size();
+  while (region.sizes[first] == shape[first]) ++first;
+  while (region.sizes[end - 1] == shape[end - 1]) --end;
+  region.spanned = ir::dim_range(first, end);
+  if (ir::count_over(region.sizes, region.spanned) > kMaxScatterIndices) return std::nullopt;
+  return region;
+}
+
+Variable write_region(const Region& region, Variable source, Variable update) {
+  const Device device = source.value->device();
+  autograd::Inputs inputs(2 + region.spanned.size());
+  inputs.add(std::move(source)).add(reshaped(std::move(update), region.sizes));
+  Dims steps;
+  for (const std::int64_t dim : region.spanned) {
+    inputs.add(Number(region.starts[dim]));
+    steps.push_back(region.steps[dim]);
+  }
+  const ir::Attributes attributes{region.spanned[0], steps};
+  return autograd::apply(ir::table_op<"update_region">(), std::move(inputs), attributes, device)[0];
 }
 
 autograd::Edge tape_step(const View& view, const ir::Type& source, autograd::Edge source_edge) {

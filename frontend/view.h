@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "autograd/tape.h"
 #include "tracer/op.h"
@@ -47,6 +48,23 @@ autograd::Variable read_step(const View& view, autograd::Variable source);
 // `source` with the elements that the view shows replaced by `update`.
 autograd::Variable write_step(const View& view, autograd::Variable source,
                               autograd::Variable update);
+
+// A box in a cell's value, which views of slices come to. Each list has an entry for each
+// dimension.
+struct Region {
+  Dims starts;
+  Dims steps;
+  Shape sizes;
+  // The dimensions from the first that is not whole to the last.
+  Dims spanned;
+};
+
+// The box that `steps` show of a value of the given shape, if one scatter writes it faster than
+// they do one by one, which rewrites all that the first of them shows.
+std::optional<Region> small_region(std::span<const View* const> steps, const Shape& shape);
+// `source` with the box replaced by `update`, which has the last step's shape.
+autograd::Variable write_region(const Region& region, autograd::Variable source,
+                                autograd::Variable update);
 
 // The edge of the view of a value that has `source_edge`.
 autograd::Edge tape_step(const View& view, const ir::Type& source, autograd::Edge source_edge);

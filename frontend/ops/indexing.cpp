@@ -1,3 +1,6 @@
+#include "frontend/ops/indexing.h"
+
+#include <weft/guards.h>
 #include <weft/indexing.h>
 #include <weft/manipulation.h>
 #include <weft/ops.h>
@@ -5,6 +8,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "frontend/tensor_impl.h"
 #include "tracer/math.h"
@@ -15,14 +19,19 @@ namespace {
 using detail::impl_of;
 using ops::record;
 
-Tensor find_nonzero(const char* name, const Tensor& input, std::source_location at) {
-  impl_of(input, name);
+Tensor find_nonzero(const Tensor& input, const trace::Break& reading) {
+  impl_of(input, reading.cause);
   Tensor count;
   dispatch::as_one_program([&] { count = input.to(DType::Bool).sum(); });
-  return record<"nonzero">({input}, {detail::read_size(count, {name, at})});
+  return record<"nonzero">({input}, {detail::read_size(count, reading)});
 }
 
 }  // namespace
+
+std::vector<Tensor> ops::coordinates_of(const Tensor& mask, const trace::Break& reading) {
+  const bool is_scalar = impl_of(mask, reading.cause).shape().empty();
+  return unbind(find_nonzero(is_scalar ? mask.flatten() : mask, reading), 1);
+}
 
 Tensor gather(const Tensor& input, std::int64_t dim, const Tensor& index) {
   return record<"gather">({input, index}, {dim});
@@ -43,6 +52,11 @@ Tensor scatter(const Tensor& input, std::int64_t dim, const Tensor& index, Scala
 }
 
 Tensor scatter_add(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& src) {
+  if (autocast_dtype() && input.defined() && src.defined() && input.is_floating_point() &&
+      src.is_floating_point()) {
+    const DType widest = ops::promote_types(input.dtype(), src.dtype());
+    return record<"scatter_add">({input.to(widest), index, src.to(widest)}, {dim});
+  }
   return record<"scatter_add">({input, index, src}, {dim});
 }
 
@@ -117,17 +131,16 @@ Tensor masked_select(const Tensor& input, const Tensor& mask, std::source_locati
   if (!shape) {
     fail("masked_select: input {} and mask {} do not broadcast", input.shape(), given.shape);
   }
-  const Tensor found = find_nonzero("masked_select", mask.expand(*shape).flatten(), at);
+  const Tensor found = find_nonzero(mask.expand(*shape).flatten(), {"masked_select", at});
   return index_select(input.expand(*shape).flatten(), 0, found.squeeze(1));
 }
 
 Tensor nonzero(const Tensor& input, std::source_location at) {
-  return find_nonzero("nonzero", input, at);
+  return find_nonzero(input, {"nonzero", at});
 }
 
 std::vector<Tensor> where(const Tensor& condition, std::source_location at) {
-  const bool is_scalar = impl_of(condition, "where").shape().empty();
-  return unbind(find_nonzero("where", is_scalar ? condition.flatten() : condition, at), 1);
+  return ops::coordinates_of(condition, {"where", at});
 }
 
 }  // namespace weft

@@ -134,6 +134,12 @@ Tensor diag(const Tensor& input, std::int64_t offset) {
   return diagonal(input, offset).clone();
 }
 
+Tensor Tensor::trace() const {
+  const Shape& sizes = impl_of(*this, "trace").shape();
+  if (sizes.size() != 2) fail("trace: input must be a matrix, but is {}", sizes);
+  return diagonal().sum();
+}
+
 Tensor diag_embed(const Tensor& input, std::int64_t offset, std::int64_t dim1, std::int64_t dim2) {
   const Shape rows = impl_of(input, "diag_embed").shape();
   if (rows.empty()) fail("diag_embed: the tensor has no dimensions");

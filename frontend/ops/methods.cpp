@@ -1,122 +1,153 @@
-// The methods that are functions of <weft/ops.h> and <weft/functional.h> under another spelling.
+// The methods that are functions under another spelling, and their forms in place.
 #include <weft/functional.h>
+#include <weft/indexing.h>
+#include <weft/manipulation.h>
 #include <weft/ops.h>
+
+#include "frontend/dispatch.h"
+
+// x.name(arguments) is name(x, arguments).
+#define WEFT_METHOD(name, parameters, ...)                                                     \
+  auto Tensor::name parameters const->decltype(weft::name(*this __VA_OPT__(, ) __VA_ARGS__)) { \
+    return weft::name(*this __VA_OPT__(, ) __VA_ARGS__);                                       \
+  }
+
+// The same, and x.name_(arguments), which writes that result to x.
+#define WEFT_METHODS(name, parameters, ...)                                       \
+  WEFT_METHOD(name, parameters __VA_OPT__(, ) __VA_ARGS__)                        \
+  Tensor Tensor::name##_ parameters const {                                       \
+    return dispatch::update(#name "_", *this, [&] { return name(__VA_ARGS__); }); \
+  }
+
+// Either of those, for a second operand that is a tensor or a number.
+#define WEFT_BINARY(define, name) \
+  define(name, (const Tensor& other), other) define(name, (Scalar other), other)
 
 namespace weft {
 
-Tensor Tensor::neg() const { return weft::neg(*this); }
-Tensor Tensor::abs() const { return weft::abs(*this); }
-Tensor Tensor::exp() const { return weft::exp(*this); }
-Tensor Tensor::log() const { return weft::log(*this); }
-Tensor Tensor::sqrt() const { return weft::sqrt(*this); }
-Tensor Tensor::rsqrt() const { return weft::rsqrt(*this); }
-Tensor Tensor::sin() const { return weft::sin(*this); }
-Tensor Tensor::cos() const { return weft::cos(*this); }
-Tensor Tensor::tanh() const { return weft::tanh(*this); }
-Tensor Tensor::sigmoid() const { return weft::sigmoid(*this); }
-Tensor Tensor::relu() const { return weft::relu(*this); }
-Tensor Tensor::square() const { return weft::square(*this); }
-Tensor Tensor::floor() const { return weft::floor(*this); }
-Tensor Tensor::ceil() const { return weft::ceil(*this); }
-Tensor Tensor::log1p() const { return weft::log1p(*this); }
-Tensor Tensor::reciprocal() const { return weft::reciprocal(*this); }
-Tensor Tensor::erf() const { return weft::erf(*this); }
-Tensor Tensor::isnan() const { return weft::isnan(*this); }
-Tensor Tensor::logical_not() const { return weft::logical_not(*this); }
-Tensor Tensor::add(const Tensor& other, const AddOptions& options) const {
-  return weft::add(*this, other, options);
-}
-Tensor Tensor::add(Scalar other) const { return weft::add(*this, other); }
-Tensor Tensor::sub(const Tensor& other, const AddOptions& options) const {
-  return weft::sub(*this, other, options);
-}
-Tensor Tensor::sub(Scalar other) const { return weft::sub(*this, other); }
-Tensor Tensor::mul(const Tensor& other) const { return weft::mul(*this, other); }
-Tensor Tensor::mul(Scalar other) const { return weft::mul(*this, other); }
-Tensor Tensor::div(const Tensor& other) const { return weft::div(*this, other); }
-Tensor Tensor::div(Scalar other) const { return weft::div(*this, other); }
-Tensor Tensor::floor_divide(const Tensor& other) const { return weft::floor_divide(*this, other); }
-Tensor Tensor::floor_divide(Scalar other) const { return weft::floor_divide(*this, other); }
-Tensor Tensor::remainder(const Tensor& other) const { return weft::remainder(*this, other); }
-Tensor Tensor::remainder(Scalar other) const { return weft::remainder(*this, other); }
-Tensor Tensor::maximum(const Tensor& other) const { return weft::maximum(*this, other); }
-Tensor Tensor::maximum(Scalar other) const { return weft::maximum(*this, other); }
-Tensor Tensor::minimum(const Tensor& other) const { return weft::minimum(*this, other); }
-Tensor Tensor::minimum(Scalar other) const { return weft::minimum(*this, other); }
-Tensor Tensor::eq(const Tensor& other) const { return weft::eq(*this, other); }
-Tensor Tensor::eq(Scalar other) const { return weft::eq(*this, other); }
-Tensor Tensor::ne(const Tensor& other) const { return weft::ne(*this, other); }
-Tensor Tensor::ne(Scalar other) const { return weft::ne(*this, other); }
-Tensor Tensor::lt(const Tensor& other) const { return weft::lt(*this, other); }
-Tensor Tensor::lt(Scalar other) const { return weft::lt(*this, other); }
-Tensor Tensor::le(const Tensor& other) const { return weft::le(*this, other); }
-Tensor Tensor::le(Scalar other) const { return weft::le(*this, other); }
-Tensor Tensor::gt(const Tensor& other) const { return weft::gt(*this, other); }
-Tensor Tensor::gt(Scalar other) const { return weft::gt(*this, other); }
-Tensor Tensor::ge(const Tensor& other) const { return weft::ge(*this, other); }
-Tensor Tensor::ge(Scalar other) const { return weft::ge(*this, other); }
-Tensor Tensor::clamp(std::optional<Scalar> min, std::optional<Scalar> max) const {
-  return weft::clamp(*this, min, max);
-}
-Tensor Tensor::pow(const Tensor& exponent) const { return weft::pow(*this, exponent); }
-Tensor Tensor::pow(Scalar exponent) const { return weft::pow(*this, exponent); }
-Tensor Tensor::matmul(const Tensor& other) const { return weft::matmul(*this, other); }
-Tensor Tensor::softmax(std::int64_t dim) const { return weft::softmax(*this, dim); }
-Tensor Tensor::log_softmax(std::int64_t dim) const { return weft::log_softmax(*this, dim); }
-Tensor Tensor::sum() const { return weft::sum(*this); }
-Tensor Tensor::sum(const Dims& dims, const ReduceOptions& options) const {
-  return weft::sum(*this, dims, options);
-}
-Tensor Tensor::mean() const { return weft::mean(*this); }
-Tensor Tensor::mean(const Dims& dims, const ReduceOptions& options) const {
-  return weft::mean(*this, dims, options);
-}
-Tensor Tensor::var() const { return weft::var(*this); }
-Tensor Tensor::var(const Dims& dims, const VarianceOptions& options) const {
-  return weft::var(*this, dims, options);
-}
-Tensor Tensor::amax() const { return weft::amax(*this); }
-Tensor Tensor::amax(const Dims& dims, const KeepDimOptions& options) const {
-  return weft::amax(*this, dims, options);
-}
-Tensor Tensor::amin() const { return weft::amin(*this); }
-Tensor Tensor::amin(const Dims& dims, const KeepDimOptions& options) const {
-  return weft::amin(*this, dims, options);
-}
-Tensor Tensor::argmax() const { return weft::argmax(*this); }
-Tensor Tensor::argmax(const Dims& dims, const KeepDimOptions& options) const {
-  return weft::argmax(*this, dims, options);
-}
-Tensor Tensor::argmin() const { return weft::argmin(*this); }
-Tensor Tensor::argmin(const Dims& dims, const KeepDimOptions& options) const {
-  return weft::argmin(*this, dims, options);
-}
-Tensor Tensor::all() const { return weft::all(*this); }
-Tensor Tensor::all(const Dims& dims, const KeepDimOptions& options) const {
-  return weft::all(*this, dims, options);
-}
-Tensor Tensor::any() const { return weft::any(*this); }
-Tensor Tensor::any(const Dims& dims, const KeepDimOptions& options) const {
-  return weft::any(*this, dims, options);
-}
-Tensor Tensor::prod() const { return weft::prod(*this); }
-Tensor Tensor::prod(const Dims& dims, const ReduceOptions& options) const {
-  return weft::prod(*this, dims, options);
-}
-Tensor Tensor::cumsum(std::int64_t dim, const ScanOptions& options) const {
-  return weft::cumsum(*this, dim, options);
-}
-Tensor Tensor::cumprod(std::int64_t dim, const ScanOptions& options) const {
-  return weft::cumprod(*this, dim, options);
-}
-Tensor Tensor::gather(std::int64_t dim, const Tensor& index) const {
-  return weft::gather(*this, dim, index);
-}
-Tensor Tensor::scatter(std::int64_t dim, const Tensor& index, const Tensor& src) const {
-  return weft::scatter(*this, dim, index, src);
-}
-Tensor Tensor::scatter_add(std::int64_t dim, const Tensor& index, const Tensor& src) const {
-  return weft::scatter_add(*this, dim, index, src);
-}
+// <weft/ops.h>
+WEFT_METHODS(neg, ())
+WEFT_METHODS(abs, ())
+WEFT_METHODS(floor, ())
+WEFT_METHODS(ceil, ())
+WEFT_METHODS(square, ())
+WEFT_METHODS(exp, ())
+WEFT_METHODS(log, ())
+WEFT_METHODS(log1p, ())
+WEFT_METHODS(sqrt, ())
+WEFT_METHODS(rsqrt, ())
+WEFT_METHODS(reciprocal, ())
+WEFT_METHODS(sin, ())
+WEFT_METHODS(cos, ())
+WEFT_METHODS(tanh, ())
+WEFT_METHODS(erf, ())
+WEFT_METHODS(sigmoid, ())
+WEFT_METHODS(add, (const Tensor& other, const AddOptions& options), other, options)
+WEFT_METHODS(add, (Scalar other), other)
+WEFT_METHODS(sub, (const Tensor& other, const AddOptions& options), other, options)
+WEFT_METHODS(sub, (Scalar other), other)
+WEFT_BINARY(WEFT_METHODS, mul)
+WEFT_BINARY(WEFT_METHODS, div)
+WEFT_BINARY(WEFT_METHODS, floor_divide)
+WEFT_BINARY(WEFT_METHODS, remainder)
+WEFT_METHODS(pow, (const Tensor& exponent), exponent)
+WEFT_METHODS(pow, (Scalar exponent), exponent)
+WEFT_BINARY(WEFT_METHOD, maximum)
+WEFT_BINARY(WEFT_METHOD, minimum)
+WEFT_METHODS(clamp, (std::optional<Scalar> min, std::optional<Scalar> max), min, max)
+WEFT_METHOD(matmul, (const Tensor& other), other)
+WEFT_BINARY(WEFT_METHOD, eq)
+WEFT_BINARY(WEFT_METHOD, ne)
+WEFT_BINARY(WEFT_METHOD, lt)
+WEFT_BINARY(WEFT_METHOD, le)
+WEFT_BINARY(WEFT_METHOD, gt)
+WEFT_BINARY(WEFT_METHOD, ge)
+WEFT_BINARY(WEFT_METHODS, bitwise_and)
+WEFT_BINARY(WEFT_METHODS, bitwise_or)
+WEFT_BINARY(WEFT_METHODS, bitwise_xor)
+WEFT_METHODS(bitwise_not, ())
+WEFT_METHODS(logical_not, ())
+WEFT_METHOD(isnan, ())
+WEFT_METHOD(sum, ())
+WEFT_METHOD(sum, (const Dims& dims, const ReduceOptions& options), dims, options)
+WEFT_METHOD(prod, ())
+WEFT_METHOD(prod, (const Dims& dims, const ReduceOptions& options), dims, options)
+WEFT_METHOD(mean, ())
+WEFT_METHOD(mean, (const Dims& dims, const ReduceOptions& options), dims, options)
+WEFT_METHOD(var, ())
+WEFT_METHOD(var, (const Dims& dims, const VarianceOptions& options), dims, options)
+WEFT_METHOD(amax, ())
+WEFT_METHOD(amax, (const Dims& dims, const KeepDimOptions& options), dims, options)
+WEFT_METHOD(amin, ())
+WEFT_METHOD(amin, (const Dims& dims, const KeepDimOptions& options), dims, options)
+WEFT_METHOD(argmax, ())
+WEFT_METHOD(argmax, (const Dims& dims, const KeepDimOptions& options), dims, options)
+WEFT_METHOD(argmin, ())
+WEFT_METHOD(argmin, (const Dims& dims, const KeepDimOptions& options), dims, options)
+WEFT_METHOD(all, ())
+WEFT_METHOD(all, (const Dims& dims, const KeepDimOptions& options), dims, options)
+WEFT_METHOD(any, ())
+WEFT_METHOD(any, (const Dims& dims, const KeepDimOptions& options), dims, options)
+WEFT_METHODS(cumsum, (std::int64_t dim, const ScanOptions& options), dim, options)
+WEFT_METHODS(cumprod, (std::int64_t dim, const ScanOptions& options), dim, options)
+WEFT_METHOD(gather, (std::int64_t dim, const Tensor& index), dim, index)
+WEFT_METHODS(scatter, (std::int64_t dim, const Tensor& index, const Tensor& src), dim, index, src)
+WEFT_METHODS(scatter_add, (std::int64_t dim, const Tensor& index, const Tensor& src), dim, index,
+             src)
+
+// <weft/functional.h>
+WEFT_METHODS(relu, ())
+WEFT_METHOD(softmax, (std::int64_t dim), dim)
+WEFT_METHOD(log_softmax, (std::int64_t dim), dim)
+
+// <weft/manipulation.h>
+WEFT_METHOD(split, (std::int64_t size, std::int64_t dim), size, dim)
+WEFT_METHOD(split, (const Shape& sizes, std::int64_t dim), sizes, dim)
+WEFT_METHOD(chunk, (std::int64_t chunks, std::int64_t dim), chunks, dim)
+WEFT_METHOD(unbind, (std::int64_t dim), dim)
+WEFT_METHOD(movedim, (const Dims& source, const Dims& destination), source, destination)
+WEFT_METHOD(movedim, (std::int64_t source, std::int64_t destination), source, destination)
+WEFT_METHOD(swapaxes, (std::int64_t axis0, std::int64_t axis1), axis0, axis1)
+WEFT_METHOD(unflatten, (std::int64_t dim, const Shape& sizes), dim, sizes)
+WEFT_METHOD(broadcast_to, (const Shape& shape), shape)
+WEFT_METHOD(diagonal, (std::int64_t offset, std::int64_t dim1, std::int64_t dim2), offset, dim1,
+            dim2)
+WEFT_METHOD(repeat, (const Shape& repeats), repeats)
+WEFT_METHOD(tile, (const Shape& repeats), repeats)
+WEFT_METHOD(repeat_interleave, (std::int64_t repeats, std::optional<std::int64_t> dim), repeats,
+            dim)
+WEFT_METHOD(repeat_interleave,
+            (const Tensor& repeats, std::optional<std::int64_t> dim, const RepeatOptions& options,
+             std::source_location at),
+            repeats, dim, options, at)
+WEFT_METHOD(flip, (const Dims& dims), dims)
+WEFT_METHOD(roll, (std::int64_t shift), shift)
+WEFT_METHOD(roll, (std::int64_t shift, std::int64_t dim), shift, dim)
+WEFT_METHOD(roll, (const Dims& shifts, const Dims& dims), shifts, dims)
+WEFT_METHOD(rot90, (std::int64_t k, const Dims& dims), k, dims)
+WEFT_METHODS(tril, (std::int64_t diagonal), diagonal)
+WEFT_METHODS(triu, (std::int64_t diagonal), diagonal)
+WEFT_METHOD(diag, (std::int64_t offset), offset)
+WEFT_METHOD(diag_embed, (std::int64_t offset, std::int64_t dim1, std::int64_t dim2), offset, dim1,
+            dim2)
+
+// <weft/indexing.h>
+WEFT_METHOD(index_select, (std::int64_t dim, const Tensor& index), dim, index)
+WEFT_METHODS(index_copy, (std::int64_t dim, const Tensor& index, const Tensor& source), dim, index,
+             source)
+WEFT_METHODS(index_add,
+             (std::int64_t dim, const Tensor& index, const Tensor& source,
+              const AddOptions& options),
+             dim, index, source, options)
+WEFT_METHODS(index_fill, (std::int64_t dim, const Tensor& index, Scalar value), dim, index, value)
+WEFT_METHODS(index_fill, (std::int64_t dim, const Tensor& index, const Tensor& value), dim, index,
+             value)
+WEFT_METHOD(take_along_dim, (const Tensor& indices, std::optional<std::int64_t> dim), indices, dim)
+WEFT_METHODS(scatter, (std::int64_t dim, const Tensor& index, Scalar value), dim, index, value)
+WEFT_METHODS(masked_fill, (const Tensor& mask, Scalar value), mask, value)
+WEFT_METHODS(masked_fill, (const Tensor& mask, const Tensor& value), mask, value)
+WEFT_METHODS(masked_scatter, (const Tensor& mask, const Tensor& source), mask, source)
+WEFT_METHOD(masked_select, (const Tensor& mask, std::source_location at), mask, at)
+WEFT_METHOD(nonzero, (std::source_location at), at)
 
 }  // namespace weft

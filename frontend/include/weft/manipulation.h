@@ -73,11 +73,6 @@ struct PadOptions {
 /// `{left, right, top, bottom}`. A negative amount removes elements.
 Tensor pad(const Tensor& input, const Sizes& amounts, const PadOptions& options = {});
 
-struct RepeatOptions {
-  /// The sum of the repeats. Without it that sum is read, which inside `jit` is a break.
-  std::optional<std::int64_t> output_size = std::nullopt;
-};
-
 /// @name Repeating
 /// @{
 

@@ -5,11 +5,13 @@
 #include <weft/grad_fn.h>
 #include <weft/scalar.h>
 #include <weft/shape.h>
+#include <weft/tensor_options.h>
 
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <iosfwd>
 #include <memory>
 #include <optional>
@@ -20,48 +22,6 @@
 #include <vector>
 
 namespace weft {
-
-/// How to make a new tensor.
-struct TensorOptions {
-  /// By default float32, or what the values or the tensor that it is modelled on suggest.
-  std::optional<DType> dtype = std::nullopt;
-  /// By default the CPU, or the device of the tensor that it is modelled on.
-  std::optional<Device> device = std::nullopt;
-  bool requires_grad = false;
-};
-
-struct ReduceOptions {
-  bool keepdim = false;
-  /// The input is converted to this type first.
-  std::optional<DType> dtype = std::nullopt;
-};
-
-struct ScanOptions {
-  /// The input is converted to this type first.
-  std::optional<DType> dtype = std::nullopt;
-};
-
-struct KeepDimOptions {
-  bool keepdim = false;
-};
-
-struct VarianceOptions {
-  /// The sum of squares is divided by the count less this.
-  std::int64_t correction = 1;
-  bool keepdim = false;
-};
-
-struct AddOptions {
-  /// Multiplies the second operand.
-  Scalar alpha = 1;
-};
-
-struct BackwardOptions {
-  /// Keeps saved values, for another backward pass. By default, the same as `create_graph`.
-  std::optional<bool> retain_graph = std::nullopt;
-  /// Makes the gradients differentiable themselves.
-  bool create_graph = false;
-};
 
 /// A C++ type that has a DType.
 template <typename T>
@@ -82,6 +42,8 @@ namespace detail {
 struct TensorImpl;
 struct TensorAccess;
 }  // namespace detail
+
+class TensorIndex;
 
 /// Lets a hook be removed again. Dropping the handle leaves the hook in place.
 class HookHandle {
@@ -172,6 +134,19 @@ class Tensor {
   Tensor cpu(std::source_location at = std::source_location::current()) const {
     return to(Device::cpu(), at);
   }
+  /// With the dtype and device of `other`.
+  Tensor type_as(const Tensor& other,
+                 std::source_location at = std::source_location::current()) const {
+    return to(other.device(), other.dtype(), at);
+  }
+  /// @}
+
+  /// @name New tensors
+  /// By default with this tensor's dtype and device.
+  /// @{
+  Tensor new_zeros(const Shape& shape, const TensorOptions& options = {}) const;
+  Tensor new_ones(const Shape& shape, const TensorOptions& options = {}) const;
+  Tensor new_full(const Shape& shape, Scalar value, const TensorOptions& options = {}) const;
   /// @}
 
   /// @name Views
@@ -185,10 +160,13 @@ class Tensor {
   Tensor flatten(std::int64_t start_dim = 0, std::int64_t end_dim = -1) const;
   Tensor squeeze() const;
   Tensor squeeze(std::int64_t dim) const;
+  Tensor squeeze(const Dims& dims) const;
   Tensor unsqueeze(std::int64_t dim) const;
   Tensor permute(const Dims& dims) const;
   Tensor transpose(std::int64_t dim0, std::int64_t dim1) const;
   Tensor t() const;
+  /// With the last two dimensions swapped.
+  Tensor mT() const;  // NOLINT(readability-identifier-naming)
   /// Repeats dimensions of size 1; -1 keeps a size. The result cannot be written to.
   Tensor expand(const Shape& shape) const;
   /// Python's `start:end:step` along `dim`. A new `start` compiles nothing new.
@@ -196,11 +174,41 @@ class Tensor {
                std::optional<std::int64_t> end = std::nullopt, std::int64_t step = 1) const;
   Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
   Tensor select(std::int64_t dim, std::int64_t index) const;
-  Tensor operator[](std::int64_t index) const { return select(0, index); }
+  /// Windows of `size` elements, one every `step` along `dim`, as a new last dimension. Windows
+  /// that overlap cannot be written to.
+  Tensor unfold(std::int64_t dim, std::int64_t size, std::int64_t step) const;
+  Tensor view_as(const Tensor& other) const { return view(other.shape()); }
+  Tensor reshape_as(const Tensor& other) const { return reshape(other.shape()); }
+  Tensor expand_as(const Tensor& other) const { return expand(other.shape()); }
   /// Whether view() can give any shape. It says nothing of the order in memory, which is Weft's
   /// choice.
   bool is_contiguous() const;
   Tensor contiguous() const;
+  /// @}
+
+  /// @name Indexing
+  /// As in Python, with the indices of <weft/tensor_index.h>. Integers, slices, None and Ellipsis
+  /// give a view, and a tensor among them gives a copy. The size of what a mask selects has to be
+  /// read, which inside `jit` is a break.
+  /// @{
+  Tensor index(const std::vector<TensorIndex>& indices) const;
+  Tensor operator[](std::initializer_list<TensorIndex> indices) const;
+  Tensor operator[](const TensorIndex& index) const;
+  Tensor operator[](std::int64_t index) const { return select(0, index); }
+  /// Python's `x[indices] = values`, which are broadcast and converted. The last write to a
+  /// position wins. There is no break for a mask that is the only tensor and takes one value
+  /// throughout.
+  Tensor index_put_(const std::vector<TensorIndex>& indices, const Tensor& values,
+                    const IndexPutOptions& options = {},
+                    std::source_location at = std::source_location::current()) const;
+  Tensor index_put_(const std::vector<TensorIndex>& indices, Scalar value,
+                    const IndexPutOptions& options = {}) const;
+  /// The same, on a copy.
+  Tensor index_put(const std::vector<TensorIndex>& indices, const Tensor& values,
+                   const IndexPutOptions& options = {},
+                   std::source_location at = std::source_location::current()) const;
+  Tensor index_put(const std::vector<TensorIndex>& indices, Scalar value,
+                   const IndexPutOptions& options = {}) const;
   /// @}
 
   /// @name Changes in place
@@ -213,15 +221,6 @@ class Tensor {
                std::source_location at = std::source_location::current()) const;
   Tensor fill_(Scalar value) const;
   Tensor zero_() const;
-  Tensor add_(const Tensor& other, const AddOptions& options = {}) const;
-  Tensor add_(Scalar other) const;
-  Tensor sub_(const Tensor& other, const AddOptions& options = {}) const;
-  Tensor sub_(Scalar other) const;
-  Tensor mul_(const Tensor& other) const;
-  Tensor mul_(Scalar other) const;
-  Tensor div_(const Tensor& other) const;
-  Tensor div_(Scalar other) const;
-  Tensor relu_() const;
   Tensor uniform_(double from = 0, double to = 1) const;
   Tensor normal_(double mean = 0, double std = 1) const;
   Tensor operator+=(const Tensor& other) const { return add_(other); }
@@ -232,6 +231,14 @@ class Tensor {
   Tensor operator*=(Scalar other) const { return mul_(other); }
   Tensor operator/=(const Tensor& other) const { return div_(other); }
   Tensor operator/=(Scalar other) const { return div_(other); }
+  Tensor operator%=(const Tensor& other) const { return remainder_(other); }
+  Tensor operator%=(Scalar other) const { return remainder_(other); }
+  Tensor operator&=(const Tensor& other) const { return bitwise_and_(other); }
+  Tensor operator&=(Scalar other) const { return bitwise_and_(other); }
+  Tensor operator|=(const Tensor& other) const { return bitwise_or_(other); }
+  Tensor operator|=(Scalar other) const { return bitwise_or_(other); }
+  Tensor operator^=(const Tensor& other) const { return bitwise_xor_(other); }
+  Tensor operator^=(Scalar other) const { return bitwise_xor_(other); }
   /// @}
 
   /// @name Gradients
@@ -257,44 +264,78 @@ class Tensor {
   HookHandle register_hook(std::function<Tensor(const Tensor&)> hook) const;
   /// @}
 
-  /// @name Ops
-  /// The same as the functions in <weft/ops.h>.
+  // What follows are functions from other headers, which document them, with this tensor as the
+  // first argument. A name that ends in `_` writes the result to this tensor, and returns that.
+
+  /// @name From <weft/ops.h>
   /// @{
   Tensor neg() const;
+  Tensor neg_() const;
   Tensor abs() const;
-  Tensor exp() const;
-  Tensor log() const;
-  Tensor sqrt() const;
-  Tensor rsqrt() const;
-  Tensor sin() const;
-  Tensor cos() const;
-  Tensor tanh() const;
-  Tensor sigmoid() const;
-  Tensor relu() const;
-  Tensor square() const;
+  Tensor abs_() const;
   Tensor floor() const;
+  Tensor floor_() const;
   Tensor ceil() const;
+  Tensor ceil_() const;
+  Tensor square() const;
+  Tensor square_() const;
+  Tensor exp() const;
+  Tensor exp_() const;
+  Tensor log() const;
+  Tensor log_() const;
   Tensor log1p() const;
+  Tensor log1p_() const;
+  Tensor sqrt() const;
+  Tensor sqrt_() const;
+  Tensor rsqrt() const;
+  Tensor rsqrt_() const;
   Tensor reciprocal() const;
+  Tensor reciprocal_() const;
+  Tensor sin() const;
+  Tensor sin_() const;
+  Tensor cos() const;
+  Tensor cos_() const;
+  Tensor tanh() const;
+  Tensor tanh_() const;
   Tensor erf() const;
-  Tensor isnan() const;
-  Tensor logical_not() const;
+  Tensor erf_() const;
+  Tensor sigmoid() const;
+  Tensor sigmoid_() const;
   Tensor add(const Tensor& other, const AddOptions& options = {}) const;
+  Tensor add_(const Tensor& other, const AddOptions& options = {}) const;
   Tensor add(Scalar other) const;
+  Tensor add_(Scalar other) const;
   Tensor sub(const Tensor& other, const AddOptions& options = {}) const;
+  Tensor sub_(const Tensor& other, const AddOptions& options = {}) const;
   Tensor sub(Scalar other) const;
+  Tensor sub_(Scalar other) const;
   Tensor mul(const Tensor& other) const;
+  Tensor mul_(const Tensor& other) const;
   Tensor mul(Scalar other) const;
+  Tensor mul_(Scalar other) const;
   Tensor div(const Tensor& other) const;
+  Tensor div_(const Tensor& other) const;
   Tensor div(Scalar other) const;
+  Tensor div_(Scalar other) const;
   Tensor floor_divide(const Tensor& other) const;
+  Tensor floor_divide_(const Tensor& other) const;
   Tensor floor_divide(Scalar other) const;
+  Tensor floor_divide_(Scalar other) const;
   Tensor remainder(const Tensor& other) const;
+  Tensor remainder_(const Tensor& other) const;
   Tensor remainder(Scalar other) const;
+  Tensor remainder_(Scalar other) const;
+  Tensor pow(const Tensor& exponent) const;
+  Tensor pow_(const Tensor& exponent) const;
+  Tensor pow(Scalar exponent) const;
+  Tensor pow_(Scalar exponent) const;
   Tensor maximum(const Tensor& other) const;
   Tensor maximum(Scalar other) const;
   Tensor minimum(const Tensor& other) const;
   Tensor minimum(Scalar other) const;
+  Tensor clamp(std::optional<Scalar> min, std::optional<Scalar> max = std::nullopt) const;
+  Tensor clamp_(std::optional<Scalar> min, std::optional<Scalar> max = std::nullopt) const;
+  Tensor matmul(const Tensor& other) const;
   Tensor eq(const Tensor& other) const;
   Tensor eq(Scalar other) const;
   Tensor ne(const Tensor& other) const;
@@ -307,20 +348,31 @@ class Tensor {
   Tensor gt(Scalar other) const;
   Tensor ge(const Tensor& other) const;
   Tensor ge(Scalar other) const;
-  Tensor clamp(std::optional<Scalar> min, std::optional<Scalar> max = std::nullopt) const;
-  Tensor pow(const Tensor& exponent) const;
-  Tensor pow(Scalar exponent) const;
-  Tensor matmul(const Tensor& other) const;
-  Tensor softmax(std::int64_t dim) const;
-  Tensor log_softmax(std::int64_t dim) const;
+  Tensor bitwise_and(const Tensor& other) const;
+  Tensor bitwise_and_(const Tensor& other) const;
+  Tensor bitwise_and(Scalar other) const;
+  Tensor bitwise_and_(Scalar other) const;
+  Tensor bitwise_or(const Tensor& other) const;
+  Tensor bitwise_or_(const Tensor& other) const;
+  Tensor bitwise_or(Scalar other) const;
+  Tensor bitwise_or_(Scalar other) const;
+  Tensor bitwise_xor(const Tensor& other) const;
+  Tensor bitwise_xor_(const Tensor& other) const;
+  Tensor bitwise_xor(Scalar other) const;
+  Tensor bitwise_xor_(Scalar other) const;
+  Tensor bitwise_not() const;
+  Tensor bitwise_not_() const;
+  Tensor logical_not() const;
+  Tensor logical_not_() const;
+  Tensor isnan() const;
   Tensor sum() const;
   Tensor sum(const Dims& dims, const ReduceOptions& options = {}) const;
+  Tensor prod() const;
+  Tensor prod(const Dims& dims, const ReduceOptions& options = {}) const;
   Tensor mean() const;
   Tensor mean(const Dims& dims, const ReduceOptions& options = {}) const;
   Tensor var() const;
   Tensor var(const Dims& dims, const VarianceOptions& options = {}) const;
-  Tensor std() const;
-  Tensor std(const Dims& dims, const VarianceOptions& options = {}) const;
   Tensor amax() const;
   Tensor amax(const Dims& dims, const KeepDimOptions& options = {}) const;
   Tensor amin() const;
@@ -333,13 +385,88 @@ class Tensor {
   Tensor all(const Dims& dims, const KeepDimOptions& options = {}) const;
   Tensor any() const;
   Tensor any(const Dims& dims, const KeepDimOptions& options = {}) const;
-  Tensor prod() const;
-  Tensor prod(const Dims& dims, const ReduceOptions& options = {}) const;
   Tensor cumsum(std::int64_t dim, const ScanOptions& options = {}) const;
+  Tensor cumsum_(std::int64_t dim, const ScanOptions& options = {}) const;
   Tensor cumprod(std::int64_t dim, const ScanOptions& options = {}) const;
+  Tensor cumprod_(std::int64_t dim, const ScanOptions& options = {}) const;
   Tensor gather(std::int64_t dim, const Tensor& index) const;
   Tensor scatter(std::int64_t dim, const Tensor& index, const Tensor& src) const;
+  Tensor scatter_(std::int64_t dim, const Tensor& index, const Tensor& src) const;
   Tensor scatter_add(std::int64_t dim, const Tensor& index, const Tensor& src) const;
+  Tensor scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& src) const;
+  /// The standard deviation, which is a method only.
+  Tensor std() const;
+  Tensor std(const Dims& dims, const VarianceOptions& options = {}) const;
+  /// @}
+
+  /// @name From <weft/functional.h>
+  /// @{
+  Tensor relu() const;
+  Tensor relu_() const;
+  Tensor softmax(std::int64_t dim) const;
+  Tensor log_softmax(std::int64_t dim) const;
+  /// @}
+
+  /// @name From <weft/manipulation.h>
+  /// @{
+  std::vector<Tensor> split(std::int64_t size, std::int64_t dim = 0) const;
+  std::vector<Tensor> split(const Shape& sizes, std::int64_t dim = 0) const;
+  std::vector<Tensor> chunk(std::int64_t chunks, std::int64_t dim = 0) const;
+  std::vector<Tensor> unbind(std::int64_t dim = 0) const;
+  Tensor movedim(const Dims& source, const Dims& destination) const;
+  Tensor movedim(std::int64_t source, std::int64_t destination) const;
+  Tensor swapaxes(std::int64_t axis0, std::int64_t axis1) const;
+  Tensor unflatten(std::int64_t dim, const Shape& sizes) const;
+  Tensor broadcast_to(const Shape& shape) const;
+  Tensor diagonal(std::int64_t offset = 0, std::int64_t dim1 = 0, std::int64_t dim2 = 1) const;
+  Tensor repeat(const Shape& repeats) const;
+  Tensor tile(const Shape& repeats) const;
+  Tensor repeat_interleave(std::int64_t repeats,
+                           std::optional<std::int64_t> dim = std::nullopt) const;
+  Tensor repeat_interleave(const Tensor& repeats, std::optional<std::int64_t> dim = std::nullopt,
+                           const RepeatOptions& options = {},
+                           std::source_location at = std::source_location::current()) const;
+  Tensor flip(const Dims& dims) const;
+  Tensor roll(std::int64_t shift) const;
+  Tensor roll(std::int64_t shift, std::int64_t dim) const;
+  Tensor roll(const Dims& shifts, const Dims& dims) const;
+  Tensor rot90(std::int64_t k = 1, const Dims& dims = {0, 1}) const;
+  Tensor tril(std::int64_t diagonal = 0) const;
+  Tensor tril_(std::int64_t diagonal = 0) const;
+  Tensor triu(std::int64_t diagonal = 0) const;
+  Tensor triu_(std::int64_t diagonal = 0) const;
+  Tensor diag(std::int64_t offset = 0) const;
+  Tensor diag_embed(std::int64_t offset = 0, std::int64_t dim1 = -2, std::int64_t dim2 = -1) const;
+  /// The sum of a matrix's diagonal, which is a method only.
+  Tensor trace() const;
+  /// @}
+
+  /// @name From <weft/indexing.h>
+  /// @{
+  Tensor index_select(std::int64_t dim, const Tensor& index) const;
+  Tensor index_copy(std::int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor index_copy_(std::int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor index_add(std::int64_t dim, const Tensor& index, const Tensor& source,
+                   const AddOptions& options = {}) const;
+  Tensor index_add_(std::int64_t dim, const Tensor& index, const Tensor& source,
+                    const AddOptions& options = {}) const;
+  Tensor index_fill(std::int64_t dim, const Tensor& index, Scalar value) const;
+  Tensor index_fill_(std::int64_t dim, const Tensor& index, Scalar value) const;
+  Tensor index_fill(std::int64_t dim, const Tensor& index, const Tensor& value) const;
+  Tensor index_fill_(std::int64_t dim, const Tensor& index, const Tensor& value) const;
+  Tensor take_along_dim(const Tensor& indices,
+                        std::optional<std::int64_t> dim = std::nullopt) const;
+  Tensor scatter(std::int64_t dim, const Tensor& index, Scalar value) const;
+  Tensor scatter_(std::int64_t dim, const Tensor& index, Scalar value) const;
+  Tensor masked_fill(const Tensor& mask, Scalar value) const;
+  Tensor masked_fill_(const Tensor& mask, Scalar value) const;
+  Tensor masked_fill(const Tensor& mask, const Tensor& value) const;
+  Tensor masked_fill_(const Tensor& mask, const Tensor& value) const;
+  Tensor masked_scatter(const Tensor& mask, const Tensor& source) const;
+  Tensor masked_scatter_(const Tensor& mask, const Tensor& source) const;
+  Tensor masked_select(const Tensor& mask,
+                       std::source_location at = std::source_location::current()) const;
+  Tensor nonzero(std::source_location at = std::source_location::current()) const;
   /// @}
 
  private:
