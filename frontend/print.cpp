@@ -1,11 +1,15 @@
 // Tensors as text, in PyTorch's format.
+#include <weft/print_options.h>
 #include <weft/tensor.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <limits>
+#include <mutex>
 #include <ostream>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "frontend/tensor_impl.h"
@@ -13,18 +17,18 @@
 namespace weft {
 namespace {
 
-// PyTorch's default print options.
-constexpr std::int64_t kSummaryThreshold = 1000;
-constexpr std::int64_t kEdgeItems = 3;
-constexpr std::size_t kLineWidth = 80;
+constinit std::mutex options_mutex;
+constinit PrintOptions current_options;
 
+constexpr std::int64_t kMaxPrecision = 100;
 constexpr std::string_view kPrefix = "tensor(";
 constexpr std::int64_t kEllipsis = -1;
 
 // The one notation that suits all of `values`.
 class Notation {
  public:
-  Notation(DType dtype, const std::vector<Number>& values) : dtype_(dtype) {
+  Notation(DType dtype, const std::vector<Number>& values, const PrintOptions& options)
+      : dtype_(dtype), precision_(options.precision) {
     double least = std::numeric_limits<double>::infinity();
     double most = 0;
     std::vector<Number> measured;
@@ -36,7 +40,8 @@ class Notation {
       whole_ = whole_ && size == std::ceil(size);
       measured.push_back(value);
     }
-    scientific_ = !measured.empty() && (most / least > 1000 || most > 1e8 || least < 1e-4);
+    scientific_ = !measured.empty() &&
+                  options.sci_mode.value_or(most / least > 1000 || most > 1e8 || least < 1e-4);
     for (const Number value : measured) width_ = std::max(width_, bare(value).size());
   }
 
@@ -49,11 +54,12 @@ class Notation {
     if (!is_floating_point(dtype_)) return std::to_string(std::get<std::int64_t>(value));
     const double real = as_real(value);
     if (std::isnan(real)) return "nan";
-    if (scientific_ || std::isinf(real)) return format_text("{:.4e}", real);
-    return whole_ ? format_text("{:.0f}.", real) : format_text("{:.4f}", real);
+    if (scientific_ || std::isinf(real)) return format_text("{:.{}e}", real, precision_);
+    return whole_ ? format_text("{:.0f}.", real) : format_text("{:.{}f}", real, precision_);
   }
 
   DType dtype_;
+  std::int64_t precision_;
   bool whole_ = true;
   bool scientific_ = false;
   std::size_t width_ = 1;
@@ -61,14 +67,14 @@ class Notation {
 
 class Printer {
  public:
-  Printer(const ir::Type& type, const Layout& layout, const void* data)
-      : type_(type), strides_(layout.strides(type.shape)), data_(data) {}
+  Printer(const ir::Type& type, const Layout& layout, const void* data, const PrintOptions& options)
+      : type_(type), strides_(layout.strides(type.shape)), data_(data), options_(options) {}
 
   std::string text() const {
     std::vector<Number> values;
     collect(0, 0, values);
     std::string out;
-    print(0, 0, Notation(type_.dtype, values), out);
+    print(0, 0, Notation(type_.dtype, values, options_), out);
     return out;
   }
 
@@ -76,15 +82,13 @@ class Printer {
   // The indices to show along `dim`.
   std::vector<std::int64_t> shown(std::size_t dim) const {
     const std::int64_t size = type_.shape[dim];
-    const bool cut = type_.shape.numel() > kSummaryThreshold && size > 2 * kEdgeItems;
+    const std::int64_t edge = options_.edgeitems;
+    const bool cut = type_.shape.numel() > options_.threshold && size - edge > edge;
     std::vector<std::int64_t> indices;
-    for (std::int64_t i = 0; i < size; ++i) {
-      if (cut && i == kEdgeItems) {
-        indices.push_back(kEllipsis);
-        i = size - kEdgeItems;
-      }
-      indices.push_back(i);
-    }
+    for (std::int64_t i = 0; i < (cut ? edge : size); ++i) indices.push_back(i);
+    if (!cut) return indices;
+    indices.push_back(kEllipsis);
+    for (std::int64_t i = size - edge; i < size; ++i) indices.push_back(i);
     return indices;
   }
 
@@ -102,7 +106,8 @@ class Printer {
     }
     const std::size_t indent = kPrefix.size() + dim;
     const std::size_t inner_dims = type_.rank() - dim - 1;
-    const std::size_t room = kLineWidth - std::min(indent, kLineWidth);
+    const auto width = static_cast<std::size_t>(options_.linewidth);
+    const std::size_t room = width - std::min(indent, width);
     const std::size_t per_line =
         inner_dims > 0 ? 1 : std::max<std::size_t>(1, room / (notation.width() + 2));
     const std::string new_line = "," + std::string(std::max<std::size_t>(inner_dims, 1), '\n') +
@@ -114,7 +119,7 @@ class Printer {
       if (count > 0) out += count % per_line == 0 ? new_line : ", ";
       ++count;
       if (i == kEllipsis) {
-        out += inner_dims > 0 ? "..." : " ...";
+        out += inner_dims > 0 || options_.edgeitems == 0 ? "..." : " ...";
       } else {
         print(dim + 1, at + i * strides_[dim], notation, out);
       }
@@ -125,22 +130,53 @@ class Printer {
   const ir::Type& type_;
   Dims strides_;
   const void* data_;
+  PrintOptions options_;
 };
 
 // What the elements do not tell.
-std::string suffixes(const Tensor& tensor) {
-  std::string text;
+std::vector<std::string> suffixes(const Tensor& tensor) {
+  std::vector<std::string> all;
   const DType dtype = tensor.dtype();
   const bool empty = tensor.numel() == 0;
-  if (empty && tensor.dim() != 1) text += format_text(", size={}", tensor.shape());
-  if (!tensor.device().is_cpu()) text += format_text(", device={}", tensor.device());
+  if (!tensor.device().is_cpu()) all.push_back(format_text("device={}", tensor.device()));
+  if (empty && tensor.dim() != 1) all.push_back(format_text("size={}", tensor.shape()));
   const bool implied = !empty && (dtype == DType::Int64 || dtype == DType::Bool);
-  if (dtype != DType::Float32 && !implied) text += format_text(", dtype={}", dtype);
-  if (const GradFn op = tensor.grad_fn()) return text + ", grad_fn=" + op.op_type_name();
-  return tensor.requires_grad() ? text + ", requires_grad=true" : text;
+  if (dtype != DType::Float32 && !implied) all.push_back(format_text("dtype={}", dtype));
+  if (const GradFn op = tensor.grad_fn()) {
+    all.push_back("grad_fn=" + op.op_type_name());
+  } else if (tensor.requires_grad()) {
+    all.emplace_back("requires_grad=true");
+  }
+  return all;
+}
+
+// On a new line if the last has no room for it and for what closes it.
+void append_suffix(std::string& text, const std::string& suffix, std::int64_t linewidth) {
+  constexpr std::size_t kPunctuation = 4;
+  const std::size_t last_line = text.size() - (text.rfind('\n') + 1);
+  const bool fits = std::cmp_less_equal(last_line + suffix.size() + kPunctuation, linewidth);
+  text += (fits ? ", " : ",\n" + std::string(kPrefix.size(), ' ')) + suffix;
 }
 
 }  // namespace
+
+void set_printoptions(const PrintOptions& options) {
+  if (options.precision < 0 || options.precision > kMaxPrecision) {
+    fail("set_printoptions: precision must be from 0 to {}, but is {}", kMaxPrecision,
+         options.precision);
+  }
+  if (std::min({options.threshold, options.edgeitems, options.linewidth}) < 0) {
+    fail("set_printoptions: threshold={}, edgeitems={} and linewidth={} must not be negative",
+         options.threshold, options.edgeitems, options.linewidth);
+  }
+  const std::scoped_lock lock(options_mutex);
+  current_options = options;
+}
+
+PrintOptions get_printoptions() {
+  const std::scoped_lock lock(options_mutex);
+  return current_options;
+}
 
 std::string to_string(const Tensor& tensor, std::source_location at) {
   if (!tensor.defined()) return "tensor(undefined)";
@@ -149,9 +185,12 @@ std::string to_string(const Tensor& tensor, std::source_location at) {
   detail::current_trace().throw_failed_checks();
   const auto& [buffer, layout] = array->storage();
   const auto on_host = array->device().is_cpu() ? buffer : copy_buffer(*buffer, Device::cpu());
-  const std::string elements =
-      tensor.numel() == 0 ? "[]" : Printer(array->type(), layout, on_host->data()).text();
-  return format_text("{}{}{})", kPrefix, elements, suffixes(tensor));
+  const PrintOptions options = get_printoptions();
+  std::string text(kPrefix);
+  text +=
+      tensor.numel() == 0 ? "[]" : Printer(array->type(), layout, on_host->data(), options).text();
+  for (const std::string& suffix : suffixes(tensor)) append_suffix(text, suffix, options.linewidth);
+  return text + ')';
 }
 
 std::ostream& operator<<(detail::StreamAt stream, const Tensor& tensor) {
