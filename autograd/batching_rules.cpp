@@ -4,6 +4,7 @@
 #include <array>
 #include <string_view>
 
+#include "autograd/rules.h"
 #include "tracer/math.h"
 #include "tracer/ops/softmax.h"
 
@@ -203,6 +204,7 @@ Values composite_batching_rule(const BatchedNode& call) {
   if (name == "stop_gradient" || name == "relu" || name == "sigmoid" || name == "window_max") {
     return along_front(call);
   }
+  if (function_rule(*call.node.op) != nullptr) return along_front(call);
   fail_internal(format_text("{} has a derivative rule, but no batching rule", name));
 }
 

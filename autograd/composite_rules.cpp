@@ -124,7 +124,7 @@ Rule composite_rule(const Op& op) {
   for (const auto& [owner, rule] : rules) {
     if (owner == &op) return rule;
   }
-  return nullptr;
+  return function_rule(op);
 }
 
 }  // namespace weft::autograd

@@ -55,5 +55,7 @@ void indexed_rule(const Step& step, ir::Primitive primitive);
 
 // Null for a composite that is differentiated through its definition.
 Rule composite_rule(const ir::Op& op);
+// Its part for the maths functions of one tensor.
+Rule function_rule(const ir::Op& op);
 
 }  // namespace weft::autograd

@@ -1,16 +1,18 @@
-// New tensors, random ones included.
 #include <weft/ops.h>
 
 #include <cmath>
+#include <utility>
 #include <vector>
 
+#include "frontend/ops/like.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "runtime/check.h"
-#include "tracer/result_types.h"
 
 namespace weft {
 namespace {
+
+using ops::like;
 
 template <ir::OpName Name>
 Tensor create(std::initializer_list<dispatch::Operand> operands, const Shape& shape,
@@ -19,28 +21,6 @@ Tensor create(std::initializer_list<dispatch::Operand> operands, const Shape& sh
                                   options.device.value_or(Device::cpu()));
   if (options.requires_grad) made.requires_grad_();
   return made;
-}
-
-// What `make` gives for `input`'s dtype and device, where `options` names none, stored as it is.
-template <typename Make>
-Tensor like(const Tensor& input, const TensorOptions& options, const Make& make) {
-  const TensorOptions all{.dtype = options.dtype.value_or(input.dtype()),
-                          .device = options.device.value_or(input.device())};
-  const Tensor result = dispatch::stored_like(input, [&] { return make(all); });
-  return result.requires_grad_(options.requires_grad);
-}
-
-// Takes a counter for each element, once it is known that the op accepts the call, so that a
-// refused draw leaves the generator as it was. The op's operands are all integers.
-template <ir::OpName Name>
-dispatch::RandomDraw reserve(const Shape& shape, DType dtype, std::size_t operand_count = 2) {
-  const std::vector<ir::Type> operands(operand_count, {DType::Int64, {}});
-  ir::result_types(ir::table_op<Name>(), operands, {dtype, shape});
-  return dispatch::reserve_random(shape.numel());
-}
-
-bool holds(DType dtype, std::int64_t value) {
-  return as_real(round_to(dtype, value)) == static_cast<double>(value);
 }
 
 // ceil(distance / step), without overflow.
@@ -64,6 +44,12 @@ Tensor ones(const Shape& shape, const TensorOptions& options) {
 
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
   return create<"full">({value}, shape, options, ops::result_type(value));
+}
+
+Tensor empty(const Shape& shape, const TensorOptions& options) { return zeros(shape, options); }
+
+Tensor empty_like(const Tensor& input, const TensorOptions& options) {
+  return zeros_like(input, options);
 }
 
 Tensor zeros_like(const Tensor& input, const TensorOptions& options) {
@@ -101,41 +87,51 @@ Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& option
   return create<"arange">({start, step}, {length}, options, DType::Int64);
 }
 
-Tensor eye(std::int64_t n, const TensorOptions& options) {
-  return create<"eye">({}, {n, n}, options);
-}
-
-Tensor rand(const Shape& shape, const TensorOptions& options) {
-  const auto [seed, offset] = reserve<"rand">(shape, options.dtype.value_or(DType::Float32));
-  return create<"rand">({seed, offset}, shape, options);
-}
-
-Tensor randn(const Shape& shape, const TensorOptions& options) {
-  const auto [seed, offset] = reserve<"randn">(shape, options.dtype.value_or(DType::Float32));
-  return create<"randn">({seed, offset}, shape, options);
-}
-
-Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
-               const TensorOptions& options) {
-  std::int64_t range = 0;
-  if (low >= high) fail("randint: low={} must be less than high={}", low, high);
-  if (__builtin_sub_overflow(high, low, &range)) {
-    fail("randint: the range from {} to {} must have fewer than 2^63 values", low, high);
+Tensor linspace(double start, double end, std::int64_t steps, const TensorOptions& options) {
+  if (options.dtype && !is_floating_point(*options.dtype)) {
+    start = std::trunc(start);
+    end = std::trunc(end);
   }
-  const DType dtype = options.dtype.value_or(DType::Int64);
-  if (!holds(dtype, low) || !holds(dtype, high - 1)) {
-    fail("randint: {} cannot hold the range from {} to {}", dtype, low, high);
+  return create<"linspace">({Scalar(start), Scalar(end)}, {steps}, options);
+}
+
+Tensor logspace(double start, double end, std::int64_t steps, const TensorOptions& options) {
+  return logspace(start, end, steps, 10, options);
+}
+
+Tensor logspace(double start, double end, std::int64_t steps, Scalar base,
+                const TensorOptions& options) {
+  return create<"logspace">({Scalar(start), Scalar(end), Scalar(base.to<double>())}, {steps},
+                            options);
+}
+
+Tensor eye(std::int64_t n, const TensorOptions& options) { return eye(n, n, options); }
+
+Tensor eye(std::int64_t n, detail::AnyInteger m, const TensorOptions& options) {
+  return create<"eye">({}, {n, m}, options);
+}
+
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors, const MeshgridOptions& options) {
+  if (tensors.empty()) fail("meshgrid: there must be at least one tensor");
+  Shape grid;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.dim() > 1)
+      fail("meshgrid: tensor {} must be a vector, but is {}", grid.size(), tensor.shape());
+    if (tensor.dtype() != tensors[0].dtype() || tensor.device() != tensors[0].device()) {
+      fail("meshgrid: tensor 0 is {} on {}, but tensor {} is {} on {}", tensors[0].dtype(),
+           tensors[0].device(), grid.size(), tensor.dtype(), tensor.device());
+    }
+    grid.push_back(tensor.numel());
   }
-  const auto [seed, offset] = reserve<"randint">(shape, dtype, 4);
-  return create<"randint">({Scalar(low), Scalar(range), seed, offset}, shape, options, dtype);
-}
-
-Tensor rand_like(const Tensor& input, const TensorOptions& options) {
-  return like(input, options, [&](const TensorOptions& all) { return rand(input.shape(), all); });
-}
-
-Tensor randn_like(const Tensor& input, const TensorOptions& options) {
-  return like(input, options, [&](const TensorOptions& all) { return randn(input.shape(), all); });
+  const bool swapped = options.indexing == MeshgridIndexing::XY && grid.size() > 1;
+  if (swapped) std::swap(grid[0], grid[1]);
+  std::vector<Tensor> grids;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    Shape line = std::vector(grid.size(), 1);
+    line[swapped && i < 2 ? 1 - i : i] = tensors[i].numel();
+    grids.push_back(tensors[i].reshape(line).expand(grid));
+  }
+  return grids;
 }
 
 }  // namespace weft

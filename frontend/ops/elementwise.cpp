@@ -1,8 +1,12 @@
 #include <weft/ops.h>
 
+#include <cfloat>
+#include <cmath>
+
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "runtime/check.h"
+#include "tracer/ops/unary.h"
 
 namespace weft {
 namespace {
@@ -14,6 +18,11 @@ using ops::result_type;
 template <ir::OpName Name, typename A, typename B>
 Tensor binary(const A& input, const B& other) {
   return record<Name>({input, other}, {result_type(input, other)});
+}
+
+template <ir::OpName Name, typename A, typename B>
+Tensor real_binary(const A& input, const B& other) {
+  return record<Name>({input, other}, {ir::ops::real_type_for(result_type(input, other))});
 }
 
 // Only the integer 1, the default, drops the product: a real `alpha` never changes the program.
@@ -29,9 +38,33 @@ Tensor scaled_binary(const Tensor& input, const Tensor& other, Scalar alpha) {
 }
 
 template <typename A, typename B>
-Tensor divide(const A& input, const B& other) {
-  const DType dtype = result_type(input, other);
-  return record<"div">({input, other}, {is_floating_point(dtype) ? dtype : DType::Float32});
+Tensor divide(const A& input, const B& other, const DivOptions& options) {
+  if (options.rounding_mode == RoundingMode::Floor) return binary<"floor_divide">(input, other);
+  if (options.rounding_mode == RoundingMode::Trunc) return binary<"trunc_divide">(input, other);
+  return real_binary<"div">(input, other);
+}
+
+template <ir::OpName Name>
+Tensor accumulate(const Tensor& input, const Tensor& a, const Tensor& b, Scalar value) {
+  return record<Name>({input, a, b, value}, {result_type(input, a, b)});
+}
+
+// A null bound is none.
+template <typename Bound>
+Tensor clamp_between(const Tensor& input, const Bound* min, const Bound* max) {
+  if (min == nullptr && max == nullptr) fail("clamp: at least one of min and max must be given");
+  if (max == nullptr) return binary<"clamp_min">(input, *min);
+  if (min == nullptr) return binary<"clamp_max">(input, *max);
+  return record<"clamp">({input, *min, *max}, {result_type(input, *min, *max)});
+}
+
+double largest_finite(DType dtype) {
+  switch (dtype) {
+    case DType::Float16: return 0x1.ffcp15;
+    case DType::BFloat16: return 0x1.fep127;
+    case DType::Float32: return FLT_MAX;
+    default: return DBL_MAX;
+  }
 }
 
 template <typename A, typename B>
@@ -54,12 +87,56 @@ Tensor sigmoid(const Tensor& input) { return record<"sigmoid">({input}); }
 Tensor bitwise_not(const Tensor& input) { return record<"bitwise_not">({input}); }
 Tensor logical_not(const Tensor& input) { return record<"logical_not">({input}); }
 Tensor isnan(const Tensor& input) { return record<"isnan">({input}); }
+Tensor isinf(const Tensor& input) { return record<"isinf">({input}); }
+Tensor isposinf(const Tensor& input) { return record<"isposinf">({input}); }
+Tensor isneginf(const Tensor& input) { return record<"isneginf">({input}); }
+Tensor isfinite(const Tensor& input) { return record<"isfinite">({input}); }
+Tensor signbit(const Tensor& input) { return record<"signbit">({input}); }
+Tensor trunc(const Tensor& input) { return record<"trunc">({input}); }
+Tensor frac(const Tensor& input) { return record<"frac">({input}); }
+Tensor sign(const Tensor& input) { return record<"sign">({input}); }
+Tensor exp2(const Tensor& input) { return record<"exp2">({input}); }
+Tensor atan(const Tensor& input) { return record<"atan">({input}); }
+Tensor asinh(const Tensor& input) { return record<"asinh">({input}); }
+Tensor acosh(const Tensor& input) { return record<"acosh">({input}); }
+Tensor atanh(const Tensor& input) { return record<"atanh">({input}); }
+Tensor erfc(const Tensor& input) { return record<"erfc">({input}); }
+Tensor deg2rad(const Tensor& input) { return record<"deg2rad">({input}); }
+Tensor rad2deg(const Tensor& input) { return record<"rad2deg">({input}); }
 
 Tensor exp(const Tensor& input) { return record<"exp">({autocast_up(input)}); }
 Tensor log(const Tensor& input) { return record<"log">({autocast_up(input)}); }
 Tensor log1p(const Tensor& input) { return record<"log1p">({autocast_up(input)}); }
+Tensor expm1(const Tensor& input) { return record<"expm1">({autocast_up(input)}); }
+Tensor log2(const Tensor& input) { return record<"log2">({autocast_up(input)}); }
+Tensor log10(const Tensor& input) { return record<"log10">({autocast_up(input)}); }
+Tensor tan(const Tensor& input) { return record<"tan">({autocast_up(input)}); }
+Tensor asin(const Tensor& input) { return record<"asin">({autocast_up(input)}); }
+Tensor acos(const Tensor& input) { return record<"acos">({autocast_up(input)}); }
+Tensor sinh(const Tensor& input) { return record<"sinh">({autocast_up(input)}); }
+Tensor cosh(const Tensor& input) { return record<"cosh">({autocast_up(input)}); }
+Tensor erfinv(const Tensor& input) { return record<"erfinv">({autocast_up(input)}); }
 Tensor rsqrt(const Tensor& input) { return record<"rsqrt">({autocast_up(input)}); }
 Tensor reciprocal(const Tensor& input) { return record<"reciprocal">({autocast_up(input)}); }
+
+Tensor round(const Tensor& input, const RoundOptions& options) {
+  if (options.decimals == 0) return record<"round">({input});
+  const Scalar scale = std::pow(10.0, std::abs(static_cast<double>(options.decimals)));
+  const Scalar one = 1.0;
+  return record<"round_decimals">(
+      {input, options.decimals > 0 ? scale : one, options.decimals > 0 ? one : scale});
+}
+
+Tensor logit(const Tensor& input, const LogitOptions& options) {
+  return options.eps ? record<"clamped_logit">({input, Scalar(*options.eps)})
+                     : record<"logit">({input});
+}
+
+Tensor nan_to_num(const Tensor& input, const NanToNumOptions& options) {
+  const double largest = largest_finite(result_type(input));
+  return record<"nan_to_num">({input, Scalar(options.nan), Scalar(options.posinf.value_or(largest)),
+                               Scalar(options.neginf.value_or(-largest))});
+}
 
 Tensor square(const Tensor& input) { return pow(input, 2); }
 
@@ -74,9 +151,15 @@ Tensor sub(const Tensor& input, const Tensor& other, const AddOptions& options) 
 Tensor sub(const Tensor& input, Scalar other) { return binary<"sub">(input, other); }
 Tensor sub(Scalar input, const Tensor& other) { return binary<"sub">(input, other); }
 
-Tensor div(const Tensor& input, const Tensor& other) { return divide(input, other); }
-Tensor div(const Tensor& input, Scalar other) { return divide(input, other); }
-Tensor div(Scalar input, const Tensor& other) { return divide(input, other); }
+Tensor div(const Tensor& input, const Tensor& other, const DivOptions& options) {
+  return divide(input, other, options);
+}
+Tensor div(const Tensor& input, Scalar other, const DivOptions& options) {
+  return divide(input, other, options);
+}
+Tensor div(Scalar input, const Tensor& other, const DivOptions& options) {
+  return divide(input, other, options);
+}
 
 Tensor mul(const Tensor& input, const Tensor& other) { return binary<"mul">(input, other); }
 Tensor mul(const Tensor& input, Scalar other) { return binary<"mul">(input, other); }
@@ -95,6 +178,45 @@ Tensor maximum(const Tensor& input, const Tensor& other) { return binary<"maximu
 Tensor maximum(const Tensor& input, Scalar other) { return binary<"maximum">(input, other); }
 Tensor minimum(const Tensor& input, const Tensor& other) { return binary<"minimum">(input, other); }
 Tensor minimum(const Tensor& input, Scalar other) { return binary<"minimum">(input, other); }
+
+Tensor fmod(const Tensor& input, const Tensor& other) { return binary<"fmod">(input, other); }
+Tensor fmod(const Tensor& input, Scalar other) { return binary<"fmod">(input, other); }
+Tensor fmax(const Tensor& input, const Tensor& other) { return binary<"fmax">(input, other); }
+Tensor fmin(const Tensor& input, const Tensor& other) { return binary<"fmin">(input, other); }
+
+Tensor atan2(const Tensor& input, const Tensor& other) {
+  return real_binary<"atan2">(input, other);
+}
+Tensor hypot(const Tensor& input, const Tensor& other) {
+  return real_binary<"hypot">(input, other);
+}
+Tensor logaddexp(const Tensor& input, const Tensor& other) {
+  return real_binary<"logaddexp">(input, other);
+}
+Tensor copysign(const Tensor& input, const Tensor& other) {
+  return real_binary<"copysign">(input, other);
+}
+Tensor copysign(const Tensor& input, Scalar other) { return real_binary<"copysign">(input, other); }
+Tensor xlogy(const Tensor& input, const Tensor& other) {
+  return real_binary<"xlogy">(input, other);
+}
+Tensor xlogy(const Tensor& input, Scalar other) { return real_binary<"xlogy">(input, other); }
+Tensor xlogy(Scalar input, const Tensor& other) { return real_binary<"xlogy">(input, other); }
+
+Tensor addcmul(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2,
+               const AddcOptions& options) {
+  return accumulate<"addcmul">(input, tensor1, tensor2, options.value);
+}
+Tensor addcdiv(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2,
+               const AddcOptions& options) {
+  return accumulate<"addcdiv">(input, tensor1, tensor2, options.value);
+}
+Tensor lerp(const Tensor& input, const Tensor& end, const Tensor& weight) {
+  return record<"lerp">({input, end, weight}, {result_type(input, end, weight)});
+}
+Tensor lerp(const Tensor& input, const Tensor& end, Scalar weight) {
+  return record<"lerp">({input, end, weight}, {result_type(input, end)});
+}
 
 Tensor eq(const Tensor& input, const Tensor& other) { return binary<"eq">(input, other); }
 Tensor eq(const Tensor& input, Scalar other) { return binary<"eq">(input, other); }
@@ -124,6 +246,33 @@ Tensor bitwise_xor(const Tensor& input, const Tensor& other) {
 Tensor bitwise_xor(const Tensor& input, Scalar other) {
   return binary<"bitwise_xor">(input, other);
 }
+Tensor bitwise_left_shift(const Tensor& input, const Tensor& other) {
+  return binary<"bitwise_left_shift">(input, other);
+}
+Tensor bitwise_left_shift(const Tensor& input, Scalar other) {
+  return binary<"bitwise_left_shift">(input, other);
+}
+Tensor bitwise_left_shift(Scalar input, const Tensor& other) {
+  return binary<"bitwise_left_shift">(input, other);
+}
+Tensor bitwise_right_shift(const Tensor& input, const Tensor& other) {
+  return binary<"bitwise_right_shift">(input, other);
+}
+Tensor bitwise_right_shift(const Tensor& input, Scalar other) {
+  return binary<"bitwise_right_shift">(input, other);
+}
+Tensor bitwise_right_shift(Scalar input, const Tensor& other) {
+  return binary<"bitwise_right_shift">(input, other);
+}
+Tensor logical_and(const Tensor& input, const Tensor& other) {
+  return record<"logical_and">({input, other});
+}
+Tensor logical_or(const Tensor& input, const Tensor& other) {
+  return record<"logical_or">({input, other});
+}
+Tensor logical_xor(const Tensor& input, const Tensor& other) {
+  return record<"logical_xor">({input, other});
+}
 
 Tensor pow(const Tensor& input, const Tensor& exponent) {
   return binary<"pow">(autocast_up(input), autocast_up(exponent));
@@ -147,11 +296,15 @@ Tensor pow(Scalar input, const Tensor& exponent) {
 }
 
 Tensor clamp(const Tensor& input, std::optional<Scalar> min, std::optional<Scalar> max) {
-  if (min && max) return record<"clamp">({input, *min, *max}, {result_type(input, *min, *max)});
-  if (min) return binary<"clamp_min">(input, *min);
-  if (max) return binary<"clamp_max">(input, *max);
-  fail("clamp: at least one of min and max must be given");
+  return clamp_between(input, min ? &*min : nullptr, max ? &*max : nullptr);
 }
+Tensor clamp(const Tensor& input, const Tensor& min, const Tensor& max) {
+  return clamp_between(input, min.defined() ? &min : nullptr, max.defined() ? &max : nullptr);
+}
+Tensor clamp_min(const Tensor& input, const Tensor& min) { return binary<"clamp_min">(input, min); }
+Tensor clamp_min(const Tensor& input, Scalar min) { return binary<"clamp_min">(input, min); }
+Tensor clamp_max(const Tensor& input, const Tensor& max) { return binary<"clamp_max">(input, max); }
+Tensor clamp_max(const Tensor& input, Scalar max) { return binary<"clamp_max">(input, max); }
 
 Tensor where(const Tensor& condition, const Tensor& input, const Tensor& other) {
   return choose(condition, input, other);

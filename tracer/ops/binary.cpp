@@ -4,13 +4,14 @@
 #include <utility>
 
 #include "tracer/ops/common/definition.h"
+#include "tracer/ops/unary.h"
 
 namespace weft::ir::ops {
 namespace {
 
 using Function = Value (*)(Value, Value);
 
-enum class Domain : std::uint8_t { Any, Numbers, Bits };
+enum class Domain : std::uint8_t { Any, Numbers, Bits, Integers, Reals };
 
 DType promoted_type(const Call& call, Domain domain = Domain::Any) {
   call.expect_broadcastable();
@@ -20,6 +21,12 @@ DType promoted_type(const Call& call, Domain domain = Domain::Any) {
   }
   if (domain == Domain::Bits && is_floating_point(dtype)) {
     call.refuse("the operands must be integers or bool, but promote to {}", dtype);
+  }
+  if (domain == Domain::Integers && (is_floating_point(dtype) || dtype == DType::Bool)) {
+    call.refuse("the operands must be integers, but promote to {}", dtype);
+  }
+  if (domain == Domain::Reals && !is_floating_point(dtype)) {
+    call.refuse("the operands must be floating-point, but promote to {}", dtype);
   }
   return dtype;
 }
@@ -47,6 +54,28 @@ void add_exact(Table& table, const char* name, Domain domain, Value (*function)(
     const Value a = convert(call["input"], dtype);
     return function(a, convert(call["other"], dtype));
   });
+}
+
+// On the operands' truth values, whatever their types.
+void add_logical(Table& table, const char* name, Value (*function)(Term, Term)) {
+  table.add(name, {"input", "other"}, {}, [=](const Call& call) {
+    call.expect_broadcastable();
+    const Value a = convert(call["input"], DType::Bool);
+    return function(a, convert(call["other"], DType::Bool));
+  });
+}
+
+// input + value * function(tensor1, tensor2).
+void add_accumulating(Table& table, const char* name, Domain domain,
+                      Value (*function)(Term, Term)) {
+  table.add(name, {"input", "tensor1", "tensor2", "value"}, {attribute<DType>("dtype")},
+            [=](const Call& call) {
+              const DType dtype = promoted_type(call, domain);
+              const Value value = operand(call["value"], dtype);
+              const Value scaled = value * operand(call["tensor1"], dtype);
+              const Value term = function(scaled, operand(call["tensor2"], dtype));
+              return convert(operand(call["input"], dtype) + term, dtype);
+            });
 }
 
 // Whether truncating a / b, which leaves `rest`, rounded the quotient up.
@@ -95,6 +124,51 @@ Value fixed_power(const Call& call) {
   return convert(result, dtype);
 }
 
+Value shifts_all_out(Value count) {
+  return (count < 0) | (count >= 8 * element_size(count.dtype()));
+}
+
+Value shift_left(Value x, Value count) {
+  const Value shifted = x << count;
+  return where(shifts_all_out(count), 0, shifted);
+}
+
+// The primitive shifts zeros in, which become ones when a negative number is inverted around it.
+Value shift_right(Value x, Value count) {
+  const Value sign = -convert(x < 0, x.dtype());
+  const Value shifted = (x ^ sign) >> count;
+  return where(shifts_all_out(count), 0, shifted) ^ sign;
+}
+
+// Selects, since maximum() would lose the second derivative where the operands tie.
+Value logaddexp(Value a, Value b) {
+  const Value first = a > b;
+  const Value larger = where(first, a, b);
+  const Value gap = where(first, b, a) - larger;
+  return larger + log1p(exp(where(eq(a, b) & is_inf(a), 0, gap)));
+}
+
+Value xlogy(Value x, Value y) {
+  const Value vanishes = eq(x, 0);
+  const Value product = x * log(where(vanishes & ((y <= 0) | is_inf(y)), 1, y));
+  // Adding 0 makes -0 into 0, and keeps the gradient.
+  return where(vanishes, product + 0, product);
+}
+
+// From the nearer end, so that both ends are exact.
+Value lerp(const Call& call) {
+  const DType dtype = promoted_type(call, Domain::Reals);
+  const Value start = operand(call["input"], dtype);
+  const Value end = operand(call["end"], dtype);
+  const Value weight = operand(call["weight"], dtype);
+  const Value near_start = abs(weight) < 0.5;
+  const Value step = where(near_start, weight, weight - 1) * (end - start);
+  return convert(where(near_start, start, end) + step, dtype);
+}
+
+Value fmax(Term a, Term b) { return where((a >= b) | ne(b, b), a, b); }
+Value fmin(Term a, Term b) { return where((a <= b) | ne(b, b), a, b); }
+
 // Unlike maximum() and minimum(), these give the whole gradient to `x` when it equals the bound.
 Value at_least(Term x, Term bound) { return where((x < bound) | ne(bound, bound), bound, x); }
 Value at_most(Term x, Term bound) { return where((x > bound) | ne(bound, bound), bound, x); }
@@ -137,11 +211,24 @@ void list_binary(Table& table) {
   add_arithmetic(table, "mul", Any, [](Value a, Value b) { return a * b; });
   add_arithmetic(table, "div", Numbers, [](Value a, Value b) { return a / b; });
   add_arithmetic(table, "floor_divide", Numbers, floor_divide);
+  add_arithmetic(table, "trunc_divide", Numbers, [](Value a, Value b) { return trunc(a / b); });
+  add_arithmetic(table, "fmod", Numbers, [](Value a, Value b) { return a % b; });
   add_arithmetic(table, "remainder", Numbers, remainder);
   add_arithmetic(table, "pow", Numbers, power);
+  add_arithmetic(table, "atan2", Reals, [](Value a, Value b) { return atan2(a, b); });
+  add_arithmetic(table, "hypot", Reals, [](Value a, Value b) { return hypot(a, b); });
+  add_arithmetic(table, "logaddexp", Reals, logaddexp);
+  add_arithmetic(table, "xlogy", Reals, xlogy);
+  add_arithmetic(table, "bitwise_left_shift", Integers, shift_left);
+  add_arithmetic(table, "bitwise_right_shift", Integers, shift_right);
+  add_accumulating(table, "addcmul", Numbers, operator*);
+  add_accumulating(table, "addcdiv", Reals, operator/);
 
   add_exact(table, "maximum", Any, maximum);
   add_exact(table, "minimum", Any, minimum);
+  add_exact(table, "fmax", Any, fmax);
+  add_exact(table, "fmin", Any, fmin);
+  add_exact(table, "copysign", Reals, copysign);
   add_exact(table, "clamp_min", Any, at_least);
   add_exact(table, "clamp_max", Any, at_most);
   add_exact(table, "eq", Any, eq);
@@ -153,10 +240,14 @@ void list_binary(Table& table) {
   add_exact(table, "bitwise_and", Bits, operator&);
   add_exact(table, "bitwise_or", Bits, operator|);
   add_exact(table, "bitwise_xor", Bits, operator^);
+  add_logical(table, "logical_and", operator&);
+  add_logical(table, "logical_or", operator|);
+  add_logical(table, "logical_xor", operator^);
 
   const AttributeSpec dtype = attribute<DType>("dtype");
   table.add("fixed_pow", {"input"}, {dtype, attribute<std::int64_t>("exponent")}, fixed_power);
   table.add("clamp", {"input", "min", "max"}, {dtype}, clamp);
+  table.add("lerp", {"input", "end", "weight"}, {dtype}, lerp);
   table.add("where", {"condition", "input", "other"}, {dtype}, where_op);
   table.add("isclose", {"input", "other", "rtol", "atol"}, {dtype, attribute<bool>("equal_nan")},
             isclose);

@@ -1,6 +1,8 @@
 // New tensors.
 #include "tracer/ops/creation.h"
 
+#include <algorithm>
+
 #include "runtime/sizes.h"
 
 namespace weft::ir::ops {
@@ -21,6 +23,23 @@ Value arange(const Call& call) {
   const Value start = call["start"];
   const Value index = iota(call.builder(), 0, {start.dtype(), type.shape});
   return convert(start + index * call["step"], type.dtype);
+}
+
+// In float64, and each half from its own end.
+Value evenly_spaced(const Call& call) {
+  const Shape shape = requested_type(call).shape;
+  const std::int64_t last = std::max<std::int64_t>(shape[0] - 1, 1);
+  const Value index = iota(call.builder(), 0, {DType::Float64, shape});
+  const Value step = (call["end"] - call["start"]) / last;
+  const Value from_start = index * 2 < last;
+  const Value offset = where(from_start, index, index - last) * step;
+  return where(from_start, call["start"], call["end"]) + offset;
+}
+
+Value linspace(const Call& call) { return convert(evenly_spaced(call), call.get<DType>("dtype")); }
+
+Value logspace(const Call& call) {
+  return convert(pow(call["base"], evenly_spaced(call)), call.get<DType>("dtype"));
 }
 
 Value eye(const Call& call) {
@@ -47,6 +66,8 @@ void list_creation(Table& table) {
   table.add("ones", {}, type_attributes(), ones);
   table.add("full", {"value"}, type_attributes(), full);
   table.add("arange", {"start", "step"}, type_attributes(), arange);
+  table.add("linspace", {"start", "end"}, type_attributes(), linspace);
+  table.add("logspace", {"start", "end", "base"}, type_attributes(), logspace);
   table.add("eye", {}, type_attributes(), eye);
 }
 

@@ -1,13 +1,29 @@
 // Tensor operations, with PyTorch's names, broadcasting, type promotion and defaults.
 #pragma once
 
+#include <weft/op_options.h>
 #include <weft/tensor.h>
+#include <weft/values_and_indices.h>
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <source_location>
+#include <utility>
+#include <vector>
 
 namespace weft {
+
+enum class MeshgridIndexing : std::uint8_t {
+  /// Each vector runs along the dimension of its position.
+  IJ,
+  /// The first two are swapped, as the axes of a plot are.
+  XY,
+};
+
+struct MeshgridOptions {
+  MeshgridIndexing indexing = MeshgridIndexing::IJ;
+};
 
 /// @name Creation
 /// The `_like` forms take their shape, and by default their dtype and device, from `input`.
@@ -16,6 +32,9 @@ Tensor zeros(const Shape& shape, const TensorOptions& options = {});
 Tensor ones(const Shape& shape, const TensorOptions& options = {});
 /// By default bool, int64 or float32, as `value` is.
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options = {});
+/// The same as zeros(): no tensor shows what its memory held before.
+Tensor empty(const Shape& shape, const TensorOptions& options = {});
+Tensor empty_like(const Tensor& input, const TensorOptions& options = {});
 Tensor zeros_like(const Tensor& input, const TensorOptions& options = {});
 Tensor ones_like(const Tensor& input, const TensorOptions& options = {});
 Tensor full_like(const Tensor& input, Scalar value, const TensorOptions& options = {});
@@ -23,11 +42,22 @@ Tensor full_like(const Tensor& input, Scalar value, const TensorOptions& options
 Tensor arange(Scalar end, const TensorOptions& options = {});
 Tensor arange(Scalar start, Scalar end, const TensorOptions& options = {});
 Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options = {});
-/// The identity matrix.
+/// `steps` evenly spaced numbers, from exactly `start` to exactly `end`.
+Tensor linspace(double start, double end, std::int64_t steps, const TensorOptions& options = {});
+/// 10, or `base`, to the power of each of them.
+Tensor logspace(double start, double end, std::int64_t steps, const TensorOptions& options = {});
+Tensor logspace(double start, double end, std::int64_t steps, Scalar base,
+                const TensorOptions& options = {});
+/// Ones on the diagonal of a matrix with `n` rows, and `n` or `m` columns.
 Tensor eye(std::int64_t n, const TensorOptions& options = {});
+Tensor eye(std::int64_t n, detail::AnyInteger m, const TensorOptions& options = {});
+/// A view of each vector, repeated over the grid that they span.
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors,
+                             const MeshgridOptions& options = {});
 /// @}
 
 /// @name Random draws
+/// None has a gradient. A bad element of a tensor throws no later than the next read of a result.
 /// @{
 
 /// Uniform in [0, 1).
@@ -37,8 +67,28 @@ Tensor randn(const Shape& shape, const TensorOptions& options = {});
 /// Uniform integers in [low, high); by default int64.
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
                const TensorOptions& options = {});
+Tensor randint(std::int64_t high, const Shape& shape, const TensorOptions& options = {});
 Tensor rand_like(const Tensor& input, const TensorOptions& options = {});
 Tensor randn_like(const Tensor& input, const TensorOptions& options = {});
+Tensor randint_like(const Tensor& input, std::int64_t low, std::int64_t high,
+                    const TensorOptions& options = {});
+Tensor randint_like(const Tensor& input, std::int64_t high, const TensorOptions& options = {});
+/// 0 to `n - 1` in a random order; by default int64.
+Tensor randperm(std::int64_t n, const TensorOptions& options = {});
+/// 1 with the probability in each element of `input`, or with `p`, and otherwise 0.
+Tensor bernoulli(const Tensor& input);
+Tensor bernoulli(const Tensor& input, double p);
+/// `mean` and `std` broadcast.
+Tensor normal(const Tensor& mean, const Tensor& std);
+Tensor normal(const Tensor& mean, double std = 1);
+Tensor normal(double mean, const Tensor& std);
+Tensor normal(double mean, double std, const Shape& shape, const TensorOptions& options = {});
+/// Positive, with the mean `1 / lambd`.
+Tensor exponential(const Shape& shape, double lambd = 1, const TensorOptions& options = {});
+/// Draws `num_samples` indices, as int64, from a vector of weights or from each row of a matrix.
+/// The weights are finite and not negative, and need not add up to 1.
+Tensor multinomial(const Tensor& input, std::int64_t num_samples,
+                   const MultinomialOptions& options = {});
 /// @}
 
 /// @name Functions of one tensor
@@ -48,18 +98,45 @@ Tensor neg(const Tensor& input);
 Tensor abs(const Tensor& input);
 Tensor floor(const Tensor& input);
 Tensor ceil(const Tensor& input);
+Tensor trunc(const Tensor& input);
+/// Ties go to the even neighbour.
+Tensor round(const Tensor& input, const RoundOptions& options = {});
+/// `input - trunc(input)`. For reals only.
+Tensor frac(const Tensor& input);
+/// -1, 0 or 1. 0 for NaN.
+Tensor sign(const Tensor& input);
+Tensor nan_to_num(const Tensor& input, const NanToNumOptions& options = {});
 Tensor square(const Tensor& input);
 Tensor exp(const Tensor& input);
+Tensor exp2(const Tensor& input);
+Tensor expm1(const Tensor& input);
 Tensor log(const Tensor& input);
+Tensor log2(const Tensor& input);
+Tensor log10(const Tensor& input);
 Tensor log1p(const Tensor& input);
 Tensor sqrt(const Tensor& input);
 Tensor rsqrt(const Tensor& input);
 Tensor reciprocal(const Tensor& input);
 Tensor sin(const Tensor& input);
 Tensor cos(const Tensor& input);
+Tensor tan(const Tensor& input);
+Tensor asin(const Tensor& input);
+Tensor acos(const Tensor& input);
+Tensor atan(const Tensor& input);
+Tensor sinh(const Tensor& input);
+Tensor cosh(const Tensor& input);
 Tensor tanh(const Tensor& input);
+Tensor asinh(const Tensor& input);
+Tensor acosh(const Tensor& input);
+Tensor atanh(const Tensor& input);
+Tensor deg2rad(const Tensor& input);
+Tensor rad2deg(const Tensor& input);
 Tensor erf(const Tensor& input);
+Tensor erfc(const Tensor& input);
+Tensor erfinv(const Tensor& input);
 Tensor sigmoid(const Tensor& input);
+/// The inverse of sigmoid().
+Tensor logit(const Tensor& input, const LogitOptions& options = {});
 /// @}
 
 /// @name Arithmetic
@@ -71,10 +148,9 @@ Tensor sub(const Tensor& input, Scalar other);
 Tensor sub(Scalar input, const Tensor& other);
 Tensor mul(const Tensor& input, const Tensor& other);
 Tensor mul(const Tensor& input, Scalar other);
-/// True division: integers give float32.
-Tensor div(const Tensor& input, const Tensor& other);
-Tensor div(const Tensor& input, Scalar other);
-Tensor div(Scalar input, const Tensor& other);
+Tensor div(const Tensor& input, const Tensor& other, const DivOptions& options = {});
+Tensor div(const Tensor& input, Scalar other, const DivOptions& options = {});
+Tensor div(Scalar input, const Tensor& other, const DivOptions& options = {});
 /// Rounds towards minus infinity. An integer divided by 0 gives 0.
 Tensor floor_divide(const Tensor& input, const Tensor& other);
 Tensor floor_divide(const Tensor& input, Scalar other);
@@ -82,6 +158,9 @@ Tensor floor_divide(const Tensor& input, Scalar other);
 Tensor remainder(const Tensor& input, const Tensor& other);
 Tensor remainder(const Tensor& input, Scalar other);
 Tensor remainder(Scalar input, const Tensor& other);
+/// Has the sign of `input`, as C++'s `%` does.
+Tensor fmod(const Tensor& input, const Tensor& other);
+Tensor fmod(const Tensor& input, Scalar other);
 /// The integers 2, 3 and 4, as a Scalar exponent, become products.
 Tensor pow(const Tensor& input, const Tensor& exponent);
 Tensor pow(const Tensor& input, Scalar exponent);
@@ -91,12 +170,46 @@ Tensor maximum(const Tensor& input, const Tensor& other);
 Tensor maximum(const Tensor& input, Scalar other);
 Tensor minimum(const Tensor& input, const Tensor& other);
 Tensor minimum(const Tensor& input, Scalar other);
+/// NaN only if both operands are.
+Tensor fmax(const Tensor& input, const Tensor& other);
+Tensor fmin(const Tensor& input, const Tensor& other);
 /// At least one bound must be given. Where `min` is above `max`, the result is `max`.
 Tensor clamp(const Tensor& input, std::optional<Scalar> min,
              std::optional<Scalar> max = std::nullopt);
+/// An undefined tensor is no bound.
+Tensor clamp(const Tensor& input, const Tensor& min, const Tensor& max = {});
+Tensor clamp_min(const Tensor& input, const Tensor& min);
+Tensor clamp_min(const Tensor& input, Scalar min);
+Tensor clamp_max(const Tensor& input, const Tensor& max);
+Tensor clamp_max(const Tensor& input, Scalar max);
+/// `input + value * tensor1 * tensor2`, and the same with their quotient.
+Tensor addcmul(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2,
+               const AddcOptions& options = {});
+Tensor addcdiv(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2,
+               const AddcOptions& options = {});
+/// `input + weight * (end - input)`, exact at the weights 0 and 1. For reals only.
+Tensor lerp(const Tensor& input, const Tensor& end, const Tensor& weight);
+Tensor lerp(const Tensor& input, const Tensor& end, Scalar weight);
 /// The matrix product. A vector counts as a row on the left and as a column on the right, and
 /// leading dimensions are batches, which broadcast.
 Tensor matmul(const Tensor& input, const Tensor& other);
+/// @}
+
+/// @name Functions of two tensors
+/// Integers and bools give float32.
+/// @{
+
+/// The angle of the point (other, input).
+Tensor atan2(const Tensor& input, const Tensor& other);
+Tensor hypot(const Tensor& input, const Tensor& other);
+Tensor copysign(const Tensor& input, const Tensor& other);
+Tensor copysign(const Tensor& input, Scalar other);
+/// `log(exp(input) + exp(other))`, without overflow.
+Tensor logaddexp(const Tensor& input, const Tensor& other);
+/// `input * log(other)`, but 0 where `input` is 0 and `other` is not NaN.
+Tensor xlogy(const Tensor& input, const Tensor& other);
+Tensor xlogy(const Tensor& input, Scalar other);
+Tensor xlogy(Scalar input, const Tensor& other);
 /// @}
 
 struct CloseOptions {
@@ -127,8 +240,25 @@ Tensor bitwise_or(const Tensor& input, Scalar other);
 Tensor bitwise_xor(const Tensor& input, const Tensor& other);
 Tensor bitwise_xor(const Tensor& input, Scalar other);
 Tensor bitwise_not(const Tensor& input);
+/// A count that is negative, or no less than the type's width, shifts every bit out.
+Tensor bitwise_left_shift(const Tensor& input, const Tensor& other);
+Tensor bitwise_left_shift(const Tensor& input, Scalar other);
+Tensor bitwise_left_shift(Scalar input, const Tensor& other);
+/// Likewise, and keeps the sign.
+Tensor bitwise_right_shift(const Tensor& input, const Tensor& other);
+Tensor bitwise_right_shift(const Tensor& input, Scalar other);
+Tensor bitwise_right_shift(Scalar input, const Tensor& other);
+Tensor logical_and(const Tensor& input, const Tensor& other);
+Tensor logical_or(const Tensor& input, const Tensor& other);
+Tensor logical_xor(const Tensor& input, const Tensor& other);
 Tensor logical_not(const Tensor& input);
 Tensor isnan(const Tensor& input);
+Tensor isinf(const Tensor& input);
+Tensor isposinf(const Tensor& input);
+Tensor isneginf(const Tensor& input);
+Tensor isfinite(const Tensor& input);
+/// True of -0.0 too.
+Tensor signbit(const Tensor& input);
 /// `input` where `condition` is true, and `other` elsewhere.
 Tensor where(const Tensor& condition, const Tensor& input, const Tensor& other);
 Tensor where(const Tensor& condition, const Tensor& input, Scalar other);
@@ -158,6 +288,27 @@ Tensor mean(const Tensor& input);
 Tensor mean(const Tensor& input, const Dims& dims, const ReduceOptions& options = {});
 Tensor var(const Tensor& input);
 Tensor var(const Tensor& input, const Dims& dims, const VarianceOptions& options = {});
+/// The variance, or the standard deviation, and then the mean, from one pass.
+std::pair<Tensor, Tensor> var_mean(const Tensor& input);
+std::pair<Tensor, Tensor> var_mean(const Tensor& input, const Dims& dims,
+                                   const VarianceOptions& options = {});
+std::pair<Tensor, Tensor> std_mean(const Tensor& input);
+std::pair<Tensor, Tensor> std_mean(const Tensor& input, const Dims& dims,
+                                   const VarianceOptions& options = {});
+/// Of the elements that are not NaN.
+Tensor nansum(const Tensor& input);
+Tensor nansum(const Tensor& input, const Dims& dims, const ReduceOptions& options = {});
+Tensor nanmean(const Tensor& input);
+Tensor nanmean(const Tensor& input, const Dims& dims, const ReduceOptions& options = {});
+Tensor count_nonzero(const Tensor& input);
+Tensor count_nonzero(const Tensor& input, const Dims& dims, const KeepDimOptions& options = {});
+/// `log(sum(exp(input)))`, without overflow.
+Tensor logsumexp(const Tensor& input);
+Tensor logsumexp(const Tensor& input, const Dims& dims, const KeepDimOptions& options = {});
+/// The p-norm of the elements as a vector. Its gradient at 0 is 0.
+Tensor norm(const Tensor& input);
+Tensor norm(const Tensor& input, const Dims& dims, const NormOptions& options = {});
+/// Elements that tie share the gradient.
 Tensor amax(const Tensor& input);
 Tensor amax(const Tensor& input, const Dims& dims, const KeepDimOptions& options = {});
 Tensor amin(const Tensor& input);
@@ -173,11 +324,30 @@ Tensor any(const Tensor& input);
 Tensor any(const Tensor& input, const Dims& dims, const KeepDimOptions& options = {});
 /// @}
 
-/// @name Scans
-/// Running sums and products along `dim`. Integers and bools give int64.
+/// @name Extremes
+/// Of everything, as amax(); of two tensors, as maximum(); or along `dim`, where the first extreme
+/// element gives the index and takes the whole gradient.
 /// @{
+Tensor max(const Tensor& input);
+Tensor max(const Tensor& input, const Tensor& other);
+ValuesAndIndices max(const Tensor& input, std::int64_t dim, const KeepDimOptions& options = {});
+Tensor min(const Tensor& input);
+Tensor min(const Tensor& input, const Tensor& other);
+ValuesAndIndices min(const Tensor& input, std::int64_t dim, const KeepDimOptions& options = {});
+/// A real would be taken for a dimension: use maximum() and minimum().
+void max(const Tensor& input, std::floating_point auto other) = delete;
+void min(const Tensor& input, std::floating_point auto other) = delete;
+/// @}
+
+/// @name Scans
+/// @{
+
+/// Running sums and products along `dim`. Integers and bools give int64.
 Tensor cumsum(const Tensor& input, std::int64_t dim, const ScanOptions& options = {});
 Tensor cumprod(const Tensor& input, std::int64_t dim, const ScanOptions& options = {});
+/// Running extremes. Of elements that tie, the latest gives the index.
+ValuesAndIndices cummax(const Tensor& input, std::int64_t dim);
+ValuesAndIndices cummin(const Tensor& input, std::int64_t dim);
 /// @}
 
 /// @name Indexing
@@ -240,6 +410,12 @@ inline Tensor operator|(Scalar a, const Tensor& b) { return bitwise_or(b, a); }
 inline Tensor operator^(const Tensor& a, const Tensor& b) { return bitwise_xor(a, b); }
 inline Tensor operator^(const Tensor& a, Scalar b) { return bitwise_xor(a, b); }
 inline Tensor operator^(Scalar a, const Tensor& b) { return bitwise_xor(b, a); }
+inline Tensor operator<<(const Tensor& a, const Tensor& b) { return bitwise_left_shift(a, b); }
+inline Tensor operator<<(const Tensor& a, Scalar b) { return bitwise_left_shift(a, b); }
+inline Tensor operator<<(Scalar a, const Tensor& b) { return bitwise_left_shift(a, b); }
+inline Tensor operator>>(const Tensor& a, const Tensor& b) { return bitwise_right_shift(a, b); }
+inline Tensor operator>>(const Tensor& a, Scalar b) { return bitwise_right_shift(a, b); }
+inline Tensor operator>>(Scalar a, const Tensor& b) { return bitwise_right_shift(a, b); }
 /// @}
 
 }  // namespace weft

@@ -1,0 +1,88 @@
+// Ops that choose elements by their order.
+#include <weft/ops.h>
+#include <weft/sorting.h>
+
+#include <limits>
+#include <utility>
+#include <vector>
+
+#include "frontend/ops/promotion.h"
+#include "frontend/ops/record.h"
+#include "runtime/check.h"
+
+namespace weft {
+namespace {
+
+template <ir::OpName Name>
+ValuesAndIndices choose(const Tensor& input, const ir::Attributes& attributes) {
+  const dispatch::Operand operand(input);
+  std::vector<Tensor> results =
+      dispatch::apply_all(ir::table_op<Name>(), {&operand, 1}, attributes);
+  return {std::move(results[0]), std::move(results[1])};
+}
+
+}  // namespace
+
+ValuesAndIndices sort(const Tensor& input, std::int64_t dim, const SortOptions& options) {
+  return choose<"sort">(input, {dim, options.descending});
+}
+
+Tensor argsort(const Tensor& input, std::int64_t dim, const SortOptions& options) {
+  Tensor indices;
+  dispatch::as_one_program([&] { indices = sort(input, dim, options).indices; });
+  return indices;
+}
+
+ValuesAndIndices topk(const Tensor& input, std::int64_t k, std::int64_t dim,
+                      const TopkOptions& options) {
+  return choose<"topk">(input, {k, dim, options.largest});
+}
+
+ValuesAndIndices kthvalue(const Tensor& input, std::int64_t k, std::int64_t dim,
+                          const KeepDimOptions& options) {
+  return choose<"kthvalue">(input, {k, dim, options.keepdim});
+}
+
+Tensor median(const Tensor& input) {
+  if (input.numel() == 0 && input.is_floating_point()) {
+    return sum(input, {}, {.dtype = input.dtype()}) + std::numeric_limits<double>::quiet_NaN();
+  }
+  return median(input.flatten(), 0).values;
+}
+
+ValuesAndIndices median(const Tensor& input, std::int64_t dim, const KeepDimOptions& options) {
+  return choose<"median">(input, {dim, options.keepdim});
+}
+
+Tensor max(const Tensor& input) { return amax(input); }
+Tensor max(const Tensor& input, const Tensor& other) { return maximum(input, other); }
+ValuesAndIndices max(const Tensor& input, std::int64_t dim, const KeepDimOptions& options) {
+  return choose<"max">(input, {dim, options.keepdim});
+}
+
+Tensor min(const Tensor& input) { return amin(input); }
+Tensor min(const Tensor& input, const Tensor& other) { return minimum(input, other); }
+ValuesAndIndices min(const Tensor& input, std::int64_t dim, const KeepDimOptions& options) {
+  return choose<"min">(input, {dim, options.keepdim});
+}
+
+ValuesAndIndices cummax(const Tensor& input, std::int64_t dim) {
+  return choose<"cummax">(input, {dim});
+}
+ValuesAndIndices cummin(const Tensor& input, std::int64_t dim) {
+  return choose<"cummin">(input, {dim});
+}
+
+Tensor searchsorted(const Tensor& sorted_sequence, const Tensor& values,
+                    const SearchOptions& options) {
+  return ops::record<"searchsorted">({sorted_sequence, values},
+                                     {ops::result_type(sorted_sequence, values), options.right});
+}
+
+Tensor bucketize(const Tensor& input, const Tensor& boundaries, const SearchOptions& options) {
+  if (boundaries.dim() != 1)
+    fail("bucketize: boundaries must be a vector, but is {}", boundaries.shape());
+  return searchsorted(boundaries, input, options);
+}
+
+}  // namespace weft

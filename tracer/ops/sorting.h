@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tracer/math.h"
+
+namespace weft::ir::ops {
+
+enum class Order : std::uint8_t { Ascending, Descending };
+
+// The int64 indices along `dim` of the first `count` elements of `x` in that order. Equal elements
+// keep theirs, and NaN is above infinity.
+Value sorted_indices(Value x, std::int64_t dim, std::int64_t count, Order order);
+
+// Where each of `values` goes in the ascending last dimension of `sequence`, as int64: before the
+// elements that equal it, or with `right` after them. Their other sizes are equal.
+Value insertion_points(Value sequence, Value values, bool right);
+
+}  // namespace weft::ir::ops
