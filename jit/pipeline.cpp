@@ -11,6 +11,8 @@
 #include "jit/planning/side_branch.h"
 #include "runtime/dump.h"
 #include "tracer/graph_hash.h"
+#include "tracer/round_trip.h"
+#include "tracer/saved_ir.h"
 
 namespace weft::compiler {
 namespace {
@@ -20,15 +22,16 @@ std::atomic<bool> verify_passes = false;
 // Verifies and dumps one program's IR as it goes through the passes.
 class PassObserver {
  public:
-  explicit PassObserver(const ir::Graph& graph) {
+  PassObserver(const ir::Graph& graph, const ir::Signature& signature) : signature_(signature) {
+    if (ir::verifying()) ir::check_round_trip(graph, signature);
     if (dumping()) prefix_ = "program-" + to_string(ir::hash_of(graph)).substr(0, 12);
   }
 
   void after(std::string_view pass, const ir::Graph& graph) {
     if (verify_passes) ir::verify(graph);
     if (prefix_.empty()) return;
-    std::string text = to_string(graph);
-    if (text != last_text_) write(pass, text);
+    std::string text = ir::saved_ir_header() + to_string(graph, signature_);
+    if (text != last_text_) write(pass, "weft", text);
     last_text_ = std::move(text);
   }
 
@@ -39,14 +42,15 @@ class PassObserver {
     for (const loop::Kernel& kernel : program.plan.kernels) {
       text += format_text("\n// {}\n{}", to_string(hash_of(kernel)), to_string(kernel));
     }
-    write("loops", text);
+    write("loops", "txt", text);
   }
 
  private:
-  void write(std::string_view pass, std::string_view text) {
-    write_dump(format_text("{}.{}-{}.txt", prefix_, files_++, pass), text);
+  void write(std::string_view pass, std::string_view extension, std::string_view text) {
+    write_dump(format_text("{}.{}-{}.{}", prefix_, files_++, pass, extension), text);
   }
 
+  const ir::Signature& signature_;
   std::string prefix_;
   std::string last_text_;
   int files_ = 0;
@@ -57,8 +61,8 @@ class PassObserver {
 void set_verify_passes(bool verify) { verify_passes = verify; }
 
 PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signature,
-                            Backend& backend) {
-  PassObserver observer(graph);
+                            Backend& backend, const FusionViewer& view_fusion) {
+  PassObserver observer(graph, signature);
   observer.after("expand", graph);
   const ir::Graph simplified = simplify(graph);
   observer.after("simplify", simplified);
@@ -68,6 +72,7 @@ PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signatu
   observer.after("layouts", laid_out.graph);
 
   FusedProgram fused = fuse(laid_out, signature, backend.target());
+  if (view_fusion) view_fusion(laid_out.graph, fused);
   const Homes& homes = fused.homes;
   Launches launches = make_launches(laid_out, fused, signature, backend);
   if (backend.target().gpu && signature.repeated) mark_side_launches(launches);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <vector>
 
 #include "jit/backend.h"
@@ -22,9 +23,13 @@ struct PlannedProgram {
   ir::ProgramReport report;
 };
 
+struct FusedProgram;
+// Gets the graph as the passes left it, and its kernels.
+using FusionViewer = std::function<void(const ir::Graph&, const FusedProgram&)>;
+
 // Asks `backend` for its target and for library calls, but compiles no kernel.
 PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signature,
-                            Backend& backend);
+                            Backend& backend, const FusionViewer& view_fusion = {});
 
 // Has the IR verified after each pass, as tests do.
 void set_verify_passes(bool verify);

@@ -4,6 +4,7 @@
 
 #include "runtime/check.h"
 #include "tracer/result_types.h"
+#include "tracer/round_trip.h"
 
 namespace weft::ir {
 namespace {
@@ -59,6 +60,7 @@ Value Builder::apply(Primitive primitive, std::initializer_list<Value> inputs,
 
 Graph Builder::finish(std::span<const Value> outputs) && {
   for (const ValueId id : ids_in(*this, outputs)) graph_.add_output(id);
+  if (verifying()) check_round_trip(graph_);
   return std::move(graph_);
 }
 

@@ -1,27 +1,17 @@
 #include "tracer/expand.h"
 
 #include <memory>
-#include <mutex>
-#include <set>
 #include <string>
 #include <utility>
 
 #include "runtime/check.h"
 #include "tracer/graph_hash.h"
+#include "tracer/origin.h"
 
 namespace weft::ir {
 namespace {
 
 using Keep = std::function<bool(const Op&)>;
-
-// Origins outlive ops. Names are few, since they say nothing of shapes.
-std::string_view kept_for_good(std::string_view name) {
-  // Never destroyed: the destructor of a user's static may still run an op.
-  static auto* const names = new std::set<std::string>;
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
-  return *names->emplace(name).first;
-}
 
 // Walks `graph`, with `apply(node, operands)` giving each node's results.
 template <typename Apply>
@@ -93,7 +83,7 @@ OpRef graph_op(std::string_view name, Graph graph) {
     return inline_graph(builder, body, inputs);
   };
   op->self = op;
-  op->label = kept_for_good(name);
+  op->label = lasting_origin(name);
   return op;
 }
 

@@ -85,8 +85,11 @@ class Fusion {
     FusedProgram program{.homes = homes_, .refusals = std::move(grouping_.refusals)};
     while (!ready.empty()) {
       const std::size_t group = ready.extract(ready.begin()).value();
-      program.ops.push_back(build(group));
-      program.ops.back().has_successors = !successors_[group].empty();
+      FusedOp& op = program.ops.emplace_back(build(group));
+      op.has_successors = !successors_[group].empty();
+      for (const int stage : groups_[group].stages)
+        op.computes.push_back(stages_.list[stage].value());
+      op.reads.assign(reads_[group].begin(), reads_[group].end());
       for (const std::size_t successor : successors_[group]) {
         if (--waiting[successor] == 0) ready.insert(successor);
       }

@@ -19,6 +19,9 @@ struct FusedOp {
   std::string_view origin;
   // Whether some later op must wait for this one.
   bool has_successors = false;
+  // The values of its stages, and those that it reads from memory. It inlines what lies between.
+  std::vector<ir::ValueId> computes;
+  std::vector<ir::ValueId> reads;
 };
 
 struct FusedProgram {

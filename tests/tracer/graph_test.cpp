@@ -127,7 +127,7 @@ TEST(Printer, ShowsANodeToALine) {
   builder.apply(primitive_op(Check), std::array{builder.apply(Less, {x, one})}, {"a \"b\"\n}"});
   EXPECT_EQ(to_string(std::move(builder).finish(moments)), R"(graph(%0: float32[2, 3]) {
   %1: float32[2, 3] = prim.constant() {value=1.0, dtype=float32, shape=[2, 3]}
-  %2: float32[3], %3: float32[3] = prim.moments(%0) {dims=[0]}  # var_mean
+  %2: float32[3], %3: float32[3] = prim.moments(%0) {dims=[0]} from var_mean
   %4: bool[2, 3] = prim.less(%0, %1)
   prim.check(%4) {message="a \"b\"\n}"}
   return %2, %3
