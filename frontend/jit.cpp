@@ -1,12 +1,18 @@
 #include <weft/jit.h>
+#include <weft/profiler.h>
 
 #include <algorithm>
-#include <array>
+#include <optional>
 #include <string_view>
 #include <utility>
 
 #include "frontend/jit_state.h"
 #include "frontend/tensor_impl.h"
+#include "jit/profiler/session.h"
+#include "runtime/file.h"
+#include "runtime/wording.h"
+#include "tracer/expand.h"
+#include "tracer/saved_ir.h"
 
 namespace weft::detail {
 namespace {
@@ -38,23 +44,9 @@ JitStats stats_of(const trace::Function::History& history) {
   return stats;
 }
 
-std::string in_units(std::size_t bytes) {
-  constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB"};
-  auto amount = static_cast<double>(bytes);
-  std::size_t unit = 0;
-  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
-  return format_text("{:.{}f} {}", amount, unit == 0 ? 0 : 1, kUnits[unit]);
-}
-
-std::string counted(std::int64_t count, std::string_view noun) {
-  return format_text("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string describe(const ir::LaunchReport& launch) {
-  std::string ops;
-  for (const std::string& op : launch.ops) ops += (ops.empty() ? "" : ", ") + op;
   return format_text("{}, {}: {}", launch.name, in_units(launch.bytes_read + launch.bytes_written),
-                     ops);
+                     listed(launch.ops));
 }
 
 std::string describe_last_call(std::string_view title, const trace::Function::History& history) {
@@ -90,6 +82,10 @@ JitBase::JitBase(const JitOptions& options, std::source_location at) {
 }
 
 void JitBase::trace(const std::function<void()>& body) const {
+  std::optional<profiler::RecordFunction> range;
+  if (profiler::detail::profiling()) {
+    range.emplace(format_text("jit at {}:{}", state_->made_at.file_name(), state_->made_at.line()));
+  }
   if (jit_enabled() && !autograd::detecting_anomalies()) {
     return current_trace().call(state_->function, body);
   }
@@ -115,6 +111,29 @@ std::string JitBase::explain() const {
   const trace::Function::History backward = state_->function->backward_function()->history();
   if (backward.calls > 0) text += describe_last_call("Last backward pass", backward);
   return text;
+}
+
+void JitBase::save_ir(const std::filesystem::path& path) const {
+  naming_errors("save_ir", path, [&] {
+    std::vector<trace::CompiledRef> programs = state_->function->history().last_call.programs;
+    if (programs.empty()) {
+      fail("{}", jit_enabled() ? "the function has no last call that ran a program"
+                               : "the JIT is off, so the function has no program");
+    }
+    std::ranges::copy(state_->function->backward_function()->history().last_call.programs,
+                      std::back_inserter(programs));
+    std::string text = ir::saved_ir_header();
+    for (const trace::CompiledRef& compiled : programs) {
+      text +=
+          to_string(ir::expand_composites(compiled->source->graph), compiled->source->signature);
+    }
+    if (text.size() > ir::kMaxSavedIrBytes) {
+      fail("saved IR takes at most {}", in_units(ir::kMaxSavedIrBytes));
+    }
+    ReplacementFile file(path);
+    file.append(text.data(), text.size());
+    file.commit();
+  });
 }
 
 ir::ProgramReport last_report(const JitBase& jitted) {

@@ -6,20 +6,9 @@
 
 #include "autograd/differentiate.h"
 #include "frontend/tensor_impl.h"
+#include "runtime/wording.h"
 
 namespace weft::autograd {
-namespace {
-
-std::string dot_string(std::string_view text) {
-  std::string result = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') result += '\\';
-    result += c;
-  }
-  return result + '"';
-}
-
-}  // namespace
 
 std::string to_dot(const std::vector<Tensor>& tensors) {
   std::unordered_map<const Node*, std::size_t> numbers;

@@ -12,3 +12,6 @@ if(WEFT_CPU)
   target_include_directories(weft_jit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
   target_link_libraries(weft_jit PRIVATE LLVM sleef::sleef)
 endif()
+
+find_package(nlohmann_json 3 REQUIRED)
+target_link_libraries(weft_jit PRIVATE nlohmann_json::nlohmann_json)

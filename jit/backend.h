@@ -3,7 +3,9 @@
 
 #include <weft/device.h>
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -26,14 +28,17 @@ struct Binding {
   std::uint64_t serial = 0;  // For a buffer, Buffer::serial().
 };
 
+// Must call `launch`, which runs step number `step`. On a GPU it queues it on the work stream.
+using StepWrapper = std::function<void(std::size_t step, const std::function<void()>& launch)>;
+
 // A Plan as machine code.
 class Runner {
  public:
   virtual ~Runner() = default;
 
   // Finds the arena and runs the steps; on a GPU, queues them. Allocates all that it needs before
-  // the first step. Thread-safe.
-  virtual void run(std::span<const Binding> bindings) = 0;
+  // the first step. With `wrapper`, the steps go through it, one after another. Thread-safe.
+  virtual void run(std::span<const Binding> bindings, const StepWrapper* wrapper = nullptr) = 0;
 };
 
 // Thread-safe.

@@ -5,6 +5,8 @@
 #include <mutex>
 #include <utility>
 
+#include "jit/profiler/profiled_run.h"
+
 namespace weft::compiler {
 namespace {
 
@@ -71,7 +73,11 @@ class CompiledProgram final : public ir::Program {
                                     : std::make_shared<Buffer>(device_, outputs_[i].bytes);
       bindings.push_back(bind(*results[i].buffer));
     }
-    runner_->run(bindings);
+    if (profiler::detail::profiling()) {
+      profiler::detail::run_profiled(*runner_, bindings, report_, device_);
+    } else {
+      runner_->run(bindings);
+    }
     return results;
   }
 

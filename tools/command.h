@@ -62,6 +62,9 @@ void print_line(fmt::format_string<const Args&...> format, const Args&... args) 
   print_text(format_text(format, args...) + '\n');
 }
 
+// Replaces the file in one step.
+void write_output(const std::string& path, std::string_view bytes);
+
 struct Invocation {
   const Command* command = nullptr;
   Arguments arguments;

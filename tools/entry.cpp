@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <exception>
 
+#include "runtime/file.h"
 #include "tools/command.h"
 #include "tools/json.h"
 #include "tools/subcommands.h"
@@ -37,9 +38,19 @@ ExitCode run(int argc, const char* const* argv) try {
 
 void print_text(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
 
-void print_json(const Json& json) {
-  print_text(json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+void write_output(const std::string& path, std::string_view bytes) {
+  naming_errors("--output", path, [&] {
+    ReplacementFile file(path);
+    file.append(bytes.data(), bytes.size());
+    file.commit();
+  });
 }
+
+std::string json_text(const Json& json) {
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
+}
+
+void print_json(const Json& json) { print_text(json_text(json)); }
 
 int run_command_line(int argc, const char* const* argv) {
   return static_cast<int>(run(argc, argv));

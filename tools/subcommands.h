@@ -7,6 +7,12 @@
 
 namespace weft::tools {
 
-inline std::vector<Command> subcommands() { return {}; }
+Command graph_command();
+
+inline std::vector<Command> subcommands() {
+  return {
+      graph_command(),
+  };
+}
 
 }  // namespace weft::tools

@@ -60,6 +60,8 @@ struct LaunchReport {
   std::vector<std::string> ops;
   std::size_t bytes_read = 0;
   std::size_t bytes_written = 0;
+  // Floating-point operations, as jit/planning/flops.h counts them.
+  double flops = 0;
   // Whether it reads a whole tensor in another order than it writes.
   bool transposes = false;
 };

@@ -104,7 +104,7 @@ class StepRunner final : public compiler::Runner {
     }
   }
 
-  void run(std::span<const Binding> bindings) override {
+  void run(std::span<const Binding> bindings, const compiler::StepWrapper* wrapper) override {
     WEFT_ASSERT(bindings.size() == externals_);
     std::optional<Buffer> buffer;
     auto* arena = static_cast<std::byte*>(
@@ -113,7 +113,10 @@ class StepRunner final : public compiler::Runner {
     const Frame frame{bindings, arena,
                       words_offset_ ? reinterpret_cast<std::uint64_t*>(arena + *words_offset_)
                                     : stack_words.data()};
-    for (const auto& step : steps_) std::visit(frame, step);
+    for (std::size_t step = 0; step < steps_.size(); ++step) {
+      const auto launch = [&] { std::visit(frame, steps_[step]); };
+      wrapper == nullptr ? launch() : (*wrapper)(step, launch);
+    }
   }
 
  private:

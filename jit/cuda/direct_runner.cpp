@@ -14,7 +14,8 @@ class DirectRunner final : public compiler::Runner {
   DirectRunner(Context& context, KernelCache& cache, compiler::Plan plan)
       : context_(context), launcher_(context, cache, std::move(plan)) {}
 
-  void run(std::span<const compiler::Binding> bindings) override {
+  void run(std::span<const compiler::Binding> bindings,
+           const compiler::StepWrapper* wrapper) override {
     WEFT_ASSERT(bindings.size() == launcher_.externals().size());
     const Buffer arena(context_.device(), launcher_.arena_bytes());
     const Buffer parameter_block(context_.device(), launcher_.parameter_bytes());
@@ -27,9 +28,7 @@ class DirectRunner final : public compiler::Runner {
           .copy_from_host(parameter_block.data(), words.data(), parameter_block.bytes());
     }
     context_.make_current();
-    for (std::size_t step = 0; step < launcher_.steps().size(); ++step) {
-      launcher_.queue(step, frame, context_.work_stream(), EarlyStart::No);
-    }
+    launcher_.queue_all(frame, context_.work_stream(), wrapper);
   }
 
  private:

@@ -81,18 +81,22 @@ class GraphRunner final : public compiler::Runner {
         staging_(context.device(), launcher_.steps(), launcher_.externals()),
         parameter_block_(context.device(), launcher_.parameter_bytes()) {}
 
-  void run(std::span<const compiler::Binding> bindings) override {
+  void run(std::span<const compiler::Binding> bindings,
+           const compiler::StepWrapper* wrapper) override {
     WEFT_ASSERT(bindings.size() == launcher_.externals().size());
     const std::scoped_lock lock(mutex_);
     if (!arena_) arena_.emplace(context_.device(), launcher_.arena_bytes());
     const Frame frame{staging_.redirect(bindings), device_address(arena_->data()),
                       device_address(parameter_block_.data())};
     context_.make_current();
-    if (warm_ && (!graph_ || captured_addresses_ != staging_.fixed_addresses())) capture(frame);
+    const bool stale = !graph_ || captured_addresses_ != staging_.fixed_addresses();
+    if (warm_ && stale && wrapper == nullptr) capture(frame);
 
     upload_parameters(frame);
     staging_.copy_in();
-    if (graph_) {
+    if (wrapper != nullptr) {
+      launcher_.queue_all(frame, context_.work_stream(), wrapper);
+    } else if (graph_) {
       graph_->launch(context_.work_stream());
     } else {
       run_uncaptured(frame);

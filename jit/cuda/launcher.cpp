@@ -21,18 +21,19 @@ constexpr std::size_t kMaxArgumentsByValue = 32'764 / sizeof(std::uint64_t);
 // convolutions at batch 1, with 318 small kernels among them, from 1.51 to 1.33 ms.
 constexpr int kEarlyStartArchitecture = 90;
 
+}  // namespace
+
 // A replay repeats the arguments that were passed by value, so those that change need a record.
-Convention convention_of(const KernelLaunch& launch, bool repeated) {
+Convention convention_of(const KernelLaunch& launch, const compiler::Plan& plan) {
   if (launch.instances.size() > 1) return Convention::Instances;
   const std::vector<Operand>& arguments = launch.instances.at(0).arguments;
-  const bool changes = repeated && std::ranges::any_of(arguments, [](const Operand& operand) {
-                         return operand.source == Operand::Source::External;
-                       });
+  const bool changes =
+      is_replayed(plan) && std::ranges::any_of(arguments, [](const Operand& operand) {
+        return operand.source == Operand::Source::External;
+      });
   return changes || arguments.size() > kMaxArgumentsByValue ? Convention::Record
                                                             : Convention::ByValue;
 }
-
-}  // namespace
 
 std::uint64_t Frame::word(const Operand& operand) const {
   const auto value = static_cast<std::uint64_t>(operand.value);
@@ -73,7 +74,7 @@ Launcher::Launcher(const Context& context, KernelCache& cache, compiler::Plan pl
 
 Launcher::Grid Launcher::lay_out(const KernelLaunch& launch,
                                  std::vector<std::int32_t>& assignments) {
-  Grid grid{.convention = convention_of(launch, plan_.repeated),
+  Grid grid{.convention = convention_of(launch, plan_),
             .threads = static_cast<unsigned>(plan_.kernels.at(launch.kernel).threads),
             .record_offset = parameter_bytes(),
             .assignment_offset = assignments.size() * sizeof(std::int32_t)};
@@ -147,6 +148,14 @@ void Launcher::queue(std::size_t step, const Frame& frame, CUstream stream,
                               .numAttrs = can_start_early_ && early == EarlyStart::Yes ? 1U : 0U};
   check(driver().cuLaunchKernelEx(&config, grid.function, pointers.data(), nullptr),
         "launch a kernel");
+}
+
+void Launcher::queue_all(const Frame& frame, CUstream stream,
+                         const compiler::StepWrapper* wrapper) const {
+  for (std::size_t step = 0; step < plan_.steps.size(); ++step) {
+    const auto launch = [&] { queue(step, frame, stream, EarlyStart::No); };
+    wrapper == nullptr ? launch() : (*wrapper)(step, launch);
+  }
 }
 
 }  // namespace weft::cuda

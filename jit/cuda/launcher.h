@@ -26,6 +26,15 @@ struct Frame {
 // for that step itself, having hidden the cost of its own start.
 enum class EarlyStart : std::uint8_t { No, Yes };
 
+// Whether the plan becomes a CUDA Graph. One of a single step would save no launch, and could cost
+// staging copies.
+inline bool is_replayed(const compiler::Plan& plan) {
+  return plan.repeated && plan.steps.size() > 1;
+}
+
+// How one of the plan's launches gets its arguments.
+Convention convention_of(const compiler::KernelLaunch& launch, const compiler::Plan& plan);
+
 // Immutable, and so thread-safe.
 class Launcher {
  public:
@@ -42,6 +51,8 @@ class Launcher {
 
   // Only queues work, so it may be captured. The context is current.
   void queue(std::size_t step, const Frame& frame, CUstream stream, EarlyStart early) const;
+  // Every step, in line, and through `wrapper` if there is one.
+  void queue_all(const Frame& frame, CUstream stream, const compiler::StepWrapper* wrapper) const;
 
  private:
   // How the step with the same position is launched, if it is a kernel.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "jit/passes/library_calls.h"
+#include "jit/planning/flops.h"
 
 namespace weft::compiler {
 namespace {
@@ -151,6 +152,7 @@ class LaunchMaker {
       launch.report.bytes_written += std::min(points * element_size(nest.exprs[store.value].dtype),
                                               launches_.bytes[store.tensor]);
     }
+    launch.report.flops += flops_of(nest);
     launch.report.kind = nest.reductions.empty() ? "elementwise" : "reduction";
     launch.report.transposes |= transposes(nest, launches_.bytes);
   }
@@ -228,6 +230,7 @@ class LaunchMaker {
     launch.report.ops.emplace_back(node.origin);
     launch.report.bytes_read = launches_.bytes[work.a] + launches_.bytes[work.b];
     launch.report.bytes_written = launches_.bytes[work.out];
+    launch.report.flops = flops_of(graph_, node);
     launch.work = std::move(work);
     launches_.list.push_back(std::move(launch));
   }

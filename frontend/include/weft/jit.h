@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -50,6 +51,9 @@ class JitBase {
   /// The last call in words: its kernels and what each fused, bytes moved, peak memory, refused
   /// fusions and breaks, and why the function last compiled.
   std::string explain() const;
+  /// Writes the last call's programs, and those of the last backward pass that ran outside `jit`,
+  /// as text for `weft compile` and `weft graph`. It has shapes, but no tensor's elements.
+  void save_ir(const std::filesystem::path& path) const;
   /// From now on, a call that needs a new program throws and says what changed.
   void freeze() const;
 

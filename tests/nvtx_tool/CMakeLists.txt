@@ -1,0 +1,5 @@
+if(WEFT_CUDA)
+  add_library(nvtx_tool MODULE nvtx_tool.cpp)
+  weft_compile_options(nvtx_tool)
+  target_include_directories(nvtx_tool SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()

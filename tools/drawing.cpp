@@ -1,0 +1,189 @@
+#include "tools/drawing.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "jit/fusion/fuse.h"
+#include "jit/pipeline.h"
+#include "runtime/wording.h"
+
+namespace weft::tools {
+namespace {
+
+using ir::ValueId;
+
+std::string kind_of(const compiler::FusedOp& op) {
+  if (const auto* nest = std::get_if<loop::Nest>(&op.work)) {
+    return nest->reductions.empty() ? "elementwise" : "reduction";
+  }
+  return std::get<const ir::Node*>(op.work)->is(ir::Primitive::Matmul) ? "matmul" : "convolution";
+}
+
+class ProgramDrawer {
+ public:
+  ProgramDrawer(Drawing& drawing, const ir::Graph& graph, const ir::Signature& signature)
+      : drawing_(drawing), graph_(graph), signature_(signature) {}
+
+  void run(const std::vector<compiler::FusedOp>& ops) {
+    for (std::size_t i = 0; i < graph_.inputs().size(); ++i) {
+      const ValueId input = graph_.inputs()[i];
+      stored_[input] = add({signature_.inputs[i] ? "input" : "number",
+                            to_string(graph_.type(input)), std::to_string(i)});
+    }
+    for (const compiler::FusedOp& op : ops) {
+      drawing_.groups.push_back({kind_of(op)});
+      const std::size_t first = drawing_.nodes.size();
+      stored_.merge(add_nodes(op.computes, {op.reads.begin(), op.reads.end()}));
+      for (std::size_t node = first; node < drawing_.nodes.size(); ++node) {
+        drawing_.groups.back().nodes.push_back(node);
+      }
+    }
+    for (std::size_t i = 0; i < graph_.outputs().size(); ++i) add_output(i);
+  }
+
+ private:
+  std::size_t add(Drawing::Node node) {
+    drawing_.nodes.push_back(std::move(node));
+    return drawing_.nodes.size() - 1;
+  }
+
+  // All that lies between `reads` and `computes`. Returns the nodes of `computes`.
+  std::map<ValueId, std::size_t> add_nodes(const std::vector<ValueId>& computes,
+                                           const std::set<ValueId>& reads) {
+    std::set<const ir::Node*> inside;  // In the graph's order.
+    for (std::vector<ValueId> pending = computes; !pending.empty();) {
+      const ValueId value = pending.back();
+      pending.pop_back();
+      const ir::Node* node = graph_.producer(value);
+      if (node == nullptr || reads.contains(value) || !inside.insert(node).second) continue;
+      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+    }
+    const auto is_computed = [&](const ir::Node& node) {
+      return std::ranges::count(computes, node.outputs[0]) > 0;
+    };
+    const std::size_t first = drawing_.nodes.size();
+    std::map<ValueId, std::size_t> local;
+    for (const ir::Node* node : inside) {
+      Drawing::Node drawn{node->op->op_type_name, to_string(graph_.type(node->outputs[0])),
+                          std::string(node->origin)};
+      for (const ValueId input : node->inputs) {
+        drawn.operands.push_back(local.contains(input) ? local[input] : home_of(input));
+      }
+      // A layout is worth a node only where a kernel does nothing but copy.
+      const bool shown =
+          !node->is(ir::Primitive::WithLayout) || (drawn.operands[0] < first && is_computed(*node));
+      const std::size_t position = shown ? add(std::move(drawn)) : drawn.operands[0];
+      for (const ValueId output : node->outputs) local[output] = position;
+    }
+    std::erase_if(local,
+                  [&](const auto& entry) { return !is_computed(*graph_.producer(entry.first)); });
+    return local;
+  }
+
+  // An output may be a view that moves no bytes, which no kernel computes.
+  std::size_t home_of(ValueId value) const {
+    while (!stored_.contains(value)) value = graph_.producer(value)->inputs.at(0);
+    return stored_.at(value);
+  }
+
+  void add_output(std::size_t position) {
+    const ValueId output = graph_.outputs()[position];
+    const ir::Type& type = graph_.type(output);
+    const auto update = std::ranges::find(signature_.updates, position, &ir::Update::output);
+    const bool updates = update != signature_.updates.end();
+    Drawing::Node node{
+        updates ? "update" : "output", to_string(type),
+        updates ? format_text("of input {}", update->input) : std::to_string(position)};
+    if (type.bytes() > 0) node.operands.push_back(home_of(output));
+    add(std::move(node));
+  }
+
+  Drawing& drawing_;
+  const ir::Graph& graph_;
+  const ir::Signature& signature_;
+  std::map<ValueId, std::size_t> stored_;
+};
+
+std::string_view colour_of(const Drawing::Group& group) {
+  return group.kind == "elementwise" ? "#dcecfb"
+         : group.kind == "reduction" ? "#dff3dc"
+                                     : "#fde9cf";
+}
+
+std::string label_of(const Drawing::Node& node) {
+  if (!node.op.starts_with(ir::kPrimitivePrefix)) {
+    return dot_string(format_text("{} {}\n{}", node.op, node.origin, node.type));
+  }
+  const std::string op = node.op.substr(std::string_view(ir::kPrimitivePrefix).size());
+  const bool is_own = node.origin == op || node.origin == node.op;
+  return dot_string(is_own ? format_text("{}\n{}", op, node.type)
+                           : format_text("{} ({})\n{}", op, node.origin, node.type));
+}
+
+std::string collapsed_label(const Drawing& drawing, const Drawing::Group& group,
+                            std::string title) {
+  std::set<std::string_view> seen;
+  for (const std::size_t node : group.nodes) {
+    const std::string& origin = drawing.nodes[node].origin;
+    if (seen.insert(origin).second) title += "\n" + origin;
+  }
+  return dot_string(title);
+}
+
+}  // namespace
+
+Drawing draw(std::span<const ir::SavedProgram> programs, compiler::Backend& backend) {
+  Drawing drawing;
+  for (const ir::SavedProgram& program : programs) {
+    compiler::plan_program(program.graph, program.signature, backend,
+                           [&](const ir::Graph& graph, const compiler::FusedProgram& fused) {
+                             ProgramDrawer(drawing, graph, program.signature).run(fused.ops);
+                           });
+  }
+  return drawing;
+}
+
+std::string to_dot(const Drawing& drawing, bool collapse) {
+  std::string text =
+      "digraph program {\n"
+      "  graph [fontname=Helvetica, fontsize=11, labeljust=l, ranksep=0.3];\n"
+      "  node [fontname=Helvetica, fontsize=10, shape=box, style=\"filled,rounded\", "
+      "fillcolor=white];\n"
+      "  edge [arrowsize=0.6];\n";
+  std::vector<std::string> names(drawing.nodes.size());
+  for (std::size_t i = 0; i < drawing.groups.size(); ++i) {
+    const Drawing::Group& group = drawing.groups[i];
+    const std::string title = format_text("{}: {}", i + 1, group.kind);
+    if (collapse) {
+      text += format_text("  group{} [label={}, fillcolor=\"{}\"];\n", i,
+                          collapsed_label(drawing, group, title), colour_of(group));
+      for (const std::size_t node : group.nodes) names[node] = format_text("group{}", i);
+      continue;
+    }
+    text += format_text("  subgraph cluster{} {{\n    graph [label={}, bgcolor=\"{}\"];\n", i,
+                        dot_string(title), colour_of(group));
+    for (const std::size_t node : group.nodes) {
+      names[node] = format_text("node{}", node);
+      text += format_text("    {} [label={}];\n", names[node], label_of(drawing.nodes[node]));
+    }
+    text += "  }\n";
+  }
+  for (std::size_t node = 0; node < names.size(); ++node) {
+    if (!names[node].empty()) continue;
+    names[node] = format_text("node{}", node);
+    text += format_text("  {} [label={}, shape=plain, style=\"\"];\n", names[node],
+                        label_of(drawing.nodes[node]));
+  }
+  std::set<std::string> edges;
+  for (std::size_t node = 0; node < names.size(); ++node) {
+    for (const std::size_t operand : drawing.nodes[node].operands) {
+      const std::string edge = format_text("  {} -> {};\n", names[operand], names[node]);
+      if (names[operand] != names[node] && edges.insert(edge).second) text += edge;
+    }
+  }
+  return text + "}\n";
+}
+
+}  // namespace weft::tools

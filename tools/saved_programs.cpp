@@ -1,0 +1,134 @@
+#include "tools/saved_programs.h"
+
+#include <weft/settings.h>
+
+#include <charconv>
+#include <utility>
+
+#include "runtime/file.h"
+#include "tracer/checks.h"
+
+namespace weft::tools {
+namespace {
+
+constexpr char kDefaultMultiprocessors[] = "132";  // An H100's.
+constexpr int kMaxMultiprocessors = 4096;
+
+class UnplannedCall final : public kernels::LibraryCall {
+ public:
+  explicit UnplannedCall(std::string library) : library_(std::move(library)) {}
+
+  std::string name() const override { return library_; }
+  std::size_t workspace_bytes() const override { return 0; }
+  void run(const kernels::LibraryOperands& /*operands*/) const override {
+    fail_internal("a call that was planned without a GPU cannot run");
+  }
+
+ private:
+  std::string library_;
+};
+
+// The libraries choose an algorithm only with a GPU, so this assumes that they have one for reals.
+class AbsentGpu final : public compiler::Backend {
+ public:
+  using Call = std::shared_ptr<const kernels::LibraryCall>;
+
+  explicit AbsentGpu(int multiprocessors) : multiprocessors_(multiprocessors) {}
+
+  compiler::Target target() const override {
+    return {.gpu = true, .multiprocessors = multiprocessors_};
+  }
+  Call plan_convolution(const kernels::ConvolutionProblem& /*problem*/, bool /*tune*/) override {
+    return std::make_shared<UnplannedCall>("cuDNN");
+  }
+  Call plan_matmul(const kernels::MatmulProblem& problem, bool /*tune*/) override {
+    return is_floating_point(problem.dtype) ? std::make_shared<UnplannedCall>("cuBLASLt") : nullptr;
+  }
+  std::unique_ptr<compiler::Runner> load(compiler::Plan /*plan*/) override {
+    fail_internal("a program that was planned without a GPU cannot be loaded");
+  }
+  std::int64_t kernels_compiled() const override { return 0; }
+
+ private:
+  int multiprocessors_;
+};
+
+std::optional<int> positive_integer(std::string_view text) {
+  int value = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, value);
+  if (parsed.ec != std::errc() || parsed.ptr != end || value < 1) return std::nullopt;
+  return value;
+}
+
+std::shared_ptr<compiler::Backend> untuned_cpu() {
+#if WEFT_WITH_CPU
+  set_tuning_enabled(false);
+  return {std::shared_ptr<void>(), &compiler::cpu_backend()};
+#else
+  fail("this build of Weft has no CPU back end");
+#endif
+}
+
+std::string read_text(const std::string& path) {
+  const InputFile file(path);
+  if (file.size() > ir::kMaxSavedIrBytes) fail("it is over {} MiB", ir::kMaxSavedIrBytes >> 20);
+  std::string text(file.size(), '\0');
+  file.read(0, text.data(), text.size());
+  return text;
+}
+
+// Errors start as a compiler's do, which editors can follow: "step.weft:3:14: ".
+std::vector<ir::SavedProgram> parse_file(const std::string& path) {
+  std::string_view separator = ": ";
+  try {
+    const std::string text = read_text(path);
+    separator = ":";
+    return ir::parse_saved_ir(text);
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error& error) {
+    fail("{}{}{}", path, separator, error.what());
+  }
+}
+
+}  // namespace
+
+std::vector<Parameter> program_parameters(const std::vector<Parameter>& more) {
+  std::vector<Parameter> parameters = {
+      {"FILE", "Saved IR, from save_ir() or WEFT_DUMP"},
+      {"--target NAME", "cpu (the default), or a GPU architecture such as sm_90"},
+      {"--multiprocessors N",
+       format_text("How many the GPU has (default: {})", kDefaultMultiprocessors)}};
+  parameters.insert(parameters.end(), more.begin(), more.end());
+  return parameters;
+}
+
+ChosenTarget chosen_target(const Arguments& arguments) {
+  const std::string name = arguments.get("--target", "cpu");
+  const std::string count = arguments.get("--multiprocessors", kDefaultMultiprocessors);
+  const std::optional<int> multiprocessors = positive_integer(count);
+  if (!multiprocessors || *multiprocessors > kMaxMultiprocessors) {
+    throw UsageError(format_text("--multiprocessors: expected 1 to {}, but got '{}'",
+                                 kMaxMultiprocessors, count));
+  }
+  if (name == "cpu") return {name, std::nullopt, untuned_cpu()};
+  const std::optional<int> architecture =
+      name.starts_with("sm_") ? positive_integer(name.substr(3)) : std::nullopt;
+  if (!architecture) {
+    throw UsageError(format_text("--target: expected cpu or sm_ and a number, but got '{}'", name));
+  }
+  return {name, architecture, std::make_shared<AbsentGpu>(*multiprocessors)};
+}
+
+std::vector<ir::SavedProgram> read_programs(const Arguments& arguments,
+                                            const ChosenTarget& target) {
+  std::vector<ir::SavedProgram> programs = parse_file(arguments.get("FILE"));
+  for (auto& [graph, signature] : programs) {
+    signature.device = target.architecture ? Device::cuda() : Device::cpu();
+    graph = ir::lower_checks(std::move(graph), signature.updates).graph;
+  }
+  return programs;
+}
+
+}  // namespace weft::tools
