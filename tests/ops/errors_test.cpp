@@ -41,7 +41,7 @@ TEST(OpErrors, Elementwise) {
   EXPECT_ERROR(add(of(Int32), of(Int32), {.alpha = 0.5}), "add: alpha must be an integer");
   EXPECT_ERROR(pow(of(Int32), -1), "pow: int32 cannot be raised to the negative integer -1");
   EXPECT_ERROR(where(of(Float32), 1, 2), "where: condition must be bool, but is float32");
-  EXPECT_ERROR(clamp(of(Float32), {}), "clamp: at least one of min and max");
+  EXPECT_ERROR(clamp(of(Float32), std::nullopt), "clamp: at least one of min and max");
 }
 
 TEST(OpErrors, Reductions) {

@@ -7,20 +7,22 @@
 namespace weft {
 namespace {
 
-Tensor dot(const Tensor& a, const Tensor& b) { return (a * b).sum(); }
+Tensor inner_product(const Tensor& a, const Tensor& b) { return (a * b).sum(); }
 Tensor cubes(const Tensor& x) { return (x * x * x).sum(); }
 
 TEST(Grad, ChoosesArguments) {
   const Tensor a = tensor({1., 2.});
   const Tensor b = tensor({3., 4.});
-  const auto f = [](const Tensor& x, double k, const Tensor& y) { return dot(x * k, y * y); };
+  const auto f = [](const Tensor& x, double k, const Tensor& y) {
+    return inner_product(x * k, y * y);
+  };
   EXPECT_VALUES(grad(f)(a, 2, b), 18, 32);
   EXPECT_VALUES(grad<2>(f)(a, 2, b), 12, 32);
   const auto [for_b, for_a] = grad<2, 0>(f)(a, 1, b);
   EXPECT_VALUES(for_a, 9, 16);
   EXPECT_VALUES(for_b, 6, 16);
   // Only the use through the chosen argument counts.
-  EXPECT_VALUES(grad(dot)(a, a), 1, 2);
+  EXPECT_VALUES(grad(inner_product)(a, a), 1, 2);
 }
 
 TEST(Grad, TakesTreesAndGivesZerosForWhatIsUnused) {
@@ -148,7 +150,7 @@ TEST(Hessian, OfOneAndOfSeveralArguments) {
   const auto saving = [&](const Tensor& x) { return checkpoint(f, x); };
   EXPECT_VALUES(hessian(saving)(tensor({2., 3.})), 6, 4, 4, 18);
 
-  const auto g = [](const Tensor& a, const Tensor& b) { return dot(a * a, b); };
+  const auto g = [](const Tensor& a, const Tensor& b) { return inner_product(a * a, b); };
   const auto [by_a, by_b] = hessian<0, 1>(g)(tensor(2.), tensor({3., 4.}));
   EXPECT_VALUES(std::get<0>(by_a), 14);
   EXPECT_VALUES(std::get<1>(by_a), 4, 4);
@@ -193,7 +195,8 @@ TEST(Transforms, NameWhatIsWrong) {
                "vjp: result 0 is float32[2] on cpu, but its cotangent is float32[3]");
   EXPECT_ERROR(jvp(same, ones({2}), ones({})),
                "jvp: primal 0 is float32[2] on cpu, but its tangent");
-  EXPECT_ERROR(jvp(dot, std::tuple(ones({}), ones({})), ones({})), "2 primals, but 1 tangents");
+  EXPECT_ERROR(jvp(inner_product, std::tuple(ones({}), ones({})), ones({})),
+               "2 primals, but 1 tangents");
   EXPECT_ERROR(grad([](const Tensor&) { return Tensor(); })(ones({})), "result 0 is an undefined");
 }
 
