@@ -201,7 +201,8 @@ Values composite_batching_rule(const BatchedNode& call) {
   const std::string_view name = call.node.op->op_type_name;
   if (name == "softmax" || name == "log_softmax") return softmax_rule(call);
   if (name == "normalize_batch") return normalize_batch_rule(call);
-  if (name == "stop_gradient" || name == "relu" || name == "sigmoid" || name == "window_max") {
+  if (name == "stop_gradient" || name == "relu" || name == "sigmoid" || name == "window_max" ||
+      name == "unpool") {
     return along_front(call);
   }
   if (function_rule(*call.node.op) != nullptr) return along_front(call);

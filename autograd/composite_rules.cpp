@@ -66,6 +66,15 @@ void window_max_rule(const Step& step) {
   });
 }
 
+// Every element of a repeated index gets the gradient, although only the last was written.
+void unpool_rule(const Step& step) {
+  step.give(0, [&] {
+    const Value g = step.gradient();
+    return g.builder().apply(Primitive::Gather, {g, step.input(1)},
+                             {step.get<std::int64_t>("dim")});
+  });
+}
+
 // Either may be null, for zero.
 Value plus(Value a, Value b) { return a && b ? a + b : (a ? a : b); }
 
@@ -119,6 +128,7 @@ Rule composite_rule(const Op& op) {
       {&find_op("softmax"), softmax_rule},
       {&find_op("log_softmax"), log_softmax_rule},
       {&find_op("window_max"), window_max_rule},
+      {&find_op("unpool"), unpool_rule},
       {&find_op("normalize_batch"), normalize_batch_rule},
   };
   for (const auto& [owner, rule] : rules) {

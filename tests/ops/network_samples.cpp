@@ -1,4 +1,4 @@
-// Products, normalisation, losses, pools and the optimizer's step.
+// Products, normalisation, losses and the optimizer's step.
 #include <weft/weft.h>
 
 #include <cmath>
@@ -25,24 +25,6 @@ SAMPLES(products) {
       Row("linear", CALL(linear(x[0], x[1], x[2])), "F.linear(*x)",
           {{{1, 1, 3}, v.values}, a, bias})
           .gives({{1, 1, 2}, {5.5, 2}}),
-      Row("conv1d", CALL(conv1d(x[0], x[1], x[2], {.dilation = 2, .groups = 2})),
-          "F.conv1d(*x, dilation=2, groups=2)",
-          {{{2, 4}, {1, 2, 3, 4, 5, 6, 7, 8}}, {{2, 1, 2}, {1, 2, -1, 1}}, bias})
-          .gives({{2, 2}, {7.5, 10.5, 1, 1}})
-          .differs("integers", "convolutions take reals only"),
-      Row("conv2d", CALL(conv2d(x[0], x[1], {.stride = 2, .padding = 1})),
-          "F.conv2d(*x, stride=2, padding=1)",
-          {{{1, 1, 3, 3}, {1, 2, 3, 4, 5, 6, 7, 8, 9}}, {{1, 1, 2, 2}, {1, 0, -1, 2}}})
-          .gives({{1, 1, 2, 2}, {2, 4, 14, 15}})
-          .differs("integers", "convolutions take reals only"),
-      Row("conv2d", CALL(conv2d(x[0], x[1], {.stride = {1, 2}})), "F.conv2d(*x, stride=(1, 2))",
-          {{{1, 2, 1, 3}, a.values}, {{3, 2, 1, 1}, b.values}})
-          .gives({{1, 3, 1, 2}, {1, 3, 1, 8, -4, 3}})
-          .differs("integers", "convolutions take reals only"),
-      Row("conv3d", CALL(conv3d(x[0], x[1])), "F.conv3d(*x)",
-          {{{1, 1, 3, 1, 2}, b.values}, {{1, 1, 2, 1, 1}, {1, 2}}})
-          .gives({{1, 1, 2, 1, 2}, {5, 2, 0, 7}})
-          .differs("integers", "convolutions take reals only"),
   };
 }
 
@@ -126,93 +108,6 @@ SAMPLES(losses) {
       Row("cross_entropy", CALL(cross_entropy(x[0], x[1], {.label_smoothing = 0.5})),
           "F.cross_entropy(*x, label_smoothing=0.5)", {{{2}, {0, 1}}, {{2}, {0.25, 0.75}}})
           .gives({{}, {a + 0.375}}),
-  };
-}
-
-static Tensor window_max(const Tensors& x) {
-  return apply_op("window_max", x, {Dims{1}, Dims{2}, Dims{1}, Dims{1}, Dims{0}, Dims{4}})[0];
-}
-
-SAMPLES(pools) {
-  const Data line{{1, 5}, {1, 6, 2, 4, 3}};
-  const Data plane{{1, 1, 3, 3}, {1, 8, 3, 6, 5, 4, 7, 2, 9}};
-  const Data cube{{1, 2, 2, 2}, {1, 8, 3, 6, 5, 4, 7, 2}};
-  const Data line_last{{1, 5, 1}, line.values};
-  const Data plane_last{{1, 2, 2, 2}, cube.values};
-  const Data cube_last{{2, 2, 2, 1}, cube.values};
-  return {
-      Row("window_max", CALL(window_max(x)), "", {line})
-          .gives({{1, 4}, {6, 6, 4, 4}})
-          .without("scalar empty", "the attributes fit one size"),
-      Row("max_pool_1d", CALL(max_pool_1d(x[0], {.kernel_size = 2, .stride = 1, .dilation = 2})),
-          "F.max_pool1d(x[0], 2, 1, dilation=2)", {line})
-          .gives({{1, 3}, {2, 6, 3}})
-          .differs("empty", "an input without a batch may have no channels"),
-      Row("max_pool_2d", CALL(max_pool_2d(x[0], {.kernel_size = 3, .stride = 2, .padding = 1})),
-          "F.max_pool2d(x[0], 3, 2, 1)", {plane})
-          .gives({{1, 1, 2, 2}, {8, 8, 7, 9}}),
-      Row("max_pool_2d",
-          CALL(max_pool_2d_with_indices(x[0], {.kernel_size = 3, .stride = 2, .padding = 1})
-                   .indices),
-          "F.max_pool2d(x[0], 3, 2, 1, return_indices=True)[1]", {plane})
-          .gives({{1, 1, 2, 2}, {1, 1, 6, 8}, DType::Int64}),
-      Row("max_pool_3d", CALL(max_pool_3d(x[0], {.kernel_size = {2, 1, 2}})),
-          "F.max_pool3d(x[0], (2, 1, 2))", {cube})
-          .gives({{1, 1, 2, 1}, {8, 7}})
-          .differs("empty", "an input without a batch may have no channels"),
-      Row("avg_pool_1d",
-          CALL(avg_pool_1d(x[0], {.kernel_size = 4, .stride = 3, .padding = 2, .ceil_mode = true})),
-          "F.avg_pool1d(x[0], 4, 3, 2, ceil_mode=True)", {line})
-          .gives({{1, 3}, {1.75, 3.75, 1}})
-          .differs("int64", "averages take reals only")
-          .differs("empty", "an input without a batch may have no channels"),
-      Row("avg_pool_2d",
-          CALL(avg_pool_2d(x[0], {.kernel_size = 2, .padding = 1, .count_include_pad = false})),
-          "F.avg_pool2d(x[0], 2, padding=1, count_include_pad=False)", {plane})
-          .gives({{1, 1, 2, 2}, {1, 5.5, 6.5, 5}})
-          .differs("int64", "averages take reals only"),
-      Row("avg_pool_3d", CALL(avg_pool_3d(x[0], {.kernel_size = 2, .divisor_override = 3})),
-          "F.avg_pool3d(x[0], 2, divisor_override=3)", {cube})
-          .gives({{1, 1, 1, 1}, {12}})
-          .differs("int64", "averages take reals only")
-          .differs("empty", "an input without a batch may have no channels"),
-      Row("adaptive_avg_pool_1d", CALL(adaptive_avg_pool_1d(x[0], 3)),
-          "F.adaptive_avg_pool1d(x[0], 3)", {line})
-          .gives({{1, 3}, {3.5, 4, 3.5}}),
-      Row("adaptive_avg_pool_2d", CALL(adaptive_avg_pool_2d(x[0], 1)),
-          "F.adaptive_avg_pool2d(x[0], 1)", {plane})
-          .gives({{1, 1, 1, 1}, {5}})
-          .differs("empty", "an empty plane is refused for every output size"),
-      Row("adaptive_avg_pool_2d", CALL(adaptive_avg_pool_2d(x[0], {2, 1})),
-          "F.adaptive_avg_pool2d(x[0], (2, 1))", {plane})
-          .gives({{1, 1, 2, 1}, {4.5, 5.5}}),
-      Row("adaptive_avg_pool_3d", CALL(adaptive_avg_pool_3d(x[0], {1, 2, 1})),
-          "F.adaptive_avg_pool3d(x[0], (1, 2, 1))", {cube})
-          .gives({{1, 1, 2, 1}, {4.5, 4.5}}),
-      Row("tf_max_pool_1d",
-          CALL(tf_max_pool_1d(x[0], {.pool_size = 2, .padding = Padding::SameLower})), "",
-          {line_last})
-          .gives({{1, 3, 1}, {1, 6, 4}}),
-      Row("tf_max_pool_2d", CALL(tf_max_pool_2d(x[0], {.pool_size = 2})), "", {plane_last})
-          .gives({{1, 1, 1, 2}, {7, 8}}),
-      Row("tf_max_pool_3d", CALL(tf_max_pool_3d(x[0], {.pool_size = {1, 2, 2}})), "", {cube_last})
-          .gives({{2, 1, 1, 1}, {8, 7}}),
-      Row("tf_avg_pool_1d",
-          CALL(tf_avg_pool_1d(x[0], {.pool_size = 3,
-                                     .strides = 2,
-                                     .padding = Padding::Explicit,
-                                     .padding_before = 2,
-                                     .padding_after = 1})),
-          "", {line_last})
-          .gives({{1, 3, 1}, {1, 3, 3}}),
-      Row("tf_avg_pool_2d",
-          CALL(tf_avg_pool_2d(x[0], {.pool_size = 2,
-                                     .padding = Padding::Same,
-                                     .data_format = DataFormat::ChannelsFirst})),
-          "", {plane})
-          .gives({{1, 1, 2, 2}, {5, 3.5, 4.5, 9}}),
-      Row("tf_avg_pool_3d", CALL(tf_avg_pool_3d(x[0], {.pool_size = {2, 2, 1}})), "", {cube_last})
-          .gives({{1, 1, 2, 1}, {4, 5}}),
   };
 }
 

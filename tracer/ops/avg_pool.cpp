@@ -62,12 +62,18 @@ Value uneven_means(Value x, std::int64_t dim, const Bins& bins) {
 
 Value adaptive_avg_pool(const Call& call, std::size_t rank) {
   const Value input = call.real("input");
-  const Dims dims = spatial_dims(call, rank);
   const Dims count = call.sizes("output_size", rank, 0);
   Value x = widen(input);
-  if (count == Dims(std::vector(rank, 1))) {
-    return convert(unsqueeze(sum(x, dims) / count_over(x.shape(), dims), dims), input.dtype());
+  // PyTorch refuses little here. A global pool is a plain mean, even of nothing, and past one
+  // dimension takes any rank that has those to reduce. Only 3D needs a channel.
+  const bool global = count == Dims(std::vector(rank, 1));
+  const bool any_rank = global && rank > 1 && x.type().rank() >= rank;
+  if (!any_rank && has_batch(call, rank) && rank == 3) expect_some_channel(call, rank);
+  if (global) {
+    const Dims all = dim_range(x.type().rank() - rank, x.type().rank());
+    return convert(unsqueeze(sum(x, all) / count_over(x.shape(), all), all), input.dtype());
   }
+  const Dims dims = spatial_dims(call, rank);
   Dims window;
   for (std::size_t j = 0; j < rank; ++j) {
     const Bins bins{x.shape()[dims[j]], count[j]};

@@ -96,7 +96,7 @@ std::vector<Value> adaptive_max_pool(const Call& call, std::size_t rank) {
   Builder& builder = call.builder();
   const Shape shape = x.shape();
   const Dims dims = spatial_dims(call, rank);
-  expect_some_channel(call, rank);
+  if (has_batch(call, rank)) expect_some_channel(call, rank);
   const Dims count = call.sizes("output_size", rank, 0);
   const auto bins = [&](std::size_t j) { return Bins{shape[dims[j]], count[j]}; };
   Dims window;

@@ -1,0 +1,1 @@
+weft_test(spatial weft_sim_main weft_frontend)
