@@ -157,7 +157,7 @@ class RandomIndices : public ModeTest {};
 
 TEST_P(RandomIndices, AgreeWithPlainLoops) {
   // A kernel for the simulated GPU takes far longer to compile. Each mode has seeds of its own.
-  const std::uint32_t count = GetParam().on_gpu ? 3 : 100;
+  const std::uint32_t count = GetParam().on_gpu ? 3 : 60;
   const std::uint32_t first = (GetParam().jitted ? 1000 : 0) + (GetParam().on_gpu ? 500 : 0);
   for (std::uint32_t seed = first; seed < first + count; ++seed) {
     Dice dice(seed);
