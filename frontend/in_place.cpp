@@ -42,6 +42,12 @@ Tensor Tensor::fill_(Scalar value) const {
                 [&] { return full(shape(), value, {.dtype = dtype(), .device = device()}); });
 }
 
+Tensor Tensor::fill_(const Tensor& value, std::source_location at) const {
+  const Shape& given = detail::impl_of(value, "fill_").shape();
+  if (!given.empty()) fail("fill_: value must be a scalar, but is {}", given);
+  return copy_(value, at);
+}
+
 Tensor Tensor::zero_() const {
   return update("zero_", *this,
                 [&] { return zeros(shape(), {.dtype = dtype(), .device = device()}); });
@@ -57,6 +63,23 @@ Tensor Tensor::normal_(double mean, double std) const {
   if (!(std >= 0)) fail("normal_: std must not be negative, but is {}", std);
   return update("normal_", *this,
                 [&] { return randn(shape(), draws_for("normal_", *this)) * std + mean; });
+}
+
+Tensor Tensor::exponential_(double lambd) const {
+  return update("exponential_", *this,
+                [&] { return exponential(shape(), lambd, draws_for("exponential_", *this)); });
+}
+
+Tensor Tensor::bernoulli_(double p) const {
+  return update("bernoulli_", *this, [&] { return bernoulli(p); });
+}
+
+Tensor Tensor::bernoulli_(const Tensor& p) const {
+  return update("bernoulli_", *this, [&] { return p.expand(shape()).bernoulli().to(dtype()); });
+}
+
+Tensor Tensor::random_(std::int64_t from, std::int64_t to) const {
+  return update("random_", *this, [&] { return randint_like(*this, from, to); });
 }
 
 }  // namespace weft

@@ -77,6 +77,16 @@ TEST_P(Aliasing, AMethodInPlaceReturnsItsTensorAndKeepsItsType) {
   EXPECT_ERROR(whole.masked_fill_(ones({2, 2}, here()) > 0, 1), "masked_fill_: the result has");
 }
 
+TEST_P(Aliasing, DrawsInPlaceFillOnlyTheirView) {
+  const Tensor x = changed({5}, [](const Tensor& base) {
+    base[0].bernoulli_(1);
+    base[1].bernoulli_(base[0] - 1);
+    base[2].random_(7, 8);
+    base[3].exponential_().sign_().lerp_(base[2], 0.5).addcmul_(base[2], base[2], {.value = 2});
+  });
+  EXPECT_VALUES(x, 1, 0, 7, 102, 4);
+}
+
 TEST_P(Aliasing, AnIndexOutOfRangeLeavesTheTensorAsItWas) {
   const Tensor x = floats({1, 2, 3, 4}).view({2, 2});
   const Tensor good = tensor({0, 1}, here());

@@ -3,6 +3,7 @@
 #include <weft/device.h>
 #include <weft/dtype.h>
 #include <weft/grad_fn.h>
+#include <weft/op_options.h>
 #include <weft/scalar.h>
 #include <weft/shape.h>
 #include <weft/tensor_options.h>
@@ -44,6 +45,7 @@ struct TensorAccess;
 }  // namespace detail
 
 class TensorIndex;
+struct ValuesAndIndices;
 
 /// Lets a hook be removed again. Dropping the handle leaves the hook in place.
 class HookHandle {
@@ -220,9 +222,19 @@ class Tensor {
   Tensor copy_(const Tensor& source,
                std::source_location at = std::source_location::current()) const;
   Tensor fill_(Scalar value) const;
+  /// `value` has no dimensions.
+  Tensor fill_(const Tensor& value,
+               std::source_location at = std::source_location::current()) const;
   Tensor zero_() const;
   Tensor uniform_(double from = 0, double to = 1) const;
   Tensor normal_(double mean = 0, double std = 1) const;
+  Tensor exponential_(double lambd = 1) const;
+  /// 1 with the probability `p`, which broadcasts, and otherwise 0.
+  Tensor bernoulli_(double p = 0.5) const;
+  Tensor bernoulli_(const Tensor& p) const;
+  /// Uniform integers in [from, to).
+  Tensor random_(std::int64_t from, std::int64_t to) const;
+  Tensor random_(std::int64_t to) const { return random_(0, to); }
   Tensor operator+=(const Tensor& other) const { return add_(other); }
   Tensor operator+=(Scalar other) const { return add_(other); }
   Tensor operator-=(const Tensor& other) const { return sub_(other); }
@@ -239,6 +251,10 @@ class Tensor {
   Tensor operator|=(Scalar other) const { return bitwise_or_(other); }
   Tensor operator^=(const Tensor& other) const { return bitwise_xor_(other); }
   Tensor operator^=(Scalar other) const { return bitwise_xor_(other); }
+  Tensor operator<<=(const Tensor& other) const { return bitwise_left_shift_(other); }
+  Tensor operator<<=(Scalar other) const { return bitwise_left_shift_(other); }
+  Tensor operator>>=(const Tensor& other) const { return bitwise_right_shift_(other); }
+  Tensor operator>>=(Scalar other) const { return bitwise_right_shift_(other); }
   /// @}
 
   /// @name Gradients
@@ -269,6 +285,9 @@ class Tensor {
 
   /// @name From <weft/ops.h>
   /// @{
+  Tensor bernoulli() const;
+  Tensor bernoulli(double p) const;
+  Tensor multinomial(std::int64_t num_samples, const MultinomialOptions& options = {}) const;
   Tensor neg() const;
   Tensor neg_() const;
   Tensor abs() const;
@@ -277,12 +296,30 @@ class Tensor {
   Tensor floor_() const;
   Tensor ceil() const;
   Tensor ceil_() const;
+  Tensor trunc() const;
+  Tensor trunc_() const;
+  Tensor round(const RoundOptions& options = {}) const;
+  Tensor round_(const RoundOptions& options = {}) const;
+  Tensor frac() const;
+  Tensor frac_() const;
+  Tensor sign() const;
+  Tensor sign_() const;
+  Tensor nan_to_num(const NanToNumOptions& options = {}) const;
+  Tensor nan_to_num_(const NanToNumOptions& options = {}) const;
   Tensor square() const;
   Tensor square_() const;
   Tensor exp() const;
   Tensor exp_() const;
+  Tensor exp2() const;
+  Tensor exp2_() const;
+  Tensor expm1() const;
+  Tensor expm1_() const;
   Tensor log() const;
   Tensor log_() const;
+  Tensor log2() const;
+  Tensor log2_() const;
+  Tensor log10() const;
+  Tensor log10_() const;
   Tensor log1p() const;
   Tensor log1p_() const;
   Tensor sqrt() const;
@@ -295,12 +332,40 @@ class Tensor {
   Tensor sin_() const;
   Tensor cos() const;
   Tensor cos_() const;
+  Tensor tan() const;
+  Tensor tan_() const;
+  Tensor asin() const;
+  Tensor asin_() const;
+  Tensor acos() const;
+  Tensor acos_() const;
+  Tensor atan() const;
+  Tensor atan_() const;
+  Tensor sinh() const;
+  Tensor sinh_() const;
+  Tensor cosh() const;
+  Tensor cosh_() const;
   Tensor tanh() const;
   Tensor tanh_() const;
+  Tensor asinh() const;
+  Tensor asinh_() const;
+  Tensor acosh() const;
+  Tensor acosh_() const;
+  Tensor atanh() const;
+  Tensor atanh_() const;
+  Tensor deg2rad() const;
+  Tensor deg2rad_() const;
+  Tensor rad2deg() const;
+  Tensor rad2deg_() const;
   Tensor erf() const;
   Tensor erf_() const;
+  Tensor erfc() const;
+  Tensor erfc_() const;
+  Tensor erfinv() const;
+  Tensor erfinv_() const;
   Tensor sigmoid() const;
   Tensor sigmoid_() const;
+  Tensor logit(const LogitOptions& options = {}) const;
+  Tensor logit_(const LogitOptions& options = {}) const;
   Tensor add(const Tensor& other, const AddOptions& options = {}) const;
   Tensor add_(const Tensor& other, const AddOptions& options = {}) const;
   Tensor add(Scalar other) const;
@@ -313,10 +378,10 @@ class Tensor {
   Tensor mul_(const Tensor& other) const;
   Tensor mul(Scalar other) const;
   Tensor mul_(Scalar other) const;
-  Tensor div(const Tensor& other) const;
-  Tensor div_(const Tensor& other) const;
-  Tensor div(Scalar other) const;
-  Tensor div_(Scalar other) const;
+  Tensor div(const Tensor& other, const DivOptions& options = {}) const;
+  Tensor div_(const Tensor& other, const DivOptions& options = {}) const;
+  Tensor div(Scalar other, const DivOptions& options = {}) const;
+  Tensor div_(Scalar other, const DivOptions& options = {}) const;
   Tensor floor_divide(const Tensor& other) const;
   Tensor floor_divide_(const Tensor& other) const;
   Tensor floor_divide(Scalar other) const;
@@ -325,6 +390,10 @@ class Tensor {
   Tensor remainder_(const Tensor& other) const;
   Tensor remainder(Scalar other) const;
   Tensor remainder_(Scalar other) const;
+  Tensor fmod(const Tensor& other) const;
+  Tensor fmod_(const Tensor& other) const;
+  Tensor fmod(Scalar other) const;
+  Tensor fmod_(Scalar other) const;
   Tensor pow(const Tensor& exponent) const;
   Tensor pow_(const Tensor& exponent) const;
   Tensor pow(Scalar exponent) const;
@@ -333,9 +402,46 @@ class Tensor {
   Tensor maximum(Scalar other) const;
   Tensor minimum(const Tensor& other) const;
   Tensor minimum(Scalar other) const;
+  Tensor fmax(const Tensor& other) const;
+  Tensor fmin(const Tensor& other) const;
   Tensor clamp(std::optional<Scalar> min, std::optional<Scalar> max = std::nullopt) const;
   Tensor clamp_(std::optional<Scalar> min, std::optional<Scalar> max = std::nullopt) const;
+  Tensor clamp(const Tensor& min, const Tensor& max = {}) const;
+  Tensor clamp_(const Tensor& min, const Tensor& max = {}) const;
+  Tensor clamp_min(const Tensor& min) const;
+  Tensor clamp_min_(const Tensor& min) const;
+  Tensor clamp_min(Scalar min) const;
+  Tensor clamp_min_(Scalar min) const;
+  Tensor clamp_max(const Tensor& max) const;
+  Tensor clamp_max_(const Tensor& max) const;
+  Tensor clamp_max(Scalar max) const;
+  Tensor clamp_max_(Scalar max) const;
+  Tensor addcmul(const Tensor& tensor1, const Tensor& tensor2,
+                 const AddcOptions& options = {}) const;
+  Tensor addcmul_(const Tensor& tensor1, const Tensor& tensor2,
+                  const AddcOptions& options = {}) const;
+  Tensor addcdiv(const Tensor& tensor1, const Tensor& tensor2,
+                 const AddcOptions& options = {}) const;
+  Tensor addcdiv_(const Tensor& tensor1, const Tensor& tensor2,
+                  const AddcOptions& options = {}) const;
+  Tensor lerp(const Tensor& end, const Tensor& weight) const;
+  Tensor lerp_(const Tensor& end, const Tensor& weight) const;
+  Tensor lerp(const Tensor& end, Scalar weight) const;
+  Tensor lerp_(const Tensor& end, Scalar weight) const;
   Tensor matmul(const Tensor& other) const;
+  Tensor atan2(const Tensor& other) const;
+  Tensor atan2_(const Tensor& other) const;
+  Tensor hypot(const Tensor& other) const;
+  Tensor hypot_(const Tensor& other) const;
+  Tensor copysign(const Tensor& other) const;
+  Tensor copysign_(const Tensor& other) const;
+  Tensor copysign(Scalar other) const;
+  Tensor copysign_(Scalar other) const;
+  Tensor logaddexp(const Tensor& other) const;
+  Tensor xlogy(const Tensor& other) const;
+  Tensor xlogy_(const Tensor& other) const;
+  Tensor xlogy(Scalar other) const;
+  Tensor xlogy_(Scalar other) const;
   Tensor eq(const Tensor& other) const;
   Tensor eq(Scalar other) const;
   Tensor ne(const Tensor& other) const;
@@ -362,9 +468,29 @@ class Tensor {
   Tensor bitwise_xor_(Scalar other) const;
   Tensor bitwise_not() const;
   Tensor bitwise_not_() const;
+  Tensor bitwise_left_shift(const Tensor& other) const;
+  Tensor bitwise_left_shift_(const Tensor& other) const;
+  Tensor bitwise_left_shift(Scalar other) const;
+  Tensor bitwise_left_shift_(Scalar other) const;
+  Tensor bitwise_right_shift(const Tensor& other) const;
+  Tensor bitwise_right_shift_(const Tensor& other) const;
+  Tensor bitwise_right_shift(Scalar other) const;
+  Tensor bitwise_right_shift_(Scalar other) const;
+  Tensor logical_and(const Tensor& other) const;
+  Tensor logical_and_(const Tensor& other) const;
+  Tensor logical_or(const Tensor& other) const;
+  Tensor logical_or_(const Tensor& other) const;
+  Tensor logical_xor(const Tensor& other) const;
+  Tensor logical_xor_(const Tensor& other) const;
   Tensor logical_not() const;
   Tensor logical_not_() const;
   Tensor isnan() const;
+  Tensor isinf() const;
+  Tensor isposinf() const;
+  Tensor isneginf() const;
+  Tensor isfinite() const;
+  Tensor signbit() const;
+  bool equal(const Tensor& other, std::source_location at = std::source_location::current()) const;
   Tensor sum() const;
   Tensor sum(const Dims& dims, const ReduceOptions& options = {}) const;
   Tensor prod() const;
@@ -373,6 +499,16 @@ class Tensor {
   Tensor mean(const Dims& dims, const ReduceOptions& options = {}) const;
   Tensor var() const;
   Tensor var(const Dims& dims, const VarianceOptions& options = {}) const;
+  Tensor nansum() const;
+  Tensor nansum(const Dims& dims, const ReduceOptions& options = {}) const;
+  Tensor nanmean() const;
+  Tensor nanmean(const Dims& dims, const ReduceOptions& options = {}) const;
+  Tensor count_nonzero() const;
+  Tensor count_nonzero(const Dims& dims, const KeepDimOptions& options = {}) const;
+  Tensor logsumexp() const;
+  Tensor logsumexp(const Dims& dims, const KeepDimOptions& options = {}) const;
+  Tensor norm() const;
+  Tensor norm(const Dims& dims, const NormOptions& options = {}) const;
   Tensor amax() const;
   Tensor amax(const Dims& dims, const KeepDimOptions& options = {}) const;
   Tensor amin() const;
@@ -385,10 +521,20 @@ class Tensor {
   Tensor all(const Dims& dims, const KeepDimOptions& options = {}) const;
   Tensor any() const;
   Tensor any(const Dims& dims, const KeepDimOptions& options = {}) const;
+  Tensor max() const;
+  Tensor max(const Tensor& other) const;
+  ValuesAndIndices max(std::int64_t dim, const KeepDimOptions& options = {}) const;
+  void max(std::floating_point auto other) const = delete;
+  Tensor min() const;
+  Tensor min(const Tensor& other) const;
+  ValuesAndIndices min(std::int64_t dim, const KeepDimOptions& options = {}) const;
+  void min(std::floating_point auto other) const = delete;
   Tensor cumsum(std::int64_t dim, const ScanOptions& options = {}) const;
   Tensor cumsum_(std::int64_t dim, const ScanOptions& options = {}) const;
   Tensor cumprod(std::int64_t dim, const ScanOptions& options = {}) const;
   Tensor cumprod_(std::int64_t dim, const ScanOptions& options = {}) const;
+  ValuesAndIndices cummax(std::int64_t dim) const;
+  ValuesAndIndices cummin(std::int64_t dim) const;
   Tensor gather(std::int64_t dim, const Tensor& index) const;
   Tensor scatter(std::int64_t dim, const Tensor& index, const Tensor& src) const;
   Tensor scatter_(std::int64_t dim, const Tensor& index, const Tensor& src) const;
@@ -397,6 +543,35 @@ class Tensor {
   /// The standard deviation, which is a method only.
   Tensor std() const;
   Tensor std(const Dims& dims, const VarianceOptions& options = {}) const;
+  /// @}
+
+  /// @name From <weft/products.h>
+  /// @{
+  Tensor mm(const Tensor& mat2) const;
+  Tensor bmm(const Tensor& mat2) const;
+  Tensor mv(const Tensor& vec) const;
+  Tensor dot(const Tensor& other) const;
+  Tensor outer(const Tensor& vec2) const;
+  Tensor addmm(const Tensor& mat1, const Tensor& mat2, const AddmmOptions& options = {}) const;
+  Tensor addmm_(const Tensor& mat1, const Tensor& mat2, const AddmmOptions& options = {}) const;
+  Tensor addmv(const Tensor& mat, const Tensor& vec, const AddmmOptions& options = {}) const;
+  Tensor addmv_(const Tensor& mat, const Tensor& vec, const AddmmOptions& options = {}) const;
+  Tensor baddbmm(const Tensor& batch1, const Tensor& batch2,
+                 const AddmmOptions& options = {}) const;
+  Tensor baddbmm_(const Tensor& batch1, const Tensor& batch2,
+                  const AddmmOptions& options = {}) const;
+  /// @}
+
+  /// @name From <weft/sorting.h>
+  /// @{
+  ValuesAndIndices sort(std::int64_t dim = -1, const SortOptions& options = {}) const;
+  Tensor argsort(std::int64_t dim = -1, const SortOptions& options = {}) const;
+  ValuesAndIndices topk(std::int64_t k, std::int64_t dim = -1,
+                        const TopkOptions& options = {}) const;
+  ValuesAndIndices kthvalue(std::int64_t k, std::int64_t dim = -1,
+                            const KeepDimOptions& options = {}) const;
+  Tensor median() const;
+  ValuesAndIndices median(std::int64_t dim, const KeepDimOptions& options = {}) const;
   /// @}
 
   /// @name From <weft/functional.h>
