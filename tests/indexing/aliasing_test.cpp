@@ -100,7 +100,8 @@ TEST_P(Aliasing, AnIndexOutOfRangeLeavesTheTensorAsItWas) {
   EXPECT_VALUES(x, 1, 2, 3, 4);
 }
 
-WEFT_IN_EVERY_MODE(Aliasing);
+INSTANTIATE_TEST_SUITE_P(, Aliasing, testing::Values(kEagerOnCpu, kJitOnCpu, kJitOnCuda),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace weft::test

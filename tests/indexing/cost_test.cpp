@@ -144,8 +144,8 @@ TEST_P(Cost, AssigningThroughAMaskNeedsNoBreak) {
   EXPECT_VALUES(x, 7, 8, 12, 3, -1, -1);
 }
 
-TEST_P(Cost, ASizeThatDependsOnDataIsABreakAtTheUsersLine) {
-  const Tensor x = floats({0, 2, 0, 3});
+TEST(Breaks, ASizeThatDependsOnDataIsReportedAtTheUsersLine) {
+  const Tensor x = tensor({0.0, 2.0, 0.0, 3.0});
   const auto expect_break = [&](const std::function<Tensor()>& body, const char* cause,
                                 std::source_location at = std::source_location::current()) {
     const auto f = jit(body);
