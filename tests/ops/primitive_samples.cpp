@@ -2,6 +2,7 @@
 #include <weft/weft.h>
 
 #include <cmath>
+#include <numbers>
 #include <utility>
 
 #include "frontend/dispatch.h"
@@ -45,11 +46,19 @@ Rows elementwise() {
       sample(Abs, {a}, {{2}, {3.5, 1.25}}),
       sample(Not, {i}, {{2}, {-13, 2}, Int32}),
       unary(Exp, std::exp),
+      unary(Exp2, std::exp2),
+      unary(Expm1, std::expm1),
       unary(Log, std::log),
+      unary(Log2, std::log2),
+      unary(Log10, std::log10),
       unary(Log1p, std::log1p),
       unary(Sqrt, std::sqrt),
       unary(Sin, std::sin),
       unary(Cos, std::cos),
+      unary(Tan, std::tan),
+      sample(Asin, {{{1}, {0.5}}}, {{1}, {std::numbers::pi / 6}}),
+      sample(Acos, {{{1}, {0.5}}}, {{1}, {std::numbers::pi / 3}}),
+      unary(Erfc, std::erfc),
       unary(Tanh, std::tanh),
       unary(Erf, std::erf),
       sample(Floor, {a}, {{2}, {3, -2}}),
@@ -59,6 +68,9 @@ Rows elementwise() {
       sample(Div, {a, b}, {{2}, {1.75, -5.0 / 3}}),
       sample(Rem, {a, b}, {{2}, {1.5, -0.5}}),
       sample(Pow, {{{2}, {1.5, 4}}, {{2}, {2, -0.5}}}, {{2}, {2.25, 0.5}}),
+      sample(Atan2, {{{1}, {2}}, {{1}, {-2}}}, {{1}, {0.75 * std::numbers::pi}}),
+      sample(Hypot, {{{1}, {3}}, {{1}, {-4}}}, {{1}, {5}}),
+      sample(CopySign, {b, a}, {{2}, {2, -0.75}}),
       sample(Maximum, {a, b}, {{2}, {3.5, 0.75}}),
       sample(Minimum, {a, b}, {{2}, {2, -1.25}}),
       sample(And, {i, j}, {{2}, {0, 1}, Int32}),
