@@ -36,6 +36,8 @@ struct Demand {
   int consumers = 0;
   bool broadcast = false;
   bool windowed = false;
+  // Whether a gather reads much of it, in an order that only the run knows.
+  bool shuffled = false;
 };
 
 std::vector<Demand> find_demands(const ir::Graph& graph, const Homes& homes) {
@@ -50,9 +52,11 @@ std::vector<Demand> find_demands(const ir::Graph& graph, const Homes& homes) {
       Demand& demand = demands[operand];
       demand.consumers += passed.consumers;
       demand.broadcast |= passed.broadcast || node.is(Primitive::Broadcast);
-      const bool repeats = node.is(Primitive::Gather) && graph.type(node.outputs[0]).shape.numel() >
-                                                             graph.type(operand).shape.numel();
-      demand.windowed |= passed.windowed || node.is(Primitive::Unfold) || repeats;
+      const bool gathers = node.is(Primitive::Gather) && operand == node.inputs[0];
+      const std::int64_t gathered = gathers ? graph.type(node.outputs[0]).shape.numel() : 0;
+      const std::int64_t elements = graph.type(operand).shape.numel();
+      demand.windowed |= passed.windowed || node.is(Primitive::Unfold) || gathered > elements;
+      demand.shuffled |= passed.shuffled || 2 * gathered >= elements;
     }
   }
   return demands;
@@ -96,6 +100,9 @@ bool is_worth_storing(const Recipe& recipe, const Demand& demand, std::int64_t e
   if (demand.broadcast && !recipe.tensors.empty()) {
     return recipe.follows_stage || recipe.work > kBroadcastWork || demand.consumers > 1;
   }
+  // Recomputing it at gathered positions would chain one gather's index to the next's, as in the
+  // steps of a sort, and make every load a scattered one.
+  if (demand.shuffled && demand.consumers > 1 && recipe.follows_stage) return true;
   if (demand.windowed) return recipe.work > kWindowedWork || recipe.tensors.size() > 1;
   return (demand.consumers > 1 || demand.broadcast) &&
          (recipe.work > kFreeWork || recipe.tensors.size() > kMaxRecomputedTensors);
