@@ -134,12 +134,13 @@ class Printer {
 };
 
 // What the elements do not tell.
-std::vector<std::string> suffixes(const Tensor& tensor) {
+std::vector<std::string> suffixes(const Tensor& tensor, const PrintOptions& options) {
   std::vector<std::string> all;
   const DType dtype = tensor.dtype();
   const bool empty = tensor.numel() == 0;
   if (!tensor.device().is_cpu()) all.push_back(format_text("device={}", tensor.device()));
-  if (empty && tensor.dim() != 1) all.push_back(format_text("size={}", tensor.shape()));
+  if (empty ? tensor.dim() != 1 : options.edgeitems == 0)
+    all.push_back(format_text("size={}", tensor.shape()));
   const bool implied = !empty && (dtype == DType::Int64 || dtype == DType::Bool);
   if (dtype != DType::Float32 && !implied) all.push_back(format_text("dtype={}", dtype));
   if (const GradFn op = tensor.grad_fn()) {
@@ -189,7 +190,8 @@ std::string to_string(const Tensor& tensor, std::source_location at) {
   std::string text(kPrefix);
   text +=
       tensor.numel() == 0 ? "[]" : Printer(array->type(), layout, on_host->data(), options).text();
-  for (const std::string& suffix : suffixes(tensor)) append_suffix(text, suffix, options.linewidth);
+  for (const std::string& suffix : suffixes(tensor, options))
+    append_suffix(text, suffix, options.linewidth);
   return text + ')';
 }
 

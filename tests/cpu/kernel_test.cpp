@@ -150,6 +150,14 @@ std::optional<Number> expected_real(Opcode opcode, double a, double b) {
     case Opcode::Cos: return std::cos(a);
     case Opcode::Tanh: return std::tanh(a);
     case Opcode::Erf: return std::erf(a);
+    case Opcode::Erfc: return std::erfc(a);
+    case Opcode::Exp2: return std::exp2(a);
+    case Opcode::Expm1: return std::expm1(a);
+    case Opcode::Log2: return std::log2(a);
+    case Opcode::Log10: return std::log10(a);
+    case Opcode::Tan: return std::tan(a);
+    case Opcode::Asin: return std::asin(a);
+    case Opcode::Acos: return std::acos(a);
     case Opcode::Floor: return std::floor(a);
     case Opcode::Add: return a + b;
     case Opcode::Sub: return a - b;
@@ -157,6 +165,9 @@ std::optional<Number> expected_real(Opcode opcode, double a, double b) {
     case Opcode::Div: return a / b;
     case Opcode::Rem: return std::fmod(a, b);
     case Opcode::Pow: return std::pow(a, b);
+    case Opcode::Atan2: return std::atan2(a, b);
+    case Opcode::Hypot: return std::hypot(a, b);
+    case Opcode::CopySign: return std::copysign(a, b);
     default: return compare(opcode, a, b);
   }
 }
@@ -202,8 +213,9 @@ std::optional<Number> expected(Opcode opcode, DType dtype, Number a, Number b) {
 
 // Library functions are within 1 ulp, and so is the host's; all else is exact.
 double tolerance(Opcode opcode, DType dtype, Number wanted) {
-  const bool library = (opcode >= Opcode::Exp && opcode <= Opcode::Erf && opcode != Opcode::Sqrt) ||
-                       opcode == Opcode::Pow;
+  const bool library =
+      (opcode >= Opcode::Exp && opcode <= Opcode::Erfc && opcode != Opcode::Sqrt) ||
+      (opcode >= Opcode::Pow && opcode <= Opcode::Hypot);
   if (!library) return 0;
   const double size = std::abs(as_real(wanted));
   return 2 * (dtype == Float32 ? std::max(0x1p-23 * size, 0x1p-149)

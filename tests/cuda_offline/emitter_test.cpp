@@ -30,8 +30,9 @@ std::pair<std::vector<Opcode>, std::vector<Opcode>> arithmetic_on(DType dtype) {
   if (is_half(dtype)) return {};
   if (dtype == DType::Bool) return {{Not}, {And, Or, Xor}};
   if (is_floating_point(dtype)) {
-    return {{Neg, Abs, Exp, Log, Log1p, Sqrt, Sin, Cos, Tanh, Erf, Floor},
-            {Add, Sub, Mul, Div, Rem, Pow}};
+    return {{Neg, Abs, Exp, Exp2, Expm1, Log, Log2, Log10, Log1p, Sqrt, Sin, Cos, Tan, Asin, Acos,
+             Tanh, Erf, Erfc, Floor},
+            {Add, Sub, Mul, Div, Rem, Pow, Atan2, Hypot, CopySign}};
   }
   return {{Neg, Abs, Not},
           {Add, Sub, Mul, Div, Rem, IndexDiv, IndexRem, And, Or, Xor, ShiftLeft, ShiftRight}};

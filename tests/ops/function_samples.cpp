@@ -126,11 +126,13 @@ SAMPLES(arithmetic) {
           .refused("clamp: at least one"),
       Row("lerp", CALL(lerp(x[0], x[1], x[2])), "torch.lerp(*x)",
           {reals(), reals(), reals({2, 3}, -0.5, 1.5)})
-          .elementwise(),
+          .elementwise()
+          .differs("mixed", "lerp promotes"),
       Row("lerp", CALL(lerp(x[0], x[1], 0.75)), "torch.lerp(*x, 0.75)",
           {line({1, -2}), line({5, 0})})
           .gives(line({4, -0.5}))
-          .elementwise(),
+          .elementwise()
+          .differs("mixed", "lerp promotes"),
       Row("addcmul", CALL(addcmul(x[0], x[1], x[2], {.value = 2})), "torch.addcmul(*x, value=2)",
           {reals(), reals(), reals()})
           .elementwise(),

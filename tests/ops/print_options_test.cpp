@@ -17,7 +17,7 @@ TEST_F(Printing, FollowsItsOptions) {
   set_printoptions({.precision = 2, .threshold = 2, .edgeitems = 1});
   EXPECT_EQ(to_string(x), "tensor([  1.25,  ..., 300.50])");
   set_printoptions({.threshold = 2, .edgeitems = 0});
-  EXPECT_EQ(to_string(x), "tensor([...])");
+  EXPECT_EQ(to_string(x), "tensor([...], size=[3])");
 }
 
 TEST_F(Printing, BreaksTheLineBeforeASuffixThatDoesNotFit) {

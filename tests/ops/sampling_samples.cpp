@@ -42,7 +42,6 @@ SAMPLES(spacing) {
 
 SAMPLES(draws) {
   const Data certain{{2, 3}, {0, 0, 2, 1, 0, 0}};
-  const char* nudged = "a probability of 0 cannot be nudged";
   return {
       Row("randperm", CALL(sort(randperm(5)).values), "torch.randperm(5)")
           .gives({{5}, {0, 1, 2, 3, 4}, Int64})
@@ -58,7 +57,7 @@ SAMPLES(draws) {
           .gives({{2}, {0, 1}})
           .constant()
           .random()
-          .without("differences", nudged),
+          .without("differences vmap", "the probabilities cannot be varied"),
       Row("fixed_bernoulli", CALL(bernoulli(x[0], 1)), "torch.bernoulli(x[0].detach(), 1.0)",
           {reals({2})})
           .gives({{2}, {1, 1}})

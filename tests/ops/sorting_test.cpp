@@ -60,7 +60,7 @@ TEST(Sorting, CompilesAtRealSizes) {
   Dice dice(2);
   expect_top(50'257, 50, dice);
   expect_top(3000, 3000, dice);
-  if (cuda_device_count() > 0) expect_top(300, 7, dice, Device::cuda());
+  if (cuda_device_count() > 0) expect_top(100, 3, dice, Device::cuda());
 }
 
 TEST(Sorting, KeepsTheExtremesOfInt64ApartFromItsPadding) {

@@ -26,9 +26,11 @@ SAMPLES(statistics) {
   const Data apart = nonzero_reals({3, kAny});
   const Data holes{{2, 2}, {1, NAN, NAN, NAN}};
   return {
-      Row("var_mean", CALL(var_mean(x[0], {0})), "torch.var_mean(x[0], 0)", {matrix}),
+      Row("var_mean", CALL(var_mean(x[0], {0})), "torch.var_mean(x[0], 0)", {matrix})
+          .without("inf", "the mean of an infinity is it or NaN, by the order of the terms"),
       Row("std_mean", CALL(std_mean(x[0], {-1}, {.correction = 0, .keepdim = true})),
-          "torch.std_mean(x[0], -1, correction=0, keepdim=True)", {matrix}),
+          "torch.std_mean(x[0], -1, correction=0, keepdim=True)", {matrix})
+          .without("inf", "the mean of an infinity is it or NaN, by the order of the terms"),
       Row("nansum", CALL(nansum(x[0], {0})), "x[0].nansum(0)", {matrix}),
       Row("nansum", CALL(nansum(x[0], {1})), "x[0].nansum(1)", {holes})
           .gives(line({1, 0}))
@@ -46,11 +48,10 @@ SAMPLES(statistics) {
           {apart}),
       Row("norm", CALL(norm(x[0], {1}, {.p = kInf}), norm(x[0], {0}, {.p = -kInf})),
           "x[0].norm(inf, 1), x[0].norm(-inf, 0)", {apart}),
-      Row("norm", CALL(norm(x[0], {}, {.p = 0})), "x[0].norm(0)", {line({3, -4})})
-          .gives({{}, {2}})
-          .constant(),
+      Row("norm", CALL(norm(x[0], {}, {.p = 0})), "x[0].norm(0)", {line({3, -4})}).gives({{}, {2}}),
       Row("power_norm", CALL(norm(x[0], {1}, {.p = 3}), norm(x[0], {0}, {.p = -1.5})),
-          "x[0].norm(3, 1), x[0].norm(-1.5, 0)", {apart}),
+          "x[0].norm(3, 1), x[0].norm(-1.5, 0)", {apart})
+          .differs("empty", "a negative p is allowed over no elements"),
       Row("norm", CALL(norm(x[0], {1}), norm(x[0], {1}, {.p = 0.5})),
           "x[0].norm(2, 1), x[0].norm(0.5, 1)", {{{2, 2}, {0, 0, 0, 4}}})
           .gives(line({0, 4}))
@@ -78,7 +79,8 @@ SAMPLES(sorting) {
       Row("topk", CALL(topk(x[0], 2)), "x[0].topk(2)", {matrix})
           .without("bool integers", "PyTorch breaks ties in no fixed way"),
       Row("topk", CALL(topk(x[0], 3, 0, {.largest = false}).values, topk(x[0], 0)),
-          "x[0].topk(3, 0, False).values, x[0].topk(0)", {reals({7, kAny})}),
+          "x[0].topk(3, 0, False).values, x[0].topk(0)", {reals({7, kAny})})
+          .differs("bool", "bools have a top k"),
       Row("topk", CALL(topk(x[0], 6)), "x[0].topk(6)", {matrix})
           .refused("topk: k must be from 0 to 5"),
       Row("kthvalue", CALL(kthvalue(x[0], 2)), "x[0].kthvalue(2)", {matrix})

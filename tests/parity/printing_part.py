@@ -50,7 +50,7 @@ def samples() -> Iterator[torch.Tensor]:
 
 def in_cpp_spelling(text: str) -> str:
     text = text.replace("True", "true").replace("False", "false").replace("torch.", "")
-    return re.sub(r"size=\((.*?)\)", r"size=[\1]", text)
+    return re.sub(r"size=\((.*?),?\)", r"size=[\1]", text)
 
 
 def check(run: Run) -> Iterator[Row]:

@@ -13,6 +13,6 @@ WORKER(printing) {
                              std::stoll(args.at(4))};
   if (args.at(5) != "None") options.sci_mode = args[5] == "True";
   weft::set_printoptions(options);
-  for (const auto& [name, tensor] : weft::load_safetensors(args[0]))
+  for (const auto& [name, tensor] : weft::io::load_safetensors(args[0]))
     std::cout << '#' << name << ':' << tensor;
 }

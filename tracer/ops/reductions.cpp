@@ -129,7 +129,8 @@ Value norm(const Call& call, const Dims& dims) {
   const Value x = widen(call.real("input"));
   const double p = call.get<double>("p");
   const auto result = [&](Value wide) { return convert(wide, call["input"].dtype()); };
-  if (p == 0) return result(count(ne(x, 0), dims));
+  // Ones that depend on `x`, so that the count has a gradient, of 0.
+  if (p == 0) return result(sum(where(ne(x, 0), abs(copysign(1, x)), 0), dims));
   if (p == 1) return result(sum(abs(x), dims));
   if (p == 2) return result(flat_at_zero(sum(x * x, dims), sqrt));
   expect_elements(call, dims);
