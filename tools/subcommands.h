@@ -7,11 +7,15 @@
 
 namespace weft::tools {
 
+Command compile_command();
+Command doctor_command();
 Command graph_command();
 
 inline std::vector<Command> subcommands() {
   return {
+      compile_command(),
       graph_command(),
+      doctor_command(),
   };
 }
 

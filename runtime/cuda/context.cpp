@@ -17,19 +17,6 @@ constexpr int kMinArchitecture = 75;
 constexpr int kHighPriority = -1;
 constexpr int kLowPriority = 0;
 
-int start_driver() {
-  check(driver().cuInit(0), "start");
-  int version = 0;
-  check(driver().cuDriverGetVersion(&version), "read the driver's version");
-  if (version / 1000 < CUDA_VERSION / 1000) {
-    fail("the NVIDIA driver supports CUDA {}.{}, but this build of Weft needs CUDA {}",
-         version / 1000, version % 1000 / 10, CUDA_VERSION / 1000);
-  }
-  int count = 0;
-  check(driver().cuDeviceGetCount(&count), "count the GPUs");
-  return count;
-}
-
 int attribute(CUdevice device, CUdevice_attribute which) {
   int value = 0;
   check(driver().cuDeviceGetAttribute(&value, which, device), "describe the GPU");
@@ -61,6 +48,19 @@ int count_usable_devices() {
 }
 
 }  // namespace
+
+int start_driver() {
+  check(driver().cuInit(0), "start");
+  int version = 0;
+  check(driver().cuDriverGetVersion(&version), "read the driver's version");
+  if (version / 1000 < CUDA_VERSION / 1000) {
+    fail("the NVIDIA driver supports CUDA {}.{}, but this build of Weft needs CUDA {}",
+         version / 1000, version % 1000 / 10, CUDA_VERSION / 1000);
+  }
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), "count the GPUs");
+  return count;
+}
 
 Context& Context::of(Device device) {
   WEFT_ASSERT(device.is_cuda());

@@ -49,6 +49,9 @@ class Context {
   PrivateStreams private_streams_;
 };
 
+// The number of GPUs that the driver sees. Throws Error, saying why, when it cannot be used.
+int start_driver();
+
 // 0, with the reason in the log, when the driver or a library is missing.
 int usable_device_count();
 
