@@ -52,6 +52,19 @@ void log_softmax_rule(const Step& step) {
   });
 }
 
+// PyTorch's: the slope stays finite, and points inwards, where the logarithms are cut off.
+void binary_surprise_rule(const Step& step) {
+  const Value p = step.input(0);
+  step.give(0, [&] {
+    const Value spread = maximum((1 - p) * p, 1e-12);
+    return step.gradient() * (p - step.input(1)) / spread;
+  });
+  step.give(1, [&] {
+    const Value log_p = log(p);
+    return step.gradient() * (log1p(-p) - log_p);
+  });
+}
+
 void window_max_rule(const Step& step) {
   step.give(0, [&] {
     const ops::Windows windows = ops::Windows::from(step.node().attributes);
@@ -126,6 +139,8 @@ Rule composite_rule(const Op& op) {
       {&find_op("relu"), relu_rule},
       {&find_op("sigmoid"), sigmoid_rule},
       {&find_op("softmax"), softmax_rule},
+      {&find_op("safe_softmax"), softmax_rule},
+      {&find_op("binary_surprise"), binary_surprise_rule},
       {&find_op("log_softmax"), log_softmax_rule},
       {&find_op("window_max"), window_max_rule},
       {&find_op("unpool"), unpool_rule},

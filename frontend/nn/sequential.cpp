@@ -1,4 +1,4 @@
-#include <weft/nn.h>
+#include <weft/nn/sequential.h>
 
 #include "runtime/check.h"
 

@@ -89,6 +89,21 @@ TEST(Module, AFailedLoadListsEveryProblemAndChangesNothing) {
   expect_values(affine.gain, {1, 1});
 }
 
+TEST(Module, AFailedLoadListsSeveralOfAKindInChildren) {
+  Nest nest;
+  const StateDict state{{"first.gain", ones({})},
+                        {"list.0.gain", zeros({2})},
+                        {"list.1.gain", ones({2, 1})},
+                        {"own.0", zeros({1})}};
+  EXPECT_ERROR(nest.load_state_dict(state),
+               "first.gain is [], but the module's is [2]\n"
+               "  list.1.gain is [2, 1], but the module's is [2]\n"
+               "  missing: first.calls, list.0.calls, list.1.calls, owned.calls, owned.gain, "
+               "owned.shift");
+  expect_values(nest.list[0].gain, {1, 1});
+  expect_values(nest.own[0], {1});
+}
+
 TEST(Module, ALaxLoadReturnsTheUnpairedNames) {
   Affine affine;
   const nn::IncompatibleKeys keys =

@@ -1,4 +1,7 @@
-// Losses. Their `reduction` is "none", "mean" or "sum".
+// Losses. Their `reduction` is "none", "mean", "sum" or, for kl_div, "batchmean".
+#include <utility>
+
+#include "tracer/ops/activations.h"
 #include "tracer/ops/common/definition.h"
 #include "tracer/ops/softmax.h"
 
@@ -13,17 +16,110 @@ Value reduce_loss(const Call& call, Value losses, Value shares = {}) {
   if (reduction == "none") return losses;
   const Value total = sum_all(losses);
   if (reduction == "sum") return total;
+  if (reduction == "batchmean") {
+    if (call.name() != "kl_div") call.refuse("only kl_div takes Reduction::BatchMean");
+    const Shape input = call["input"].shape();
+    return input.empty() ? total : total / input[0];
+  }
   WEFT_ASSERT(reduction == "mean");
   return shares ? total / sum_all(shares) : total / losses.shape().numel();
 }
 
-Value mse_loss(const Call& call) {
-  call.expect_broadcastable();
-  const DType dtype = call.get<DType>("dtype");
-  if (!is_floating_point(dtype)) call.refuse("input must be floating-point, but is {}", dtype);
-  const Value input = convert(call["input"], compute_type(dtype));
-  const Value error = input - convert(call["target"], compute_type(dtype));
-  return convert(reduce_loss(call, error * error), dtype);
+// A loss that is a formula in each element of the input and the target. The two are promoted to the
+// attribute `dtype`, and the formula gets them in float32 or float64.
+void add_elementwise(Table& table, const char* name, ArgTuple inputs,
+                     Value (*formula)(const Call&, Value input, Value target),
+                     std::vector<AttributeSpec> attributes = {}) {
+  attributes.insert(attributes.begin(),
+                    {attribute<DType>("dtype"), attribute<std::string>("reduction")});
+  table.add(name, std::move(inputs), std::move(attributes), [formula](const Call& call) {
+    call.expect_broadcastable();
+    const DType dtype = call.get<DType>("dtype");
+    if (!is_floating_point(dtype)) call.refuse("input must be floating-point, but is {}", dtype);
+    const Value input = convert(call["input"], compute_type(dtype));
+    const Value target = convert(call["target"], compute_type(dtype));
+    return convert(reduce_loss(call, formula(call, input, target)), dtype);
+  });
+}
+
+Value mse_loss(const Call&, Value input, Value target) {
+  const Value error = input - target;
+  return error * error;
+}
+
+Value l1_loss(const Call&, Value input, Value target) { return abs(input - target); }
+
+// A parabola within `width` of 0, and beyond that lines of slope 1.
+Value rounded_abs(Value error, Value width) {
+  const Value is_near = abs(error) < width;
+  // Selected first, so that a width of 0 puts no NaN in the gradient.
+  const Value near = where(is_near, error, 0);
+  const Value parabola = near * near / (width * 2);
+  const Value distance = abs(error);
+  return where(is_near, parabola, distance - width * 0.5);
+}
+
+Value smooth_l1_loss(const Call& call, Value input, Value target) {
+  const Value beta = convert(call["beta"], input.dtype());
+  return rounded_abs(input - target, beta);
+}
+
+Value huber_loss(const Call& call, Value input, Value target) {
+  const Value delta = convert(call["delta"], input.dtype());
+  return rounded_abs(input - target, delta) * delta;
+}
+
+Value kl_div(const Call& call, Value input, Value target) {
+  if (call.get<bool>("log_target")) {
+    const Value mass = exp(target);
+    return mass * (target - input);
+  }
+  // 0 log 0 is 0.
+  return target * (log(where(eq(target, 0), 1, target)) - input);
+}
+
+// `losses`, which are the input's elements, times the optional operand `name`.
+Value weighted(const Call& call, Value losses, const char* name) {
+  const Value weight = call[name];
+  if (!weight) return losses;
+  if (broadcast_shapes(losses.shape(), weight.shape()) != losses.shape()) {
+    call.refuse("{} {} does not broadcast to input {}", name, weight.shape(), losses.shape());
+  }
+  return losses * convert(weight, losses.dtype());
+}
+
+// A broadcast here is nearly always [N] against [N, 1], by mistake.
+void expect_same_shape(const Call& call, Value input, Value target) {
+  if (input.shape() != target.shape()) {
+    call.refuse("target is {}, but must be {} like input", target.shape(), input.shape());
+  }
+}
+
+// The part of binary_cross_entropy that has a written-out derivative. Its operands have one type.
+Value binary_surprise(const Call& call) {
+  constexpr double kLeastLog = -100;
+  const Value p = call["input"];
+  const Value target = call["target"];
+  const Value of_ones = target * maximum(log(p), kLeastLog);
+  const Value log_complement = maximum(log1p(-p), kLeastLog);
+  return (target - 1) * log_complement - of_ones;
+}
+
+Value binary_cross_entropy(const Call& call, Value input, Value target) {
+  expect_same_shape(call, input, target);
+  for (const auto& [name, p] : {std::pair{"input", input}, std::pair{"target", target}}) {
+    const Value not_negative = p >= 0;
+    check(not_negative & (p <= 1),
+          format_text("{}: each element of {} must be from 0 to 1", call.name(), name));
+  }
+  return weighted(call, ir::call(table_op<"binary_surprise">(), {input, target}), "weight");
+}
+
+Value binary_cross_entropy_with_logits(const Call& call, Value input, Value target) {
+  expect_same_shape(call, input, target);
+  const Value of_ones = weighted(call, target * log_sigmoid(input), "pos_weight");
+  const Value surprise_of_zero = softplus(input);
+  return weighted(call, (1 - target) * surprise_of_zero - of_ones, "weight");
 }
 
 // Scores for classes, whose log-probabilities are `shifted - log_total`. The two stay apart so that
@@ -63,7 +159,8 @@ class Scores {
     if (weight_) losses = losses * shares;
     if (smoothing) {
       const Value rate = convert(smoothing, losses.dtype());
-      const Value uniform = expected_surprise(full_like(shifted_, 1)) / classes_;
+      const Value uniform = weight_ ? expected_surprise(full_like(shifted_, 1)) / classes_
+                                    : log_total_ - sum(shifted_, {dim_}) / classes_;
       // With no smoothing, a masked class at -inf must not make the loss NaN.
       losses = where(eq(rate, 0), losses, (1 - rate) * losses + rate * uniform);
     }
@@ -136,8 +233,19 @@ Value nll_loss(const Call& call) { return Scores(call, /*are_logits=*/false).los
 }  // namespace
 
 void list_losses(Table& table) {
+  add_elementwise(table, "mse_loss", {"input", "target"}, mse_loss);
+  add_elementwise(table, "l1_loss", {"input", "target"}, l1_loss);
+  add_elementwise(table, "smooth_l1_loss", {"input", "target", "beta"}, smooth_l1_loss);
+  add_elementwise(table, "huber_loss", {"input", "target", "delta"}, huber_loss);
+  add_elementwise(table, "kl_div", {"input", "target"}, kl_div, {attribute<bool>("log_target")});
+  table.add("binary_surprise", {"input", "target"}, {}, binary_surprise);
+  add_elementwise(table, "binary_cross_entropy", {"input", "target", {"weight", kOptional}},
+                  binary_cross_entropy);
+  add_elementwise(table, "binary_cross_entropy_with_logits",
+                  {"input", "target", {"weight", kOptional}, {"pos_weight", kOptional}},
+                  binary_cross_entropy_with_logits);
+
   const AttributeSpec reduction = attribute<std::string>("reduction");
-  table.add("mse_loss", {"input", "target"}, {attribute<DType>("dtype"), reduction}, mse_loss);
   table.add("nll_loss", {"input", "target", "ignore_index", {"weight", kOptional}}, {reduction},
             nll_loss);
   table.add("cross_entropy",

@@ -1,15 +1,21 @@
 #include "tracer/ops/softmax.h"
 
+#include <limits>
+
 #include "tracer/ops/common/definition.h"
 
 namespace weft::ir::ops {
 namespace {
 
+Dims summed_dims(const Call& call) {
+  const std::size_t rank = call["input"].type().rank();
+  return softmax_dims(call.wrap_dim(call.get<std::int64_t>("dim"), rank), rank);
+}
+
 void add_softmax(Table& table, const char* name, Value (*normalize)(Value shifted, const Dims&)) {
   table.add(name, {"input"}, {attribute<std::int64_t>("dim")}, [normalize](const Call& call) {
     const Value x = call.real("input");
-    const std::size_t rank = x.type().rank();
-    const Dims dims = softmax_dims(call.wrap_dim(call.get<std::int64_t>("dim"), rank), rank);
+    const Dims dims = summed_dims(call);
     return convert(normalize(shift_logits(widen(x), dims), dims), x.dtype());
   });
 }
@@ -21,6 +27,20 @@ Value softmax(Value shifted, const Dims& dims) {
 
 Value log_softmax(Value shifted, const Dims& dims) {
   return shifted - unsqueeze(log(sum(exp(shifted), dims)), dims);
+}
+
+// Attention's softmax: a row that is all -inf gives zeros, not NaN. The op itself rounds to
+// `dtype`, so that the backward pass saves the narrow result.
+Value safe_softmax(const Call& call) {
+  const Value x = widen(call.real("input"));
+  const Dims dims = summed_dims(call);
+  const DType dtype = call.get<DType>("dtype");
+  if (x.shape().numel() == 0) return convert(x, dtype);
+  const Value peak = stop_gradient(amax(x, dims));
+  const Value is_masked = eq(peak, -std::numeric_limits<double>::infinity());
+  const Value weights = exp(x - unsqueeze(where(is_masked, 0, peak), dims));
+  const Value share = 1 / where(is_masked, 1, sum(weights, dims));
+  return convert(weights * unsqueeze(share, dims), dtype);
 }
 
 }  // namespace
@@ -38,6 +58,8 @@ Dims softmax_dims(std::int64_t dim, std::size_t rank) {
 void list_softmax(Table& table) {
   add_softmax(table, "softmax", softmax);
   add_softmax(table, "log_softmax", log_softmax);
+  table.add("safe_softmax", {"input"}, {attribute<std::int64_t>("dim"), attribute<DType>("dtype")},
+            safe_softmax);
 }
 
 }  // namespace weft::ir::ops

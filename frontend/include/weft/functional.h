@@ -2,33 +2,21 @@
 // is left out by passing an undefined one, `{}`.
 #pragma once
 
+#include <weft/activations.h>
 #include <weft/conv.h>
+#include <weft/indexing.h>
+#include <weft/interpolate.h>
+#include <weft/losses.h>
+#include <weft/manipulation.h>
+#include <weft/norms.h>
 #include <weft/tensor.h>
 
-#include <cstdint>
+#include <optional>
 
 namespace weft {
 
-/// max(input, 0). NaN stays NaN.
-Tensor relu(const Tensor& input);
-Tensor softmax(const Tensor& input, std::int64_t dim);
-Tensor log_softmax(const Tensor& input, std::int64_t dim);
-
 /// `input` [..., in] times the transpose of `weight` [out, in], plus `bias` [out].
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});
-
-struct BatchNormOptions {
-  /// Normalises with the batch's statistics, and moves the running ones towards them.
-  bool training = false;
-  double momentum = 0.1;
-  double eps = 1e-5;
-};
-
-/// Normalises each channel of `input` [N, C, ...]. The other tensors are [C]. The running
-/// statistics are optional in training, where they are updated in place.
-Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
-                  const Tensor& weight = {}, const Tensor& bias = {},
-                  const BatchNormOptions& options = {});
 
 struct DropoutOptions {
   /// When false, the input is returned as it is.
@@ -38,40 +26,32 @@ struct DropoutOptions {
 /// Zeroes each element with probability `p`, and scales the rest by 1 / (1 - p).
 Tensor dropout(const Tensor& input, double p = 0.5, const DropoutOptions& options = {});
 
-/// How a loss combines its elements.
-enum class Reduction : std::uint8_t { None, Mean, Sum };
+/// @name Dropout of whole channels
+/// `input` is [N, C, spatial...] or [C, spatial...]. As in PyTorch, dropout2d() takes three
+/// dimensions to be [N, C, L].
+/// @{
+Tensor dropout1d(const Tensor& input, double p = 0.5, const DropoutOptions& options = {});
+Tensor dropout2d(const Tensor& input, double p = 0.5, const DropoutOptions& options = {});
+Tensor dropout3d(const Tensor& input, double p = 0.5, const DropoutOptions& options = {});
+/// @}
 
-struct LossOptions {
-  Reduction reduction = Reduction::Mean;
+struct AttentionOptions {
+  /// Broadcasts to the scores, [..., heads, L, S]. A bool one is true where a query may attend, and
+  /// a real one is added.
+  Tensor attn_mask = {};
+  /// Always applied, so pass 0 outside training.
+  double dropout_p = 0;
+  /// Query i attends to keys 0 to i only.
+  bool is_causal = false;
+  /// Multiplies the scores. By default 1 / sqrt(E).
+  std::optional<double> scale = std::nullopt;
+  /// Lets the key and the value have fewer heads, each shared by neighbouring query heads.
+  bool enable_gqa = false;
 };
 
-Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
-
-struct NllLossOptions {
-  /// One for each class. The mean is weighted too.
-  Tensor weight = {};
-  /// A target with this value counts for nothing.
-  std::int64_t ignore_index = -100;
-  Reduction reduction = Reduction::Mean;
-};
-
-/// As cross_entropy() with class indices, for an `input` of log-probabilities.
-Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options = {});
-
-struct CrossEntropyOptions {
-  /// One for each class. With class indices, the mean is weighted too.
-  Tensor weight = {};
-  /// A target with this value counts for nothing.
-  std::int64_t ignore_index = -100;
-  Reduction reduction = Reduction::Mean;
-  /// The share of each target that is spread evenly over the classes.
-  double label_smoothing = 0;
-};
-
-/// `input` holds logits, [C], [N, C] or [N, C, ...]. `target` holds class indices, with that shape
-/// less C, or probabilities, with that shape. An index out of range throws no later than the next
-/// read of a result, and in-place updates that follow it in a jitted function do nothing.
-Tensor cross_entropy(const Tensor& input, const Tensor& target,
-                     const CrossEntropyOptions& options = {});
+/// softmax(query key^T * scale) value, for `query` [..., heads, L, E], `key` [..., heads, S, E] and
+/// `value` [..., heads, S, V]. A query that may attend to nothing gives zeros.
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options = {});
 
 }  // namespace weft

@@ -1,0 +1,63 @@
+// Activations, as in torch.nn.functional. Their numbers are run-time arguments.
+#pragma once
+
+#include <weft/tensor.h>
+
+#include <cstdint>
+
+namespace weft {
+
+/// max(input, 0). NaN stays NaN.
+Tensor relu(const Tensor& input);
+/// relu(), capped at 6.
+Tensor relu6(const Tensor& input);
+Tensor leaky_relu(const Tensor& input, double negative_slope = 0.01);
+/// leaky_relu() with a tensor of slopes: one, or one for each channel of `input` [N, C, ...].
+Tensor prelu(const Tensor& input, const Tensor& weight);
+
+/// `input` above 0, and alpha * (exp(input) - 1) elsewhere.
+Tensor elu(const Tensor& input, double alpha = 1);
+/// `input` above 0, and alpha * (exp(input / alpha) - 1) elsewhere.
+Tensor celu(const Tensor& input, double alpha = 1);
+/// elu(), with the alpha and the scale that keep a variance of 1.
+Tensor selu(const Tensor& input);
+
+enum class Approximate : std::uint8_t { None, Tanh };
+
+struct GeluOptions {
+  Approximate approximate = Approximate::None;
+};
+
+/// `input` times the normal distribution function of it.
+Tensor gelu(const Tensor& input);
+Tensor gelu(const Tensor& input, const GeluOptions& options);
+/// input * sigmoid(input).
+Tensor silu(const Tensor& input);
+/// input * tanh(softplus(input)).
+Tensor mish(const Tensor& input);
+
+/// `input`, kept within the bounds. Unlike clamp(), it has no gradient at a bound.
+Tensor hardtanh(const Tensor& input, double min_val = -1, double max_val = 1);
+/// relu6(input + 3) / 6.
+Tensor hardsigmoid(const Tensor& input);
+/// input * hardsigmoid(input).
+Tensor hardswish(const Tensor& input);
+
+struct SoftplusOptions {
+  double beta = 1;
+  /// Where beta * input is above this, the result is `input`.
+  double threshold = 20;
+};
+
+/// log(1 + exp(beta * input)) / beta.
+Tensor softplus(const Tensor& input, const SoftplusOptions& options = {});
+/// input / (1 + |input|).
+Tensor softsign(const Tensor& input);
+Tensor log_sigmoid(const Tensor& input);
+
+/// The first half of `input` along `dim`, times the sigmoid of the second.
+Tensor glu(const Tensor& input, std::int64_t dim = -1);
+Tensor softmax(const Tensor& input, std::int64_t dim);
+Tensor log_softmax(const Tensor& input, std::int64_t dim);
+
+}  // namespace weft

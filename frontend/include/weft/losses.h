@@ -1,0 +1,98 @@
+// Losses, as in torch.nn.functional.
+#pragma once
+
+#include <weft/tensor.h>
+
+#include <cstdint>
+
+namespace weft {
+
+/// How a loss combines its elements. BatchMean, the sum over the size of the first dimension, is
+/// for kl_div() only.
+enum class Reduction : std::uint8_t { None, Mean, Sum, BatchMean };
+
+struct LossOptions {
+  Reduction reduction = Reduction::Mean;
+};
+
+Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
+Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
+
+struct SmoothL1LossOptions {
+  Reduction reduction = Reduction::Mean;
+  double beta = 1;
+};
+
+/// l1_loss(), with its corner replaced by a parabola for errors below `beta`.
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
+                      const SmoothL1LossOptions& options = {});
+
+struct HuberLossOptions {
+  Reduction reduction = Reduction::Mean;
+  double delta = 1;
+};
+
+/// `delta` times smooth_l1_loss() with that `beta`.
+Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options = {});
+
+struct BinaryCrossEntropyOptions {
+  /// Multiplies each element's loss, and broadcasts to the input.
+  Tensor weight = {};
+  Reduction reduction = Reduction::Mean;
+};
+
+/// `input` and `target` are probabilities of one shape. Logarithms are cut off at -100. A value
+/// outside 0 to 1 throws no later than the next read of a result.
+Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
+                            const BinaryCrossEntropyOptions& options = {});
+
+struct BinaryCrossEntropyWithLogitsOptions {
+  /// Multiplies each element's loss, and broadcasts to the input.
+  Tensor weight = {};
+  Reduction reduction = Reduction::Mean;
+  /// Likewise, but only the part that a target of 1 gives.
+  Tensor pos_weight = {};
+};
+
+/// binary_cross_entropy() of sigmoid(input), accurate for logits of any size.
+Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
+                                        const BinaryCrossEntropyWithLogitsOptions& options = {});
+
+struct KlDivOptions {
+  /// BatchMean gives the divergence as it is defined.
+  Reduction reduction = Reduction::Mean;
+  /// Whether the target holds log-probabilities too.
+  bool log_target = false;
+};
+
+/// target * (log(target) - input), for an `input` of log-probabilities.
+Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options = {});
+
+struct NllLossOptions {
+  /// One for each class. The mean is weighted too.
+  Tensor weight = {};
+  /// A target with this value counts for nothing.
+  std::int64_t ignore_index = -100;
+  Reduction reduction = Reduction::Mean;
+};
+
+/// As cross_entropy() with class indices, for an `input` of log-probabilities.
+Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options = {});
+
+struct CrossEntropyOptions {
+  /// One for each class. With class indices, the mean is weighted too.
+  Tensor weight = {};
+  /// A target with this value counts for nothing.
+  std::int64_t ignore_index = -100;
+  Reduction reduction = Reduction::Mean;
+  /// The share of each target that is spread evenly over the classes.
+  double label_smoothing = 0;
+};
+
+/// `input` holds logits, [C], [N, C] or [N, C, ...]. `target` holds class indices, with that shape
+/// less C, or probabilities, with that shape. An index out of range throws no later than the next
+/// read of a result, and in-place updates that follow it in a jitted function do nothing.
+Tensor cross_entropy(const Tensor& input, const Tensor& target,
+                     const CrossEntropyOptions& options = {});
+
+}  // namespace weft

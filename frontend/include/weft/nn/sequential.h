@@ -1,0 +1,64 @@
+#pragma once
+
+#include <weft/module.h>
+
+#include <concepts>
+#include <cstddef>
+#include <memory>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace weft::nn {
+
+/// A module that takes one tensor and gives one.
+template <typename M>
+concept Layer = std::derived_from<M, Module> && std::is_invocable_r_v<Tensor, const M&, Tensor>;
+
+/// Layers that are applied one after another. Their names are "0", "1" and so on.
+class Sequential : public Module {
+ public:
+  Sequential() = default;
+  template <Layer... Layers>
+  explicit Sequential(Layers... layers) {
+    (append(std::move(layers)), ...);
+  }
+
+  template <Layer M>
+  void append(M layer) {
+    auto call = [](const Module& self, const Tensor& input) -> Tensor {
+      return static_cast<const M&>(self)(input);
+    };
+    entries_.push_back({std::make_unique<M>(std::move(layer)), call});
+  }
+
+  std::size_t size() const { return entries_.size(); }
+
+  /// Layer `index`. Throws if there is none, or if it is not an `M`.
+  template <std::derived_from<Module> M = Module>
+  const M& at(std::size_t index) const {
+    const auto* layer = dynamic_cast<const M*>(&entry(index));
+    if (layer == nullptr) refuse_type(index);
+    return *layer;
+  }
+  template <std::derived_from<Module> M = Module>
+  M& at(std::size_t index) {
+    return const_cast<M&>(std::as_const(*this).template at<M>(index));
+  }
+
+  Tensor operator()(Tensor input) const;
+  void visit_members(MemberVisitor& visitor) const override;
+
+ private:
+  struct Entry {
+    std::unique_ptr<Module> layer;
+    Tensor (*call)(const Module&, const Tensor&);
+  };
+
+  const Module& entry(std::size_t index) const;
+  [[noreturn]] static void refuse_type(std::size_t index);
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace weft::nn

@@ -1,0 +1,128 @@
+// The transformer of "Attention Is All You Need", and its parts. Inputs and masks are as for
+// MultiheadAttention.
+#pragma once
+
+#include <weft/activations.h>
+#include <weft/module.h>
+#include <weft/nn/attention.h>
+#include <weft/nn/basic.h>
+#include <weft/nn/norms.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace weft::nn {
+
+struct TransformerLayerOptions {
+  std::int64_t dim_feedforward = 2048;
+  double dropout = 0.1;
+  /// Such as `gelu`, or a lambda without captures.
+  Tensor (*activation)(const Tensor&) = relu;
+  double layer_norm_eps = 1e-5;
+  bool batch_first = false;
+  /// Normalises each branch's input, rather than the sum after it.
+  bool norm_first = false;
+  bool bias = true;
+};
+
+struct TransformerEncoderMasks {
+  Tensor src_mask = {};
+  Tensor src_key_padding_mask = {};
+  /// Needs no `src_mask`.
+  bool is_causal = false;
+};
+
+struct TransformerDecoderMasks {
+  Tensor tgt_mask = {};
+  Tensor memory_mask = {};
+  Tensor tgt_key_padding_mask = {};
+  Tensor memory_key_padding_mask = {};
+  /// These need no masks.
+  bool tgt_is_causal = false;
+  bool memory_is_causal = false;
+};
+
+/// Self-attention and a feed-forward network.
+struct TransformerEncoderLayer : Module {
+  TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,
+                          const TransformerLayerOptions& options = {});
+  Tensor operator()(const Tensor& src, const TransformerEncoderMasks& masks = {}) const;
+
+  Tensor (*activation)(const Tensor&);
+  bool norm_first;
+  MultiheadAttention self_attn;
+  Linear linear1;
+  /// Within the feed-forward network, and after each branch.
+  Dropout dropout;
+  Linear linear2;
+  LayerNorm norm1;
+  LayerNorm norm2;
+  WEFT_MEMBERS(self_attn, linear1, dropout, linear2, norm1, norm2)
+};
+
+/// Self-attention, attention to an encoder's output, and a feed-forward network.
+struct TransformerDecoderLayer : Module {
+  TransformerDecoderLayer(std::int64_t d_model, std::int64_t nhead,
+                          const TransformerLayerOptions& options = {});
+  Tensor operator()(const Tensor& tgt, const Tensor& memory,
+                    const TransformerDecoderMasks& masks = {}) const;
+
+  Tensor (*activation)(const Tensor&);
+  bool norm_first;
+  MultiheadAttention self_attn;
+  MultiheadAttention multihead_attn;
+  Linear linear1;
+  /// Within the feed-forward network, and after each branch.
+  Dropout dropout;
+  Linear linear2;
+  LayerNorm norm1;
+  LayerNorm norm2;
+  LayerNorm norm3;
+  WEFT_MEMBERS(self_attn, multihead_attn, linear1, dropout, linear2, norm1, norm2, norm3)
+};
+
+/// Since a module cannot be copied, the stacks take a layer's arguments and not a layer.
+struct TransformerEncoder : Module {
+  TransformerEncoder(std::int64_t d_model, std::int64_t nhead, std::int64_t num_layers,
+                     const TransformerLayerOptions& options = {});
+  Tensor operator()(Tensor src, const TransformerEncoderMasks& masks = {}) const;
+
+  std::vector<TransformerEncoderLayer> layers;
+  /// After the last layer. There is none until one is assigned.
+  std::optional<LayerNorm> norm;
+  WEFT_MEMBERS(layers, norm)
+};
+
+struct TransformerDecoder : Module {
+  TransformerDecoder(std::int64_t d_model, std::int64_t nhead, std::int64_t num_layers,
+                     const TransformerLayerOptions& options = {});
+  Tensor operator()(Tensor tgt, const Tensor& memory,
+                    const TransformerDecoderMasks& masks = {}) const;
+
+  std::vector<TransformerDecoderLayer> layers;
+  /// After the last layer. There is none until one is assigned.
+  std::optional<LayerNorm> norm;
+  WEFT_MEMBERS(layers, norm)
+};
+
+/// An encoder and a decoder, each with its final norm. Every matrix starts from xavier_uniform_().
+struct Transformer : Module {
+  Transformer(std::int64_t d_model, std::int64_t nhead, std::int64_t num_encoder_layers = 6,
+              std::int64_t num_decoder_layers = 6, const TransformerLayerOptions& options = {});
+  Tensor operator()(const Tensor& src, const Tensor& tgt,
+                    const TransformerEncoderMasks& encoder_masks = {},
+                    const TransformerDecoderMasks& decoder_masks = {}) const {
+    return decoder(tgt, encoder(src, encoder_masks), decoder_masks);
+  }
+
+  /// [size, size], with -inf above the diagonal and 0 elsewhere.
+  static Tensor generate_square_subsequent_mask(std::int64_t size,
+                                                const TensorOptions& options = {});
+
+  TransformerEncoder encoder;
+  TransformerDecoder decoder;
+  WEFT_MEMBERS(encoder, decoder)
+};
+
+}  // namespace weft::nn

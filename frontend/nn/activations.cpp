@@ -1,0 +1,13 @@
+#include <weft/nn/activations.h>
+#include <weft/ops.h>
+
+#include "frontend/nn/construction.h"
+
+namespace weft::nn {
+
+PReLU::PReLU(std::int64_t num_parameters, const PReLUOptions& options) {
+  check_count("PReLU", "num_parameters", num_parameters, 1);
+  weight = Parameter(full({num_parameters}, options.init));
+}
+
+}  // namespace weft::nn

@@ -1,0 +1,1 @@
+weft_test(layers weft_sim_main weft_frontend)

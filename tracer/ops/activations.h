@@ -1,0 +1,13 @@
+// Formulas that stay finite, with all their derivatives, however large the operand.
+#pragma once
+
+#include "tracer/math.h"
+
+namespace weft::ir::ops {
+
+// log(1 + exp(x)).
+Value softplus(Value x);
+// log(1 / (1 + exp(-x))).
+Value log_sigmoid(Value x);
+
+}  // namespace weft::ir::ops

@@ -1,0 +1,138 @@
+// Scaled dot-product attention.
+#include <algorithm>
+#include <limits>
+
+#include "tracer/ops/common/definition.h"
+
+namespace weft::ir::ops {
+namespace {
+
+constexpr double kMasked = -std::numeric_limits<double>::infinity();
+
+// The size of a dimension that is counted from the end: 1 is the last.
+std::int64_t from_end(Value x, std::size_t back) { return x.shape()[x.type().rank() - back]; }
+
+Shape batch_of(Value x) {
+  const Shape shape = x.shape();
+  return std::vector(shape.begin(), shape.end() - 2);
+}
+
+// How many query heads share each head of the operand `name`.
+std::int64_t group_size(const Call& call, const char* name) {
+  if (!call.get<bool>("enable_gqa")) return 1;
+  const Value query = call["query"];
+  const Value shared = call[name];
+  if (query.type().rank() < 3 || shared.type().rank() < 3 || from_end(shared, 3) == 0 ||
+      from_end(query, 3) % from_end(shared, 3) != 0) {
+    call.refuse("with enable_gqa, the heads of {} {} must divide those of query {}", name,
+                shared.shape(), query.shape());
+  }
+  return std::max<std::int64_t>(from_end(query, 3) / from_end(shared, 3), 1);
+}
+
+// [..., heads, rows, columns] with another number of heads, and rows to match.
+Value regroup(Value x, std::int64_t heads, std::int64_t rows) {
+  Shape shape = x.shape();
+  shape[shape.size() - 3] = heads;
+  shape[shape.size() - 2] = rows;
+  return reshape(x, shape);
+}
+
+// `a` times `b`, which is the operand `name` or its transpose. The heads of a group become the rows
+// of one product, so keys and values are never repeated in memory.
+Value product_by_heads(const Call& call, Value a, Value b, const char* name) {
+  const std::int64_t group = group_size(call, name);
+  const std::int64_t rows = from_end(a, 2);
+  if (group > 1) a = regroup(a, from_end(a, 3) / group, rows * group);
+  if (!broadcast_shapes(batch_of(a), batch_of(b))) {
+    call.refuse("the batch dimensions of query {} and {} {} do not broadcast",
+                call["query"].shape(), name, call[name].shape());
+  }
+  const Value product = ir::call(table_op<"matmul">(), {a, b});
+  return group > 1 ? regroup(product, from_end(product, 3) * group, rows) : product;
+}
+
+void check_operands(const Call& call) {
+  const Value query = call.real("query");
+  for (const char* name : {"query", "key", "value"}) {
+    if (call[name].dtype() != query.dtype()) {
+      call.refuse("query is {}, but {} is {}; convert one of them with to()", query.dtype(), name,
+                  call[name].dtype());
+    }
+    if (call[name].type().rank() < 2) {
+      call.refuse("{} must be [..., length, features], but is {}", name, call[name].shape());
+    }
+  }
+  const Value key = call["key"];
+  if (from_end(query, 1) != from_end(key, 1)) {
+    call.refuse("query {} and key {} must have the same features", query.shape(), key.shape());
+  }
+  if (from_end(key, 2) != from_end(call["value"], 2)) {
+    call.refuse("key {} and value {} must have the same length", key.shape(),
+                call["value"].shape());
+  }
+}
+
+// In float32 or float64.
+Value scaled_scores(const Call& call) {
+  const Value query = call["query"];
+  const auto last = static_cast<std::int64_t>(call["key"].type().rank()) - 1;
+  const Value keys = transpose(call["key"], last - 1, last);
+  const Value scale = convert(call["scale"], compute_type(query.dtype()));
+  // The product could overflow float16 before it is scaled. Otherwise scaling it is free, since
+  // that fuses with the softmax.
+  if (query.dtype() == DType::Float16) {
+    return widen(
+        product_by_heads(call, convert(widen(query) * scale, DType::Float16), keys, "key"));
+  }
+  return widen(product_by_heads(call, query, keys, "key")) * scale;
+}
+
+Value masked(const Call& call, Value scores) {
+  const Shape shape = scores.shape();
+  if (const Value mask = call["attn_mask"]) {
+    if (broadcast_shapes(shape, mask.shape()) != shape) {
+      call.refuse("attn_mask {} does not broadcast to the scores {}", mask.shape(), shape);
+    }
+    const DType dtype = call["query"].dtype();
+    if (mask.dtype() != DType::Bool && mask.dtype() != dtype && mask.dtype() != DType::Float32) {
+      call.refuse("attn_mask must be bool, float32 or {} like query, but is {}", dtype,
+                  mask.dtype());
+    }
+    scores = mask.dtype() == DType::Bool ? where(mask, scores, kMasked)
+                                         : scores + convert(mask, scores.dtype());
+  }
+  if (!call.get<bool>("is_causal")) return scores;
+  const Type square{DType::Int32, {from_end(scores, 2), from_end(scores, 1)}};
+  const Value row = iota(call.builder(), 0, square);
+  return where(iota(call.builder(), 1, square) <= row, scores, kMasked);
+}
+
+std::vector<Value> attention(const Call& call) {
+  check_operands(call);
+  Value weights = ir::call(table_op<"safe_softmax">(), {masked(call, scaled_scores(call))},
+                           {std::int64_t{-1}, call["query"].dtype()});
+  if (call.get<bool>("dropout")) {
+    weights =
+        ir::call(table_op<"dropout">(), {weights, call["dropout_p"], call["seed"], call["offset"]});
+  }
+  const Value output = product_by_heads(call, weights, call["value"], "value");
+  // The backward pass would save a result, where it can draw the dropout again.
+  if (!call.get<bool>("need_weights")) return {output};
+  return {output, weights};
+}
+
+}  // namespace
+
+void list_attention(Table& table) {
+  // Without `dropout`, its three numbers are unused.
+  table.add(
+      "scaled_dot_product_attention",
+      {"query", "key", "value", "scale", "dropout_p", "seed", "offset", {"attn_mask", kOptional}},
+      {"output", {"weights", kOptional}},
+      {attribute<bool>("dropout"), attribute<bool>("is_causal"), attribute<bool>("enable_gqa"),
+       attribute<bool>("need_weights")},
+      attention);
+}
+
+}  // namespace weft::ir::ops
