@@ -1,13 +1,22 @@
 # The examples use the public API only. tests/package builds api_tour.cpp, against an installation.
 find_package(CLI11 REQUIRED)
 
-foreach(name train_resnet classify)
-  add_executable(${name} ${name}.cpp)
+add_executable(train_resnet train_resnet.cpp)
+add_executable(classify classify.cpp)
+add_executable(gpt2 gpt2/main.cpp)
+foreach(name train_resnet classify gpt2)
   weft_compile_options(${name})
   # Optimising the option parser would take longer than these programs run.
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE weft::weft CLI11::CLI11)
 endforeach()
+
+# Objects that link to nothing, since the tests use them with the static layers.
+add_library(gpt2_model OBJECT gpt2/model.cpp)
+weft_compile_options(gpt2_model)
+target_compile_options(gpt2_model PRIVATE -O0)
+target_include_directories(gpt2_model PRIVATE $<TARGET_PROPERTY:weft,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(gpt2 PRIVATE gpt2_model)
 
 add_executable(pinn pinn.cpp)
 weft_compile_options(pinn)

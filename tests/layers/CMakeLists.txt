@@ -1,1 +1,1 @@
-weft_test(layers weft_sim_main weft_frontend)
+weft_test(layers weft_sim_main weft_frontend gpt2_model)
