@@ -1,12 +1,14 @@
 #include "jit/planning/launches.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <utility>
 
 #include "jit/passes/library_calls.h"
 #include "jit/planning/flops.h"
+#include "jit/planning/waves.h"
 
 namespace weft::compiler {
 namespace {
@@ -17,6 +19,9 @@ using loop::TensorId;
 // A kernel that waits for its batch keeps its operands alive. Before the last library call, while
 // activations fill memory, only one with operands this small may wait.
 constexpr std::size_t kMaxDelayedBytes = std::size_t{64} << 10;
+// A batch takes sizes as arguments, which costs little only in an element-wise kernel at the end.
+// Others are batched when a wave is wider than a model's branches are, as a list of parameters is.
+constexpr std::size_t kMinWideWave = 8;
 
 // Whether the nest reads and writes whole tensors in different orders.
 bool transposes(const Nest& nest, const std::vector<std::size_t>& bytes) {
@@ -39,6 +44,23 @@ void note_origins(ir::LaunchReport& report, const Nest& nest, std::string_view o
   if (report.ops.empty()) note(otherwise);
 }
 
+// Adds the instance of `other` to a launch of the same kernel.
+void join(Launch& launch, Launch other) {
+  auto& instances = std::get<KernelWork>(launch.work);
+  instances.push_back(std::move(std::get<KernelWork>(other.work)[0]));
+  launch.reads.merge(other.reads);
+  launch.writes.merge(other.writes);
+  ir::LaunchReport& report = launch.report;
+  report.name = format_text("{}, {} sets of tensors", instances[0].kernel.name, instances.size());
+  for (std::string& op : other.report.ops) {
+    if (std::ranges::count(report.ops, op) == 0) report.ops.push_back(std::move(op));
+  }
+  report.bytes_read += other.report.bytes_read;
+  report.bytes_written += other.report.bytes_written;
+  report.flops += other.report.flops;
+  report.transposes |= other.report.transposes;
+}
+
 class LaunchMaker {
  public:
   LaunchMaker(const LaidOutGraph& laid_out, const Homes& homes, const ir::Signature& signature,
@@ -55,29 +77,43 @@ class LaunchMaker {
   }
 
   Launches run(const std::vector<FusedOp>& ops) && {
-    std::vector<Batch> batches = find_batches(ops);
-    std::vector<Batch*> batch_of(ops.size());
-    for (Batch& batch : batches) {
-      for (const std::size_t member : batch.members) batch_of[member] = &batch;
-    }
-    for (std::size_t i = 0; i < ops.size(); ++i) {
-      if (const auto* node = std::get_if<const ir::Node*>(&ops[i].work)) {
-        add_call(**node);
-      } else if (batch_of[i] == nullptr) {
-        add_nest(std::get<Nest>(ops[i].work), ops[i].origin);
-      } else if (batch_of[i]->members.back() == i) {
-        add_batch(std::move(*batch_of[i]), ops);
+    const std::vector<Ops> units = find_units(ops);
+    const Waves waves(footprints_of(ops, units));
+    std::vector<Parts> parts(ops.size());
+    for (std::size_t wave = 0; wave < waves.count(); ++wave) {
+      const bool wide = waves.members(wave).size() >= kMinWideWave;
+      Ops candidates;
+      for (const std::size_t unit : waves.members(wave)) {
+        const Nest& nest = std::get<Nest>(ops[units[unit][0]].work);
+        const bool gains =
+            wide ? !nest.ordered && nest.passes() <= 1 : wave == 0 && nest.passes() == 0;
+        if (gains && units[unit].size() == 1) candidates.push_back(units[unit][0]);
       }
+      find_alike(ops, candidates, parts);
+    }
+    std::vector<bool> batched;
+    for (const Ops& unit : units) {
+      batched.push_back(!parts[unit[0]].empty());
+      find_alike(ops, unit, parts);
     }
 
+    for (const std::vector<std::size_t>& run : waves.order(batched)) {
+      Ops members;
+      for (const std::size_t unit : run)
+        std::ranges::copy(units[unit], std::back_inserter(members));
+      for (const std::size_t i : members) {
+        if (parts[i].empty()) add_alone(ops[i]);
+      }
+      add_batches(members, parts);
+    }
     return std::move(launches_);
   }
 
  private:
-  struct Batch {
-    std::vector<std::size_t> members;
-    KernelWork instances;
-  };
+  // Positions in the program.
+  using Ops = std::vector<std::size_t>;
+  // A nest's launches, each with its kernel's hash.
+  using Parts = std::vector<std::pair<Hash, Launch>>;
 
   TensorId add_scratch(std::size_t bytes) {
     launches_.bytes.push_back(bytes);
@@ -104,34 +140,81 @@ class LaunchMaker {
     return homes_.is_piece[stored] ? std::optional(stored) : std::nullopt;
   }
 
-  std::vector<Batch> find_batches(const std::vector<FusedOp>& ops) const {
-    if (ops.size() < 2) return {};
-    // Pieces that follow one another can run in any order, so they batch among themselves: `run`
-    // is the position after the last of them, and 0 for any other kernel.
-    std::map<std::pair<Hash, std::size_t>, Batch> by_kernel;
-    std::size_t run = 0;
+  // What moves as a whole: one op, or the pieces of a concatenation that follow one another. Those
+  // can run in any order, so they batch among themselves.
+  std::vector<Ops> find_units(const std::vector<FusedOp>& ops) const {
+    std::vector<Ops> units;
+    for (std::size_t i = 0; i < ops.size(); ++i) {
+      const auto whole = concatenation_of(ops[i]);
+      if (i == 0 || !whole || whole != concatenation_of(ops[i - 1])) units.emplace_back();
+      units.back().push_back(i);
+    }
+    return units;
+  }
+
+  std::vector<Footprint> footprints_of(const std::vector<FusedOp>& ops,
+                                       const std::vector<Ops>& units) const {
+    std::vector<Footprint> footprints(units.size());
     bool calls_follow = false;
-    for (std::size_t i = ops.size(); i-- > 0;) {
-      const auto* nest = std::get_if<Nest>(&ops[i].work);
-      calls_follow |= nest == nullptr;
-      if (const auto whole = concatenation_of(ops[i])) {
-        if (run == 0 || concatenation_of(ops[i + 1]) != whole) run = i + 1;
-      } else {
-        run = 0;
-        if (nest == nullptr || ops[i].has_successors || nest->passes() > 0) continue;
-        if (calls_follow && reads_large_intermediate(*nest)) continue;
+    for (std::size_t unit = units.size(); unit-- > 0;) {
+      Footprint& footprint = footprints[unit];
+      if (const auto* node = std::get_if<const ir::Node*>(&ops[units[unit][0]].work)) {
+        footprint.reads = {homes_.memory((*node)->inputs[0]), homes_.memory((*node)->inputs[1])};
+        footprint.writes = {(*node)->outputs[0]};
+        calls_follow = true;
+        continue;
       }
-      loop::LoweredNest lowered = loop::lower(*nest, schedule(*nest, /*generic=*/true));
-      Batch& batch = by_kernel[{loop::hash_of(lowered.kernel), run}];
-      batch.members.push_back(i);
-      batch.instances.push_back(std::move(lowered));
+      footprint.may_wait = true;
+      for (const std::size_t i : units[unit]) {
+        const Nest& nest = std::get<Nest>(ops[i].work);
+        if (calls_follow && reads_large_intermediate(nest)) footprint.may_wait = false;
+        for (const loop::Expr& expr : nest.exprs) {
+          if (expr.kind == loop::Expr::Kind::Load) footprint.reads.push_back(expr.source);
+        }
+        for (const loop::Store& store : nest.stores) footprint.writes.push_back(store.tensor);
+      }
     }
-    std::vector<Batch> batches;
-    for (auto& [hash, batch] : by_kernel) {
-      std::ranges::reverse(batch.members);
-      if (batch.members.size() > 1) batches.push_back(std::move(batch));
+    return footprints;
+  }
+
+  void add_alone(const FusedOp& op) {
+    if (const auto* node = std::get_if<const ir::Node*>(&op.work)) return add_call(**node);
+    std::ranges::move(launches_of(op, signature_.generic_sizes),
+                      std::back_inserter(launches_.list));
+  }
+
+  // Sets the parts of those `members` that can share a kernel with another.
+  void find_alike(const std::vector<FusedOp>& ops, const Ops& members, std::vector<Parts>& parts) {
+    if (members.size() < 2) return;
+    std::map<Hash, int> users;
+    for (const std::size_t i : members) {
+      for (Launch& launch : launches_of(ops[i], /*generic=*/true)) {
+        const Hash kernel = loop::hash_of(std::get<KernelWork>(launch.work)[0].kernel);
+        ++users[kernel];
+        parts[i].emplace_back(kernel, std::move(launch));
+      }
     }
-    return batches;
+    const auto is_alone = [&](const auto& part) { return users[part.first] == 1; };
+    for (const std::size_t i : members) {
+      if (std::ranges::all_of(parts[i], is_alone)) parts[i].clear();
+    }
+  }
+
+  // One launch for each kernel of `members`, with the first halves of split reductions first.
+  void add_batches(const Ops& members, std::vector<Parts>& parts) {
+    for (const std::size_t from_end : {2, 1}) {
+      std::map<Hash, std::size_t> positions;
+      for (const std::size_t i : members) {
+        if (parts[i].size() < from_end) continue;
+        auto& [kernel, launch] = parts[i][parts[i].size() - from_end];
+        const auto [entry, is_new] = positions.try_emplace(kernel, launches_.list.size());
+        if (is_new) {
+          launches_.list.push_back(std::move(launch));
+        } else {
+          join(launches_.list[entry->second], std::move(launch));
+        }
+      }
+    }
   }
 
   void describe(Launch& launch, const Nest& nest, std::string_view origin) const {
@@ -157,32 +240,27 @@ class LaunchMaker {
     launch.report.transposes |= transposes(nest, launches_.bytes);
   }
 
-  void add_batch(Batch batch, const std::vector<FusedOp>& ops) {
-    Launch launch;
-    launch.report.name = format_text("elementwise, {} sets of tensors", batch.members.size());
-    for (const std::size_t member : batch.members) {
-      describe(launch, std::get<Nest>(ops[member].work), ops[member].origin);
-    }
-    launch.work = std::move(batch.instances);
-    launches_.list.push_back(std::move(launch));
-  }
-
-  void add_kernel(const Nest& nest, loop::LoweredNest lowered, std::string_view origin) {
+  Launch launch_of(const Nest& nest, loop::LoweredNest lowered, std::string_view origin) const {
     Launch launch;
     Shape extents;
     for (const loop::Axis& axis : nest.axes) extents.push_back(axis.extent);
     launch.report.name = format_text("{} {}", lowered.kernel.name, extents);
     describe(launch, nest, origin);
-    launch.work = KernelWork{std::move(lowered)};
-    launches_.list.push_back(std::move(launch));
+    launch.work.emplace<KernelWork>().push_back(std::move(lowered));
+    return launch;
   }
 
-  void add_nest(Nest nest, std::string_view origin) {
+  // One, or two for a reduction that is split.
+  std::vector<Launch> launches_of(const FusedOp& op, bool generic) {
+    Nest nest = std::get<Nest>(op.work);
     const std::int64_t owners = loop::scatter_owners(loop::workload_of(nest), target_);
     if (nest.destination && owners > 1) loop::share_destinations(nest, owners);
-    const bool generic = signature_.generic_sizes;
     const loop::Schedule chosen = schedule(nest, generic);
-    if (chosen.splits == 1) return add_kernel(nest, loop::lower(nest, chosen), origin);
+    std::vector<Launch> made;
+    if (chosen.splits == 1) {
+      made.push_back(launch_of(nest, loop::lower(nest, chosen), op.origin));
+      return made;
+    }
 
     const loop::SplitNest parts =
         loop::split_reduction(nest, chosen.splits, static_cast<TensorId>(launches_.bytes.size()));
@@ -190,10 +268,12 @@ class LaunchMaker {
       add_scratch(static_cast<std::size_t>(chosen.splits * nest.count(false)) *
                   element_size(dtype));
     }
-    add_kernel(parts.partial, loop::lower(parts.partial, chosen, parts.split_atom), origin);
+    made.push_back(
+        launch_of(parts.partial, loop::lower(parts.partial, chosen, parts.split_atom), op.origin));
     const loop::Schedule merging = loop::choose_schedule(loop::workload_of(parts.final), target_,
                                                          generic, /*may_split=*/false);
-    add_kernel(parts.final, loop::lower(parts.final, merging), origin);
+    made.push_back(launch_of(parts.final, loop::lower(parts.final, merging), op.origin));
+    return made;
   }
 
   bool is_transposed(ir::ValueId matrix) const {

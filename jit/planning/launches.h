@@ -41,8 +41,8 @@ struct Launches {
   std::vector<std::size_t> bytes;
 };
 
-// Schedules and lowers each nest, and plans each library call. Element-wise kernels that nothing
-// waits for and that differ only in their sizes, such as an optimizer's, become one launch.
+// Schedules and lowers each nest, and plans each library call. Independent kernels that differ only
+// in their sizes, such as those that clip or update each parameter, become one launch.
 Launches make_launches(const LaidOutGraph& laid_out, const FusedProgram& fused,
                        const ir::Signature& signature, Backend& backend);
 
