@@ -2,6 +2,8 @@
 
 #include <weft/from_host.h>
 
+#include <cmath>
+
 #include "runtime/check.h"
 
 namespace weft::detail {
@@ -36,8 +38,14 @@ void check_entries(std::string_view owner, const StateDict& state, const StateDi
   if (!problems.empty()) fail("{}: the state does not fit{}", owner, problems);
 }
 
-void add_with_prefix(StateDict& whole, const std::string& prefix, const StateDict& part) {
-  for (const auto& [name, tensor] : part) whole.emplace(prefix + name, tensor);
+void check_count(std::string_view owner, const StateDict& state, const std::string& name) {
+  // Leaves room to go on counting.
+  constexpr double kMaxCount = 0x1p62;
+  for (const double count : state.at(name).to_vector<double>()) {
+    if (!(count >= 0 && count <= kMaxCount) || count != std::floor(count)) {
+      fail("{}: the state's {} must be a count, but is {}", owner, name, count);
+    }
+  }
 }
 
 StateDict entries_under(const StateDict& whole, const std::string& prefix) {

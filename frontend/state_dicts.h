@@ -15,8 +15,8 @@ Tensor real_entry(double value);
 // The error lists every difference.
 void check_entries(std::string_view owner, const StateDict& state, const StateDict& expected);
 
-// Adds each of `part` to `whole`, with `prefix` in front of its name.
-void add_with_prefix(StateDict& whole, const std::string& prefix, const StateDict& part);
+// Throws, likewise, unless the entry `name` holds only integers that a count can be.
+void check_count(std::string_view owner, const StateDict& state, const std::string& name);
 
 // The entries whose names start with `prefix`, without it.
 StateDict entries_under(const StateDict& whole, const std::string& prefix);

@@ -220,9 +220,7 @@ void Optimizer::check_state_dict(const StateDict& state) const {
            groups_[group].params.size(), size);
     }
   }
-  if (std::ranges::min(state.at("step").to_vector<std::int64_t>()) < 0) {
-    fail("{}: the state has a negative step count", name_);
-  }
+  detail::check_count(name_, state, "step");
 }
 
 void Optimizer::load_state_dict(const StateDict& state) {

@@ -26,6 +26,9 @@ SAMPLES(optimizers) {
           .gives(one(-0.25))
           .gives(one(1.5))
           .gives(one(4)),
+      Row("clip_factor", CALL(apply_op("clip_factor", x, {false})), "",
+          {{{2}, {4 - 1e-6, 1}}, scalar(2)})
+          .gives({{2}, {0.5, 1}}),
   };
 }
 

@@ -75,6 +75,20 @@ TEST_P(Optimizers, AParameterWithoutAGradientKeepsItsValueAndItsCount) {
   EXPECT_VALUES(optimizer.state_dict().at("step"), 3, 1);
 }
 
+TEST_P(Optimizers, AParameterThatTwoLayersShareGetsBothGradientsAndOneStep) {
+  const auto layer = [] { return nn::Linear(1, 1, {.bias = false}); };
+  nn::Sequential net(layer(), layer());
+  const nn::Parameter w(floats({3}).reshape({1, 1}));
+  net.at<nn::Linear>(0).weight = net.at<nn::Linear>(1).weight = w;
+  optim::SGD optimizer(net.parameters(), {.lr = 0.1});
+  jit([&] {
+    net(floats({2})).sum().backward();
+    optimizer.step();
+  })();
+  EXPECT_VALUES(w.grad(), 12);
+  EXPECT_VALUES(w, 1.8);
+}
+
 TEST_P(JittedOptimizers, AnyNumberOfParametersAndGroupsTakesFourLaunchesAndOneProgram) {
   const std::vector<Tensor> all = many_parameters(40, device());
   std::vector<optim::ParamGroup> groups;
@@ -164,7 +178,7 @@ TEST(Optimizer, LoadingTakesOptionsAndStateOrChangesNothing) {
   EXPECT_ERROR(target.load_state_dict(bad), "beta2 must be below 1");
   bad = source.state_dict();
   bad["step"] = tensor({1, -1});
-  EXPECT_ERROR(target.load_state_dict(bad), "negative step count");
+  EXPECT_ERROR(target.load_state_dict(bad), "step must be a count");
   EXPECT_ERROR(target.load_state_dict(optim::SGD(w).state_dict()),
                "missing: param_groups.0.amsgrad");
   EXPECT_TRUE(same_state(target.state_dict(), fresh));

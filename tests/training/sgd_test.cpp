@@ -49,21 +49,6 @@ TEST(SGD, AScheduleCompilesOneProgram) {
   EXPECT_EQ(step.stats().programs, 1);
 }
 
-TEST(SGD, ATiedParameterStepsOnceAndAnUnusedOneNotAtAll) {
-  auto layer = [] { return nn::Linear(1, 1, {.bias = false}); };
-  nn::Sequential net(layer(), layer());
-  const nn::Parameter w(full({1, 1}, 3.0));
-  net.at<nn::Linear>(0).weight = net.at<nn::Linear>(1).weight = w;
-  std::vector<Tensor> parameters = net.parameters();
-  parameters.push_back(leaf(5));
-  optim::SGD optimizer(parameters, {.lr = 0.1, .weight_decay = 1});
-  net(full({1}, 2.0)).sum().backward();
-  optimizer.step();
-  expect_values(w.grad(), {12});
-  expect_values(w, {1.5});
-  expect_values(parameters.back(), {5});
-}
-
 TEST(SGD, AParameterThatJoinsLaterStartsWithoutDampening) {
   const Tensor early = leaf(0);
   const Tensor late = leaf(0);

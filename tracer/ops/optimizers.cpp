@@ -1,4 +1,5 @@
-// One parameter's step, as one node. Hyperparameters are inputs, so a schedule compiles nothing.
+// One parameter's step as one node, and clipping. Hyperparameters are inputs, so a schedule
+// compiles nothing.
 #include <initializer_list>
 #include <vector>
 
@@ -88,9 +89,21 @@ std::vector<Value> adam_update(const Call& call) {
   return outputs;
 }
 
+// What gradients of this norm are multiplied by.
+Value clip_factor(const Call& call) {
+  const Value norm = widen(call.real("norm"));
+  if (call.get<bool>("error_if_nonfinite")) {
+    check(eq(norm - norm, 0), "clip_grad_norm_: the norm is infinite or NaN");
+  }
+  return convert(minimum(convert(call["max_norm"], norm.dtype()) / (norm + 1e-6), 1),
+                 call["norm"].dtype());
+}
+
 }  // namespace
 
 void list_optimizers(Table& table) {
+  table.add("clip_factor", {"norm", "max_norm"}, {attribute<bool>("error_if_nonfinite")},
+            clip_factor);
   table.add("sgd_update",
             {"param",
              "grad",

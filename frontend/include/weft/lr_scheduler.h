@@ -1,0 +1,305 @@
+// Schedules for the learning rate. A rate is a run-time argument, so none compiles anything.
+#pragma once
+
+#include <weft/optim.h>
+#include <weft/state_dict.h>
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace weft::optim {
+
+/// Sets an optimizer's rates: for epoch 0 when it is made, and for the next epoch at each step().
+/// An epoch is whatever passes between two steps, often one batch. The optimizer must outlive the
+/// scheduler, and stay where it is.
+class LRScheduler {
+ public:
+  virtual ~LRScheduler() = default;
+
+  void step();
+  /// The number of steps so far.
+  std::int64_t last_epoch() const { return last_epoch_; }
+  /// Each group's rate.
+  std::vector<double> get_last_lr() const;
+
+  /// The position in the schedule. The rates themselves are the optimizer's state.
+  StateDict state_dict() const;
+  void check_state_dict(const StateDict& state) const;
+  void load_state_dict(const StateDict& state);
+
+ protected:
+  /// `name` is for errors. A derived constructor ends with start().
+  LRScheduler(std::string name, Optimizer& optimizer);
+  LRScheduler(const LRScheduler&) = default;
+  LRScheduler& operator=(const LRScheduler&) = default;
+  void start() { enter(0); }
+
+  /// A group's rate in `epoch`, while the optimizer still has that of the epoch before.
+  virtual double get_lr(std::int64_t epoch, std::size_t group) const = 0;
+  /// Gives the optimizer what it has in `epoch`.
+  virtual void enter(std::int64_t epoch);
+
+  const std::string& name() const { return name_; }
+  Optimizer& optimizer() const { return *optimizer_; }
+  /// The group's rate before any scheduler changed it.
+  double& base_lr(std::size_t group) const;
+
+ private:
+  friend class SequentialLR;
+
+  std::string name_;
+  Optimizer* optimizer_;
+  std::int64_t last_epoch_ = 0;
+};
+
+struct StepLROptions {
+  double gamma = 0.1;
+};
+
+/// Multiplies the rate by `gamma` every `step_size` epochs.
+class StepLR : public LRScheduler {
+ public:
+  StepLR(Optimizer& optimizer, std::int64_t step_size, const StepLROptions& options = {});
+
+ private:
+  friend class ExponentialLR;
+
+  StepLR(std::string name, Optimizer& optimizer, std::int64_t step_size,
+         const StepLROptions& options);
+  double get_lr(std::int64_t epoch, std::size_t group) const override;
+
+  std::int64_t step_size_;
+  StepLROptions options_;
+};
+
+/// Multiplies the rate by `gamma` at each milestone.
+class MultiStepLR : public LRScheduler {
+ public:
+  MultiStepLR(Optimizer& optimizer, std::vector<std::int64_t> milestones,
+              const StepLROptions& options = {});
+
+ private:
+  double get_lr(std::int64_t epoch, std::size_t group) const override;
+
+  std::vector<std::int64_t> milestones_;
+  StepLROptions options_;
+};
+
+/// Multiplies the rate by `gamma` every epoch.
+class ExponentialLR : public StepLR {
+ public:
+  ExponentialLR(Optimizer& optimizer, double gamma)
+      : StepLR("ExponentialLR", optimizer, 1, {.gamma = gamma}) {}
+};
+
+struct ConstantLROptions {
+  double factor = 1.0 / 3;
+  std::int64_t total_iters = 5;
+};
+
+/// Scales the rate by `factor` for the first `total_iters` epochs.
+class ConstantLR : public LRScheduler {
+ public:
+  explicit ConstantLR(Optimizer& optimizer, const ConstantLROptions& options = {});
+
+ private:
+  double get_lr(std::int64_t epoch, std::size_t group) const override;
+
+  ConstantLROptions options_;
+};
+
+struct LinearLROptions {
+  double start_factor = 1.0 / 3;
+  double end_factor = 1;
+  std::int64_t total_iters = 5;
+};
+
+/// Scales the rate by a factor that moves in a line over `total_iters` epochs: a warm-up.
+class LinearLR : public LRScheduler {
+ public:
+  explicit LinearLR(Optimizer& optimizer, const LinearLROptions& options = {});
+
+ private:
+  double get_lr(std::int64_t epoch, std::size_t group) const override;
+
+  LinearLROptions options_;
+};
+
+struct PolynomialLROptions {
+  std::int64_t total_iters = 5;
+  double power = 1;
+};
+
+/// Scales the rate by (1 - epoch / total_iters) ^ power.
+class PolynomialLR : public LRScheduler {
+ public:
+  explicit PolynomialLR(Optimizer& optimizer, const PolynomialLROptions& options = {});
+
+ private:
+  double get_lr(std::int64_t epoch, std::size_t group) const override;
+
+  PolynomialLROptions options_;
+};
+
+struct CosineAnnealingOptions {
+  double eta_min = 0;
+};
+
+/// Takes the rate down half a cosine wave, to `eta_min` in epoch `t_max`.
+class CosineAnnealingLR : public LRScheduler {
+ public:
+  CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max,
+                    const CosineAnnealingOptions& options = {});
+
+ private:
+  double get_lr(std::int64_t epoch, std::size_t group) const override;
+
+  std::int64_t t_max_;
+  CosineAnnealingOptions options_;
+};
+
+struct WarmRestartsOptions {
+  /// Each wave is this many times as long as the one before.
+  std::int64_t t_mult = 1;
+  double eta_min = 0;
+};
+
+/// Half a cosine wave of `t_0` epochs, again and again.
+class CosineAnnealingWarmRestarts : public LRScheduler {
+ public:
+  CosineAnnealingWarmRestarts(Optimizer& optimizer, std::int64_t t_0,
+                              const WarmRestartsOptions& options = {});
+
+ private:
+  double get_lr(std::int64_t epoch, std::size_t group) const override;
+
+  std::int64_t t_0_;
+  WarmRestartsOptions options_;
+};
+
+enum class AnnealStrategy : std::uint8_t { Cos, Linear };
+
+struct OneCycleOptions {
+  /// The part of the cycle in which the rate rises.
+  double pct_start = 0.3;
+  AnnealStrategy anneal_strategy = AnnealStrategy::Cos;
+  /// Moves `momentum`, or Adam's first beta, against the rate.
+  bool cycle_momentum = true;
+  double base_momentum = 0.85;
+  double max_momentum = 0.95;
+  /// The first rate is `max_lr` over this.
+  double div_factor = 25;
+  /// The last rate is the first over this.
+  double final_div_factor = 1e4;
+  /// Returns to the first rate before it goes to the last.
+  bool three_phase = false;
+};
+
+/// Up to `max_lr` and down again in `total_steps` epochs. A step beyond them is an error.
+class OneCycleLR : public LRScheduler {
+ public:
+  OneCycleLR(Optimizer& optimizer, double max_lr, std::int64_t total_steps,
+             const OneCycleOptions& options = {});
+  /// With a `max_lr` for each group.
+  OneCycleLR(Optimizer& optimizer, std::vector<double> max_lr, std::int64_t total_steps,
+             const OneCycleOptions& options = {});
+
+ private:
+  double get_lr(std::int64_t epoch, std::size_t group) const override;
+  void enter(std::int64_t epoch) override;
+  double along_cycle(std::int64_t epoch, double first, double peak, double last) const;
+
+  std::vector<double> max_lr_;
+  std::int64_t total_steps_;
+  OneCycleOptions options_;
+};
+
+/// Scales the first rate by a function of the epoch.
+class LambdaLR : public LRScheduler {
+ public:
+  using Function = std::function<double(std::int64_t)>;
+
+  LambdaLR(Optimizer& optimizer, const Function& lr_lambda);
+  /// With a function for each group.
+  LambdaLR(Optimizer& optimizer, std::vector<Function> lr_lambdas);
+
+ private:
+  double get_lr(std::int64_t epoch, std::size_t group) const override;
+
+  std::vector<Function> lr_lambdas_;
+};
+
+/// One scheduler after another. At each milestone the next one starts from its epoch 0.
+///
+///     SequentialLR scheduler(
+///         optimizer,
+///         {LinearLR(optimizer, {.total_iters = 100}), CosineAnnealingLR(optimizer, 900)}, {100});
+class SequentialLR : public LRScheduler {
+ public:
+  /// A copy of any scheduler.
+  struct Phase {
+    template <std::derived_from<LRScheduler> S>
+    Phase(S copy) : scheduler(std::make_shared<S>(std::move(copy))) {}
+    std::shared_ptr<LRScheduler> scheduler;
+  };
+
+  SequentialLR(Optimizer& optimizer, std::vector<Phase> schedulers,
+               std::vector<std::int64_t> milestones);
+
+ private:
+  double get_lr(std::int64_t epoch, std::size_t group) const override;
+  void enter(std::int64_t epoch) override;
+
+  std::vector<Phase> phases_;
+  std::vector<std::int64_t> milestones_;
+};
+
+enum class PlateauMode : std::uint8_t { Min, Max };
+enum class ThresholdMode : std::uint8_t { Rel, Abs };
+
+struct PlateauOptions {
+  /// Which way the metric improves.
+  PlateauMode mode = PlateauMode::Min;
+  double factor = 0.1;
+  /// How many epochs without improvement are tolerated.
+  std::int64_t patience = 10;
+  /// The least change that is an improvement.
+  double threshold = 1e-4;
+  ThresholdMode threshold_mode = ThresholdMode::Rel;
+  /// How many epochs after a reduction are not counted.
+  std::int64_t cooldown = 0;
+  double min_lr = 0;
+  /// A smaller reduction is not made.
+  double eps = 1e-8;
+};
+
+/// Multiplies the rate by `factor` when a metric has stopped improving.
+class ReduceLROnPlateau {
+ public:
+  explicit ReduceLROnPlateau(Optimizer& optimizer, const PlateauOptions& options = {});
+
+  void step(double metric);
+  /// Each group's rate.
+  std::vector<double> get_last_lr() const;
+
+  StateDict state_dict() const;
+  void check_state_dict(const StateDict& state) const;
+  void load_state_dict(const StateDict& state);
+
+ private:
+  bool improves(double metric) const;
+
+  Optimizer* optimizer_;
+  PlateauOptions options_;
+  double best_;
+  std::int64_t num_bad_epochs_ = 0;
+  std::int64_t cooldown_counter_ = 0;
+};
+
+}  // namespace weft::optim

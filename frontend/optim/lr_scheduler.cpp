@@ -1,0 +1,373 @@
+// Most schedules give each rate in terms of the one before, as PyTorch's do, so that several can
+// drive one optimizer.
+#include <weft/from_host.h>
+#include <weft/lr_scheduler.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <string_view>
+
+#include "frontend/state_dicts.h"
+#include "runtime/check.h"
+
+namespace weft::optim {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+void check_at_least(std::string_view owner, const char* name, double value, double least) {
+  if (!(value >= least)) fail("{}: {} must be at least {}, not {}", owner, name, least, value);
+}
+
+void check_fraction(std::string_view owner, const char* name, double value) {
+  if (!(value >= 0 && value <= 1)) fail("{}: {} must be from 0 to 1, not {}", owner, name, value);
+}
+
+void check_one_for_each_group(std::string_view owner, const char* name, std::size_t count,
+                              const Optimizer& optimizer) {
+  if (count != optimizer.param_groups().size()) {
+    fail("{}: the optimizer has {} groups, but {} is given for {}", owner,
+         optimizer.param_groups().size(), name, count);
+  }
+}
+
+double real(std::int64_t count) { return static_cast<double>(count); }
+
+// From 1 at 0 to 0 at 1.
+double half_cosine(double part) { return (1 + std::cos(std::numbers::pi * part)) / 2; }
+
+std::vector<double> rates_of(const Optimizer& optimizer) {
+  std::vector<double> rates;
+  for (const ParamGroup& group : optimizer.param_groups()) rates.push_back(group.options.at("lr"));
+  return rates;
+}
+
+}  // namespace
+
+LRScheduler::LRScheduler(std::string name, Optimizer& optimizer)
+    : name_(std::move(name)), optimizer_(&optimizer) {}
+
+double& LRScheduler::base_lr(std::size_t group) const {
+  std::vector<double>& rates = optimizer_->initial_lrs_;
+  while (rates.size() < optimizer_->param_groups().size()) {
+    rates.push_back(optimizer_->lr(rates.size()));
+  }
+  return rates.at(group);
+}
+
+void LRScheduler::step() {
+  enter(last_epoch_ + 1);
+  ++last_epoch_;
+}
+
+void LRScheduler::enter(std::int64_t epoch) {
+  base_lr(0);  // Notes the rates of new groups before they change.
+  std::vector<double> rates(optimizer_->param_groups().size());
+  for (std::size_t group = 0; group < rates.size(); ++group) {
+    rates[group] = get_lr(epoch, group);
+    check_at_least(name_, "a rate", rates[group], 0);
+  }
+  for (std::size_t group = 0; group < rates.size(); ++group)
+    optimizer_->set_lr(rates[group], group);
+}
+
+std::vector<double> LRScheduler::get_last_lr() const { return rates_of(*optimizer_); }
+
+StateDict LRScheduler::state_dict() const {
+  base_lr(0);
+  return {{"last_epoch", tensor(last_epoch_)}, {"base_lrs", tensor(optimizer_->initial_lrs_)}};
+}
+
+void LRScheduler::check_state_dict(const StateDict& state) const {
+  detail::check_entries(name_, state, state_dict());
+  detail::check_count(name_, state, "last_epoch");
+  for (const double rate : state.at("base_lrs").to_vector<double>()) {
+    check_at_least(name_, "a rate", rate, 0);
+  }
+}
+
+void LRScheduler::load_state_dict(const StateDict& state) {
+  check_state_dict(state);
+  last_epoch_ = state.at("last_epoch").item<std::int64_t>();
+  optimizer_->initial_lrs_ = state.at("base_lrs").to_vector<double>();
+}
+
+StepLR::StepLR(Optimizer& optimizer, std::int64_t step_size, const StepLROptions& options)
+    : StepLR("StepLR", optimizer, step_size, options) {}
+
+StepLR::StepLR(std::string name, Optimizer& optimizer, std::int64_t step_size,
+               const StepLROptions& options)
+    : LRScheduler(std::move(name), optimizer), step_size_(step_size), options_(options) {
+  check_at_least(this->name(), "step_size", real(step_size), 1);
+  check_at_least(this->name(), "gamma", options.gamma, 0);
+  start();
+}
+
+double StepLR::get_lr(std::int64_t epoch, std::size_t group) const {
+  return optimizer().lr(group) * (epoch > 0 && epoch % step_size_ == 0 ? options_.gamma : 1);
+}
+
+MultiStepLR::MultiStepLR(Optimizer& optimizer, std::vector<std::int64_t> milestones,
+                         const StepLROptions& options)
+    : LRScheduler("MultiStepLR", optimizer), milestones_(std::move(milestones)), options_(options) {
+  check_at_least(name(), "gamma", options.gamma, 0);
+  start();
+}
+
+double MultiStepLR::get_lr(std::int64_t epoch, std::size_t group) const {
+  return optimizer().lr(group) * std::pow(options_.gamma, std::ranges::count(milestones_, epoch));
+}
+
+ConstantLR::ConstantLR(Optimizer& optimizer, const ConstantLROptions& options)
+    : LRScheduler("ConstantLR", optimizer), options_(options) {
+  check_fraction(name(), "factor", options.factor);
+  check_at_least(name(), "total_iters", real(options.total_iters), 0);
+  start();
+}
+
+double ConstantLR::get_lr(std::int64_t epoch, std::size_t group) const {
+  const double lr = optimizer().lr(group);
+  if (epoch == 0) return options_.total_iters > 0 ? lr * options_.factor : lr;
+  if (epoch != options_.total_iters) return lr;
+  return options_.factor == 0 ? base_lr(group) : lr / options_.factor;
+}
+
+LinearLR::LinearLR(Optimizer& optimizer, const LinearLROptions& options)
+    : LRScheduler("LinearLR", optimizer), options_(options) {
+  check_fraction(name(), "start_factor", options.start_factor);
+  check_fraction(name(), "end_factor", options.end_factor);
+  if (options.start_factor == 0) fail("LinearLR: start_factor must be above 0");
+  check_at_least(name(), "total_iters", real(options.total_iters), 0);
+  start();
+}
+
+double LinearLR::get_lr(std::int64_t epoch, std::size_t group) const {
+  const auto factor = [&](std::int64_t at) {
+    if (at < 0) return 1.0;
+    if (at >= options_.total_iters) return options_.end_factor;
+    return std::lerp(options_.start_factor, options_.end_factor,
+                     real(at) / real(options_.total_iters));
+  };
+  const double lr = optimizer().lr(group);
+  return epoch > options_.total_iters ? lr : lr * (factor(epoch) / factor(epoch - 1));
+}
+
+PolynomialLR::PolynomialLR(Optimizer& optimizer, const PolynomialLROptions& options)
+    : LRScheduler("PolynomialLR", optimizer), options_(options) {
+  check_at_least(name(), "total_iters", real(options.total_iters), 0);
+  check_at_least(name(), "power", options.power, 0);
+  start();
+}
+
+double PolynomialLR::get_lr(std::int64_t epoch, std::size_t group) const {
+  const double lr = optimizer().lr(group);
+  const double left = real(options_.total_iters - epoch);
+  return epoch == 0 || left < 0 ? lr : lr * std::pow(left / (left + 1), options_.power);
+}
+
+CosineAnnealingLR::CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max,
+                                     const CosineAnnealingOptions& options)
+    : LRScheduler("CosineAnnealingLR", optimizer), t_max_(t_max), options_(options) {
+  check_at_least(name(), "t_max", real(t_max), 1);
+  check_at_least(name(), "eta_min", options.eta_min, 0);
+  start();
+}
+
+double CosineAnnealingLR::get_lr(std::int64_t epoch, std::size_t group) const {
+  const double lr = optimizer().lr(group);
+  if (epoch == 0) return lr;
+  const double before = half_cosine(real(epoch - 1) / real(t_max_));
+  const double now = half_cosine(real(epoch) / real(t_max_));
+  // At the bottom of the wave, the rate no longer says how high the wave is.
+  if (before == 0) return lr + (base_lr(group) - options_.eta_min) * now;
+  return options_.eta_min + (lr - options_.eta_min) * (now / before);
+}
+
+CosineAnnealingWarmRestarts::CosineAnnealingWarmRestarts(Optimizer& optimizer, std::int64_t t_0,
+                                                         const WarmRestartsOptions& options)
+    : LRScheduler("CosineAnnealingWarmRestarts", optimizer), t_0_(t_0), options_(options) {
+  check_at_least(name(), "t_0", real(t_0), 1);
+  check_at_least(name(), "t_mult", real(options.t_mult), 1);
+  check_at_least(name(), "eta_min", options.eta_min, 0);
+  start();
+}
+
+double CosineAnnealingWarmRestarts::get_lr(std::int64_t epoch, std::size_t group) const {
+  double position = real(options_.t_mult == 1 ? epoch % t_0_ : epoch);
+  double length = real(t_0_);
+  while (position >= length) {
+    position -= length;
+    length *= real(options_.t_mult);
+  }
+  return std::lerp(options_.eta_min, base_lr(group), half_cosine(position / length));
+}
+
+OneCycleLR::OneCycleLR(Optimizer& optimizer, double max_lr, std::int64_t total_steps,
+                       const OneCycleOptions& options)
+    : OneCycleLR(optimizer, std::vector(optimizer.param_groups().size(), max_lr), total_steps,
+                 options) {}
+
+OneCycleLR::OneCycleLR(Optimizer& optimizer, std::vector<double> max_lr, std::int64_t total_steps,
+                       const OneCycleOptions& options)
+    : LRScheduler("OneCycleLR", optimizer),
+      max_lr_(std::move(max_lr)),
+      total_steps_(total_steps),
+      options_(options) {
+  check_one_for_each_group(name(), "max_lr", max_lr_.size(), optimizer);
+  check_at_least(name(), "total_steps", real(total_steps), 1);
+  check_fraction(name(), "pct_start", options.pct_start);
+  check_fraction(name(), "base_momentum", options.base_momentum);
+  for (const double peak : max_lr_) check_at_least(name(), "max_lr", peak, 0);
+  if (!(options.div_factor > 0 && options.final_div_factor > 0)) {
+    fail("OneCycleLR: div_factor and final_div_factor must be above 0");
+  }
+  start();
+  for (std::size_t group = 0; group < max_lr_.size(); ++group) {
+    base_lr(group) = max_lr_[group] / options.div_factor;
+  }
+}
+
+double OneCycleLR::along_cycle(std::int64_t epoch, double first, double peak, double last) const {
+  const double now = real(epoch);
+  const auto between = [&](double begin, double end, double from, double to) {
+    const double part = end == begin ? 1 : (now - begin) / (end - begin);
+    return options_.anneal_strategy == AnnealStrategy::Cos
+               ? std::lerp(to, from, half_cosine(part))
+               : std::lerp(from, to, std::min(part, 1.0));
+  };
+  const double top = options_.pct_start * real(total_steps_) - 1;
+  const double end = real(total_steps_ - 1);
+  if (now <= top) return between(0, top, first, peak);
+  if (!options_.three_phase) return between(top, end, peak, last);
+  return now <= 2 * top ? between(top, 2 * top, peak, first) : between(2 * top, end, first, last);
+}
+
+double OneCycleLR::get_lr(std::int64_t epoch, std::size_t group) const {
+  const double first = max_lr_[group] / options_.div_factor;
+  return along_cycle(epoch, first, max_lr_[group], first / options_.final_div_factor);
+}
+
+void OneCycleLR::enter(std::int64_t epoch) {
+  check_one_for_each_group(name(), "max_lr", max_lr_.size(), optimizer());
+  if (epoch > total_steps_) fail("OneCycleLR: all of its {} steps have been taken", total_steps_);
+  if (options_.cycle_momentum) {
+    const bool has_betas = optimizer().param_groups().front().options.contains("beta1");
+    const double most = options_.max_momentum;
+    optimizer().set_hyperparameters({{has_betas ? "beta1" : "momentum",
+                                      along_cycle(epoch, most, options_.base_momentum, most)}});
+  }
+  LRScheduler::enter(epoch);
+}
+
+LambdaLR::LambdaLR(Optimizer& optimizer, const Function& lr_lambda)
+    : LambdaLR(optimizer, std::vector(optimizer.param_groups().size(), lr_lambda)) {}
+
+LambdaLR::LambdaLR(Optimizer& optimizer, std::vector<Function> lr_lambdas)
+    : LRScheduler("LambdaLR", optimizer), lr_lambdas_(std::move(lr_lambdas)) {
+  for (const Function& function : lr_lambdas_) {
+    if (!function) fail("LambdaLR: the function is empty");
+  }
+  start();
+}
+
+double LambdaLR::get_lr(std::int64_t epoch, std::size_t group) const {
+  check_one_for_each_group(name(), "a function", lr_lambdas_.size(), optimizer());
+  return base_lr(group) * lr_lambdas_[group](epoch);
+}
+
+SequentialLR::SequentialLR(Optimizer& optimizer, std::vector<Phase> schedulers,
+                           std::vector<std::int64_t> milestones)
+    : LRScheduler("SequentialLR", optimizer),
+      phases_(std::move(schedulers)),
+      milestones_(std::move(milestones)) {
+  if (phases_.size() != milestones_.size() + 1) {
+    fail("SequentialLR: {} milestones need {} schedulers, not {}", milestones_.size(),
+         milestones_.size() + 1, phases_.size());
+  }
+  milestones_.insert(milestones_.begin(), 0);
+  if (!std::ranges::is_sorted(milestones_)) {
+    fail("SequentialLR: the milestones must ascend, and not be negative");
+  }
+  for (const Phase& phase : phases_) {
+    if (phase.scheduler->optimizer_ != &optimizer) {
+      fail("SequentialLR: its {} belongs to another optimizer", phase.scheduler->name_);
+    }
+  }
+  start();
+}
+
+// What each phase starts from.
+double SequentialLR::get_lr(std::int64_t /*epoch*/, std::size_t group) const {
+  return base_lr(group);
+}
+
+void SequentialLR::enter(std::int64_t epoch) {
+  const auto begin = std::ranges::upper_bound(milestones_, epoch) - 1;
+  if (epoch == *begin) LRScheduler::enter(epoch);
+  phases_[begin - milestones_.begin()].scheduler->enter(epoch - *begin);
+}
+
+ReduceLROnPlateau::ReduceLROnPlateau(Optimizer& optimizer, const PlateauOptions& options)
+    : optimizer_(&optimizer),
+      options_(options),
+      best_(options.mode == PlateauMode::Min ? kInfinity : -kInfinity) {
+  if (!(options.factor >= 0 && options.factor < 1)) {
+    fail("ReduceLROnPlateau: factor must be at least 0 and below 1, not {}", options.factor);
+  }
+  check_at_least("ReduceLROnPlateau", "patience", real(options.patience), 0);
+  check_at_least("ReduceLROnPlateau", "cooldown", real(options.cooldown), 0);
+}
+
+bool ReduceLROnPlateau::improves(double metric) const {
+  const bool falls = options_.mode == PlateauMode::Min;
+  const double margin = falls ? -options_.threshold : options_.threshold;
+  const double bar =
+      options_.threshold_mode == ThresholdMode::Rel ? best_ * (1 + margin) : best_ + margin;
+  return falls ? metric < bar : metric > bar;
+}
+
+void ReduceLROnPlateau::step(double metric) {
+  ++num_bad_epochs_;
+  if (improves(metric)) {
+    best_ = metric;
+    num_bad_epochs_ = 0;
+  }
+  if (cooldown_counter_ > 0) {
+    --cooldown_counter_;
+    num_bad_epochs_ = 0;
+  }
+  if (num_bad_epochs_ <= options_.patience) return;
+
+  for (std::size_t group = 0; group < optimizer_->param_groups().size(); ++group) {
+    const double lr = optimizer_->lr(group);
+    const double reduced = std::max(lr * options_.factor, options_.min_lr);
+    if (lr - reduced > options_.eps) optimizer_->set_lr(reduced, group);
+  }
+  cooldown_counter_ = options_.cooldown;
+  num_bad_epochs_ = 0;
+}
+
+std::vector<double> ReduceLROnPlateau::get_last_lr() const { return rates_of(*optimizer_); }
+
+StateDict ReduceLROnPlateau::state_dict() const {
+  return {{"best", detail::real_entry(best_)},
+          {"num_bad_epochs", tensor(num_bad_epochs_)},
+          {"cooldown_counter", tensor(cooldown_counter_)}};
+}
+
+void ReduceLROnPlateau::check_state_dict(const StateDict& state) const {
+  detail::check_entries("ReduceLROnPlateau", state, state_dict());
+  detail::check_count("ReduceLROnPlateau", state, "num_bad_epochs");
+  detail::check_count("ReduceLROnPlateau", state, "cooldown_counter");
+}
+
+void ReduceLROnPlateau::load_state_dict(const StateDict& state) {
+  check_state_dict(state);
+  best_ = state.at("best").item<double>();
+  num_bad_epochs_ = state.at("num_bad_epochs").item<std::int64_t>();
+  cooldown_counter_ = state.at("cooldown_counter").item<std::int64_t>();
+}
+
+}  // namespace weft::optim
