@@ -1,15 +1,16 @@
 // A safetensors file is a 64-bit length, a JSON header of that length, and the tensors' bytes with
 // no gaps. The header maps each name to a dtype, a shape and a range of those bytes.
-#include <weft/from_host.h>
+#include "frontend/io/safetensors.h"
+
 #include <weft/io.h>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <nlohmann/json.hpp>
 #include <utility>
 #include <vector>
 
+#include "frontend/io/elements.h"
 #include "runtime/check.h"
 #include "runtime/file.h"
 
@@ -17,8 +18,6 @@ namespace weft::io {
 namespace {
 
 using Json = nlohmann::json;
-
-static_assert(std::endian::native == std::endian::little, "the format is little-endian");
 
 // The limit of the format's reference implementation.
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;
@@ -76,14 +75,8 @@ DType parse_dtype(const std::string& name, const Json& entry) {
 
 Entry parse_entry(const std::string& name, const Json& json) {
   Entry entry{.name = name, .dtype = parse_dtype(name, json)};
-  // Sizes of 0 are left out of the product, so that an empty tensor's strides fit too.
-  auto span = static_cast<std::int64_t>(element_size(entry.dtype));
-  for (const std::uint64_t size : parse_counts(name, json, "shape")) {
-    if (__builtin_mul_overflow(span, std::max<std::uint64_t>(size, 1), &span)) {
-      fail("tensor '{}' has a shape that is too large", name);
-    }
-    entry.shape.push_back(static_cast<std::int64_t>(size));
-  }
+  entry.shape = checked_shape(format_text("tensor '{}'", name), parse_counts(name, json, "shape"),
+                              entry.dtype);
   const std::vector<std::uint64_t> range = parse_counts(name, json, "data_offsets");
   if (range.size() != 2 || range[0] > range[1]) fail("tensor '{}' has bad data_offsets", name);
   entry.begin = range[0];
@@ -120,46 +113,43 @@ void check_coverage(const std::vector<Entry>& entries, std::uint64_t data_bytes)
   }
 }
 
-Header read_header(const InputFile& file) {
+// The parser's memory grows with the depth, which is 3 in a real header.
+bool nests_too_deeply(std::string_view text) {
+  constexpr int kMaxDepth = 64;
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size() && depth <= kMaxDepth; ++i) {
+    const char c = text[i];
+    if (c == '"') in_string = !in_string;
+    if (in_string && c == '\\') ++i;
+    if (!in_string) depth += int{c == '[' || c == '{'} - int{c == ']' || c == '}'};
+  }
+  return depth > kMaxDepth;
+}
+
+Header read_header(const Source& file, const Selection& selection = {}) {
   std::uint64_t length = 0;
   file.read(0, &length, kLengthBytes);
   if (length > kMaxHeaderBytes) {
     fail("it is not a safetensors file: its header would take {} bytes, and the limit is {}",
          length, kMaxHeaderBytes);
   }
-  if (kLengthBytes + length > file.size()) fail("the file is truncated, within its header");
+  if (kLengthBytes + length > file.size) fail("the file is truncated, within its header");
   std::string text(length, '\0');
   file.read(kLengthBytes, text.data(), length);
+  if (nests_too_deeply(text)) fail("its header nests too deeply");
   const Json json = Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/false);
   if (!json.is_object()) fail("its header is not a valid JSON object");
 
   Header header{.data_offset = kLengthBytes + length};
+  if (json.contains(kMetadataKey)) header.metadata = parse_metadata(json[kMetadataKey]);
+  if (selection.check) selection.check(header.metadata);
   for (const auto& [name, value] : json.get_ref<const Json::object_t&>()) {
-    if (name == kMetadataKey) {
-      header.metadata = parse_metadata(value);
-    } else {
-      header.entries.push_back(parse_entry(name, value));
-    }
+    if (name != kMetadataKey) header.entries.push_back(parse_entry(name, value));
   }
   std::ranges::sort(header.entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
-  check_coverage(header.entries, file.size() - header.data_offset);
+  check_coverage(header.entries, file.size - header.data_offset);
   return header;
-}
-
-StateDict read_tensors(const InputFile& file, Device device) {
-  const Header header = read_header(file);
-  StateDict tensors;
-  std::vector<std::uint8_t> bytes;
-  for (const Entry& entry : header.entries) {
-    bytes.resize(entry.end - entry.begin);
-    file.read(header.data_offset + entry.begin, bytes.data(), bytes.size());
-    if (entry.dtype == DType::Bool && std::ranges::any_of(bytes, [](auto b) { return b > 1; })) {
-      fail("tensor '{}' has a bool that is neither 0 nor 1", entry.name);
-    }
-    tensors.emplace(entry.name,
-                    from_host(bytes.data(), entry.shape, entry.dtype, {.device = device}));
-  }
-  return tensors;
 }
 
 // Wide types go first, which keeps every tensor aligned for readers that map the file.
@@ -168,6 +158,7 @@ std::vector<Entry> lay_out(const StateDict& tensors) {
   for (const auto& [name, tensor] : tensors) {
     if (name == kMetadataKey) fail("a tensor cannot be named {}", name);
     if (!tensor.defined()) fail("tensor '{}' is undefined", name);
+    check_rank(format_text("tensor '{}'", name), tensor.shape().size());
     entries.push_back({.name = name, .dtype = tensor.dtype(), .shape = tensor.shape()});
   }
   std::ranges::stable_sort(entries, std::greater(),
@@ -203,33 +194,44 @@ std::string header_text(const std::vector<Entry>& entries, const Metadata& metad
 
 }  // namespace
 
+StateDict read_safetensors(const Source& source, Device device, const Selection& selection) {
+  const Header header = read_header(source, selection);
+  StateDict tensors;
+  for (const Entry& entry : header.entries) {
+    if (selection.wants && !selection.wants(entry.name)) continue;
+    const StoredArray array{
+        .offset = header.data_offset + entry.begin, .dtype = entry.dtype, .shape = entry.shape};
+    tensors[entry.name] = read_array(format_text("tensor '{}'", entry.name), source, array, device);
+  }
+  return tensors;
+}
+
+void write_safetensors(const std::filesystem::path& path, const StateDict& tensors,
+                       const Metadata& metadata) {
+  const std::vector<Entry> entries = lay_out(tensors);
+  const std::string header = header_text(entries, metadata);
+  const std::uint64_t length = header.size();
+  ReplacementFile file(path);
+  file.append(&length, kLengthBytes);
+  file.append(header.data(), header.size());
+  for (const Entry& entry : entries) append_elements(file, tensors.at(entry.name));
+  file.commit();
+}
+
 StateDict load_safetensors(const std::filesystem::path& path, const LoadOptions& options) {
   return naming_errors("load_safetensors", path,
-                       [&] { return read_tensors(InputFile(path), options.device); });
+                       [&] { return read_safetensors(Source::file(path), options.device); });
 }
 
 Metadata load_safetensors_metadata(const std::filesystem::path& path) {
   return naming_errors("load_safetensors_metadata", path,
-                       [&] { return read_header(InputFile(path)).metadata; });
+                       [&] { return read_header(Source::file(path)).metadata; });
 }
 
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
                       const SaveOptions& options) {
-  naming_errors("save_safetensors", path, [&] {
-    const std::vector<Entry> entries = lay_out(tensors);
-    const std::string header = header_text(entries, options.metadata);
-    const std::uint64_t length = header.size();
-    ReplacementFile file(path);
-    file.append(&length, kLengthBytes);
-    file.append(header.data(), header.size());
-    std::vector<std::uint8_t> bytes;
-    for (const Entry& entry : entries) {
-      bytes.resize(entry.end - entry.begin);
-      tensors.at(entry.name).copy_to(bytes.data(), entry.shape.numel(), entry.dtype);
-      file.append(bytes.data(), bytes.size());
-    }
-    file.commit();
-  });
+  naming_errors("save_safetensors", path,
+                [&] { write_safetensors(path, tensors, options.metadata); });
 }
 
 }  // namespace weft::io

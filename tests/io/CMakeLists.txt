@@ -1,3 +1,6 @@
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
-weft_test(io weft_frontend JPEG::JPEG PNG::PNG)
+find_package(dlpack REQUIRED)
+weft_test(io weft_sim_main weft_frontend JPEG::JPEG PNG::PNG dlpack::dlpack)
+target_compile_definitions(
+  io_test PRIVATE WEFT_CHECKPOINT_V1="${CMAKE_CURRENT_SOURCE_DIR}/checkpoint_v1.safetensors")

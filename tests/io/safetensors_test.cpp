@@ -85,6 +85,7 @@ TEST_F(Safetensors, RefusesDamagedHeaders) {
   const std::pair<std::string, std::string> cases[] = {
       {"{\"x\":", "not a valid JSON object"},
       {"[]", "not a valid JSON object"},
+      {std::string(100'000, '['), "nests too deeply"},
       {one("7"), "has no dtype"},
       {one(entry("F8_E4M3", "[4]", "[0,4]")), "unsupported dtype F8_E4M3"},
       {one(entry("F32", "[-1]", "[0,4]")), "non-negative integers as its shape"},

@@ -3,6 +3,7 @@
 
 #include <weft/device.h>
 #include <weft/state_dict.h>
+#include <weft/stateful.h>
 #include <weft/tensor.h>
 
 #include <cstdint>
@@ -34,6 +35,25 @@ Metadata load_safetensors_metadata(const std::filesystem::path& path);
 /// The file is replaced in one step: after a failure or a crash, the old one is still whole.
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
                       const SaveOptions& options = {});
+
+/// A NumPy array, of any version, byte order and memory order. Pickled objects are refused.
+Tensor load_npy(const std::filesystem::path& path, const LoadOptions& options = {});
+
+/// Writes it as save_safetensors() does. NumPy has no bfloat16, so that is refused.
+void save_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+/// Writes `state` and the random generator as one safetensors file, in one step.
+void save_checkpoint(const std::filesystem::path& path, const TrainingState& state,
+                     const SaveOptions& options = {});
+
+struct LoadCheckpointOptions {
+  bool restore_generator = true;
+};
+
+/// Restores `state`, which may be only some of the file's parts. If any does not fit, the error
+/// lists them all and nothing changes.
+void load_checkpoint(const std::filesystem::path& path, const TrainingState& state,
+                     const LoadCheckpointOptions& options = {});
 
 struct ImageOptions {
   /// A larger image is refused before it is decoded, since a small file can claim a huge size.

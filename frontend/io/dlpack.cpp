@@ -1,0 +1,244 @@
+#include <dlpack/dlpack.h>
+#include <weft/dlpack.h>
+#include <weft/ops.h>
+
+#include <algorithm>
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "frontend/dispatch.h"
+#include "frontend/io/elements.h"
+#include "frontend/tensor_impl.h"
+#include "runtime/check.h"
+#include "runtime/foreign_stream.h"
+#include "runtime/log.h"
+#include "runtime/sizes.h"
+
+namespace weft {
+namespace {
+
+constexpr std::array<std::pair<DType, DLDataTypeCode>, 10> kTypeCodes = {{
+    {DType::Bool, kDLBool},
+    {DType::UInt8, kDLUInt},
+    {DType::Int8, kDLInt},
+    {DType::Int16, kDLInt},
+    {DType::Int32, kDLInt},
+    {DType::Int64, kDLInt},
+    {DType::Float16, kDLFloat},
+    {DType::BFloat16, kDLBfloat},
+    {DType::Float32, kDLFloat},
+    {DType::Float64, kDLFloat},
+}};
+
+DLDataType describe(DType dtype) {
+  const auto* entry = std::ranges::find(kTypeCodes, dtype, [](auto pair) { return pair.first; });
+  return {.code = static_cast<std::uint8_t>(entry->second),
+          .bits = static_cast<std::uint8_t>(8 * element_size(dtype)),
+          .lanes = 1};
+}
+
+DType dtype_of(DLDataType type) {
+  for (const auto& [dtype, code] : kTypeCodes) {
+    if (type.code == code && type.bits == 8 * element_size(dtype) && type.lanes == 1) return dtype;
+  }
+  fail("from_dlpack: Weft has no dtype with the code {}, {} bits and {} lanes", type.code,
+       type.bits, type.lanes);
+}
+
+Device device_of(DLDevice device) {
+  switch (device.device_type) {
+    case kDLCPU:
+    case kDLCUDAHost: return Device::cpu();
+    case kDLCUDA:
+    case kDLCUDAManaged: return Device::cuda(device.device_id);
+    default:
+      fail("from_dlpack: the device type {} is not supported",
+           static_cast<int>(device.device_type));
+  }
+}
+
+// A deleter cannot throw.
+void before_release(const std::function<void()>& wait) noexcept {
+  try {
+    wait();
+  } catch (const std::exception& error) {
+    log_warning(format_text("releasing DLPack memory: {}", error.what()));
+  }
+}
+
+template <typename Managed>
+struct Export {
+  Managed managed{};
+  // While this holds the buffer, no update overwrites it.
+  std::shared_ptr<Buffer> buffer;
+  Shape shape;
+  Dims strides;
+  void* stream = nullptr;
+};
+
+template <typename Managed>
+Managed* export_tensor(const Tensor& tensor, void* stream, std::source_location at) {
+  const trace::ArrayRef array =
+      detail::computed_value(detail::impl_of(tensor, "to_dlpack"), {"to_dlpack", at});
+  detail::current_trace().throw_failed_checks();
+  const Device device = array->device();
+  hand_to_stream(device, stream);
+
+  auto held = std::make_unique<Export<Managed>>();
+  held->buffer = array->storage().buffer;
+  held->shape = array->type().shape;
+  held->strides = array->storage().layout.strides(held->shape);
+  held->stream = stream;
+  Managed& managed = held->managed;
+  managed.dl_tensor = {.data = held->buffer->data(),
+                       .device = {device.is_cpu() ? kDLCPU : kDLCUDA, device.index()},
+                       .ndim = static_cast<std::int32_t>(held->shape.size()),
+                       .dtype = describe(array->type().dtype),
+                       .shape = held->shape.begin(),
+                       .strides = held->strides.begin(),
+                       .byte_offset = 0};
+  if constexpr (std::same_as<Managed, DLManagedTensorVersioned>) {
+    managed.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+    managed.flags = DLPACK_FLAG_BITMASK_READ_ONLY;
+  }
+  managed.deleter = [](Managed* self) {
+    const std::unique_ptr<Export<Managed>> done(static_cast<Export<Managed>*>(self->manager_ctx));
+    // The receiver may have work queued that still reads the memory, which Weft may now reuse.
+    before_release([&] { take_from_stream(done->buffer->device(), done->stream); });
+  };
+  managed.manager_ctx = held.release();
+  return &managed;
+}
+
+template <typename Managed>
+std::shared_ptr<Managed> take_over(Managed* managed) {
+  if (managed == nullptr) fail("from_dlpack: the pointer is null");
+  return {managed, [](Managed* self) {
+            if (self->deleter != nullptr) self->deleter(self);
+          }};
+}
+
+// Keeps `owner` until the device has done the work that was queued while the result lived.
+std::shared_ptr<const void> until_idle(DeviceMemory& memory, std::shared_ptr<const void> owner) {
+  return {nullptr, [&memory, owner = std::move(owner)](const void*) mutable {
+            before_release([&] { memory.synchronize(); });
+            owner = nullptr;
+          }};
+}
+
+Shape shape_of(const DLTensor& source, DType dtype) {
+  if (source.ndim < 0 || (source.ndim > 0 && source.shape == nullptr)) {
+    fail("from_dlpack: the tensor has no shape");
+  }
+  io::check_rank("from_dlpack: the tensor", source.ndim);
+  Shape shape;
+  for (std::int32_t dim = 0; dim < source.ndim; ++dim) shape.push_back(source.shape[dim]);
+  if (const auto fault = fault_in_sizes(shape, dtype)) fail("from_dlpack: {}", *fault);
+  return shape;
+}
+
+// The elements that a tensor reaches, counted from its first.
+struct Reach {
+  std::int64_t before = 0;
+  std::int64_t count = 1;
+};
+
+Reach reach_of(const Shape& shape, const Dims& strides, DType dtype) {
+  Reach reach;
+  for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+    std::int64_t distance = 0;
+    const std::int64_t steps = (shape[dim] - 1) * (strides[dim] < 0 ? -1 : 1);
+    if (__builtin_mul_overflow(steps, strides[dim], &distance) ||
+        __builtin_add_overflow(reach.count, distance, &reach.count) ||
+        fault_in_sizes({reach.count}, dtype)) {
+      fail("from_dlpack: the strides {} are too large", strides);
+    }
+    if (strides[dim] < 0) reach.before += distance;
+  }
+  return reach;
+}
+
+// The elements of the vector `all` at `first` plus each multiple of `strides`.
+Tensor gather_strided(const Tensor& all, std::int64_t first, const Shape& shape,
+                      const Dims& strides) {
+  Tensor result;
+  dispatch::as_one_program([&] {
+    const TensorOptions here{.device = all.device()};
+    Tensor index = full({}, first, here);
+    for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+      index = index.unsqueeze(-1) + arange(shape[dim], here) * strides[dim];
+    }
+    result = all.gather(0, index.flatten()).reshape(shape).clone();
+  });
+  return result;
+}
+
+Tensor import_tensor(const DLTensor& source, std::shared_ptr<const void> owner, void* stream) {
+  const DType dtype = dtype_of(source.dtype);
+  const Device device = device_of(source.device);
+  const Shape shape = shape_of(source, dtype);
+  Layout layout = Layout::row_major(shape.size());
+  if (shape.numel() == 0) {
+    return dispatch::from_buffer(std::make_shared<Buffer>(device, 0), shape, dtype);
+  }
+  if (source.data == nullptr) fail("from_dlpack: the tensor's data is null");
+
+  // Before version 1.2, null meant row-major.
+  Dims strides = layout.strides(shape);
+  if (source.strides != nullptr) std::copy_n(source.strides, shape.size(), strides.begin());
+  const auto is_stored_in = [&](const Layout& candidate) {
+    const Dims dense = candidate.strides(shape);
+    return std::ranges::all_of(candidate.order, [&](std::int64_t dim) {
+      return shape[dim] == 1 || dense[dim] == strides[dim];
+    });
+  };
+  if (!is_stored_in(layout)) {
+    std::ranges::stable_sort(layout.order, std::greater(),
+                             [&](std::int64_t dim) { return strides[dim]; });
+  }
+
+  const Reach reach = reach_of(shape, strides, dtype);
+  DeviceMemory& memory = memory_of(device);
+  take_from_stream(device, stream);
+  const std::size_t width = element_size(dtype);
+  const auto* first = static_cast<const std::byte*>(source.data) + source.byte_offset;
+  auto buffer = std::make_shared<Buffer>(device, first - reach.before * width, reach.count * width,
+                                         until_idle(memory, std::move(owner)));
+  if (is_stored_in(layout)) return io::tensor_in(std::move(buffer), shape, dtype, layout);
+  return gather_strided(dispatch::from_buffer(std::move(buffer), {reach.count}, dtype),
+                        reach.before, shape, strides);
+}
+
+}  // namespace
+
+DLManagedTensorVersioned* to_dlpack(const Tensor& tensor, const DLPackOptions& options,
+                                    std::source_location at) {
+  return export_tensor<DLManagedTensorVersioned>(tensor, options.stream, at);
+}
+
+DLManagedTensor* to_dlpack_legacy(const Tensor& tensor, const DLPackOptions& options,
+                                  std::source_location at) {
+  return export_tensor<DLManagedTensor>(tensor, options.stream, at);
+}
+
+Tensor from_dlpack(DLManagedTensorVersioned* managed, const DLPackOptions& options) {
+  const auto owner = take_over(managed);
+  if (managed->version.major != DLPACK_MAJOR_VERSION) {
+    fail("from_dlpack: the tensor has version {}.{} of DLPack, and Weft knows only {}.x",
+         managed->version.major, managed->version.minor, DLPACK_MAJOR_VERSION);
+  }
+  return import_tensor(managed->dl_tensor, owner, options.stream);
+}
+
+Tensor from_dlpack(DLManagedTensor* managed, const DLPackOptions& options) {
+  const auto owner = take_over(managed);
+  return import_tensor(managed->dl_tensor, owner, options.stream);
+}
+
+}  // namespace weft

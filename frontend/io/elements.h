@@ -1,0 +1,45 @@
+// What the formats share: shapes that come from outside, and runs of elements.
+#pragma once
+
+#include <weft/tensor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "frontend/io/source.h"
+#include "runtime/file.h"
+#include "runtime/layout.h"
+#include "runtime/memory.h"
+
+namespace weft::io {
+
+// `what` names the array in errors.
+
+// Throws above NumPy's limit of 64 dimensions.
+void check_rank(std::string_view what, std::size_t rank);
+
+// Throws unless the bytes of such an array can be counted.
+Shape checked_shape(std::string_view what, const std::vector<std::uint64_t>& sizes, DType dtype);
+
+struct StoredArray {
+  std::uint64_t offset = 0;
+  DType dtype = DType::Float32;
+  Shape shape;
+  bool column_major = false;
+  bool big_endian = false;
+};
+
+// The caller has checked that `source` is long enough, so a false size allocates nothing.
+Tensor read_array(std::string_view what, const Source& source, const StoredArray& array,
+                  Device device);
+
+// Row-major and little-endian.
+void append_elements(ReplacementFile& file, const Tensor& tensor);
+
+// A tensor that takes over a filled buffer.
+Tensor tensor_in(std::shared_ptr<Buffer> buffer, const Shape& shape, DType dtype, Layout layout);
+
+}  // namespace weft::io
