@@ -32,8 +32,10 @@ Tensor join(const ir::Op& op, const std::vector<Tensor>& tensors, std::int64_t d
 
 // What repeat_interleave() repeats.
 Tensor flat_unless_along(const Tensor& input, std::optional<std::int64_t> dim) {
-  impl_of(input, "repeat_interleave");
-  return dim ? input : input.flatten();
+  const Shape& shape = impl_of(input, "repeat_interleave").shape();
+  if (!dim) return input.flatten();
+  detail::existing_dim("repeat_interleave", *dim, shape);
+  return input;
 }
 
 }  // namespace
@@ -80,9 +82,7 @@ Tensor repeat_interleave(const Tensor& input, const Tensor& repeats,
   if (!total) {
     impl_of(repeats, "repeat_interleave");
     total = detail::read_size(repeats.sum(), {"repeat_interleave", at});
-    if (repeats.numel() == 1 && source.dim() > 0) {
-      return repeat_interleave(source, *total, dim);
-    }
+    if (repeats.numel() == 1) return repeat_interleave(source, *total, dim);
   }
   return record<"repeat_each">({source, repeats}, {dim.value_or(0), *total});
 }

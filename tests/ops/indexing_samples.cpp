@@ -23,6 +23,7 @@ Data at(const Shape& shape, const std::vector<double>& positions) {
 }
 Data checkers() { return {{2, 3}, {1, 0, 1, 0, 1, 0}, Bool}; }
 
+constexpr const char* kNoChannels = "PyTorch refuses an input with no channels";
 constexpr const char* kReadsASize = "it reads a size from the values";
 
 }  // namespace
@@ -49,9 +50,11 @@ SAMPLES(joining) {
           "F.pad(x[0], (-1, 1, 1, 0), value=7)", {grid()})
           .gives({{3, 3}, {7, 7, 7, 5, 3, 7, 2, 9, 7}}),
       Row("pad", CALL(pad(x[0], {2, 1}, {Reflect})), "F.pad(x[0], (2, 1), 'reflect')", {grid()})
-          .gives({{2, 6}, {3, 5, 1, 5, 3, 5, 9, 2, 4, 2, 9, 2}}),
+          .gives({{2, 6}, {3, 5, 1, 5, 3, 5, 9, 2, 4, 2, 9, 2}})
+          .differs("empty", kNoChannels),
       Row("pad", CALL(pad(x[0], {2, 1}, {Replicate})), "F.pad(x[0], (2, 1), 'replicate')", {grid()})
-          .gives({{2, 6}, {1, 1, 1, 5, 3, 3, 4, 4, 4, 2, 9, 9}}),
+          .gives({{2, 6}, {1, 1, 1, 5, 3, 3, 4, 4, 4, 2, 9, 9}})
+          .differs("empty", kNoChannels),
       Row("pad", CALL(pad(x[0], {2, 1}, {Circular})), "F.pad(x[0], (2, 1), 'circular')", {grid()})
           .gives({{2, 6}, {5, 3, 1, 5, 3, 1, 2, 9, 4, 2, 9, 4}}),
       Row("pad",
@@ -127,7 +130,8 @@ SAMPLES(rearranging) {
           .refused("pixel_shuffle: the 3 channels must be a multiple of the factor's square, 4"),
       Row("pixel_unshuffle", CALL(pixel_unshuffle(x[0], 2)), "F.pixel_unshuffle(x[0], 2)",
           {{{1, 2, 4}, {1, 3, 2, 4, 5, 7, 6, 8}}})
-          .gives({{4, 1, 2}, {1, 2, 3, 4, 5, 6, 7, 8}}),
+          .gives({{4, 1, 2}, {1, 2, 3, 4, 5, 6, 7, 8}})
+          .differs("empty", "PyTorch keeps the shape of an empty input"),
       Row("pixel_unshuffle", CALL(pixel_shuffle(x[0], 2), pixel_unshuffle(x[0], 2)),
           "F.pixel_shuffle(x[0], 2), F.pixel_unshuffle(x[0], 2)", {reals({2, 8, 2, 2})})
           .without("empty", "PyTorch keeps the shape of an empty input"),
@@ -205,7 +209,8 @@ SAMPLES(indexing) {
       Row("take_along_dim", CALL(x[0].take_along_dim(x[1], 1), x[0].take_along_dim(x[1])),
           "x[0].take_along_dim(x[1], 1), x[0].take_along_dim(x[1])", {grid(), at({1, 2}, {2, 1})})
           .gives({{2, 2}, {3, 5, 9, 2}})
-          .gives({{2}, {3, 5}}),
+          .gives({{2}, {3, 5}})
+          .differs("transposed", "with no dim, PyTorch takes only a contiguous input"),
       Row("take_along_dim", CALL(x[0].take_along_dim(x[1], 1)), "x[0].take_along_dim(x[1], 1)",
           {grid(), at({2, 1}, {-1, -3})}),
       Row("scatter", CALL(x[0].scatter(1, x[1], 7)), "x[0].scatter(1, x[1], 7)",

@@ -28,6 +28,8 @@ def outcome(case: dict[str, Any]) -> dict[str, Any]:
         result = x[case["index"]]
     except IndexError:
         return case | {"read": None}
+    if case["read"] is None and result.numel() == 0:
+        return case | {"unchecked": True}
     read = (list(result.shape), result.flatten().tolist())
     if read == case["read"]:
         x[case["index"]] = counting(case["values"], 1000)
@@ -37,7 +39,14 @@ def outcome(case: dict[str, Any]) -> dict[str, Any]:
 def check(run: Run) -> Iterator[Row]:
     lines = run.worker("indexing", run.device, COUNT).splitlines()
     cases = [eval(line, {"array": array}) for line in lines]
-    different = [line for line, case in zip(lines, cases, strict=True) if outcome(case) != case]
+    outcomes = [outcome(case) for case in cases]
+    # PyTorch does not check the range of indices that select nothing, as docs/indexing.md says.
+    unchecked = sum("unchecked" in theirs for theirs in outcomes)
+    different = [
+        line
+        for line, ours, theirs in zip(lines, cases, outcomes, strict=True)
+        if ours != theirs and "unchecked" not in theirs
+    ]
     refused = sum(case["read"] is None for case in cases)
-    note = "\n".join([f"{refused} refused", *different[:10]])
+    note = "\n".join([f"{refused} refused, {unchecked} of them by Weft alone", *different[:10]])
     yield Row(f"{len(cases)} expressions", len(different), 0, note)

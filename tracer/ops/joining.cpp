@@ -145,14 +145,14 @@ Value repeat(const Call& call) {
 }
 
 Value repeat_interleave(const Call& call) {
-  const Value x = at_least_1d(call["input"]);
+  const Value x = call["input"];
   const std::int64_t dim = call.wrap_dim(call.get<std::int64_t>("dim"), x.type().rank());
   return repeat_along(call, x, dim, dim + 1, call.get<std::int64_t>("repeats"));
 }
 
 // The source of each result is the number of runs that have ended by then.
 Value repeat_each(const Call& call) {
-  const Value x = at_least_1d(call["input"]);
+  const Value x = call["input"];
   const std::int64_t dim = call.wrap_dim(call.get<std::int64_t>("dim"), x.type().rank());
   const Shape one_each{x.shape()[dim]};
   const Value given = integers(call, "repeats");
