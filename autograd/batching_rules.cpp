@@ -177,8 +177,9 @@ Values softmax_rule(const BatchedNode& call) {
       ops::softmax_dims(call.node.attribute<std::int64_t>("dim"), x.type().rank() - 1);
   // The softmax of a scalar is that of a row of one.
   const Value rows = dims.empty() ? unsqueeze(x, {1}) : x;
-  const std::int64_t dim = dims.empty() ? 1 : dims[0] + 1;
-  return {reshape(ir::call(*call.node.op, {rows}, {dim}), x.shape())};
+  Attributes attributes = call.node.attributes;
+  attributes[call.node.op->attribute_index("dim")] = dims.empty() ? 1 : dims[0] + 1;
+  return {reshape(ir::call(*call.node.op, {rows}, attributes), x.shape())};
 }
 
 // Each example has statistics of its own, so the batch becomes more channels.
@@ -199,10 +200,11 @@ Values normalize_batch_rule(const BatchedNode& call) {
 
 Values composite_batching_rule(const BatchedNode& call) {
   const std::string_view name = call.node.op->op_type_name;
-  if (name == "softmax" || name == "log_softmax") return softmax_rule(call);
+  if (name == "softmax" || name == "log_softmax" || name == "safe_softmax")
+    return softmax_rule(call);
   if (name == "normalize_batch") return normalize_batch_rule(call);
   if (name == "stop_gradient" || name == "relu" || name == "sigmoid" || name == "window_max" ||
-      name == "unpool") {
+      name == "unpool" || name == "binary_surprise") {
     return along_front(call);
   }
   if (function_rule(*call.node.op) != nullptr) return along_front(call);
