@@ -90,6 +90,15 @@ TEST_P(Pools, UnpoolGivesEachUseOfAnIndexItsGradient) {
   EXPECT_VALUES(gradient(there_and_back, signal({1, 5, 2, 3})), 0, 2, 0, 1);
 }
 
+TEST_P(Pools, UnpoolToAnEmptyOutputIgnoresItsIndices) {
+  const Tensor indices = zeros({1, 1}, {.dtype = DType::Int64, .device = device()});
+  const auto unpool = [&](const Tensor& x) {
+    return nn::MaxUnpool1d(2, {.padding = 1})(x, indices);
+  };
+  EXPECT_EQ(run(unpool, signal({1})).shape(), Shape({1, 0}));
+  EXPECT_VALUES(gradient(unpool, signal({1})), 0);
+}
+
 TEST_P(Pools, UnpoolRefusesAnIndexOutsideItsOutput) {
   const Tensor indices = tensor(std::vector<std::int64_t>{2}, here()).unsqueeze(0);
   const auto unpool = [&](const Tensor& x) { return nn::MaxUnpool1d(2)(x, indices); };

@@ -144,7 +144,7 @@ Shape unpooled_sizes(const Call& call, const Shape& pooled) {
                   usual - stride[j] + 1, usual + stride[j] - 1, j);
     }
   }
-  if (std::ranges::min(sizes) < 1) call.refuse("the output would have the sizes {}", sizes);
+  if (std::ranges::min(sizes) < 0) call.refuse("the output would have the sizes {}", sizes);
   return sizes;
 }
 
@@ -161,6 +161,7 @@ Value max_unpool(const Call& call, std::size_t rank) {
   const Type result{x.dtype(), resized(shape, dims, unpooled_sizes(call, sizes_of(shape, dims)))};
   if (const auto fault = fault_in_sizes(result.shape, result.dtype)) call.refuse("{}", *fault);
   const std::int64_t size = count_over(result.shape, dims);
+  if (size == 0) return reshape(slice(x, dims[0], 0, 0), result.shape);
   const Value from_start = indices >= 0;
   check(from_start & (indices < size),
         format_text("{}: an index is out of range for an output of the sizes {}", call.name(),
