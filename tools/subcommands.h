@@ -9,11 +9,13 @@ namespace weft::tools {
 
 Command compile_command();
 Command doctor_command();
+Command cache_command();
 Command graph_command();
 
 inline std::vector<Command> subcommands() {
   return {
       compile_command(),
+      cache_command(),
       graph_command(),
       doctor_command(),
   };

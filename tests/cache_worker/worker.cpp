@@ -83,13 +83,13 @@ void step(std::int64_t batch) {
 void lengths(std::int64_t count) {
   // Long enough for each of its programs to be worth keeping.
   const auto f = jit([](Tensor x) {
-    for (int i = 0; i < 20; ++i) x = x * 1 + 1;
+    for (int i = 0; i < 12; ++i) x = x * 1 + 1;
     return x;
   });
   for (std::int64_t length = 1; length <= count; ++length) {
     const std::vector<float> values(length, 5);
     const Tensor result = f(tensor(values).to(device));
-    if (result.cpu().to_vector<float>() != std::vector<float>(length, 25)) fail("wrong result");
+    if (result.cpu().to_vector<float>() != std::vector<float>(length, 17)) fail("wrong result");
     if (length % (count / 2) != 0) continue;
     const struct mallinfo2 heap = mallinfo2();
     std::cout << (length == count ? "heap_at_end=" : "heap_half_way=")
