@@ -70,6 +70,11 @@ class Worker:
         self.send(command)
         return self.receive()
 
+    def system_seconds(self) -> float:
+        """The processor time that the operating system has spent on it so far."""
+        fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
+        return int(fields[12]) / os.sysconf("SC_CLK_TCK")
+
     def close(self) -> None:
         self._signal(signal.SIGKILL)
         self._process.wait()

@@ -11,9 +11,10 @@ from pathlib import Path
 from harness import positive_int
 from overhead import suite as overhead
 from resnet50 import suite as resnet50
+from startup import suite as startup
 
 # A suite is a module with add_arguments(parser) and run(options) -> harness.Outcome.
-SUITES = {"overhead": overhead, "resnet50": resnet50}
+SUITES = {"overhead": overhead, "resnet50": resnet50, "startup": startup}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -36,6 +37,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_arguments()
+    # No run inherits the tuning of an earlier one.
+    os.environ["WEFT_CACHE"] = "0"
     outcome = SUITES[options.suite].run(options)
     if options.json:
         report = {"suite": options.suite, **outcome.data, "errors": outcome.errors}

@@ -55,8 +55,22 @@ def _choose_peers(asked: list[str] | None, on_gpu: bool) -> list[str]:
     return [name for name in usable if name in asked or "all" in asked]
 
 
-def _input_shape(batch: int) -> list[int]:
+def input_shape(batch: int) -> list[int]:
     return [batch, 3, 224, 224]
+
+
+def side_command(
+    side: str, device: str, options: argparse.Namespace
+) -> tuple[list[str], dict[str, str]]:
+    """What starts a side's worker, and what that adds to the environment."""
+    settings = [device, str(options.threads)]
+    if side == WEFT:
+        return [str(options.worker_dir.absolute() / "bench_resnet50"), *settings], {}
+    paths = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
+    env = {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    if PEERS[side].tuned and device == "cpu":
+        env["LD_PRELOAD"] = find_tcmalloc()
+    return [sys.executable, "-m", "resnet50.torch_worker", side, *settings], env
 
 
 class _Run:
@@ -89,22 +103,13 @@ class _Run:
         return [batches[i : i + count] for i in range(0, len(batches), count)]
 
     def _spawn(self, side: str) -> Worker:
-        settings = [self.device, str(self.options.threads)]
-        env = {}
-        if side == WEFT:
-            command = [str(self.options.worker_dir.absolute() / "bench_resnet50"), *settings]
-        else:
-            command = [sys.executable, "-m", "resnet50.torch_worker", side, *settings]
-            paths = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-            if PEERS[side].tuned and not self.on_gpu:
-                env["LD_PRELOAD"] = find_tcmalloc()
+        command, env = side_command(side, self.device, self.options)
         return self.cleanup.enter_context(closing(Worker(side, command, env, self.folder)))
 
     def start_workers(self, batches: list[int]) -> dict[int, list[Worker]]:
         groups = {batch: [self._spawn(side) for side in [*self.peers, WEFT]] for batch in batches}
         for batch, workers in groups.items():
-            problem.write_batch(self.folder / f"batch{batch}", _input_shape(batch))
+            problem.write_batch(self.folder / f"batch{batch}", input_shape(batch))
             for worker in workers:
                 worker.send(f"load weights batch{batch}")
         everyone = [worker for workers in groups.values() for worker in workers]
@@ -154,7 +159,7 @@ class _Run:
                 self.outcome.errors.append(f"batch {batch}: {worker.failure}")
         self.cases[batch] = timings
         if WEFT in timings and len(timings) > 1:
-            self.outcome.fast_enough &= report.print_ratios(timings, _input_shape(batch))
+            self.outcome.fast_enough &= report.print_ratios(timings, input_shape(batch))
         sys.stdout.flush()
         sides = {
             name: {
@@ -166,7 +171,7 @@ class _Run:
             }
             for name, timing in timings.items()
         }
-        return {"input_shape": _input_shape(batch), "sides": sides}
+        return {"input_shape": input_shape(batch), "sides": sides}
 
 
 def run(options: argparse.Namespace) -> Outcome:

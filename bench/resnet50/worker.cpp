@@ -2,6 +2,9 @@
 //   load WEIGHTS BATCH   makes the model
 //   time COUNT           runs steps, and gives the milliseconds of each
 //   first_step RESULT    starts again from WEIGHTS, runs a step, saves the state, gives the loss
+//   save_ir FILE         saves the last step's program
+//   cache_misses         gives how many programs, kernels and tuning choices were made afresh
+#include <weft/cache.h>
 #include <weft/weft.h>
 
 #include <chrono>
@@ -48,6 +51,8 @@ class Trainer {
     return loss;
   }
 
+  void save_ir(const std::string& path) const { jitted_.save_ir(path); }
+
  private:
   float step() {
     const auto loss = jitted_(batch_.at("images"), batch_.at("labels")).item<float>();
@@ -60,14 +65,14 @@ class Trainer {
   StateDict batch_;
   models::ResNet net_;
   optim::SGD optimizer_;
-  std::function<Tensor(const Tensor&, const Tensor&)> jitted_ =
-      jit([this](const Tensor& images, const Tensor& labels) {
+  Jitted<std::function<Tensor(const Tensor&, const Tensor&)>> jitted_ =
+      jit(std::function([this](const Tensor& images, const Tensor& labels) {
         optimizer_.zero_grad();
         Tensor loss = cross_entropy(net_(images), labels);
         loss.backward();
         optimizer_.step();
         return loss;
-      });
+      }));
 };
 
 std::string next_word() {
@@ -84,6 +89,10 @@ int main(int argc, char** argv) try {
   std::cout.precision(9);
   std::optional<Trainer> trainer;
   for (std::string command; std::cin >> command; std::cout << std::endl) {
+    if (command == "cache_misses") {
+      std::cout << cache_stats().misses;
+      continue;
+    }
     const std::string argument = next_word();
     if (command == "load") {
       trainer.emplace(Device(argv[1]), argument, next_word());
@@ -93,6 +102,8 @@ int main(int argc, char** argv) try {
         times += std::to_string(trainer.value().timed_step()) + ' ';
       }
       std::cout << times;
+    } else if (command == "save_ir") {
+      trainer.value().save_ir(argument);
     } else if (command == "first_step") {
       std::cout << trainer.value().first_step(argument);
     } else {
