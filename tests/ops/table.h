@@ -18,6 +18,14 @@ class Table : public ::testing::TestWithParam<std::string> {
   static std::vector<const Row*> rows();
 };
 
+// Whether `WEFT_TEST_ALL_VARIANTS` is set.
+bool wants_every_variant();
+
+bool cuda_is_simulated();
+
+// The first row of each op, and the rows that give their results: for checks too slow for all.
+std::vector<const Row*> leading(std::vector<const Row*> rows);
+
 // Calls `check`, and names the variant in whatever fails or is thrown.
 void checking(const Variant& variant, const std::function<void()>& check);
 

@@ -11,20 +11,50 @@
 #include <set>
 
 #include "tests/ops/support.h"
+#include "tests/sim/sim.h"
 #include "tracer/op_table.h"
 
 namespace weft::test {
 
-std::vector<const Row*> Table::rows() {
-  const char* pattern = std::getenv("WEFT_TEST_OPS");
-  std::vector<const Row*> chosen;
+namespace {
+
+std::vector<const Row*> rows_of(const std::string& topic) {
+  std::vector<const Row*> rows;
   for (const Row& row : all_rows()) {
-    if (row.topic != GetParam()) continue;
-    if (pattern == nullptr || ::testing::Value(row.op, ::testing::MatchesRegex(pattern))) {
-      chosen.push_back(&row);
-    }
+    if (row.topic == topic) rows.push_back(&row);
+  }
+  return rows;
+}
+
+}  // namespace
+
+std::vector<const Row*> Table::rows() {
+  std::vector<const Row*> chosen = rows_of(GetParam());
+  if (const char* pattern = std::getenv("WEFT_TEST_OPS")) {
+    std::erase_if(chosen, [matcher = ::testing::MatchesRegex(pattern)](const Row* row) {
+      return !::testing::Value(row->op, matcher);
+    });
   }
   return chosen;
+}
+
+bool wants_every_variant() { return std::getenv("WEFT_TEST_ALL_VARIANTS") != nullptr; }
+
+bool cuda_is_simulated() {
+#if WEFT_WITH_CUDA
+  return sim::simulated();
+#else
+  return false;
+#endif
+}
+
+std::vector<const Row*> leading(std::vector<const Row*> rows) {
+  if (wants_every_variant()) return rows;
+  std::set<std::string> met;
+  std::erase_if(rows, [&](const Row* row) {
+    return row->refusal || (!met.insert(row->op).second && row->expected.empty());
+  });
+  return rows;
 }
 
 void checking(const Variant& variant, const std::function<void()>& check) {
@@ -111,11 +141,9 @@ void expect_solution(const Solved& solved, const Outcome& actual) {
   expect_same(actual.gradients, solved.outcome.gradients, slack, "gradient ");
 }
 
-bool wants_every_variant() { return std::getenv("WEFT_TEST_ALL_VARIANTS") != nullptr; }
-
-// Compiling every variant takes too long for each run. So each row comes as written, and one row in
-// `period` in one more variant: that of the kind which has been met least.
-std::vector<Solved> choose(const std::vector<const Row*>& rows, std::size_t period) {
+// Compiling every variant takes too long for each run. So each row comes as written, and one row of
+// the table in `period` in one more variant, of the kind that has been met least.
+std::vector<Solved> choose(const std::vector<const Row*>& rows, std::ptrdiff_t period) {
   const Interpreting interpreting;
   std::vector<Solved> chosen;
   const auto add = [&](const Variant& variant) {
@@ -125,21 +153,28 @@ std::vector<Solved> choose(const std::vector<const Row*>& rows, std::size_t peri
     return true;
   };
   std::map<std::string, int> met;
-  std::size_t position = 0;
   for (const Row* row : rows) {
     std::vector<Variant> variants = variants_of(*row);
     if (wants_every_variant()) {
       std::ranges::for_each(variants, add);
       continue;
     }
-    if (variants.empty() || !add(variants[0]) || position++ % period != 0) continue;
-    std::ranges::rotate(variants, variants.begin() + 1);
-    variants.pop_back();
+    const std::ptrdiff_t number = row - all_rows().data();
+    if (variants.empty() || !add(variants[0]) || number % period != 0) continue;
+    variants.erase(variants.begin());
+    if (variants.empty()) continue;
+    // So that small topics do not all begin with the same kinds.
+    std::ranges::rotate(variants, variants.begin() + number / period % std::ssize(variants));
     std::ranges::stable_sort(variants, {}, [&](const Variant& other) { return met[other.kind]; });
     const auto added = std::ranges::find_if(variants, add);
     if (added != variants.end()) ++met[added->kind];
   }
   return chosen;
+}
+
+// A kernel for the simulated device costs ten times one for the CPU.
+std::vector<Solved> choose_to_simulate(const std::vector<const Row*>& rows) {
+  return choose(leading(rows), 3);
 }
 
 void expect_jitted(const std::vector<Solved>& chosen, Device device) {
@@ -207,7 +242,7 @@ TEST_P(Table, Interpreted) {
 
 TEST_P(Table, Eager) {
   expect_refusals(rows(), Device::cpu());
-  for (const Solved& solved : choose(rows(), 4)) {
+  for (const Solved& solved : choose(leading(rows()), 4)) {
     checking(solved.variant, [&] { expect_solution(solved, attempt(solved.variant)); });
   }
 }
@@ -218,7 +253,9 @@ TEST_P(Table, OnCuda) {
   if (cuda_device_count() == 0) GTEST_SKIP() << "built without CUDA";
   const Tf32Policy policy = tf32_policy();
   set_tf32_policy({.convolution = false, .matmul = false});
-  expect_jitted(choose(rows(), 2), Device::cuda());
+  expect_refusals(rows(), Device::cuda());
+  expect_jitted(cuda_is_simulated() ? choose_to_simulate(rows()) : choose(rows(), 1),
+                Device::cuda());
   set_tf32_policy(policy);
 }
 
@@ -226,6 +263,18 @@ std::set<std::string> topics() {
   std::set<std::string> all;
   for (const Row& row : all_rows()) all.insert(row.topic);
   return all;
+}
+
+TEST(OpTable, TheSimulatedDeviceMeetsEveryKindOfVariant) {
+  std::set<std::string> unmet;
+  for (const Row& row : all_rows()) {
+    for (const Variant& variant : variants_of(row)) unmet.insert(variant.kind);
+  }
+  for (const std::string& topic : topics()) {
+    for (const Solved& solved : choose_to_simulate(rows_of(topic)))
+      unmet.erase(solved.variant.kind);
+  }
+  EXPECT_THAT(unmet, ::testing::IsEmpty());
 }
 
 INSTANTIATE_TEST_SUITE_P(, Table, ::testing::ValuesIn(topics()),

@@ -281,7 +281,7 @@ TEST_P(Table, VmapOfEachSetOfInputs) {
 
 TEST_P(Table, VmapCompiled) {
   std::vector<Batch> batches;
-  for (const Row* row : rows()) {
+  for (const Row* row : leading(rows())) {
     if (can_be_mapped(*row)) batches.emplace_back(*row, ~0U, Float32);
   }
   in_few_programs(batches.size(), [&](std::size_t i) {

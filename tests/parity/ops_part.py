@@ -22,7 +22,7 @@ from harness import Row, Run
 
 Json = dict[str, Any]
 
-# Relative to a tensor's largest finite element, or to 1.
+# Relative to 1 or, if that is more, to the element or to the largest finite one of its tensor.
 TOLERANCES = {
     torch.float64: 1e-12,
     torch.float32: 1e-5,
@@ -69,8 +69,8 @@ def flatten(result: Any) -> list[torch.Tensor]:
 @dataclass
 class Outcome:
     results: list[torch.Tensor] = field(default_factory=list)
-    # None where PyTorch has no derivative.
-    gradients: list[torch.Tensor | None] | None = None
+    gradients: list[torch.Tensor | None] = field(default_factory=list)
+    has_derivative: bool = True
     refusal: str | None = None
 
 
@@ -105,19 +105,20 @@ def run_peer(call: Any, variant: Json, widen: bool = False) -> Outcome:
         try:
             found = iter(torch.autograd.grad(outputs, variables, cotangents, allow_unused=True))
         except RuntimeError:
-            return outcome
+            return Outcome(outcome.results, has_derivative=False)
         outcome.gradients = [next(found) if x.requires_grad else None for x in inputs]
     return outcome
 
 
-def is_close(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
-    if not ours.is_floating_point():
+def is_close(ours: torch.Tensor, theirs: torch.Tensor, each_alone: bool = False) -> bool:
+    if not ours.is_floating_point() or ours.numel() == 0:
         return bool(torch.equal(ours, theirs))
-    exact = theirs.detach().double()
-    scale = max(1.0, exact.nan_to_num(0, 0, 0).abs().max().item()) if exact.numel() else 1.0
-    bound = TOLERANCES[ours.dtype] * scale
-    rounded = exact.to(ours.dtype).double()
-    return bool(torch.allclose(ours.double(), rounded, rtol=0, atol=bound, equal_nan=True))
+    actual, expected = ours.double(), theirs.detach().to(ours.dtype).double()
+    scale = expected.nan_to_num(0, 0, 0).abs().clamp(min=1)
+    near = (actual - expected).abs() <= TOLERANCES[ours.dtype] * (
+        scale if each_alone else scale.max()
+    )
+    return bool((near | (actual == expected) | (actual.isnan() & expected.isnan())).all())
 
 
 def shown(x: torch.Tensor) -> str:
@@ -126,30 +127,32 @@ def shown(x: torch.Tensor) -> str:
 
 def contrast(what: str, ours: torch.Tensor, theirs: torch.Tensor) -> str:
     """From the first element that differs."""
+    if ours.shape != theirs.shape:
+        return f"{what} is {[*ours.shape]}; PyTorch's {[*theirs.shape]}"
     a, b = ours.flatten().double(), theirs.detach().flatten().double()
     same = torch.isclose(a, b, rtol=TOLERANCES.get(ours.dtype, 0), atol=0, equal_nan=True)
     first = int((~same).byte().argmax())
     return f"{what}, from element {first}: {shown(a[first:])}; PyTorch {shown(b[first:])}"
 
 
-def result_fault(variant: Json, theirs: Outcome, values: bool, dtypes: bool) -> str | None:
-    if len(variant["results"]) != len(theirs.results):
-        return f"{len(variant['results'])} results; PyTorch {len(theirs.results)}"
+def type_fault(variant: Json, theirs: Outcome) -> str | None:
+    ours = [f"{data['dtype']}{data['shape']}" for data in variant["results"]]
+    peer = [f"{x.dtype}{[*x.shape]}".removeprefix("torch.") for x in theirs.results]
+    return None if ours == peer else f"gives {' '.join(ours)}; PyTorch {' '.join(peer)}"
+
+
+def value_fault(row: Json, variant: Json, theirs: Outcome) -> str | None:
     for i, (ours, peer) in enumerate(zip(map(decode, variant["results"]), theirs.results)):
         assert ours is not None
-        if ours.shape != peer.shape or (dtypes and ours.dtype != peer.dtype):
-            return f"result {i} is {ours.dtype}{[*ours.shape]}; PyTorch {peer.dtype}{[*peer.shape]}"
-        if values and not is_close(ours, peer):
+        if ours.shape != peer.shape or not is_close(ours, peer, row["elementwise"]):
             return contrast(f"result {i}", ours, peer)
     return None
 
 
-def gradient_fault(variant: Json, theirs: Outcome, values: bool) -> str | None:
+def gradient_fault(variant: Json, theirs: Outcome) -> str | None:
     for i, (data, peer) in enumerate(zip(variant["results"], theirs.results)):
         if peer.requires_grad and not data["requires_grad"]:
             return f"result {i} takes no gradient; PyTorch's does"
-    if not values or theirs.gradients is None:
-        return None
     for i, (ours, slope) in enumerate(zip(map(decode, variant["gradients"]), theirs.gradients)):
         # PyTorch has no derivative for some inputs, such as a loss's class weights.
         if slope is None:
@@ -168,7 +171,7 @@ class Verdict:
     in_gradient: bool = False
 
 
-def judge(variant: Json, call: Any, random: bool) -> Verdict:
+def judge(row: Json, variant: Json, call: Any) -> Verdict:
     theirs = run_peer(call, variant)
     if variant["refusal"] is not None:
         refused = theirs.refusal is not None
@@ -179,13 +182,16 @@ def judge(variant: Json, call: Any, random: bool) -> Verdict:
             return Verdict("", f"only PyTorch: {theirs.refusal}")
         if not half:
             return Verdict("without a kernel in PyTorch")
-    elif fault := result_fault(variant, theirs, values=False, dtypes=True):
+    elif fault := type_fault(variant, theirs):
         return Verdict("", fault)
+    if row["random"]:
+        return Verdict("random, agree in type")
 
     def against(peer: Outcome) -> Verdict:
-        if fault := result_fault(variant, peer, not random, dtypes=False):
+        if fault := value_fault(row, variant, peer):
             return Verdict("", fault)
-        return Verdict("agree", gradient_fault(variant, peer, not random), in_gradient=True)
+        tally = "agree" if peer.has_derivative else "agree, without a derivative in PyTorch"
+        return Verdict(tally, gradient_fault(variant, peer), in_gradient=True)
 
     verdict = against(theirs) if theirs.refusal is None else Verdict("", theirs.refusal)
     if verdict.fault and half:
@@ -201,7 +207,7 @@ def check_row(row: Json, variants: Sequence[Json], call: Any, tally: Counter[str
     faults = []
     unused = {reason for _, reason in row["marks"]}
     for variant in variants:
-        verdict = judge(variant, call, row["random"])
+        verdict = judge(row, variant, call)
         excuses = {
             reason
             for (tags, reason), marked in zip(row["marks"], variant["marked"])
@@ -218,7 +224,7 @@ def check_row(row: Json, variants: Sequence[Json], call: Any, tally: Counter[str
 
 
 def summary(tally: Counter[str]) -> str:
-    return ", ".join(f"{count} {what}" for what, count in tally.most_common())
+    return "; ".join(f"{count} {what}" for what, count in tally.most_common())
 
 
 def check(run: Run) -> Iterator[Row]:
@@ -240,7 +246,7 @@ def check(run: Run) -> Iterator[Row]:
         tally: Counter[str] = Counter()
         failed = 0
         for number, row in rows.items():
-            call = eval(f"lambda x: ({row['python']})", names)
+            call = eval(compile(f"lambda x: ({row['python']})", row["place"], "eval"), names)
             faults = check_row(row, variants[number], call, tally)
             failed += len(faults)
             for fault in faults[:MAX_SHOWN]:
@@ -248,6 +254,6 @@ def check(run: Run) -> Iterator[Row]:
             if rest := faults[MAX_SHOWN:]:
                 print(f"      and: {', '.join(re.split('[,:] ', fault)[2] for fault in rest)}")
         total += tally
-        yield Row(f"{topic}: {len(rows)} rows", failed, 0, summary(tally))
+        yield Row(f"{topic}: {len(rows)} rows", failed, 0, f"{sum(tally.values())} variants")
     ops = {row["op"] for rows in topics.values() for row in rows.values()}
     yield Row(f"{len(ops)} ops, on {where}", not ops, 0, summary(total) or "no row was chosen")

@@ -46,9 +46,10 @@ void print(const Row& row) {
     return format_text("[{}, {}]", json(each.tags), json(each.reason));
   };
   std::cout << format_text(
-      R"({{"op": "{}", "topic": "{}", "place": "{}", "python": {}, "random": {}, "marks": {}}})"
+      R"({{"op": "{}", "topic": "{}", "place": "{}", "python": {}, "random": {}, )"
+      R"("elementwise": {}, "marks": {}}})"
       "\n",
-      row.op, row.topic, place_of(row), json(row.python), row.is_random,
+      row.op, row.topic, place_of(row), json(row.python), row.is_random, row.is_elementwise,
       json(row.differences, mark));
 }
 
