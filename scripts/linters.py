@@ -77,6 +77,14 @@ def _passes(command: list[str], files: list[Path]) -> bool:
     return not files or subprocess.run([*command, *files]).returncode == 0
 
 
+def _mypy(files: list[Path]) -> bool:
+    """The parity scripts are a program apart from the benchmarks, with a `harness` of their own."""
+    command = ["mypy", "--no-error-summary"]
+    parity = [file for file in files if file.resolve().is_relative_to(ROOT / "tests/parity")]
+    rest_passed = _passes(command, [file for file in files if file not in parity])
+    return _passes(["env", "MYPYPATH=tests/parity", *command], parity) and rest_passed
+
+
 def main(args: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="./dev lint")
     parser.add_argument("--fix", action="store_true", help="reformat, and apply ruff's fixes")
@@ -93,7 +101,7 @@ def main(args: list[str]) -> int:
         "clang-format": _passes(["clang-format", "--Werror", "-i" if fix else "--dry-run"], cpp),
         "ruff check": _passes(["ruff", "check", "--quiet", "--fix" if fix else "--no-fix"], python),
         "ruff format": _passes(["ruff", "format", "--quiet", *([] if fix else ["--diff"])], python),
-        "mypy": _passes(["mypy", "--no-error-summary"], python),
+        "mypy": _mypy(python),
         "clang-tidy": not cpp or _clang_tidy(cpp),
     }
     for name, passed in verdicts.items():

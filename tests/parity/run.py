@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import os
 import subprocess
 import sys
 import tempfile
@@ -49,6 +50,8 @@ def main() -> int:
         if name not in PARTS:
             parser.error(f"there is no part {name!r}: choose from {', '.join(PARTS)}")
 
+    # Nothing is taken from the user's disk cache, or left in it.
+    os.environ["WEFT_CACHE"] = "0"
     print(f"Weft on {options.device}, PyTorch {torch.__version__} on cpu")
     failed = [name for name in options.parts or PARTS if not passes(name, options)]
     print(f"\nFAILED: {', '.join(failed)}" if failed else "\nAll within bounds.")
