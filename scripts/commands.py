@@ -39,6 +39,12 @@ def classify(args: list[str]) -> None:
     _become(BUILD / "examples/classify", *args)
 
 
+def gpt2(args: list[str]) -> None:
+    """generate|fine-tune CHECKPOINT [ARGS]: run or fine-tune a pretrained GPT-2"""
+    build("gpt2")
+    _become(BUILD / "examples/gpt2", *args)
+
+
 def test(args: list[str]) -> None:
     """[ARGS]: build everything and run the tests; ARGS go to ctest"""
     build()
@@ -88,7 +94,7 @@ def gpu_bundle(args: list[str]) -> None:
 
 COMMANDS: dict[str, Callable[[list[str]], None]] = {
     command.__name__.rstrip("_").replace("_", "-"): command
-    for command in (run, classify, test, parity, bench, lint, install, exec_, gpu_bundle)
+    for command in (run, classify, gpt2, test, parity, bench, lint, install, exec_, gpu_bundle)
 }
 
 
@@ -96,7 +102,7 @@ def usage() -> str:
     lines = ["usage: ./dev COMMAND", ""]
     for name, command in COMMANDS.items():
         arguments, _, summary = (command.__doc__ or "").partition(": ")
-        lines.append(f"  {name + ' ' + arguments:34}{summary}")
+        lines.append(f"  {name + ' ' + arguments:32}  {summary}")
     return "\n".join(lines)
 
 

@@ -140,7 +140,7 @@ TEST(OpErrors, Pools) {
   EXPECT_ERROR(max_pool_3d(x, {.kernel_size = 1}), "max_pool_3d: input must have 5 dimensions");
   EXPECT_ERROR(tf_max_pool_1d(x, {.pool_size = 1, .padding_after = 1}),
                "tf_max_pool_1d: padding_before and padding_after need");
-  EXPECT_ERROR(adaptive_avg_pool_1d(ones({1, 0}), 1),
+  EXPECT_ERROR(adaptive_avg_pool_1d(ones({1, 0}), 2),
                "adaptive_avg_pool_1d: input [1, 0] has an empty");
 }
 
