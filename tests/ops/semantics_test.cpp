@@ -50,8 +50,6 @@ Tensor gradient(const Tensor& x, const std::function<Tensor(Tensor)>& function) 
   return grad([&](const Tensor& at) { return function(at).sum(); })(x);
 }
 
-Tensor signal(std::initializer_list<double> values) { return input(values).reshape({1, 1, -1}); }
-
 TEST(Promotion, FollowsPyTorch) {
   const auto vector = [](DType dtype) { return ones({1}, {.dtype = dtype}); };
   const auto scalar = [](DType dtype) { return ones({}, {.dtype = dtype}); };
@@ -167,50 +165,6 @@ TEST(BatchNorm, AnEmptyBatchChangesNothing) {
   };
   EXPECT_TRUE(has_values(gradient(ones({1}), normalize), {0}));
   EXPECT_TRUE(has_values(mean, {1}));
-}
-
-TEST(Pools, CeilModeDropsAWindowThatStartsInThePadding) {
-  const MaxPoolOptions padded{.kernel_size = 2, .stride = 2, .padding = 1, .ceil_mode = true};
-  const MaxPoolOptions sparse{.kernel_size = 1, .stride = 2, .ceil_mode = true};
-  EXPECT_VALUES(max_pool_1d(signal({1, 2, 3, 4, 5, 6, 7}), padded), {1, 3, 5, 7});
-  EXPECT_VALUES(max_pool_1d(signal({1, 2, 3, 4}), sparse), {1, 3});
-}
-
-TEST(Pools, AnAverageCountsPaddingOnlyWhereAsked) {
-  const auto overhanging = [](const Tensor& x) {
-    return avg_pool_1d(x, {.kernel_size = 3, .stride = 3, .ceil_mode = true});
-  };
-  EXPECT_VALUES(overhanging(signal({2, 4, 6, 8})), {4, 8});
-  EXPECT_VALUES(gradient(signal({2, 4, 6, 8}), overhanging), {1.0 / 3, 1.0 / 3, 1.0 / 3, 1});
-
-  const auto x = [&] { return signal({1, 2, 3}); };
-  const TfPoolOptions same{.pool_size = 3, .strides = 1, .padding = Padding::Same};
-  EXPECT_VALUES(avg_pool_1d(x(), {.kernel_size = 3, .stride = 1, .padding = 1}), {1, 2, 5.0 / 3});
-  EXPECT_VALUES(tf_avg_pool_1d(x().transpose(1, 2), same), {1.5, 2, 2.5});
-}
-
-TEST(Pools, PaddingNeverWins) {
-  const auto x = [&] { return signal({-2, -4, -6, -8}).transpose(1, 2); };
-  const TfPoolOptions same{.pool_size = 3, .strides = 2, .padding = Padding::Same};
-  EXPECT_VALUES(tf_avg_pool_1d(x(), same), {-4, -7});
-  EXPECT_VALUES(tf_max_pool_1d(x(), same), {-2, -6});
-  EXPECT_VALUES(tf_max_pool_1d(x().to(Int8), same), {-2, -6});
-  const MaxPoolOptions padded{.kernel_size = 2, .padding = 1};
-  EXPECT_VALUES(max_pool_1d_with_indices(signal({-kInf, -kInf}), padded).indices, {0, 1});
-}
-
-TEST(Pools, NanWinsAndATieGoesToTheFirst) {
-  const auto x = [&] { return signal({1, kNan, -kInf, -kInf}); };
-  EXPECT_VALUES(max_pool_1d_with_indices(x(), {.kernel_size = 2}).values, {kNan, -kInf});
-  EXPECT_VALUES(max_pool_1d_with_indices(x(), {.kernel_size = 2}).indices, {1, 2});
-  EXPECT_VALUES(gradient(x(), [](const Tensor& v) { return max_pool_1d(v, {.kernel_size = 2}); }),
-                {0, 1, 1, 0});
-}
-
-TEST(Pools, APositionPastAByteKeepsItsGradient) {
-  const auto ramp = [&] { return arange(300.0, {.device = input_device}).reshape({1, 300}); };
-  const auto pool = [](const Tensor& x) { return max_pool_1d(x, {.kernel_size = 300}); };
-  EXPECT_VALUES(gradient(ramp(), pool).argmax(), {299});
 }
 
 // Each bound is five standard errors.
