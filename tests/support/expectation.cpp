@@ -66,6 +66,8 @@ double product_error(Near a, Near b) {
   return std::abs(a.value) * b.error + std::abs(b.value) * a.error + a.error * b.error;
 }
 
+bool has_sure_sign(Near x) { return x.error == 0 || std::abs(x.value) > x.error; }
+
 double unknown_unless(bool certain) { return certain ? 0 : kUnknown; }
 
 // How far an element-wise primitive's exact result moves with its operands. May be NaN.
@@ -108,10 +110,10 @@ double moved(ir::Primitive primitive, DType result, Near a, Near b) {
       return std::pow(a.value, b.value) *
              std::expm1(product_error({std::log(a.value), log_error(a)}, b));
     case Atan2:
-      // The angle jumps where the first operand changes sign.
-      if (std::abs(a.value) <= a.error) return kUnknown;
+      // Left of the origin, the angle jumps where the first operand changes sign.
+      if (!has_sure_sign(a) && b.value <= b.error) return kUnknown;
       return sloped(a.error + b.error, std::hypot(a.value, b.value) - a.error - b.error);
-    case CopySign: return std::abs(b.value) > b.error ? a.error : kUnknown;
+    case CopySign: return has_sure_sign(b) ? a.error : kUnknown;
     case Maximum:
     case Minimum: return std::max(a.error, b.error);
     case Equal:

@@ -176,7 +176,12 @@ class Generator : Choices {
                             {mostly_positive(x)});
     }
     if (dice_.chance(0.3)) {
-      return builder_.apply(dice_.one_of({Exp2, Expm1, Tan, Asin, Acos, Erfc}), {x});
+      const Primitive primitive = dice_.one_of({Exp2, Expm1, Tan, Asin, Acos, Erfc});
+      // Clear of the poles, and of the ends of the domain, where no bound is tight.
+      if (primitive >= Tan && primitive <= Acos) {
+        x = builder_.apply(Mul, {builder_.apply(Tanh, {x}), constant(0.875, x.type())});
+      }
+      return builder_.apply(primitive, {x});
     }
     return builder_.apply(dice_.one_of({Neg, Abs, Exp, Sin, Cos, Tanh, Erf, Floor}), {x});
   }
