@@ -43,9 +43,10 @@ TEST(RandomSamples, AreValidRepeatableAndUseEveryPrimitive) {
   EXPECT_EQ(hash_of(random_sample(7).graph), hash_of(random_sample(7).graph));
 }
 
+// The tight share of 100 graphs varies by 0.013 with their seeds, so this takes more.
 TEST(Differential, PassesTheInterpreter) {
   const Outcome outcome =
-      check_random_graphs(compiler::interpreting_executor(), Device::cpu(), {0, 100});
+      check_random_graphs(compiler::interpreting_executor(), Device::cpu(), {0, 1000});
   for (const std::string& failure : outcome.failures) ADD_FAILURE() << failure;
   EXPECT_GT(outcome.tight_share, 0.9);
 }

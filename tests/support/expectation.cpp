@@ -70,6 +70,15 @@ bool has_sure_sign(Near x) { return x.error == 0 || std::abs(x.value) > x.error;
 
 double unknown_unless(bool certain) { return certain ? 0 : kUnknown; }
 
+// Bounded while the whole quotient is sure. The margin covers the rounding of the quotients here.
+double remainder_error(Near a, Near b) {
+  if (std::abs(b.value) <= b.error) return kUnknown;
+  const double least = (std::abs(a.value) - a.error) / (std::abs(b.value) + b.error);
+  const double most = (std::abs(a.value) + a.error) / (std::abs(b.value) - b.error);
+  const double whole = std::trunc(most * (1 + 1e-12));
+  return std::trunc(least * (1 - 1e-12)) == whole ? a.error + whole * b.error : kUnknown;
+}
+
 // How far an element-wise primitive's exact result moves with its operands. May be NaN.
 double moved(ir::Primitive primitive, DType result, Near a, Near b) {
   const double low = a.value - a.error;
@@ -106,6 +115,7 @@ double moved(ir::Primitive primitive, DType result, Near a, Near b) {
     case Div:
       if (std::abs(b.value) <= b.error) return kUnknown;
       return (a.error + std::abs(a.value / b.value) * b.error) / (std::abs(b.value) - b.error);
+    case Rem: return remainder_error(a, b);
     case Pow:
       return std::pow(a.value, b.value) *
              std::expm1(product_error({std::log(a.value), log_error(a)}, b));
