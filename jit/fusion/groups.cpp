@@ -63,7 +63,7 @@ class Fuser {
     std::set<int> siblings;
     for (const Access& read : added.reads) {
       if (stages_.index[read.value] >= 0) producers.insert(stages_.index[read.value]);
-      if (graph_.type(read.value).shape.numel() < added.domain.points()) continue;
+      if (read.uniform || graph_.type(read.value).shape.numel() < added.domain.points()) continue;
       std::vector<int>& readers = readers_[read.value];
       for (const int reader : readers | std::views::reverse | std::views::take(kMaxSiblingsTried)) {
         siblings.insert(reader);

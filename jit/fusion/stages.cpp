@@ -139,7 +139,11 @@ void describe(const LaidOutGraph& laid_out, const Homes& homes, const std::vecto
   if (target) stage.reads.push_back({*target});
   for (const loop::Expr& expr : nest.exprs) {
     if (expr.kind != loop::Expr::Kind::Load || expr.source == stage.value()) continue;
-    stage.reads.push_back({expr.source, pattern_of(nest, expr.index)});
+    const auto varies = [&](const loop::Axis& axis) {
+      return nest.depends_on(expr.index, axis.atom);
+    };
+    stage.reads.push_back({expr.source, pattern_of(nest, expr.index),
+                           !nest.axes.empty() && std::ranges::none_of(nest.axes, varies)});
     stage.reads_own_target |= expr.source == target && (nest.ordered || expr.index != written);
   }
 }

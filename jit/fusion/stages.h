@@ -19,6 +19,8 @@ using Pattern = std::optional<std::vector<std::int64_t>>;
 struct Access {
   ir::ValueId value;
   Pattern pattern;
+  // Whether all of several points read the same element.
+  bool uniform = false;
 };
 
 struct Stage {

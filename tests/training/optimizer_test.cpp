@@ -90,7 +90,11 @@ TEST_P(Optimizers, AParameterThatTwoLayersShareGetsBothGradientsAndOneStep) {
 }
 
 TEST_P(JittedOptimizers, AnyNumberOfParametersAndGroupsTakesFourLaunchesAndOneProgram) {
-  const std::vector<Tensor> all = many_parameters(40, device());
+  // Neighbours have the same shape, as a norm's weight and bias do.
+  const std::vector<Tensor> weights = many_parameters(20, device());
+  const std::vector<Tensor> biases = many_parameters(20, device());
+  std::vector<Tensor> all;
+  for (std::size_t i = 0; i < weights.size(); ++i) all.insert(all.end(), {weights[i], biases[i]});
   std::vector<optim::ParamGroup> groups;
   for (auto first = all.begin(); first != all.end(); first += 8) {
     groups.push_back({{first, first + 8}, {{"weight_decay", 0.1 * std::ssize(groups)}}});
