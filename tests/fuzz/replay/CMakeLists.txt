@@ -1,0 +1,1 @@
+weft_test(fuzz weft_fuzz_targets)

@@ -1,0 +1,114 @@
+#include "tests/fuzz/targets.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstdlib>
+
+#include "frontend/io/npy.h"
+#include "frontend/io/safetensors.h"
+#include "runtime/cache/pack.h"
+#include "runtime/cache/records.h"
+#include "runtime/file.h"
+#include "tools/drawing.h"
+#include "tools/saved_programs.h"
+#include "tracer/round_trip.h"
+#include "tracer/saved_ir.h"
+
+namespace weft::fuzz {
+namespace {
+
+void parse_ir(std::string_view input) {
+  for (const auto& [graph, signature] : ir::parse_saved_ir(input)) {
+    ir::check_round_trip(graph, signature);
+  }
+}
+
+// What the parser lets through must not trip the compiler's own assertions.
+void plan_ir(std::string_view input) {
+  const FileDescriptor file(memfd_create("input", MFD_CLOEXEC));
+  WEFT_ASSERT(write(file.get(), input.data(), input.size()) == std::ssize(input));
+  const std::string path = format_text("/proc/self/fd/{}", file.get());
+  const tools::Arguments arguments{{{"FILE", path}, {"--target", "sm_90"}}};
+  const tools::ChosenTarget target = tools::chosen_target(arguments);
+  tools::draw(tools::read_programs(arguments, target), *target.backend);
+}
+
+// No fuzzer guesses a checksum. So what has no magic line is taken for a body, and gets a right
+// one.
+std::string sealed(std::string_view magic, std::string_view input) {
+  return input.starts_with(magic) ? std::string(input) : cache::seal(magic, input);
+}
+
+void parse_cache_entry(std::string_view input) {
+  cache::parse_entry(sealed(cache::kEntryMagic, input));
+}
+
+void parse_cache_pack(std::string_view input) {
+  std::string body;
+  try {
+    while (!input.empty()) {
+      std::string_view rest = input;
+      const cache::Record record = cache::take_record(rest);
+      cache::append_record(body,
+                           {record.tag, record.name, sealed(cache::kEntryMagic, record.value)});
+      input = rest;
+    }
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error&) {
+    body += input;  // For the parser to refuse.
+  }
+  cache::parse_pack(sealed(cache::kPackMagic, body));
+}
+
+io::Source source_of(std::string_view input) {
+  return io::Source::memory({reinterpret_cast<const std::uint8_t*>(input.data()), input.size()});
+}
+
+void parse_safetensors(std::string_view input) { io::read_safetensors(source_of(input)); }
+
+void parse_npy(std::string_view input) { io::read_npy(source_of(input)); }
+
+}  // namespace
+
+bool Target::accepts(std::string_view input) const {
+  try {
+    parse(input);
+    return true;
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::span<const Target> targets() {
+  static constexpr std::array kTargets = {
+      Target{"ir", parse_ir, ir_seeds},
+      Target{"plan", plan_ir, ir_seeds},
+      Target{"cache_entry", parse_cache_entry, cache_entry_seeds},
+      Target{"cache_pack", parse_cache_pack, cache_pack_seeds},
+      Target{"safetensors", parse_safetensors, safetensors_seeds},
+      Target{"npy", parse_npy, npy_seeds},
+  };
+  return kTargets;
+}
+
+}  // namespace weft::fuzz
+
+// libFuzzer's entry point. WEFT_FUZZ_TARGET names the target.
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace weft::fuzz;
+  static const Target& target = []() -> const Target& {
+    const char* name = std::getenv("WEFT_FUZZ_TARGET");
+    const auto found = std::ranges::find(targets(), name == nullptr ? "" : name, &Target::name);
+    if (found == targets().end()) weft::fail("WEFT_FUZZ_TARGET names no target");
+    return *found;
+  }();
+  target.accepts({reinterpret_cast<const char*>(data), size});
+  return 0;
+}

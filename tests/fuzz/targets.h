@@ -1,0 +1,30 @@
+// The fuzz targets: one for each parser that Weft has of its own. See docs/fuzzing.md.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft::fuzz {
+
+struct Target {
+  std::string_view name;
+  // An Error is a refusal. Anything else that it throws, InternalError included, is a finding.
+  void (*parse)(std::string_view input);
+  // Good inputs, from Weft's own writers.
+  std::vector<std::string> (*seeds)();
+
+  // False after a refusal.
+  bool accepts(std::string_view input) const;
+};
+
+std::span<const Target> targets();
+
+std::vector<std::string> ir_seeds();
+std::vector<std::string> cache_entry_seeds();
+std::vector<std::string> cache_pack_seeds();
+std::vector<std::string> safetensors_seeds();
+std::vector<std::string> npy_seeds();
+
+}  // namespace weft::fuzz
