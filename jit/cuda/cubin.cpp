@@ -18,9 +18,10 @@
 namespace weft::cuda {
 namespace {
 
-// NVRTC takes about 30 ms to start on a program, and 10 ms for each small kernel in it.
-constexpr std::size_t kMinKernelsPerModule = 3;
-constexpr std::size_t kMaxKernelsPerModule = 24;
+// NVRTC takes about 30 ms to start on a module, and a second for each 60 KB of source. Modules that
+// small keep every thread busy to the end.
+constexpr std::size_t kMinModuleBytes = 8 << 10;
+constexpr std::size_t kMaxModuleBytes = 32 << 10;
 
 struct DestroyProgram {
   void operator()(nvrtcProgram program) const { nvrtc().nvrtcDestroyProgram(&program); }
@@ -110,16 +111,21 @@ std::string compile_to_cubin(const std::string& source, int architecture,
 
 std::vector<Module> compile_modules(std::span<const KernelSource> sources, int architecture) {
   const auto threads = static_cast<std::size_t>(get_num_threads());
-  const std::size_t run = std::clamp((sources.size() + threads - 1) / threads, kMinKernelsPerModule,
-                                     kMaxKernelsPerModule);
+  std::size_t total = 0;
+  for (const KernelSource& source : sources) total += source.text.size();
+  const std::size_t share = std::clamp(total / threads, kMinModuleBytes, kMaxModuleBytes);
   std::vector<Module> modules;
-  for (std::size_t first = 0; first < sources.size(); first += run) {
-    modules.push_back({sources.subspan(first, std::min(run, sources.size() - first))});
+  for (std::size_t first = 0, end = 0; first < sources.size(); first = end) {
+    for (std::size_t bytes = 0; end < sources.size() && bytes < share; ++end) {
+      bytes += sources[end].text.size();
+    }
+    modules.push_back({sources.subspan(first, end - first)});
   }
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
     for (std::size_t i = next++; i < modules.size(); i = next++) {
-      Progress::report(format_text("compiling kernel {} of {}", i * run + 1, sources.size()));
+      const auto first = modules[i].kernels.data() - sources.data();
+      Progress::report(format_text("compiling kernel {} of {}", first + 1, sources.size()));
       compile(modules[i], architecture);
     }
   };

@@ -51,13 +51,27 @@ WEFT_DEVICE auto wrapping(T x) {
   }
 }
 
+// Lanes are spelled out by expanding a pack. A loop gives the same code, but NVRTC takes half as
+// long again to unroll it at every use.
+template <int... I>
+struct Lanes {};
+template <int N, int... I>
+struct CountTo : CountTo<N - 1, N - 1, I...> {};
+template <int... I>
+struct CountTo<0, I...> {
+  using Type = Lanes<I...>;
+};
+template <int N>
+using LanesOf = typename CountTo<N>::Type;
+
 // The vector whose lane i is `lane_at(i)`.
+template <typename F, int... I>
+WEFT_DEVICE auto generate(F lane_at, Lanes<I...>) {
+  return Vector<decltype(lane_at(0)), sizeof...(I)>{{lane_at(I)...}};
+}
 template <int N, typename F>
 WEFT_DEVICE auto generate(F lane_at) {
-  Vector<decltype(lane_at(0)), N> result;
-#pragma unroll
-  for (int i = 0; i < N; ++i) result.lane[i] = lane_at(i);
-  return result;
+  return generate(lane_at, LanesOf<N>{});
 }
 
 // Each defines `name` on scalars by an expression, and on vectors lane by lane.
@@ -70,14 +84,18 @@ WEFT_DEVICE auto generate(F lane_at) {
   WEFT_DEVICE Vector<T, N> name(Vector<T, N> x) {                   \
     return generate<N>([&](int i) { return op::name(x.lane[i]); }); \
   }
-#define WEFT_BINARY(name, Result, expression)                                  \
-  template <typename T>                                                        \
-  WEFT_DEVICE Result name(T a, T b) {                                          \
-    return static_cast<Result>(expression);                                    \
-  }                                                                            \
-  template <typename T, int N>                                                 \
-  WEFT_DEVICE Vector<Result, N> name(Vector<T, N> a, Vector<T, N> b) {         \
-    return generate<N>([&](int i) { return op::name(a.lane[i], b.lane[i]); }); \
+#define WEFT_BINARY(name, Result, expression)                                                     \
+  template <typename T>                                                                           \
+  WEFT_DEVICE Result name(T a, T b) {                                                             \
+    return static_cast<Result>(expression);                                                       \
+  }                                                                                               \
+  template <typename T, int N, int... I>                                                          \
+  WEFT_DEVICE Vector<Result, N> name(const Vector<T, N>& a, const Vector<T, N>& b, Lanes<I...>) { \
+    return {{op::name(a.lane[I], b.lane[I])...}};                                                 \
+  }                                                                                               \
+  template <typename T, int N>                                                                    \
+  WEFT_DEVICE Vector<Result, N> name(const Vector<T, N>& a, const Vector<T, N>& b) {              \
+    return op::name(a, b, LanesOf<N>{});                                                          \
   }
 // The C library's function of that name, in the precision of its operand.
 #define WEFT_MATH(name) WEFT_UNARY(name, sizeof(T) == 4 ? ::name##f(x) : static_cast<T>(::name(x)))
