@@ -63,7 +63,7 @@ cache::Fields describe_program(const ir::Graph& graph, const ir::Signature& sign
   }
   return {{"ops", summarize_ops(graph)},
           {"inputs", std::move(inputs)},
-          // The hash adds what the text rounds off, such as the bits of a NaN.
+          // With the hash, a fault in the printer cannot make two graphs share a key.
           {"ir", format_text("{}# {}\n", to_string(graph), to_string(hash_of(graph)))},
           {"updates", std::move(updated)},
           {"device", device.is_cpu() ? "cpu" : "cuda"},

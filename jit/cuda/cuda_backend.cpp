@@ -6,6 +6,7 @@
 
 #include "jit/backend.h"
 #include "jit/cuda/kernel_cache.h"
+#include "jit/cuda/launcher.h"
 #include "jit/cuda/runners.h"
 #include "kernels/cuda/planner.h"
 #include "runtime/cuda/per_device.h"
@@ -39,8 +40,7 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<Runner> load(Plan plan) override {
-    // A graph of one step saves no launch, and could cost staging copies.
-    const bool replay = plan.repeated && plan.steps.size() > 1;
+    const bool replay = cuda::is_replayed(plan);
     plan.repeated = replay;
     return (replay ? cuda::graph_runner : cuda::direct_runner)(context_, kernels_, std::move(plan));
   }
