@@ -1,4 +1,6 @@
 // Numerics and gradients that frameworks are known to get wrong, eager and jitted on each back end.
+#include <weft/norms.h>
+
 #include <cmath>
 #include <cstdint>
 #include <functional>
@@ -114,7 +116,10 @@ TEST_P(KnownTraps, AResultOfOver2To31ElementsIsRightAtItsEnd) {
 
 TEST_P(KnownTraps, AVarianceFarFromZeroDoesNotCancel) {
   const Tensor x = input({4095.25, 4095.75, 4096.25, 4096.75});
-  expect([&] { return Tensors{x.var({}, {.correction = 0})}; }, {{0.3125}});
+  const double step = 0.25 / std::sqrt(0.3125);
+  expect(
+      [&] { return Tensors{x.var({}, {.correction = 0}), layer_norm(x, 4, {}, {}, {.eps = 0})}; },
+      {{0.3125}, {-3 * step, -step, step, 3 * step}});
 }
 
 TEST_P(KnownTraps, ALongMeanKeepsCounting) {
