@@ -10,3 +10,5 @@ run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/consumer -B ${scratch}/build -
 run(${CMAKE_COMMAND} --build ${scratch}/build)
 run(${scratch}/build/api_tour)
 run(${scratch}/prefix/bin/weft --version)
+run(${scratch}/prefix/bin/weft graph ${CMAKE_CURRENT_LIST_DIR}/../tools/version-1.weft --target sm_90
+    -o ${scratch}/graph.dot)
