@@ -1,6 +1,5 @@
 #include "jit/pipeline.h"
 
-#include <atomic>
 #include <utility>
 
 #include "jit/fusion/fuse.h"
@@ -17,8 +16,6 @@
 namespace weft::compiler {
 namespace {
 
-std::atomic<bool> verify_passes = false;
-
 // Verifies and dumps one program's IR as it goes through the passes.
 class PassObserver {
  public:
@@ -28,7 +25,7 @@ class PassObserver {
   }
 
   void after(std::string_view pass, const ir::Graph& graph) {
-    if (verify_passes) ir::verify(graph);
+    if (ir::verifying()) ir::verify(graph);
     if (prefix_.empty()) return;
     std::string text = ir::saved_ir_header() + to_string(graph, signature_);
     if (text != last_text_) write(pass, "weft", text);
@@ -57,8 +54,6 @@ class PassObserver {
 };
 
 }  // namespace
-
-void set_verify_passes(bool verify) { verify_passes = verify; }
 
 PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signature,
                             Backend& backend, const FusionViewer& view_fusion) {

@@ -31,7 +31,4 @@ using FusionViewer = std::function<void(const ir::Graph&, const FusedProgram&)>;
 PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signature,
                             Backend& backend, const FusionViewer& view_fusion = {});
 
-// Has the IR verified after each pass, as tests do.
-void set_verify_passes(bool verify);
-
 }  // namespace weft::compiler

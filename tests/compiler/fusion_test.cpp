@@ -63,7 +63,6 @@ class Fusion : public ::testing::TestWithParam<Target> {
 
   // Starts a new graph afterwards.
   PlannedProgram plan(const std::vector<Value>& outputs) {
-    set_verify_passes(true);
     PlanningBackend backend(GetParam());
     const ir::Graph graph = std::move(*builder).finish(outputs);
     builder.emplace();

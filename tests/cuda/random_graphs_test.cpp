@@ -1,6 +1,5 @@
 // The compiler's CUDA path against the reference interpreter.
 #include "jit/executors.h"
-#include "jit/pipeline.h"
 #include "tests/cuda/device_test.h"
 #include "tests/support/differential.h"
 
@@ -8,7 +7,6 @@ namespace weft::test {
 namespace {
 
 void check(Seeds seeds) {
-  compiler::set_verify_passes(true);
   const Outcome outcome = check_random_graphs(compiler::compiling_executor(), gpu(), seeds);
   for (const std::string& failure : outcome.failures) ADD_FAILURE() << failure;
   EXPECT_GT(outcome.tight_share, 0.8);

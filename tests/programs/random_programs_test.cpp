@@ -2,7 +2,6 @@
 
 #include <string>
 
-#include "jit/pipeline.h"
 #include "runtime/check.h"
 #include "runtime/log.h"
 #include "tests/programs/program.h"
@@ -16,7 +15,6 @@ constexpr int kMaxFailures = 3;
 
 // `WEFT_LOG=debug` shows each program before it runs, which finds one that crashes.
 TEST(RandomPrograms, DoTheSameInterpretedEagerAndJitted) {
-  compiler::set_verify_passes(true);
   const Seeds seeds = chosen_seeds(kSeeds);
   int failures = 0;
   for (std::uint32_t i = 0; i < seeds.count && failures < kMaxFailures; ++i) {

@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "jit/pipeline.h"
 #include "jit/reference/loops.h"
 #include "runtime/check.h"
 #include "runtime/log.h"
@@ -199,7 +198,6 @@ Seeds chosen_seeds(Seeds otherwise) {
 }
 
 Outcome check_random_graphs(ir::Executor& executor, Device device, Seeds seeds) {
-  compiler::set_verify_passes(true);
   Outcome outcome;
   for (std::uint32_t i = 0; i < seeds.count && outcome.failures.size() < kMaxFailures; ++i) {
     const std::uint32_t seed = seeds.first + i;
