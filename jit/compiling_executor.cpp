@@ -1,5 +1,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <weft/profiler.h>
 
 #include <atomic>
 
@@ -57,6 +58,7 @@ class CompilingExecutor final : public ir::Executor {
     }
     Backend* backend = backend_of(signature.device);
     if (backend == nullptr) return interpreting_executor().compile(graph, signature);
+    const profiler::RecordFunction range("compile");
     const Progress progress;
     return find_or_compile(graph, signature, *backend);
   }

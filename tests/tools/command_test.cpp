@@ -202,7 +202,8 @@ TEST_F(Command, CompilesTheKernelsThatAGpuLaunchesWithoutOne) {
 TEST_F(Command, MarksLaunchesForNsight) {
   const std::string tool = "NVTX_INJECTION64_PATH=" WEFT_NVTX_TOOL;
   const std::string no_gpu = "CUDA_VISIBLE_DEVICES=";
-  EXPECT_THAT(run({"doctor"}, {tool, no_gpu}).err, Not(HasSubstr("NVTX")));
+  EXPECT_THAT(run({"doctor"}, {tool, no_gpu}).err,
+              AllOf(HasSubstr("NVTX push compile\n"), Not(HasSubstr("matmul"))));
   EXPECT_THAT(run({"doctor"}, {tool, no_gpu, "WEFT_PROFILE=1"}).err,
               testing::ContainsRegex("NVTX push [a-z.]*matmul[^\n]*\nNVTX pop\n"));
 }

@@ -99,6 +99,7 @@ TEST_P(ProfilerOn, CountsEachConvolutionOfAStepAlike) {
     const Tensor y = conv2d(x, w, {.groups = 2});
     y.backward(y.detach());
   })();
+  EXPECT_THAT(profile.table(), HasSubstr("  compile\n"));
   std::vector<double> flops;
   for (const Row& row : profile.key_averages()) {
     if (row.kind == "convolution") flops.push_back(row.flops);
@@ -162,6 +163,7 @@ INSTANTIATE_TEST_SUITE_P(, ProfilerOn, testing::Values("cpu"));
 
 TEST_F(Profiler, NestsLaunchesInRangesOfAnyName) {
   const Tensor x = ones({4});
+  static_cast<void>(x.sum());
   const Profile profile;
   {
     const RecordFunction range("a \"b\"\n\xFF");
@@ -181,6 +183,7 @@ TEST_F(Profiler, NestsLaunchesInRangesOfAnyName) {
 
 TEST_F(Profiler, SumsTheRowsBeyondTheLimit) {
   const Tensor x = ones({4});
+  static_cast<void>((x + x).exp().sum());
   const Profile profile;
   EXPECT_EQ(profile.table(), "No kernel ran.\n");
   static_cast<void>((x + x).exp().sum());
