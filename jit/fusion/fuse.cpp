@@ -86,7 +86,6 @@ class Fusion {
     while (!ready.empty()) {
       const std::size_t group = ready.extract(ready.begin()).value();
       FusedOp& op = program.ops.emplace_back(build(group));
-      op.has_successors = !successors_[group].empty();
       for (const int stage : groups_[group].stages)
         op.computes.push_back(stages_.list[stage].value());
       op.reads.assign(reads_[group].begin(), reads_[group].end());

@@ -17,8 +17,6 @@ struct FusedOp {
   std::variant<loop::Nest, const ir::Node*> work;
   // The op that it is named after when it only moves data.
   std::string_view origin;
-  // Whether some later op must wait for this one.
-  bool has_successors = false;
   // The values of its stages, and those that it reads from memory. It inlines what lies between.
   std::vector<ir::ValueId> computes;
   std::vector<ir::ValueId> reads;

@@ -212,13 +212,6 @@ Tensor xlogy(const Tensor& input, Scalar other);
 Tensor xlogy(Scalar input, const Tensor& other);
 /// @}
 
-struct CloseOptions {
-  double rtol = 1e-5;
-  double atol = 1e-8;
-  /// Whether NaN is close to NaN.
-  bool equal_nan = false;
-};
-
 /// @name Comparison and logic
 /// @{
 Tensor eq(const Tensor& input, const Tensor& other);

@@ -6,7 +6,6 @@
 #include <weft/op_options.h>
 #include <weft/scalar.h>
 #include <weft/shape.h>
-#include <weft/tensor_options.h>
 
 #include <concepts>
 #include <cstddef>
@@ -484,13 +483,16 @@ class Tensor {
   Tensor logical_xor_(const Tensor& other) const;
   Tensor logical_not() const;
   Tensor logical_not_() const;
+  Tensor isclose(const Tensor& other, const CloseOptions& options = {}) const;
+  bool allclose(const Tensor& other, const CloseOptions& options = {},
+                std::source_location at = std::source_location::current()) const;
+  bool equal(const Tensor& other, std::source_location at = std::source_location::current()) const;
   Tensor isnan() const;
   Tensor isinf() const;
   Tensor isposinf() const;
   Tensor isneginf() const;
   Tensor isfinite() const;
   Tensor signbit() const;
-  bool equal(const Tensor& other, std::source_location at = std::source_location::current()) const;
   Tensor sum() const;
   Tensor sum(const Dims& dims, const ReduceOptions& options = {}) const;
   Tensor prod() const;
