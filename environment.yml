@@ -16,6 +16,7 @@ dependencies:
   - libxml2-devel
   - onednn 3.13.* omp*
   - sleef=3.9
+  - openmpi=5
   - spdlog=1.17
   - nlohmann_json=3
   - xxhash=0.8
