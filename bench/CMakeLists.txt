@@ -2,8 +2,10 @@
 add_custom_target(bench_workers)
 add_dependencies(bench_workers weft_command)  # The startup suite has it time NVRTC.
 
-foreach(suite overhead resnet50)
-  add_executable(bench_${suite} ${suite}/worker.cpp)
+file(GLOB workers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */worker.cpp)
+foreach(worker ${workers})
+  cmake_path(GET worker PARENT_PATH suite)
+  add_executable(bench_${suite} ${worker})
   weft_compile_options(bench_${suite})
   target_link_libraries(bench_${suite} PRIVATE weft_frontend)
   add_dependencies(bench_workers bench_${suite})

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import ast
+import importlib
 import json
 import os
 import sys
 from pathlib import Path
 
 from harness import positive_int
-from overhead import suite as overhead
-from resnet50 import suite as resnet50
-from startup import suite as startup
 
-# A suite is a module with add_arguments(parser) and run(options) -> harness.Outcome.
-SUITES = {"overhead": overhead, "resnet50": resnet50, "startup": startup}
+# A suite is NAME/suite.py, with add_arguments(parser) and run(options) -> harness.Outcome.
+SUITES = {path.parent.name: path for path in sorted(Path(__file__).parent.glob("*/suite.py"))}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -30,8 +29,14 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser = argparse.ArgumentParser(prog="./dev bench")
     suites = parser.add_subparsers(dest="suite", required=True)
-    for name, suite in SUITES.items():
-        suite.add_arguments(suites.add_parser(name, parents=[common], help=suite.__doc__))
+    for name, path in SUITES.items():
+        summary = ast.get_docstring(ast.parse(path.read_text()))
+        options = suites.add_parser(name, parents=[common], help=summary)
+        # Only the suite that runs is imported, so a host needs no other's packages.
+        if sys.argv[1:2] == [name]:
+            suite = importlib.import_module(f"{name}.suite")
+            suite.add_arguments(options)
+            options.set_defaults(run=suite.run)
     return parser.parse_args()
 
 
@@ -39,7 +44,7 @@ def main() -> int:
     options = parse_arguments()
     # No run inherits the tuning of an earlier one.
     os.environ["WEFT_CACHE"] = "0"
-    outcome = SUITES[options.suite].run(options)
+    outcome = options.run(options)
     if options.json:
         report = {"suite": options.suite, **outcome.data, "errors": outcome.errors}
         options.json.write_text(json.dumps(report, indent=1) + "\n")
