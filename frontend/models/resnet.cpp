@@ -1,8 +1,7 @@
 #include <weft/models.h>
 #include <weft/ops.h>
 
-#include <cmath>
-
+#include "frontend/models/conv.h"
 #include "runtime/check.h"
 
 namespace weft::models {
@@ -10,13 +9,6 @@ namespace {
 
 constexpr std::int64_t kStemWidth = 64;
 constexpr std::int64_t kBottleneckExpansion = 4;
-
-// Keeps the size, stride aside, and starts from He et al.'s normal weights, by fan-out.
-nn::Conv2d conv(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride = 1) {
-  nn::Conv2d layer(in, out, kernel, {.stride = stride, .padding = kernel / 2, .bias = false});
-  layer.weight.detach().normal_(0, std::sqrt(2.0 / static_cast<double>(out * kernel * kernel)));
-  return layer;
-}
 
 std::optional<nn::Sequential> projection(std::int64_t in, std::int64_t out, std::int64_t stride) {
   if (in == out && stride == 1) return std::nullopt;

@@ -69,4 +69,38 @@ struct ResNet : nn::Module {
 ResNet resnet18(const ResNetOptions& options = {});
 ResNet resnet50(const ResNetOptions& options = {});
 
+/// A 1x1 convolution that widens by `expand_ratio` (left out if that is 1), a depthwise 3x3 and a
+/// 1x1 that narrows, with a shortcut if the block keeps the shape. `stride` is 1 or 2.
+struct InvertedResidual : nn::Module {
+  InvertedResidual(std::int64_t in_channels, std::int64_t out_channels, std::int64_t stride,
+                   std::int64_t expand_ratio);
+  Tensor operator()(const Tensor& input) const;
+
+  nn::Sequential conv;
+  /// Whether the input is added to the result.
+  bool use_res_connect;
+  WEFT_MEMBERS(conv)
+};
+
+struct MobileNetV2Options {
+  std::int64_t num_classes = 1000;
+  /// Scales every layer's channels, which are then rounded to a multiple of 8.
+  double width_mult = 1.0;
+  /// Before the last layer.
+  double dropout = 0.2;
+};
+
+struct MobileNetV2 : nn::Module {
+  explicit MobileNetV2(const MobileNetV2Options& options = {});
+  /// From images [N, 3, H, W] to logits [N, num_classes].
+  Tensor operator()(const Tensor& images) const;
+
+  nn::Sequential features;
+  /// Dropout and a linear layer.
+  nn::Sequential classifier;
+  WEFT_MEMBERS(features, classifier)
+};
+
+MobileNetV2 mobilenet_v2(const MobileNetV2Options& options = {});
+
 }  // namespace weft::models
