@@ -75,6 +75,31 @@ class Worker:
         fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
         return int(fields[12]) / os.sysconf("SC_CLK_TCK")
 
+    def _status_bytes(self, name: str) -> int:
+        if self.failure:
+            return 0
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(status.partition(f"\n{name}:")[2].split()[0]) << 10
+
+    def resident_bytes(self) -> int:
+        return self._status_bytes("VmRSS")
+
+    def peak_resident_bytes(self) -> int:
+        """The most since reset_peak_resident()."""
+        return self._status_bytes("VmHWM")
+
+    def reset_peak_resident(self) -> None:
+        if not self.failure:
+            Path(f"/proc/{self._process.pid}/clear_refs").write_text("5")
+
+    def finish(self) -> None:
+        """Lets it end by itself, which is when a profile is printed."""
+        assert self._process.stdin
+        self._signal(signal.SIGCONT)
+        self._process.stdin.close()
+        if status := self._process.wait():
+            self.failure = f"{self.name} ended with status {status}"
+
     def close(self) -> None:
         self._signal(signal.SIGKILL)
         self._process.wait()
@@ -126,13 +151,16 @@ class Timing:
         return [statistics.median(ours) / statistics.median(theirs) for ours, theirs in pairs]
 
 
-def take_turns(workers: list[Worker], turns: int, steps: int, untimed: int) -> dict[str, Timing]:
+def take_turns(
+    workers: list[Worker], turns: int, steps: int | Mapping[str, int], untimed: int
+) -> dict[str, Timing]:
     """Times `steps` iterations of each worker in each turn, after `untimed` that wake it up."""
     timings = {worker.name: Timing() for worker in workers}
     for turn in range(turns):
         first = turn % len(workers)
         for worker in workers[first:] + workers[:first]:
-            timings[worker.name].turns.append(worker.ask(f"time {untimed + steps}")[untimed:])
+            count = untimed + (steps if isinstance(steps, int) else steps[worker.name])
+            timings[worker.name].turns.append(worker.ask(f"time {count}")[untimed:])
     return {worker.name: timings[worker.name] for worker in workers if not worker.failure}
 
 

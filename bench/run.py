@@ -23,7 +23,7 @@ def parse_arguments() -> argparse.Namespace:
         "--threads", type=positive_int, default=len(os.sched_getaffinity(0)), help="for every side"
     )
     common.add_argument("--json", type=Path, metavar="FILE", help="write every timing here")
-    common.add_argument("--check", action="store_true", help="fail if a ratio gets a ❌")
+    common.add_argument("--check", action="store_true", help="fail if a target gets a ❌")
     common.add_argument(
         "--worker-dir", type=Path, required=True, help="holds Weft's workers; ./dev sets it"
     )
@@ -42,8 +42,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_arguments()
-    # No run inherits the tuning of an earlier one.
-    os.environ["WEFT_CACHE"] = "0"
+    # Unless it is asked to, no run inherits the tuning of an earlier one.
+    os.environ.setdefault("WEFT_CACHE", "0")
     outcome = options.run(options)
     if options.json:
         report = {"suite": options.suite, **outcome.data, "errors": outcome.errors}

@@ -1,1 +1,1 @@
-"""The ResNet-50 training step."""
+"""ResNet-50."""

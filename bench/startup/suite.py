@@ -17,9 +17,9 @@ from typing import Any
 import torch
 
 from harness import Outcome, Worker, choose_device, device_name, positive_int
-from resnet50 import problem
-from resnet50.report import WEFT
-from resnet50.suite import input_shape, side_command
+from steps.agreement import network_bounds
+from steps.comparison import side_command, write_problem
+from steps.peers import WEFT
 
 PEER = "torch.compile"
 LIMITS_S = {"empty": 5.0, "warm": 0.5}
@@ -63,7 +63,6 @@ class _Run:
         self.folder = folder
         self.device = choose_device(options.device)
         self.outcome = Outcome()
-        problem.write_weights(folder / "weights")
 
     def _start(self, side: str, cache: str) -> Start:
         command, env = side_command(side if side == WEFT else "compile", self.device, self.options)
@@ -76,7 +75,7 @@ class _Run:
                     raise SystemExit(f"bench: {worker.failure}")
                 return answer
 
-            ask("load weights batch")
+            ask("load resnet50 training float32 weights batch")
             system_before = worker.system_seconds()
             first = ask("time 1")[0] / 1e3
             system = worker.system_seconds() - system_before
@@ -124,18 +123,18 @@ class _Run:
         return seconds
 
     def measure(self, batch: int) -> dict[str, Any]:
-        problem.write_batch(self.folder / "batch", input_shape(batch))
+        input_shape = write_problem(self.folder, "resnet50", batch)
         sides = {WEFT: self._measure_side(WEFT, batch)}
         nvrtc = self._measure_nvrtc(batch)
         if not self.options.no_peer:
             sides[PEER] = self._measure_side(PEER, batch)
 
         losses = [start.loss for side in sides.values() for runs in side.values() for start in runs]
-        bound = problem.FLOAT32_BOUND if self.device == "cpu" else problem.TF32_BOUND
-        if not all(math.isclose(loss, losses[0], rel_tol=bound.loss) for loss in losses):
+        bound = network_bounds("float32", on_gpu=self.device != "cpu")["loss"]
+        if not all(math.isclose(loss, losses[0], rel_tol=bound) for loss in losses):
             self.outcome.errors.append(f"batch {batch}: the first losses differ: {losses}")
         return {
-            "input_shape": input_shape(batch),
+            "input_shape": input_shape,
             "nvrtc_s": nvrtc,
             "sides": {
                 name: {state: [asdict(start) for start in runs] for state, runs in side.items()}

@@ -10,12 +10,13 @@ target_link_libraries(weft_device_switch PUBLIC weft_sim)
 set(programs cuda_test frontend_test autograd_test ops_test)
 
 # The example and the benchmark's worker, linked again so that they can be tried without a GPU.
-foreach(program train_resnet bench_resnet50)
+foreach(program train_resnet bench_steps)
   add_executable(bundled_${program} EXCLUDE_FROM_ALL $<TARGET_OBJECTS:${program}>)
   set_target_properties(bundled_${program} PROPERTIES OUTPUT_NAME ${program})
   target_link_libraries(bundled_${program} PRIVATE weft_device_switch weft_frontend)
   list(APPEND programs bundled_${program})
 endforeach()
+target_link_libraries(bundled_bench_steps PRIVATE gpt2_model)
 
 add_custom_target(gpu_bundle_programs)
 add_dependencies(gpu_bundle_programs ${programs})

@@ -13,8 +13,11 @@ class Peer:
     compiled: bool = False
     # The whole step, optimizer included, replayed as one CUDA Graph.
     captured: bool = False
+    # A layer's forward and backward passes compiled as one graph, which is how Weft sees them.
+    joint: bool = False
 
 
+WEFT = "Weft"
 AS_INSTALLED = "eager"
 
 PEERS = {
@@ -24,4 +27,10 @@ PEERS = {
     "cuda-graph": Peer(captured=True),
     "compile": Peer(compiled=True),
     "compile-cuda-graph": Peer(compiled=True, captured=True),
+    "compile-joint": Peer(compiled=True, joint=True),
+    "compile-joint-cuda-graph": Peer(compiled=True, captured=True, joint=True),
 }
+
+
+def is_compiled(side: str) -> bool:
+    return side != WEFT and PEERS[side].compiled

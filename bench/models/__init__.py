@@ -1,0 +1,1 @@
+"""Training steps of other models."""

@@ -1,0 +1,92 @@
+"""What a suite asks to have measured, and what it gets back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from harness import Timing
+from steps.peers import AS_INSTALLED, WEFT, is_compiled
+
+# Whom a ratio is taken against: the fastest of the peers that the name covers.
+EAGER = "PyTorch eager"
+BEST = "best PyTorch"
+COMPILED = "torch.compile"
+
+
+@dataclass(frozen=True)
+class Target:
+    """Least ratios of a peer's time to Weft's, over a group of cases."""
+
+    against: str
+    each: float | None = None
+    geometric_mean: float | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    # A name in networks.py or layers.py, and in worker.cpp.
+    workload: str
+    # training or inference, of a network; forward or backward (with the forward pass), of a
+    # layer; or update, which is the optimizer alone.
+    mode: str
+    batch: int
+    # Cases of one group are judged together, by the same targets.
+    group: str
+    targets: tuple[Target, ...]
+    # For the figures of agreement.differences().
+    bounds: Mapping[str, float]
+    # bfloat16 is under autocast.
+    dtype: str = "float32"
+    # What the report adds after the input's shape.
+    notes: tuple[str, ...] = ()
+    # The most that Weft's peak memory may be, as a share of the leanest peer's.
+    memory_limit: float | None = None
+    # What any implementation must read and write, if the report is to show bandwidth.
+    least_bytes: int | None = None
+    # More than one side takes on a GPU, with its context and cuDNN's trial workspaces.
+    gpu_bytes: int = 3 << 30
+
+    def __str__(self) -> str:
+        return ", ".join([self.workload, *self.notes, f"batch {self.batch}"])
+
+
+@dataclass
+class Memory:
+    """In bytes."""
+
+    # Before the model was made.
+    before: int
+    # Over the timed steps.
+    peak: int
+
+
+@dataclass
+class Side:
+    timing: Timing
+    memory: Memory
+    warm_ups: list[float]
+    differences: dict[str, float]
+
+
+@dataclass
+class Result:
+    case: Case
+    input_shape: list[int]
+    # Those that lived to the end.
+    sides: dict[str, Side] = field(default_factory=dict)
+
+    def fastest(self, against: str) -> str | None:
+        covers = {EAGER: AS_INSTALLED.__eq__, BEST: WEFT.__ne__, COMPILED: is_compiled}[against]
+        peers = [name for name in self.sides if covers(name)]
+        return min(peers, key=lambda name: self.sides[name].timing.mean, default=None)
+
+    def ratio(self, against: str) -> float | None:
+        peer = self.fastest(against)
+        if peer is None or WEFT not in self.sides:
+            return None
+        return self.sides[peer].timing.mean / self.sides[WEFT].timing.mean
+
+    def leanest(self) -> str | None:
+        peers = [name for name in self.sides if name != WEFT]
+        return min(peers, key=lambda name: self.sides[name].memory.peak, default=None)

@@ -1,0 +1,109 @@
+"""The networks as PyTorch runs them, with the weights and batches that all sides start from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+import torchvision
+from torch import nn
+
+from steps.agreement import State
+
+# These sizes are also in worker.cpp.
+_VOCABULARY, _POSITIONS, _WIDTH, _LAYERS, _HEADS = 8192, 128, 256, 4, 4
+_MLP_INPUTS, _MLP_WIDTH, _MLP_CLASSES = 784, 512, 10
+
+
+class _Projection(nn.Module):  # type: ignore[misc]
+    """A linear layer whose weight is [in, out], as in GPT-2's checkpoints."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(inputs, outputs) * 0.02)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return F.linear(x, self.weight.t(), self.bias)
+
+
+class _Block(nn.Module):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.ln_1 = nn.LayerNorm(_WIDTH)
+        self.attn = nn.ModuleDict(
+            {"c_attn": _Projection(_WIDTH, 3 * _WIDTH), "c_proj": _Projection(_WIDTH, _WIDTH)}
+        )
+        self.ln_2 = nn.LayerNorm(_WIDTH)
+        self.mlp = nn.ModuleDict(
+            {"c_fc": _Projection(_WIDTH, 4 * _WIDTH), "c_proj": _Projection(4 * _WIDTH, _WIDTH)}
+        )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        parts = self.attn.c_attn(self.ln_1(x)).split(_WIDTH, dim=2)
+        heads = [part.unflatten(2, (_HEADS, -1)).transpose(1, 2) for part in parts]
+        mixed = F.scaled_dot_product_attention(*heads, is_causal=True)
+        x = x + self.attn.c_proj(mixed.transpose(1, 2).flatten(2))
+        return x + self.mlp.c_proj(F.gelu(self.mlp.c_fc(self.ln_2(x)), approximate="tanh"))
+
+
+class _Gpt2(nn.Module):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.wte = nn.Embedding(_VOCABULARY, _WIDTH)
+        self.wpe = nn.Embedding(_POSITIONS, _WIDTH)
+        self.h = nn.Sequential(*(_Block() for _ in range(_LAYERS)))
+        self.ln_f = nn.LayerNorm(_WIDTH)
+        for table in (self.wte, self.wpe):
+            nn.init.normal_(table.weight, std=0.02)
+
+    def forward(self, ids: torch.Tensor) -> torch.Tensor:
+        features = self.ln_f(self.h(self.wte(ids) + self.wpe.weight))
+        return F.linear(features, self.wte.weight).flatten(0, 1)
+
+
+def _mlp() -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(_MLP_INPUTS, _MLP_WIDTH),
+        nn.ReLU(),
+        nn.Linear(_MLP_WIDTH, _MLP_WIDTH),
+        nn.ReLU(),
+        nn.Linear(_MLP_WIDTH, _MLP_CLASSES),
+    )
+
+
+# None has dropout, since the sides would draw different masks.
+NETWORKS: dict[str, Callable[[], nn.Module]] = {
+    "resnet50": torchvision.models.resnet50,
+    "mobilenet_v2": lambda: torchvision.models.mobilenet_v2(dropout=0),
+    "gpt2": _Gpt2,
+    "mlp": _mlp,
+}
+
+
+def make_weights(name: str) -> State:
+    """The initial weights, but with each convolutional residual branch scaled down.
+
+    At full scale an untrained network amplifies rounding until two right answers look unrelated.
+    Running statistics are drawn at random, so that inference depends on them. The values make no
+    difference to the work.
+    """
+    net = NETWORKS[name]()
+    for module in net.modules():
+        if isinstance(module, torchvision.models.resnet.Bottleneck):
+            nn.init.constant_(module.bn3.weight, 0.1)
+        elif getattr(module, "use_res_connect", False):
+            nn.init.constant_(module.conv[-1].weight, 0.1)
+        elif isinstance(module, nn.BatchNorm2d):
+            module.running_mean.normal_(0, 0.1)
+            module.running_var.uniform_(0.5, 1.5)
+    return dict(net.state_dict())
+
+
+def make_batch(name: str, size: int) -> State:
+    if name == "gpt2":
+        ids = torch.randint(_VOCABULARY, [size, _POSITIONS + 1])
+        return {"input": ids[:, :-1].clone(), "labels": ids[:, 1:].flatten().clone()}
+    shape, classes = ([_MLP_INPUTS], _MLP_CLASSES) if name == "mlp" else ([3, 224, 224], 1000)
+    return {"input": torch.randn(size, *shape), "labels": torch.randint(classes, [size])}
