@@ -110,8 +110,8 @@ TEST_P(Jit, ATrainingStepStoresOnlyWhatOutlivesIt) {
   }
   EXPECT_EQ(memory_stats(device()).allocated_bytes, allocated);
   EXPECT_EQ(spy.compiles, 1);
-  EXPECT_EQ(spy.updates, 8);          // Four parameters and their momenta.
-  EXPECT_EQ(spy.outputs, 8 + 4 + 1);  // Those, the gradients and the loss.
+  EXPECT_EQ(spy.updates, 9);          // Four parameters, their momenta, and the counts of steps.
+  EXPECT_EQ(spy.outputs, 9 + 4 + 1);  // Those, the gradients and the loss.
 }
 
 TEST_P(Jit, TheBackwardPassOfAJittedForwardIsOneFusedProgram) {
