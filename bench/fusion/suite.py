@@ -92,4 +92,4 @@ def run(options: argparse.Namespace) -> Outcome:
         raise SystemExit("bench: none of these cases has one of these modes")
     bandwidth = None if options.prepare else measure_bandwidth(device, options.threads)
     torch.cuda.empty_cache()
-    return comparison.Comparison(options, device).run(cases, bandwidth)
+    return comparison.Comparison(options, device, with_memory=False).run(cases, bandwidth)

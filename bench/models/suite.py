@@ -30,7 +30,7 @@ def run(options: argparse.Namespace) -> Outcome:
             options.batch or BATCHES[name],
             group=name,
             targets=(Target(BEST, each=1.0 if on_gpu else 1.1),),
-            bounds=network_bounds("float32", on_gpu),
+            bounds=network_bounds(name, "float32", on_gpu),
         )
         for name in dict.fromkeys(options.cases)
     ]

@@ -17,6 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--batch", type=positive_int, nargs="+", default=[16, 8, 4, 2, 1])
     parser.add_argument("--dtype", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument("--mode", nargs="+", choices=MODES, default=MODES)
+    parser.add_argument(
+        "--skip-float32-training", action="store_true", help="run the other three kinds of step"
+    )
     comparison.add_arguments(parser)
 
 
@@ -35,7 +38,7 @@ def make_case(mode: str, dtype: str, batch: int, on_gpu: bool) -> Case:
         batch,
         group=f"resnet50 {dtype} {mode}",
         targets=_targets(mode, dtype, on_gpu),
-        bounds=network_bounds(dtype, on_gpu),
+        bounds=network_bounds("resnet50", dtype, on_gpu),
         dtype=dtype,
         notes=tuple(word for word in (dtype, mode) if word not in ("float32", "training")),
         memory_limit=0.8 if batch == 16 else None,
@@ -50,5 +53,6 @@ def run(options: argparse.Namespace) -> Outcome:
         for mode in dict.fromkeys(options.mode)
         for dtype in dict.fromkeys(options.dtype)
         for batch in dict.fromkeys(options.batch)
+        if not (options.skip_float32_training and (mode, dtype) == ("training", "float32"))
     ]
     return comparison.Comparison(options, device).run(cases)

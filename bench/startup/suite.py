@@ -130,7 +130,7 @@ class _Run:
             sides[PEER] = self._measure_side(PEER, batch)
 
         losses = [start.loss for side in sides.values() for runs in side.values() for start in runs]
-        bound = network_bounds("float32", on_gpu=self.device != "cpu")["loss"]
+        bound = network_bounds("resnet50", "float32", self.device != "cpu")["loss"]
         if not all(math.isclose(loss, losses[0], rel_tol=bound) for loss in losses):
             self.outcome.errors.append(f"batch {batch}: the first losses differ: {losses}")
         return {

@@ -12,18 +12,23 @@ State = dict[str, torch.Tensor]
 # of the forward pass's. Norms are steadier, and they catch a fault in one small tensor.
 # PyTorch against itself on ResNet-50 at batches 1 and 4, worst of the first three figures: 0,
 # 0.002, 0.005 between its two layouts, and 7e-6, 0.036, 0.039 with convolution operands rounded to
-# TF32 in different ways.
+# TF32 in different ways. Against float32, bfloat16 gave 1.4e-4, 0.10, 0.037 and an output of 0.004,
+# and TF32 an output of 0.003. MobileNetV2's update, at batch 16, moved by 0.10 with TF32.
 _FLOAT32 = {"loss": 1e-5, "update": 0.02, "tensor_norm": 0.05, "output": 1e-4}
-_TF32 = {"loss": 2e-4, "update": 0.15, "tensor_norm": 0.2, "output": 5e-3}
-_BFLOAT16 = {"loss": 5e-3, "update": 0.5, "tensor_norm": 0.5, "output": 3e-2}
+_TF32 = {"loss": 2e-4, "update": 0.15, "tensor_norm": 0.2, "output": 1e-2}
+_BFLOAT16 = {"loss": 2e-3, "update": 0.3, "tensor_norm": 0.3, "output": 2e-2}
 
 # A tensor's change may be rounding alone, as that of a bias which a later batch norm cancels. So
 # each norm counts as at least this share of the median one.
 _LEAST_NORM = 0.01
 
 
-def network_bounds(dtype: str, on_gpu: bool) -> dict[str, float]:
-    return _BFLOAT16 if dtype == "bfloat16" else _TF32 if on_gpu else _FLOAT32
+def network_bounds(name: str, dtype: str, on_gpu: bool) -> dict[str, float]:
+    if dtype == "bfloat16":
+        return _BFLOAT16
+    # TF32 is for convolutions alone.
+    with_tf32 = {"resnet50": _TF32, "mobilenet_v2": {**_TF32, "update": 0.3}}
+    return with_tf32.get(name, _FLOAT32) if on_gpu else _FLOAT32
 
 
 def _norms(tensors: list[torch.Tensor]) -> torch.Tensor:

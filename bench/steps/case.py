@@ -64,7 +64,7 @@ class Memory:
 @dataclass
 class Side:
     timing: Timing
-    memory: Memory
+    memory: Memory | None
     warm_ups: list[float]
     differences: dict[str, float]
 
@@ -87,6 +87,5 @@ class Result:
             return None
         return self.sides[peer].timing.mean / self.sides[WEFT].timing.mean
 
-    def leanest(self) -> str | None:
-        peers = [name for name in self.sides if name != WEFT]
-        return min(peers, key=lambda name: self.sides[name].memory.peak, default=None)
+    def memories(self) -> dict[str, Memory]:
+        return {name: side.memory for name, side in self.sides.items() if side.memory}

@@ -107,12 +107,16 @@ class _Trial:
 
 
 class Comparison:
-    def __init__(self, options: argparse.Namespace, device: str) -> None:
+    def __init__(self, options: argparse.Namespace, device: str, with_memory: bool = True) -> None:
         self.options = options
         self.device = device
+        self.with_memory = with_memory
         self.on_gpu = device != "cpu"
         self.peers = _choose_peers(options.peers, self.on_gpu)
         self.outcome = Outcome()
+        self._cleanup = ExitStack()
+        self._shared_folder = self._make_folder(self._cleanup)
+        self._shared_peers: dict[str, Worker] = {}
 
     def spawn(self, side: str, folder: Path) -> Worker:
         return Worker(side, *side_command(side, self.device, self.options), folder)
@@ -134,10 +138,28 @@ class Comparison:
             wave.append(case)
         yield wave
 
-    def _spawn_all(self, case: Case, cleanup: ExitStack) -> _Trial:
-        own = cleanup.enter_context(ExitStack())
-        folder = Path(own.enter_context(tempfile.TemporaryDirectory(prefix="weft-bench-")))
-        workers = [own.enter_context(closing(self.spawn(s, folder))) for s in self._sides(case)]
+    @staticmethod
+    def _make_folder(cleanup: ExitStack) -> Path:
+        return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="weft-bench-")))
+
+    def _shared_peer(self, side: str) -> Worker:
+        if side not in self._shared_peers or self._shared_peers[side].failure:
+            worker = self.spawn(side, self._shared_folder)
+            self._shared_peers[side] = self._cleanup.enter_context(closing(worker))
+        return self._shared_peers[side]
+
+    def _spawn_all(self, case: Case) -> _Trial:
+        # PyTorch takes seconds to start, so where cases run one at a time it serves them all,
+        # unless its memory is measured, for which only a fresh process will do.
+        sharing = not (self.with_memory or self.on_gpu)
+        own = self._cleanup.enter_context(ExitStack())
+        folder = self._shared_folder if sharing else self._make_folder(own)
+        workers = [
+            self._shared_peer(side)
+            if sharing and side != WEFT
+            else own.enter_context(closing(self.spawn(side, folder)))
+            for side in self._sides(case)
+        ]
         return _Trial(case, folder, workers, own)
 
     def _load(self, trials: list[_Trial]) -> None:
@@ -229,7 +251,7 @@ class Comparison:
 
         result = Result(trial.case, trial.input_shape)
         for name, timing in timings.items():
-            memory = Memory(trial.memory_before[name], peaks[name])
+            memory = Memory(trial.memory_before[name], peaks[name]) if self.with_memory else None
             result.sides[name] = Side(
                 timing, memory, trial.warm_ups[name], differences.get(name, {})
             )
@@ -237,19 +259,18 @@ class Comparison:
         return result
 
     def _run_wave(self, cases: list[Case]) -> Iterator[Result]:
-        with ExitStack() as cleanup:
-            trials = [self._spawn_all(case, cleanup) for case in cases]
-            self._load(trials)
-            self._take_first_steps(trials)
-            for trial in trials:
-                if self.options.prepare:
-                    print(f"Prepared {trial.case}")
-                else:
-                    yield self._measure(trial)
-                sys.stdout.flush()
-                failures = [worker.failure for worker in trial.workers if worker.failure]
-                self.outcome.errors += [f"{trial.case}: {failure}" for failure in failures]
-                trial.cleanup.close()
+        trials = [self._spawn_all(case) for case in cases]
+        self._load(trials)
+        self._take_first_steps(trials)
+        for trial in trials:
+            if self.options.prepare:
+                print(f"Prepared {trial.case}")
+            else:
+                yield self._measure(trial)
+            sys.stdout.flush()
+            failures = [worker.failure for worker in trial.workers if worker.failure]
+            self.outcome.errors += [f"{trial.case}: {failure}" for failure in failures]
+            trial.cleanup.close()
 
     def run(self, cases: Sequence[Case], bandwidth: float | None = None) -> Outcome:
         """Measures and reports. `bandwidth` is the memory's, in bytes a second."""
@@ -267,7 +288,8 @@ class Comparison:
         if bandwidth:
             print(f"Memory bandwidth: {bandwidth / 1e9:.1f} GB/s", flush=True)
 
-        results = [result for wave in self._waves(cases) for result in self._run_wave(wave)]
+        with self._cleanup:
+            results = [result for wave in self._waves(cases) for result in self._run_wave(wave)]
         if results:
             report.print_table(results, self.on_gpu, bandwidth)
         verdicts = report.judge(results)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from steps.case import BEST, COMPILED, EAGER, Result, Target
@@ -63,8 +63,10 @@ def _bandwidth_share(result: Result, side: str, bandwidth: float | None) -> floa
 
 def print_table(results: list[Result], on_gpu: bool, bandwidth: float | None) -> None:
     heading = f"\n  {'side':25}{'median ms':>10}  {'middle half':21}{'over Weft (turns)':21}"
-    heading += f"{'peak MiB':>9}{'' if on_gpu else '  before'}{'  bandwidth' if bandwidth else ''}"
-    print(heading)
+    with_memory = any(result.memories() for result in results)
+    if with_memory:
+        heading += " peak MiB" if on_gpu else " peak MiB  before"
+    print((heading + ("  bandwidth" if bandwidth else "")).rstrip())
     for result in results:
         print(result.case)
         for name, side in result.sides.items():
@@ -74,15 +76,14 @@ def print_table(results: list[Result], on_gpu: bool, bandwidth: float | None) ->
                 turns = side.timing.ratios_to(result.sides[WEFT].timing)
                 ratio = f"{statistics.median(turns):.2f} ({min(turns):.2f} - {max(turns):.2f})"
             row = f"  {name:25}{side.timing.median:10.3f}  {spread:21}{ratio:21}"
-            row += f"{_mib(side.memory.peak):>9}"
-            if not on_gpu:
-                row += f"{_mib(side.memory.before):>8}"
+            if side.memory:
+                row += f"{_mib(side.memory.peak):>9}{'' if on_gpu else _mib(side.memory.before):>8}"
             if share := _bandwidth_share(result, name, bandwidth):
                 row += f"{share:11.0%}"
-            print(row)
-    if on_gpu:
+            print(row.rstrip())
+    if with_memory and on_gpu:
         print("Memory is the most that the side's allocator held on the GPU over the timed steps.")
-    else:
+    elif with_memory:
         print("Memory is the process's resident size: its peak over the timed steps, and before")
         print("the model was made.")
 
@@ -128,10 +129,11 @@ def _judge_speed(group: list[Result], target: Target) -> list[Verdict]:
 
 
 def _judge_memory(result: Result) -> list[Verdict]:
-    peer, limit = result.leanest(), result.case.memory_limit
-    if peer is None or limit is None or WEFT not in result.sides:
+    peers, limit = result.memories(), result.case.memory_limit
+    ours = peers.pop(WEFT, None)
+    if not (ours and peers and limit):
         return []
-    ours, theirs = result.sides[WEFT].memory, result.sides[peer].memory
+    peer, theirs = min(peers.items(), key=lambda pair: pair[1].peak)
     detail = f"{_mib(ours.peak)} MiB / {_mib(theirs.peak)} of {peer}"
     if theirs.before:
         detail += f"; {_mib(ours.before)} and {_mib(theirs.before)} before the model was made"
@@ -140,17 +142,15 @@ def _judge_memory(result: Result) -> list[Verdict]:
 
 def _judge_scaling(small: Result, large: Result) -> list[Verdict]:
     same_step = (small.case.workload, small.case.notes) == (large.case.workload, large.case.notes)
-    ran = WEFT in small.sides and WEFT in large.sides
-    if not (same_step and ran and large.case.batch == 10 * small.case.batch):
+    one, ten = small.memories().get(WEFT), large.memories().get(WEFT)
+    if not (same_step and one and ten and large.case.batch == 10 * small.case.batch):
         return []
-    one, ten = small.sides[WEFT], large.sides[WEFT]
     growth = {
-        "time": ten.timing.mean / one.timing.mean,
-        "peak memory": ten.memory.peak / one.memory.peak,
+        "time": large.sides[WEFT].timing.mean / small.sides[WEFT].timing.mean,
+        "peak memory": ten.peak / one.peak,
     }
-    verdict = Verdict("", 0, _SCALING_LIMIT, at_most=True)
     return [
-        replace(verdict, subject=f"{large.case}, {name} over batch {small.case.batch}", value=value)
+        Verdict(f"{large.case}, {name} over batch {small.case.batch}", value, _SCALING_LIMIT, True)
         for name, value in growth.items()
     ]
 
@@ -178,7 +178,7 @@ def to_json(result: Result, bandwidth: float | None) -> dict[str, Any]:
             "turns_ms": [[round(ms, 4) for ms in turn] for turn in side.timing.turns],
             "warm_ups_ms": side.warm_ups,
             "first_step_difference": side.differences,
-            "memory_bytes": asdict(side.memory),
+            "memory_bytes": asdict(side.memory) if side.memory else None,
             "bandwidth_share": _bandwidth_share(result, name, bandwidth),
         }
         for name, side in result.sides.items()

@@ -28,6 +28,7 @@ class Runner:
         self.graph: torch.cuda.CUDAGraph | None = None
 
     def load(self, workload: str, mode: str, dtype: str, weights: str, batch: str) -> list[float]:
+        self.optimizer = self.graph = None
         self.workload = workload
         self.weights = weights
         self.in_bfloat16 = dtype == "bfloat16"
@@ -53,6 +54,8 @@ class Runner:
     def _compiled(self, function: Any) -> Any:
         if not self.peer.compiled:
             return function
+        # An earlier case's guards must not be checked on every call.
+        torch.compiler.reset()
         mode = "reduce-overhead" if self.on_gpu and not self.peer.captured else None
         return torch.compile(function, mode=mode, dynamic=False)
 

@@ -32,6 +32,19 @@ SMOKE_TESTS = "Copies.*:Kernels.A*:Tf32.*:Threads.*:Training.Fresh*"
 CUDA_TESTS = re.compile(r"cuda|^(BatchNorm|CrossEntropy|Numerics|Pools)\.", re.IGNORECASE)
 STATUSES = ("passed", "skipped", "FAILED")
 
+# A peer that is left out launches the kernels of one that is here, but from Python.
+PEERS = "--peers eager cuda-graph compile-cuda-graph"
+OTHER_STEPS = f"resnet50 {PEERS} --skip-float32-training"
+OPTIONAL_STAGE, OPTIONAL_STAGE_SECONDS = "resnet50-other-8-4-2", 140
+# The most important first.
+BENCH_STAGES = {
+    "resnet50-training": f"resnet50 {PEERS} compile --dtype float32 --mode training",
+    "resnet50-other-16-1": f"{OTHER_STEPS} --batch 16 1",
+    "models": f"models {PEERS}",
+    "fusion": "fusion --peers eager compile-cuda-graph compile-joint-cuda-graph",
+    OPTIONAL_STAGE: f"{OTHER_STEPS} --batch 8 4 2",
+}
+
 
 @dataclass(frozen=True)
 class Job:
@@ -62,6 +75,7 @@ class Session:
     def __init__(self, options: argparse.Namespace) -> None:
         self.simulated: bool = options.simulated
         self.jobs: int = options.jobs
+        self.results_folder: Path | None = options.results
         self.deadline = time.monotonic() + options.seconds
         self.results: list[Result] = []
         self.running: set[subprocess.Popen[str]] = set()
@@ -154,16 +168,37 @@ def smoke(session: Session, args: list[str]) -> None:
     session.run(Job("train_resnet", [BIN / "train_resnet", "--device=cuda", *args], live=True))
 
 
+def bench_command(session: Session, name: str, args: list[str]) -> list[str | Path]:
+    suite, *rest = args
+    command: list[str | Path] = [sys.executable, HERE / "bench/run.py", suite]
+    command += ["--device=cuda", "--worker-dir", BIN]
+    if session.results_folder:
+        session.results_folder.mkdir(parents=True, exist_ok=True)
+        command += ["--json", session.results_folder / f"{name}.json"]
+    return [*command, *rest]
+
+
 def bench(session: Session, args: list[str]) -> None:
-    """the ResNet-50 step beside PyTorch; ARGS go to the benchmark"""
-    command: list[str | Path] = [sys.executable, HERE / "bench/run.py", "resnet50"]
-    command += ["--device=cuda", "--worker-dir", BIN, *args]
+    """the benchmarks beside PyTorch; ARGS are one suite and its options, to run instead"""
+    if args and args[0].startswith("-"):
+        args = ["resnet50", *args]
+    stages = {args[0]: args} if args else {name: s.split() for name, s in BENCH_STAGES.items()}
+    commands = {name: bench_command(session, name, words) for name, words in stages.items()}
     if session.simulated:
         print("With no GPU there is nothing to time: this only starts the benchmark's programs.")
-        worker = Job("bench worker starts", [BIN / "bench_resnet50", "cuda", "1"])
-        session.run(Job("bench script starts", [*command, "--help"]), worker)
-    else:
-        session.run(Job("bench resnet50", command, live=True))
+        scripts = [Job("bench script starts", [*each, "--help"]) for each in commands.values()]
+        session.run(*scripts, Job("bench worker starts", [BIN / "bench_steps", "cuda", "1"]))
+        return
+    for name, command in commands.items():
+        job = Job(name, command, live=True)
+        if name == OPTIONAL_STAGE and session.deadline - time.monotonic() < OPTIONAL_STAGE_SECONDS:
+            session.results.append(Result(job, "skipped", 0, "not started: too little time\n"))
+        else:
+            print(f"\n=== {name}", flush=True)
+            session.run(job)
+    print("\n=== all targets")
+    for result in session.results:
+        print(result.output.partition("\nTargets\n")[2], end="")
 
 
 COMMANDS: dict[str, Callable[[Session, list[str]], None]] = {
@@ -221,6 +256,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     )
     parser.add_argument("--seconds", type=float, default=DEADLINE_SECONDS, help="the time limit")
     parser.add_argument("--log", type=Path, metavar="FILE", help="write all output here")
+    parser.add_argument("--results", type=Path, metavar="FOLDER", help="write bench's JSON here")
     options, args = parser.parse_known_args()
     if options.jobs < 1:
         parser.error("--jobs must be at least 1")
