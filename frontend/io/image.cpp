@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "runtime/check.h"
 #include "runtime/file.h"
@@ -13,7 +14,11 @@ namespace weft::io {
 namespace {
 
 using Bytes = std::span<const std::uint8_t>;
-using Decoder = RgbImage (*)(Bytes, std::int64_t);
+
+struct Format {
+  Region (*measure)(Bytes);
+  Pixels (*decode)(Bytes, const Region&);
+};
 
 constexpr std::array<std::uint8_t, 3> kJpegSignature = {0xFF, 0xD8, 0xFF};
 constexpr std::array<std::uint8_t, 8> kPngSignature = {0x89, 'P', 'N', 'G', '\r', '\n', 0x1A, '\n'};
@@ -22,44 +27,63 @@ bool starts_with(Bytes bytes, Bytes prefix) {
   return bytes.size() >= prefix.size() && std::ranges::equal(bytes.first(prefix.size()), prefix);
 }
 
-Decoder decoder_for(Bytes start) {
-  if (starts_with(start, kJpegSignature)) return decode_jpeg;
-  if (starts_with(start, kPngSignature)) return decode_png;
+Format format_of(Bytes start) {
+  if (starts_with(start, kJpegSignature)) return {measure_jpeg, decode_jpeg};
+  if (starts_with(start, kPngSignature)) return {measure_png, decode_png};
   fail("it is {}", start.empty() ? "empty" : "neither a JPEG nor a PNG image");
 }
 
-Tensor to_tensor(const RgbImage& image) {
-  return from_host(image.pixels.data(), {image.height, image.width, 3}, DType::UInt8)
+Tensor decode_whole(Bytes file, const ImageOptions& options) {
+  const Region whole = measure_image(file, options.max_pixels);
+  return from_host(decode_region(file, whole).data(), {whole.height, whole.width, 3}, DType::UInt8)
       .permute({2, 0, 1});
 }
 
 }  // namespace
 
-RgbImage make_image(std::uint32_t height, std::uint32_t width, std::int64_t max_pixels) {
+std::vector<std::uint8_t> read_image_file(const std::filesystem::path& path) {
+  const InputFile file(path);
+  // The signature comes first, so that a huge file of another kind is never read.
+  std::vector<std::uint8_t> bytes(std::min<std::uint64_t>(file.size(), kPngSignature.size()));
+  file.read(0, bytes.data(), bytes.size());
+  format_of(bytes);
+  bytes.resize(file.size());
+  file.read(0, bytes.data(), bytes.size());
+  return bytes;
+}
+
+Region measure_image(Bytes file, std::int64_t max_pixels) {
+  const Region whole = format_of(file).measure(file);
   // Neither format allows a side of 2^31 or more.
-  const std::int64_t pixels = std::int64_t{height} * width;
-  if (pixels > max_pixels) {
-    fail("the image has {} x {} pixels, more than max_pixels ({})", width, height, max_pixels);
+  if (whole.height * whole.width > max_pixels) {
+    fail("the image has {} x {} pixels, more than max_pixels ({})", whole.width, whole.height,
+         max_pixels);
   }
-  return {height, width, std::vector<std::uint8_t>(static_cast<std::size_t>(pixels) * 3)};
+  return whole;
+}
+
+Pixels decode_region(Bytes file, const Region& region) {
+  return format_of(file).decode(file, region);
+}
+
+void keep_region(Pixels& pixels, std::int64_t width, std::int64_t channels, const Region& region) {
+  const std::int64_t row_bytes = region.width * channels;
+  if (region.top != 0 || region.width != width) {
+    for (std::int64_t y = 0; y < region.height; ++y) {
+      std::memmove(&pixels[y * row_bytes],
+                   &pixels[((region.top + y) * width + region.left) * channels], row_bytes);
+    }
+  }
+  pixels.resize(region.height * row_bytes);
 }
 
 Tensor read_image(const std::filesystem::path& path, const ImageOptions& options) {
-  return naming_errors("read_image", path, [&] {
-    const InputFile file(path);
-    // The signature comes first, so that a huge file of another kind is never read.
-    std::vector<std::uint8_t> bytes(std::min<std::uint64_t>(file.size(), kPngSignature.size()));
-    file.read(0, bytes.data(), bytes.size());
-    const Decoder decode = decoder_for(bytes);
-    bytes.resize(file.size());
-    file.read(0, bytes.data(), bytes.size());
-    return to_tensor(decode(bytes, options.max_pixels));
-  });
+  return naming_errors("read_image", path,
+                       [&] { return decode_whole(read_image_file(path), options); });
 }
 
 Tensor decode_image(Bytes bytes, const ImageOptions& options) {
-  return naming_errors("decode_image", {},
-                       [&] { return to_tensor(decoder_for(bytes)(bytes, options.max_pixels)); });
+  return naming_errors("decode_image", {}, [&] { return decode_whole(bytes, options); });
 }
 
 }  // namespace weft::io

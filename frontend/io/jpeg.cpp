@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <string_view>
 
 // This needs <cstdio> first.
 #include <jpeglib.h>
@@ -17,6 +19,10 @@ namespace {
 // Each scan of a progressive image is a pass over all of it, and can be a few bytes long. Encoders
 // write about ten.
 constexpr int kMaxScans = 500;
+
+// Colour that is stored at half the resolution is interpolated from its neighbours, which libjpeg
+// takes from within the columns that it decodes.
+constexpr std::int64_t kMarginColumns = 4;
 
 // libjpeg only warns about these, and makes up the pixels that it cannot read.
 bool loses_pixels(int warning) {
@@ -49,15 +55,21 @@ class JpegDecoder {
   JpegDecoder(const JpegDecoder&) = delete;
   JpegDecoder& operator=(const JpegDecoder&) = delete;
 
-  RgbImage decode(std::span<const std::uint8_t> bytes, std::int64_t max_pixels) {
+  Region measure(std::span<const std::uint8_t> file) {
     if (setjmp(on_error_) != 0) explain_failure();
-    jpeg_create_decompress(&info_);
-    info_.progress = &progress_;
-    jpeg_mem_src(&info_, bytes.data(), bytes.size());
-    jpeg_read_header(&info_, /*require_image=*/TRUE);
-    image_ = make_image(info_.image_height, info_.image_width, max_pixels);
-    read_rows();
-    return std::move(image_);
+    read_header(file);
+    return {.height = info_.image_height, .width = info_.image_width};
+  }
+
+  Pixels decode(std::span<const std::uint8_t> file, const Region& region) {
+    if (setjmp(on_error_) != 0) explain_failure();
+    read_header(file);
+    read_rows(region);
+    // A file that was cut below the region is as bad as with any other crop.
+    if (!has_end_marker()) {
+      while (info_.output_scanline < info_.output_height) read_row();
+    }
+    return std::move(pixels_);
   }
 
  private:
@@ -76,34 +88,65 @@ class JpegDecoder {
     fail("the JPEG image is damaged or unsupported: {}", message.data());
   }
 
-  void read_rows() {
+  void read_header(std::span<const std::uint8_t> file) {
+    jpeg_create_decompress(&info_);
+    info_.progress = &progress_;
+    jpeg_mem_src(&info_, file.data(), file.size());
+    jpeg_read_header(&info_, /*require_image=*/TRUE);
+  }
+
+  // Rows above the region and columns beside it are only entropy-decoded; rows below, not at all.
+  void read_rows(const Region& region) {
     const bool is_cmyk = info_.out_color_space == JCS_CMYK;
-    if (is_cmyk) {
-      cmyk_row_.resize(image_.width * 4);
-    } else {
-      info_.out_color_space = JCS_RGB;
-    }
+    if (!is_cmyk) info_.out_color_space = JCS_RGB;
     jpeg_start_decompress(&info_);
-    for (std::int64_t y = 0; y < image_.height; ++y) {
-      std::uint8_t* rgb = image_.pixels.data() + y * image_.width * 3;
-      std::uint8_t* row = is_cmyk ? cmyk_row_.data() : rgb;
-      jpeg_read_scanlines(&info_, &row, 1);
-      if (is_cmyk) cmyk_to_rgb(row, image_.width, rgb);
+    auto left = static_cast<JDIMENSION>(std::max<std::int64_t>(region.left - kMarginColumns, 0));
+    auto width = static_cast<JDIMENSION>(
+        std::min<std::int64_t>(region.left + region.width + kMarginColumns, info_.output_width) -
+        left);
+    jpeg_crop_scanline(&info_, &left, &width);  // Widens it to whole blocks.
+    row_.resize(std::size_t{width} * info_.output_components);
+    pixels_.resize(region.height * region.width * 3);
+    if (region.top > 0) jpeg_skip_scanlines(&info_, static_cast<JDIMENSION>(region.top));
+
+    const std::uint8_t* wanted = &row_[(region.left - left) * info_.output_components];
+    for (std::int64_t y = 0; y < region.height; ++y) {
+      read_row();
+      std::uint8_t* rgb = &pixels_[y * region.width * 3];
+      if (is_cmyk) {
+        cmyk_to_rgb(wanted, region.width, rgb);
+      } else {
+        std::copy_n(wanted, region.width * 3, rgb);
+      }
     }
+  }
+
+  void read_row() {
+    std::uint8_t* row = row_.data();
+    jpeg_read_scanlines(&info_, &row, 1);
+  }
+
+  // Coded pixels never contain these two bytes.
+  bool has_end_marker() {
+    const std::string_view unread(reinterpret_cast<const char*>(info_.src->next_input_byte),
+                                  info_.src->bytes_in_buffer);
+    return jpeg_input_complete(&info_) != 0 || unread.rfind("\xFF\xD9") != unread.npos;
   }
 
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
   std::jmp_buf on_error_{};
-  RgbImage image_;
-  std::vector<std::uint8_t> cmyk_row_;
+  Pixels row_;
+  Pixels pixels_;
 };
 
 }  // namespace
 
-RgbImage decode_jpeg(std::span<const std::uint8_t> bytes, std::int64_t max_pixels) {
-  return JpegDecoder().decode(bytes, max_pixels);
+Region measure_jpeg(std::span<const std::uint8_t> file) { return JpegDecoder().measure(file); }
+
+Pixels decode_jpeg(std::span<const std::uint8_t> file, const Region& region) {
+  return JpegDecoder().decode(file, region);
 }
 
 }  // namespace weft::io

@@ -23,20 +23,28 @@ class PngDecoder {
   PngDecoder(const PngDecoder&) = delete;
   PngDecoder& operator=(const PngDecoder&) = delete;
 
-  RgbImage decode(std::int64_t max_pixels) {
+  Region read_header() {
     if (info_ == nullptr) fail("libpng cannot start");
-    if (setjmp(png_jmpbuf(png_)) != 0) fail("the PNG image is {}", problem_.data());
+    if (setjmp(png_jmpbuf(png_)) != 0) explain_failure();
     png_set_read_fn(png_, this, read_bytes);
     // Skips text, profiles and the like, which may be compressed and of any size.
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     png_read_info(png_, info_);
-    image_ =
-        make_image(png_get_image_height(png_, info_), png_get_image_width(png_, info_), max_pixels);
-    read_rows();
-    return std::move(image_);
+    return {.height = png_get_image_height(png_, info_), .width = png_get_image_width(png_, info_)};
+  }
+
+  // Each row is coded against the one above, and checksums come last, so all rows are read.
+  Pixels decode(const Region& region) {
+    const Region whole = read_header();
+    if (setjmp(png_jmpbuf(png_)) != 0) explain_failure();
+    read_rows(whole);
+    keep_region(pixels_, whole.width, 3, region);
+    return std::move(pixels_);
   }
 
  private:
+  [[noreturn]] void explain_failure() const { fail("the PNG image is {}", problem_.data()); }
+
   [[noreturn]] static void give_up(png_structp png, png_const_charp message) {
     auto& problem = static_cast<PngDecoder*>(png_get_error_ptr(png))->problem_;
     std::snprintf(problem.data(), problem.size(), "damaged: %s", message);
@@ -53,18 +61,19 @@ class PngDecoder {
     self.unread_ = self.unread_.subspan(count);
   }
 
-  void read_rows() {
+  void read_rows(const Region& whole) {
     png_set_expand(png_);
     png_set_strip_16(png_);
     png_set_strip_alpha(png_);
     png_set_gray_to_rgb(png_);
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    const std::size_t row_bytes = image_.width * 3;
+    const std::size_t row_bytes = whole.width * 3;
     WEFT_ASSERT(png_get_rowbytes(png_, info_) == row_bytes);
+    pixels_.resize(whole.height * row_bytes);
     for (int pass = 0; pass < passes; ++pass) {
-      for (std::int64_t y = 0; y < image_.height; ++y) {
-        png_read_row(png_, image_.pixels.data() + y * row_bytes, nullptr);
+      for (std::int64_t y = 0; y < whole.height; ++y) {
+        png_read_row(png_, pixels_.data() + y * row_bytes, nullptr);
       }
     }
   }
@@ -73,13 +82,15 @@ class PngDecoder {
   std::array<char, 256> problem_{};
   png_structp png_;
   png_infop info_;
-  RgbImage image_;
+  Pixels pixels_;
 };
 
 }  // namespace
 
-RgbImage decode_png(std::span<const std::uint8_t> bytes, std::int64_t max_pixels) {
-  return PngDecoder(bytes).decode(max_pixels);
+Region measure_png(std::span<const std::uint8_t> file) { return PngDecoder(file).read_header(); }
+
+Pixels decode_png(std::span<const std::uint8_t> file, const Region& region) {
+  return PngDecoder(file).decode(region);
 }
 
 }  // namespace weft::io

@@ -1,22 +1,14 @@
 #include <weft/io.h>
 
-#include <cstdio>
-#include <random>
-
+#include "frontend/io/image.h"
 #include "tests/io/files.h"
-
-// These need <cstdio> first.
-#include <jpeglib.h>
-#include <png.h>
+#include "tests/io/images.h"
 
 namespace weft {
 namespace {
 
+using namespace test;
 using Image = FileTest;
-using Bytes = std::vector<std::uint8_t>;
-
-constexpr int kWidth = 24;
-constexpr int kHeight = 16;
 
 void load(const std::filesystem::path& path) { io::read_image(path); }
 
@@ -27,72 +19,6 @@ Tensor decode(const std::string& file, const io::ImageOptions& options = {}) {
 // The pixels one after another, as the encoders take them.
 Bytes interleaved(const Tensor& image) {
   return image.permute({1, 2, 0}).to_vector<std::uint8_t>();
-}
-
-Bytes repeated(const Bytes& pixel) {
-  Bytes pixels;
-  for (int i = 0; i < kWidth * kHeight; ++i)
-    pixels.insert(pixels.end(), pixel.begin(), pixel.end());
-  return pixels;
-}
-
-Bytes noise() {
-  std::mt19937 random(0);
-  Bytes pixels = repeated({0, 0, 0});
-  for (std::uint8_t& value : pixels) value = static_cast<std::uint8_t>(random());
-  return pixels;
-}
-
-std::string jpeg_of(Bytes pixels, J_COLOR_SPACE given, J_COLOR_SPACE stored,
-                    bool progressive = false) {
-  jpeg_error_mgr errors{};
-  jpeg_compress_struct info{.err = jpeg_std_error(&errors)};
-  jpeg_create_compress(&info);
-  unsigned char* bytes = nullptr;
-  unsigned long size = 0;
-  jpeg_mem_dest(&info, &bytes, &size);
-  info.image_width = kWidth;
-  info.image_height = kHeight;
-  info.input_components = static_cast<int>(pixels.size()) / (kWidth * kHeight);
-  info.in_color_space = given;
-  jpeg_set_defaults(&info);
-  jpeg_set_colorspace(&info, stored);
-  jpeg_set_quality(&info, 100, TRUE);
-  if (progressive) jpeg_simple_progression(&info);
-  jpeg_start_compress(&info, TRUE);
-  for (std::size_t y = 0; y < kHeight; ++y) {
-    std::uint8_t* row = &pixels[y * pixels.size() / kHeight];
-    jpeg_write_scanlines(&info, &row, 1);
-  }
-  jpeg_finish_compress(&info);
-  jpeg_destroy_compress(&info);
-  std::string file(bytes, bytes + size);
-  std::free(bytes);
-  return file;
-}
-
-// Samples of fewer than 8 bits are given one to a byte.
-std::string png_of(Bytes pixels, int colour_type, int depth = 8, int interlace = 0) {
-  std::string file;
-  png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
-  png_infop info = png_create_info_struct(png);
-  auto append = [](png_structp self, png_bytep bytes, std::size_t size) {
-    static_cast<std::string*>(png_get_io_ptr(self))->append(bytes, bytes + size);
-  };
-  png_set_write_fn(png, &file, append, [](png_structp) {});
-  png_set_IHDR(png, info, kWidth, kHeight, depth, colour_type, interlace, 0, 0);
-  if (colour_type == PNG_COLOR_TYPE_PALETTE) {
-    const png_color palette[] = {{1, 2, 3}, {40, 50, 60}};
-    const png_byte opacity[] = {255, 0};
-    png_set_PLTE(png, info, palette, 2);
-    png_set_tRNS(png, info, opacity, 2, nullptr);
-  }
-  std::vector<png_bytep> rows;
-  for (std::size_t y = 0; y < kHeight; ++y) rows.push_back(&pixels[y * pixels.size() / kHeight]);
-  png_set_rows(png, info, rows.data());
-  png_write_png(png, info, PNG_TRANSFORM_PACKING, nullptr);
-  png_destroy_write_struct(&png, &info);
-  return file;
 }
 
 void expect_near(const std::string& file, const Bytes& expected, int tolerance) {
@@ -128,6 +54,51 @@ TEST_F(Image, EveryKindOfJpegBecomesRgb) {
   for (const J_COLOR_SPACE stored : {JCS_CMYK, JCS_YCCK}) {
     expect_near(jpeg_of(repeated({255, 100, 0, 204}), JCS_CMYK, stored), repeated({204, 80, 0}), 1);
   }
+}
+
+TEST_F(Image, ARegionHasThePixelsOfTheWhole) {
+  constexpr int kSide = 75;
+  std::mt19937 random(1);
+  std::vector<std::string> files = {png_of(noise(), PNG_COLOR_TYPE_RGB, 8, PNG_INTERLACE_ADAM7),
+                                    jpeg_of(repeated({9, 80, 200, 99}), JCS_CMYK, JCS_YCCK)};
+  for (const bool progressive : {false, true}) {
+    for (const auto& [across, down] : {std::pair(1, 1), {2, 1}, {1, 2}, {2, 2}, {4, 1}}) {
+      files.push_back(jpeg_of(noise(kSide, kSide), JCS_RGB, JCS_YCbCr, progressive,
+                              {kSide, kSide, across, down, /*restart_rows=*/across - 1}));
+    }
+  }
+  for (const std::string& text : files) {
+    const Bytes file(text.begin(), text.end());
+    const io::Region whole = io::measure_image(file, kSide * kSide);
+    const io::Pixels all = io::decode_region(file, whole);
+    for (int i = 0; i < 200; ++i) {
+      const auto below = [&](std::int64_t end) {
+        return static_cast<std::int64_t>(random() % end);
+      };
+      io::Region part{below(whole.height), below(whole.width)};
+      part.height = 1 + below(whole.height - part.top);
+      part.width = 1 + below(whole.width - part.left);
+      Bytes expected;
+      for (std::int64_t y = part.top; y < part.top + part.height; ++y) {
+        const auto row = all.begin() + (y * whole.width + part.left) * 3;
+        expected.insert(expected.end(), row, row + part.width * 3);
+      }
+      ASSERT_EQ(io::decode_region(file, part), expected)
+          << "file " << &text - files.data() << ": " << part.height << " x " << part.width << " at "
+          << part.top << ", " << part.left;
+    }
+  }
+}
+
+TEST_F(Image, AFileThatIsCutBelowTheRegionIsRefused) {
+  const std::string whole = jpeg_of(noise(64, 64), JCS_RGB, JCS_YCbCr, false, {64, 64});
+  const Bytes cut(whole.begin(), whole.end() - 200);
+  EXPECT_THAT([&] { io::decode_region(cut, {0, 0, 4, 4}); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("truncated")));
+  // Cameras append their own data to a whole one.
+  Bytes longer(whole.begin(), whole.end());
+  longer.resize(whole.size() + 1000);
+  EXPECT_EQ(io::decode_region(longer, {0, 0, 4, 4}).size(), 48U);
 }
 
 TEST_F(Image, RefusesTruncatedFiles) {
