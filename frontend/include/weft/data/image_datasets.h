@@ -1,0 +1,84 @@
+// Datasets whose examples are an image and an int64 label.
+#pragma once
+
+#include <weft/data/dataset.h>
+#include <weft/data/image_transforms.h>
+#include <weft/io.h>
+#include <weft/tensor.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace weft::data {
+
+struct ImageFolderOptions {
+  ImageTransform transform = {};
+  /// Whether a class may have no images.
+  bool allow_empty = false;
+  /// The classes in the order of their labels, such as those of the training set; a folder of any
+  /// other name is an error. By default they are the folders' names, sorted.
+  std::vector<std::string> classes = {};
+  /// A larger image is a bad example, and is not decoded.
+  std::int64_t max_pixels = io::ImageOptions().max_pixels;
+};
+
+/// The JPEG and PNG files at any depth under `root`/CLASS/. Symbolic links are followed. Hidden
+/// files and folders, and files of other kinds, are ignored.
+class ImageFolder : public Dataset {
+ public:
+  /// Lists the files, but opens none.
+  explicit ImageFolder(const std::filesystem::path& root, ImageFolderOptions options = {});
+
+  std::int64_t size() const override;
+  void read(std::int64_t index, Random& random, Example& example) const override;
+  /// Its path, in quotes.
+  std::string describe(std::int64_t index) const override;
+
+  /// Their names, by label.
+  const std::vector<std::string>& classes() const;
+  std::filesystem::path path(std::int64_t index) const;
+  std::int64_t label(std::int64_t index) const;
+
+  /// The same files with another transform, without listing them again.
+  ImageFolder with_transform(ImageTransform transform) const;
+
+ private:
+  struct Files;
+  std::shared_ptr<const Files> files_;
+  ImageTransform transform_;
+};
+
+/// The array in an IDX file, which may be gzipped.
+Tensor read_idx(const std::filesystem::path& path);
+
+struct MNISTOptions {
+  /// The training set, or else the test set.
+  bool train = true;
+  ImageTransform transform = {};
+};
+
+/// Grey images in the files of MNIST, which Fashion-MNIST and KMNIST share: `root` holds
+/// `train-images-idx3-ubyte`, `t10k-labels-idx1-ubyte` and the like, with or without `.gz`.
+class MNIST : public Dataset {
+ public:
+  explicit MNIST(const std::filesystem::path& root, MNISTOptions options = {});
+
+  /// Whether `root` has the training images.
+  static bool is_at(const std::filesystem::path& root);
+
+  std::int64_t size() const override;
+  void read(std::int64_t index, Random& random, Example& example) const override;
+
+  /// One more than the largest label.
+  std::int64_t num_classes() const;
+
+ private:
+  struct Arrays;
+  std::shared_ptr<const Arrays> arrays_;
+  ImageTransform transform_;
+};
+
+}  // namespace weft::data

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <weft/data/dataset.h>
+#include <weft/data/samplers.h>
+#include <weft/device.h>
+#include <weft/state_dict.h>
+#include <weft/tensor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace weft::data {
+
+/// A tensor for each field of the dataset, with the examples along a new first dimension.
+using Batch = std::vector<Tensor>;
+
+/// What a loader does about a BadExampleError.
+enum class BadExamples : std::uint8_t {
+  Throw,
+  /// Warns, and leaves the example out. Its batch is smaller, or is passed over if it has no other.
+  Skip,
+  /// Warns, and reads another example of the epoch. Batches keep their size and number, as ranks
+  /// that train together need.
+  Replace,
+};
+
+struct DataLoaderOptions {
+  std::int64_t batch_size = 1;
+  /// Short for a RandomSampler.
+  bool shuffle = false;
+  Sampler sampler = nullptr;
+  /// Threads that make batches ahead of time. With 0, the caller makes each when it asks for it.
+  int num_workers = 0;
+  /// Leaves out an epoch's last batch if it would be smaller.
+  bool drop_last = false;
+  /// How many batches each worker may be ahead.
+  int prefetch_factor = 2;
+  /// Where the batches go. For a GPU they are made in pinned memory, and each is copied while the
+  /// one before is in use.
+  Device device = Device::cpu();
+  /// Decides the order and all that the dataset draws. By default it is that of manual_seed().
+  std::optional<std::uint64_t> seed = std::nullopt;
+  BadExamples bad_examples = BadExamples::Throw;
+};
+
+/// Batches of a dataset, epoch after epoch. A seed gives the same ones with any number of workers.
+/// One thread at a time may use a loader.
+///
+///     data::DataLoader loader(photos, {.batch_size = 32, .shuffle = true, .num_workers = 4});
+///     while (loader.epoch() < 90) {
+///       for (const data::Batch& batch : loader) step(batch[0], batch[1]);
+///     }
+class DataLoader {
+ public:
+  explicit DataLoader(SharedDataset dataset, DataLoaderOptions options = {});
+  DataLoader(DataLoader&&) noexcept;
+  DataLoader& operator=(DataLoader&&) noexcept;
+  /// Waits only for the examples that are being read.
+  ~DataLoader();
+
+  /// The next batch; or nothing at the end of an epoch, after which the next epoch starts. An error
+  /// is thrown when its batch is due, and the call after that goes on with the batch after it.
+  std::optional<Batch> next();
+
+  /// Reads batches with next().
+  class Iterator {
+   public:
+    using value_type = Batch;
+    using difference_type = std::ptrdiff_t;
+
+    explicit Iterator(DataLoader& loader) : loader_(&loader), batch_(loader.next()) {}
+    const Batch& operator*() const { return *batch_; }
+    Iterator& operator++() {
+      batch_.reset();
+      batch_ = loader_->next();
+      return *this;
+    }
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return !batch_; }
+
+   private:
+    DataLoader* loader_;
+    std::optional<Batch> batch_;
+  };
+
+  /// The rest of this epoch: a loop that was left early goes on where it was.
+  Iterator begin() { return Iterator(*this); }
+  std::default_sentinel_t end() const { return {}; }
+
+  /// The number of batches in this epoch.
+  std::int64_t size() const;
+  /// Counted from 0.
+  std::int64_t epoch() const;
+  /// How many of this epoch's batches have been taken.
+  std::int64_t position() const;
+  /// Goes to the start of an epoch.
+  void set_epoch(std::int64_t epoch);
+
+  const Dataset& dataset() const;
+  /// The errors of the examples that have been skipped or replaced, by index.
+  const std::map<std::int64_t, std::string>& bad_examples() const;
+
+  /// The seed, the epoch and the position. Batches that were made ahead of time do not count.
+  StateDict state_dict() const;
+  /// Throws if load_state_dict() would.
+  void check_state_dict(const StateDict& state) const;
+  /// Within an epoch, the dataset and the batches must have the sizes and the number that they had.
+  void load_state_dict(const StateDict& state);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace weft::data
