@@ -1,0 +1,1 @@
+"""The image loader of Swin's training recipe."""
