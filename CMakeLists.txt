@@ -8,6 +8,10 @@ if(CUDAToolkit_FOUND AND CUDNN_INCLUDE_DIR)
   set(has_cuda ON)
 endif()
 
+# Both are opened at run time, and only by a job with several ranks.
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+include(cmake/OpenMpi.cmake)
+
 option(WEFT_CPU "Build the CPU back end (LLVM, oneDNN); without it the CPU interprets" ON)
 option(WEFT_CUDA "Build the CUDA back end (needs only headers at build time)" ${has_cuda})
 option(WEFT_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
@@ -16,6 +20,11 @@ option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
 if(WEFT_CUDA AND NOT has_cuda)
   message(FATAL_ERROR "WEFT_CUDA needs the headers of CUDA 13 and cuDNN 9")
 endif()
+
+include(CMakeDependentOption)
+cmake_dependent_option(WEFT_MPI "Let ranks work together (needs Open MPI's header)" ON OPEN_MPI_FOUND OFF)
+cmake_dependent_option(WEFT_NCCL "Let their GPUs work together (needs NCCL's header)" ON
+                       "WEFT_CUDA;NCCL_INCLUDE_DIR" OFF)
 
 include(cmake/Layer.cmake)
 

@@ -6,6 +6,7 @@
 
 #include "autograd/engine.h"
 #include "frontend/anomaly.h"
+#include "frontend/dist/gradient_sync.h"
 #include "frontend/tensor_impl.h"
 
 namespace weft::autograd {
@@ -88,7 +89,9 @@ void backward(const std::vector<Tensor>& tensors, const std::vector<Tensor>& gra
     fail("backward: under vmap there is no one grad() to add to; use grad or autograd::grad");
   }
   const Start start("backward", tensors, grad_tensors, options.retain_graph, options.create_graph);
-  AutogradEngine::backward(start.roots(), start.seed(), start.options());
+  dist::GradientSync sync(start.roots());
+  AutogradEngine::backward(start.roots(), start.seed(), sync.watching(start.options()));
+  sync.finish();
 }
 
 std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,

@@ -9,6 +9,7 @@
 #include "jit/planning/addresses.h"
 #include "jit/planning/side_branch.h"
 #include "runtime/dump.h"
+#include "tracer/collectives.h"
 #include "tracer/graph_hash.h"
 #include "tracer/round_trip.h"
 #include "tracer/saved_ir.h"
@@ -59,7 +60,7 @@ PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signatu
                             Backend& backend, const FusionViewer& view_fusion) {
   PassObserver observer(graph, signature);
   observer.after("expand", graph);
-  const ir::Graph simplified = simplify(graph);
+  const ir::Graph simplified = simplify(ir::chain_collectives(graph));
   observer.after("simplify", simplified);
   const ir::Graph supported = simplify(lower_unsupported_calls(simplified, signature, backend));
   observer.after("library-calls", supported);

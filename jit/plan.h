@@ -50,7 +50,8 @@ struct Step {
   std::variant<KernelLaunch, LibraryLaunch> launch;
   // When set, the step may run beside those after it, once all before it that are not themselves
   // such side steps have finished. It must finish before step `join` starts; `join` may be the
-  // number of steps. Side steps run in order among themselves. Running it in line is also right.
+  // number of steps. Side steps run in order among themselves, collectives apart from the others.
+  // Running it in line is also right.
   std::optional<std::size_t> join;
 };
 

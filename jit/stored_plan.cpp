@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "kernels/collective_call.h"
 #include "runtime/check.h"
 
 namespace weft::compiler {
@@ -15,10 +16,13 @@ using Call = std::shared_ptr<const kernels::LibraryCall>;
 
 // What a library call is stored as.
 struct Request {
-  std::variant<kernels::ConvolutionProblem, kernels::MatmulProblem> problem;
+  std::variant<kernels::ConvolutionProblem, kernels::MatmulProblem, dist::Collective> problem;
   bool tune = false;
 
   Call plan(Backend& backend) const {
+    if (const auto* collective = std::get_if<dist::Collective>(&problem)) {
+      return std::make_shared<kernels::CollectiveCall>(*collective);
+    }
     const auto* matmul = std::get_if<kernels::MatmulProblem>(&problem);
     return matmul != nullptr ? backend.plan_matmul(*matmul, tune)
                              : backend.plan_convolution(std::get<0>(problem), tune);
@@ -40,7 +44,10 @@ class NotingBackend final : public Backend {
   std::unique_ptr<Runner> load(Plan plan) override { return real_.load(std::move(plan)); }
   std::int64_t kernels_compiled() const override { return real_.kernels_compiled(); }
 
-  const Request& request_for(const Call& call) const { return requests_.at(call); }
+  Request request_for(const Call& call) const {
+    const dist::Collective* collective = kernels::collective_of(call.get());
+    return collective != nullptr ? Request{*collective} : requests_.at(call);
+  }
 
  private:
   Call note(const Request& request) {

@@ -9,7 +9,7 @@ target_compile_definitions(weft_runtime PUBLIC WEFT_WITH_CPU=$<BOOL:${WEFT_CPU}>
                                                WEFT_WITH_CUDA=$<BOOL:${WEFT_CUDA}>)
 target_include_directories(weft_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(weft_runtime PUBLIC fmt::fmt Threads::Threads
-                                   PRIVATE spdlog::spdlog ${XXHASH_LIBRARY})
+                                   PRIVATE spdlog::spdlog ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 # The disk cache tells one build of Weft from another by the linker's hash of it.
 target_link_options(weft_runtime INTERFACE LINKER:--build-id=sha1)
 
@@ -17,7 +17,15 @@ if(WEFT_CUDA)
   # Only headers: the libraries are opened at run time.
   target_include_directories(weft_runtime SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
                                                         ${CUDNN_INCLUDE_DIR})
-  target_link_libraries(weft_runtime PRIVATE ${CMAKE_DL_LIBS})
+endif()
+if(WEFT_NCCL)
+  set_source_files_properties(cuda/collectives.cpp PROPERTIES
+    COMPILE_DEFINITIONS WEFT_WITH_NCCL COMPILE_OPTIONS "-isystem${NCCL_INCLUDE_DIR}")
+endif()
+if(WEFT_MPI)
+  set_source_files_properties(dist/open_mpi.cpp PROPERTIES
+    COMPILE_DEFINITIONS "WEFT_WITH_MPI;OMPI_SKIP_MPICXX;WEFT_MPI_PATH=\"${OPEN_MPI_LIBRARY}\""
+    COMPILE_OPTIONS "-isystem${OPEN_MPI_INCLUDE_DIR};-fopenmp-simd")
 endif()
 
 if(WEFT_CPU)

@@ -2,6 +2,7 @@
 #include <weft/cache.h>
 #include <weft/settings.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <charconv>
@@ -12,6 +13,7 @@
 
 #include "runtime/byte_count.h"
 #include "runtime/check.h"
+#include "runtime/dist/settings.h"
 
 namespace weft {
 namespace {
@@ -46,6 +48,25 @@ std::atomic<int>& thread_count() {
   static std::atomic<int> count =
       integer_setting("WEFT_NUM_THREADS", 1, kMaxThreads, usable_processors());
   return count;
+}
+
+std::atomic<bool> threads_chosen = false;
+
+constexpr double kDefaultTimeoutSeconds = 600;
+
+std::atomic<double>& rank_timeout() {
+  static std::atomic<double> seconds = [] {
+    const std::string_view text = environment("WEFT_DIST_TIMEOUT");
+    double value = kDefaultTimeoutSeconds;
+    if (text.empty()) return value;
+    const char* end = text.data() + text.size();
+    const auto parsed = std::from_chars(text.data(), end, value);
+    if (parsed.ec != std::errc() || parsed.ptr != end || !(value > 0)) {
+      fail("WEFT_DIST_TIMEOUT: expected a positive number of seconds, but got '{}'", text);
+    }
+    return value;
+  }();
+  return seconds;
 }
 
 // The name as a string that lives for ever.
@@ -126,6 +147,20 @@ void set_num_threads(int threads) {
     fail("set_num_threads: expected 1 to {} threads, but got {}", kMaxThreads, threads);
   }
   thread_count() = threads;
+  threads_chosen = true;
+}
+
+void dist::share_processors(int ranks) {
+  if (threads_chosen || !environment("WEFT_NUM_THREADS").empty()) return;
+  thread_count() = std::max(1, usable_processors() / ranks);
+}
+
+double dist::timeout_seconds() { return rank_timeout(); }
+
+void dist::set_timeout_seconds(double seconds) {
+  if (!(seconds > 0))
+    fail("set_timeout: expected a positive number of seconds, but got {}", seconds);
+  rank_timeout() = seconds;
 }
 
 std::string cpu_target() { return cpu_target_name().load(); }

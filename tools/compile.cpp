@@ -127,7 +127,7 @@ void print_program(std::size_t number, const ir::ProgramReport& program) {
   std::int64_t calls = 0;
   for (const ir::LaunchReport& launch : program.launches) {
     bytes += launch.bytes_read + launch.bytes_written;
-    if (launch.kind == "convolution" || launch.kind == "matmul") ++calls;
+    if (launch.kind != "elementwise" && launch.kind != "reduction") ++calls;
   }
   print_line("Program {}: {} and {}, {} moved, {} at the peak", number,
              counted(std::ssize(program.launches) - calls, "kernel run"),

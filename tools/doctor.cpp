@@ -11,6 +11,8 @@
 
 #include "runtime/build_id.h"
 #include "runtime/cache/folder.h"
+#include "runtime/dist/settings.h"
+#include "runtime/dist/transport.h"
 #include "runtime/log.h"
 #include "runtime/memory.h"
 #include "tools/entry.h"
@@ -23,6 +25,7 @@
 #include "kernels/cpu/onednn.h"
 #endif
 #if WEFT_WITH_CUDA
+#include "runtime/cuda/collectives.h"
 #include "runtime/cuda/context.h"
 #include "runtime/cuda/versions.h"
 #endif
@@ -66,6 +69,7 @@ class Examination {
     report["cache"] = cache();
     report["cpu"] = cpu();
     report["cuda"] = cuda();
+    report["distributed"] = distributed();
     attempt([] { memory_of(best_device()); });
     report["problems"] = problems_;
     return report;
@@ -172,6 +176,23 @@ class Examination {
     if (count > 0 && report["usable"] == false) report["why_not"] = problems_.back();
 #else
     report["why_not"] = "this build of Weft has no CUDA back end";
+#endif
+    return report;
+  }
+
+  // Only a job with several ranks needs these libraries, so lacking one is no problem.
+  Json distributed() {
+    const auto library = [](std::string (*version)()) -> Json {
+      try {
+        return {{"version", version()}};
+      } catch (const Error& error) {
+        return {{"error", error.what()}};
+      }
+    };
+    Json report = {{"timeout_seconds", ask(dist::timeout_seconds)},
+                   {"mpi", library(dist::open_mpi_version)}};
+#if WEFT_WITH_CUDA
+    report["nccl"] = library(cuda::nccl_version);
 #endif
     return report;
   }

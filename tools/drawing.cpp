@@ -18,7 +18,9 @@ std::string kind_of(const compiler::FusedOp& op) {
   if (const auto* nest = std::get_if<loop::Nest>(&op.work)) {
     return nest->reductions.empty() ? "elementwise" : "reduction";
   }
-  return std::get<const ir::Node*>(op.work)->is(ir::Primitive::Matmul) ? "matmul" : "convolution";
+  const ir::Node& call = *std::get<const ir::Node*>(op.work);
+  if (ir::is_collective(*call.op->primitive)) return "collective";
+  return call.is(ir::Primitive::Matmul) ? "matmul" : "convolution";
 }
 
 class ProgramDrawer {

@@ -52,7 +52,7 @@ struct Signature {
 using Argument = std::variant<Buffer*, Number>;
 
 struct LaunchReport {
-  // "elementwise", "reduction", "convolution" or "matmul".
+  // "elementwise", "reduction", "convolution", "matmul" or "collective".
   std::string kind;
   // The kernel's or the library algorithm's name, with its sizes.
   std::string name;

@@ -1,5 +1,6 @@
 #include "tracer/pending_checks.h"
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -12,11 +13,16 @@ namespace {
 // A loop that never reads a result waits for its GPU once in this many runs.
 constexpr std::size_t kMaxBacklog = 1024;
 
+std::atomic<std::int64_t> shared_failures = 0;
+
 }  // namespace
 
-void PendingChecks::add(std::shared_ptr<Buffer> status, std::vector<std::string> messages) {
+std::int64_t failures_among_collectives() { return shared_failures; }
+
+void PendingChecks::add(std::shared_ptr<Buffer> status, std::vector<std::string> messages,
+                        bool communicated) {
   std::vector<Outcome>& outcomes = status->device().is_cpu() ? on_host_ : on_gpus_;
-  outcomes.push_back({std::move(status), std::move(messages)});
+  outcomes.push_back({std::move(status), std::move(messages), communicated});
 }
 
 void PendingChecks::throw_any_failure() {
@@ -36,6 +42,7 @@ void PendingChecks::throw_first_failure(std::vector<Outcome>& outcomes) {
     std::int32_t status = 0;
     memory_of(device).copy_to_host(&status, outcome.status->data(), sizeof(status));
     if (status == 0) continue;
+    if (outcome.communicated) ++shared_failures;
     const std::string& message = outcome.messages.at(status - 1);
     if (device.is_cpu()) throw Error(message);
     fail("{}\n  in earlier work on {}, which reports errors when a result is read", message,

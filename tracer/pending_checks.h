@@ -1,6 +1,7 @@
 // The outcomes of a thread's checks that nobody has looked at yet.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -14,7 +15,7 @@ namespace weft::trace {
 class PendingChecks {
  public:
   // `status` holds the last result of a program that has checks with these messages.
-  void add(std::shared_ptr<Buffer> status, std::vector<std::string> messages);
+  void add(std::shared_ptr<Buffer> status, std::vector<std::string> messages, bool communicated);
 
   // Throws the first failure, if there is one, and forgets the others.
   void throw_any_failure();
@@ -25,6 +26,7 @@ class PendingChecks {
   struct Outcome {
     std::shared_ptr<Buffer> status;
     std::vector<std::string> messages;
+    bool communicated;
   };
 
   static void throw_first_failure(std::vector<Outcome>& outcomes);
@@ -32,5 +34,9 @@ class PendingChecks {
   std::vector<Outcome> on_host_;
   std::vector<Outcome> on_gpus_;
 };
+
+// How often a check has been seen to fail in a program with collectives, on any thread. This rank
+// then skipped updates that the others made.
+std::int64_t failures_among_collectives();
 
 }  // namespace weft::trace

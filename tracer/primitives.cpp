@@ -25,6 +25,8 @@ constexpr Domain kNumbers{"an integer or a real", [](DType dtype) { return dtype
 constexpr Domain kReals{"a real", is_floating_point};
 constexpr Domain kWideReals{
     "float32 or float64", [](DType dtype) { return is_floating_point(dtype) && !is_half(dtype); }};
+constexpr Domain kWideNumbers{"int32, int64, float32 or float64",
+                              [](DType dtype) { return element_size(dtype) >= 4; }};
 constexpr Domain kBits{"an integer or bool", [](DType dtype) { return !is_floating_point(dtype); }};
 constexpr Domain kIntegers{
     "an integer", [](DType dtype) { return !is_floating_point(dtype) && dtype != DType::Bool; }};
@@ -42,12 +44,13 @@ struct Definition {
 // An attribute's name decides its kind.
 std::size_t kind_of(std::string_view name) {
   if (name == "value" || name == "fill") return Attribute(Number()).index();
-  if (name == "dim" || name == "length" || name == "step" || name == "groups") {
+  if (name == "dim" || name == "length" || name == "step" || name == "groups" || name == "ranks" ||
+      name == "root") {
     return Attribute(std::int64_t()).index();
   }
   if (name == "dtype") return Attribute(DType()).index();
   if (name == "shape") return Attribute(Shape()).index();
-  if (name == "message") return Attribute(std::string()).index();
+  if (name == "message" || name == "reduction") return Attribute(std::string()).index();
   return Attribute(Dims()).index();
 }
 
@@ -192,6 +195,12 @@ Table::Table() {
        rules::convolution_data_gradient, {"stride", "padding", "dilation", "groups", "shape"}});
   add({ConvolutionWeightGradient, "convolution_weight_gradient", {"dy", "x"}, kReals,
        rules::convolution_weight_gradient, {"stride", "padding", "dilation", "groups", "shape"}});
+
+  add({AllReduce, "all_reduce", {"x", "after"}, kWideNumbers, rules::all_reduce,
+       {"ranks", "reduction"}});
+  add({BroadcastFrom, "broadcast_from", {"x", "after"}, kAny, rules::broadcast_from,
+       {"ranks", "root"}});
+  add({AllGather, "all_gather", {"x", "after"}, kAny, rules::all_gather, {"ranks"}});
 
   add({Check, "check", {"ok"}, kBool, rules::check, {"message"}, {}});
   // clang-format on

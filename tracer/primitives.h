@@ -103,6 +103,15 @@ enum class Primitive : std::uint8_t {
   ConvolutionDataGradient,  // (dy, w) {stride, padding, dilation, groups, shape: of x}
   ConvolutionWeightGradient,  // (dy, x) {stride, padding, dilation, groups, shape: of w}
 
+  // Collectives, which all `ranks` ranks of a job run together. `x` is a vector that is not empty.
+  // `after` is a token: it is not read, but is computed first. Each runs once, in the graph's
+  // order, whether or not its result is used.
+  // They have no derivatives.
+  AllReduce,  // (x, after) {ranks, reduction}: the ranks' "sum", "mean", "product", "min" or "max".
+              // int32, int64, float32 or float64, and "mean" only the last two.
+  BroadcastFrom,  // (x, after) {ranks, root}: the x of rank `root`.
+  AllGather,      // (x, after) {ranks}: the ranks' x, end to end.
+
   // (ok: bool) {message} -> (): fails the run unless all of `ok` is true. Lowered away before a
   // graph reaches an executor.
   Check,
@@ -134,6 +143,10 @@ constexpr bool is_scan(Primitive primitive) {
 
 constexpr bool is_convolution(Primitive primitive) {
   return primitive >= Primitive::Convolution && primitive <= Primitive::ConvolutionWeightGradient;
+}
+
+constexpr bool is_collective(Primitive primitive) {
+  return primitive >= Primitive::AllReduce && primitive <= Primitive::AllGather;
 }
 
 }  // namespace weft::ir

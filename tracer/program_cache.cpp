@@ -1,10 +1,12 @@
 #include "tracer/program_cache.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <utility>
 
 #include "tracer/checks.h"
+#include "tracer/collectives.h"
 #include "tracer/expand.h"
 
 namespace weft::trace {
@@ -21,7 +23,11 @@ void install_executor(ir::Executor& executor) { current_executor.store(&executor
 Compiled compile(const Source& source, const std::function<void()>& before_compiling) {
   ir::CheckedGraph checked =
       ir::lower_checks(ir::expand_composites(source.graph), source.signature.updates);
-  if (checked.graph.outputs().empty()) return {};
+  const auto communicates = [](const ir::Node& node) { return ir::is_collective(node); };
+  if (checked.graph.outputs().empty() &&
+      std::ranges::none_of(checked.graph.nodes(), communicates)) {
+    return {};
+  }
   if (before_compiling) before_compiling();
   WEFT_ASSERT(installed_executor() != nullptr);
   return {.program = installed_executor()->compile(checked.graph, source.signature),

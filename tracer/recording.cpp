@@ -206,6 +206,7 @@ void Recording::abandon(const std::exception_ptr& reason) {
 }
 
 void Recording::clear() {
+  communicates_ = false;
   key_.clear();
   inputs_.clear();
   if (!later_inputs_.empty()) later_inputs_.clear();

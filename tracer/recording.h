@@ -30,6 +30,10 @@ class Recording {
   // The policy that was in force at the first node.
   Tf32Policy tf32() const { return tf32_; }
 
+  // Whether other ranks wait for it to run.
+  bool communicates() const { return communicates_; }
+  void note_collective() { communicates_ = true; }
+
   // Each array must be computed, or pending here.
   std::vector<ArrayRef> append(const ir::Op& op, std::span<const Operand> operands,
                                const ir::Attributes& attributes, std::span<const ir::Type> results);
@@ -83,6 +87,7 @@ class Recording {
 
   Device device_;
   Tf32Policy tf32_;
+  bool communicates_ = false;
   ir::Key key_;
   std::vector<Input> inputs_;
   std::unordered_map<const Array*, int> later_inputs_;  // Those too far in to scan for.

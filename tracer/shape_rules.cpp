@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "runtime/check.h"
+#include "runtime/dist/collective.h"
 #include "runtime/layout.h"
 #include "runtime/sizes.h"
 
@@ -42,6 +43,17 @@ void require_one_dtype(const Type& a, const Type& b) {
 
 void require_one_shape(const Type& a, const Type& b) {
   if (a.shape != b.shape) fail("the shapes {} and {} differ", a.shape, b.shape);
+}
+
+// Checks what all collectives have in common, and returns their `ranks`.
+std::int64_t collective_ranks(const Call& call) {
+  if (call.inputs[0].rank() != 1 || call.inputs[0].shape[0] == 0 ||
+      call.inputs[1].shape.numel() == 0) {
+    fail("x must be a vector, and neither operand may be empty");
+  }
+  const auto ranks = call.attribute<std::int64_t>("ranks");
+  if (ranks < 1 || ranks > std::numeric_limits<int>::max()) fail("there cannot be {} ranks", ranks);
+  return ranks;
 }
 
 // The list attribute `name`, which has `count` entries, none below `low`.
@@ -321,6 +333,31 @@ Results convolution_weight_gradient(const Call& call) {
   const Type w = reshaped(call);
   require_gradient_of(call, call.inputs[1].shape, w.shape);
   return {w};
+}
+
+Results all_reduce(const Call& call) {
+  collective_ranks(call);
+  const auto& name = call.attribute<std::string>("reduction");
+  const std::optional<dist::Reduction> reduction = dist::parse_reduction(name);
+  if (!reduction) fail("'{}' is not a reduction", name);
+  if (reduction == dist::Reduction::Mean && !is_floating_point(call.inputs[0].dtype)) {
+    fail("only reals have a mean");
+  }
+  return {call.inputs[0]};
+}
+
+Results broadcast_from(const Call& call) {
+  const std::int64_t ranks = collective_ranks(call);
+  const auto root = call.attribute<std::int64_t>("root");
+  if (root < 0 || root >= ranks) fail("there is no rank {} among {}", root, ranks);
+  return {call.inputs[0]};
+}
+
+Results all_gather(const Call& call) {
+  const std::int64_t ranks = collective_ranks(call);
+  const Type& x = call.inputs[0];
+  if (x.bytes() > dist::kMaxGatheredBytes) fail("a rank can give at most 2 GiB");
+  return {{x.dtype, {ranks * x.shape[0]}}};
 }
 
 Results check(const Call& /*call*/) { return {}; }

@@ -61,6 +61,10 @@ Results convolution(const Call& call);
 Results convolution_data_gradient(const Call& call);
 Results convolution_weight_gradient(const Call& call);
 
+Results all_reduce(const Call& call);
+Results broadcast_from(const Call& call);
+Results all_gather(const Call& call);
+
 Results check(const Call& call);
 
 // Refuses a type with a negative size, or with more bytes than an offset can count.

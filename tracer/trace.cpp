@@ -162,6 +162,12 @@ void Trace::compute(const Array& array, const Break& where) {
   }
 }
 
+void Trace::run_collectives(const Break& where, std::optional<Device> except) {
+  for (const auto& recording : recordings_) {
+    if (recording->communicates() && recording->device() != except) split(*recording, where);
+  }
+}
+
 Recording& Trace::recording_for(Device device) {
   for (const auto& recording : recordings_) {
     if (recording->device() == device) return *recording;
@@ -212,7 +218,9 @@ void Trace::run(Recording& recording) {
         function_ ? function_->program_for(recording, key) : eager_program_for(recording, key);
     if (compiled->program) {
       std::vector<ir::Storage> status = recording.run(*compiled->program);
-      if (!status.empty()) checks_->add(std::move(status.front().buffer), compiled->checks);
+      if (!status.empty()) {
+        checks_->add(std::move(status.front().buffer), compiled->checks, recording.communicates());
+      }
       if (function_) call_.programs.push_back(std::move(compiled));
     }
   } catch (...) {

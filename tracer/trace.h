@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -82,6 +83,12 @@ class Trace {
 
   // Makes sure that `array` is not pending: a break, if it was.
   void compute(const Array& array, const Break& where);
+  // Ranks may break their traces at different places, so each must reach its collectives in the
+  // program's order. Before one on a device, or at once on the host, this runs any that are pending
+  // elsewhere: a break, if there are some.
+  void run_collectives(const Break& where, std::optional<Device> except = std::nullopt);
+  // Says that the op just recorded on `device` holds a collective.
+  void note_collective(Device device) { recording_for(device).note_collective(); }
   // What must come before the host reads a result: throws if a check has failed.
   void throw_failed_checks() { checks_->throw_any_failure(); }
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -14,19 +16,21 @@
 namespace weft::cuda {
 namespace {
 
-// Spreads a plan's steps over the main and the side stream.
+// Spreads the steps from `begin` to `end` over the main and the side stream.
 class Branches {
  public:
-  explicit Branches(const Launcher& launcher) : launcher_(launcher) {
+  Branches(const Launcher& launcher, std::size_t begin, std::size_t end)
+      : launcher_(launcher), begin_(begin), end_(end) {
     const std::vector<compiler::Step>& steps = launcher.steps();
     // Side steps end in order, so one needs an event only if no later one is due as soon.
-    std::size_t earliest_join = steps.size() + 1;
-    for (std::size_t step = steps.size(); step-- > 0;) {
-      const std::optional<std::size_t> join = steps[step].join;
-      if (!join || *join >= earliest_join) continue;
-      WEFT_ASSERT(*join > step);
-      earliest_join = *join;
-      awaited_before_[*join] = &ended_[step];
+    std::size_t earliest_join = end + 1;
+    for (std::size_t step = end; step-- > begin;) {
+      if (!steps[step].join) continue;
+      const std::size_t join = std::min(*steps[step].join, end);
+      if (join >= earliest_join) continue;
+      WEFT_ASSERT(join > step);
+      earliest_join = join;
+      awaited_before_[join] = &ended_[step];
     }
   }
 
@@ -34,7 +38,7 @@ class Branches {
   void queue(const Frame& frame, const PrivateStreams& streams) {
     const std::vector<compiler::Step>& steps = launcher_.steps();
     bool follows_step = false;  // Whether the main stream last got a step, not a wait.
-    for (std::size_t step = 0; step < steps.size(); ++step) {
+    for (std::size_t step = begin_; step < end_; ++step) {
       if (join_before(step, streams.main)) follows_step = false;
       if (steps[step].join) {
         queue_on_side(step, frame, streams);
@@ -43,7 +47,7 @@ class Branches {
         follows_step = true;
       }
     }
-    join_before(steps.size(), streams.main);
+    join_before(end_, streams.main);
   }
 
  private:
@@ -64,10 +68,46 @@ class Branches {
   }
 
   const Launcher& launcher_;
+  std::size_t begin_;
+  std::size_t end_;
   Event fork_;
   std::map<std::size_t, Event> ended_;
   std::map<std::size_t, const Event*> awaited_before_;
 };
+
+// Steps that are replayed as one CUDA Graph, and the collective after them. Collectives cannot be
+// captured, so a plan is cut where one starts and where one must have ended. Most plans have none.
+struct Segment {
+  std::optional<std::size_t> awaits;  // The last earlier segment whose collective it needs.
+  std::optional<Branches> branches;   // None if it has no steps.
+  std::optional<Graph> graph;
+  std::optional<std::size_t> collective;  // Its step.
+  Event steps_ended;
+  Event collective_ended;
+};
+
+std::deque<Segment> cut_into_segments(const Launcher& launcher) {
+  const std::vector<compiler::Step>& steps = launcher.steps();
+  std::deque<Segment> segments;
+  std::map<std::size_t, std::size_t> due;  // Before this step, the collective of that segment.
+  for (std::size_t begin = 0; begin < steps.size();) {
+    Segment& segment = segments.emplace_back();
+    if (const auto found = due.find(begin); found != due.end()) segment.awaits = found->second;
+    const auto runs_on = [&](std::size_t step) {
+      return step < steps.size() && (step == begin || !due.contains(step));
+    };
+    std::size_t end = begin;
+    while (runs_on(end) && !launcher.is_collective(end)) ++end;
+    if (end > begin) segment.branches.emplace(launcher, begin, end);
+    if (runs_on(end)) {
+      segment.collective = end;
+      due[steps[end].join.value_or(end + 1)] = segments.size() - 1;
+      ++end;
+    }
+    begin = end;
+  }
+  return segments;
+}
 
 // Runs share the arena and the parameter block, which is safe because each is queued whole, under
 // the mutex, on the one work stream.
@@ -77,7 +117,7 @@ class GraphRunner final : public compiler::Runner {
       : context_(context),
         memory_(memory_of(context.device())),
         launcher_(context, cache, std::move(plan)),
-        branches_(launcher_),
+        segments_(cut_into_segments(launcher_)),
         staging_(context.device(), launcher_.steps(), launcher_.externals()),
         parameter_block_(context.device(), launcher_.parameter_bytes()) {}
 
@@ -89,17 +129,15 @@ class GraphRunner final : public compiler::Runner {
     const Frame frame{staging_.redirect(bindings), device_address(arena_->data()),
                       device_address(parameter_block_.data())};
     context_.make_current();
-    const bool stale = !graph_ || captured_addresses_ != staging_.fixed_addresses();
+    const bool stale = !captured_ || captured_addresses_ != staging_.fixed_addresses();
     if (warm_ && stale && wrapper == nullptr) capture(frame);
 
     upload_parameters(frame);
     staging_.copy_in();
     if (wrapper != nullptr) {
       launcher_.queue_all(frame, context_.work_stream(), wrapper);
-    } else if (graph_) {
-      graph_->launch(context_.work_stream());
     } else {
-      run_uncaptured(frame);
+      run_segments(frame);
     }
     staging_.copy_out();
   }
@@ -112,16 +150,47 @@ class GraphRunner final : public compiler::Runner {
     std::swap(parameters_, uploaded_parameters_);
   }
 
+  void run_segments(const Frame& frame) {
+    CUstream work = context_.work_stream();
+    const Event* last_collective = nullptr;
+    try {
+      for (Segment& segment : segments_) {
+        if (segment.awaits) segments_[*segment.awaits].collective_ended.block(work);
+        if (segment.graph && captured_) {
+          segment.graph->launch(work);
+        } else if (segment.branches) {
+          run_uncaptured(*segment.branches, frame);
+        }
+        if (!segment.collective) continue;
+        start_collective(segment, frame);
+        last_collective = &segment.collective_ended;
+      }
+    } catch (...) {
+      if (last_collective != nullptr) last_collective->block(work);
+      throw;
+    }
+    if (last_collective != nullptr) last_collective->block(work);
+    warm_ = true;
+  }
+
+  void start_collective(Segment& segment, const Frame& frame) {
+    CUstream stream = context_.collective_stream();
+    segment.steps_ended.record(context_.work_stream());
+    segment.steps_ended.block(stream);
+    launcher_.queue(*segment.collective, frame, stream, EarlyStart::No);
+    segment.collective_ended.record(stream);
+  }
+
   // Libraries load kernels and allocate on first use, which they cannot do during a capture. So the
   // first run is a real one, on the very streams that will be captured.
-  void run_uncaptured(const Frame& frame) {
+  void run_uncaptured(Branches& branches, const Frame& frame) {
     PrivateStreams& streams = context_.private_streams();
     const std::scoped_lock lock(streams.mutex);
     Event handover;
     handover.record(context_.work_stream());
     handover.block(streams.main);
     try {
-      branches_.queue(frame, streams);
+      branches.queue(frame, streams);
     } catch (...) {
       // What was queued must not outlive the buffers that the caller is about to free.
       for (CUstream stream : {streams.main, streams.side}) driver().cuStreamSynchronize(stream);
@@ -129,14 +198,18 @@ class GraphRunner final : public compiler::Runner {
     }
     handover.record(streams.main);
     handover.block(context_.work_stream());
-    warm_ = true;
   }
 
   void capture(const Frame& frame) {
     log_debug(format_text("capturing a program of {} steps", launcher_.steps().size()));
     PrivateStreams& streams = context_.private_streams();
     const std::scoped_lock lock(streams.mutex);
-    graph_.emplace(streams.main, [&] { branches_.queue(frame, streams); });
+    captured_ = false;
+    for (Segment& segment : segments_) {
+      if (!segment.branches) continue;
+      segment.graph.emplace(streams.main, [&] { segment.branches->queue(frame, streams); });
+    }
+    captured_ = true;
     captured_addresses_ = staging_.fixed_addresses();
   }
 
@@ -145,14 +218,14 @@ class GraphRunner final : public compiler::Runner {
   const Launcher launcher_;
 
   std::mutex mutex_;
-  Branches branches_;
+  std::deque<Segment> segments_;
   Staging staging_;
   std::optional<Buffer> arena_;
   Buffer parameter_block_;
   std::vector<std::uint64_t> parameters_;
   std::vector<std::uint64_t> uploaded_parameters_;
   bool warm_ = false;
-  std::optional<Graph> graph_;
+  bool captured_ = false;
   std::vector<std::uint64_t> captured_addresses_;
 };
 

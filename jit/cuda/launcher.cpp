@@ -5,7 +5,9 @@
 #include <limits>
 #include <utility>
 
+#include "kernels/collective_call.h"
 #include "runtime/check.h"
+#include "runtime/cuda/collectives.h"
 #include "runtime/cuda/handles.h"
 
 namespace weft::cuda {
@@ -46,7 +48,8 @@ std::uint64_t Frame::word(const Operand& operand) const {
 }
 
 Launcher::Launcher(const Context& context, KernelCache& cache, compiler::Plan plan)
-    : plan_(std::move(plan)),
+    : device_(context.device()),
+      plan_(std::move(plan)),
       can_start_early_(context.architecture() >= kEarlyStartArchitecture),
       grids_(plan_.steps.size()) {
   std::vector<Hash> hashes(plan_.kernels.size());
@@ -117,12 +120,21 @@ std::vector<std::uint64_t> Launcher::arguments(const KernelLaunch& launch, const
   return words;
 }
 
+bool Launcher::is_collective(std::size_t step) const {
+  const auto* library = std::get_if<LibraryLaunch>(&plan_.steps[step].launch);
+  return library != nullptr && kernels::collective_of(library->call.get()) != nullptr;
+}
+
 void Launcher::queue(std::size_t step, const Frame& frame, CUstream stream,
                      EarlyStart early) const {
   if (const auto* library = std::get_if<LibraryLaunch>(&plan_.steps[step].launch)) {
     const auto pointer = [&](const Operand& operand) {
       return device_pointer(frame.word(operand));
     };
+    if (const dist::Collective* collective = kernels::collective_of(library->call.get())) {
+      return queue_collective(device_, *collective, pointer(library->a), pointer(library->out),
+                              stream);
+    }
     library->call->run({pointer(library->a), pointer(library->b), pointer(library->out),
                         pointer(library->workspace), stream});
     return;

@@ -49,7 +49,9 @@ class Launcher {
   std::size_t parameter_bytes() const { return recorded_.size() * sizeof(std::uint64_t); }
   void fill_parameters(const Frame& frame, std::vector<std::uint64_t>& words) const;
 
-  // Only queues work, so it may be captured. The context is current.
+  bool is_collective(std::size_t step) const;
+
+  // Only queues work, so it may be captured, unless it is a collective. The context is current.
   void queue(std::size_t step, const Frame& frame, CUstream stream, EarlyStart early) const;
   // Every step, in line, and through `wrapper` if there is one.
   void queue_all(const Frame& frame, CUstream stream, const compiler::StepWrapper* wrapper) const;
@@ -69,6 +71,7 @@ class Launcher {
   std::vector<std::uint64_t> arguments(const compiler::KernelLaunch& launch, const Grid& grid,
                                        const Frame& frame) const;
 
+  Device device_;
   compiler::Plan plan_;
   bool can_start_early_;
   std::vector<Grid> grids_;

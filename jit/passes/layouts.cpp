@@ -76,6 +76,7 @@ class LayoutSolver {
     const Primitive primitive = *node.op->primitive;
     const std::size_t rank = graph_.type(node.outputs[0]).rank();
     if (ir::is_convolution(primitive)) return {Layout::channels_last(rank), true};
+    if (ir::is_collective(primitive)) return {Layout::row_major(rank)};
     if (primitive == Primitive::WithLayout) return {Layout{node.attribute<Dims>("order")}, true};
     if (ir::is_elementwise(primitive)) {
       Preference best;
@@ -142,7 +143,7 @@ class LayoutSolver {
     if (!layout) return;
     const Primitive primitive = *node.op->primitive;
     if (ir::is_elementwise(primitive) || ir::is_convolution(primitive) ||
-        primitive == Primitive::WithLayout) {
+        ir::is_collective(primitive) || primitive == Primitive::WithLayout) {
       for (const ValueId input : node.inputs) wish(input, layout);
     } else if (primitive == Primitive::UpdateSlice) {
       wish(node.inputs[0], layout);

@@ -158,7 +158,7 @@ ir::Graph lower_unsupported_calls(const ir::Graph& graph, const ir::Signature& s
   return rewrite(graph,
                  [&](ir::Builder& builder, const ir::Node& node,
                      std::span<const Value> inputs) -> std::vector<Value> {
-                   if (!is_library_call(node) || is_supported(node, inputs[0].dtype())) {
+                   if (!is_product(node) || is_supported(node, inputs[0].dtype())) {
                      return copy_node(builder, node, inputs);
                    }
                    const DType dtype = inputs[0].dtype();

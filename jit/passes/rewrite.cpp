@@ -9,7 +9,8 @@ namespace weft::compiler {
 ir::Graph rewrite(const ir::Graph& graph, const NodeRewriter& rewrite_node) {
   std::vector<bool> needed(graph.value_count());
   const auto is_live = [&](const ir::Node& node) {
-    return std::ranges::any_of(node.outputs, [&](ir::ValueId value) { return needed[value]; });
+    return ir::is_collective(*node.op->primitive) ||
+           std::ranges::any_of(node.outputs, [&](ir::ValueId value) { return needed[value]; });
   };
   for (const ir::ValueId output : graph.outputs()) needed[output] = true;
   for (const ir::Node& node : std::views::reverse(graph.nodes())) {

@@ -9,6 +9,8 @@
 #include "jit/passes/library_calls.h"
 #include "jit/planning/flops.h"
 #include "jit/planning/waves.h"
+#include "kernels/collective_call.h"
+#include "tracer/collectives.h"
 
 namespace weft::compiler {
 namespace {
@@ -178,7 +180,9 @@ class LaunchMaker {
   }
 
   void add_alone(const FusedOp& op) {
-    if (const auto* node = std::get_if<const ir::Node*>(&op.work)) return add_call(**node);
+    if (const auto* node = std::get_if<const ir::Node*>(&op.work)) {
+      return ir::is_collective(**node) ? add_collective(**node) : add_call(**node);
+    }
     std::ranges::move(launches_of(op, signature_.generic_sizes),
                       std::back_inserter(launches_.list));
   }
@@ -313,6 +317,24 @@ class LaunchMaker {
     launch.report.flops = flops_of(graph_, node);
     launch.work = std::move(work);
     launches_.list.push_back(std::move(launch));
+  }
+
+  // Its token has done its work by now, and takes no memory.
+  void add_collective(const ir::Node& node) {
+    const TensorId in = homes_.memory(node.inputs[0]);
+    const TensorId out = node.outputs[0];
+    auto call = std::make_shared<kernels::CollectiveCall>(
+        ir::collective_of(node, graph_.type(node.inputs[0])));
+    launches_.list.push_back(
+        {.work =
+             LibraryWork{.call = call, .a = in, .b = in, .out = out, .workspace = add_scratch(0)},
+         .reads = {in},
+         .writes = {out},
+         .report = {.kind = "collective",
+                    .name = format_text("{}, by {}", call->name(), target_.gpu ? "NCCL" : "MPI"),
+                    .ops = {std::string(node.origin)},
+                    .bytes_read = launches_.bytes[in],
+                    .bytes_written = launches_.bytes[out]}});
   }
 
   const LaidOutGraph& laid_out_;

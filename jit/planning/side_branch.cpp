@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/collective_call.h"
+
 namespace weft::compiler {
 namespace {
 
@@ -18,15 +20,17 @@ bool overlap(const std::set<loop::TensorId>& a, const std::set<loop::TensorId>& 
 void mark_side_launches(Launches& launches) {
   std::vector<Launch>& list = launches.list;
   for (std::size_t i = 0; i < list.size(); ++i) {
-    if (!std::holds_alternative<LibraryWork>(list[i].work)) continue;
-    const std::size_t limit = std::min(i + kMaxLag, list.size());
+    const auto* work = std::get_if<LibraryWork>(&list[i].work);
+    if (work == nullptr) continue;
+    const bool collective = kernels::collective_of(work->call.get()) != nullptr;
+    const std::size_t limit = collective ? list.size() : std::min(i + kMaxLag, list.size());
     std::size_t join = i + 1;
     while (join < limit && !overlap(list[i].writes, list[join].reads) &&
            !overlap(list[i].reads, list[join].writes)) {
       ++join;
     }
     // Beside a single launch, the fork and the join cost about what the overlap gains.
-    if (join > i + 2) list[i].join = join;
+    if (collective || join > i + 2) list[i].join = join;
   }
 }
 

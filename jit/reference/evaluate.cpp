@@ -1,15 +1,27 @@
 #include "jit/reference/evaluate.h"
 
 #include "runtime/check.h"
+#include "runtime/dist/world.h"
+#include "tracer/collectives.h"
 
 namespace weft::reference {
 namespace {
 
 using enum ir::Primitive;
 
+// On the host, whatever the device.
+Array collective(const Call& call) {
+  const Layout layout = Layout::row_major(1);
+  const Buffer result(Device::cpu(), call.result.bytes());
+  dist::run_on_host(ir::collective_of(call.node, call.input(0).type),
+                    store(call.input(0), layout)->data(), result.data());
+  return load(call.result, result, layout);
+}
+
 Array evaluate_one(const Call& call) {
   if (is_elementwise(call.primitive())) return elementwise(call);
   if (is_convolution(call.primitive())) return convolution(call);
+  if (is_collective(call.primitive())) return collective(call);
   switch (call.primitive()) {
     case Constant: return filled(call.result, call.node.attribute<Number>("value"));
     case Iota: return iota(call);

@@ -15,6 +15,7 @@ using enum ir::Primitive;
 // Null for a constant or a view, which computes nothing.
 const char* launch_kind(ir::Primitive primitive) {
   if (is_convolution(primitive)) return "convolution";
+  if (is_collective(primitive)) return "collective";
   switch (primitive) {
     case Constant:
     case Broadcast:

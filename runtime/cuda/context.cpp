@@ -90,6 +90,7 @@ Context::Context(Device device) : device_(device) {
   check(driver().cuDevicePrimaryCtxRetain(&context_, handle), "create a context");
   make_current();
   work_stream_ = make_stream(kLowPriority);
+  collective_stream_ = make_stream(kHighPriority);  // The other ranks wait for it.
   private_streams_.main = make_stream(kHighPriority);
   private_streams_.side = make_stream(kLowPriority);
 }

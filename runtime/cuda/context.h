@@ -35,6 +35,9 @@ class Context {
 
   // All of the device's work is ordered on this stream, which is never captured.
   CUstream work_stream() const { return work_stream_; }
+  // Where a program's collectives run beside its kernels. Each run forks from the work stream, and
+  // joins it again.
+  CUstream collective_stream() const { return collective_stream_; }
   PrivateStreams& private_streams() { return private_streams_; }
 
  private:
@@ -46,6 +49,7 @@ class Context {
   int multiprocessors_ = 0;
   CUcontext context_ = nullptr;
   CUstream work_stream_ = nullptr;
+  CUstream collective_stream_ = nullptr;
   PrivateStreams private_streams_;
 };
 

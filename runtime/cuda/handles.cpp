@@ -48,6 +48,12 @@ void Event::synchronize() const {
   check(driver().cuEventSynchronize(event_.get()), "finish the GPU's work");
 }
 
+bool Event::reached() const {
+  const CUresult status = driver().cuEventQuery(event_.get());
+  if (status != CUDA_ERROR_NOT_READY) check(status, "finish the GPU's work");
+  return status == CUDA_SUCCESS;
+}
+
 double Event::microseconds_since(const Event& start) const {
   float milliseconds = 0;
   check(driver().cuEventElapsedTime(&milliseconds, start.event_.get(), event_.get()), "time work");

@@ -42,6 +42,8 @@ class Event {
   void block(CUstream stream) const;
   // Holds back the calling thread likewise. Returns at once if nothing was recorded.
   void synchronize() const;
+  // Whether synchronize() would return at once.
+  bool reached() const;
   // Both events have timing on, and have been reached.
   double microseconds_since(const Event& start) const;
 

@@ -36,6 +36,7 @@
   X(cuEventCreate)               \
   X(cuEventDestroy)              \
   X(cuEventRecord)               \
+  X(cuEventQuery)                \
   X(cuEventSynchronize)          \
   X(cuEventElapsedTime)          \
   X(cuModuleLoadData)            \

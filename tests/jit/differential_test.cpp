@@ -37,6 +37,7 @@ TEST(RandomSamples, AreValidRepeatableAndUseEveryPrimitive) {
     for (const ir::Node& node : sample.graph.nodes()) used.insert(*node.op->primitive);
   }
   for (int i = 0; i < static_cast<int>(Check); ++i) {
+    if (is_collective(static_cast<ir::Primitive>(i))) continue;  // The dist suite has those.
     const auto primitive = static_cast<ir::Primitive>(i);
     EXPECT_TRUE(used.contains(primitive)) << primitive_op(primitive).op_type_name;
   }

@@ -212,6 +212,7 @@ TEST(OpTable, EveryOpHasASampleAndAUniqueName) {
 
 TEST(OpTable, EveryPrimitiveHasASample) {
   for (int i = 0; i <= static_cast<int>(ir::Primitive::Check); ++i) {
+    if (ir::is_collective(static_cast<ir::Primitive>(i))) continue;  // The dist suite has those.
     const std::string& name = ir::primitive_op(static_cast<ir::Primitive>(i)).op_type_name;
     EXPECT_TRUE(has_row(name)) << name;
   }

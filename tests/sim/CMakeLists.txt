@@ -22,6 +22,11 @@ set_source_files_properties(convolution.cpp strided.cpp PROPERTIES COMPILE_OPTIO
                                                                    "-O2;-fopenmp-simd")
 target_include_directories(weft_sim PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(weft_sim PUBLIC weft_runtime PRIVATE Boost::context ${CMAKE_DL_LIBS})
+if(WEFT_NCCL)
+  target_sources(weft_sim PRIVATE nccl.cpp)
+  set_source_files_properties(nccl.cpp PROPERTIES COMPILE_OPTIONS "-isystem${NCCL_INCLUDE_DIR}")
+  set_source_files_properties(sim.cpp PROPERTIES COMPILE_DEFINITIONS WEFT_WITH_NCCL)
+endif()
 
 add_library(weft_sim_main STATIC test_main.cpp)
 weft_compile_options(weft_sim_main)

@@ -11,5 +11,7 @@ cuda::Nvrtc simulated_nvrtc();
 // The real cuDNN for planning, and a double for running.
 cuda::Cudnn simulated_cudnn();
 cuda::CublasLt simulated_cublaslt();
+// Installs its table itself. It exists only in a build with NCCL's header.
+void simulate_nccl();
 
 }  // namespace weft::sim

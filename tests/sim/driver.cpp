@@ -302,6 +302,7 @@ void add_streams(cuda::Driver& table) {
   table.cuEventRecord = [](CUevent event, CUstream stream) {
     return call("cuEventRecord", [&] { record_event(event, stream); });
   };
+  table.cuEventQuery = [](CUevent event) { return call("cuEventQuery", [&] { poll(event); }); };
   table.cuEventSynchronize = [](CUevent event) {
     return call("cuEventSynchronize", [&] { wait_for(event); });
   };

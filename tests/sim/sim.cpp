@@ -36,6 +36,9 @@ void install() {
                           simulated_cublaslt(), std::string(embedded::kDeviceProperties)};
   require_complete(doubles);
   cuda::override_libraries(std::move(doubles));
+#if WEFT_WITH_NCCL
+  simulate_nccl();
+#endif
   // Simulated times mean nothing, and every candidate would be computed many times over.
   set_tuning_enabled(false);
   builds_folder();  // Settled before a test moves the cache.
@@ -77,10 +80,15 @@ Counters counters() {
 }
 
 Counters operator-(const Counters& after, const Counters& before) {
-  return {after.allocations - before.allocations, after.captures - before.captures,
-          after.replays - before.replays,         after.launches - before.launches,
-          after.kernels - before.kernels,         after.convolutions - before.convolutions,
-          after.matmuls - before.matmuls};
+  return {after.allocations - before.allocations,
+          after.captures - before.captures,
+          after.replays - before.replays,
+          after.launches - before.launches,
+          after.kernels - before.kernels,
+          after.convolutions - before.convolutions,
+          after.matmuls - before.matmuls,
+          after.collectives - before.collectives,
+          after.beside_collectives - before.beside_collectives};
 }
 
 DryRun::DryRun() {

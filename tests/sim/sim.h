@@ -34,10 +34,13 @@ struct Counters {
   std::int64_t replays = 0;
   // Kernels and library calls that were launched one by one, outside any graph.
   std::int64_t launches = 0;
-  // These three count replayed work too.
+  // From here on they count replayed work too.
   std::int64_t kernels = 0;
   std::int64_t convolutions = 0;
   std::int64_t matmuls = 0;
+  std::int64_t collectives = 0;
+  // Kernels and library calls that did not have to wait for the latest collective before them.
+  std::int64_t beside_collectives = 0;
 };
 Counters counters();
 Counters operator-(const Counters& after, const Counters& before);

@@ -73,6 +73,8 @@ struct Timeline {
   std::deque<Queued> queue;
   std::uint64_t last_tick = 0;
   Clock host;  // What the host has waited for.
+  std::size_t last_collective_stream = 0;
+  std::uint64_t last_collective_tick = 0;
   CUresult error = CUDA_SUCCESS;
 };
 
@@ -104,6 +106,18 @@ void count(Operation::Kind kind) {
   counters.kernels += kind == Operation::Kind::Kernel ? 1 : 0;
   counters.convolutions += kind == Operation::Kind::Convolution ? 1 : 0;
   counters.matmuls += kind == Operation::Kind::Matmul ? 1 : 0;
+  counters.collectives += kind == Operation::Kind::Collective ? 1 : 0;
+}
+
+void note_overlap(Operation::Kind kind, std::size_t stream, const Clock& clock) {
+  Timeline& all = timeline();
+  if (kind == Operation::Kind::Collective) {
+    all.last_collective_stream = stream;
+    all.last_collective_tick = all.last_tick;
+  } else if (kind != Operation::Kind::Transfer &&
+             !clock.has_seen(all.last_collective_stream, all.last_collective_tick)) {
+    ++state().counters.beside_collectives;
+  }
 }
 
 // Advances `clock`, which holds the operation's dependencies, past the operation.
@@ -113,6 +127,7 @@ void enqueue(const std::shared_ptr<const Operation>& operation, int device, std:
   const std::uint64_t tick = ++timeline().last_tick;
   clock.join(timeline().host);
   clock.advance(stream, tick);
+  note_overlap(operation->kind, stream, clock);
   if (state().dry_run && operation->kind != Operation::Kind::Transfer) return;
   if (operation->prepare) operation->prepare();
   const std::span<const std::byte> pinned = operation->pinned_source;
@@ -233,6 +248,13 @@ void synchronize(CUevent handle) {
   require(!event.captured, "the event was last recorded in a capture");
   run_until(event.tick);
   timeline().host.join(event.clock);
+}
+
+void poll(CUevent handle) {
+  const Event& event = timeline().events[handle];
+  forbid_during_capture("a query");
+  require(!event.captured, "the event was last recorded in a capture");
+  run_until(event.tick);
 }
 
 float elapsed_milliseconds(CUevent start_handle, CUevent end_handle) {

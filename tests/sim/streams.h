@@ -16,7 +16,7 @@ namespace weft::sim {
 
 // Holds all its arguments by value, so that a graph replays what was captured.
 struct Operation {
-  enum class Kind : std::uint8_t { Transfer, Kernel, Convolution, Matmul };
+  enum class Kind : std::uint8_t { Transfer, Kernel, Convolution, Matmul, Collective };
 
   Kind kind = Kind::Transfer;
   std::string name;
@@ -39,6 +39,10 @@ void destroy_event(CUevent event);
 void record_event(CUevent event, CUstream stream);
 void wait_for_event(CUstream stream, CUevent event);
 void synchronize(CUevent event);
+// Runs the work before the event, as a GPU would have meanwhile: another rank may be waiting for a
+// collective in it. It orders nothing, since the caller might as well have found the work
+// unfinished.
+void poll(CUevent event);
 // Says nothing about speed: a microsecond for each operation in between.
 float elapsed_milliseconds(CUevent start, CUevent end);
 

@@ -30,7 +30,7 @@ struct TableOptions {
 
 /// The totals of one kernel, library call or named range.
 struct Row {
-  /// "elementwise", "reduction", "convolution", "matmul" or "range".
+  /// "elementwise", "reduction", "convolution", "matmul", "collective" or "range".
   std::string kind;
   std::string name;
   /// The ops that it computes a part of.

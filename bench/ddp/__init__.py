@@ -1,0 +1,1 @@
+"""The ResNet-50 training step on several ranks."""

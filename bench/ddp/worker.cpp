@@ -1,0 +1,54 @@
+// bench_ddp DEVICE THREADS: one rank of Weft's side, behind runner.h. See ranks.py.
+#include <unistd.h>
+#include <weft/dist.h>
+#include <weft/weft.h>
+
+#include <exception>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <memory>
+#include <sstream>
+#include <string>
+
+#include "../steps/runner.h"
+
+using namespace weft;
+
+namespace {
+
+bench::Workload resnet50(const std::string& /*name*/, const StateDict& weights, Device device) {
+  const auto net = std::make_shared<models::ResNet>(models::resnet50());
+  net->load_state_dict(weights);
+  net->to(device);
+  const dist::DistributedDataParallel ddp(*net);
+  return {net, [ddp](const StateDict& batch) { return ddp(batch.at("input")); }};
+}
+
+// Rank 0 gives each answer, once every rank has one.
+class JointAnswers : public std::stringbuf {
+  int sync() override {
+    dist::barrier();
+    if (dist::rank() == 0) std::cout << str() << std::flush;
+    str("");
+    return 0;
+  }
+};
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc != 3) throw Error("this program is run by ./dev bench");
+  set_num_threads(std::stoi(argv[2]));
+  set_best_device(Device(argv[1]));
+  if (dist::rank() > 0) std::filesystem::current_path("rank" + std::to_string(dist::rank()));
+  std::ofstream("Weft.pid") << getpid();
+  JointAnswers answers;
+  std::ostream out(&answers);
+  out.exceptions(std::ios::badbit);
+  bench::serve(dist::device(), resnet50, std::cin, out);
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "bench_ddp: " << error.what() << '\n';
+  return 1;
+}

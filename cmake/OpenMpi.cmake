@@ -1,0 +1,20 @@
+# Finds the Open MPI that `mpirun` belongs to. FindMPI would give a target to link to, for any MPI,
+# but Weft opens the library at run time and knows only this one's handles.
+find_program(MPIRUN mpirun)
+block(PROPAGATE OPEN_MPI_FOUND)
+  set(OPEN_MPI_FOUND OFF)
+  if(MPIRUN)
+    cmake_path(GET MPIRUN PARENT_PATH bin)
+    cmake_path(GET bin PARENT_PATH prefix)
+    # The second is where Debian has it.
+    set(roots ${prefix} ${prefix}/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openmpi)
+    find_path(OPEN_MPI_INCLUDE_DIR mpi.h HINTS ${roots} PATH_SUFFIXES include include/openmpi)
+    find_library(OPEN_MPI_LIBRARY libmpi.so.40 HINTS ${roots} PATH_SUFFIXES lib lib64)
+  endif()
+  if(OPEN_MPI_INCLUDE_DIR AND OPEN_MPI_LIBRARY)
+    file(STRINGS ${OPEN_MPI_INCLUDE_DIR}/mpi.h is_open_mpi REGEX "^#define OPEN_MPI ")
+    if(is_open_mpi)
+      set(OPEN_MPI_FOUND ON)
+    endif()
+  endif()
+endblock()
