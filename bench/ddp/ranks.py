@@ -1,13 +1,15 @@
 """A side that is several processes.
 
-mpirun starts them, and gives every command to all. Each works in a folder of its own, where it
-finds its batch and leaves its process's id in SIDE.pid. Rank 0 answers, once all have finished.
+mpirun starts them. It passes its input to one rank only, so each reads its commands from a named
+pipe. Each works in a folder of its own, where it finds its batch and leaves its process's id in
+SIDE.pid. Rank 0 answers, once all have finished.
 """
 
 from __future__ import annotations
 
 import contextlib
 import os
+import signal
 from pathlib import Path
 
 from harness import Worker
@@ -24,11 +26,33 @@ class Ranks(Worker):
         self, name: str, command: list[str], env: dict[str, str], folder: Path, count: int
     ) -> None:
         self._folders = [rank_folder(folder, rank) for rank in range(count)]
-        for each in self._folders:
+        self._pipes: list[int] = []
+        for rank, each in enumerate(self._folders):
             each.mkdir(exist_ok=True)
+            os.mkfifo(folder / f"{name}.{rank}")
+            # For reading too, so that opening it does not wait for the rank.
+            self._pipes.append(os.open(folder / f"{name}.{rank}", os.O_RDWR))
         settings = [f"{variable}={value}" for variable, value in env.items()]
-        launch = [str(_MPIRUN), "-n", str(count), "--stdin", "all", "env", *settings, *command]
+        piped = ["sh", "-c", 'exec env "$@" <"$0.$OMPI_COMM_WORLD_RANK"', name]
+        launch = [str(_MPIRUN), "-n", str(count), "--stdin", "none", *piped, *settings, *command]
         super().__init__(name, launch, {"TMPDIR": str(folder)}, folder)
+
+    def send(self, command: str) -> None:
+        self._signal(signal.SIGCONT)
+        for pipe in self._pipes:
+            os.write(pipe, f"{command}\n".encode())
+
+    def _close_pipes(self) -> None:
+        while self._pipes:
+            os.close(self._pipes.pop())
+
+    def finish(self) -> None:
+        self._close_pipes()
+        super().finish()
+
+    def close(self) -> None:
+        self._close_pipes()
+        super().close()
 
     def _pids(self) -> list[int]:
         files = [folder / f"{self.name}.pid" for folder in self._folders]
