@@ -8,7 +8,9 @@
 #include <weft/clip_grad.h>
 #include <weft/conv.h>
 #include <weft/custom_function.h>
+#include <weft/data.h>
 #include <weft/device.h>
+#include <weft/dist.h>
 #include <weft/dlpack.h>
 #include <weft/dtype.h>
 #include <weft/error.h>
