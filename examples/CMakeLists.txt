@@ -2,9 +2,10 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(train_resnet train_resnet.cpp)
+add_executable(train_classifier train_classifier/main.cpp train_classifier/train.cpp)
 add_executable(classify classify.cpp)
 add_executable(gpt2 gpt2/main.cpp)
-foreach(name train_resnet classify gpt2)
+foreach(name train_resnet train_classifier classify gpt2)
   weft_compile_options(${name})
   # Optimising the option parser would take longer than these programs run.
   target_compile_options(${name} PRIVATE -O0)

@@ -72,6 +72,7 @@ void train(const Options& options) {
 int main(int argc, char** argv) try {
   Options options;
   CLI::App app("Trains a ResNet on one random batch, and prints the loss and the speed.");
+  app.footer("To train on images of your own, see: ./dev run --data DIR --help");
   const CLI::Range positive(1, 1 << 30, "POSITIVE");
   app.option_defaults()->always_capture_default();
   app.add_option("--model", options.model)->check(CLI::IsMember({"resnet18", "resnet50"}));

@@ -28,9 +28,11 @@ def _torch_python(small: bool = False) -> Path:
 
 
 def run(args: list[str]) -> None:
-    """[ARGS]: train ResNet-50 for a few steps on the best device"""
-    build("train_resnet")
-    _become(BUILD / "examples/train_resnet", *args)
+    """[--data DIR] [ARGS]: train ResNet-50 for a few steps, or a classifier on DIR's images"""
+    has_data = any(word.partition("=")[0] == "--data" for word in args)
+    example = "train_classifier" if has_data else "train_resnet"
+    build(example)
+    _become(BUILD / "examples" / example, *args)
 
 
 def classify(args: list[str]) -> None:

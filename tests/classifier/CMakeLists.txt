@@ -1,0 +1,12 @@
+# The interpreter would take minutes over these runs.
+if(WEFT_CPU)
+  find_package(JPEG REQUIRED)
+  find_package(PNG REQUIRED)
+  weft_test(classifier weft::weft JPEG::JPEG PNG::PNG)
+  target_include_directories(classifier_test PRIVATE ${PROJECT_SOURCE_DIR})
+  add_dependencies(classifier_test train_classifier)
+  target_compile_definitions(
+    classifier_test PRIVATE WEFT_CLASSIFIER="$<TARGET_FILE:train_classifier>"
+                            WEFT_MPIRUN="$<$<BOOL:${WEFT_MPI}>:${MPIRUN}>"
+                            WEFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+endif()
