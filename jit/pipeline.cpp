@@ -7,6 +7,8 @@
 #include "jit/passes/library_calls.h"
 #include "jit/passes/simplify.h"
 #include "jit/planning/addresses.h"
+#include "jit/planning/epilogues.h"
+#include "jit/planning/in_place.h"
 #include "jit/planning/side_branch.h"
 #include "runtime/dump.h"
 #include "tracer/collectives.h"
@@ -69,6 +71,8 @@ PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signatu
 
   FusedProgram fused = fuse(laid_out, signature, backend.target());
   if (view_fusion) view_fusion(laid_out.graph, fused);
+  attach_epilogues(fused, laid_out, signature, backend);
+  if (!backend.target().gpu) write_in_place(fused, laid_out.graph);
   const Homes& homes = fused.homes;
   Launches launches = make_launches(laid_out, fused, signature, backend);
   if (backend.target().gpu && signature.repeated) mark_side_launches(launches);

@@ -44,6 +44,10 @@ struct LibraryLaunch {
   Operand b;
   Operand out;
   Operand workspace;
+  Operand bias;  // If the problem has one.
+  // A kernels::Epilogue, of one instance, and its companions.
+  std::optional<KernelLaunch> epilogue;
+  std::vector<Operand> companions;
 };
 
 struct Step {

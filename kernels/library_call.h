@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 
 namespace weft::kernels {
@@ -43,11 +44,28 @@ struct MatmulProblem {
   bool a_transposed = false;
   bool b_transposed = false;
   bool allow_tf32 = false;
+  // Adds LibraryOperands::bias, of n elements, to each row. Only a GPU is asked, with a batch of 1.
+  bool adds_bias = false;
 };
 
 // Every field, as text: a cache key and a label.
 std::string to_string(const ConvolutionProblem& problem);
 std::string to_string(const MatmulProblem& problem);
+
+// A CPU kernel that a call runs on each part of its result, once, as soon as that part is final.
+struct Epilogue {
+  // Each task takes LibraryCall::epilogue_lanes() elements.
+  void (*function)(const std::uint64_t* arguments, std::int32_t begin, std::int32_t end);
+  const std::uint64_t* arguments;
+  std::int32_t lanes;
+  // What else it reads or writes that is laid out as the result is, to be fetched beforehand.
+  std::span<const void* const> companions;
+
+  void operator()(std::int64_t first, std::int64_t count) const {
+    function(arguments, static_cast<std::int32_t>(first) / lanes,
+             static_cast<std::int32_t>(first + count) / lanes);
+  }
+};
 
 struct LibraryOperands {
   const void* a = nullptr;
@@ -55,6 +73,8 @@ struct LibraryOperands {
   void* out = nullptr;
   void* workspace = nullptr;
   void* stream = nullptr;  // The CUstream, on a GPU.
+  const void* bias = nullptr;
+  const Epilogue* epilogue = nullptr;
 };
 
 // How many plans a device remembers. A program keeps its own alive.
@@ -70,6 +90,8 @@ class LibraryCall {
   // The library and its choice of algorithm, for reports.
   virtual std::string name() const = 0;
   virtual std::size_t workspace_bytes() const = 0;
+  // If it takes an Epilogue, the number of elements that all parts are a multiple of. Otherwise 0.
+  virtual std::int32_t epilogue_lanes() const { return 0; }
   virtual void run(const LibraryOperands& operands) const = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
+#include <array>
 #include <limits>
 
 #include "jit/cpu/math_library.h"
@@ -80,8 +81,40 @@ Value* Arithmetic::apply_real(Opcode opcode, loop::Type type,
     case Opcode::NotEqual: return ir_.CreateFCmpUNE(a, b);
     case Opcode::Less: return ir_.CreateFCmpOLT(a, b);
     case Opcode::LessEqual: return ir_.CreateFCmpOLE(a, b);
-    default: return call_library(opcode, type, operands);
+    default: break;
   }
+  if (opcode == Opcode::Erf && type.dtype == DType::Float32) return error_function(a);
+  return call_library(opcode, type, operands);
+}
+
+// SLEEF's works in pairs of floats, and takes several times as long as memory does to bring its
+// operand. These are minimax fits, good to 1.2 units in the last place with or without FMA.
+Value* Arithmetic::error_function(Value* x) const {
+  // erf(x) / x - 1 up to 1, in powers of x * x.
+  static constexpr std::array kNear = {0.128379166F, -0.37612626F, 0.112835787F, -0.0268533472F, 0.0051871622F, -0.00079978531F, 7.80690316e-05F};
+  // erfc(x) from there until erf(x) rounds to 1, in powers of x - kCentre.
+  static constexpr std::array kFar = {0.00146271114F, -0.00714236684F, 0.0160705205F, -0.02172371F, 0.0190805327F, -0.0106617371F, 0.00291481707F, 0.000678283686F, -0.00101851078F, 0.000363147788F, 3.00563934e-05F, -6.43985768e-05F, 1.30072331e-05F, 3.00213469e-06F, -1.04694084e-06F};
+  constexpr float kCentre = 2.25F;
+  constexpr float kEnd = 3.9375F;
+
+  llvm::Type* type = x->getType();
+  const auto real = [&](float value) { return llvm::ConstantFP::get(type, value); };
+  const auto multiply_add = [&](Value* a, Value* b, Value* c) -> Value* {
+    if (processor_.vector_bytes < 32) return ir_.CreateFAdd(ir_.CreateFMul(a, b), c);
+    return ir_.CreateIntrinsic(llvm::Intrinsic::fma, {type}, {a, b, c});
+  };
+  const auto polynomial = [&](std::span<const float> coefficients, Value* at) {
+    Value* sum = real(coefficients.back());
+    for (std::size_t i = coefficients.size() - 1; i-- > 0;) {
+      sum = multiply_add(sum, at, real(coefficients[i]));
+    }
+    return sum;
+  };
+  Value* size = ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x);
+  Value* near = multiply_add(size, polynomial(kNear, ir_.CreateFMul(x, x)), size);
+  Value* far = ir_.CreateFSub(real(1), polynomial(kFar, ir_.CreateFSub(size, real(kCentre))));
+  far = ir_.CreateSelect(ir_.CreateFCmpOGE(size, real(kEnd)), real(1), far);
+  return ir_.CreateCopySign(ir_.CreateSelect(ir_.CreateFCmpOLT(size, real(1)), near, far), x);
 }
 
 Value* Arithmetic::apply_integer(Opcode opcode, DType dtype, Value* a, Value* b) const {

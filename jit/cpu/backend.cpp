@@ -22,7 +22,8 @@ class CpuBackend final : public compiler::Backend {
   explicit CpuBackend(std::string_view target) : kernels_(find_processor(target)) {}
 
   compiler::Target target() const override {
-    return {.vector_bytes = kernels_.processor().vector_bytes};
+    const Processor& processor = kernels_.processor();
+    return {.vector_bytes = processor.vector_bytes, .cache_bytes = processor.l3_bytes};
   }
 
   cache::Fields environment() const override { return algorithm_environment(kernels_); }

@@ -2,6 +2,7 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
@@ -66,6 +67,8 @@ class Emitter {
       task_ = task;
       emit_block(kernel_.body);
     });
+    // Other threads see streamed stores only after a fence.
+    if (streams_) ir_.CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {});
     ir_.CreateRetVoid();
     llvm::DominatorTree dominators(function_);
     llvm::PromoteMemToReg(variables_, dominators);
@@ -127,6 +130,7 @@ class Emitter {
       case Opcode::Select: return ir_.CreateSelect(in[0], in[1], in[2]);
       case Opcode::Load: return load(instruction, in[0], in.size() > 1 ? in[1] : nullptr);
       case Opcode::Store: return store(instruction, in[0], in[1], in.size() > 2 ? in[2] : nullptr);
+      case Opcode::Stream: return stream(instruction, in[0], in[1]);
       case Opcode::Prefetch: return prefetch(instruction, in[0]);
       case Opcode::Variable: return new_variable(in[0], "variable");
       case Opcode::Read: return ir_.CreateLoad(arithmetic_.type_of(type), in[0]);
@@ -227,6 +231,16 @@ class Emitter {
     return stored;
   }
 
+  Value* stream(const Instruction& access, Value* offset, Value* value) {
+    auto* stored = llvm::cast<llvm::StoreInst>(store(access, offset, value, nullptr));
+    stored->setAlignment(llvm::Align(element_size(access.type.dtype) * access.type.lanes));
+    stored->setMetadata(
+        llvm::LLVMContext::MD_nontemporal,
+        llvm::MDNode::get(ir_.getContext(), llvm::ConstantAsMetadata::get(ir_.getInt32(1))));
+    streams_ = true;
+    return stored;
+  }
+
   Value* prefetch(const Instruction& access, Value* offset) {
     Value* read = ir_.getInt32(0);
     Value* second_level = ir_.getInt32(2);
@@ -299,6 +313,7 @@ class Emitter {
   std::vector<Value*> values_;  // By Id. In an unrolled loop, those of the latest copy.
   std::vector<llvm::AllocaInst*> variables_;
   Value* task_ = nullptr;
+  bool streams_ = false;
 };
 
 }  // namespace

@@ -50,6 +50,7 @@ Processor find_processor(std::string_view target) {
   processor.converts_float16 = features.lookup("f16c");
   if (const auto bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) processor.l1_bytes = bytes;
   if (const auto bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) processor.l2_bytes = bytes;
+  if (const auto bytes = sysconf(_SC_LEVEL3_CACHE_SIZE); bytes > 0) processor.l3_bytes = bytes;
   return processor;
 }
 

@@ -16,6 +16,7 @@ struct Processor {
   bool converts_float16 = false;
   std::int64_t l1_bytes = 32 << 10;  // One core's data caches.
   std::int64_t l2_bytes = 512 << 10;
+  std::int64_t l3_bytes = 0;  // Shared. 0 if there is none.
 
   int float_lanes() const { return vector_bytes / static_cast<int>(sizeof(float)); }
 };

@@ -20,6 +20,8 @@ using compiler::Operand;
 
 // A launch with more arguments than this keeps them after the arena instead of on the stack.
 constexpr std::size_t kStackWords = 64;
+// A product has no time to fetch more than this many of its epilogue's tensors.
+constexpr std::size_t kMaxCompanions = 4;
 
 // The instances of a KernelLaunch, with their tasks numbered through.
 struct Launch {
@@ -41,6 +43,11 @@ Launch flatten(const compiler::KernelLaunch& launch, const Code& function, std::
   }
   return flat;
 }
+
+struct Call {
+  LibraryLaunch launch;
+  std::optional<Launch> epilogue;
+};
 
 void run_tasks(const Launch& launch, const std::uint64_t* words, std::int64_t begin,
                std::int64_t end) {
@@ -70,16 +77,31 @@ struct Frame {
   }
   void* pointer(const Operand& operand) const { return std::bit_cast<void*>(word(operand)); }
 
-  void operator()(const Launch& launch) const {
+  void bind(const Launch& launch) const {
     for (std::size_t i = 0; i < launch.arguments.size(); ++i) words[i] = word(launch.arguments[i]);
+  }
+
+  void operator()(const Launch& launch) const {
+    bind(launch);
     parallel_ranges(launch.task_ends.back(), [&](std::int64_t begin, std::int64_t end) {
       run_tasks(launch, words, begin, end);
     });
   }
 
-  void operator()(const LibraryLaunch& launch) const {
-    launch.call->run(
-        {pointer(launch.a), pointer(launch.b), pointer(launch.out), pointer(launch.workspace)});
+  void operator()(const Call& call) const {
+    const LibraryLaunch& launch = call.launch;
+    kernels::LibraryOperands operands{pointer(launch.a), pointer(launch.b), pointer(launch.out),
+                                      pointer(launch.workspace)};
+    if (!call.epilogue) return launch.call->run(operands);
+
+    bind(*call.epilogue);
+    std::array<const void*, kMaxCompanions> companions{};
+    const std::size_t count = std::min(companions.size(), launch.companions.size());
+    for (std::size_t i = 0; i < count; ++i) companions[i] = pointer(launch.companions[i]);
+    const kernels::Epilogue epilogue{*call.epilogue->function, words, launch.call->epilogue_lanes(),
+                                     std::span(companions).first(count)};
+    operands.epilogue = &epilogue;
+    launch.call->run(operands);
   }
 };
 
@@ -89,13 +111,16 @@ class StepRunner final : public compiler::Runner {
   StepRunner(const compiler::Plan& plan, std::span<const Code> functions)
       : externals_(plan.externals.size()), arena_bytes_(plan.arena_bytes) {
     std::size_t words = 0;
+    const auto prepare = [&](const compiler::KernelLaunch& launch) {
+      const std::size_t parameters = plan.kernels.at(launch.kernel).parameters.size();
+      words = std::max(words, parameters * launch.instances.size());
+      return flatten(launch, functions[launch.kernel], parameters);
+    };
     for (const compiler::Step& step : plan.steps) {
-      if (const auto* launch = std::get_if<compiler::KernelLaunch>(&step.launch)) {
-        const std::size_t parameters = plan.kernels.at(launch->kernel).parameters.size();
-        words = std::max(words, parameters * launch->instances.size());
-        steps_.emplace_back(flatten(*launch, functions[launch->kernel], parameters));
+      if (const auto* call = std::get_if<LibraryLaunch>(&step.launch)) {
+        steps_.emplace_back(Call{*call, call->epilogue ? std::optional(prepare(*call->epilogue)) : std::nullopt});
       } else {
-        steps_.emplace_back(std::get<LibraryLaunch>(step.launch));
+        steps_.emplace_back(prepare(std::get<compiler::KernelLaunch>(step.launch)));
       }
     }
     if (words > kStackWords) {
@@ -120,7 +145,7 @@ class StepRunner final : public compiler::Runner {
   }
 
  private:
-  std::vector<std::variant<Launch, LibraryLaunch>> steps_;
+  std::vector<std::variant<Launch, Call>> steps_;
   std::size_t externals_;
   std::size_t arena_bytes_;
   std::optional<std::size_t> words_offset_;

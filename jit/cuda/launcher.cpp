@@ -136,7 +136,7 @@ void Launcher::queue(std::size_t step, const Frame& frame, CUstream stream,
                               stream);
     }
     library->call->run({pointer(library->a), pointer(library->b), pointer(library->out),
-                        pointer(library->workspace), stream});
+                        pointer(library->workspace), stream, pointer(library->bias)});
     return;
   }
   const Grid& grid = grids_[step];

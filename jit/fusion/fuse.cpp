@@ -230,6 +230,28 @@ class Fusion {
 
 }  // namespace
 
+std::vector<loop::TensorId> reads_of(const FusedOp& op, const Homes& homes) {
+  const auto* nest = std::get_if<loop::Nest>(&op.work);
+  std::vector<loop::TensorId> tensors;
+  if (const ir::Node* call = nest ? op.product : std::get<const ir::Node*>(op.work)) {
+    for (const ValueId operand : call->inputs) tensors.push_back(homes.memory(operand));
+  }
+  if (nest == nullptr) return tensors;
+  for (const loop::Expr& expr : nest->exprs) {
+    if (expr.kind == loop::Expr::Kind::Load) tensors.push_back(expr.source);
+  }
+  return tensors;
+}
+
+std::vector<loop::TensorId> writes_of(const FusedOp& op) {
+  const auto* nest = std::get_if<loop::Nest>(&op.work);
+  if (nest == nullptr) return std::get<const ir::Node*>(op.work)->outputs;
+  std::vector<loop::TensorId> tensors;
+  if (op.product != nullptr) tensors = op.product->outputs;
+  for (const loop::Store& store : nest->stores) tensors.push_back(store.tensor);
+  return tensors;
+}
+
 FusedProgram fuse(const LaidOutGraph& laid_out, const ir::Signature& signature,
                   const Target& target) {
   Concessions concessions;

@@ -1,6 +1,7 @@
 // From a graph to the kernels and library calls that compute it, in the order that they run.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -20,7 +21,15 @@ struct FusedOp {
   // The values of its stages, and those that it reads from memory. It inlines what lies between.
   std::vector<ir::ValueId> computes;
   std::vector<ir::ValueId> reads;
+  // Only planning sets these. The product that comes first, with the nest as its epilogue;
+  const ir::Node* product = nullptr;
+  // and the tensor that the nest adds to each row, if the library does that in its place.
+  std::optional<loop::TensorId> bias;
 };
+
+// The tensors that an op touches, with repeats.
+std::vector<loop::TensorId> reads_of(const FusedOp& op, const Homes& homes);
+std::vector<loop::TensorId> writes_of(const FusedOp& op);
 
 struct FusedProgram {
   Homes homes;

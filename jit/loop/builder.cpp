@@ -123,6 +123,10 @@ void Builder::store(int parameter, Id offset, Id value, std::optional<Id> mask) 
   ordered(std::move(instruction));
 }
 
+void Builder::stream(int parameter, Id offset, Id value) {
+  ordered({Opcode::Stream, type(value), {offset, value}, parameter});
+}
+
 void Builder::prefetch(int parameter, Id offset) {
   ordered({Opcode::Prefetch, {kernel_.parameters[parameter].dtype}, {offset}, parameter});
 }

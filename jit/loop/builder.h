@@ -46,6 +46,7 @@ class Builder {
 
   Id load(int parameter, Id offset, int lanes, std::optional<Id> mask);
   void store(int parameter, Id offset, Id value, std::optional<Id> mask);
+  void stream(int parameter, Id offset, Id value);
   void prefetch(int parameter, Id offset);
   Id shared_load(int array, Id offset, int lanes);
   void shared_store(int array, Id offset, Id value);

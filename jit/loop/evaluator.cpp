@@ -98,7 +98,35 @@ void Evaluator::store(std::span<const Store> stores) {
   for (const Store& store : stores) {
     const int pointer = parameter(store.tensor, nest_.exprs[store.value].dtype, false);
     const Access to = access(store.address);
-    builder_.store(pointer, to.offset, builder_.splat(evaluate(store.value), to.lanes), to.mask);
+    const Id value = builder_.splat(evaluate(store.value), to.lanes);
+    streams(store) ? builder_.stream(pointer, to.offset, value)
+                   : builder_.store(pointer, to.offset, value, to.mask);
+  }
+}
+
+bool Evaluator::streams(const Store& store) const {
+  // Less than an SSE register would be stored element by element.
+  constexpr std::size_t kFewestBytes = 16;
+  return schedule_.streams && (store.per_element || nest_.reductions.empty()) &&
+         schedule_.lanes * element_size(nest_.exprs[store.value].dtype) >= kFewestBytes &&
+         !nest_.loads(store.tensor) && is_contiguous(store.address, /*aligned=*/true);
+}
+
+void Evaluator::prefetch(AtomId axis, std::int64_t distance) {
+  constexpr std::int64_t kLineBytes = 64;
+  for (const Expr& expr : nest_.exprs) {
+    const std::int64_t stride = expr.index.coefficient(axis);
+    if (expr.kind != Expr::Kind::Load || stride == 0 || !nest_.is_affine(expr.index) ||
+        !is_contiguous(expr.index, /*aligned=*/false)) {
+      continue;
+    }
+    const int pointer = parameter(expr.source, expr.dtype, /*is_number=*/false);
+    const Id here = builder_.convert(position(expr.index, true), DType::Int64);
+    const auto line = kLineBytes / static_cast<std::int64_t>(element_size(expr.dtype));
+    for (std::int64_t lane = 0; lane < schedule_.lanes; lane += line) {
+      const Id ahead = builder_.literal(DType::Int64, distance * stride + lane);
+      builder_.prefetch(pointer, builder_.add(here, ahead));
+    }
   }
 }
 
@@ -148,11 +176,11 @@ Id Evaluator::atom_value(AtomId id, bool first_lane) {
   return clamp(position(atom.inner, first_lane), last);
 }
 
-bool Evaluator::is_contiguous(const Index& address) const {
+bool Evaluator::is_contiguous(const Index& address, bool aligned) const {
   const AtomId inner = nest_.axes.back().atom;
   const Index rest = address - Index{0, {{inner, 1}}};
   if (nest_.depends_on(rest, inner)) return false;
-  if (!schedule_.aligned) return true;
+  if (!aligned) return true;
   const auto is_aligned = [&](const auto& term) {
     const bool merged = nest_.indexer.atom(term.first).kind == Atom::Kind::Axis &&
                         !point_.axes.contains(term.first);
@@ -165,7 +193,7 @@ Evaluator::Access Evaluator::access(const Index& address) {
   if (schedule_.lanes == 1 || !nest_.depends_on(address, nest_.axes.back().atom)) {
     return {position(address, true), 1, std::nullopt};
   }
-  return {position(address, is_contiguous(address)), schedule_.lanes, point_.mask};
+  return {position(address, is_contiguous(address, schedule_.aligned)), schedule_.lanes, point_.mask};
 }
 
 }  // namespace weft::loop

@@ -37,6 +37,9 @@ class Evaluator {
   // Evaluates all the values before it stores any, since a store may overwrite what they read.
   void store(std::span<const Store> stores);
 
+  // Fetches the lines that the nest's consecutive loads will read `distance` further along `axis`.
+  void prefetch(AtomId axis, std::int64_t distance);
+
   const std::vector<KernelArgument>& arguments() const { return arguments_; }
 
  private:
@@ -52,7 +55,8 @@ class Evaluator {
   Id position(const Index& index, bool first_lane);
   Id atom_value(AtomId id, bool first_lane);
   Id clamp(Id value, Id last);
-  bool is_contiguous(const Index& address) const;
+  bool is_contiguous(const Index& address, bool aligned) const;
+  bool streams(const Store& store) const;
   Access access(const Index& address);
 
   Builder& builder_;

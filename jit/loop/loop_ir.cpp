@@ -16,12 +16,12 @@ constexpr std::array kOpcodeNames = {
     "add",        "sub",         "mul",          "div",       "rem",    "index_div",  "index_rem",
     "pow",        "atan2",       "hypot",        "copysign",  "and",    "or",         "xor",
     "shift_left", "shift_right", "equal",        "not_equal", "less",   "less_equal", "select",
-    "load",       "store",       "prefetch",     "variable",  "read",   "assign",     "for",
+    "load",       "store", "stream", "prefetch",     "variable",  "read",   "assign",     "for",
     "if",         "shared_load", "shared_store", "barrier",   "shuffle"};
 static_assert(kOpcodeNames.size() == static_cast<std::size_t>(Opcode::Shuffle) + 1);
 
 bool has_result(Opcode opcode) {
-  return opcode != Opcode::Store && opcode != Opcode::Prefetch && opcode != Opcode::Assign &&
+  return opcode != Opcode::Store && opcode != Opcode::Stream && opcode != Opcode::Prefetch && opcode != Opcode::Assign &&
          opcode != Opcode::If && opcode != Opcode::SharedStore && opcode != Opcode::Barrier;
 }
 
@@ -33,6 +33,7 @@ std::string describe(const Kernel& kernel, const Instruction& instruction) {
     case Opcode::Parameter:
     case Opcode::Load:
     case Opcode::Prefetch:
+    case Opcode::Stream:
     case Opcode::Store: text += " " + kernel.parameters[instruction.index].name; break;
     case Opcode::Extract:
     case Opcode::SharedLoad:

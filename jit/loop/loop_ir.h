@@ -91,6 +91,8 @@ enum class Opcode : std::uint8_t {
   // CPU, and only on vectors.
   Load,      // (offset[, mask])
   Store,     // (offset, value[, mask])
+  Stream,    // (scalar offset, value): a Store that goes past the caches. The elements are aligned
+             // to their whole size, and the kernel never reads them. CPU only.
   Prefetch,  // (scalar offset): a hint to bring that line into L2. Any address will do. CPU only.
 
   Variable,  // (initial): declares a variable of that type.

@@ -18,6 +18,8 @@ constexpr std::int64_t kBlockSteps = 512;
 // A GPU thread unrolls a reduction's loop to have about this many loads in flight. Twice as many
 // make the backward pass of a batch norm spill registers.
 constexpr std::int64_t kGpuLoadsInFlight = 8;
+// A core gets through at least this many elements in the time that memory takes to answer.
+constexpr std::int64_t kElementsAhead = 512;
 
 int gpu_unroll(const Nest& nest) {
   const auto streams = [&](const Expr& expr) {
@@ -219,8 +221,21 @@ class Lowering {
     return reducers;
   }
 
-  void emit_steps(Id begin, Id end, Reducers& reducers, const std::vector<Store>& stores) {
+  // A split column reduction looks one split ahead. A kernel that keeps rows looks ahead in its
+  // second pass, when the memory has little else to do.
+  void look_ahead(int pass) {
+    const bool rows = position_.rows;
+    if (rows ? pass != 1 : !split_atom_ || kept_units_ == 1) return;
+    const auto axes = std::views::reverse(nest_.axes);
+    const auto next = std::ranges::find(axes, !rows, &Axis::reduced);
+    if (next == axes.end()) return;
+    evaluator_.prefetch(next->atom, rows ? ceil_div(kElementsAhead, nest_.count(true)) : steps_);
+  }
+
+  void emit_steps(int pass, Id begin, Id end, Reducers& reducers) {
+    const std::vector<Store> stores = stores_of_pass(pass);
     const auto step = [&] {
+      if (schedule_.prefetches) look_ahead(pass);
       for (auto& [number, reducer] : reducers) {
         std::vector<Id> operands;
         for (const ExprId operand : nest_.reductions[number].operands) {
@@ -246,15 +261,14 @@ class Lowering {
       end = b_.minimum(b_.add(first, count), end);
     }
 
-    const std::vector<Store> stores = stores_of_pass(pass);
     Reducers reducers = start_reducers(pass);
     if (steps_ <= kBlockSteps || reducers.empty() || nest_.ordered) {
-      emit_steps(begin, end, reducers, stores);
+      emit_steps(pass, begin, end, reducers);
     } else {
       const Id stride = evaluator_.integer(kBlockSteps * schedule_.reduce_threads);
       b_.loop(begin, end, stride, 0, [&](Id first) {
         Reducers of_block = start_reducers(pass);
-        emit_steps(first, b_.minimum(b_.add(first, stride), end), of_block, stores);
+        emit_steps(pass, first, b_.minimum(b_.add(first, stride), end), of_block);
         for (auto& [number, reducer] : reducers) reducer.add(of_block.at(number).state(), {});
       });
     }

@@ -1,6 +1,7 @@
 #include "jit/loop/nest.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace weft::loop {
@@ -102,6 +103,21 @@ bool Nest::loads(TensorId tensor) const {
   return std::ranges::any_of(exprs, [&](const Expr& expr) {
     return expr.kind == Expr::Kind::Load && expr.source == tensor;
   });
+}
+
+bool Nest::is_affine(const Index& index) const {
+  return std::ranges::all_of(index.terms, [&](const auto& term) {
+    return indexer.atom(term.first).kind == Atom::Kind::Axis;
+  });
+}
+
+bool Nest::is_linear(const Index& index) const {
+  std::int64_t stride = 1;
+  for (const Axis& axis : std::views::reverse(axes)) {
+    if (index.coefficient(axis.atom) != stride) return false;
+    stride *= axis.extent;
+  }
+  return index.offset == 0 && is_affine(index);
 }
 
 bool Nest::depends_on(const Index& index, AtomId atom) const {

@@ -99,6 +99,10 @@ struct Nest {
   // How many times the kernel goes over the reduced axes.
   int passes() const;
   bool loads(TensorId tensor) const;
+  // Whether the index is made of axes alone.
+  bool is_affine(const Index& index) const;
+  // Whether it counts the points of the space, in their order.
+  bool is_linear(const Index& index) const;
   bool depends_on(const Index& index, AtomId atom) const;
   bool depends_on(ExprId expr, AtomId atom) const;
   // The product of the extents of the reduced axes, or of the kept ones.

@@ -19,6 +19,10 @@ constexpr std::int64_t kCpuMinSplitRows = 64;
 constexpr std::int64_t kCpuMaxSplits = 512;
 // A row reduction with fewer rows than this splits them, to have work for every core.
 constexpr std::int64_t kCpuMinRowTasks = 16;
+// The hardware prefetches neither a few lines of each row, nor while a kernel goes over a row again.
+// Doing so doubles the speed of a batch norm's backward sums over 256 channels. Smaller tensors than
+// this are in L2 already.
+constexpr std::int64_t kCpuMinPrefetchedBytes = 512 << 10;
 
 constexpr int kGpuThreads = 256;
 // For a task that has a whole reduction to itself.
@@ -57,6 +61,13 @@ Schedule cpu_schedule(const Workload& work, const Target& target, bool generic, 
   const std::int64_t unit_elements =
       work.reduced / schedule.splits * (work.rows ? 1 : schedule.lanes);
   schedule.units_per_task = ceil_div(kCpuTaskElements, unit_elements);
+
+  if (generic || work.ordered || schedule.lanes < native) return schedule;
+  const std::int64_t bytes = work.kept * work.reduced * work.element_bytes;
+  schedule.prefetches = bytes >= kCpuMinPrefetchedBytes;
+  // A result that does not fit the cache beside its operand has left it before anyone reads it.
+  // Not fetching its old contents first makes a copy 1.6 times as fast.
+  schedule.streams = !schedule.masked && target.cache_bytes > 0 && 2 * bytes > target.cache_bytes;
   return schedule;
 }
 

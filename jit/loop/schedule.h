@@ -40,7 +40,11 @@ struct Schedule {
   // Above 1, a second kernel merges the partial results.
   std::int64_t splits = 1;
   bool few_tasks = false;  // See Kernel.
-                           // Sizes and constants are arguments.
+  // Whole tensors are written past the caches, where alignment allows.
+  bool streams = false;
+  // A reduction fetches what the next rows will read.
+  bool prefetches = false;
+  // Sizes and constants are arguments.
   bool generic = false;
 };
 

@@ -72,14 +72,7 @@ Plan assign_addresses(Launches launches, const std::vector<TensorId>& externals,
   place_in_arena(launches, plan, places);
 
   std::unordered_map<Hash, std::size_t> kernels;
-  for (Launch& launch : launches.list) {
-    if (const auto* call = std::get_if<LibraryWork>(&launch.work)) {
-      plan.steps.push_back({LibraryLaunch{call->call, places.at(call->a), places.at(call->b),
-                                          places.at(call->out), places.at(call->workspace)},
-                            launch.join});
-      continue;
-    }
-    auto& instances = std::get<KernelWork>(launch.work);
+  const auto place_kernel = [&](KernelWork& instances) {
     const auto [entry, is_new] =
         kernels.try_emplace(loop::hash_of(instances[0].kernel), plan.kernels.size());
     if (is_new) plan.kernels.push_back(std::move(instances[0].kernel));
@@ -87,6 +80,19 @@ Plan assign_addresses(Launches launches, const std::vector<TensorId>& externals,
     for (const loop::LoweredNest& instance : instances) {
       placed.instances.push_back(place_instance(instance, places));
     }
+    return placed;
+  };
+  for (Launch& launch : launches.list) {
+    auto* call = std::get_if<LibraryWork>(&launch.work);
+    if (call == nullptr) {
+      plan.steps.push_back({place_kernel(std::get<KernelWork>(launch.work)), launch.join});
+      continue;
+    }
+    LibraryLaunch placed{call->call, places.at(call->a), places.at(call->b), places.at(call->out),
+                         places.at(call->workspace)};
+    if (call->bias) placed.bias = places.at(*call->bias);
+    if (!call->epilogue.empty()) placed.epilogue = place_kernel(call->epilogue);
+    for (const TensorId tensor : call->companions) placed.companions.push_back(places.at(tensor));
     plan.steps.push_back({std::move(placed), launch.join});
   }
   return plan;

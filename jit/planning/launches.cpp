@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "jit/passes/library_calls.h"
+#include "jit/planning/calls.h"
 #include "jit/planning/flops.h"
 #include "jit/planning/waves.h"
 #include "kernels/collective_call.h"
@@ -160,20 +160,14 @@ class LaunchMaker {
     bool calls_follow = false;
     for (std::size_t unit = units.size(); unit-- > 0;) {
       Footprint& footprint = footprints[unit];
-      if (const auto* node = std::get_if<const ir::Node*>(&ops[units[unit][0]].work)) {
-        footprint.reads = {homes_.memory((*node)->inputs[0]), homes_.memory((*node)->inputs[1])};
-        footprint.writes = {(*node)->outputs[0]};
-        calls_follow = true;
-        continue;
-      }
       footprint.may_wait = true;
       for (const std::size_t i : units[unit]) {
-        const Nest& nest = std::get<Nest>(ops[i].work);
-        if (calls_follow && reads_large_intermediate(nest)) footprint.may_wait = false;
-        for (const loop::Expr& expr : nest.exprs) {
-          if (expr.kind == loop::Expr::Kind::Load) footprint.reads.push_back(expr.source);
-        }
-        for (const loop::Store& store : nest.stores) footprint.writes.push_back(store.tensor);
+        const Nest* nest = std::get_if<Nest>(&ops[i].work);
+        const bool is_call = nest == nullptr || ops[i].product != nullptr;
+        if (is_call || (calls_follow && reads_large_intermediate(*nest))) footprint.may_wait = false;
+        calls_follow |= is_call;
+        std::ranges::copy(reads_of(ops[i], homes_), std::back_inserter(footprint.reads));
+        std::ranges::copy(writes_of(ops[i]), std::back_inserter(footprint.writes));
       }
     }
     return footprints;
@@ -181,8 +175,10 @@ class LaunchMaker {
 
   void add_alone(const FusedOp& op) {
     if (const auto* node = std::get_if<const ir::Node*>(&op.work)) {
-      return ir::is_collective(**node) ? add_collective(**node) : add_call(**node);
+      if (ir::is_collective(**node)) return add_collective(**node);
+      return launches_.list.push_back(launch_of(**node, /*adds_bias=*/false));
     }
+    if (op.product != nullptr) return add_with_epilogue(op);
     std::ranges::move(launches_of(op, signature_.generic_sizes),
                       std::back_inserter(launches_.list));
   }
@@ -240,7 +236,6 @@ class LaunchMaker {
                                               launches_.bytes[store.tensor]);
     }
     launch.report.flops += flops_of(nest);
-    launch.report.kind = nest.reductions.empty() ? "elementwise" : "reduction";
     launch.report.transposes |= transposes(nest, launches_.bytes);
   }
 
@@ -249,6 +244,7 @@ class LaunchMaker {
     Shape extents;
     for (const loop::Axis& axis : nest.axes) extents.push_back(axis.extent);
     launch.report.name = format_text("{} {}", lowered.kernel.name, extents);
+    launch.report.kind = nest.reductions.empty() ? "elementwise" : "reduction";
     describe(launch, nest, origin);
     launch.work.emplace<KernelWork>().push_back(std::move(lowered));
     return launch;
@@ -280,42 +276,57 @@ class LaunchMaker {
     return made;
   }
 
-  bool is_transposed(ir::ValueId matrix) const {
-    return is_transposed_matrix(graph_.type(matrix).shape, laid_out_.layouts[matrix]);
+  Launch launch_of(const ir::Node& node, bool adds_bias) {
+    const auto [call, problem, a, b] =
+        plan_call(laid_out_, homes_, node, signature_, backend_, adds_bias);
+    if (call == nullptr) fail("{}: no algorithm for {}", node.origin, problem);
+    const TensorId out = node.outputs[0];
+    return {.work = LibraryWork{call, a, b, out, add_scratch(call->workspace_bytes())},
+            .reads = {a, b},
+            .writes = {out},
+            .report = {.kind = node.is(ir::Primitive::Matmul) ? "matmul" : "convolution",
+                       .name = format_text("{}, by {}", problem, call->name()),
+                       .ops = {std::string(node.origin)},
+                       .bytes_read = launches_.bytes[a] + launches_.bytes[b],
+                       .bytes_written = launches_.bytes[out],
+                       .flops = flops_of(graph_, node)}};
   }
 
-  void add_call(const ir::Node& node) {
-    LibraryWork work{.a = homes_.memory(node.inputs[0]),
-                     .b = homes_.memory(node.inputs[1]),
-                     .out = node.outputs[0]};
-    Launch launch{.reads = {work.a, work.b}, .writes = {work.out}};
-    std::string problem_text;
-    if (node.is(ir::Primitive::Matmul)) {
-      kernels::MatmulProblem problem = matmul_problem(graph_, node, signature_);
-      problem.a_transposed = is_transposed(node.inputs[0]);
-      problem.b_transposed = is_transposed(node.inputs[1]);
-      if (is_transposed(work.out)) {  // Then compute its transpose, b' a'.
-        std::swap(work.a, work.b);
-        std::swap(problem.m, problem.n);
-        problem.a_transposed = !std::exchange(problem.b_transposed, !problem.a_transposed);
-      }
-      work.call = backend_.plan_matmul(problem, signature_.repeated);
-      launch.report.kind = "matmul";
-      problem_text = to_string(problem);
-    } else {
-      const auto problem = convolution_problem(graph_, node, signature_);
-      work.call = backend_.plan_convolution(problem, signature_.repeated);
-      launch.report.kind = "convolution";
-      problem_text = to_string(problem);
+  // The tensors other than `result` that lie as it does.
+  std::vector<TensorId> companions_of(const Nest& nest, TensorId result) const {
+    std::set<TensorId> found;
+    const auto note = [&](TensorId tensor, const loop::Index& address) {
+      const bool alike = launches_.bytes[tensor] == launches_.bytes[result];
+      if (tensor != result && alike && nest.is_linear(address)) found.insert(tensor);
+    };
+    for (const loop::Expr& expr : nest.exprs) {
+      if (expr.kind == loop::Expr::Kind::Load) note(expr.source, expr.index);
     }
-    if (work.call == nullptr) fail("{}: no algorithm for {}", node.origin, problem_text);
-    work.workspace = add_scratch(work.call->workspace_bytes());
-    launch.report.name = format_text("{}, by {}", problem_text, work.call->name());
-    launch.report.ops.emplace_back(node.origin);
-    launch.report.bytes_read = launches_.bytes[work.a] + launches_.bytes[work.b];
-    launch.report.bytes_written = launches_.bytes[work.out];
-    launch.report.flops = flops_of(graph_, node);
-    launch.work = std::move(work);
+    for (const loop::Store& store : nest.stores) note(store.tensor, store.address);
+    return {found.begin(), found.end()};
+  }
+
+  void add_with_epilogue(const FusedOp& op) {
+    const Nest& nest = std::get<Nest>(op.work);
+    Launch launch = launch_of(*op.product, op.bias.has_value());
+    auto& work = std::get<LibraryWork>(launch.work);
+    const TensorId result = work.out;
+    describe(launch, nest, op.origin);
+    // The result is read from the cache, and reaches memory only if nothing takes its place.
+    launch.report.bytes_read -= launches_.bytes[result];
+    launch.reads.erase(result);
+    if (op.bias || std::ranges::count(nest.stores, result, &loop::Store::tensor) > 0) {
+      launch.report.bytes_written -= launches_.bytes[result];
+    }
+    if (op.bias) {
+      work.bias = op.bias;
+      work.out = nest.stores[0].tensor;
+      launch.writes = {work.out};
+    } else {
+      work.epilogue.push_back(loop::lower(nest, {.lanes = work.call->epilogue_lanes()}));
+      work.companions = companions_of(nest, result);
+      launch.report.name += " with an epilogue";
+    }
     launches_.list.push_back(std::move(launch));
   }
 

@@ -15,16 +15,20 @@
 
 namespace weft::compiler {
 
+// Instances of one kernel.
+using KernelWork = std::vector<loop::LoweredNest>;
+
 struct LibraryWork {
   std::shared_ptr<const kernels::LibraryCall> call;
   loop::TensorId a = 0;
   loop::TensorId b = 0;
   loop::TensorId out = 0;
   loop::TensorId workspace = 0;
+  // See LibraryLaunch.
+  std::optional<loop::TensorId> bias;
+  KernelWork epilogue;
+  std::vector<loop::TensorId> companions;
 };
-
-// Instances of one kernel.
-using KernelWork = std::vector<loop::LoweredNest>;
 
 struct Launch {
   std::variant<KernelWork, LibraryWork> work;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "runtime/check.h"
@@ -55,7 +56,8 @@ cublasComputeType_t arithmetic_of(const MatmulProblem& problem) {
   return tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
-Operation describe_operation(const MatmulProblem& problem) {
+// The heuristics take a null `bias` for an aligned one.
+Operation describe_operation(const MatmulProblem& problem, const void* bias) {
   cublasLtMatmulDesc_t raw = nullptr;
   check(cublaslt().cublasLtMatmulDescCreate(&raw, arithmetic_of(problem),
                                             data_type(compute_type(problem.dtype))),
@@ -66,6 +68,10 @@ Operation describe_operation(const MatmulProblem& problem) {
       problem.b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(setter, operation, CUBLASLT_MATMUL_DESC_TRANSB,
       problem.a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  if (problem.adds_bias) {
+    set(setter, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, std::uint32_t{CUBLASLT_EPILOGUE_BIAS});
+    set(setter, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  }
   return operation;
 }
 
@@ -105,16 +111,16 @@ Preference describe_preference(const MatmulProblem& problem) {
 // cuBLASLt is column-major, so it is asked for out' = b' x a', where ' is the transpose: its first
 // operand is our second.
 struct Description {
-  Description(const Context& context, const MatmulProblem& problem)
-      : handle(handle_of(context)),
-        in_double(problem.dtype == DType::Float64),
-        operation(describe_operation(problem)),
+  Description(const Context& context, const MatmulProblem& described)
+      : problem(described),
+        handle(handle_of(context)),
+        operation(describe_operation(problem, nullptr)),
         a(describe_matrix(problem, problem.m, problem.k, problem.a_transposed)),
         b(describe_matrix(problem, problem.k, problem.n, problem.b_transposed)),
         out(describe_matrix(problem, problem.m, problem.n, false)) {}
 
+  MatmulProblem problem;
   cublasLtHandle_t handle;
-  bool in_double;
   Operation operation;
   Matrix a;
   Matrix b;
@@ -131,7 +137,7 @@ class Matmul final : public kernels::LibraryCall {
   std::size_t workspace_bytes() const override { return choice_.workspaceSize; }
 
   void run(const kernels::LibraryOperands& operands) const override {
-    description_->in_double ? run_scaled<double>(operands) : run_scaled<float>(operands);
+    description_->problem.dtype == DType::Float64 ? run_scaled<double>(operands) : run_scaled<float>(operands);
   }
 
  private:
@@ -140,7 +146,11 @@ class Matmul final : public kernels::LibraryCall {
     const Description& matmul = *description_;
     const Scale one = 1;
     const Scale zero = 0;
-    check(cublaslt().cublasLtMatmul(matmul.handle, matmul.operation.get(), &one, operands.b,
+    // The bias is a part of the operation, which other threads share.
+    std::optional<Operation> biased;
+    if (matmul.problem.adds_bias) biased = describe_operation(matmul.problem, operands.bias);
+    const Operation& operation = biased ? *biased : matmul.operation;
+    check(cublaslt().cublasLtMatmul(matmul.handle, operation.get(), &one, operands.b,
                                     matmul.b.get(), operands.a, matmul.a.get(), &zero, operands.out,
                                     matmul.out.get(), operands.out, matmul.out.get(), &choice_.algo,
                                     operands.workspace, choice_.workspaceSize,

@@ -124,10 +124,10 @@ std::optional<Candidate> fastest(Context& context, std::span<const Candidate> ca
   check(driver().cuMemsetD32Async(base, kFillPattern, out_offset / sizeof(kFillPattern),
                                   streams.main),
         "fill memory");
+  void* b = device_pointer(base + b_offset);  // It is long enough to serve as a bias too.
   std::optional<Candidate> winner =
-      race(candidates,
-           {scratch.get(), device_pointer(base + b_offset), device_pointer(base + out_offset),
-            device_pointer(base + workspace_offset), streams.main});
+      race(candidates, {scratch.get(), b, device_pointer(base + out_offset),
+                        device_pointer(base + workspace_offset), streams.main, b});
   synchronize(streams.main);
   return winner;
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "tests/sim/doubles.h"
@@ -22,6 +23,8 @@ struct Description {
   cudaDataType_t scale{};
   std::int32_t transpose_a = CUBLAS_OP_N;
   std::int32_t transpose_b = CUBLAS_OP_N;
+  std::uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  const void* bias = nullptr;
 };
 
 struct Matrix {
@@ -86,6 +89,8 @@ void set(Description& description, cublasLtMatmulDescAttributes_t attribute, Set
   switch (attribute) {
     case CUBLASLT_MATMUL_DESC_TRANSA: return setting.into(description.transpose_a);
     case CUBLASLT_MATMUL_DESC_TRANSB: return setting.into(description.transpose_b);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE: return setting.into(description.epilogue);
+    case CUBLASLT_MATMUL_DESC_BIAS_POINTER: return setting.into(description.bias);
     default: not_simulated(attribute);
   }
 }
@@ -141,13 +146,14 @@ Strided operand_of(cublasLtMatrixLayout_t layout, bool swapped) {
   return operand;
 }
 
-// d = alpha * a x b + beta * c
+// d = alpha * a x b + beta * c + bias
 struct Product {
   // a is [batch, m, k], b is [batch, n, k], and c and d are [batch, m, n].
   std::array<Strided, 4> operands;
   bool tf32 = false;
   double alpha = 1;
   double beta = 0;
+  std::optional<Strided> bias;  // An element for each row of d.
 };
 
 void check_types(const Description& description, const Product& product) {
@@ -178,6 +184,12 @@ Product product_of(cublasLtHandle_t handle, cublasLtMatmulDesc_t description_han
   require(a.sizes[0] == d.sizes[0] && b.sizes[0] == d.sizes[0], "the batch counts differ");
   require(d.bytes() >= d.elements() * element_size(d.dtype), "the results overlap");
   check_types(description, product);
+  if (description.epilogue == CUBLASLT_EPILOGUE_DEFAULT) return product;
+  require(description.epilogue == CUBLASLT_EPILOGUE_BIAS, "that epilogue is not simulated");
+  require(library().matrices[layouts[3]].order == CUBLASLT_ORDER_COL,
+          "an epilogue needs a column-major result");
+  product.bias = Strided{d.dtype, d.sizes, {0, 1, 0}};
+  product.bias->address = reinterpret_cast<Address>(description.bias);
   return product;
 }
 
@@ -197,6 +209,9 @@ void compute(const Product& product, const Actor& actor) {
   }
   if (product.beta != 0) {
     add_scaled(sums.data(), product.beta, load(actor, c, false).data(), d.elements());
+  }
+  if (product.bias) {
+    add_scaled(sums.data(), 1, load(actor, *product.bias, false).data(), d.elements());
   }
   store(actor, d, sums);
 }
@@ -237,6 +252,10 @@ void place(Product& product, const std::array<const void*, 4>& pointers,
             operand.address, algorithm.alignments[i]);
     require_allocated(current_device(), operand.address, operand.bytes());
   }
+  if (!product.bias) return;
+  require(product.bias->address % kWorkspaceAlignment == 0, "misaligned: the bias is at {:#x}",
+          product.bias->address);
+  require_allocated(current_device(), product.bias->address, product.bias->bytes());
 }
 
 cublasStatus_t matmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t description, const void* alpha,

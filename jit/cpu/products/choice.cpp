@@ -201,7 +201,7 @@ cache::Fields algorithm_environment(const KernelCache& cache) {
   const Processor& processor = cache.processor();
   cache::Fields fields = cache.environment();
   fields.insert(fields.end(),
-                {{"cpu caches", format_text("{} and {}", processor.l1_bytes, processor.l2_bytes)},
+                {{"cpu caches", format_text("{}, {} and {}", processor.l1_bytes, processor.l2_bytes, processor.l3_bytes)},
                  {"threads", std::to_string(team_size())},
                  {"onednn", kernels::onednn_version()},
                  {"onednn instructions", format_text("{:#x}", kernels::onednn_instructions())}});
@@ -225,8 +225,9 @@ Call choose_algorithm(const ConvolutionProblem& problem, bool tune, KernelCache&
 Call choose_algorithm(const kernels::MatmulProblem& problem, bool tune, KernelCache& cache) {
   const std::int64_t batch = problem.batch;
   // Both work on the operands as they lie, so only a timing can tell them apart, except that a call
-  // of oneDNN takes 6 us more to start: longer than one core needs for 2^15 products.
-  const double onednn = batch * problem.m * problem.n * problem.k <= 1 << 15 ? 10 : 1;
+  // of oneDNN takes 6 us more to start: longer than one core needs for 2^15 products. A tie in a
+  // timing goes to the GEMM, which takes an epilogue.
+  const double onednn = batch * problem.m * problem.n * problem.k <= 1 << 15 ? 10 : tune ? 1.01 : 1;
   return choose(
       {{"oneDNN", onednn, [&] { return plan_onednn(problem); }},
        {"GEMM", 1, [&] { return plan_gemm(problem, cache); }}},

@@ -81,8 +81,9 @@ Range within_run(Range block, std::int64_t run_length) {
 class Gemm::Worker {
  public:
   Worker(const Gemm& gemm, std::int64_t index, const float* a, const float* b, float* c,
-         void* workspace)
+         void* workspace, const kernels::Epilogue* epilogue)
       : gemm_(gemm),
+        epilogue_(epilogue),
         share_(gemm.shares_[index]),
         a_(a),
         b_(b),
@@ -106,6 +107,7 @@ class Gemm::Worker {
       prefetches_.clear();
       if (next) look_ahead(*next);
       multiply(block);
+      if (is_finished_by(block)) for_each_run(block, *epilogue_);
     }
   }
 
@@ -127,6 +129,26 @@ class Gemm::Worker {
     b_cursor_.look_ahead(block.k, block.n, prefetches_);
     a_cursor_.look_ahead(block.m, block.k, prefetches_);
     c_cursor_.look_ahead(block.m, block.n, prefetches_);
+    if (!is_finished_by(block)) return;
+    for (const void* companion : epilogue_->companions) {
+      for_each_run(block, [&](std::int64_t first, std::int64_t count) {
+        prefetches_.add(static_cast<const float*>(companion) + first, count);
+      });
+    }
+  }
+
+  bool is_finished_by(const Block& block) const {
+    return epilogue_ != nullptr && block.k.end == share_.k.end;
+  }
+
+  // Visits the consecutive elements that the block has of a dense result.
+  template <typename Visit>
+  void for_each_run(const Block& block, const Visit& visit) const {
+    const std::int64_t n = gemm_.product_.n;
+    if (block.n.size() == n) return visit(block.m.begin * n, block.m.size() * n);
+    for (std::int64_t row = block.m.begin; row < block.m.end; ++row) {
+      visit(row * n + block.n.begin, block.n.size());
+    }
   }
 
   void multiply(const Block& block) {
@@ -183,6 +205,7 @@ class Gemm::Worker {
   }
 
   const Gemm& gemm_;
+  const kernels::Epilogue* epilogue_;
   Block share_;
   const float* a_;
   const float* b_;
@@ -285,17 +308,22 @@ Range Gemm::block_of_k(Range share, std::int64_t first) const {
   return within_run(share.block(first, block_k_), product_.a.run_length(product_.k));
 }
 
-void Gemm::run(const float* a, const float* b, float* c, void* workspace) const {
+void Gemm::run(const float* a, const float* b, float* c, void* workspace,
+ const kernels::Epilogue* epilogue) const {
   const std::int64_t workers = std::ssize(shares_);
   parallel_ranges(workers, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
       const std::int64_t k_part = i / (workers / k_parts_);
       float* out = k_part == 0 ? c : partial_sums_.in(workspace, k_part - 1);
-      Worker(*this, i, a, b, out, workspace).run();
+      Worker(*this, i, a, b, out, workspace, k_parts_ == 1 ? epilogue : nullptr).run();
     }
   });
   add_partial_sums(partial_sums_.in(workspace), partial_sums_.stride, k_parts_ - 1, c,
                    product_.m * product_.n);
+  if (epilogue == nullptr || k_parts_ == 1) return;
+  parallel_ranges(product_.m, [&](std::int64_t begin, std::int64_t end) {
+    (*epilogue)(begin * product_.n, (end - begin) * product_.n);
+  });
 }
 
 }  // namespace weft::cpu

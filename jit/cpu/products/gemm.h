@@ -28,7 +28,9 @@ class Gemm {
   Gemm(const Product& product, int threads, KernelCache& cache);
 
   std::size_t workspace_bytes() const { return workspace_.bytes(); }
-  void run(const float* a, const float* b, float* c, void* workspace) const;
+  // An epilogue needs `c` to be dense.
+  void run(const float* a, const float* b, float* c, void* workspace,
+           const kernels::Epilogue* epilogue = nullptr) const;
 
  private:
   class Worker;

@@ -17,17 +17,22 @@ using kernels::LibraryOperands;
 
 class GemmCall final : public LibraryCall {
  public:
-  GemmCall(const Product& product, KernelCache& cache) : gemm_(product, team_size(), cache) {}
+  GemmCall(const Product& product, KernelCache& cache)
+      : gemm_(product, team_size(), cache), lanes_(cache.processor().float_lanes()) {
+    if (product.n % lanes_ != 0 || product.b.run_length(product.n) % lanes_ != 0) lanes_ = 0;
+  }
 
   std::string name() const override { return "generated GEMM"; }
   std::size_t workspace_bytes() const override { return gemm_.workspace_bytes(); }
+  std::int32_t epilogue_lanes() const override { return lanes_; }
   void run(const LibraryOperands& operands) const override {
     gemm_.run(static_cast<const float*>(operands.a), static_cast<const float*>(operands.b),
-              static_cast<float*>(operands.out), operands.workspace);
+              static_cast<float*>(operands.out), operands.workspace, operands.epilogue);
   }
 
  private:
   Gemm gemm_;
+  std::int32_t lanes_;
 };
 
 // A convolution's sizes as those of y[pixels, filters] = patches[pixels, patch] x w[filters,

@@ -1,6 +1,7 @@
 #include "jit/cpu/products/winograd.h"
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "jit/cpu/products/winograd_transform.h"
@@ -26,6 +27,7 @@ class Convolution final : public kernels::LibraryCall {
 
   std::string name() const override { return name_of(split_); }
   std::size_t workspace_bytes() const override { return workspace_.bytes(); }
+  std::int32_t epilogue_lanes() const override { return lanes_; }
   void run(const kernels::LibraryOperands& operands) const override;
 
  private:
@@ -48,6 +50,7 @@ class Convolution final : public kernels::LibraryCall {
 
   bool forward_;
   Split split_;
+  std::int32_t lanes_;
   TiledImages source_;
   TiledImages destination_;
   Transform transform_input_;
@@ -78,7 +81,8 @@ class Convolution::Worker {
         source_(static_cast<const float*>(operands.a)),
         weights_(static_cast<const float*>(operands.b)),
         destination_(static_cast<float*>(operands.out)),
-        workspace_(operands.workspace) {
+        workspace_(operands.workspace),
+        epilogue_(operands.epilogue) {
     std::fill_n(plan.zeros_.in(workspace_, index), plan.source_.channels(), 0.0F);
   }
 
@@ -174,9 +178,13 @@ class Convolution::Worker {
     const Offsets positions = evenly_spaced(plan_.product_stride());
     const float* from = plan_.products_.in(workspace_, index_);
     for (std::int64_t tile = block.tiles.begin; tile < block.tiles.end; ++tile) {
-      plan_.transform_output_(from, positions, to, plan_.destination_.pixels(tile, padding),
-                              block.outputs.size());
+      const Offsets pixels = plan_.destination_.pixels(tile, padding);
+      plan_.transform_output_(from, positions, to, pixels, block.outputs.size());
       from += plan_.product_row();
+      if (epilogue_ == nullptr) continue;
+      for (const std::int64_t pixel : std::span(pixels).first(kTileSide * kTileSide)) {
+        if (pixel != padding) (*epilogue_)(pixel + block.outputs.begin, block.outputs.size());
+      }
     }
   }
 
@@ -210,8 +218,13 @@ class Convolution::Worker {
       }
     }
     if (block.inputs.end == plan_.source_.channels()) {
-      plan_.destination_.prefetch(destination_, block.tiles.part(position, kPositions),
-                                  block.outputs, prefetches_);
+      const auto fetch = [&](const void* images) {
+        plan_.destination_.prefetch(static_cast<const float*>(images),
+                                    block.tiles.part(position, kPositions), block.outputs,
+                                    prefetches_);
+      };
+      fetch(destination_);
+      if (epilogue_ != nullptr) std::ranges::for_each(epilogue_->companions, fetch);
     }
     if (next != nullptr && !by_tiles_) prefetch_weights(*next, position, kPositions);
     if (next != nullptr && by_tiles_ && next->outputs.begin == 0) {
@@ -248,6 +261,7 @@ class Convolution::Worker {
   const float* weights_;
   float* destination_;
   void* workspace_;
+  const kernels::Epilogue* epilogue_;
   std::int64_t first_patch_ = 0;
   Prefetches prefetches_;
 };
@@ -271,6 +285,7 @@ TiledImages destination_of(const ConvolutionProblem& problem) {
 Convolution::Convolution(const ConvolutionProblem& problem, Split split, KernelCache& cache)
     : forward_(problem.kind == ConvolutionKind::Forward),
       split_(split),
+      lanes_(cache.processor().float_lanes()),
       source_(source_of(problem)),
       destination_(destination_of(problem)),
       transform_input_(Transform::Kind::Input, cache),

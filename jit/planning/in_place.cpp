@@ -1,0 +1,107 @@
+#include "jit/planning/in_place.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+
+namespace weft::compiler {
+namespace {
+
+using loop::Expr;
+using loop::Nest;
+using loop::TensorId;
+
+// Smaller tensors stay in the cache anyway, and their kernels batch better as they are.
+constexpr std::size_t kMinBytes = std::size_t{64} << 10;
+
+class InPlaceWriter {
+ public:
+  InPlaceWriter(FusedProgram& fused, const ir::Graph& graph)
+      : ops_(fused.ops), homes_(fused.homes), graph_(graph) {
+    for (const ir::ValueId output : graph.outputs()) outputs_.insert(homes_.memory(output));
+    for (std::size_t i = 0; i < ops_.size(); ++i) {
+      for (const TensorId tensor : reads_of(ops_[i], homes_)) last_use_[tensor] = i;
+      for (const TensorId tensor : writes_of(ops_[i])) {
+        first_use_.try_emplace(tensor, i);
+        last_use_[tensor] = i;
+      }
+    }
+  }
+
+  void run() {
+    for (std::size_t i = 0; i < ops_.size(); ++i) {
+      auto* nest = std::get_if<Nest>(&ops_[i].work);
+      if (nest == nullptr) continue;
+      rename(*nest);
+      if (nest->ordered) continue;
+      for (loop::Store& store : nest->stores) {
+        if (!is_fresh(*nest, store, i)) continue;
+        const std::optional<TensorId> dead = dead_operand(*nest, store, i);
+        if (!dead) continue;
+        homes_.overwrites[store.tensor] = dead;
+        last_use_[*dead] = last_use_[store.tensor];
+        store.tensor = *dead;
+      }
+    }
+  }
+
+ private:
+  void rename(Nest& nest) const {
+    for (Expr& expr : nest.exprs) {
+      if (expr.kind == Expr::Kind::Load) expr.source = homes_.memory(expr.source);
+    }
+    for (loop::Store& store : nest.stores) store.tensor = homes_.memory(store.tensor);
+  }
+
+  bool is_scratch(TensorId tensor) const {
+    return graph_.producer(tensor) != nullptr && !outputs_.contains(tensor) &&
+           !homes_.is_piece[tensor] && graph_.type(tensor).bytes() >= kMinBytes;
+  }
+
+  // Whether the store makes a new tensor, an element at each point.
+  bool is_fresh(const Nest& nest, const loop::Store& store, std::size_t position) const {
+    return is_scratch(store.tensor) && first_use_.at(store.tensor) == position &&
+           !store.condition && (store.per_element || nest.reductions.empty()) &&
+           !nest.loads(store.tensor);
+  }
+
+  std::optional<TensorId> dead_operand(const Nest& nest, const loop::Store& store,
+                                       std::size_t position) const {
+    const ir::Type& wanted = graph_.type(store.tensor);
+    const ir::Node* product = ops_[position].product;
+    const auto fits = [&](TensorId tensor) {
+      const auto read_elsewhere = [&](const Expr& expr) {
+        return expr.kind == Expr::Kind::Load && expr.source == tensor && expr.index != store.address;
+      };
+      const auto lies_there = [&](ir::ValueId value) { return homes_.memory(value) == tensor; };
+      return is_scratch(tensor) && last_use_.at(tensor) == position &&
+             graph_.type(tensor).dtype == wanted.dtype &&
+             graph_.type(tensor).bytes() == wanted.bytes() &&
+             std::ranges::none_of(nest.exprs, read_elsewhere) &&
+             std::ranges::count(nest.stores, tensor, &loop::Store::tensor) == 0 &&
+             (product == nullptr || std::ranges::none_of(product->inputs, lies_there));
+    };
+    // What a product has just written is in the cache.
+    if (product != nullptr && fits(product->outputs[0])) return product->outputs[0];
+    for (const Expr& expr : nest.exprs) {
+      if (expr.kind == Expr::Kind::Load && fits(expr.source)) return expr.source;
+    }
+    return std::nullopt;
+  }
+
+  std::vector<FusedOp>& ops_;
+  Homes& homes_;
+  const ir::Graph& graph_;
+  std::set<TensorId> outputs_;
+  std::map<TensorId, std::size_t> first_use_;
+  std::map<TensorId, std::size_t> last_use_;
+};
+
+}  // namespace
+
+void write_in_place(FusedProgram& fused, const ir::Graph& graph) {
+  InPlaceWriter(fused, graph).run();
+}
+
+}  // namespace weft::compiler
