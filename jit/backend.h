@@ -18,8 +18,8 @@ namespace weft::compiler {
 // What scheduling needs to know.
 struct Target {
   bool gpu = false;
-  int vector_bytes = 16;    // The widest register on the CPU; the widest access on a GPU.
-  int multiprocessors = 0;  // GPU only. CPU schedules never depend on the number of threads.
+  int vector_bytes = 16;         // The widest register on the CPU; the widest access on a GPU.
+  int multiprocessors = 0;       // GPU only. CPU schedules never depend on the number of threads.
   std::int64_t cache_bytes = 0;  // CPU only: the last level's, if it is known.
 };
 

@@ -31,7 +31,11 @@ class Arithmetic {
   llvm::Value* call_library(loop::Opcode opcode, loop::Type type,
                             std::span<llvm::Value* const> operands) const;
 
+  llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c) const;
+  llvm::Value* polynomial(std::span<const float> coefficients, llvm::Value* x) const;
+  llvm::Value* exponential(llvm::Value* x, int lanes) const;
   llvm::Value* error_function(llvm::Value* x) const;
+
   llvm::Value* saturate_to_int64(llvm::Value* real, int lanes) const;
   llvm::Value* widen_float16(llvm::Value* half, int lanes) const;
   llvm::Value* narrow_to_float16(llvm::Value* real, int lanes) const;

@@ -118,7 +118,8 @@ class StepRunner final : public compiler::Runner {
     };
     for (const compiler::Step& step : plan.steps) {
       if (const auto* call = std::get_if<LibraryLaunch>(&step.launch)) {
-        steps_.emplace_back(Call{*call, call->epilogue ? std::optional(prepare(*call->epilogue)) : std::nullopt});
+        steps_.emplace_back(
+            Call{*call, call->epilogue ? std::optional(prepare(*call->epilogue)) : std::nullopt});
       } else {
         steps_.emplace_back(prepare(std::get<compiler::KernelLaunch>(step.launch)));
       }

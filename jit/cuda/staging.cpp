@@ -19,7 +19,8 @@ std::set<std::size_t> externals_of_library_calls(std::span<const compiler::Step>
   for (const compiler::Step& step : steps) {
     const auto* library = std::get_if<compiler::LibraryLaunch>(&step.launch);
     if (library == nullptr) continue;
-    for (const Operand& operand : {library->a, library->b, library->out, library->workspace, library->bias}) {
+    for (const Operand& operand :
+         {library->a, library->b, library->out, library->workspace, library->bias}) {
       if (operand.source == Operand::Source::External) {
         positions.insert(static_cast<std::size_t>(operand.value));
       }

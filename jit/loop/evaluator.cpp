@@ -193,7 +193,8 @@ Evaluator::Access Evaluator::access(const Index& address) {
   if (schedule_.lanes == 1 || !nest_.depends_on(address, nest_.axes.back().atom)) {
     return {position(address, true), 1, std::nullopt};
   }
-  return {position(address, is_contiguous(address, schedule_.aligned)), schedule_.lanes, point_.mask};
+  return {position(address, is_contiguous(address, schedule_.aligned)), schedule_.lanes,
+          point_.mask};
 }
 
 }  // namespace weft::loop

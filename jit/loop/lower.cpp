@@ -20,6 +20,8 @@ constexpr std::int64_t kBlockSteps = 512;
 constexpr std::int64_t kGpuLoadsInFlight = 8;
 // A core gets through at least this many elements in the time that memory takes to answer.
 constexpr std::int64_t kElementsAhead = 512;
+// With more, a split of each of a few tensors no longer fits in L2.
+constexpr std::int64_t kManyColumnUnits = 8;
 
 int gpu_unroll(const Nest& nest) {
   const auto streams = [&](const Expr& expr) {
@@ -221,15 +223,21 @@ class Lowering {
     return reducers;
   }
 
-  // A split column reduction looks one split ahead. A kernel that keeps rows looks ahead in its
-  // second pass, when the memory has little else to do.
+  // A kernel that keeps rows looks ahead in its second pass, when the memory has little else to do.
+  // A split column reduction looks to the next columns if there are many, or else to the next
+  // split.
   void look_ahead(int pass) {
-    const bool rows = position_.rows;
-    if (rows ? pass != 1 : !split_atom_ || kept_units_ == 1) return;
-    const auto axes = std::views::reverse(nest_.axes);
-    const auto next = std::ranges::find(axes, !rows, &Axis::reduced);
-    if (next == axes.end()) return;
-    evaluator_.prefetch(next->atom, rows ? ceil_div(kElementsAhead, nest_.count(true)) : steps_);
+    const auto fetch_along = [&](bool reduced, std::int64_t distance) {
+      const auto axes = std::views::reverse(nest_.axes);
+      const auto axis = std::ranges::find(axes, reduced, &Axis::reduced);
+      if (axis != axes.end()) evaluator_.prefetch(axis->atom, distance);
+    };
+    if (position_.rows) {
+      if (pass == 1) fetch_along(/*reduced=*/false, ceil_div(kElementsAhead, nest_.count(true)));
+    } else if (split_atom_ && kept_units_ > 1) {
+      kept_units_ > kManyColumnUnits ? fetch_along(/*reduced=*/false, schedule_.lanes)
+                                     : fetch_along(/*reduced=*/true, steps_);
+    }
   }
 
   void emit_steps(int pass, Id begin, Id end, Reducers& reducers) {

@@ -19,9 +19,9 @@ constexpr std::int64_t kCpuMinSplitRows = 64;
 constexpr std::int64_t kCpuMaxSplits = 512;
 // A row reduction with fewer rows than this splits them, to have work for every core.
 constexpr std::int64_t kCpuMinRowTasks = 16;
-// The hardware prefetches neither a few lines of each row, nor while a kernel goes over a row again.
-// Doing so doubles the speed of a batch norm's backward sums over 256 channels. Smaller tensors than
-// this are in L2 already.
+// The hardware prefetches neither a few lines of each row, nor while a kernel goes over a row
+// again. Doing so doubles the speed of a batch norm's backward sums over 256 channels. Smaller
+// tensors than this are in L2 already.
 constexpr std::int64_t kCpuMinPrefetchedBytes = 512 << 10;
 
 constexpr int kGpuThreads = 256;

@@ -1,8 +1,8 @@
 // Joins a convolution or a matmul with the element-wise kernel that first reads its result.
 //
 // A generated product on the CPU runs that kernel on each block as it finishes it, while the block
-// is in the core's cache. So a bias, an inference-mode batch norm, a residual and an activation cost
-// no pass over memory, and round exactly as they would apart. cuBLASLt adds a bias.
+// is in the core's cache. So a bias, an inference-mode batch norm, a residual and an activation
+// cost no pass over memory, and round exactly as they would apart. cuBLASLt adds a bias.
 #pragma once
 
 #include "jit/backend.h"

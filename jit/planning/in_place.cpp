@@ -72,7 +72,8 @@ class InPlaceWriter {
     const ir::Node* product = ops_[position].product;
     const auto fits = [&](TensorId tensor) {
       const auto read_elsewhere = [&](const Expr& expr) {
-        return expr.kind == Expr::Kind::Load && expr.source == tensor && expr.index != store.address;
+        return expr.kind == Expr::Kind::Load && expr.source == tensor &&
+               expr.index != store.address;
       };
       const auto lies_there = [&](ir::ValueId value) { return homes_.memory(value) == tensor; };
       return is_scratch(tensor) && last_use_.at(tensor) == position &&

@@ -1,6 +1,7 @@
 // Lets a kernel write a result over an operand that nothing needs afterwards, when each point reads
-// only the element that it writes. A CPU fetches a line before it writes to it, so a result in fresh
-// memory costs as much as one more operand: in place, a batch norm's gradient is 1.5 times as fast.
+// only the element that it writes. A CPU fetches a line before it writes to it, so a result in
+// fresh memory costs as much as one more operand: in place, a batch norm's gradient is 1.5 times as
+// fast.
 #pragma once
 
 #include "jit/fusion/fuse.h"

@@ -164,7 +164,8 @@ class LaunchMaker {
       for (const std::size_t i : units[unit]) {
         const Nest* nest = std::get_if<Nest>(&ops[i].work);
         const bool is_call = nest == nullptr || ops[i].product != nullptr;
-        if (is_call || (calls_follow && reads_large_intermediate(*nest))) footprint.may_wait = false;
+        if (is_call || (calls_follow && reads_large_intermediate(*nest)))
+          footprint.may_wait = false;
         calls_follow |= is_call;
         std::ranges::copy(reads_of(ops[i], homes_), std::back_inserter(footprint.reads));
         std::ranges::copy(writes_of(ops[i]), std::back_inserter(footprint.writes));

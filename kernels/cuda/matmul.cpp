@@ -137,7 +137,8 @@ class Matmul final : public kernels::LibraryCall {
   std::size_t workspace_bytes() const override { return choice_.workspaceSize; }
 
   void run(const kernels::LibraryOperands& operands) const override {
-    description_->problem.dtype == DType::Float64 ? run_scaled<double>(operands) : run_scaled<float>(operands);
+    description_->problem.dtype == DType::Float64 ? run_scaled<double>(operands)
+                                                  : run_scaled<float>(operands);
   }
 
  private:
@@ -150,12 +151,12 @@ class Matmul final : public kernels::LibraryCall {
     std::optional<Operation> biased;
     if (matmul.problem.adds_bias) biased = describe_operation(matmul.problem, operands.bias);
     const Operation& operation = biased ? *biased : matmul.operation;
-    check(cublaslt().cublasLtMatmul(matmul.handle, operation.get(), &one, operands.b,
-                                    matmul.b.get(), operands.a, matmul.a.get(), &zero, operands.out,
-                                    matmul.out.get(), operands.out, matmul.out.get(), &choice_.algo,
-                                    operands.workspace, choice_.workspaceSize,
-                                    static_cast<CUstream>(operands.stream)),
-          "run a matmul");
+    check(
+        cublaslt().cublasLtMatmul(matmul.handle, operation.get(), &one, operands.b, matmul.b.get(),
+                                  operands.a, matmul.a.get(), &zero, operands.out, matmul.out.get(),
+                                  operands.out, matmul.out.get(), &choice_.algo, operands.workspace,
+                                  choice_.workspaceSize, static_cast<CUstream>(operands.stream)),
+        "run a matmul");
   }
 
   std::shared_ptr<const Description> description_;

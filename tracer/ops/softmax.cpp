@@ -22,7 +22,7 @@ void add_softmax(Table& table, const char* name, Value (*normalize)(Value shifte
 
 Value softmax(Value shifted, const Dims& dims) {
   const Value weights = exp(shifted);
-  return weights / unsqueeze(sum(weights, dims), dims);
+  return weights * unsqueeze(1 / sum(weights, dims), dims);
 }
 
 Value log_softmax(Value shifted, const Dims& dims) {

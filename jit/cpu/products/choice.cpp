@@ -201,7 +201,8 @@ cache::Fields algorithm_environment(const KernelCache& cache) {
   const Processor& processor = cache.processor();
   cache::Fields fields = cache.environment();
   fields.insert(fields.end(),
-                {{"cpu caches", format_text("{}, {} and {}", processor.l1_bytes, processor.l2_bytes, processor.l3_bytes)},
+                {{"cpu caches", format_text("{}, {} and {}", processor.l1_bytes, processor.l2_bytes,
+                                            processor.l3_bytes)},
                  {"threads", std::to_string(team_size())},
                  {"onednn", kernels::onednn_version()},
                  {"onednn instructions", format_text("{:#x}", kernels::onednn_instructions())}});

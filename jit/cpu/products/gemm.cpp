@@ -309,7 +309,7 @@ Range Gemm::block_of_k(Range share, std::int64_t first) const {
 }
 
 void Gemm::run(const float* a, const float* b, float* c, void* workspace,
- const kernels::Epilogue* epilogue) const {
+               const kernels::Epilogue* epilogue) const {
   const std::int64_t workers = std::ssize(shares_);
   parallel_ranges(workers, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
@@ -322,7 +322,7 @@ void Gemm::run(const float* a, const float* b, float* c, void* workspace,
                    product_.m * product_.n);
   if (epilogue == nullptr || k_parts_ == 1) return;
   parallel_ranges(product_.m, [&](std::int64_t begin, std::int64_t end) {
-    (*epilogue)(begin * product_.n, (end - begin) * product_.n);
+    (*epilogue)(begin* product_.n, (end - begin) * product_.n);
   });
 }
 
