@@ -23,7 +23,7 @@ bool drops(const char* op, const Tensor& input, double p, const DropoutOptions& 
   if (options.training && !input.is_floating_point()) {
     fail("{}: input must be floating-point, but is {}", op, input.dtype());
   }
-  return options.training;
+  return options.training && p > 0;
 }
 
 Tensor drop_channels(const char* op, std::int64_t spatial_rank, const Tensor& input, double p,

@@ -1,6 +1,7 @@
 #include "jit/cpu/arithmetic.h"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
 #include <array>
@@ -64,6 +65,15 @@ Value* Arithmetic::apply(Opcode opcode, loop::Type type, std::span<Value* const>
   WEFT_ASSERT(!is_half(type.dtype));
   if (is_floating_point(type.dtype)) return apply_real(opcode, type, operands);
   return apply_integer(opcode, type.dtype, operands.front(), operands.back());
+}
+
+Value* Arithmetic::dot_pairs(Value* sums, Value* a, Value* b) const {
+  llvm::Type* halves = b->getType()->getWithNewType(ir_.getBFloatTy());
+  Value* repeated =
+      ir_.CreateVectorSplat(processor_.float_lanes(), ir_.CreateBitCast(a, ir_.getInt32Ty()));
+  return ir_.CreateIntrinsic(
+      llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512,
+      {sums, ir_.CreateBitCast(b, halves), ir_.CreateBitCast(repeated, halves)});
 }
 
 Value* Arithmetic::apply_real(Opcode opcode, loop::Type type,
@@ -274,8 +284,15 @@ Value* Arithmetic::widen_bfloat16(Value* half, int lanes) const {
   return as_floats(ir_.CreateShl(ir_.CreateZExt(half, type_of({DType::Int32, lanes})), 16), lanes);
 }
 
-// In integers everywhere: the instruction that some processors have flushes subnormals to zero.
+// The instruction that some processors have flushes subnormals to zero. So do their products, so it
+// serves inside one, and integers do elsewhere.
 Value* Arithmetic::narrow_to_bfloat16(Value* real, int lanes) const {
+  const bool in_product = ir_.getFastMathFlags().allowContract();
+  if (in_product && processor_.multiplies_bfloat16) {
+    return ir_.CreateBitCast(
+        ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_cvtneps2bf16_512, {real}),
+        type_of({DType::BFloat16, lanes}));
+  }
   Value* bits = as_words(real, lanes);
   Value* odd = ir_.CreateAnd(ir_.CreateLShr(bits, 16), 1);
   Value* rounded = ir_.CreateLShr(ir_.CreateAdd(ir_.CreateAdd(bits, word(0x7FFF, lanes)), odd), 16);

@@ -22,6 +22,7 @@ class Arithmetic {
   // An opcode from Neg to LessEqual, on operands of `type`.
   llvm::Value* apply(loop::Opcode opcode, loop::Type type,
                      std::span<llvm::Value* const> operands) const;
+  llvm::Value* dot_pairs(llvm::Value* sums, llvm::Value* a, llvm::Value* b) const;
 
  private:
   llvm::Value* apply_real(loop::Opcode opcode, loop::Type type,

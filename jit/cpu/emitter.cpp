@@ -128,6 +128,7 @@ class Emitter {
       case Opcode::Convert:
         return arithmetic_.convert(in[0], operand_type(instruction), type.dtype);
       case Opcode::Select: return ir_.CreateSelect(in[0], in[1], in[2]);
+      case Opcode::DotPairs: return arithmetic_.dot_pairs(in[0], in[1], in[2]);
       case Opcode::Load: return load(instruction, in[0], in.size() > 1 ? in[1] : nullptr);
       case Opcode::Store: return store(instruction, in[0], in[1], in.size() > 2 ? in[2] : nullptr);
       case Opcode::Stream: return stream(instruction, in[0], in[1]);

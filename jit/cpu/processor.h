@@ -14,6 +14,8 @@ struct Processor {
   int vector_bytes = 16;
   int vector_registers = 16;
   bool converts_float16 = false;
+  // In pairs, in the widest vectors. Not set where AMX, which oneDNN uses, is far faster.
+  bool multiplies_bfloat16 = false;
   std::int64_t l1_bytes = 32 << 10;  // One core's data caches.
   std::int64_t l2_bytes = 512 << 10;
   std::int64_t l3_bytes = 0;  // Shared. 0 if there is none.

@@ -38,6 +38,7 @@ class Builder {
   // As the primitives of these names: NaN wins.
   Id maximum(Id a, Id b) { return select(or_nan(less(b, a), a), a, b); }
   Id minimum(Id a, Id b) { return select(or_nan(less(a, b), a), a, b); }
+  Id dot_pairs(Id sums, Id a, Id b) { return pure({Opcode::DotPairs, type(sums), {sums, a, b}}); }
   Id convert(Id value, DType dtype);
   Id splat(Id value, int lanes);
   Id ramp(Id first, int lanes);

@@ -17,7 +17,7 @@ constexpr std::array kOpcodeNames = {
     "mul",        "div",         "rem",      "index_div", "index_rem",   "pow",
     "atan2",      "hypot",       "copysign", "and",       "or",          "xor",
     "shift_left", "shift_right", "equal",    "not_equal", "less",        "less_equal",
-    "select",     "load",        "store",    "stream",    "prefetch",    "variable",
+    "select", "dot_pairs",     "load",        "store",    "stream",    "prefetch",    "variable",
     "read",       "assign",      "for",      "if",        "shared_load", "shared_store",
     "barrier",    "shuffle"};
 static_assert(kOpcodeNames.size() == static_cast<std::size_t>(Opcode::Shuffle) + 1);

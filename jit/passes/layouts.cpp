@@ -40,9 +40,20 @@ Layout with_windows(const Layout& layout, std::size_t rank) {
   return result;
 }
 
-// A library takes matrices either way round, but the batch must be outermost.
+Layout transposed_matrices(std::size_t rank) {
+  Layout layout = Layout::row_major(rank);
+  std::swap(layout.order[rank - 2], layout.order[rank - 1]);
+  return layout;
+}
+
+// A library takes matrices either way round, but the batch must be outermost. A copy that has to
+// be made for that keeps what is innermost.
 Layout matrix_layout(const Shape& shape, const Layout& wanted) {
-  return is_transposed_matrix(shape, wanted) ? wanted : Layout::row_major(shape.size());
+  const Layout transposed = transposed_matrices(shape.size());
+  const bool by_column = wanted.order.back() == transposed.order.back();
+  if (is_transposed_matrix(shape, wanted)) return wanted;
+  return by_column && is_transposed_matrix(shape, transposed) ? transposed
+                                                              : Layout::row_major(shape.size());
 }
 
 class LayoutSolver {
@@ -247,10 +258,8 @@ class Pinner {
 }  // namespace
 
 bool is_transposed_matrix(const Shape& shape, const Layout& layout) {
-  Layout transposed = Layout::row_major(shape.size());
-  const bool row_major = same_bytes(shape, layout, transposed);
-  std::swap(transposed.order[shape.size() - 2], transposed.order[shape.size() - 1]);
-  return !row_major && same_bytes(shape, layout, transposed);
+  return !same_bytes(shape, layout, Layout::row_major(shape.size())) &&
+         same_bytes(shape, layout, transposed_matrices(shape.size()));
 }
 
 LaidOutGraph assign_layouts(const ir::Graph& graph, const ir::Signature& signature) {

@@ -12,9 +12,6 @@ using loop::Expr;
 using loop::Nest;
 using loop::TensorId;
 
-// Smaller tensors stay in the cache anyway, and their kernels batch better as they are.
-constexpr std::size_t kMinBytes = std::size_t{64} << 10;
-
 class InPlaceWriter {
  public:
   InPlaceWriter(FusedProgram& fused, const ir::Graph& graph)
@@ -56,7 +53,7 @@ class InPlaceWriter {
 
   bool is_scratch(TensorId tensor) const {
     return graph_.producer(tensor) != nullptr && !outputs_.contains(tensor) &&
-           !homes_.is_piece[tensor] && graph_.type(tensor).bytes() >= kMinBytes;
+           !homes_.is_piece[tensor];
   }
 
   // Whether the store makes a new tensor, an element at each point.

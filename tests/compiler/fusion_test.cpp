@@ -206,9 +206,25 @@ TEST_P(Fusion, OnAGpuACallThatNothingWaitsForRunsOnTheSide) {
   EXPECT_EQ(planned.steps[1].join, std::nullopt);
 }
 
+TEST_P(Fusion, OnTheCpuAKernelWritesOverAnOperandThatIsDead) {
+  const Value w = image({64, 64, 1, 1});
+  const Value y = convolve(ir::tanh(convolve(image({4, 64, 8, 8}), w)), w);
+  EXPECT_EQ(plan({y}).report.arena_bytes, (GetParam().gpu ? 2 : 1) * 4 * 64 * 8 * 8 * 4U);
+}
+
+TEST_P(Fusion, OnTheCpuOnlyAResultThatTheCacheCannotHoldIsStreamed) {
+  const auto streams = [&](std::int64_t elements) {
+    const Plan planned = plan({input({elements}) * 2}).plan;
+    return std::ranges::count(planned.kernels.at(0).instructions, loop::Opcode::Stream,
+                              &loop::Instruction::opcode) > 0;
+  };
+  EXPECT_FALSE(streams(1 << 20));
+  EXPECT_EQ(streams(1 << 23), GetParam().cache_bytes > 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(
     Targets, Fusion,
-    ::testing::Values(Target{.vector_bytes = 16}, Target{.vector_bytes = 64},
+    ::testing::Values(Target{.vector_bytes = 16}, Target{.vector_bytes = 64, .cache_bytes = 32 << 20},
                       Target{.gpu = true, .vector_bytes = 16, .multiprocessors = 132}),
     [](const auto& target) {
       return target.param.gpu ? "Gpu" : "Cpu" + std::to_string(target.param.vector_bytes);

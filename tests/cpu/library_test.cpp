@@ -126,15 +126,29 @@ Case case_of(const MatmulProblem& p) {
   return {p.dtype, array_of(p.dtype, a), array_of(p.dtype, b), wanted};
 }
 
+// Its arguments are the elements, their size, and how many a task takes.
+void flip_signs(const std::uint64_t* arguments, std::int32_t begin, std::int32_t end) {
+  for (std::uint64_t i = begin * arguments[2]; i < end * arguments[2]; ++i) {
+    std::bit_cast<std::uint8_t*>(arguments[0])[(i + 1) * arguments[1] - 1] ^= 0x80;
+  }
+}
+
 // The result and the workspace start as NaNs, and are followed by bytes that must not change.
-Array run(const LibraryCall& call, const Case& test) {
+// With `negate`, an epilogue changes the sign of each element.
+Array run(const LibraryCall& call, const Case& test, bool negate = false) {
   constexpr std::size_t kMargin = 1024;
   const std::size_t out_bytes = test.wanted.size() * element_size(test.dtype);
   const Buffer out(Device::cpu(), out_bytes + kMargin);
   const Buffer workspace(Device::cpu(), call.workspace_bytes() + kMargin);
   for (const Buffer* buffer : {&out, &workspace})
     std::memset(buffer->data(), 0xFF, buffer->bytes());
-  call.run({test.a.data(), test.b.data(), out.data(), workspace.data()});
+  const std::array<std::uint64_t, 3> arguments = {
+      std::bit_cast<std::uint64_t>(out.data()), element_size(test.dtype),
+      static_cast<std::uint64_t>(call.epilogue_lanes())};
+  const void* companion = out.data();
+  const kernels::Epilogue epilogue{flip_signs, arguments.data(), call.epilogue_lanes(), {&companion, 1}};
+  call.run({test.a.data(), test.b.data(), out.data(), workspace.data(), nullptr, nullptr,
+            negate ? &epilogue : nullptr});
   for (const Buffer* buffer : {&out, &workspace}) {
     const char* end = static_cast<const char*>(buffer->data()) + buffer->bytes();
     EXPECT_EQ(std::string(end - kMargin, end), std::string(kMargin, '\xFF')) << call.name();
@@ -235,7 +249,11 @@ class Generated : public TargetTest {
       EXPECT_LE(relative_error(result, test.wanted), tolerance)
           << to_string(problem) << " by " << call->name();
       set_num_threads(1);
-      EXPECT_TRUE(run(*call, test) == result) << to_string(problem) << " by " << call->name();
+      // An epilogue must meet each element once, when it is final.
+      const bool negate = call->epilogue_lanes() > 0;
+      Array again = run(*call, test, negate);
+      for (int64_t i = 0; negate && i < again.size(); ++i) again.set(i, -again.real(i));
+      EXPECT_TRUE(again == result) << to_string(problem) << " by " << call->name();
     }
   }
 
@@ -255,6 +273,33 @@ TEST_P(Generated, GemmMultipliesAnySizes) {
                                       {1, 7, 19, 3001},
                                       {1, 517, 259, 5}})) {
     check_gemm(problem);
+  }
+}
+
+TEST_P(Generated, GemmTakesAnEpilogueWhenItsRowsAreWholeVectors) {
+  for (const auto& problem : matmuls({{1, 113, 144, 530}, {1, 7, 16, 6001}})) {
+    EXPECT_GT(cpu::plan_gemm(problem, cache())->epilogue_lanes(), 0);
+    check_gemm(problem);
+  }
+  EXPECT_EQ(cpu::plan_gemm(MatmulProblem{.n = 17}, cache())->epilogue_lanes(), 0);
+}
+
+TEST_P(Generated, GemmMultipliesPairsOfBFloat16) {
+  const auto check_if_taken = [](const auto& problem, bool taken) {
+    if (taken && cache().processor().multiplies_bfloat16) return check_gemm(problem);
+    EXPECT_EQ(cpu::plan_gemm(problem, cache()), nullptr) << to_string(problem);
+  };
+  for (MatmulProblem problem : matmuls(
+           {{1, 1, 1, 2}, {1, 13, 131, 142}, {1, 319, 80, 19}, {1, 7, 16, 6002}, {1, 113, 67, 1090}})) {
+    problem.dtype = DType::BFloat16;
+    check_if_taken(problem, problem.k % 2 == 0 || (problem.a_transposed && !problem.b_transposed));
+  }
+  for (const Geometry& geometry : std::vector<Geometry>{
+           {{3, 20, 9, 5}, {70, 20, 1, 1}}, {{1, 70, 7, 5}, {16, 70, 2, 3}, 2, 1, 2}}) {
+    for (const ConvolutionKind kind : kKinds) {
+      check_if_taken(problem_of(geometry, kind, DType::BFloat16),
+                     kind != ConvolutionKind::DataGradient || geometry.stride == 1);
+    }
   }
 }
 

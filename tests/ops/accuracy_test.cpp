@@ -37,6 +37,7 @@ struct Function {
 
 const Function kFunctions[] = {
     {"exp2", exp2, std::exp2, 1},
+    {"exp", exp, std::exp, 1},
     {"expm1", expm1, std::expm1, 1},
     {"log2", log2, std::log2, 1},
     {"log10", log10, std::log10, 1},
@@ -49,6 +50,7 @@ const Function kFunctions[] = {
     {"asinh", asinh, std::asinh, 3},
     {"acosh", acosh, std::acosh, 3},
     {"atanh", atanh, std::atanh, 3},
+    {"erf", erf, std::erf, 1},
     {"erfc", erfc, std::erfc, 3},
     {"erfinv", erfinv, exact_erfinv, 3},
     {"logit", [](const Tensor& x) { return logit(x); }, exact_logit, 3},
@@ -61,7 +63,7 @@ template <typename T>
 std::vector<T> arguments() {
   using Limits = std::numeric_limits<T>;
   std::vector<T> all = {
-      0, 0.5, 1, 1.5, 2.5, 20, 89.2, 710.2, Limits::max(), Limits::infinity(), Limits::quiet_NaN()};
+      0, 0.5, 1, 1.5, 2.5, 20, 87.3, 88.7, 89.2, 103, 105, 710.2, Limits::max(), Limits::infinity(), Limits::quiet_NaN()};
   Dice dice(1);
   for (int exponent = Limits::min_exponent; exponent < Limits::max_exponent;
        exponent += Limits::max_exponent / 128) {

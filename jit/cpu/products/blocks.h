@@ -9,6 +9,9 @@
 
 namespace weft::cpu {
 
+// The bits of a bfloat16.
+using Half = std::uint16_t;
+
 inline constexpr std::int64_t kFloatBytes = sizeof(float);
 inline constexpr std::int64_t kLineFloats = 16;
 
@@ -65,10 +68,11 @@ class WorkspaceLayout {
   std::int64_t floats_ = 0;
 };
 
-// The offset that leads from `base` to `to`, which may be in another array.
-inline std::int64_t offset_to(const float* base, const float* to) {
+// The offset, in elements, that leads from `base` to `to`, which may be in another array.
+template <typename Element>
+std::int64_t offset_to(const Element* base, const void* to) {
   return (reinterpret_cast<std::intptr_t>(to) - reinterpret_cast<std::intptr_t>(base)) /
-         kFloatBytes;
+         static_cast<std::int64_t>(sizeof(Element));
 }
 
 }  // namespace weft::cpu

@@ -57,7 +57,7 @@ std::int64_t preemptions() {
   return usage.ru_nivcsw;
 }
 
-// The least time, in seconds, that each float32 call takes when it is not preempted; infinity if it
+// The least time, in seconds, that each call takes when it is not preempted; infinity if it
 // always was. They take turns, so that other disturbances fall on all of them.
 std::vector<double> time_calls(const std::vector<Choice>& choices, const OperandSizes& sizes) {
   using Clock = std::chrono::steady_clock;

@@ -3,8 +3,10 @@
 #include <array>
 #include <limits>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
+#include "jit/cpu/products/packing.h"
 #include "runtime/cpu/thread_pool.h"
 
 namespace weft::cpu {
@@ -29,9 +31,10 @@ struct Window {
 };
 
 // One matrix, as a worker moves over it: the window in use, and the one after it.
+template <typename Element>
 class Cursor {
  public:
-  Cursor(const Matrix& matrix, const float* data, const float* padding)
+  Cursor(const Matrix& matrix, const Element* data, const void* padding)
       : matrix_(matrix), data_(data), padding_(offset_to(data, padding)) {}
 
   const std::int64_t* offsets() const { return windows_[current_].offsets.data(); }
@@ -62,7 +65,7 @@ class Cursor {
 
  private:
   const Matrix& matrix_;
-  const float* data_;
+  const Element* data_;
   std::int64_t padding_;
   std::array<Window, 2> windows_;
   int current_ = 0;
@@ -78,22 +81,26 @@ Range within_run(Range block, std::int64_t run_length) {
 
 // Computes one share, block after block: a block of B is packed into panels once, and stays in the
 // cache while the rows of A and C stream past it.
+template <typename Element>
 class Gemm::Worker {
  public:
-  Worker(const Gemm& gemm, std::int64_t index, const float* a, const float* b, float* c,
-         void* workspace, const kernels::Epilogue* epilogue)
+  // The share's sums go to `c`, and when they are whole to `result`, unless that is null. In float32
+  // those are the same.
+  Worker(const Gemm& gemm, std::int64_t index, const Element* a, const Element* b, float* c,
+         Element* result, void* workspace, const kernels::Epilogue* epilogue)
       : gemm_(gemm),
-        epilogue_(epilogue),
+        epilogue_(result == nullptr ? nullptr : epilogue),
         share_(gemm.shares_[index]),
         a_(a),
         b_(b),
         c_(c),
+        result_(result),
         panels_(gemm.panels_.in(workspace, index)),
         strips_(gemm.strips_.in(workspace, index)),
         padding_(gemm.padding_.in(workspace, index)),
         a_cursor_(gemm.product_.a, a, padding_),
         b_cursor_(gemm.product_.b, b, padding_),
-        c_cursor_(gemm.product_.c, c, padding_) {
+        c_cursor_(gemm.product_.c, result != nullptr ? result : reinterpret_cast<Element*>(c), padding_) {
     std::fill_n(padding_, gemm.padding_.stride, 0.0F);
   }
 
@@ -102,7 +109,7 @@ class Gemm::Worker {
     look_ahead(*next);
     while (next) {
       const Block block = *next;
-      for (Cursor* cursor : {&a_cursor_, &b_cursor_, &c_cursor_}) cursor->advance();
+      for (Cursor<Element>* cursor : {&a_cursor_, &b_cursor_, &c_cursor_}) cursor->advance();
       next = after(block);
       prefetches_.clear();
       if (next) look_ahead(*next);
@@ -112,6 +119,9 @@ class Gemm::Worker {
   }
 
  private:
+  static constexpr bool kHalves = std::is_same_v<Element, Half>;
+  static constexpr std::int64_t kPair = kHalves ? 2 : 1;
+
   Block starting_at(std::int64_t m, std::int64_t n, std::int64_t k) const {
     return {share_.m.block(m, gemm_.block_m_), gemm_.block_of_n(share_.n, n),
             gemm_.block_of_k(share_.k, k)};
@@ -132,7 +142,7 @@ class Gemm::Worker {
     if (!is_finished_by(block)) return;
     for (const void* companion : epilogue_->companions) {
       for_each_run(block, [&](std::int64_t first, std::int64_t count) {
-        prefetches_.add(static_cast<const float*>(companion) + first, count);
+        prefetches_.add(static_cast<const Element*>(companion) + first, count);
       });
     }
   }
@@ -156,7 +166,7 @@ class Gemm::Worker {
     const std::int64_t rows = block.m.size();
     const std::int64_t columns = block.n.size();
     prefetches_.spread_over(divide_up(rows, kTileRows) * divide_up(columns, width) *
-                            block.k.size());
+                            divide_up(block.k.size(), kPair));
     if (gemm_.packs_a_ && a_cursor_.moved()) {
       fill_strips(a_, a_cursor_.offsets(), rows, block.k.size(), strips_);
     }
@@ -177,7 +187,8 @@ class Gemm::Worker {
     const std::int64_t width = gemm_.tiles_.width();
     // A panel that no later block needs can take the place, in L1, of the one before it.
     const bool reuses_panel = gemm_.panel_outer_ && block.m == share_.m;
-    float* panel = panels_ + (reuses_panel ? 0 : column * block.k.size());
+    const std::int64_t steps = divide_up(block.k.size(), kPair);
+    float* panel = panels_ + (reuses_panel ? 0 : column * steps);
     TileOperands tile{.a = product.a.transposed ? a_ + a_cursor_.offsets()[0] + row : a_,
                       .a_rows = a_cursor_.offsets() + row,
                       .a_stride = product.a.stride,
@@ -186,16 +197,21 @@ class Gemm::Worker {
                       .c_rows = c_cursor_.offsets() + row,
                       .rows = std::min(kTileRows, block.m.size() - row),
                       .columns = std::min(width, block.n.size() - column),
-                      .depth = block.k.size(),
+                      .depth = steps,
                       .accumulate = product.accumulate || block.k.begin > share_.k.begin};
     if (gemm_.packs_a_) {
-      tile.a = strips_ + row * tile.depth;
-      tile.a_stride = kTileRows;
+      tile.a = strips_ + row * steps;
+      tile.a_stride = kTileRows * kPair;
+    }
+    if constexpr (kHalves) {
+      if (result_ != nullptr && block.k.end == share_.k.end) tile.rounded = result_ + column;
     }
     if (row == 0 && b_cursor_.moved()) {
       if (product.b.transposed) {
         fill_panel_transposing(b_ + b_cursor_.offsets()[column], product.b.stride, tile.columns,
-                               tile.depth, panel, width);
+                               block.k.size(), panel, width);
+      } else if constexpr (kHalves) {
+        fill_panel(b_ + column, b_cursor_.offsets(), tile.columns, block.k.size(), panel, width);
       } else {
         tile.b = b_ + column;
         tile.b_rows = b_cursor_.offsets();
@@ -207,31 +223,34 @@ class Gemm::Worker {
   const Gemm& gemm_;
   const kernels::Epilogue* epilogue_;
   Block share_;
-  const float* a_;
-  const float* b_;
+  const Element* a_;
+  const Element* b_;
   float* c_;
+  Element* result_;
   float* panels_;
   float* strips_;
   float* padding_;  // Zeros to read, or room for results that nobody wants; never both.
-  Cursor a_cursor_;
-  Cursor b_cursor_;
-  Cursor c_cursor_;
+  Cursor<Element> a_cursor_;
+  Cursor<Element> b_cursor_;
+  Cursor<Element> c_cursor_;
   Prefetches prefetches_;
 };
 
 Gemm::Gemm(const Product& product, int threads, KernelCache& cache)
-    : product_(product), tiles_(cache, product.a.transposed) {
+    : product_(product), tiles_(cache, product.a.transposed, product.dtype) {
   share_out(threads);
   choose_blocks(cache.processor());
   for (const Block& share : shares_) {
     for (Range n = block_of_n(share.n, share.n.begin); !n.empty(); n = block_of_n(share.n, n.end)) {
-      tiles_.prepare(share.m.size(), n.size(), !product.b.transposed);
+      tiles_.prepare(share.m.size(), n.size(), !product.b.transposed && pair() == 1);
     }
   }
-  panels_ = workspace_.add(block_k_ * block_n_, std::ssize(shares_));
-  strips_ = workspace_.add(packs_a_ ? block_k_ * block_m_ : 0, std::ssize(shares_));
+  panels_ = workspace_.add(block_k_ / pair() * block_n_, std::ssize(shares_));
+  strips_ = workspace_.add(packs_a_ ? block_k_ / pair() * block_m_ : 0, std::ssize(shares_));
   padding_ = workspace_.add(std::max(block_k_, block_n_), std::ssize(shares_));
   partial_sums_ = workspace_.add(product.m * product.n, k_parts_ - 1);
+  const bool in_one_go = block_of_k(shares_[0].k, 0).end == product.k;
+  unrounded_ = workspace_.add(pair() == 1 || in_one_go ? 0 : product.m * product.n);
 }
 
 // Cuts m, n and k into the numbers of parts that leave the least to the busiest worker.
@@ -280,17 +299,17 @@ void Gemm::choose_blocks(const Processor& processor) {
   const std::int64_t width = tiles_.width();
   const auto set = [&](std::int64_t m, std::int64_t k, std::int64_t b_bytes) {
     block_m_ = even_block(largest.m.size(), m, kTileRows);
-    block_k_ = even_block(depth, std::min(kLongestBlock, k), kLineFloats);
+    block_k_ = even_block(depth, std::min(kLongestBlock, k * pair()), kLineFloats * pair());
     block_n_ =
-        even_block(columns, std::min(kLongestBlock, b_bytes / kFloatBytes / block_k_), width);
+        even_block(columns, std::min(kLongestBlock, b_bytes / kFloatBytes * pair() / block_k_), width);
   };
   const std::int64_t l1_depth = processor.l1_bytes * 2 / 3 / kFloatBytes / width;
   const std::int64_t l2 = processor.l2_bytes;
   if (product_.a.transposed) {
     // Columns of A that lie far apart share cache sets, and a narrow panel has little work to hide
     // the misses behind. Copying A gains up to 50% when enough panels use the copy. Otherwise it is
-    // read in place, with the panel held in L1.
-    packs_a_ = product_.a.stride >= 8 * width && columns >= 4 * width;
+    // read in place, with the panel held in L1. Pairs have to be made by a copy.
+    packs_a_ = pair() > 1 || (product_.a.stride >= 8 * width && columns >= 4 * width);
     panel_outer_ = !packs_a_;
     return packs_a_ ? set(48, 256, l2 * 2 / 5) : set(264, l1_depth, l2 / 5);
   }
@@ -308,22 +327,36 @@ Range Gemm::block_of_k(Range share, std::int64_t first) const {
   return within_run(share.block(first, block_k_), product_.a.run_length(product_.k));
 }
 
-void Gemm::run(const float* a, const float* b, float* c, void* workspace,
-               const kernels::Epilogue* epilogue) const {
+template <typename Element>
+void Gemm::run_as(const void* a, const void* b, void* c, void* workspace,
+                  const kernels::Epilogue* epilogue) const {
+  auto* result = static_cast<Element*>(c);
+  float* sums = pair() == 1 ? static_cast<float*>(c) : unrounded_.in(workspace);
   const std::int64_t workers = std::ssize(shares_);
   parallel_ranges(workers, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
       const std::int64_t k_part = i / (workers / k_parts_);
-      float* out = k_part == 0 ? c : partial_sums_.in(workspace, k_part - 1);
-      Worker(*this, i, a, b, out, workspace, k_parts_ == 1 ? epilogue : nullptr).run();
+      Worker<Element>(*this, i, static_cast<const Element*>(a), static_cast<const Element*>(b),
+                      k_part == 0 ? sums : partial_sums_.in(workspace, k_part - 1),
+                      k_parts_ == 1 ? result : nullptr, workspace, epilogue)
+          .run();
     }
   });
-  add_partial_sums(partial_sums_.in(workspace), partial_sums_.stride, k_parts_ - 1, c,
-                   product_.m * product_.n);
-  if (epilogue == nullptr || k_parts_ == 1) return;
+  if (k_parts_ == 1) return;
+
+  const std::int64_t elements = product_.m * product_.n;
+  add_partial_sums(partial_sums_.in(workspace), partial_sums_.stride, k_parts_ - 1, sums, elements);
+  if constexpr (std::is_same_v<Element, Half>) round_sums(sums, result, elements);
+  if (epilogue == nullptr) return;
   parallel_ranges(product_.m, [&](std::int64_t begin, std::int64_t end) {
-    (*epilogue)(begin* product_.n, (end - begin) * product_.n);
+    (*epilogue)(begin * product_.n, (end - begin) * product_.n);
   });
+}
+
+void Gemm::run(const void* a, const void* b, void* c, void* workspace,
+               const kernels::Epilogue* epilogue) const {
+  pair() == 1 ? run_as<float>(a, b, c, workspace, epilogue)
+              : run_as<Half>(a, b, c, workspace, epilogue);
 }
 
 }  // namespace weft::cpu

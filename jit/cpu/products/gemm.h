@@ -1,4 +1,4 @@
-// A float32 matrix product on operands as they lie: blocked for the caches, shared among threads,
+// A float32 or bfloat16 matrix product on operands as they lie: blocked for the caches, shared among threads,
 // and computed by generated tiles.
 #pragma once
 
@@ -20,6 +20,8 @@ struct Product {
   Matrix b;
   Matrix c;
   bool accumulate = false;
+  // In bfloat16, `c` is dense and does not accumulate, and k is even in every run of a row.
+  DType dtype = DType::Float32;
 };
 
 class Gemm {
@@ -29,10 +31,11 @@ class Gemm {
 
   std::size_t workspace_bytes() const { return workspace_.bytes(); }
   // An epilogue needs `c` to be dense.
-  void run(const float* a, const float* b, float* c, void* workspace,
+  void run(const void* a, const void* b, void* c, void* workspace,
            const kernels::Epilogue* epilogue = nullptr) const;
 
  private:
+  template <typename Element>
   class Worker;
 
   struct Block {
@@ -41,6 +44,11 @@ class Gemm {
     Range k;
   };
 
+  template <typename Element>
+  void run_as(const void* a, const void* b, void* c, void* workspace,
+              const kernels::Epilogue* epilogue) const;
+  // How much of k a tile takes in one step.
+  std::int64_t pair() const { return product_.dtype == DType::BFloat16 ? 2 : 1; }
   void share_out(int threads);
   void choose_blocks(const Processor& processor);
   Range block_of_n(Range share, std::int64_t first) const;
@@ -63,6 +71,7 @@ class Gemm {
   WorkspaceLayout::Region strips_;
   WorkspaceLayout::Region padding_;
   WorkspaceLayout::Region partial_sums_;
+  WorkspaceLayout::Region unrounded_;  // Takes the place of `c` until the sums are whole.
 };
 
 }  // namespace weft::cpu

@@ -26,8 +26,7 @@ class GemmCall final : public LibraryCall {
   std::size_t workspace_bytes() const override { return gemm_.workspace_bytes(); }
   std::int32_t epilogue_lanes() const override { return lanes_; }
   void run(const LibraryOperands& operands) const override {
-    gemm_.run(static_cast<const float*>(operands.a), static_cast<const float*>(operands.b),
-              static_cast<float*>(operands.out), operands.workspace, operands.epilogue);
+    gemm_.run(operands.a, operands.b, operands.out, operands.workspace, operands.epilogue);
   }
 
  private:
@@ -79,7 +78,7 @@ class ScatteringGemmCall final : public LibraryCall {
     });
     const auto* w = static_cast<const float*>(operands.b);
     for (const Gemm& tap : taps_) {
-      tap.run(static_cast<const float*>(operands.a), w, dx, operands.workspace);
+      tap.run(operands.a, w, dx, operands.workspace);
       w += channels_;
     }
   }
@@ -99,16 +98,25 @@ bool is_pointwise(const ConvolutionProblem& problem) {
          all(problem.padding, 0);
 }
 
+// Null if tiles cannot compute it in `dtype`.
+std::shared_ptr<const LibraryCall> plan(Product product, DType dtype, KernelCache& cache) {
+  product.dtype = dtype;
+  const bool reads_pairs = !product.a.transposed || product.b.transposed;
+  const bool in_pairs = dtype == DType::BFloat16 && cache.processor().multiplies_bfloat16 &&
+                        (!reads_pairs || product.a.run_length(product.k) % 2 == 0);
+  return dtype == DType::Float32 || in_pairs ? std::make_shared<GemmCall>(product, cache) : nullptr;
+}
+
 }  // namespace
 
 std::shared_ptr<const LibraryCall> plan_gemm(const ConvolutionProblem& problem,
                                              KernelCache& cache) {
-  if (problem.dtype != DType::Float32 || problem.groups != 1) return nullptr;
+  if (problem.groups != 1) return nullptr;
   const auto [filters, channels, pixels, patch] = Sizes(problem);
   const Matrix x =
       is_pointwise(problem) ? Matrix{channels} : Matrix{.patches = Patches(problem, 0)};
   const auto call = [&](const Product& product) {
-    return std::make_shared<GemmCall>(product, cache);
+    return plan(product, problem.dtype, cache);
   };
   switch (problem.kind) {
     case ConvolutionKind::Forward:
@@ -117,17 +125,17 @@ std::shared_ptr<const LibraryCall> plan_gemm(const ConvolutionProblem& problem,
       return call({filters, patch, pixels, {filters, /*transposed=*/true}, x, {patch}});
     case ConvolutionKind::DataGradient: break;
   }
-  if (x.patches) return std::make_shared<ScatteringGemmCall>(problem, cache);
-  return call({pixels, patch, filters, {filters}, {patch}, x});
+  if (!x.patches) return call({pixels, patch, filters, {filters}, {patch}, x});
+  if (problem.dtype != DType::Float32) return nullptr;
+  return std::make_shared<ScatteringGemmCall>(problem, cache);
 }
 
 std::shared_ptr<const LibraryCall> plan_gemm(const kernels::MatmulProblem& problem,
                                              KernelCache& cache) {
-  if (problem.dtype != DType::Float32 || problem.batch != 1) return nullptr;
+  if (problem.batch != 1) return nullptr;
   const Matrix a{problem.a_transposed ? problem.m : problem.k, problem.a_transposed};
   const Matrix b{problem.b_transposed ? problem.k : problem.n, problem.b_transposed};
-  return std::make_shared<GemmCall>(Product{problem.m, problem.n, problem.k, a, b, {problem.n}},
-                                    cache);
+  return plan({problem.m, problem.n, problem.k, a, b, {problem.n}}, problem.dtype, cache);
 }
 
 }  // namespace weft::cpu

@@ -8,10 +8,12 @@
 
 namespace weft::cpu {
 
-// Null unless the problem is in float32 and has one group.
+// Both take float32, and most problems in bfloat16 if the processor multiplies that.
+
+// Null unless the problem has one group.
 std::shared_ptr<const kernels::LibraryCall> plan_gemm(const kernels::ConvolutionProblem& problem,
                                                       KernelCache& cache);
-// Null unless the problem is in float32 and has a batch of 1.
+// Null unless the problem has a batch of 1.
 std::shared_ptr<const kernels::LibraryCall> plan_gemm(const kernels::MatmulProblem& problem,
                                                       KernelCache& cache);
 

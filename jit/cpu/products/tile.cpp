@@ -2,13 +2,12 @@
 
 #include <xmmintrin.h>
 
-#include <cstring>
+#include <functional>
 #include <optional>
 #include <vector>
 
 #include "jit/loop/builder.h"
 #include "runtime/check.h"
-#include "runtime/cpu/thread_pool.h"
 
 namespace weft::cpu {
 namespace {
@@ -26,9 +25,13 @@ struct TileShape {
   bool ragged;  // The last vector is not whole.
   bool a_transposed;
   bool fills_panel;
+  DType dtype;
+
+  // The elements of a row of A in one step.
+  int pair() const { return dtype == DType::BFloat16 ? 2 : 1; }
 
   std::string name() const {
-    return format_text("tile_{}x{}{}{}{}", rows, vectors * lanes, ragged ? "_ragged" : "",
+    return format_text("tile_{}_{}x{}{}{}{}", dtype, rows, vectors * lanes, ragged ? "_ragged" : "",
                        a_transposed ? "_transposed" : "", fills_panel ? "_filling" : "");
   }
 };
@@ -47,8 +50,10 @@ class TileWriter {
     });
     code_.loop(unrolled, depth_, index(1), 0, [&](Id k) { step(k); });
     const Id accumulate = code_.convert(accumulate_, DType::Bool);
-    code_.when(accumulate, [&] { store(true); });
-    code_.when(code_.apply(loop::Opcode::Not, {accumulate}), [&] { store(false); });
+    either(accumulate, [&](bool adds) {
+      if (shape_.pair() == 1) return store(adds, /*round=*/false);
+      either(code_.convert(rounds_, DType::Bool), [&](bool round) { store(adds, round); });
+    });
     return std::move(code_).finish();
   }
 
@@ -63,6 +68,11 @@ class TileWriter {
   Id index(std::int64_t value) { return code_.literal(DType::Int64, value); }
   Id plus(Id a, std::int64_t b) { return code_.add(a, index(b)); }
   Id entry(int from, Id position) { return code_.load(from, position, 1, {}); }
+
+  void either(Id condition, const std::function<void(bool)>& body) {
+    code_.when(condition, [&] { body(true); });
+    code_.when(code_.apply(loop::Opcode::Not, {condition}), [&] { body(false); });
+  }
 
   std::optional<Id> mask(int vector) {
     if (!shape_.ragged || vector + 1 < shape_.vectors) return std::nullopt;
@@ -81,18 +91,20 @@ class TileWriter {
 
   Id load_b(Id k, int vector) {
     const int column = vector * shape_.lanes;
-    const Id in_panel = plus(code_.mul(k, index(shape_.panel_width)), column);
-    if (!shape_.fills_panel) return code_.load(panel_, in_panel, shape_.lanes, {});
+    const std::int64_t pair = shape_.pair();
+    const Id in_panel = plus(code_.mul(k, index(shape_.panel_width * pair)), column * pair);
+    if (!shape_.fills_panel) return code_.load(panel_, in_panel, shape_.lanes * shape_.pair(), {});
     const Id value = code_.load(b_, plus(entry(b_rows_, k), column), shape_.lanes, mask(vector));
     code_.store(panel_, in_panel, value, {});
     return value;
   }
 
   Id load_a(Id k, int row) {
+    const std::int64_t pair = shape_.pair();
     const Id offset = shape_.a_transposed
-                          ? plus(code_.mul(k, code_.parameter_value(a_layout_)), row)
-                          : code_.add(entry(a_layout_, index(row)), k);
-    return code_.load(a_, offset, 1, {});
+                          ? plus(code_.mul(k, code_.parameter_value(a_layout_)), row * pair)
+                          : code_.add(entry(a_layout_, index(row)), code_.mul(k, index(pair)));
+    return code_.load(a_, offset, shape_.pair(), {});
   }
 
   void step(Id k) {
@@ -102,18 +114,21 @@ class TileWriter {
       const Id a = load_a(k, row);
       for (int vector = 0; vector < shape_.vectors; ++vector) {
         const Id sum = sums_[row * shape_.vectors + vector];
-        code_.assign(sum, code_.add(code_.read(sum), code_.mul(a, b[vector])));
+        const Id before = code_.read(sum);
+        code_.assign(sum, shape_.pair() == 1 ? code_.add(before, code_.mul(a, b[vector]))
+                                             : code_.dot_pairs(before, a, b[vector]));
       }
     }
   }
 
-  void store(bool accumulate) {
+  void store(bool accumulate, bool round) {
     for (int row = 0; row < shape_.rows; ++row) {
       for (int vector = 0; vector < shape_.vectors; ++vector) {
         const Id offset = plus(entry(c_rows_, index(row)), std::int64_t{vector} * shape_.lanes);
         Id sum = code_.read(sums_[row * shape_.vectors + vector]);
         if (accumulate) sum = code_.add(sum, code_.load(c_, offset, shape_.lanes, mask(vector)));
-        code_.store(c_, offset, sum, mask(vector));
+        if (round) sum = code_.convert(sum, DType::BFloat16);
+        code_.store(round ? rounded_ : c_, offset, sum, mask(vector));
       }
     }
   }
@@ -123,14 +138,16 @@ class TileWriter {
   std::vector<Id> sums_;
 
   // The parameters, in the order of Tiles::run's arguments.
-  int a_ = pointer(Kind::ReadPointer, DType::Float32, "a");
+  int a_ = pointer(Kind::ReadPointer, shape_.dtype, "a");
   int a_layout_ =
       pointer(shape_.a_transposed ? Kind::Value : Kind::ReadPointer, DType::Int64, "a_layout");
   int panel_ =
-      pointer(shape_.fills_panel ? Kind::WritePointer : Kind::ReadPointer, DType::Float32, "panel");
+      pointer(shape_.fills_panel ? Kind::WritePointer : Kind::ReadPointer, shape_.dtype, "panel");
   int b_ = pointer(Kind::ReadPointer, DType::Float32, "b");
   int b_rows_ = table("b_rows");
   int c_ = pointer(Kind::WritePointer, DType::Float32, "c");
+  int rounded_ = pointer(Kind::WritePointer, DType::BFloat16, "rounded");
+  Id rounds_ = number("rounds");
   int c_rows_ = table("c_rows");
   Id columns_ = number("columns");
   Id depth_ = number("depth");
@@ -140,18 +157,6 @@ class TileWriter {
   Id position_ = number("position");
   Id rate_ = number("rate");
 };
-
-void transpose_4x4(const float* from, std::int64_t stride, float* to, std::int64_t width) {
-  __m128 r0 = _mm_loadu_ps(from);
-  __m128 r1 = _mm_loadu_ps(from + stride);
-  __m128 r2 = _mm_loadu_ps(from + 2 * stride);
-  __m128 r3 = _mm_loadu_ps(from + 3 * stride);
-  _MM_TRANSPOSE4_PS(r0, r1, r2, r3);
-  _mm_storeu_ps(to, r0);
-  _mm_storeu_ps(to + width, r1);
-  _mm_storeu_ps(to + 2 * width, r2);
-  _mm_storeu_ps(to + 3 * width, r3);
-}
 
 }  // namespace
 
@@ -175,8 +180,8 @@ void Prefetches::fetch_now() const {
   }
 }
 
-Tiles::Tiles(KernelCache& cache, bool a_transposed)
-    : cache_(&cache), a_transposed_(a_transposed), width_(panel_width(cache.processor())) {}
+Tiles::Tiles(KernelCache& cache, bool a_transposed, DType dtype)
+    : cache_(&cache), a_transposed_(a_transposed), dtype_(dtype), width_(panel_width(cache.processor())) {}
 
 void Tiles::prepare(std::int64_t rows, std::int64_t columns, bool fill_panels) {
   const int lanes = cache_->processor().float_lanes();
@@ -190,7 +195,7 @@ void Tiles::prepare(std::int64_t rows, std::int64_t columns, bool fill_panels) {
                           width_,
                           width % lanes != 0,
                           a_transposed_,
-                          fills};
+                          fills, dtype_};
     function = cache_->routine(shape.name(), [&] { return TileWriter(shape).write(); });
   };
   for (const std::int64_t width : {std::min(columns, width_), columns % width_}) {
@@ -198,57 +203,6 @@ void Tiles::prepare(std::int64_t rows, std::int64_t columns, bool fill_panels) {
     compile(rows % kTileRows, width, false);
     if (fill_panels) compile(std::min(rows, kTileRows), width, true);
   }
-}
-
-void fill_panel_transposing(const float* from, std::int64_t stride, std::int64_t columns,
-                            std::int64_t depth, float* panel, std::int64_t width) {
-  const std::int64_t whole_columns = columns / 4 * 4;
-  const std::int64_t whole_depth = depth / kLineFloats * kLineFloats;
-  for (std::int64_t line = 0; line < whole_depth; line += kLineFloats) {
-    for (std::int64_t j = 0; j < whole_columns; j += 4) {
-#pragma GCC unroll 4
-      for (std::int64_t k = line; k < line + kLineFloats; k += 4) {
-        transpose_4x4(from + j * stride + k, stride, panel + k * width + j, width);
-      }
-    }
-  }
-  for (std::int64_t k = whole_columns == width ? whole_depth : 0; k < depth; ++k) {
-    for (std::int64_t j = k < whole_depth ? whole_columns : 0; j < width; ++j) {
-      panel[k * width + j] = j < columns ? from[j * stride + k] : 0;
-    }
-  }
-}
-
-void fill_strips(const float* from, const std::int64_t* offsets, std::int64_t rows,
-                 std::int64_t depth, float* strips) {
-  constexpr std::int64_t kColumnsAtOnce = 8;  // No more than L1 has ways: they may share a set.
-  const std::int64_t whole_rows = rows / kTileRows * kTileRows;
-  for (std::int64_t first = 0; first < depth; first += kColumnsAtOnce) {
-    const std::int64_t end = std::min(depth, first + kColumnsAtOnce);
-    for (std::int64_t row = 0; row < whole_rows; row += kTileRows) {
-      for (std::int64_t k = first; k < end; ++k) {
-        std::memcpy(strips + row * depth + k * kTileRows, from + offsets[k] + row,
-                    kTileRows * kFloatBytes);
-      }
-    }
-    for (std::int64_t k = first; k < end && whole_rows < rows; ++k) {
-      std::copy(from + offsets[k] + whole_rows, from + offsets[k] + rows,
-                strips + whole_rows * depth + k * kTileRows);
-    }
-  }
-}
-
-void add_partial_sums(const float* first, std::int64_t stride, std::int64_t parts, float* sum,
-                      std::int64_t count) {
-  if (parts == 0) return;
-  parallel_ranges(count, [&](std::int64_t begin, std::int64_t end) {
-    for (const float* part = first; part < first + parts * stride; part += stride) {
-      std::int64_t i = begin;
-      for (; i + 4 <= end; i += 4)
-        _mm_storeu_ps(sum + i, _mm_loadu_ps(sum + i) + _mm_loadu_ps(part + i));
-      for (; i < end; ++i) sum[i] += part[i];
-    }
-  });
 }
 
 }  // namespace weft::cpu

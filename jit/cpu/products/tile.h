@@ -16,6 +16,7 @@ inline constexpr std::int64_t kTileRows = 6;
 inline constexpr std::int64_t kDepthUnit = 4;
 
 // The columns of a whole tile. A panel is that many columns of B, with its rows one after another.
+// In bfloat16 a step of the depth is two rows, whose elements alternate.
 std::int64_t panel_width(const Processor& processor);
 
 // Memory to bring into L2, a little at each step of the tiles that run meanwhile. Asking for it all
@@ -27,10 +28,11 @@ class Prefetches {
 
   void clear() { size_ = position_ = rate_ = 0; }
 
-  void add(const float* first, std::int64_t count) {
+  template <typename Element>
+  void add(const Element* first, std::int64_t count) {
     const auto begin = reinterpret_cast<std::int64_t>(first);
-    const std::int64_t entries =
-        std::min(divide_up(count * kFloatBytes, kEntryBytes), kCapacity - size_);
+    const auto bytes = count * static_cast<std::int64_t>(sizeof(Element));
+    const std::int64_t entries = std::min(divide_up(bytes, kEntryBytes), kCapacity - size_);
     std::int64_t* to = addresses_.data() + size_;
     for (std::int64_t i = 0; i < entries; ++i) to[i] = begin + i * kEntryBytes;
     size_ += entries;
@@ -53,26 +55,29 @@ class Prefetches {
 
 // c (+)= a x b. Tables give where each row starts, as an offset from the matrix's pointer.
 struct TileOperands {
-  const float* a;
+  const void* a;
   const std::int64_t* a_rows;  // Unless `a` is transposed,
-  std::int64_t a_stride;       // in which case its columns are this far apart.
+  std::int64_t a_stride;       // in which case its steps are this far apart.
   const float* panel;
   float* c;
   const std::int64_t* c_rows;
   std::int64_t rows;
   std::int64_t columns;
-  std::int64_t depth;
+  std::int64_t depth;  // In steps.
   bool accumulate;
   // When set, the tile reads `b` instead of the panel, and fills the panel for the tiles after it.
   const float* b = nullptr;
   const std::int64_t* b_rows = nullptr;
+  // When set, the sums go here in place of `c`, rounded.
+  Half* rounded = nullptr;
 };
 
 // The tile kernels that one product needs. Sizes and strides are arguments, so all products share
 // a small set.
 class Tiles {
  public:
-  Tiles(KernelCache& cache, bool a_transposed);
+  // `dtype` is that of a and b. Only float32 tiles fill panels, and only bfloat16 ones round.
+  Tiles(KernelCache& cache, bool a_transposed, DType dtype = DType::Float32);
 
   std::int64_t width() const { return width_; }
 
@@ -88,6 +93,8 @@ class Tiles {
                                   word(tile.b),
                                   word(tile.b_rows),
                                   word(tile.c),
+word(tile.rounded),
+std::uint64_t{tile.rounded != nullptr},
                                   word(tile.c_rows),
                                   word(tile.columns),
                                   word(tile.depth),
@@ -105,23 +112,9 @@ class Tiles {
 
   KernelCache* cache_;
   bool a_transposed_;
+  DType dtype_;
   std::int64_t width_;
   KernelFunction functions_[2][kTileRows][kWidestPanel] = {};
 };
-
-// Writes `depth` rows of a panel from `columns` rows of `from`, which lie `stride` apart. The rest
-// of its width gets zeros.
-void fill_panel_transposing(const float* from, std::int64_t stride, std::int64_t columns,
-                            std::int64_t depth, float* panel, std::int64_t width);
-
-// Copies `depth` columns of a transposed A, found at `offsets`, into a strip for each row of tiles.
-// A strip's columns are kTileRows apart.
-void fill_strips(const float* from, const std::int64_t* offsets, std::int64_t rows,
-                 std::int64_t depth, float* strips);
-
-// Adds `parts` arrays of `count` floats, which lie `stride` apart, to `sum`: in order, on all
-// threads.
-void add_partial_sums(const float* first, std::int64_t stride, std::int64_t parts, float* sum,
-                      std::int64_t count);
 
 }  // namespace weft::cpu

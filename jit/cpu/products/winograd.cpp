@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "jit/cpu/products/packing.h"
 #include "jit/cpu/products/winograd_transform.h"
 #include "runtime/cpu/thread_pool.h"
 
@@ -237,8 +238,9 @@ class Convolution::Worker {
   void multiply(const Block& block, std::int64_t position) {
     const Offsets patch_rows = evenly_spaced(plan_.patch_row());
     const Offsets product_rows = evenly_spaced(plan_.product_row());
+    const float* a = patches(block.tiles.begin) + position * plan_.patch_stride() + block.inputs.begin;
     TileOperands tile{
-        .a = patches(block.tiles.begin) + position * plan_.patch_stride() + block.inputs.begin,
+        .a = a,
         .a_rows = patch_rows.data(),
         .panel = filters(block) + position * plan_.filter_stride(),
         .c = plan_.products_.in(workspace_, index_) + position * plan_.product_stride(),
@@ -249,7 +251,7 @@ class Convolution::Worker {
     for (std::int64_t left = block.tiles.size(); left > 0; left -= kTileRows) {
       tile.rows = std::min(left, kTileRows);
       plan_.tiles_.run(tile, prefetches_);
-      tile.a += patch_rows[kTileRows];
+      tile.a = a += patch_rows[kTileRows];
       tile.c += product_rows[kTileRows];
     }
   }

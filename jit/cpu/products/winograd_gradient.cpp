@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "jit/cpu/products/winograd.h"
+#include "jit/cpu/products/packing.h"
 #include "jit/cpu/products/winograd_transform.h"
 #include "runtime/cpu/thread_pool.h"
 
@@ -198,7 +199,6 @@ class WeightGradient::Worker {
     const float* dy = transformed_dy_.at(block.filters.begin, position, block.tiles.begin);
     for (std::int64_t column = 0; column < block.channels.size(); column += width) {
       TileOperands tile{
-          .a = dy,
           .a_stride = transformed_dy_.group,
           .panel = transformed_x_.at(block.channels.begin + column, position, block.tiles.begin),
           .c = sums_ + position * plan_.sum_stride() + column,
@@ -207,9 +207,9 @@ class WeightGradient::Worker {
           .depth = block.tiles.size(),
           .accumulate = !block.starts_sums};
       for (std::int64_t left = block.filters.size(); left > 0; left -= kTileRows) {
+        tile.a = dy + block.filters.size() - left;
         tile.rows = std::min(left, kTileRows);
         plan_.tiles_.run(tile, prefetches_);
-        tile.a += kTileRows;
         tile.c += sum_rows[kTileRows];
       }
     }

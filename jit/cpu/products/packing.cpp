@@ -1,0 +1,141 @@
+#include "jit/cpu/products/packing.h"
+
+#include <emmintrin.h>
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "jit/cpu/products/tile.h"
+#include "runtime/cpu/thread_pool.h"
+
+namespace weft::cpu {
+namespace {
+
+void transpose_4x4(const float* from, std::int64_t stride, float* to, std::int64_t width) {
+  __m128 r0 = _mm_loadu_ps(from);
+  __m128 r1 = _mm_loadu_ps(from + stride);
+  __m128 r2 = _mm_loadu_ps(from + 2 * stride);
+  __m128 r3 = _mm_loadu_ps(from + 3 * stride);
+  _MM_TRANSPOSE4_PS(r0, r1, r2, r3);
+  _mm_storeu_ps(to, r0);
+  _mm_storeu_ps(to + width, r1);
+  _mm_storeu_ps(to + 2 * width, r2);
+  _mm_storeu_ps(to + 3 * width, r3);
+}
+
+// Makes a word of each of `count` elements of `even` and its like in `odd`, which is zeros if null.
+void interleave(const Half* even, const Half* odd, std::int64_t count, float* words) {
+  const auto load = [](const Half* from) {
+    return _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+  };
+  std::int64_t i = 0;
+  for (; odd != nullptr && i + 8 <= count; i += 8) {
+    const __m128i a = load(even + i);
+    const __m128i b = load(odd + i);
+    _mm_storeu_ps(words + i, _mm_castsi128_ps(_mm_unpacklo_epi16(a, b)));
+    _mm_storeu_ps(words + i + 4, _mm_castsi128_ps(_mm_unpackhi_epi16(a, b)));
+  }
+  for (; i < count; ++i) {
+    words[i] = std::bit_cast<float>(std::array{even[i], odd == nullptr ? Half{0} : odd[i]});
+  }
+}
+
+}  // namespace
+
+void fill_panel_transposing(const float* from, std::int64_t stride, std::int64_t columns,
+                            std::int64_t depth, float* panel, std::int64_t width) {
+  const std::int64_t whole_columns = columns / 4 * 4;
+  const std::int64_t whole_depth = depth / kLineFloats * kLineFloats;
+  for (std::int64_t line = 0; line < whole_depth; line += kLineFloats) {
+    for (std::int64_t j = 0; j < whole_columns; j += 4) {
+#pragma GCC unroll 4
+      for (std::int64_t k = line; k < line + kLineFloats; k += 4) {
+        transpose_4x4(from + j * stride + k, stride, panel + k * width + j, width);
+      }
+    }
+  }
+  for (std::int64_t k = whole_columns == width ? whole_depth : 0; k < depth; ++k) {
+    for (std::int64_t j = k < whole_depth ? whole_columns : 0; j < width; ++j) {
+      float word = 0;  // A pair of halves is aligned only as they are.
+      if (j < columns) std::memcpy(&word, from + j * stride + k, sizeof(word));
+      panel[k * width + j] = word;
+    }
+  }
+}
+
+void fill_panel_transposing(const Half* from, std::int64_t stride, std::int64_t columns,
+                            std::int64_t depth, float* panel, std::int64_t width) {
+  fill_panel_transposing(reinterpret_cast<const float*>(from), stride / 2, columns, depth / 2, panel,
+                         width);
+}
+
+void fill_panel(const Half* from, const std::int64_t* offsets, std::int64_t columns,
+                std::int64_t depth, float* panel, std::int64_t width) {
+  for (std::int64_t k = 0; k < depth; k += 2, panel += width) {
+    interleave(from + offsets[k], k + 1 < depth ? from + offsets[k + 1] : nullptr, columns, panel);
+    std::fill(panel + columns, panel + width, 0.0F);
+  }
+}
+
+void fill_strips(const float* from, const std::int64_t* offsets, std::int64_t rows,
+                 std::int64_t depth, float* strips) {
+  constexpr std::int64_t kColumnsAtOnce = 8;  // No more than L1 has ways: they may share a set.
+  const std::int64_t whole_rows = rows / kTileRows * kTileRows;
+  for (std::int64_t first = 0; first < depth; first += kColumnsAtOnce) {
+    const std::int64_t end = std::min(depth, first + kColumnsAtOnce);
+    for (std::int64_t row = 0; row < whole_rows; row += kTileRows) {
+      for (std::int64_t k = first; k < end; ++k) {
+        std::memcpy(strips + row * depth + k * kTileRows, from + offsets[k] + row,
+                    kTileRows * kFloatBytes);
+      }
+    }
+    for (std::int64_t k = first; k < end && whole_rows < rows; ++k) {
+      std::copy(from + offsets[k] + whole_rows, from + offsets[k] + rows,
+                strips + whole_rows * depth + k * kTileRows);
+    }
+  }
+}
+
+void fill_strips(const Half* from, const std::int64_t* offsets, std::int64_t rows,
+                 std::int64_t depth, float* strips) {
+  constexpr std::int64_t kRowsAtOnce = 8 * kTileRows;
+  const std::int64_t steps = divide_up(depth, 2);
+  std::array<float, kRowsAtOnce> pairs{};
+  for (std::int64_t k = 0; k < depth; k += 2) {
+    for (std::int64_t first = 0; first < rows; first += kRowsAtOnce) {
+      const std::int64_t count = std::min(kRowsAtOnce, rows - first);
+      interleave(from + offsets[k] + first, k + 1 < depth ? from + offsets[k + 1] + first : nullptr,
+                 count, pairs.data());
+      for (std::int64_t row = 0; row < count; row += kTileRows) {
+        std::memcpy(strips + (first + row) * steps + k / 2 * kTileRows, &pairs[row],
+                    kTileRows * kFloatBytes);
+      }
+    }
+  }
+}
+
+void add_partial_sums(const float* first, std::int64_t stride, std::int64_t parts, float* sum,
+                      std::int64_t count) {
+  if (parts == 0) return;
+  parallel_ranges(count, [&](std::int64_t begin, std::int64_t end) {
+    for (const float* part = first; part < first + parts * stride; part += stride) {
+      std::int64_t i = begin;
+      for (; i + 4 <= end; i += 4)
+        _mm_storeu_ps(sum + i, _mm_loadu_ps(sum + i) + _mm_loadu_ps(part + i));
+      for (; i < end; ++i) sum[i] += part[i];
+    }
+  });
+}
+
+void round_sums(const float* sums, Half* rounded, std::int64_t count) {
+  parallel_ranges(count, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      // A NaN among the sums is quiet, and has no low bits that could carry.
+      const auto bits = std::bit_cast<std::uint32_t>(sums[i]);
+      rounded[i] = static_cast<Half>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+    }
+  });
+}
+
+}  // namespace weft::cpu
