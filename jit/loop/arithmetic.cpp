@@ -70,8 +70,6 @@ Id emit_integer_division(Builder& builder, Opcode opcode, Id a, Id b) {
 
 Id emit_widened(Builder& builder, Primitive primitive, std::vector<Id> operands) {
   const DType dtype = builder.type(operands[0]).dtype;
-  if (primitive == Primitive::Maximum) return builder.maximum(operands[0], operands[1]);
-  if (primitive == Primitive::Minimum) return builder.minimum(operands[0], operands[1]);
   const Opcode opcode = opcode_of(primitive);
   if ((opcode == Opcode::Div || opcode == Opcode::Rem) && !is_floating_point(dtype)) {
     return emit_integer_division(builder, opcode, operands[0], operands[1]);
@@ -88,6 +86,8 @@ Id emit_widened(Builder& builder, Primitive primitive, std::vector<Id> operands)
 Id emit_elementwise(Builder& builder, Primitive primitive, DType dtype, std::vector<Id> operands) {
   if (primitive == Primitive::Convert) return builder.convert(operands[0], dtype);
   if (primitive == Primitive::Select) return builder.apply(Opcode::Select, std::move(operands));
+  if (primitive == Primitive::Maximum) return builder.maximum(operands[0], operands[1]);
+  if (primitive == Primitive::Minimum) return builder.minimum(operands[0], operands[1]);
   for (Id& operand : operands) {
     operand = builder.convert(operand, compute_type(builder.type(operand).dtype));
   }

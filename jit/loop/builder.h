@@ -35,9 +35,9 @@ class Builder {
   Id mul(Id a, Id b) { return apply(Opcode::Mul, {a, b}); }
   Id less(Id a, Id b) { return apply(Opcode::Less, {a, b}); }
   Id select(Id condition, Id a, Id b) { return apply(Opcode::Select, {condition, a, b}); }
-  // As the primitives of these names: NaN wins.
-  Id maximum(Id a, Id b) { return select(or_nan(less(b, a), a), a, b); }
-  Id minimum(Id a, Id b) { return select(or_nan(less(a, b), a), a, b); }
+  // As the primitives of these names: NaN wins. They take half types, and have nothing to round.
+  Id maximum(Id a, Id b) { return select(or_nan(less(widen(b), widen(a)), widen(a)), a, b); }
+  Id minimum(Id a, Id b) { return select(or_nan(less(widen(a), widen(b)), widen(a)), a, b); }
   Id dot_pairs(Id sums, Id a, Id b) { return pure({Opcode::DotPairs, type(sums), {sums, a, b}}); }
   Id convert(Id value, DType dtype);
   Id splat(Id value, int lanes);
@@ -74,6 +74,7 @@ class Builder {
     std::size_t guard = 0;
   };
 
+  Id widen(Id value) { return convert(value, compute_type(type(value).dtype)); }
   Id or_nan(Id condition, Id value);
   std::optional<std::int64_t> integer_literal(Id id) const;
   std::optional<Id> fold(Opcode opcode, const std::vector<Id>& operands);

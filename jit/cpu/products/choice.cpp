@@ -152,11 +152,16 @@ class CostModel {
     return direct_ * (gradient ? 1.4 : wide_window ? 1.05 : 1.2) + 3 * kWeightCost * weights_;
   }
 
-  // Starting and finishing a tile costs as much as 12 steps of its depth.
+  // Starting and finishing a tile costs as much as 12 steps of its depth. In bfloat16 a step is a pair, and a weight gradient has to copy both operands to make those.
   double gemm() const {
     const std::array depths = {problem_.w[1], problem_.w[0], pixels_};
     const auto depth = static_cast<double>(depths.at(static_cast<std::size_t>(problem_.kind)));
-    return direct_ * waste_ * (1 + 12 / depth) + kWeightCost * weights_;
+    const bool halves = problem_.dtype == DType::BFloat16;
+    double overhead = (halves ? 24 : 12) / depth;
+    if (halves && problem_.kind == ConvolutionKind::WeightGradient) {
+      overhead += 32 / static_cast<double>(problem_.w[0]) + 32 / static_cast<double>(problem_.w[1]);
+    }
+    return direct_ * waste_ * (1 + overhead) + kWeightCost * weights_;
   }
 
   // Transformed tensors cost about 30 an element, and fewer tiles mean less of what the split by

@@ -18,9 +18,8 @@ using kernels::LibraryOperands;
 class GemmCall final : public LibraryCall {
  public:
   GemmCall(const Product& product, KernelCache& cache)
-      : gemm_(product, team_size(), cache), lanes_(cache.processor().float_lanes()) {
-    if (product.n % lanes_ != 0 || product.b.run_length(product.n) % lanes_ != 0) lanes_ = 0;
-  }
+      : gemm_(product, team_size(), cache),
+        lanes_(epilogue_lanes_for(product.b.run_length(product.n), cache.processor())) {}
 
   std::string name() const override { return "generated GEMM"; }
   std::size_t workspace_bytes() const override { return gemm_.workspace_bytes(); }

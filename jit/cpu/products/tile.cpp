@@ -3,6 +3,7 @@
 #include <xmmintrin.h>
 
 #include <functional>
+#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -163,6 +164,11 @@ class TileWriter {
 // Six rows of sums, a row of B and an element of A fit the registers.
 std::int64_t panel_width(const Processor& processor) {
   return (processor.vector_registers - 1) / (kTileRows + 1) * processor.float_lanes();
+}
+
+std::int32_t epilogue_lanes_for(std::int64_t columns, const Processor& processor) {
+  const auto lanes = static_cast<std::int32_t>(std::gcd(columns, panel_width(processor)));
+  return lanes < processor.float_lanes() ? 0 : lanes;
 }
 
 void Prefetches::spread_over(std::int64_t steps) {

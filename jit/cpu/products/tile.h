@@ -18,6 +18,8 @@ inline constexpr std::int64_t kDepthUnit = 4;
 // The columns of a whole tile. A panel is that many columns of B, with its rows one after another.
 // In bfloat16 a step of the depth is two rows, whose elements alternate.
 std::int64_t panel_width(const Processor& processor);
+// LibraryCall::epilogue_lanes() for a result that is cut into panels every `columns`.
+std::int32_t epilogue_lanes_for(std::int64_t columns, const Processor& processor);
 
 // Memory to bring into L2, a little at each step of the tiles that run meanwhile. Asking for it all
 // at once would stall the core for as long as a miss would.

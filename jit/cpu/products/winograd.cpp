@@ -287,7 +287,7 @@ TiledImages destination_of(const ConvolutionProblem& problem) {
 Convolution::Convolution(const ConvolutionProblem& problem, Split split, KernelCache& cache)
     : forward_(problem.kind == ConvolutionKind::Forward),
       split_(split),
-      lanes_(cache.processor().float_lanes()),
+      lanes_(epilogue_lanes_for(destination_of(problem).channels(), cache.processor())),
       source_(source_of(problem)),
       destination_(destination_of(problem)),
       transform_input_(Transform::Kind::Input, cache),
