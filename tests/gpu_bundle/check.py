@@ -30,7 +30,10 @@ FAILURE_CHARACTERS = 8000
 SMOKE_TESTS = "Copies.*:Kernels.A*:Tf32.*:Threads.*:Training.Fresh*"
 # The other suites also test the CPU back end, which the bundle lacks. These of theirs use CUDA.
 CUDA_TESTS = re.compile(r"cuda|^(BatchNorm|CrossEntropy|Numerics|Pools)\.", re.IGNORECASE)
-STATUSES = ("passed", "skipped", "FAILED")
+# These take minutes, mostly in the interpreter, and would hold up all the others.
+LONG_TESTS = re.compile(r"ManyRandomGraphs|ASmallStep")
+LATE = "NO TIME"
+STATUSES = ("passed", "skipped", LATE, "FAILED")
 
 # A peer that is left out launches the kernels of one that is here, but from Python.
 PEERS = "--peers eager cuda-graph compile-cuda-graph"
@@ -83,7 +86,7 @@ class Session:
     def execute(self, job: Job) -> Result:
         start = time.monotonic()
         if start >= self.deadline:
-            return Result(job, "FAILED", 0, "not started: out of time\n")
+            return Result(job, LATE, 0, "not started\n")
         try:
             process = subprocess.Popen(
                 job.command,
@@ -98,8 +101,9 @@ class Session:
             return Result(job, "FAILED", 0, f"cannot start: {error}\n")
         output = self._follow(process, job.live)
         if process.returncode < 0:
-            late = time.monotonic() >= self.deadline
-            output += "stopped: out of time\n" if late else f"signal {-process.returncode}\n"
+            if time.monotonic() >= self.deadline:
+                return Result(job, LATE, time.monotonic() - start, output)
+            output += f"signal {-process.returncode}\n"
         skipped = "[  SKIPPED ]" in output
         status = "FAILED" if process.returncode != 0 else "skipped" if skipped else "passed"
         return Result(job, status, time.monotonic() - start, output)
@@ -147,7 +151,7 @@ def tests(session: Session, args: list[str]) -> None:
     jobs = []
     for program in sorted(BIN.glob("*_test")):
         listing = session.execute(Job(program.name, [program, *args, "--gtest_list_tests"]))
-        if listing.status == "FAILED":
+        if listing.status != "passed":
             session.results.append(listing)
             continue
         # A process for each test, since one bad access ends CUDA for the whole process.
@@ -156,7 +160,7 @@ def tests(session: Session, args: list[str]) -> None:
             for name in list_tests(listing.output)
             if program.name == "cuda_test" or CUDA_TESTS.search(name)
         ]
-    session.run(*jobs)
+    session.run(*sorted(jobs, key=lambda job: bool(LONG_TESTS.search(str(job.command[-1])))))
 
 
 def smoke(session: Session, args: list[str]) -> None:
@@ -280,7 +284,7 @@ def main() -> int:
     if options.log:
         options.log.write_text("".join(f"{r.heading()}\n{r.output}" for r in session.results))
     statuses = {result.status for result in session.results}
-    return 0 if "passed" in statuses and "FAILED" not in statuses else 1
+    return 0 if "passed" in statuses and not statuses & {"FAILED", LATE} else 1
 
 
 if __name__ == "__main__":
