@@ -7,6 +7,7 @@
 
 #include "jit/cpu/kernel_cache.h"
 #include "jit/cpu/products/choice.h"
+#include "jit/cpu/products/timing.h"
 #include "jit/cpu/runner.h"
 #include "runtime/check.h"
 #include "runtime/cpu/thread_pool.h"
@@ -36,6 +37,7 @@ class CpuBackend final : public compiler::Backend {
   }
 
   std::unique_ptr<compiler::Runner> load(compiler::Plan plan) override {
+    release_timing_memory();
     return make_runner(plan, kernels_.load(plan.kernels));
   }
 

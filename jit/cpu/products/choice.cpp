@@ -1,18 +1,14 @@
 #include "jit/cpu/products/choice.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cmath>
-#include <cstring>
 #include <functional>
-#include <limits>
 #include <vector>
 
 #include "jit/cpu/products/gemm_calls.h"
 #include "jit/cpu/products/tile.h"
+#include "jit/cpu/products/timing.h"
 #include "jit/cpu/products/winograd.h"
 #include "jit/cpu/products/winograd_transform.h"
 #include "kernels/cpu/onednn.h"
@@ -20,7 +16,6 @@
 #include "runtime/check.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/log.h"
-#include "runtime/memory.h"
 #include "runtime/progress.h"
 
 namespace weft::cpu {
@@ -47,49 +42,6 @@ struct Choice {
   std::string name;  // The candidate's.
 };
 
-// The elements of a, b and the result.
-using OperandSizes = std::array<std::int64_t, 3>;
-
-// How often the system has taken a processor away from this process.
-std::int64_t preemptions() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_nivcsw;
-}
-
-// The least time, in seconds, that each call takes when it is not preempted; infinity if it
-// always was. They take turns, so that other disturbances fall on all of them.
-std::vector<double> time_calls(const std::vector<Choice>& choices, const OperandSizes& sizes) {
-  using Clock = std::chrono::steady_clock;
-  constexpr int kFewestRounds = 2;  // The first one only faults pages in.
-  constexpr int kMostRounds = 8;
-  constexpr std::chrono::milliseconds kBudget(20);
-
-  std::size_t workspace_bytes = 0;
-  for (const Choice& choice : choices) {
-    workspace_bytes = std::max(workspace_bytes, choice.call->workspace_bytes());
-  }
-  const Buffer a(Device::cpu(), sizes[0] * sizeof(float));
-  const Buffer b(Device::cpu(), sizes[1] * sizeof(float));
-  const Buffer out(Device::cpu(), sizes[2] * sizeof(float));
-  const Buffer workspace(Device::cpu(), workspace_bytes);
-  for (const Buffer* input : {&a, &b}) std::memset(input->data(), 0, input->bytes());
-
-  std::vector<double> least(choices.size(), std::numeric_limits<double>::infinity());
-  const Clock::time_point deadline = Clock::now() + kBudget;
-  for (int round = 0; round < kFewestRounds || (round < kMostRounds && Clock::now() < deadline);
-       ++round) {
-    for (std::size_t i = 0; i < choices.size(); ++i) {
-      const std::int64_t before = preemptions();
-      const Clock::time_point start = Clock::now();
-      choices[i].call->run({a.data(), b.data(), out.data(), workspace.data()});
-      const std::chrono::duration<double> time = Clock::now() - start;
-      if (round > 0 && preemptions() == before) least[i] = std::min(least[i], time.count());
-    }
-  }
-  return least;
-}
-
 Choice choose_afresh(std::vector<Candidate> candidates, bool tune, const OperandSizes& sizes,
                      const std::string& problem) {
   std::ranges::stable_sort(candidates, {}, &Candidate::cost);
@@ -104,9 +56,9 @@ Choice choose_afresh(std::vector<Candidate> candidates, bool tune, const Operand
   }
   if (choices.size() < 2) return choices.empty() ? Choice() : choices.front();
 
-  std::vector<double> seconds = time_calls(choices, sizes);
-  // Nothing else may ever want blocks of the sizes that timing used.
-  memory_of(Device::cpu()).empty_cache();
+  std::vector<const kernels::LibraryCall*> calls;
+  for (const Choice& choice : choices) calls.push_back(choice.call.get());
+  std::vector<double> seconds = time_calls(calls, sizes);
   for (std::size_t i = 0; i < choices.size(); ++i) {
     log_debug(
         format_text("{}: {} takes {:.3f} ms", problem, choices[i].call->name(), 1e3 * seconds[i]));
@@ -152,7 +104,8 @@ class CostModel {
     return direct_ * (gradient ? 1.4 : wide_window ? 1.05 : 1.2) + 3 * kWeightCost * weights_;
   }
 
-  // Starting and finishing a tile costs as much as 12 steps of its depth. In bfloat16 a step is a pair, and a weight gradient has to copy both operands to make those.
+  // Starting and finishing a tile costs as much as 12 steps of its depth. In bfloat16 a step is a
+  // pair, and a weight gradient has to copy both operands to make those.
   double gemm() const {
     const std::array depths = {problem_.w[1], problem_.w[0], pixels_};
     const auto depth = static_cast<double>(depths.at(static_cast<std::size_t>(problem_.kind)));

@@ -1,0 +1,24 @@
+// Timing the algorithms for a problem against each other.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kernels/library_call.h"
+
+namespace weft::cpu {
+
+// The elements of a, b and the result, none of which is wider than a float.
+using OperandSizes = std::array<std::int64_t, 3>;
+
+// The least time, in seconds, that each call takes when it is not preempted; infinity if it always
+// was. They take turns, so that other disturbances fall on all of them.
+std::vector<double> time_calls(std::span<const kernels::LibraryCall* const> calls,
+                               const OperandSizes& sizes);
+
+// Timings share their memory until this is called: fresh pages cost more than the calls do.
+void release_timing_memory();
+
+}  // namespace weft::cpu
