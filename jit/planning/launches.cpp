@@ -24,6 +24,8 @@ constexpr std::size_t kMaxDelayedBytes = std::size_t{64} << 10;
 // A batch takes sizes as arguments, which costs little only in an element-wise kernel at the end.
 // Others are batched when a wave is wider than a model's branches are, as a list of parameters is.
 constexpr std::size_t kMinWideWave = 8;
+// An H100 moves this much in the 2 us that a launch costs it.
+constexpr std::size_t kMaxPreparedBytes = std::size_t{6} << 20;
 
 // Whether the nest reads and writes whole tensors in different orders.
 bool transposes(const Nest& nest, const std::vector<std::size_t>& bytes) {
@@ -78,7 +80,8 @@ class LaunchMaker {
     }
   }
 
-  Launches run(const std::vector<FusedOp>& ops) && {
+  Launches run(std::vector<FusedOp> ops) && {
+    if (target_.gpu) add_preparations(ops);
     const std::vector<Ops> units = find_units(ops);
     const Waves waves(footprints_of(ops, units));
     std::vector<Parts> parts(ops.size());
@@ -132,6 +135,40 @@ class LaunchMaker {
       return expr.kind == loop::Expr::Kind::Load && graph_.producer(expr.source) != nullptr &&
              launches_.bytes[expr.source] > kMaxDelayedBytes;
     });
+  }
+
+  // Many layers prepare a parameter: they cast it, or make a batch norm's coefficients. Where a
+  // launch costs more than the work, all those that are alike go first, together, and leave `ops`.
+  void add_preparations(std::vector<FusedOp>& ops) {
+    std::set<TensorId> written;
+    const auto is_small_input = [&](TensorId tensor) {
+      return graph_.producer(tensor) == nullptr && !written.contains(tensor) &&
+             launches_.bytes[tensor] <= kMaxPreparedBytes;
+    };
+    const auto is_small_result = [&](TensorId tensor) {
+      return graph_.producer(tensor) != nullptr && !written.contains(tensor) &&
+             launches_.bytes[tensor] <= kMaxPreparedBytes;
+    };
+    Ops early;
+    for (std::size_t i = 0; i < ops.size(); ++i) {
+      const Nest* nest = std::get_if<Nest>(&ops[i].work);
+      const std::vector<TensorId> writes = writes_of(ops[i]);
+      if (nest != nullptr && ops[i].product == nullptr && nest->passes() == 0 &&
+          !concatenation_of(ops[i]) && std::ranges::all_of(writes, is_small_result) &&
+          std::ranges::all_of(reads_of(ops[i], homes_), is_small_input)) {
+        early.push_back(i);
+      }
+      written.insert(writes.begin(), writes.end());
+    }
+    if (early.size() < kMinWideWave) return;
+    std::vector<Parts> parts(ops.size());
+    find_alike(ops, early, parts);
+    add_batches(early, parts);
+    std::vector<FusedOp> rest;
+    for (std::size_t i = 0; i < ops.size(); ++i) {
+      if (parts[i].empty()) rest.push_back(std::move(ops[i]));
+    }
+    ops = std::move(rest);
   }
 
   // The memory of the concatenation that `op` writes a piece of, if it does.
@@ -360,9 +397,9 @@ class LaunchMaker {
 
 }  // namespace
 
-Launches make_launches(const LaidOutGraph& laid_out, const FusedProgram& fused,
+Launches make_launches(const LaidOutGraph& laid_out, FusedProgram& fused,
                        const ir::Signature& signature, Backend& backend) {
-  return LaunchMaker(laid_out, fused.homes, signature, backend).run(fused.ops);
+  return LaunchMaker(laid_out, fused.homes, signature, backend).run(std::move(fused.ops));
 }
 
 }  // namespace weft::compiler

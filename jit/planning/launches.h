@@ -46,8 +46,9 @@ struct Launches {
 };
 
 // Schedules and lowers each nest, and plans each library call. Independent kernels that differ only
-// in their sizes, such as those that clip or update each parameter, become one launch.
-Launches make_launches(const LaidOutGraph& laid_out, const FusedProgram& fused,
+// in their sizes, such as those that clip or update each parameter, become one launch. Takes the
+// ops out of `fused`.
+Launches make_launches(const LaidOutGraph& laid_out, FusedProgram& fused,
                        const ir::Signature& signature, Backend& backend);
 
 }  // namespace weft::compiler

@@ -222,9 +222,17 @@ TEST_P(Fusion, OnTheCpuOnlyAResultThatTheCacheCannotHoldIsStreamed) {
   EXPECT_EQ(streams(1 << 23), GetParam().cache_bytes > 0);
 }
 
+TEST_P(Fusion, OnAGpuOneLaunchPreparesTheParametersOfAllLayers) {
+  constexpr int kLayers = 10;
+  Value x = image({2, 8, 4, 4});
+  for (int layer = 0; layer < kLayers; ++layer) x = convolve(x, ir::tanh(image({8, 8, 1, 1})));
+  EXPECT_EQ(std::ranges::count(kinds(plan({x})), "elementwise"), GetParam().gpu ? 1 : kLayers);
+}
+
 INSTANTIATE_TEST_SUITE_P(
     Targets, Fusion,
-    ::testing::Values(Target{.vector_bytes = 16}, Target{.vector_bytes = 64, .cache_bytes = 32 << 20},
+    ::testing::Values(Target{.vector_bytes = 16},
+                      Target{.vector_bytes = 64, .cache_bytes = 32 << 20},
                       Target{.gpu = true, .vector_bytes = 16, .multiprocessors = 132}),
     [](const auto& target) {
       return target.param.gpu ? "Gpu" : "Cpu" + std::to_string(target.param.vector_bytes);

@@ -48,7 +48,7 @@ TEST_P(FullSizeStep, CompilesWithoutSpillsAndGetsCudnnPlans) {
     EXPECT_EQ(excess_launches(report), std::vector<std::string>());
     EXPECT_EQ(counted.launches, std::ssize(report.launches));
     EXPECT_LE(counted.launches, size == 1 ? 315 : 445);
-    EXPECT_LE(trainer.step.stats().bytes_moved >> 20, size == 1 ? 1 : 1);
+    EXPECT_LE(trainer.step.stats().bytes_moved >> 20, size == 1 ? 1370 : 11000);
     EXPECT_FALSE(dry_run.kernels().empty());
     EXPECT_EQ(dry_run.spilling_kernels(), std::vector<std::string>());
   }

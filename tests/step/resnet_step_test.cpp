@@ -51,6 +51,29 @@ TEST_F(ResNetStep, ChangingRatesAndFreshBatchesCompileOneProgramOnCuda) {
   if (sim::simulated()) dry_run.emplace();
   expect_one_program_in_100_steps(Device::cuda());
 }
+
+// tests/cuda pins the training step in float32.
+TEST_F(ResNetStep, LaunchesAndBytesUnderAutocastOnCuda) {
+  if (!sim::simulated()) GTEST_SKIP() << "the counts are those of the simulated device";
+  const sim::DryRun dry_run;
+  Trainer trainer(models::resnet50(), Device::cuda(), DType::Float32);
+  const Batch batch = Batch::random({16, 3, 224, 224}, 1000);
+  const AutocastGuard autocast(DType::BFloat16);
+  trainer.train(batch);
+  EXPECT_LE(trainer.step.stats().kernels, 500);
+  EXPECT_LE(trainer.step.stats().bytes_moved >> 20, 6700);
+  for (const ir::LaunchReport& launch : detail::last_report(trainer.step).launches) {
+    EXPECT_TRUE(launch.kind != "convolution" || launch.name.find("bfloat16") != std::string::npos)
+        << launch.name;
+  }
+
+  const NoGradGuard no_grad;
+  trainer.net.eval();
+  const auto infer = jit([&](const Tensor& images) { return trainer.net(images); });
+  infer(batch.images.to(Device::cuda()));
+  EXPECT_LE(infer.stats().kernels, 115);
+  EXPECT_LE(infer.stats().bytes_moved >> 20, 1660);
+}
 #endif
 
 }  // namespace
