@@ -48,7 +48,8 @@ Processor find_processor(std::string_view target) {
     processor.vector_bytes = 32;
   }
   processor.converts_float16 = features.lookup("f16c");
-  processor.multiplies_bfloat16 = processor.vector_bytes == 64 && features.lookup("avx512bf16") && !features.lookup("amx-bf16");
+  processor.multiplies_bfloat16 =
+      processor.vector_bytes == 64 && features.lookup("avx512bf16") && !features.lookup("amx-bf16");
   if (const auto bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) processor.l1_bytes = bytes;
   if (const auto bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) processor.l2_bytes = bytes;
   if (const auto bytes = sysconf(_SC_LEVEL3_CACHE_SIZE); bytes > 0) processor.l3_bytes = bytes;

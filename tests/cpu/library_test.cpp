@@ -146,7 +146,8 @@ Array run(const LibraryCall& call, const Case& test, bool negate = false) {
       std::bit_cast<std::uint64_t>(out.data()), element_size(test.dtype),
       static_cast<std::uint64_t>(call.epilogue_lanes())};
   const void* companion = out.data();
-  const kernels::Epilogue epilogue{flip_signs, arguments.data(), call.epilogue_lanes(), {&companion, 1}};
+  const kernels::Epilogue epilogue{
+      flip_signs, arguments.data(), call.epilogue_lanes(), {&companion, 1}};
   call.run({test.a.data(), test.b.data(), out.data(), workspace.data(), nullptr, nullptr,
             negate ? &epilogue : nullptr});
   for (const Buffer* buffer : {&out, &workspace}) {
@@ -289,13 +290,16 @@ TEST_P(Generated, GemmMultipliesPairsOfBFloat16) {
     if (taken && cache().processor().multiplies_bfloat16) return check_gemm(problem);
     EXPECT_EQ(cpu::plan_gemm(problem, cache()), nullptr) << to_string(problem);
   };
-  for (MatmulProblem problem : matmuls(
-           {{1, 1, 1, 2}, {1, 13, 131, 142}, {1, 319, 80, 19}, {1, 7, 16, 6002}, {1, 113, 67, 1090}})) {
+  for (MatmulProblem problem : matmuls({{1, 1, 1, 2},
+                                        {1, 13, 131, 142},
+                                        {1, 319, 80, 19},
+                                        {1, 7, 16, 6002},
+                                        {1, 113, 67, 1090}})) {
     problem.dtype = DType::BFloat16;
     check_if_taken(problem, problem.k % 2 == 0 || (problem.a_transposed && !problem.b_transposed));
   }
-  for (const Geometry& geometry : std::vector<Geometry>{
-           {{3, 20, 9, 5}, {70, 20, 1, 1}}, {{1, 70, 7, 5}, {16, 70, 2, 3}, 2, 1, 2}}) {
+  for (const Geometry& geometry : std::vector<Geometry>{{{3, 20, 9, 5}, {70, 20, 1, 1}},
+                                                        {{1, 70, 7, 5}, {16, 70, 2, 3}, 2, 1, 2}}) {
     for (const ConvolutionKind kind : kKinds) {
       check_if_taken(problem_of(geometry, kind, DType::BFloat16),
                      kind != ConvolutionKind::DataGradient || geometry.stride == 1);

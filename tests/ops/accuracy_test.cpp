@@ -62,8 +62,21 @@ const Function kFunctions[] = {
 template <typename T>
 std::vector<T> arguments() {
   using Limits = std::numeric_limits<T>;
-  std::vector<T> all = {
-      0, 0.5, 1, 1.5, 2.5, 20, 87.3, 88.7, 89.2, 103, 105, 710.2, Limits::max(), Limits::infinity(), Limits::quiet_NaN()};
+  std::vector<T> all = {0,
+                        0.5,
+                        1,
+                        1.5,
+                        2.5,
+                        20,
+                        87.3,
+                        88.7,
+                        89.2,
+                        103,
+                        105,
+                        710.2,
+                        Limits::max(),
+                        Limits::infinity(),
+                        Limits::quiet_NaN()};
   Dice dice(1);
   for (int exponent = Limits::min_exponent; exponent < Limits::max_exponent;
        exponent += Limits::max_exponent / 128) {

@@ -84,8 +84,8 @@ Range within_run(Range block, std::int64_t run_length) {
 template <typename Element>
 class Gemm::Worker {
  public:
-  // The share's sums go to `c`, and when they are whole to `result`, unless that is null. In float32
-  // those are the same.
+  // The share's sums go to `c`, and when they are whole to `result`, unless that is null. In
+  // float32 those are the same.
   Worker(const Gemm& gemm, std::int64_t index, const Element* a, const Element* b, float* c,
          Element* result, void* workspace, const kernels::Epilogue* epilogue)
       : gemm_(gemm),
@@ -100,7 +100,8 @@ class Gemm::Worker {
         padding_(gemm.padding_.in(workspace, index)),
         a_cursor_(gemm.product_.a, a, padding_),
         b_cursor_(gemm.product_.b, b, padding_),
-        c_cursor_(gemm.product_.c, result != nullptr ? result : reinterpret_cast<Element*>(c), padding_) {
+        c_cursor_(gemm.product_.c, result != nullptr ? result : reinterpret_cast<Element*>(c),
+                  padding_) {
     std::fill_n(padding_, gemm.padding_.stride, 0.0F);
   }
 
@@ -300,8 +301,8 @@ void Gemm::choose_blocks(const Processor& processor) {
   const auto set = [&](std::int64_t m, std::int64_t k, std::int64_t b_bytes) {
     block_m_ = even_block(largest.m.size(), m, kTileRows);
     block_k_ = even_block(depth, std::min(kLongestBlock, k * pair()), kLineFloats * pair());
-    block_n_ =
-        even_block(columns, std::min(kLongestBlock, b_bytes / kFloatBytes * pair() / block_k_), width);
+    block_n_ = even_block(
+        columns, std::min(kLongestBlock, b_bytes / kFloatBytes * pair() / block_k_), width);
   };
   const std::int64_t l1_depth = processor.l1_bytes * 2 / 3 / kFloatBytes / width;
   const std::int64_t l2 = processor.l2_bytes;
@@ -349,7 +350,7 @@ void Gemm::run_as(const void* a, const void* b, void* c, void* workspace,
   if constexpr (std::is_same_v<Element, Half>) round_sums(sums, result, elements);
   if (epilogue == nullptr) return;
   parallel_ranges(product_.m, [&](std::int64_t begin, std::int64_t end) {
-    (*epilogue)(begin * product_.n, (end - begin) * product_.n);
+    (*epilogue)(begin* product_.n, (end - begin) * product_.n);
   });
 }
 

@@ -1,5 +1,5 @@
-// A float32 or bfloat16 matrix product on operands as they lie: blocked for the caches, shared among threads,
-// and computed by generated tiles.
+// A float32 or bfloat16 matrix product on operands as they lie: blocked for the caches, shared
+// among threads, and computed by generated tiles.
 #pragma once
 
 #include <cstdint>

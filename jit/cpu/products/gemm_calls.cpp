@@ -114,9 +114,7 @@ std::shared_ptr<const LibraryCall> plan_gemm(const ConvolutionProblem& problem,
   const auto [filters, channels, pixels, patch] = Sizes(problem);
   const Matrix x =
       is_pointwise(problem) ? Matrix{channels} : Matrix{.patches = Patches(problem, 0)};
-  const auto call = [&](const Product& product) {
-    return plan(product, problem.dtype, cache);
-  };
+  const auto call = [&](const Product& product) { return plan(product, problem.dtype, cache); };
   switch (problem.kind) {
     case ConvolutionKind::Forward:
       return call({pixels, filters, patch, x, {patch, /*transposed=*/true}, {filters}});

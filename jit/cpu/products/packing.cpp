@@ -66,8 +66,8 @@ void fill_panel_transposing(const float* from, std::int64_t stride, std::int64_t
 
 void fill_panel_transposing(const Half* from, std::int64_t stride, std::int64_t columns,
                             std::int64_t depth, float* panel, std::int64_t width) {
-  fill_panel_transposing(reinterpret_cast<const float*>(from), stride / 2, columns, depth / 2, panel,
-                         width);
+  fill_panel_transposing(reinterpret_cast<const float*>(from), stride / 2, columns, depth / 2,
+                         panel, width);
 }
 
 void fill_panel(const Half* from, const std::int64_t* offsets, std::int64_t columns,

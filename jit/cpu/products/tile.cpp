@@ -187,7 +187,10 @@ void Prefetches::fetch_now() const {
 }
 
 Tiles::Tiles(KernelCache& cache, bool a_transposed, DType dtype)
-    : cache_(&cache), a_transposed_(a_transposed), dtype_(dtype), width_(panel_width(cache.processor())) {}
+    : cache_(&cache),
+      a_transposed_(a_transposed),
+      dtype_(dtype),
+      width_(panel_width(cache.processor())) {}
 
 void Tiles::prepare(std::int64_t rows, std::int64_t columns, bool fill_panels) {
   const int lanes = cache_->processor().float_lanes();
@@ -201,7 +204,8 @@ void Tiles::prepare(std::int64_t rows, std::int64_t columns, bool fill_panels) {
                           width_,
                           width % lanes != 0,
                           a_transposed_,
-                          fills, dtype_};
+                          fills,
+                          dtype_};
     function = cache_->routine(shape.name(), [&] { return TileWriter(shape).write(); });
   };
   for (const std::int64_t width : {std::min(columns, width_), columns % width_}) {

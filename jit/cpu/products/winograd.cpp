@@ -238,7 +238,8 @@ class Convolution::Worker {
   void multiply(const Block& block, std::int64_t position) {
     const Offsets patch_rows = evenly_spaced(plan_.patch_row());
     const Offsets product_rows = evenly_spaced(plan_.product_row());
-    const float* a = patches(block.tiles.begin) + position * plan_.patch_stride() + block.inputs.begin;
+    const float* a =
+        patches(block.tiles.begin) + position * plan_.patch_stride() + block.inputs.begin;
     TileOperands tile{
         .a = a,
         .a_rows = patch_rows.data(),

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "jit/cpu/products/winograd.h"
 #include "jit/cpu/products/packing.h"
+#include "jit/cpu/products/winograd.h"
 #include "jit/cpu/products/winograd_transform.h"
 #include "runtime/cpu/thread_pool.h"
 
