@@ -113,7 +113,7 @@ class Communicator {
     spare_events_.back().record(stream);
     queued_.push_back({collective, std::move(spare_events_.back())});
     spare_events_.pop_back();
-    if (queued_.size() == 1) watch_oldest();
+    if (queued_.size() == 1 || limit_ != dist::timeout_seconds()) watch_oldest();
   }
 
  private:
@@ -145,7 +145,8 @@ class Communicator {
   void watch_oldest() {
     deadline_.reset();
     if (queued_.empty()) return;
-    deadline_.emplace(waiting_in(queued_.front().collective), dist::timeout_seconds());
+    limit_ = dist::timeout_seconds();
+    deadline_.emplace(waiting_in(queued_.front().collective), limit_);
   }
 
   // Returns whether any is left.
@@ -205,6 +206,7 @@ class Communicator {
   std::deque<Queued> queued_;
   std::vector<Event> spare_events_;
   std::optional<dist::Deadline> deadline_;
+  double limit_ = 0;  // Its seconds.
 };
 
 Communicator& communicator_on(Device device) {

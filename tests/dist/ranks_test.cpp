@@ -388,12 +388,12 @@ TEST_F(SeveralRanks, AStepThatOneRankSkippedStopsThemAll) {
 class DISABLED_Fault : public testing::Test {
  protected:
   // Rank 1 trains for a step, and then does `fault` in place of the second.
-  static void train_until(const std::function<void()>& fault) {
+  static void train_until(const std::function<void()>& fault, double timeout = 60) {
     Scalars net;
     const DistributedDataParallel ddp(net);
     auto step = jit([&] { ddp(ones({1})).backward(); });
     step();
-    dist::set_timeout(0.3);
+    dist::set_timeout(timeout);
     dist::rank() == 1 ? fault() : step();
   }
 };
@@ -405,7 +405,7 @@ TEST_F(DISABLED_Fault, Death) {
   train_until([] { raise(SIGKILL); });
 }
 TEST_F(DISABLED_Fault, Stall) {
-  train_until([] { pause(); });
+  train_until([] { pause(); }, 0.3);
 }
 
 TEST_F(DISABLED_Fault, StallOnTheGpu) {
@@ -419,8 +419,8 @@ TEST_F(DISABLED_Fault, StallOnTheGpu) {
 // The first ranks to finish wait for the last, however long that takes.
 TEST_F(DISABLED_Fault, OnlyALongGoodbye) {
   dist::barrier();
-  dist::set_timeout(0.5);
-  if (dist::rank() == 1) usleep(1'000'000);
+  dist::set_timeout(2);
+  if (dist::rank() == 1) sleep(3);
 }
 
 }  // namespace
