@@ -24,7 +24,8 @@ std::string id_among_notes(const char* notes, const Segment& segment) {
     const auto& note = *reinterpret_cast<const Note*>(notes + at);
     const std::string_view owner(notes + at + sizeof(Note), note.n_namesz);
     at = aligned(at + sizeof(Note) + note.n_namesz);
-    if (note.n_type == NT_GNU_BUILD_ID && owner == std::string_view("GNU", 4)) {
+    if (note.n_type == NT_GNU_BUILD_ID &&
+        owner == std::string_view(ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU))) {
       for (const unsigned char byte : std::string_view(notes + at, note.n_descsz)) {
         id += format_text("{:02x}", byte);
       }

@@ -48,13 +48,19 @@ def _tidy_key(source: Path, command: str) -> str:
     return digest.hexdigest()
 
 
+@functools.cache
+def _gcc_headers() -> str:
+    """Where omp.h is, which clang does not bring."""
+    command = [os.environ["CXX"], "-print-file-name=include"]
+    return subprocess.check_output(command, text=True).strip()
+
+
 def _tidy_one(source: Path, command: str) -> bool:
     passed = cache_folder() / "lint" / _tidy_key(source, command)
     if passed.exists():
         return True
-    result = subprocess.run(
-        ["clang-tidy", "--quiet", f"-p={BUILD}", source], capture_output=True, text=True
-    )
+    tidy = ["clang-tidy", "--quiet", f"-p={BUILD}", f"--extra-arg=-idirafter{_gcc_headers()}"]
+    result = subprocess.run([*tidy, source], capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, end="", flush=True)
         return False

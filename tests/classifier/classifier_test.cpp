@@ -8,6 +8,7 @@
 
 #include "tests/io/files.h"
 #include "tests/io/images.h"
+#include "tests/support/mpirun.h"
 
 namespace weft::test {
 namespace {
@@ -79,7 +80,7 @@ TEST_F(Classifier, LearnsStopsResumesAndNamesBadImages) {
 }
 
 TEST_F(Classifier, TwoRanksStopTogetherAndResume) {
-  if (std::string_view(WEFT_MPIRUN).empty()) GTEST_SKIP() << "built without Open MPI";
+  WEFT_NEEDS_RANKS();
   const std::string ranks =
       "MPIRUN='" WEFT_MPIRUN "' TMPDIR=$PWD '" WEFT_SOURCE_DIR "/scripts/local_mpirun' -n 2 $train";
   ASSERT_EQ(run(ranks), 0) << output_;

@@ -8,6 +8,7 @@
 
 #include "runtime/check.h"
 #include "tests/io/files.h"
+#include "tests/support/mpirun.h"
 
 namespace weft::test {
 namespace {
@@ -56,9 +57,7 @@ class Launch : public FileTest {
 
 class Mpirun : public Launch {
  protected:
-  void SetUp() override {
-    if (std::string_view(WEFT_MPIRUN).empty()) GTEST_SKIP() << "built without Open MPI";
-  }
+  void SetUp() override { WEFT_NEEDS_RANKS(); }
 
   Outcome on_ranks(int ranks, const std::string& filter, const std::string& settings = "") const {
     return run(format_text("{} '{}/scripts/local_mpirun' -n {}", settings, WEFT_SOURCE_DIR, ranks),
