@@ -18,7 +18,7 @@ void expect_one_program_in_100_steps(Device device) {
   Trainer trainer(models::resnet50(), device, DType::Float32);
   for (int step = 0; step < 100; ++step) {
     trainer.optimizer.set_lr(1e-4 * std::pow(0.9, step));
-    trainer.train(Batch::random({2, 3, 32, 32}, 1000));
+    trainer.train(Batch::random({2, 3, 32, 32}, 1000)).item<float>();
   }
   EXPECT_EQ(trainer.step.stats().calls, 100);
   EXPECT_EQ(trainer.step.stats().programs, 1);
@@ -59,7 +59,7 @@ TEST_F(ResNetStep, LaunchesAndBytesUnderAutocastOnCuda) {
   Trainer trainer(models::resnet50(), Device::cuda(), DType::Float32);
   const Batch batch = Batch::random({16, 3, 224, 224}, 1000);
   const AutocastGuard autocast(DType::BFloat16);
-  trainer.train(batch);
+  trainer.train(batch).item<float>();  // Its label check must end within the dry run.
   EXPECT_LE(trainer.step.stats().kernels, 500);
   EXPECT_LE(trainer.step.stats().bytes_moved >> 20, 6700);
   for (const ir::LaunchReport& launch : detail::last_report(trainer.step).launches) {

@@ -54,7 +54,7 @@ class ProfilerOn : public Profiler, public testing::WithParamInterface<const cha
 
 TEST_P(ProfilerOn, CountsCallsBytesAndOperations) {
   const Tensor x = filled({4, 8});
-  const Tensor w = filled({8, 16});
+  const Tensor w = filled({8, 17});  // An odd width keeps the kernel from becoming an epilogue.
   const auto step = jit([&] {
     const Tensor y = matmul(x, w);
     return y * y + y;
@@ -65,19 +65,19 @@ TEST_P(ProfilerOn, CountsCallsBytesAndOperations) {
   for (int i = 0; i < 3; ++i) step();
   const Tensor profiled = step();
   profile.stop();
-  EXPECT_EQ(step().to_vector<float>(), std::vector<float>(64, 72));
-  EXPECT_EQ(profiled.to_vector<float>(), std::vector<float>(64, 72));
+  EXPECT_EQ(step().to_vector<float>(), std::vector<float>(68, 72));
+  EXPECT_EQ(profiled.to_vector<float>(), std::vector<float>(68, 72));
 
   const Row product = only(profile, "matmul");
   EXPECT_EQ(product.device, Device(GetParam()));
   EXPECT_EQ(product.calls, 4);
-  EXPECT_EQ(product.flops, 4 * (2 * 4 * 8 * 16));
-  EXPECT_EQ(product.bytes, 4 * sizeof(float) * (32 + 128 + 64));
+  EXPECT_EQ(product.flops, 4 * (2 * 4 * 8 * 17));
+  EXPECT_EQ(product.bytes, 4 * sizeof(float) * (32 + 136 + 68));
   EXPECT_GT(product.seconds, 0);
   const Row fused = only(profile, "elementwise");
   EXPECT_EQ(fused.ops, (std::vector<std::string>{"mul", "add"}));
-  EXPECT_EQ(fused.flops, 4 * 2 * 64);
-  EXPECT_EQ(fused.bytes, 4 * sizeof(float) * 2 * 64);
+  EXPECT_EQ(fused.flops, 4 * 2 * 68);
+  EXPECT_EQ(fused.bytes, 4 * sizeof(float) * 2 * 68);
   EXPECT_THAT(only(profile, "range").name, HasSubstr("profiler_test.cpp:"));
 
   // The launches of a track follow one another.
