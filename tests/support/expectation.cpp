@@ -320,7 +320,7 @@ class Analysis {
     Reals mean(type_.shape.numel());
     Reals variance(mean.size());
     if (error(0).empty()) return {mean, variance};
-    const auto count = static_cast<double>(error(0).size() / mean.size());
+    const double count = static_cast<double>(error(0).size()) / static_cast<double>(mean.size());
     const double relative = sum_error(type_.dtype, count + 2);
     const Reals moved_by = reduce(ReduceMax, error(0));
     const Reals highest = reduce(ReduceMax, values(0));
