@@ -114,11 +114,12 @@ class _Run:
         env = {**os.environ, "WEFT_NUM_THREADS": str(self.options.threads)}
         row = f"{batch:5}  {'NVRTC, sm_90':39}"
         try:
-            report = json.loads(subprocess.check_output(command, env=env))
+            runs = range(self.options.runs)
+            reports = [json.loads(subprocess.check_output(command, env=env)) for _ in runs]
         except (OSError, subprocess.CalledProcessError):
             print(f"{row}not measured: `weft compile` is missing, or has no NVRTC")
             return None
-        seconds = float(report["seconds"]["compile"])
+        seconds = statistics.median(float(report["seconds"]["compile"]) for report in reports)
         print(f"{row}{seconds:9.2f}{'':18}  {self._judge(seconds, NVRTC_LIMIT_S)}", flush=True)
         return seconds
 

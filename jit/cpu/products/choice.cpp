@@ -35,6 +35,8 @@ struct Candidate {
   std::string name;
   double cost;  // The time it should take, counted in multiply-adds at the core's peak.
   std::function<Call()> plan;
+  // If set, plans a smaller problem to be timed in its place.
+  std::function<Call()> plan_sample;
 };
 
 struct Choice {
@@ -42,22 +44,26 @@ struct Choice {
   std::string name;  // The candidate's.
 };
 
+// `sizes` are those of what is timed.
 Choice choose_afresh(std::vector<Candidate> candidates, bool tune, const OperandSizes& sizes,
                      const std::string& problem) {
   std::ranges::stable_sort(candidates, {}, &Candidate::cost);
   std::vector<Choice> choices;
-  double least_cost = 0;
+  std::vector<const Candidate*> sources;
   for (const Candidate& candidate : candidates) {
-    if (!choices.empty() && (!tune || candidate.cost > kDoubt * least_cost)) break;
+    if (!choices.empty() && (!tune || candidate.cost > kDoubt * sources.front()->cost)) break;
     Call call = candidate.plan();
     if (call == nullptr) continue;
-    if (choices.empty()) least_cost = candidate.cost;
     choices.push_back({std::move(call), candidate.name});
+    sources.push_back(&candidate);
   }
   if (choices.size() < 2) return choices.empty() ? Choice() : choices.front();
 
-  std::vector<const kernels::LibraryCall*> calls;
-  for (const Choice& choice : choices) calls.push_back(choice.call.get());
+  std::vector<Call> calls;
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    calls.push_back(sources[i]->plan_sample ? sources[i]->plan_sample() : choices[i].call);
+    if (calls.back() == nullptr) return choices.front();
+  }
   std::vector<double> seconds = time_calls(calls, sizes);
   for (std::size_t i = 0; i < choices.size(); ++i) {
     log_debug(
@@ -153,6 +159,16 @@ OperandSizes operand_sizes(const ConvolutionProblem& problem) {
                                                        : OperandSizes{y, x, w};
 }
 
+// The part of the batch that is timed. Beyond this many pixels, more images are only more of the
+// same work, and timing them all took ResNet-50's first step 2 s at a batch of 16.
+ConvolutionProblem sample_of(ConvolutionProblem problem) {
+  constexpr std::int64_t kPixels = 768;
+  const std::int64_t per_image = problem.y.numel() / problem.y[0] / problem.y[1];
+  const std::int64_t images = round_up(divide_up(kPixels, per_image), team_size());
+  problem.x[0] = problem.y[0] = std::min(problem.x[0], images);
+  return problem;
+}
+
 }  // namespace
 
 cache::Fields algorithm_environment(const KernelCache& cache) {
@@ -172,13 +188,18 @@ Call choose_algorithm(const ConvolutionProblem& problem, bool tune, KernelCache&
   std::vector<Candidate> candidates = {
       {"oneDNN", model.onednn(), [&] { return plan_onednn(problem); }},
       {"GEMM", model.gemm(), [&] { return plan_gemm(problem, cache); }}};
+  ConvolutionProblem timed = problem;
   if (winograd::applies_to(problem)) {
+    // Which split is better depends on the size of the whole.
     for (const auto split : {winograd::Split::Tiles, winograd::Split::Filters}) {
       candidates.push_back({winograd::name_of(split), model.winograd(split),
                             [&, split] { return winograd::plan(problem, split, cache); }});
     }
+  } else if (timed = sample_of(problem); timed.x != problem.x) {
+    candidates[0].plan_sample = [&] { return plan_onednn(timed); };
+    candidates[1].plan_sample = [&] { return plan_gemm(timed, cache); };
   }
-  return choose(std::move(candidates), tune, operand_sizes(problem), to_string(problem), cache);
+  return choose(std::move(candidates), tune, operand_sizes(timed), to_string(problem), cache);
 }
 
 Call choose_algorithm(const kernels::MatmulProblem& problem, bool tune, KernelCache& cache) {

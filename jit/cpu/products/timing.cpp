@@ -43,14 +43,14 @@ std::int64_t preemptions() {
 
 }  // namespace
 
-std::vector<double> time_calls(std::span<const kernels::LibraryCall* const> calls,
+std::vector<double> time_calls(std::span<const std::shared_ptr<const kernels::LibraryCall>> calls,
                                const OperandSizes& sizes) {
   using Clock = std::chrono::steady_clock;
   constexpr int kMostRounds = 8;
   constexpr std::chrono::milliseconds kBudget(20);
 
   std::size_t workspace_bytes = 0;
-  for (const auto* call : calls)
+  for (const auto& call : calls)
     workspace_bytes = std::max(workspace_bytes, call->workspace_bytes());
   WorkspaceLayout layout;
   const auto a = layout.add(sizes[0]);

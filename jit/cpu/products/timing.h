@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -15,7 +16,7 @@ using OperandSizes = std::array<std::int64_t, 3>;
 
 // The least time, in seconds, that each call takes when it is not preempted; infinity if it always
 // was. They take turns, so that other disturbances fall on all of them.
-std::vector<double> time_calls(std::span<const kernels::LibraryCall* const> calls,
+std::vector<double> time_calls(std::span<const std::shared_ptr<const kernels::LibraryCall>> calls,
                                const OperandSizes& sizes);
 
 // Timings share their memory until this is called: fresh pages cost more than the calls do.
