@@ -24,7 +24,7 @@ constexpr std::size_t kMaxDelayedBytes = std::size_t{64} << 10;
 // A batch takes sizes as arguments, which costs little only in an element-wise kernel at the end.
 // Others are batched when a wave is wider than a model's branches are, as a list of parameters is.
 constexpr std::size_t kMinWideWave = 8;
-// An H100 moves this much in the 2 us that a launch costs it.
+// An H100 moves this much in 2 us, which is an estimate of what a launch costs it.
 constexpr std::size_t kMaxPreparedBytes = std::size_t{6} << 20;
 
 // Whether the nest reads and writes whole tensors in different orders.

@@ -160,7 +160,7 @@ OperandSizes operand_sizes(const ConvolutionProblem& problem) {
 }
 
 // The part of the batch that is timed. Beyond this many pixels, more images are only more of the
-// same work, and timing them all took ResNet-50's first step 2 s at a batch of 16.
+// same work. Timing them all adds about 1.8 s to ResNet-50's first step at a batch of 16.
 ConvolutionProblem sample_of(ConvolutionProblem problem) {
   constexpr std::int64_t kPixels = 768;
   const std::int64_t per_image = problem.y.numel() / problem.y[0] / problem.y[1];
