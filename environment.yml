@@ -24,6 +24,8 @@ dependencies:
   - dlpack=1
   - libjpeg-turbo=3
   - libpng=1.6
+  - libwebp-base=1
+  - libtiff=4
   - gtest
   - libboost-devel
   - doxygen
