@@ -43,7 +43,8 @@ class InputFile {
   std::uint64_t size_ = 0;
 };
 
-// Writes beside `path`, and takes its place at commit(). Without that, it leaves nothing behind.
+// Writes beside `path`, and takes its place at commit(). Without that, it leaves nothing behind,
+// unless the process is killed; then the next one in that folder removes what is left.
 class ReplacementFile {
  public:
   explicit ReplacementFile(const std::filesystem::path& path);

@@ -24,6 +24,13 @@ std::string listed(std::span<const std::string> items) {
   return text;
 }
 
+std::string some_of(std::span<const std::string> items) {
+  constexpr std::size_t kAllShownUpTo = 10;
+  constexpr std::size_t kShown = 5;
+  if (items.size() <= kAllShownUpTo) return listed(items);
+  return format_text("{} and {} more", listed(items.first(kShown)), items.size() - kShown);
+}
+
 std::string dot_string(std::string_view text) {
   std::string result = "\"";
   for (const char c : text) {

@@ -13,6 +13,7 @@
 #include "runtime/cache/nearest.h"
 #include "runtime/cache/pack.h"
 #include "runtime/cache/records.h"
+#include "runtime/file_kind.h"
 #include "runtime/parse.h"
 #include "runtime/wording.h"
 #include "tools/cache_contents.h"
@@ -310,6 +311,7 @@ ExitCode pack(const Arguments& arguments) {
 std::vector<cache::Entry> read_pack(const std::string& path) {
   const InputFile file(path);
   const std::string start = file.read_start(cache::kPackMagic.size());
+  if (start != cache::kPackMagic) refuse_failed_download(file.read_start(kTellingBytes), "a pack");
   if (start != cache::kPackMagic) return cache::parse_pack(start);  // Refuses it unread.
   if (std::cmp_greater(file.size(), cache_max_bytes())) {
     fail("it is larger than the cache may be, {}: raise WEFT_CACHE_MAX_BYTES",

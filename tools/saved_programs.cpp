@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/file.h"
+#include "runtime/file_kind.h"
 #include "runtime/parse.h"
 #include "tracer/checks.h"
 
@@ -70,6 +71,7 @@ std::shared_ptr<compiler::Backend> untuned_cpu() {
 std::string read_text(const std::string& path) {
   const InputFile file(path);
   if (file.size() > ir::kMaxSavedIrBytes) fail("it is over {} MiB", ir::kMaxSavedIrBytes >> 20);
+  refuse_failed_download(file.read_start(kTellingBytes), "saved IR");
   return file.read_all();
 }
 

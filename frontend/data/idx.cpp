@@ -12,6 +12,7 @@
 
 #include "runtime/check.h"
 #include "runtime/file.h"
+#include "runtime/file_kind.h"
 #include "runtime/sizes.h"
 
 namespace weft::data {
@@ -24,7 +25,6 @@ using Bytes = std::vector<std::uint8_t>;
 class Unzipper {
  public:
   explicit Unzipper(const fs::path& path) : file_(nullptr, gzclose) {
-    const InputFile checked(path);  // zlib would wait on a pipe, and give no reason for a failure.
     file_.reset(gzopen(path.c_str(), "rbe"));
     if (!file_) fail("cannot open the file");
   }
@@ -73,6 +73,11 @@ DType dtype_of(std::uint8_t code) {
 }  // namespace
 
 IdxArray parse_idx(const fs::path& path) {
+  // This comes before zlib, which would wait on a pipe and give no reason for a failure.
+  const std::string start = InputFile(path).read_start(kTellingBytes);
+  const bool is_plain = start.size() > 2 && start[0] == 0 && start[1] == 0 && start[2] != 0;
+  if (!is_plain && !start.starts_with("\x1F\x8B")) refuse_other_kind(start, "an IDX file");
+
   Unzipper file(path);
   const Bytes magic = file.read(4);
   if (magic[0] != 0 || magic[1] != 0) fail("it is not an IDX file");

@@ -18,6 +18,7 @@
 #include "frontend/io/elements.h"
 #include "runtime/check.h"
 #include "runtime/file.h"
+#include "runtime/file_kind.h"
 
 namespace weft::io {
 namespace {
@@ -162,9 +163,11 @@ std::string preamble(const Tensor& tensor) {
 }  // namespace
 
 Tensor read_npy(const Source& source, Device device) {
-  const std::string start = read_text(source, 0, std::min(source.size, kMagic.size()));
-  if (start.starts_with("PK")) fail("it is a zip archive, such as .npz; unzip its .npy files");
-  if (!kMagic.starts_with(start)) fail("it is not a .npy file");
+  const std::string start = source.start(kTellingBytes);
+  if (start.empty() || !kMagic.starts_with(start.substr(0, kMagic.size()))) {
+    refuse_other_kind(start, "a .npy file");
+    fail("it is not a .npy file");
+  }
   std::array<std::uint8_t, 2> version{};
   source.read(kMagic.size(), version.data(), version.size());
   if (version[0] < 1 || version[0] > 3 || version[1] != 0) {
@@ -184,8 +187,9 @@ Tensor read_npy(const Source& source, Device device) {
 
   const std::uint64_t wanted = array.shape.numel() * element_size(array.dtype);
   if (const std::uint64_t left = source.size - array.offset; left != wanted) {
-    fail("the file {}: it has {} bytes of data, and {}{} takes {}",
-         left < wanted ? "is truncated" : "is too long", left, array.dtype, array.shape, wanted);
+    fail("the file {}: it has {} bytes of data, and {}{} takes {}; {}",
+         left < wanted ? "is truncated" : "is too long", left, array.dtype, array.shape, wanted,
+         kFetchAgain);
   }
   return read_array("the array", source, array, device);
 }

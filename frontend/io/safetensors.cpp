@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <nlohmann/json.hpp>
 #include <utility>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "frontend/io/elements.h"
 #include "runtime/check.h"
 #include "runtime/file.h"
+#include "runtime/file_kind.h"
 
 namespace weft::io {
 namespace {
@@ -108,8 +110,9 @@ void check_coverage(const std::vector<Entry>& entries, std::uint64_t data_bytes)
     covered = entry.end;
   }
   if (covered != data_bytes) {
-    fail("the file {}: it has {} bytes of data, and its header lists {}",
-         covered > data_bytes ? "is truncated" : "is too long", data_bytes, covered);
+    const bool is_cut = covered > data_bytes;
+    fail("the file {}: it has {} bytes of data, and its header lists {}; {}",
+         is_cut ? "is truncated" : "is too long", data_bytes, covered, kFetchAgain);
   }
 }
 
@@ -128,13 +131,19 @@ bool nests_too_deeply(std::string_view text) {
 }
 
 Header read_header(const Source& file, const Selection& selection = {}) {
+  const std::string start = file.start(kTellingBytes);
   std::uint64_t length = 0;
-  file.read(0, &length, kLengthBytes);
+  std::memcpy(&length, start.data(), std::min(start.size(), kLengthBytes));
+  if (start.size() < kLengthBytes || length == 0 || length > kMaxHeaderBytes) {
+    refuse_other_kind(start, "a safetensors file");
+  }
   if (length > kMaxHeaderBytes) {
     fail("it is not a safetensors file: its header would take {} bytes, and the limit is {}",
          length, kMaxHeaderBytes);
   }
-  if (kLengthBytes + length > file.size) fail("the file is truncated, within its header");
+  if (kLengthBytes + length > file.size) {
+    fail("the file is truncated, within its header; {}", kFetchAgain);
+  }
   std::string text(length, '\0');
   file.read(kLengthBytes, text.data(), length);
   if (nests_too_deeply(text)) fail("its header nests too deeply");

@@ -21,4 +21,10 @@ Source Source::memory(std::span<const std::uint8_t> bytes) {
   return {bytes.size(), read};
 }
 
+std::string Source::start(std::size_t count) const {
+  std::string bytes(std::min<std::uint64_t>(count, size), '\0');
+  read(0, bytes.data(), bytes.size());
+  return bytes;
+}
+
 }  // namespace weft::io

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <span>
+#include <string>
 
 namespace weft::io {
 
@@ -13,6 +14,9 @@ struct Source {
   static Source file(const std::filesystem::path& path);
   // `bytes` must outlive the result.
   static Source memory(std::span<const std::uint8_t> bytes);
+
+  // The first `count` bytes, or all if there are fewer.
+  std::string start(std::size_t count) const;
 
   std::uint64_t size = 0;
   // Throws if the range passes the end.

@@ -109,7 +109,7 @@ std::vector<StateDict> read_parts(const std::filesystem::path& path, const Train
     try {
       StatefulAccess::check(object, state);
     } catch (const Error& error) {
-      const std::string others = listed(std::vector(present.begin(), present.end()));
+      const std::string others = some_of(std::vector(present.begin(), present.end()));
       problems += state.empty()
                       ? format_text("\n'{}' is not in the file, which has {}", name, others)
                       : format_text("\n'{}': {}", name, error.what());
