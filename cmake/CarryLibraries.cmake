@@ -1,6 +1,7 @@
 # CPack runs this on the installed files, before it packs them. It makes them self-contained: the
 # libraries that libweft needs go into lib/weft, with their licences, and every search path becomes
-# relative. What Weft opens at run time, NVIDIA's libraries and MPI, is not among them.
+# relative. Of what Weft opens at run time, the image codecs are among them, and NVIDIA's libraries
+# and MPI are not.
 cmake_minimum_required(VERSION 3.25...4.4)
 
 set(libraries ${CPACK_TEMPORARY_DIRECTORY}/${CPACK_WEFT_LIBDIR})
@@ -9,10 +10,13 @@ set(notices ${CPACK_TEMPORARY_DIRECTORY}/${CPACK_WEFT_DOCDIR}/third-party)
 # Conda's packages of what is inside libweft, from headers or static libraries.
 set(compiled_in "^(cli11|dlpack|libboost-headers|llvmdev|nlohmann_json|spdlog)-[0-9]")
 
+set(in_system "^(/usr)?/lib(64)?/")
+
+# What libweft and the further libraries that are given need.
 function(find_needed result)
   set(CMAKE_OBJDUMP ${CPACK_OBJDUMP_EXECUTABLE})
-  file(GET_RUNTIME_DEPENDENCIES LIBRARIES ${library} RESOLVED_DEPENDENCIES_VAR ${result}
-       POST_EXCLUDE_REGEXES "^(/usr)?/lib(64)?/")
+  file(GET_RUNTIME_DEPENDENCIES LIBRARIES ${library} ${ARGN} RESOLVED_DEPENDENCIES_VAR ${result}
+       POST_EXCLUDE_REGEXES ${in_system})
   return(PROPAGATE ${result})
 endfunction()
 
@@ -64,9 +68,11 @@ Each folder here has one's licence. A package's recipe, which names its source, 
   endif()
 endfunction()
 
-find_needed(needed)
+set(opened ${CPACK_WEFT_OPENED_LIBRARIES})
+list(FILTER opened EXCLUDE REGEX ${in_system})
+find_needed(needed ${opened})
 set(originals "")
-foreach(file IN LISTS needed)
+foreach(file IN LISTS needed opened)
   cmake_path(NORMAL_PATH file)
   file(COPY ${file} DESTINATION ${libraries}/weft FOLLOW_SYMLINK_CHAIN)
   file(REAL_PATH ${file} original)
@@ -80,7 +86,8 @@ file(RPATH_SET FILE ${library} NEW_RPATH "$ORIGIN/weft")
 string(REPLACE ";" ":" command_rpath "${CPACK_WEFT_COMMAND_RPATH}")
 file(RPATH_SET FILE ${CPACK_TEMPORARY_DIRECTORY}/${CPACK_WEFT_BINDIR}/weft NEW_RPATH ${command_rpath})
 
-find_needed(needed)
+list(TRANSFORM opened REPLACE "^.*/" "${libraries}/weft/")
+find_needed(needed ${opened})
 foreach(file IN LISTS needed)
   cmake_path(IS_PREFIX libraries ${file} NORMALIZE carried)
   if(NOT carried)

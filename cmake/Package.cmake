@@ -22,6 +22,12 @@ set_property(TARGET weft APPEND PROPERTY LINK_DEPENDS ${exports})
 # That check is enough. A program's linker would repeat it, and one with a sysroot, as conda's has,
 # cannot follow the library's RPATH.
 target_link_options(weft INTERFACE LINKER:--allow-shlib-undefined)
+# These are opened at run time, so the linker does not put their folders on the search path.
+set(opened_libraries ${WEFT_TIFF_LIBRARY} ${WEFT_WEBP_LIBRARY})
+list(TRANSFORM opened_libraries REPLACE "/[^/]+$" "" OUTPUT_VARIABLE opened_folders)
+list(REMOVE_ITEM opened_folders ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
+set_property(TARGET weft APPEND PROPERTY BUILD_RPATH ${opened_folders})
+set_property(TARGET weft APPEND PROPERTY INSTALL_RPATH ${opened_folders})
 set_target_properties(weft PROPERTIES
   LINKER_LANGUAGE CXX
   # Releases are compatible in source only, so the SONAME has the whole version.
@@ -63,6 +69,7 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CPACK_WEFT_${folder} ${CMAKE_INSTALL_${folder}})
   endforeach()
   set(CPACK_WEFT_COMMAND_RPATH "$ORIGIN/${bin_to_lib}" "$ORIGIN/${bin_to_lib}/weft")
+  set(CPACK_WEFT_OPENED_LIBRARIES ${opened_libraries})
   set(CPACK_VERBATIM_VARIABLES ON)
   include(CPack)
 endif()

@@ -1,3 +1,4 @@
+find_package(Boost 1.75 CONFIG REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -5,8 +6,16 @@ find_package(dlpack REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
 weft_layer(frontend BELOW jit)
-target_link_libraries(weft_frontend PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB dlpack::dlpack
-                                            nlohmann_json::nlohmann_json)
+target_link_libraries(weft_frontend PRIVATE Boost::headers JPEG::JPEG PNG::PNG ZLIB::ZLIB
+                                            dlpack::dlpack nlohmann_json::nlohmann_json)
+
+# Only their headers: io/images/codec_library.h opens them at run time.
+find_path(WEFT_TIFF_INCLUDE_DIR tiffio.h REQUIRED)
+find_path(WEFT_WEBP_INCLUDE_DIR webp/decode.h REQUIRED)
+find_library(WEFT_TIFF_LIBRARY libtiff.so.6 REQUIRED)
+find_library(WEFT_WEBP_LIBRARY libwebp.so.7 REQUIRED)
+set_source_files_properties(io/images/tiff.cpp io/images/webp.cpp PROPERTIES
+  INCLUDE_DIRECTORIES "${WEFT_TIFF_INCLUDE_DIR};${WEFT_WEBP_INCLUDE_DIR}")
 
 # Loops over pixels, which GCC vectorises only at this level.
 set_source_files_properties(data/pixel_loops.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "frontend/checks.h"
+#include "frontend/data/blaming_file.h"
 #include "frontend/data/image_grid.h"
 #include "frontend/io/image.h"
 #include "runtime/check.h"
@@ -23,19 +24,6 @@ void check_size(std::string_view name, std::int64_t height, std::int64_t width) 
   if (std::min(height, width) < 1 || std::max(height, width) > kMaxSide) {
     fail("{}: the height and the width must be from 1 to {}, but are {} and {}", name, kMaxSide,
          height, width);
-  }
-}
-
-// Calls `body`, whose errors are those of a file. `path` may be empty.
-template <typename Body>
-auto blaming_file(const std::string& path, const Body& body) {
-  try {
-    return body();
-  } catch (const InternalError&) {
-    throw;
-  } catch (const Error& error) {
-    throw BadExampleError(path.empty() ? error.what()
-                                       : format_text("'{}': {}", path, error.what()));
   }
 }
 
@@ -132,6 +120,7 @@ Image blend(Image image, void (*make_base)(pixels::Grid, pixels::Grid), float fa
 struct Image::File {
   std::string path;
   std::vector<std::uint8_t> bytes;
+  io::ImageOptions options;
 };
 
 Image::Image(std::int64_t channels, std::int64_t height, std::int64_t width)
@@ -154,26 +143,29 @@ Image::Image(const Tensor& tensor)
   }
 }
 
-Image::Image(std::shared_ptr<const File> file, const io::ImageOptions& options)
-    : channels_(3), file_(std::move(file)) {
-  const io::Region whole = blaming_file(
-      file_->path, [&] { return io::measure_image(file_->bytes, options.max_pixels); });
+Image::Image(std::shared_ptr<const File> file) : channels_(3), file_(std::move(file)) {
+  if (file_->options.dtype != DType::UInt8) {
+    fail("Image: it has 8 bits a channel; for {}, use io::read_image", file_->options.dtype);
+  }
+  const io::Region whole =
+      blaming_file(file_->path, [&] { return io::measure_image(file_->bytes, file_->options); });
   box_ = {.height = whole.height, .width = whole.width};
 }
 
 Image Image::open(const std::filesystem::path& path, const io::ImageOptions& options) {
-  File file{path, blaming_file(path, [&] { return io::read_image_file(path); })};
-  return {std::make_shared<File>(std::move(file)), options};
+  File file{path, blaming_file(path, [&] { return io::read_image_file(path); }), options};
+  return Image(std::make_shared<File>(std::move(file)));
 }
 
 Image Image::decode(std::vector<std::uint8_t> bytes, const io::ImageOptions& options) {
-  return {std::make_shared<File>(File{.bytes = std::move(bytes)}), options};
+  return Image(std::make_shared<File>(File{.bytes = std::move(bytes), .options = options}));
 }
 
 std::span<std::uint8_t> Image::pixels() {
   if (file_) {
-    pixels_ =
-        blaming_file(file_->path, [&] { return io::decode_region(file_->bytes, region_of(box_)); });
+    pixels_ = blaming_file(file_->path, [&] {
+      return io::decode_region(file_->bytes, region_of(box_), file_->options);
+    });
     file_.reset();
   }
   return pixels_;

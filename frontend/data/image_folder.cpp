@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <string_view>
 #include <system_error>
 #include <utility>
 
+#include "frontend/data/blaming_file.h"
 #include "frontend/data/index_check.h"
 #include "frontend/io/image.h"
+#include "frontend/io/images/samples.h"
 #include "runtime/file.h"
+#include "runtime/file_kind.h"
 #include "runtime/log.h"
 #include "runtime/wording.h"
 
@@ -17,9 +21,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<std::string_view, 5> kReadable = {".jpg", ".jpeg", ".jpe", ".jfif", ".png"};
-constexpr std::array<std::string_view, 11> kUnreadable = {
-    ".avif", ".bmp", ".gif", ".heic", ".heif", ".jxl", ".pgm", ".ppm", ".tif", ".tiff", ".webp"};
+constexpr auto kReadable =
+    std::to_array<std::string_view>({".bmp", ".dib", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm",
+                                     ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"});
+constexpr auto kUnreadable = std::to_array<std::string_view>(
+    {".arw", ".avif", ".cr2",  ".cr3", ".dcm", ".dng", ".exr", ".fits", ".gif",
+     ".hdr", ".heic", ".heif", ".ico", ".j2k", ".jp2", ".jxl", ".nef",  ".orf",
+     ".pbm", ".pcx",  ".pfm",  ".psd", ".qoi", ".raf", ".rw2", ".svg",  ".tga"});
+// Files with any other extension are opened to see whether they are images, until this many with
+// that extension were not. A dataset may have a label file beside each of a million images.
+constexpr int kMaxOpenedInVain = 100;
 // What zip files from macOS, Synology's servers, Windows and fsck leave among people's folders.
 constexpr std::array<std::string_view, 5> kClutter = {"__MACOSX", "@eaDir", "$RECYCLE.BIN",
                                                       "System Volume Information", "lost+found"};
@@ -36,15 +47,9 @@ std::string lower_extension(const std::string& name) {
   return extension;
 }
 
-// Some names in quotes, and how many more there are.
-std::string some_of(const std::vector<std::string>& names) {
-  constexpr std::size_t kShown = 10;
-  std::vector<std::string> shown;
-  for (const std::string& name : std::span(names).first(std::min(names.size(), kShown))) {
-    shown.push_back('\'' + name + '\'');
-  }
-  return listed(shown) +
-         (names.size() > kShown ? format_text(" and {} more", names.size() - kShown) : "");
+std::string some_in_quotes(std::vector<std::string> names) {
+  for (std::string& name : names) name = '\'' + name + '\'';
+  return some_of(names);
 }
 
 // Lists folders, whose paths it takes and gives relative to the root.
@@ -75,6 +80,8 @@ class Lister {
         unreadable_.push_back(folder + name);
       } else if (unknown) {
         dangling_.push_back(folder + name);
+      } else if (is_misnamed_image(entry->path(), extension)) {
+        misnamed_.push_back(folder + name);
       }
     }
     if (error) {
@@ -103,18 +110,35 @@ class Lister {
   void warn() const {
     const auto warn_of = [&](const std::vector<std::string>& paths, std::string_view what) {
       if (paths.empty()) return;
-      log_warning(
-          format_text("ImageFolder: '{}': ignoring {}: {}", root_.string(), what, some_of(paths)));
+      log_warning(format_text("ImageFolder: '{}': ignoring {}: {}", root_.string(), what,
+                              some_in_quotes(paths)));
     };
-    warn_of(unreadable_, "images that are neither JPEG nor PNG");
+    warn_of(unreadable_, format_text("images that are not {}", io::kImageFormats));
+    warn_of(misnamed_, "images whose names lack an image's extension");
     warn_of(dangling_, "links that lead nowhere");
   }
 
  private:
+  bool is_misnamed_image(const fs::path& path, const std::string& extension) {
+    int& in_vain = opened_in_vain_[extension];
+    try {
+      if (in_vain < kMaxOpenedInVain &&
+          io::looks_like_an_image(InputFile(path).read_start(kTellingBytes))) {
+        return true;
+      }
+    } catch (const Error&) {
+      return false;  // It is a pipe, or may not be read.
+    }
+    ++in_vain;
+    return false;
+  }
+
   fs::path root_;
   std::vector<std::string> way_ = {""};
   std::vector<std::string> unreadable_;
+  std::vector<std::string> misnamed_;
   std::vector<std::string> dangling_;
+  std::map<std::string, int> opened_in_vain_;
 };
 
 // Throws unless `classes` names each of `folders` exactly once.
@@ -125,15 +149,37 @@ void check_classes(std::vector<std::string> classes, const std::vector<std::stri
   }
   std::vector<std::string> unknown;
   std::ranges::set_difference(folders, classes, std::back_inserter(unknown));
-  if (!unknown.empty()) fail("these folders are not among the classes: {}", some_of(unknown));
+  if (!unknown.empty())
+    fail("these folders are not among the classes: {}", some_in_quotes(unknown));
+}
+
+void check_transform(const ImageTransform& transform, DType dtype) {
+  if (dtype != DType::UInt8 &&
+      (!transform.steps.empty() || transform.normalize || transform.erasing)) {
+    fail("ImageFolder: transforms work in 8 bits, so images of {} cannot have one", dtype);
+  }
+}
+
+// Adds a file's pixels as a field, without passing through the 8 bits of an Image.
+void add_samples(std::span<const std::uint8_t> file, const io::ImageOptions& options,
+                 Example& example) {
+  const io::Region whole = blaming_file("", [&] { return io::measure_image(file, options); });
+  const io::Pixels pixels =
+      blaming_file("", [&] { return io::decode_region(file, whole, options); });
+  void* field =
+      example.allocate({3, whole.height, whole.width}, options.dtype, {.channels_last = true});
+  std::ranges::copy(pixels, static_cast<std::uint8_t*>(field));
 }
 
 }  // namespace
 
 struct ImageFolder::Files {
   Files(const fs::path& folder, ImageFolderOptions options)
-      : root(folder), max_pixels(options.max_pixels), classes(std::move(options.classes)) {
+      : root(folder),
+        decoding{options.max_pixels, options.apply_exif_orientation, options.dtype},
+        classes(std::move(options.classes)) {
     if (root.empty()) fail("the path is empty");
+    io::check_image_dtype(decoding.dtype);
     Lister lister(root);
     const Lister::Names top = lister.names_in("");
     if (top.folders.empty()) {
@@ -152,16 +198,16 @@ struct ImageFolder::Files {
     lister.warn();
     if (!top.images.empty()) {
       log_warning(format_text("ImageFolder: '{}': ignoring images that are in no class: {}",
-                              root.string(), some_of(top.images)));
+                              root.string(), some_in_quotes(top.images)));
     }
     if (!empty.empty() && !options.allow_empty) {
-      fail("no JPEG or PNG file was found for the class{} {}; remove {}, or set allow_empty",
-           empty.size() == 1 ? "" : "es", some_of(empty), empty.size() == 1 ? "it" : "them");
+      fail("no image that can be read was found for the class{} {}; remove {}, or set allow_empty",
+           empty.size() == 1 ? "" : "es", some_in_quotes(empty), empty.size() == 1 ? "it" : "them");
     }
   }
 
   fs::path root;
-  std::int64_t max_pixels;
+  io::ImageOptions decoding;
   std::vector<std::string> classes;
   // Relative to the root, class after class.
   std::vector<std::string> paths;
@@ -172,20 +218,20 @@ ImageFolder::ImageFolder(const fs::path& root, ImageFolderOptions options)
     : transform_(std::exchange(options.transform, {})) {
   files_ = naming_errors("ImageFolder", root,
                          [&] { return std::make_shared<Files>(root, std::move(options)); });
+  check_transform(transform_, files_->decoding.dtype);
 }
 
 std::int64_t ImageFolder::size() const { return std::ssize(files_->paths); }
 
 void ImageFolder::read(std::int64_t index, Random& random, Example& example) const {
   const fs::path file = path(index);
-  std::vector<std::uint8_t> bytes;
-  try {
-    bytes = io::read_image_file(file);
-  } catch (const Error& error) {
-    throw BadExampleError(error.what());
+  // The errors have no path, since describe() names the file already.
+  std::vector<std::uint8_t> bytes = blaming_file("", [&] { return io::read_image_file(file); });
+  if (files_->decoding.dtype == DType::UInt8) {
+    transform_(Image::decode(std::move(bytes), files_->decoding), random, example);
+  } else {
+    add_samples(bytes, files_->decoding, example);
   }
-  // Not Image::open(), since describe() names the file already.
-  transform_(Image::decode(std::move(bytes), {files_->max_pixels}), random, example);
   example.add(label(index));
 }
 
@@ -206,6 +252,7 @@ std::int64_t ImageFolder::label(std::int64_t index) const {
 }
 
 ImageFolder ImageFolder::with_transform(ImageTransform transform) const {
+  check_transform(transform, files_->decoding.dtype);
   ImageFolder copy = *this;
   copy.transform_ = std::move(transform);
   return copy;

@@ -235,7 +235,7 @@ TEST_F(Folder, LoadsAsPeopleHaveIt) {
   }
   for (const char* name :
        {"set/.DS_Store", "set/README.txt", "set/dog/.DS_Store", "set/dog/._B.JPG",
-        "set/dog/notes.txt", "set/dog/Thumbs.db", "set/dog/jpg", "set/dog/c.webp"}) {
+        "set/dog/notes.txt", "set/dog/Thumbs.db", "set/dog/jpg", "set/dog/c.gif"}) {
     put(name, "not an image");
   }
   fs::create_directory_symlink("../elsewhere", folder_ / "set/linked");
@@ -247,7 +247,7 @@ TEST_F(Folder, LoadsAsPeopleHaveIt) {
   testing::internal::CaptureStderr();
   const ImageFolder images(folder_ / "set/");
   EXPECT_THAT(testing::internal::GetCapturedStderr(),
-              AllOf(HasSubstr("dog/c.webp"), HasSubstr("dog/gone"), HasSubstr("loose.jpg")));
+              AllOf(HasSubstr("dog/c.gif"), HasSubstr("dog/gone"), HasSubstr("loose.jpg")));
   EXPECT_THAT(images.classes(), ElementsAre("crème brûlée", "dog", "linked"));
   EXPECT_THAT(listing(images),
               ElementsAre("0 set/crème brûlée/été.jpg", "1 set/dog/B.JPG", "1 set/dog/a b.Jpeg",
@@ -285,7 +285,7 @@ TEST_F(Folder, NamesWhatIsWrongWithItsClasses) {
   expect_refusal(open, folder_, "it has no folders");
   put("set/b/1.jpg");
   put("set/a/.DS_Store");
-  expect_refusal(open, folder_ / "set", "no JPEG or PNG file was found for the class 'a'");
+  expect_refusal(open, folder_ / "set", "no image that can be read was found for the class 'a'");
   const auto with = [&](std::vector<std::string> classes) {
     return listing(ImageFolder(folder_ / "set", {.allow_empty = true, .classes = classes}));
   };
@@ -308,7 +308,7 @@ TEST_F(Folder, ABadImageInTheMiddleOfAnEpochIsNamedOrSkipped) {
   for (const auto& [bytes, cause] : {std::pair(tall.substr(0, tall.size() / 2), "truncated"),
                                      {huge, "65000 x 65000 pixels, more than max_pixels"},
                                      {"", "empty"},
-                                     {"<html>", "neither a JPEG nor a PNG"},
+                                     {"<html>", "an HTML or XML page"},
                                      {"remove", "No such file"}}) {
     write(bad, bytes);
     if (bytes == "remove") fs::remove(bad);

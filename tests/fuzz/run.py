@@ -19,7 +19,8 @@ ROOT = Path(__file__).resolve().parents[2]
 
 _IR = ["tracer/scanner", "tracer/parser", "tracer/printer", "tracer/shape_rules", "runtime/sizes"]
 _CACHE = ["runtime/cache/records", "runtime/cache/entry"]
-_TENSOR_FILES = ["frontend/io/source", "frontend/io/elements", "runtime/sizes"]
+_TENSOR_FILES = ["frontend/io/source", "frontend/io/elements", "runtime/sizes", "runtime/file_kind"]
+_IMAGES = ["frontend/io/image", "frontend/io/images/orientation", "frontend/io/images/samples"]
 
 # The files that are instrumented for each target of targets.cpp.
 TARGETS = {
@@ -29,7 +30,12 @@ TARGETS = {
     "cache_pack": [*_CACHE, "runtime/cache/pack"],
     "safetensors": [*_TENSOR_FILES, "frontend/io/safetensors"],
     "npy": [*_TENSOR_FILES, "frontend/io/npy"],
-    "idx": ["frontend/data/mnist", "runtime/sizes"],
+    "idx": ["frontend/data/idx", "runtime/sizes"],
+    "exif": [*_IMAGES, "frontend/io/images/jpeg", "frontend/io/images/png"],
+    "bmp": [*_IMAGES, "frontend/io/images/bmp"],
+    "netpbm": [*_IMAGES, "frontend/io/images/netpbm"],
+    "webp": [*_IMAGES, "frontend/io/images/webp"],
+    "tiff": [*_IMAGES, "frontend/io/images/tiff"],
 }
 
 _FLAGS = [

@@ -12,6 +12,7 @@
 #include "runtime/cache/records.h"
 #include "runtime/check.h"
 #include "tests/fuzz/targets.h"
+#include "tests/images/encoders.h"
 #include "tests/support/sample.h"
 #include "tracer/saved_ir.h"
 
@@ -105,6 +106,48 @@ std::vector<std::string> idx_seeds() {
             gzwrite(zipped, images.data(), images.size());
             gzclose(zipped);
           })};
+}
+
+std::vector<std::string> exif_seeds() {
+  using namespace test;
+  return {jpeg_with_exif(jpeg_of(repeated({7}), JCS_GRAYSCALE, JCS_GRAYSCALE), exif_of(6, true)),
+          png_with_exif(png_of(repeated({7, 9}), PNG_COLOR_TYPE_GRAY, 16), exif_of(7))};
+}
+
+std::vector<std::string> bmp_seeds() {
+  using namespace std::string_literals;
+  const std::string table = "\0\xF8\0\0\xE0\7\0\0\x1F\0\0\0"s;
+  const std::string runs = "\3\1\0\0\0\4\1\2\1\0\0\2\1\1\0\1"s;
+  std::vector<std::string> seeds = {test::bmp_of(runs, {4, 4, 8, 1, 40, table}),
+                                    test::bmp_of(runs, {4, 4, 4, 2, 40, table})};
+  for (const int bits : {1, 4, 8, 16, 24, 32}) {
+    const std::string rows(36, '\1');
+    seeds.push_back(test::bmp_of(rows, {3, 3, bits, 0, 12, table}));
+    seeds.push_back(test::bmp_of(rows, {-3, 3, bits, bits > 8 ? 3 : 0, 40, table}));
+  }
+  return seeds;
+}
+
+std::vector<std::string> netpbm_seeds() {
+  return {"P2 2 1 9 3 4", "P3\n# Red.\n1 1\n255\n255 0 0\n", "P5 3 3 255\nnine byte",
+          "P6 1 1 65535\nsample"};
+}
+
+std::vector<std::string> webp_seeds() {
+  using namespace test;
+  return {webp_with_exif(webp_of(repeated({1, 2, 3})), exif_of(5)),
+          webp_of(repeated({1, 2, 3, 4}), /*lossless=*/false), animated_webp()};
+}
+
+std::vector<std::string> tiff_seeds() {
+  using namespace test;
+  const auto seed = [](const Bytes& pixel, TiffShape shape) {
+    shape.compression = COMPRESSION_LZW;
+    return tiff_of(repeated(pixel), shape);
+  };
+  return {seed({1, 2, 3, 4}, {.alpha = EXTRASAMPLE_ASSOCALPHA, .orientation = 6}),
+          seed({1, 2, 3}, {.planar = true, .tiled = true, .mode = "b8"}),
+          seed({1, 2}, {PHOTOMETRIC_MINISWHITE, 16}), seed({1, 2, 3, 4}, {PHOTOMETRIC_SEPARATED})};
 }
 
 }  // namespace weft::fuzz

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include "frontend/io/image.h"
 #include "frontend/io/npy.h"
 #include "frontend/io/safetensors.h"
 #include "runtime/cache/pack.h"
@@ -87,6 +88,15 @@ void parse_npy(std::string_view input) { io::read_npy(source_of(input)); }
 
 void parse_idx(std::string_view input) { data::read_idx(MemoryFile(input).path()); }
 
+// The whole, and then a part that touches no edge.
+void parse_image(std::string_view input) {
+  const std::span file(reinterpret_cast<const std::uint8_t*>(input.data()), input.size());
+  const io::ImageOptions options{.max_pixels = 1 << 16, .dtype = DType::Float32};
+  const auto [top, left, height, width] = io::measure_image(file, options);
+  io::decode_region(file, {0, 0, height, width}, options);
+  if (height > 2 && width > 2) io::decode_region(file, {1, 1, height - 2, width - 2});
+}
+
 }  // namespace
 
 bool Target::accepts(std::string_view input) const {
@@ -109,6 +119,11 @@ std::span<const Target> targets() {
       Target{"safetensors", parse_safetensors, safetensors_seeds},
       Target{"npy", parse_npy, npy_seeds},
       Target{"idx", parse_idx, idx_seeds},
+      Target{"exif", parse_image, exif_seeds},
+      Target{"bmp", parse_image, bmp_seeds},
+      Target{"netpbm", parse_image, netpbm_seeds},
+      Target{"webp", parse_image, webp_seeds},
+      Target{"tiff", parse_image, tiff_seeds},
   };
   return kTargets;
 }

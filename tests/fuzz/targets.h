@@ -27,5 +27,10 @@ std::vector<std::string> cache_pack_seeds();
 std::vector<std::string> safetensors_seeds();
 std::vector<std::string> npy_seeds();
 std::vector<std::string> idx_seeds();
+std::vector<std::string> exif_seeds();
+std::vector<std::string> bmp_seeds();
+std::vector<std::string> netpbm_seeds();
+std::vector<std::string> webp_seeds();
+std::vector<std::string> tiff_seeds();
 
 }  // namespace weft::fuzz

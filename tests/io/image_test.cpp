@@ -69,7 +69,7 @@ TEST_F(Image, ARegionHasThePixelsOfTheWhole) {
   }
   for (const std::string& text : files) {
     const Bytes file(text.begin(), text.end());
-    const io::Region whole = io::measure_image(file, kSide * kSide);
+    const io::Region whole = io::measure_image(file, {});
     const io::Pixels all = io::decode_region(file, whole);
     for (int i = 0; i < 200; ++i) {
       const auto below = [&](std::int64_t end) {
@@ -118,7 +118,7 @@ TEST_F(Image, RefusesDamagedAndMissingFiles) {
   expect_refusal(load, write("a", png), "damaged");
   const std::string jpeg = jpeg_of(noise(), JCS_RGB, JCS_YCbCr);
   expect_refusal(load, write("a", jpeg.substr(0, jpeg.size() - 100) + "\xFF\xD9"), "damaged");
-  expect_refusal(load, write("a", "GIF89a"), "neither a JPEG nor a PNG");
+  expect_refusal(load, write("a", "GIF89a"), "its format, GIF, cannot be read");
   expect_refusal(load, write("a", ""), "empty");
   expect_refusal(load, folder_ / "absent", "No such file");
 }

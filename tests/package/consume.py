@@ -63,6 +63,7 @@ def archive(scratch: Path, shipped: Path, build: Path, options: list[str]) -> No
         for library in loaded_by(shipped / "bin" / program):
             assert library.is_relative_to(shipped) or SYSTEM.match(str(library)), library
     run(shipped / "bin/app")
+    run(shipped / "bin/codecs")
     saved_ir = ROOT / "tests/tools/version-1.weft"
     run(shipped / "bin/weft", "graph", saved_ir, "--target", "sm_90", "-o", scratch / "graph.dot")
 
@@ -73,7 +74,10 @@ def alone(root: Path, shipped: Path) -> None:
     isolated.append("--mount-proc")
     if subprocess.run(["env", *isolated, "true"]).returncode != 0:
         skip("unshare cannot make a namespace here")
-    for library in loaded_by(shipped / "bin/weft"):
+    if not any(shipped.glob("lib*/weft/libtiff.so.*")):
+        skip("this build uses the system's libtiff")
+    codecs = [*shipped.glob("lib*/weft/libtiff.so.?"), *shipped.glob("lib*/weft/libwebp.so.?")]
+    for library in {each for file in [shipped / "bin/weft", *codecs] for each in loaded_by(file)}:
         if library.is_relative_to(shipped):
             continue
         if not GLIBC.fullmatch(library.name):
@@ -86,7 +90,7 @@ def alone(root: Path, shipped: Path) -> None:
         (root / name).mkdir()
 
     settings = {"HOME": "/tmp", "OMP_WAIT_POLICY": "passive"}
-    for command in (["/weft/bin/app"], ["/weft/bin/weft", "doctor"]):
+    for command in (["/weft/bin/app"], ["/weft/bin/codecs"], ["/weft/bin/weft", "doctor"]):
         subprocess.run([*isolated, f"--root={root}", *command], env=settings, check=True)
 
 

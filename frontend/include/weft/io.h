@@ -60,7 +60,7 @@ struct LoadCheckpointOptions {
 };
 
 /// Restores `state`, which may be only some of the file's parts. If any does not fit, the error
-/// lists them all and nothing changes.
+/// says which, and nothing changes.
 void load_checkpoint(const std::filesystem::path& path, const TrainingState& state,
                      const LoadCheckpointOptions& options = {});
 
@@ -68,10 +68,15 @@ void load_checkpoint(const std::filesystem::path& path, const TrainingState& sta
 struct ImageOptions {
   /// A larger image is refused before it is decoded, since a small file can claim a huge size.
   std::int64_t max_pixels = std::int64_t{1} << 27;
+  /// Whether to turn the image upright, as its EXIF data says. Otherwise it comes as it is stored.
+  bool apply_exif_orientation = true;
+  /// UInt8 keeps the high byte of a 16-bit sample. Int32 and Float32 keep each sample's value: up
+  /// to 65,535 from a file of 16 bits, and up to 255 from one of 8 or fewer.
+  DType dtype = DType::UInt8;
 };
 
-/// A JPEG or PNG file, told apart by content, as RGB: uint8 [3, height, width] on the CPU.
-/// Transparency, colour profiles and EXIF orientation are ignored.
+/// A JPEG, PNG, WebP, TIFF, BMP, PGM or PPM file, told apart by content, as RGB: [3, height, width]
+/// on the CPU. Transparency and colour profiles are ignored. Of several frames it gives the first.
 Tensor read_image(const std::filesystem::path& path, const ImageOptions& options = {});
 
 /// The same, from a file's bytes.

@@ -31,15 +31,15 @@ struct Box {
 };
 
 /// A grey or RGB image, with the semantics of a value. One from a file is decoded when its pixels
-/// are first needed, and of a JPEG only what has not been cropped away by then. A file that cannot
-/// be read throws BadExampleError, at either time.
+/// are first needed, and where the format allows only what has not been cropped away by then. A
+/// file that cannot be read throws BadExampleError, at either time.
 class Image {
  public:
   /// Black, with 1 or 3 channels.
   Image(std::int64_t channels, std::int64_t height, std::int64_t width);
   /// From uint8 [channels, height, width].
   explicit Image(const Tensor& tensor);
-  /// A file that io::read_image() takes, as RGB.
+  /// A file that io::read_image() takes, as RGB. The options' dtype must be UInt8.
   static Image open(const std::filesystem::path& path, const io::ImageOptions& options = {});
   /// The same, from a file's bytes.
   static Image decode(std::vector<std::uint8_t> bytes, const io::ImageOptions& options = {});
@@ -57,7 +57,7 @@ class Image {
   friend Image crop(Image image, const Box& box);
   struct File;
 
-  Image(std::shared_ptr<const File> file, const io::ImageOptions& options);
+  explicit Image(std::shared_ptr<const File> file);
 
   std::int64_t channels_;
   // While there is a `file_`, the part of it that is wanted.

@@ -27,13 +27,18 @@ struct ImageFolderOptions {
   std::vector<std::string> classes = {};
   /// A larger image is a bad example, and is not decoded.
   std::int64_t max_pixels = io::ImageOptions().max_pixels;
+  /// As io::ImageOptions::apply_exif_orientation.
+  bool apply_exif_orientation = true;
+  /// As io::ImageOptions::dtype. Transforms work in 8 bits, so only UInt8 can have one.
+  DType dtype = DType::UInt8;
 };
 
-/// The JPEG and PNG files at any depth under `root`/CLASS/. Symbolic links are followed. Hidden
-/// files and folders, and files of other kinds, are ignored.
+/// The files that io::read_image() takes, at any depth under `root`/CLASS/. Symbolic links are
+/// followed. Hidden files and folders are ignored, and so are files of other kinds, with a warning
+/// if they are images.
 class ImageFolder : public Dataset {
  public:
-  /// Lists the files, but opens none.
+  /// Lists the files, but decodes none.
   explicit ImageFolder(const std::filesystem::path& root, ImageFolderOptions options = {});
 
   /// The number of images.

@@ -5,7 +5,7 @@
 #include <csetjmp>
 #include <cstdio>
 
-#include "frontend/io/image.h"
+#include "frontend/io/images/formats.h"
 #include "runtime/check.h"
 
 namespace weft::io {
@@ -34,12 +34,12 @@ class PngDecoder {
   }
 
   // Each row is coded against the one above, and checksums come last, so all rows are read.
-  Pixels decode(const Region& region) {
+  Samples decode(const Region& region) {
     const Region whole = read_header();
     if (setjmp(png_jmpbuf(png_)) != 0) explain_failure();
     read_rows(whole);
-    keep_region(pixels_, whole.width, 3, region);
-    return std::move(pixels_);
+    keep_region(pixels_, whole.width, pixel_bytes(), region);
+    return {std::move(pixels_), pixel_bytes() == 3 ? SampleType::UInt8 : SampleType::UInt16};
   }
 
  private:
@@ -61,14 +61,16 @@ class PngDecoder {
     self.unread_ = self.unread_.subspan(count);
   }
 
+  std::int64_t pixel_bytes() const { return png_get_bit_depth(png_, info_) == 16 ? 6 : 3; }
+
   void read_rows(const Region& whole) {
     png_set_expand(png_);
-    png_set_strip_16(png_);
+    if (std::endian::native == std::endian::little) png_set_swap(png_);
     png_set_strip_alpha(png_);
     png_set_gray_to_rgb(png_);
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    const std::size_t row_bytes = whole.width * 3;
+    const std::size_t row_bytes = whole.width * pixel_bytes();
     WEFT_ASSERT(png_get_rowbytes(png_, info_) == row_bytes);
     pixels_.resize(whole.height * row_bytes);
     for (int pass = 0; pass < passes; ++pass) {
@@ -85,12 +87,23 @@ class PngDecoder {
   Pixels pixels_;
 };
 
+// After the signature come chunks, each of a length, a type, data and a checksum. That of EXIF may
+// come after the pixels.
+Orientation orientation(Bytes file) {
+  for (std::uint64_t at = 8; at < file.size();) {
+    const std::uint64_t length = number_at(file, at, 4, std::endian::big);
+    const std::string_view type = as_text(slice(file, at + 4, 4));
+    if (type == "eXIf") return orientation_from_exif(slice(file, at + 8, length));
+    if (type == "IEND") break;
+    at += 12 + length;
+  }
+  return {};
+}
+
 }  // namespace
 
-Region measure_png(std::span<const std::uint8_t> file) { return PngDecoder(file).read_header(); }
-
-Pixels decode_png(std::span<const std::uint8_t> file, const Region& region) {
-  return PngDecoder(file).decode(region);
-}
+constinit const ImageFormat kPng = {
+    [](Bytes file) { return PngDecoder(file).read_header(); },
+    [](Bytes file, const Region& region) { return PngDecoder(file).decode(region); }, orientation};
 
 }  // namespace weft::io

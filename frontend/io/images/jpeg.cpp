@@ -10,7 +10,7 @@
 // This numbers its messages by the configuration that <jpeglib.h> brings, so it must come after.
 #include <jerror.h>
 
-#include "frontend/io/image.h"
+#include "frontend/io/images/formats.h"
 #include "runtime/check.h"
 
 namespace weft::io {
@@ -141,12 +141,31 @@ class JpegDecoder {
   Pixels pixels_;
 };
 
+// The headers are segments, each of 0xFF, a marker, a length that counts itself, and data.
+Orientation orientation(Bytes file) {
+  constexpr std::uint8_t kApp1 = 0xE1;
+  constexpr std::uint8_t kStartOfScan = 0xDA;
+  for (std::size_t at = 2; at + 1 < file.size();) {
+    const std::uint8_t marker = file[at + 1];
+    // As libjpeg does, this passes over stray bytes, padding and markers that have no data.
+    if (file[at] != 0xFF || marker == 0xFF || marker < 0xC0 || (marker >= 0xD0 && marker <= 0xD9)) {
+      ++at;
+      continue;
+    }
+    if (marker == kStartOfScan) break;
+    const std::uint32_t length = number_at(file, at + 2, 2, std::endian::big);
+    const Bytes data = slice(slice(file, at + 2, length), 2);
+    if (marker == kApp1 && as_text(data).starts_with("Exif")) return orientation_from_exif(data);
+    at += 2 + length;
+  }
+  return {};
+}
+
 }  // namespace
 
-Region measure_jpeg(std::span<const std::uint8_t> file) { return JpegDecoder().measure(file); }
-
-Pixels decode_jpeg(std::span<const std::uint8_t> file, const Region& region) {
-  return JpegDecoder().decode(file, region);
-}
+constinit const ImageFormat kJpeg = {
+    [](Bytes file) { return JpegDecoder().measure(file); },
+    [](Bytes file, const Region& region) { return Samples{JpegDecoder().decode(file, region)}; },
+    orientation};
 
 }  // namespace weft::io
