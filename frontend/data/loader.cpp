@@ -111,6 +111,14 @@ DataLoaderOptions completed(DataLoaderOptions options) {
   return options;
 }
 
+// A place in an epoch, with the sizes that give it its meaning.
+struct Place {
+  std::int64_t epoch = 0;
+  std::int64_t position = 0;
+  std::int64_t dataset_size = 0;
+  std::int64_t batches = 0;
+};
+
 }  // namespace
 
 struct DataLoader::State {
@@ -126,6 +134,52 @@ struct DataLoader::State {
     seed = new_seed;
     epoch = new_epoch;
     position = new_position;
+    loop_start = new_position;
+    left_at.reset();
+  }
+
+  void start_next_epoch() { seek(seed, epoch + 1, 0); }
+
+  Place place() { return {epoch, position, dataset->size(), plan().batches()}; }
+
+  // Goes back over what next() has taken, unless that was all the epoch.
+  void go_to_loop_start() {
+    if (!loop_start || (position > *loop_start && position == plan().batches())) {
+      start_next_epoch();
+    } else {
+      if (position != *loop_start) seek(seed, epoch, *loop_start);
+      left_at.reset();
+    }
+  }
+
+  // Ends the loop that is under way, and with it the epoch, if it has taken any of that.
+  void leave_loop() {
+    loop = nullptr;
+    if (const auto before = std::exchange(before_look, std::nullopt)) {
+      seek(seed, before->epoch, before->position);
+    } else if (known_plan && position != loop_start) {
+      const Place left = place();
+      start_next_epoch();
+      if (left.position < left.batches) left_at = left;
+    }
+  }
+
+  std::optional<Batch> next() {
+    while (position < plan().batches()) {
+      MadeBatch made = take();
+      if (made.error) std::rethrow_exception(made.error);
+      report(std::move(made.bad_examples));
+      if (made.rows == 0) continue;
+      Batch batch;
+      for (std::size_t i = 0; i < made.columns.size(); ++i) {
+        made.columns[i].buffer = made.uploads[i]->take();
+        batch.push_back(to_tensor(std::move(made.columns[i]), made.rows));
+      }
+      last_uploads = std::move(made.uploads);
+      return batch;
+    }
+    start_next_epoch();
+    return std::nullopt;
   }
 
   // Made when it is first needed, so a dataset may change between epochs.
@@ -174,6 +228,18 @@ struct DataLoader::State {
   std::int64_t position = 0;
   std::map<std::int64_t, std::string> bad_examples;
 
+  // Where a loop starts in this epoch: at 0, or where a checkpoint was saved. There is no such
+  // place once a loop has been left in it.
+  std::optional<std::int64_t> loop_start;
+  // Where the last loop was left early, for a checkpoint or next() to go on from.
+  std::optional<Place> left_at;
+  // The identity of the loop that is under way.
+  const void* loop = nullptr;
+  // While that has only looked at its first batch, the place to go back to.
+  std::optional<Place> before_look;
+  // How many looks there have been since the last loop.
+  std::int64_t looks = 0;
+
   std::optional<EpochPlan> known_plan;
   std::optional<Prefetcher<MadeBatch>> prefetcher;
   std::optional<MadeBatch> upcoming;
@@ -181,29 +247,97 @@ struct DataLoader::State {
   std::vector<std::unique_ptr<Upload>> last_uploads;
 };
 
+// A loop asks whether it is at its end before it reads a batch, and `*loader.begin()` does not. So
+// the first use of an iterator tells a loop from a look, and nothing is read until then.
+class DataLoader::Iterator::Loop {
+ public:
+  explicit Loop(const std::shared_ptr<State>& state) : state_(state) {}
+  ~Loop() {
+    if (const auto state = state_.lock(); state && state->loop == this) state->leave_loop();
+  }
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
+
+  const Batch& batch() {
+    if (!has_started_) start(/*is_look=*/true);
+    if (!batch_) fail("DataLoader: the iterator is at the end of its epoch, and has no batch");
+    return *batch_;
+  }
+
+  bool is_at_end() {
+    if (!has_started_) start(/*is_look=*/false);
+    return !batch_;
+  }
+
+  void advance() {
+    if (!has_started_) start(/*is_look=*/false);
+    const std::shared_ptr<State> state = loader();
+    if (state->loop != this) {
+      fail(
+          "DataLoader: another loop over this loader has started within this one; give that loop "
+          "a loader of its own");
+    }
+    state->before_look.reset();
+    state->looks = 0;
+    batch_.reset();
+    batch_ = state->next();
+  }
+
+ private:
+  std::shared_ptr<State> loader() const {
+    std::shared_ptr<State> state = state_.lock();
+    if (!state) fail("DataLoader: the iterator's loader has been destroyed");
+    return state;
+  }
+
+  void start(bool is_look) {
+    const std::shared_ptr<State> state = loader();
+    if (state->loop != nullptr) state->leave_loop();
+    state->go_to_loop_start();
+    state->loop = this;
+    has_started_ = true;
+    if (is_look) {
+      state->before_look = {.epoch = state->epoch, .position = state->position};
+      // A program that takes each of its batches this way must not get the same one every time.
+      if (state->position == 0) state->seek(state->seed, state->epoch + state->looks++, 0);
+    } else {
+      state->looks = 0;
+    }
+    batch_ = state->next();
+  }
+
+  std::weak_ptr<State> state_;
+  bool has_started_ = false;
+  std::optional<Batch> batch_;
+};
+
+DataLoader::Iterator::Iterator(DataLoader& loader) : loop_(std::make_shared<Loop>(loader.state_)) {}
+
+const Batch& DataLoader::Iterator::operator*() const { return loop_->batch(); }
+
+DataLoader::Iterator& DataLoader::Iterator::operator++() {
+  loop_->advance();
+  return *this;
+}
+
+bool DataLoader::Iterator::operator==(std::default_sentinel_t /*end*/) const {
+  return loop_->is_at_end();
+}
+
 DataLoader::DataLoader(SharedDataset dataset, DataLoaderOptions options)
-    : state_(std::make_unique<State>(std::move(dataset), std::move(options))) {}
+    : state_(std::make_shared<State>(std::move(dataset), std::move(options))) {}
 
 DataLoader::DataLoader(DataLoader&&) noexcept = default;
 DataLoader& DataLoader::operator=(DataLoader&&) noexcept = default;
 DataLoader::~DataLoader() = default;
 
 std::optional<Batch> DataLoader::next() {
-  while (position() < size()) {
-    MadeBatch made = state_->take();
-    if (made.error) std::rethrow_exception(made.error);
-    state_->report(std::move(made.bad_examples));
-    if (made.rows == 0) continue;
-    Batch batch;
-    for (std::size_t i = 0; i < made.columns.size(); ++i) {
-      made.columns[i].buffer = made.uploads[i]->take();
-      batch.push_back(to_tensor(std::move(made.columns[i]), made.rows));
-    }
-    state_->last_uploads = std::move(made.uploads);
-    return batch;
+  state_->before_look.reset();
+  if (const std::optional<Place> left = state_->left_at) {
+    state_->seek(state_->seed, left->epoch, left->position);
+    state_->loop_start.reset();
   }
-  set_epoch(epoch() + 1);
-  return std::nullopt;
+  return state_->next();
 }
 
 std::int64_t DataLoader::size() const { return state_->plan().batches(); }
@@ -212,6 +346,7 @@ std::int64_t DataLoader::position() const { return state_->position; }
 
 void DataLoader::set_epoch(std::int64_t epoch) {
   if (epoch < 0) fail("set_epoch: epochs are counted from 0, so there is no epoch {}", epoch);
+  state_->before_look.reset();
   state_->seek(state_->seed, epoch, 0);
 }
 
@@ -222,12 +357,13 @@ const std::map<std::int64_t, std::string>& DataLoader::bad_examples() const {
 }
 
 StateDict DataLoader::state_dict() const {
+  const Place place = state_->left_at ? *state_->left_at : state_->place();
   return {{"seed", tensor(static_cast<std::int64_t>(state_->seed))},
-          {"epoch", tensor(epoch())},
-          {"position", tensor(position())},
-          {"dataset_size", tensor(dataset().size())},
+          {"epoch", tensor(place.epoch)},
+          {"position", tensor(place.position)},
+          {"dataset_size", tensor(place.dataset_size)},
           {"batch_size", tensor(state_->options.batch_size)},
-          {"batches", tensor(size())}};
+          {"batches", tensor(place.batches)}};
 }
 
 void DataLoader::check_state_dict(const StateDict& state) const {
@@ -260,6 +396,7 @@ void DataLoader::check_state_dict(const StateDict& state) const {
 void DataLoader::load_state_dict(const StateDict& state) {
   check_state_dict(state);
   const auto saved = [&](const char* name) { return state.at(name).item<std::int64_t>(); };
+  state_->before_look.reset();
   state_->seek(static_cast<std::uint64_t>(saved("seed")), saved("epoch"), saved("position"));
 }
 

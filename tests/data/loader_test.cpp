@@ -49,8 +49,34 @@ Made draws(std::int64_t count, const std::set<std::int64_t>& bad = {}) {
 // A field of each of the remaining batches of an epoch.
 std::vector<Indices> rest_of(DataLoader& loader, int field = 0) {
   std::vector<Indices> batches;
-  for (const Batch& batch : loader) batches.push_back(batch[field].to_vector<std::int64_t>());
+  while (const auto batch = loader.next()) {
+    batches.push_back(batch->at(field).to_vector<std::int64_t>());
+  }
   return batches;
+}
+
+// The draws in each batch of a loop that breaks after `most` of them.
+std::vector<Indices> loop_over(DataLoader& loader, std::size_t most = SIZE_MAX) {
+  std::vector<Indices> batches;
+  for (const Batch& batch : loader) {
+    batches.push_back(batch[1].to_vector<std::int64_t>());
+    if (batches.size() == most) break;
+  }
+  return batches;
+}
+
+// Of three batches.
+DataLoader shuffling(int workers = 0) {
+  return DataLoader(draws(6),
+                    {.batch_size = 2, .shuffle = true, .num_workers = workers, .seed = 1});
+}
+
+// The batches from `first` up to `end` of one of its epochs.
+std::vector<Indices> batches_of(std::int64_t epoch, int first = 0, int end = 3) {
+  DataLoader loader = shuffling();
+  loader.set_epoch(epoch);
+  const std::vector<Indices> all = rest_of(loader, 1);
+  return {all.begin() + first, all.begin() + end};
 }
 
 Indices joined(const std::vector<Indices>& batches) {
@@ -164,6 +190,75 @@ TEST_F(Loader, ACheckpointResumesAtTheNextBatch) {
     EXPECT_EQ(resumed.position(), taken);
     for (int epoch = 0; epoch < 2; ++epoch) EXPECT_EQ(rest_of(resumed, 1), rest_of(loader, 1));
   }
+}
+
+TEST_F(Loader, LeavingALoopEndsItsEpoch) {
+  for (const int workers : {0, 2}) {
+    for (const int taken : {3, 2, 1}) {
+      DataLoader loader = shuffling(workers);
+      for (int epoch = 0; epoch < 4; ++epoch) {
+        ASSERT_EQ(loader.epoch(), epoch);
+        EXPECT_EQ(loop_over(loader, taken), batches_of(epoch, 0, taken));
+      }
+      loader.set_epoch(1);
+      EXPECT_EQ(loop_over(loader), batches_of(1));
+    }
+  }
+}
+
+TEST_F(Loader, ALookAtABatchTakesNothingFromTheNextLoop) {
+  DataLoader loader = shuffling(2);
+  const auto look = [&] { return (*loader.begin())[1].to_vector<std::int64_t>(); };
+  EXPECT_EQ(look(), batches_of(0)[0]);
+  EXPECT_NE(look(), batches_of(0)[0]);
+  EXPECT_EQ(loader.state_dict().at("position").item<int>(), 0);
+  EXPECT_EQ(loop_over(loader), batches_of(0));
+  loader.next();
+  EXPECT_EQ(loop_over(loader), batches_of(1));
+  const DataLoader::Iterator kept = loader.begin();
+  EXPECT_EQ((*kept)[1].to_vector<std::int64_t>(), batches_of(2)[0]);
+  EXPECT_EQ(loop_over(loader), batches_of(2));
+  for (int i = 0; i < 3; ++i) loader.next();
+  EXPECT_EQ(loop_over(loader), batches_of(4));
+}
+
+TEST_F(Loader, OnlyALoadedCheckpointResumesALoop) {
+  for (const int taken : {1, 2, 3}) {
+    DataLoader loader = shuffling();
+    StateDict within;
+    for ([[maybe_unused]] const Batch& batch : loader) {
+      within = loader.state_dict();
+      if (loader.position() == taken) break;
+    }
+    DataLoader resumed = shuffling(2);
+    resumed.load_state_dict(within);
+    EXPECT_EQ(loop_over(resumed), batches_of(0, taken));
+    EXPECT_EQ(loop_over(resumed), batches_of(1));
+
+    // One that is saved after the break has what the loop left, if it left anything.
+    resumed.load_state_dict(loader.state_dict());
+    EXPECT_EQ((*resumed.begin()).size(), 2U);
+    EXPECT_EQ(loop_over(resumed), taken < 3 ? batches_of(0, taken) : batches_of(1));
+  }
+}
+
+TEST_F(Loader, NextGoesOnAfterALoopThatAnErrorEnded) {
+  DataLoader loader(draws(4, {1}));
+  for (int epoch = 0; epoch < 2; ++epoch) {
+    EXPECT_THROW(loop_over(loader), BadExampleError);
+    EXPECT_EQ(loader.next()->front().item<int>(), 2);
+    EXPECT_EQ(loader.epoch(), epoch);
+  }
+}
+
+TEST_F(Loader, ALoopWithinALoopIsAnErrorAndAnIteratorMayOutliveItsLoader) {
+  DataLoader loader = shuffling();
+  DataLoader::Iterator outer = loader.begin();
+  ++outer;
+  EXPECT_EQ(loop_over(loader), batches_of(1));
+  EXPECT_ERROR(++outer, "another loop over this loader");
+  loader = shuffling();
+  EXPECT_ERROR(++outer, "has been destroyed");
 }
 
 TEST_F(Loader, OnlyAnEpochsStartFitsOtherBatches) {

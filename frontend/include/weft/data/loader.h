@@ -73,9 +73,11 @@ class DataLoader {
 
   /// The next batch; or nothing at the end of an epoch, after which the next epoch starts. An error
   /// is thrown when its batch is due, and the call after that goes on with the batch after it.
+  /// After a loop that was left early, it goes on with the batches that the loop did not take.
   std::optional<Batch> next();
 
-  /// Reads batches with next().
+  /// One loop over an epoch, which lasts until the last copy of its iterator is destroyed or
+  /// another loop starts.
   class Iterator {
    public:
     /// For `std::input_iterator`.
@@ -83,22 +85,19 @@ class DataLoader {
     /// For `std::input_iterator`.
     using difference_type = std::ptrdiff_t;
 
-    explicit Iterator(DataLoader& loader) : loader_(&loader), batch_(loader.next()) {}
-    const Batch& operator*() const { return *batch_; }
-    Iterator& operator++() {
-      batch_.reset();
-      batch_ = loader_->next();
-      return *this;
-    }
+    explicit Iterator(DataLoader& loader);
+    const Batch& operator*() const;
+    Iterator& operator++();
     void operator++(int) { ++*this; }
-    bool operator==(std::default_sentinel_t /*end*/) const { return !batch_; }
+    bool operator==(std::default_sentinel_t end) const;
 
    private:
-    DataLoader* loader_;
-    std::optional<Batch> batch_;
+    class Loop;
+    std::shared_ptr<Loop> loop_;
   };
 
-  /// The rest of this epoch: a loop that was left early goes on where it was.
+  /// A loop over the whole of epoch(), or over its rest after load_state_dict(). Leaving the loop
+  /// ends the epoch. `*loader.begin()` alone only looks at a batch, and uses up nothing.
   Iterator begin() { return Iterator(*this); }
   /// The end of the epoch.
   std::default_sentinel_t end() const { return {}; }
@@ -118,6 +117,7 @@ class DataLoader {
   const std::map<std::int64_t, std::string>& bad_examples() const;
 
   /// The seed, the epoch and the position. Batches that were made ahead of time do not count.
+  /// After a loop that was left early, they are those of the first batch that it did not take.
   StateDict state_dict() const;
   /// Throws if load_state_dict() would.
   void check_state_dict(const StateDict& state) const;
@@ -126,7 +126,7 @@ class DataLoader {
 
  private:
   struct State;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace weft::data
