@@ -1,4 +1,8 @@
 #include <weft/dist.h>
+#include <weft/manipulation.h>
+#include <weft/ops.h>
+
+#include <limits>
 
 #include "frontend/dispatch.h"
 #include "frontend/dist/exchange.h"
@@ -63,7 +67,19 @@ Tensor all_reduce(const Tensor& tensor, ReduceOp op) {
   if (op == ReduceOp::Avg && !is_floating_point(dtype)) {
     fail("all_reduce: Avg needs a floating-point tensor, but this is {}", dtype);
   }
-  return exchange("all_reduce", {.kind = Kind::AllReduce, .reduction = reduction_of(op)}, tensor);
+  const Collective collective{.kind = Kind::AllReduce, .reduction = reduction_of(op)};
+  if ((op != ReduceOp::Min && op != ReduceOp::Max) || !is_floating_point(dtype)) {
+    return exchange("all_reduce", collective, tensor);
+  }
+  // The minimum and maximum of MPI and NCCL may drop a NaN, so a flag travels beside each element.
+  Tensor result;
+  dispatch::as_one_program([&] {
+    const Tensor values = tensor.detach();
+    const Tensor flags = isnan(values).to(dtype) * (op == ReduceOp::Max ? 1 : -1);
+    const Tensor both = exchange("all_reduce", collective, stack({values, flags}));
+    result = both[0].masked_fill(both[1] != 0, std::numeric_limits<double>::quiet_NaN());
+  });
+  return result;
 }
 
 Tensor broadcast(const Tensor& tensor, int src) {

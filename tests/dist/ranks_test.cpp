@@ -97,6 +97,15 @@ TEST_P(Ranks, ReduceBroadcastAndGather) {
   EXPECT_EQ(all.stats().breaks, 0);
 }
 
+TEST_P(Ranks, ANanOnAnyRankWinsAMinimumOrAMaximum) {
+  const float first = dist::rank() == 0 ? NAN : 1;
+  const float last = dist::rank() == dist::world_size() - 1 ? NAN : 1;
+  auto nans = jit([](const Tensor& x) {
+    return isnan(cat({dist::all_reduce(x, ReduceOp::Min), dist::all_reduce(x, ReduceOp::Max)}));
+  });
+  EXPECT_VALUES(nans(own({first, last, INFINITY})), 1, 1, 0, 1, 1, 0);
+}
+
 TEST_P(JittedRanks, EveryDtypeAndShapeTravels) {
   const int last = dist::world_size() - 1;
   std::vector<Tensor> inputs;
