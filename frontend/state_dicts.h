@@ -14,19 +14,21 @@ Tensor real_entry(double value);
 
 // How a state differs from the names and shapes that were expected.
 struct Misfits {
-  // A line for each entry of another shape.
-  std::string misshapen;
+  // A sentence for each entry of another shape.
+  std::vector<std::string> misshapen;
+  // Both are sorted.
   std::vector<std::string> missing;
   std::vector<std::string> unexpected;
 
-  // All of them, as lines that follow an error's first. Empty if there are none.
+  // A few of each kind, and the prefix that explains them if one does, as lines that follow an
+  // error's first. Empty if there are none.
   std::string text() const;
+  std::string misshapen_text() const;
 };
 
 Misfits compare_entries(const StateDict& state, const StateDict& expected);
 
 // Throws, in the name of `owner`, unless `state` has exactly the names and shapes of `expected`.
-// The error lists every difference.
 void check_entries(std::string_view owner, const StateDict& state, const StateDict& expected);
 
 // Throws, likewise, unless the entry `name` holds only integers that a count can be.

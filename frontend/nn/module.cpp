@@ -5,17 +5,26 @@
 #include <utility>
 
 #include "frontend/dispatch.h"
+#include "frontend/nn/part_registry.h"
+#include "frontend/nn/unlisted_members.h"
 #include "frontend/state_dicts.h"
 #include "runtime/check.h"
+#include "runtime/log.h"
 
 namespace weft::detail {
 
 std::string_view take_name(std::string_view& names) {
   names.remove_prefix(names.find_first_not_of(", "));
-  const std::string_view name = names.substr(0, names.find_first_of(", "));
+  const std::string_view name = names.substr(0, names.find(','));
   names.remove_prefix(name.size());
-  return name;
+  return name.substr(0, name.find_last_not_of(' ') + 1);
 }
+
+MemberTensor::MemberTensor(Tensor value) noexcept : Tensor(std::move(value)) {
+  nn::register_part(*this);
+}
+
+MemberTensor::~MemberTensor() { nn::unregister_part(this); }
 
 }  // namespace weft::detail
 
@@ -25,7 +34,10 @@ namespace {
 // A module and all below it, under their full names. A shared one appears under each.
 class Tree final : MemberVisitor {
  public:
-  explicit Tree(const Module& root) { add("", root); }
+  explicit Tree(const Module& root) {
+    add("", root);
+    check_members_are_listed(modules);
+  }
 
   NamedModules<const Module> modules;
   // Of the root.
@@ -106,9 +118,18 @@ void move_tensors(const Module& module, std::optional<Device> device, std::optio
 
 }  // namespace
 
-Parameter::Parameter(const Tensor& value, bool requires_grad) : Tensor(value.detach().clone()) {
+Parameter::Parameter(const Tensor& value, bool requires_grad)
+    : MemberTensor(value.detach().clone()) {
   requires_grad_(requires_grad);
 }
+
+Module::Module() noexcept { register_part(*this, &module_end_ + 1, nullptr); }
+
+Module::Module(Module&& other) noexcept : training_(other.training_) {
+  register_part(*this, &module_end_ + 1, &other);
+}
+
+Module::~Module() { unregister_part(this); }
 
 std::vector<Tensor> Module::parameters() const { return without_names(named_parameters()); }
 
@@ -164,8 +185,14 @@ IncompatibleKeys Module::load_state_dict(const StateDict& state, const LoadState
   std::erase_if(misfits.missing, [](const std::string& name) {
     return ('.' + name).ends_with(".num_batches_tracked");
   });
-  const std::string problems = options.strict ? misfits.text() : misfits.misshapen;
+  const std::string problems = options.strict ? misfits.text() : misfits.misshapen_text();
   if (!problems.empty()) fail("load_state_dict: the state does not fit the module{}", problems);
+
+  // A wrong prefix would otherwise leave a model untrained, with no sign of it.
+  if (!state.empty() && !own.empty() && misfits.unexpected.size() == state.size()) {
+    log_warning("load_state_dict: no name in the state is the module's, so nothing was loaded" +
+                misfits.text());
+  }
 
   const NoGradGuard no_grad;
   for (const auto& [name, target] : own) {

@@ -1,4 +1,7 @@
+#include <gmock/gmock.h>
+
 #include <cmath>
+#include <cstring>
 
 #include "frontend/dispatch.h"
 #include "tests/nn/expect.h"
@@ -147,6 +150,38 @@ TEST(Module, AFailedLoadListsSeveralOfAKindInChildren) {
                "owned.shift");
   expect_values(nest.list[0].gain, {1, 1});
   expect_values(nest.own[0], {1});
+}
+
+TEST(Module, ALoadWithAWrongPrefixGivesAFewNamesAndThePrefix) {
+  struct Wrapper : nn::Module {
+    std::vector<Affine> model = std::vector<Affine>(300);
+    WEFT_MEMBERS(model)
+  } net;
+  const auto error_for = [&](const std::string& prefix, const Shape& shape = {}) {
+    StateDict state;
+    for (const auto& [name, value] : net.state_dict()) {
+      state[prefix + name.substr(std::strlen("model."))] = shape.empty() ? value : zeros(shape);
+    }
+    try {
+      net.load_state_dict(state);
+    } catch (const Error& error) {
+      EXPECT_LT(std::strlen(error.what()), 600U);
+      return std::string(error.what());
+    }
+    return std::string();
+  };
+  using ::testing::HasSubstr;
+  EXPECT_THAT(error_for("module.model."),
+              AllOf(HasSubstr("missing: model.0.calls, "), HasSubstr(" and 895 more"),
+                    HasSubstr("900 of the state's names would fit without the prefix 'module.'")));
+  EXPECT_THAT(error_for("a._orig_mod.model."), HasSubstr("without the prefix 'a._orig_mod.'"));
+  EXPECT_THAT(error_for(""), HasSubstr("with the prefix 'model.'"));
+  EXPECT_THAT(error_for("submodel."), HasSubstr("with the prefix 'model.' for 'submodel.'"));
+  EXPECT_THAT(error_for("model.", {7}), HasSubstr("and 892 more of another shape"));
+
+  testing::internal::CaptureStderr();
+  net.load_state_dict({{"0.gain", ones({2})}}, {.strict = false});
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("nothing was loaded"));
 }
 
 TEST(Module, ALaxLoadReturnsTheUnpairedNames) {

@@ -7,8 +7,10 @@
 #include <weft/state_dict.h>
 #include <weft/tensor.h>
 
+#include <array>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -18,12 +20,42 @@
 #include <vector>
 
 #pragma GCC visibility push(default)
+namespace weft::detail {
+
+/// A tensor whose address is on record while it lives, so that a module which holds it can tell.
+class MemberTensor : public Tensor {
+ public:
+  MemberTensor() noexcept : MemberTensor(Tensor()) {}
+  explicit MemberTensor(Tensor value) noexcept;
+  MemberTensor(const MemberTensor& other) noexcept : MemberTensor(Tensor(other)) {}
+  MemberTensor(MemberTensor&& other) noexcept : MemberTensor(Tensor(std::move(other))) {}
+  MemberTensor& operator=(const MemberTensor&) = default;
+  MemberTensor& operator=(MemberTensor&&) noexcept = default;
+  ~MemberTensor();
+};
+
+/// A virtual base is laid out after every member of the most derived class. So this one tells a
+/// module how far it reaches, whatever its type.
+struct ModuleEnd {
+  /// An empty base could be placed anywhere.
+  void* module_end_ = nullptr;
+};
+
+/// What nn::left_out() gives.
+template <typename T>
+struct LeftOut {
+  /// The member that is meant.
+  const T& member;
+};
+
+}  // namespace weft::detail
+
 /// Modules and layers.
 namespace weft::nn {
 
 /// A tensor that its module learns. Copies of the handle are the same parameter, so assigning one
 /// to another ties them.
-class Parameter : public Tensor {
+class Parameter : public detail::MemberTensor {
  public:
   /// No parameter, such as the bias of a layer that has none. Its module does not list it.
   Parameter() = default;
@@ -32,12 +64,19 @@ class Parameter : public Tensor {
 };
 
 /// A tensor that its module saves and moves but does not learn, such as a running mean.
-class Buffer : public Tensor {
+class Buffer : public detail::MemberTensor {
  public:
   /// No buffer. Its module does not list it.
   Buffer() = default;
-  Buffer(Tensor value) : Tensor(std::move(value)) {}
+  Buffer(Tensor value) : MemberTensor(std::move(value)) {}
 };
+
+/// In WEFT_MEMBERS, marks a member that its module must not train, save, move or switch to another
+/// mode, such as a fixed teacher: `WEFT_MEMBERS(student, nn::left_out(teacher))`.
+template <typename T>
+detail::LeftOut<T> left_out(const T& member) {
+  return {member};
+}
 
 class Module;
 
@@ -49,8 +88,17 @@ class MemberVisitor {
   virtual void visit(std::string_view name, const Buffer& buffer) = 0;
   virtual void visit(std::string_view name, const Module& child) = 0;
 
+  /// Says that whatever `member` holds and visit() is not shown is left out on purpose.
+  template <typename T>
+  void leave_out(const T& member) {
+    account_for(std::addressof(member), sizeof(T));
+  }
+
  protected:
   ~MemberVisitor() = default;
+
+ private:
+  virtual void account_for(const void* /*member*/, std::size_t /*bytes*/) {}
 };
 
 /// Tensors with their full names, in order.
@@ -82,12 +130,15 @@ struct IncompatibleKeys {
 ///       WEFT_MEMBERS(hidden, gain)
 ///       Tensor operator()(const Tensor& x) const { return relu(hidden(x)) * gain; }
 ///     };
-class Module {
+///
+/// Each method that goes through the members throws if a layer, a parameter or a buffer among them
+/// is neither listed nor marked with left_out().
+class Module : private virtual detail::ModuleEnd {
  public:
-  Module() = default;
-  Module(Module&&) = default;
-  Module& operator=(Module&&) = default;
-  virtual ~Module() = default;
+  Module() noexcept;
+  Module(Module&& other) noexcept;
+  Module& operator=(Module&&) noexcept = default;
+  virtual ~Module();
 
   /// @name Tensors
   /// In PyTorch's order: a module's own, then each child's. A tied tensor is listed once.
@@ -120,7 +171,7 @@ class Module {
   /// so they follow later updates.
   StateDict state_dict() const;
   /// Copies `state` into this module's tensors, which keep their dtypes and devices. If any name or
-  /// shape does not fit, the error lists them all and nothing changes.
+  /// shape does not fit, the error says which, and nothing changes.
   IncompatibleKeys load_state_dict(const StateDict& state, const LoadStateOptions& options = {});
 
   /// @name Moving and converting
@@ -157,9 +208,11 @@ class Module {
 namespace weft::detail {
 
 template <typename T>
-inline constexpr bool kIsVector = false;
+inline constexpr bool kIsSequence = false;
 template <typename T>
-inline constexpr bool kIsVector<std::vector<T>> = true;
+inline constexpr bool kIsSequence<std::vector<T>> = true;
+template <typename T, std::size_t N>
+inline constexpr bool kIsSequence<std::array<T, N>> = true;
 
 template <typename T>
 inline constexpr bool kMayBeEmpty = false;
@@ -172,7 +225,7 @@ inline constexpr bool kMayBeEmpty<std::shared_ptr<T>> = true;
 
 template <typename T>
 void visit_member(nn::MemberVisitor& visitor, std::string_view name, const T& member) {
-  if constexpr (kIsVector<T>) {
+  if constexpr (kIsSequence<T>) {
     for (std::size_t i = 0; i < member.size(); ++i) {
       detail::visit_member(visitor, std::string(name) + '.' + std::to_string(i), member[i]);
     }
@@ -183,9 +236,20 @@ void visit_member(nn::MemberVisitor& visitor, std::string_view name, const T& me
   } else {
     static_assert(
         sizeof(T) == 0,
-        "WEFT_MEMBERS takes modules, nn::Parameter and nn::Buffer, and vectors, optionals "
-        "and smart pointers of them. Declare a Tensor as a Parameter or a Buffer.");
+        "WEFT_MEMBERS takes modules, nn::Parameter and nn::Buffer, and vectors, arrays, "
+        "optionals and smart pointers of them. Declare a Tensor as a Parameter or a Buffer.");
   }
+}
+
+template <typename T>
+void visit_listed(nn::MemberVisitor& visitor, std::string_view name, const T& member) {
+  detail::visit_member(visitor, name, member);
+  visitor.leave_out(member);  // It holds nothing more.
+}
+
+template <typename T>
+void visit_listed(nn::MemberVisitor& visitor, std::string_view /*name*/, const LeftOut<T>& marked) {
+  visitor.leave_out(marked.member);
 }
 
 /// Removes the first name from "a, b, c" and returns it.
@@ -193,14 +257,15 @@ std::string_view take_name(std::string_view& names);
 
 template <typename... Members>
 void visit_each(nn::MemberVisitor& visitor, std::string_view names, const Members&... members) {
-  (detail::visit_member(visitor, take_name(names), members), ...);
+  (detail::visit_listed(visitor, take_name(names), members), ...);
 }
 
 }  // namespace weft::detail
 #pragma GCC visibility pop
 
 /// Lists a module's parameters, buffers and children, under their C++ names. It also takes vectors
-/// ("name.0", "name.1"), optionals and smart pointers of them. Put it in the public section.
+/// and arrays ("name.0", "name.1"), optionals and smart pointers of them, and nn::left_out() of any
+/// member. Put it in the public section.
 #define WEFT_MEMBERS(...) WEFT_MEMBERS_WITH_BASE(::weft::nn::Module, __VA_ARGS__)
 
 /// The same for a module that extends `Base`, whose members come first.

@@ -1,0 +1,87 @@
+#include "frontend/nn/part_registry.h"
+
+#include <pthread.h>
+
+#include <map>
+#include <mutex>
+
+namespace weft::nn {
+namespace {
+
+struct Entry {
+  Part part;
+  // Registry::made when the module was last checked.
+  std::uint64_t checked_at = 0;
+};
+
+struct Registry {
+  std::mutex mutex;
+  std::map<std::uintptr_t, Entry> entries;
+  std::uint64_t made = 0;
+};
+
+// Never destroyed, since static modules may outlive it.
+Registry& registry() {
+  static Registry* const instance = [] {
+    const auto unlock = [] { registry().mutex.unlock(); };
+    ::pthread_atfork([] { registry().mutex.lock(); }, unlock, unlock);
+    return new Registry;
+  }();
+  return *instance;
+}
+
+void add(Part part, const Module* moved_from) {
+  auto& [mutex, entries, made] = registry();
+  const std::scoped_lock lock(mutex);
+  part.serial = ++made;
+  if (const auto source = entries.find(address_of(moved_from)); source != entries.end()) {
+    part.serial = source->second.part.serial;
+  }
+  entries[part.begin] = {part};
+}
+
+}  // namespace
+
+void register_part(const detail::MemberTensor& tensor) {
+  add({.tensor = &tensor, .begin = address_of(&tensor), .end = address_of(&tensor + 1)}, nullptr);
+}
+
+void register_part(const Module& module, const void* end, const Module* moved_from) {
+  add({.module = &module, .begin = address_of(&module), .end = address_of(end)}, moved_from);
+}
+
+void unregister_part(const void* part) {
+  const std::scoped_lock lock(registry().mutex);
+  registry().entries.erase(address_of(part));
+}
+
+std::optional<Part> part_at(std::uintptr_t address) {
+  auto& [mutex, entries, made] = registry();
+  const std::scoped_lock lock(mutex);
+  const auto entry = entries.find(address);
+  return entry == entries.end() ? std::nullopt : std::optional(entry->second.part);
+}
+
+std::vector<Part> parts_between(std::uintptr_t begin, std::uintptr_t end) {
+  auto& [mutex, entries, made] = registry();
+  const std::scoped_lock lock(mutex);
+  std::vector<Part> parts;
+  for (auto at = entries.lower_bound(begin); at != entries.end() && at->first < end; ++at) {
+    parts.push_back(at->second.part);
+  }
+  return parts;
+}
+
+bool is_marked_as_checked(const Module& module) {
+  auto& [mutex, entries, made] = registry();
+  const std::scoped_lock lock(mutex);
+  return entries.at(address_of(&module)).checked_at == made;
+}
+
+void mark_as_checked(const Module& module) {
+  auto& [mutex, entries, made] = registry();
+  const std::scoped_lock lock(mutex);
+  entries.at(address_of(&module)).checked_at = made;
+}
+
+}  // namespace weft::nn
