@@ -34,9 +34,10 @@ namespace {
 // A module and all below it, under their full names. A shared one appears under each.
 class Tree final : MemberVisitor {
  public:
-  explicit Tree(const Module& root) {
+  // A part of a tree that has been checked is not checked alone: it may be tied to the rest.
+  explicit Tree(const Module& root, bool is_checked = false) {
     add("", root);
-    check_members_are_listed(modules);
+    if (!is_checked) check_members_are_listed(modules);
   }
 
   NamedModules<const Module> modules;
@@ -107,6 +108,13 @@ NamedModules<Module> as_mutable(const NamedModules<const Module>& modules) {
   return result;
 }
 
+void apply_below(Module& module, const std::function<void(Module&)>& function, bool is_checked) {
+  for (const auto& [name, child] : as_mutable(without_repeats(Tree(module, is_checked).children))) {
+    apply_below(*child, function, /*is_checked=*/true);
+  }
+  function(module);
+}
+
 void move_tensors(const Module& module, std::optional<Device> device, std::optional<DType> dtype) {
   if (dtype && !is_floating_point(*dtype)) {
     fail("Module::to: the dtype must be a floating-point one, not {}", *dtype);
@@ -164,8 +172,7 @@ NamedModules<const Module> Module::named_children() const {
 }
 
 void Module::apply(const std::function<void(Module&)>& function) {
-  for (Module* child : children()) child->apply(function);
-  function(*this);
+  apply_below(*this, function, /*is_checked=*/false);
 }
 
 StateDict Module::state_dict() const {

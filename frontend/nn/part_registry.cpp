@@ -4,12 +4,15 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
 namespace weft::nn {
 namespace {
 
 struct Entry {
   Part part;
+  // Registry::made when it was made, be that by a move.
+  std::uint64_t made_at = 0;
   // Registry::made when the module was last checked.
   std::uint64_t checked_at = 0;
 };
@@ -17,6 +20,8 @@ struct Entry {
 struct Registry {
   std::mutex mutex;
   std::map<std::uintptr_t, Entry> entries;
+  // The `made_at` of each entry.
+  std::set<std::uint64_t> living;
   std::uint64_t made = 0;
 };
 
@@ -31,13 +36,14 @@ Registry& registry() {
 }
 
 void add(Part part, const Module* moved_from) {
-  auto& [mutex, entries, made] = registry();
+  auto& [mutex, entries, living, made] = registry();
   const std::scoped_lock lock(mutex);
   part.serial = ++made;
   if (const auto source = entries.find(address_of(moved_from)); source != entries.end()) {
     part.serial = source->second.part.serial;
   }
-  entries[part.begin] = {part};
+  entries[part.begin] = {part, made};
+  living.insert(living.end(), made);
 }
 
 }  // namespace
@@ -51,19 +57,20 @@ void register_part(const Module& module, const void* end, const Module* moved_fr
 }
 
 void unregister_part(const void* part) {
-  const std::scoped_lock lock(registry().mutex);
-  registry().entries.erase(address_of(part));
+  auto& [mutex, entries, living, made] = registry();
+  const std::scoped_lock lock(mutex);
+  if (const auto entry = entries.extract(address_of(part))) living.erase(entry.mapped().made_at);
 }
 
 std::optional<Part> part_at(std::uintptr_t address) {
-  auto& [mutex, entries, made] = registry();
+  auto& [mutex, entries, living, made] = registry();
   const std::scoped_lock lock(mutex);
   const auto entry = entries.find(address);
   return entry == entries.end() ? std::nullopt : std::optional(entry->second.part);
 }
 
 std::vector<Part> parts_between(std::uintptr_t begin, std::uintptr_t end) {
-  auto& [mutex, entries, made] = registry();
+  auto& [mutex, entries, living, made] = registry();
   const std::scoped_lock lock(mutex);
   std::vector<Part> parts;
   for (auto at = entries.lower_bound(begin); at != entries.end() && at->first < end; ++at) {
@@ -73,13 +80,13 @@ std::vector<Part> parts_between(std::uintptr_t begin, std::uintptr_t end) {
 }
 
 bool is_marked_as_checked(const Module& module) {
-  auto& [mutex, entries, made] = registry();
+  auto& [mutex, entries, living, made] = registry();
   const std::scoped_lock lock(mutex);
-  return entries.at(address_of(&module)).checked_at == made;
+  return entries.at(address_of(&module)).checked_at >= *living.rbegin();
 }
 
 void mark_as_checked(const Module& module) {
-  auto& [mutex, entries, made] = registry();
+  auto& [mutex, entries, living, made] = registry();
   const std::scoped_lock lock(mutex);
   entries.at(address_of(&module)).checked_at = made;
 }

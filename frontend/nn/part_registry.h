@@ -34,7 +34,8 @@ std::optional<Part> part_at(std::uintptr_t address);
 // Those that start in the range, in order.
 std::vector<Part> parts_between(std::uintptr_t begin, std::uintptr_t end);
 
-// Whether no part has been made since `module` was marked, which saves checking it at each step.
+// Whether every living part was there when `module` was marked. That saves checking it at each step
+// of training, even if the step makes a temporary layer.
 bool is_marked_as_checked(const Module& module);
 void mark_as_checked(const Module& module);
 

@@ -131,6 +131,17 @@ TEST(UnlistedMembers, WhatIsOwnedElsewhereOrListedUnderAnotherNameIsNoError) {
   EXPECT_EQ(all.before.parameters().size(), 2U);
 }
 
+TEST(UnlistedMembers, AChildMayBeTiedToItsSibling) {
+  struct Net : nn::Module {
+    nn::Linear embedding{1, 1};
+    Forgetful<nn::Parameter> head{[this] { return embedding.weight; }};
+    WEFT_MEMBERS(embedding, head)
+  } net;
+  int modules = 0;
+  net.apply([&](nn::Module&) { ++modules; });
+  EXPECT_EQ(modules, 4);
+}
+
 TEST(UnlistedMembers, MovesAndThreadsRaiseNoFalseError) {
   const nn::TransformerEncoder shared(2, 1, 2, {.dim_feedforward = 2});
   std::vector<std::jthread> threads;
