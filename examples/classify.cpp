@@ -100,7 +100,7 @@ int main(int argc, char** argv) try {
   Options options;
   CLI::App app("Names what a photograph shows.");
   app.option_defaults()->always_capture_default();
-  app.add_option("photo", options.photo, "a JPEG or PNG file")->required();
+  app.add_option("photo", options.photo, "an image file")->required();
   app.add_option("checkpoint", options.checkpoint, "a safetensors file")->required();
   app.add_option("--labels", options.labels, "a class name a line")->check(CLI::ExistingFile);
   app.add_option("--model", options.model)->check(CLI::IsMember({"resnet18", "resnet50"}));
