@@ -26,6 +26,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/fork.h"
 #include "tracer/graph.h"
 
 namespace weft::autograd {
@@ -86,7 +87,7 @@ class Derivative {
   std::vector<Saved> saved_;
   ir::OpRef forward_;
 
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   mutable std::list<CachedBackward> backwards_;
 };
 

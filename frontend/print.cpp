@@ -13,11 +13,12 @@
 #include <vector>
 
 #include "frontend/tensor_impl.h"
+#include "runtime/fork.h"
 
 namespace weft {
 namespace {
 
-constinit std::mutex options_mutex;
+constinit ForkSafeMutex options_mutex;
 constinit PrintOptions current_options;
 
 constexpr std::int64_t kMaxPrecision = 100;

@@ -5,10 +5,12 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/fork.h"
+
 namespace weft {
 namespace {
 
-constinit std::mutex generator_mutex;
+constinit ForkSafeMutex generator_mutex;
 constinit RngState generator;
 
 thread_local detail::DrawScope* innermost_scope = nullptr;

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -108,6 +109,10 @@ class LibraryCall {
   // If it takes an Epilogue, the number of elements that all parts are a multiple of. Otherwise 0.
   virtual std::int32_t epilogue_lanes() const { return 0; }
   virtual void run(const LibraryOperands& operands) const = 0;
+
+  // A call may drop its machine code between runs, and make it again, except while what this
+  // returns is held.
+  virtual std::shared_ptr<const void> retain() const { return nullptr; }
 
   // Of 0 bytes if it works on `b` as it lies, or if its weights are not steady.
   virtual Packing packing() const { return {}; }

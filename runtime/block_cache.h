@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/fork.h"
 #include "runtime/memory.h"
 
 namespace weft {
@@ -36,7 +37,7 @@ class CachedMemory : public DeviceMemory {
   void free_cached_blocks();
 
   Device device_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   std::unordered_map<std::size_t, SizeClass> classes_;
   MemoryUse use_;
 };

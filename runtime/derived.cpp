@@ -8,6 +8,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "runtime/fork.h"
+
 namespace weft {
 namespace {
 
@@ -88,7 +90,7 @@ class Registry {
     for (const auto& [form, kept] : forms) bytes_ -= kept == nullptr ? 0 : kept->bytes();
   }
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   Sources sources_;
   std::size_t bytes_ = 0;
   std::atomic<bool> empty_ = true;

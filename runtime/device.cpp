@@ -6,6 +6,7 @@
 
 #include "runtime/check.h"
 #include "runtime/environment.h"
+#include "runtime/fork.h"
 #include "runtime/memory.h"
 #include "runtime/parse.h"
 
@@ -16,7 +17,7 @@
 namespace weft {
 namespace {
 
-std::mutex best_device_mutex;
+constinit ForkSafeMutex best_device_mutex;
 std::optional<Device> chosen_best_device;
 
 Device default_best_device() {

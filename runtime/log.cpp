@@ -8,9 +8,11 @@
 #include <atomic>
 #include <cstdio>
 #include <memory>
+#include <mutex>
 
 #include "runtime/check.h"
 #include "runtime/environment.h"
+#include "runtime/fork.h"
 
 namespace weft {
 namespace {
@@ -21,7 +23,7 @@ spdlog::level::level_enum parse_level(std::string_view setting, std::string_view
   if (name == "info") return spdlog::level::info;
   if (name == "warning") return spdlog::level::warn;
   if (name == "error") return spdlog::level::err;
-  if (name == "off") return spdlog::level::off;
+  if (!as_switch(name).value_or(true)) return spdlog::level::off;
   fail("{}: '{}' is not a log level: expected debug, info, warning, error or off", setting, name);
 }
 
@@ -31,18 +33,20 @@ spdlog::logger& logger() {
     const std::string_view name = environment("WEFT_LOG");
     const auto level = name.empty() ? spdlog::level::warn : parse_level("WEFT_LOG", name);
     auto* made =
-        new spdlog::logger("weft", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
+        new spdlog::logger("weft", std::make_shared<spdlog::sinks::stderr_color_sink_st>());
     made->set_level(level);
     return made;
   }();
   return *instance;
 }
 
+constinit ForkSafeMutex sink_mutex;
 std::atomic<bool> status_shown = false;
 
 void log(spdlog::level::level_enum level, std::string_view message) {
   if (!logger().should_log(level)) return;
   clear_status();
+  const std::scoped_lock lock(sink_mutex);
   logger().log(level, message);
 }
 

@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/fork.h"
+
 namespace weft {
 
 // A thread-safe cache that makes each value once and keeps the most recently used. Different keys
@@ -54,6 +56,11 @@ class OnceCache {
     return found;
   }
 
+  std::size_t size() const {
+    const std::scoped_lock lock(mutex_);
+    return order_.size();
+  }
+
   void clear() {
     Order dropped;
     const std::scoped_lock lock(mutex_);
@@ -63,7 +70,7 @@ class OnceCache {
 
  private:
   struct Entry {
-    std::mutex making;
+    ForkSafeMutex making;
     std::optional<Value> value;  // Written under both mutexes, and so read under either.
   };
   using Order = std::list<std::pair<Key, std::shared_ptr<Entry>>>;
@@ -99,7 +106,7 @@ class OnceCache {
   }
 
   std::size_t capacity_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   Order order_;
   std::unordered_map<Key, typename Order::iterator> index_;
 };

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "runtime/check.h"
+#include "runtime/fork.h"
 #include "runtime/log.h"
 
 namespace weft {
@@ -11,7 +12,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-std::mutex mutex;
+constinit ForkSafeMutex mutex;
 int compiles = 0;
 Clock::time_point start;
 

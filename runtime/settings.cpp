@@ -1,4 +1,3 @@
-#include <sched.h>
 #include <weft/cache.h>
 #include <weft/settings.h>
 
@@ -7,12 +6,16 @@
 #include <atomic>
 #include <filesystem>
 #include <mutex>
+#include <optional>
+#include <sstream>
 #include <utility>
 
 #include "runtime/check.h"
 #include "runtime/dist/settings.h"
 #include "runtime/environment.h"
+#include "runtime/fork.h"
 #include "runtime/parse.h"
+#include "runtime/processors.h"
 
 namespace weft {
 namespace {
@@ -30,14 +33,16 @@ int integer_setting(const char* name, int low, int high, int otherwise) {
   return value;
 }
 
-int usable_processors() {
-  cpu_set_t set;
-  return sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set) : 1;
+// OMP_NUM_THREADS has a number for each level of nesting. OpenMP itself warns of a bad one.
+std::optional<int> threads_from_environment() {
+  if (const int own = integer_setting("WEFT_NUM_THREADS", 1, kMaxThreads, 0)) return own;
+  int outermost = 0;
+  std::istringstream(std::string(environment("OMP_NUM_THREADS"))) >> outermost;
+  return outermost > 0 ? std::optional(std::min(outermost, kMaxThreads)) : std::nullopt;
 }
 
 std::atomic<int>& thread_count() {
-  static std::atomic<int> count =
-      integer_setting("WEFT_NUM_THREADS", 1, kMaxThreads, usable_processors());
+  static std::atomic<int> count = threads_from_environment().value_or(usable_processors());
   return count;
 }
 
@@ -77,25 +82,41 @@ std::atomic<const char*>& cpu_target_name() {
 }
 
 std::atomic<bool>& tuning_switch() {
-  static std::atomic<bool> enabled = integer_setting("WEFT_TUNE", 0, 1, 1) == 1;
+  static std::atomic<bool> enabled = environment_switch("WEFT_TUNE", true);
   return enabled;
 }
 
 std::atomic<bool>& jit_switch() {
-  static std::atomic<bool> enabled = integer_setting("WEFT_JIT", 0, 1, 1) == 1;
+  static std::atomic<bool> enabled = environment_switch("WEFT_JIT", true);
   return enabled;
 }
 
-std::mutex path_mutex;
+constinit ForkSafeMutex path_mutex;
+
+// Empty if the variable holds a switch's word.
+std::string_view folder_setting(const char* name) {
+  const std::string_view text = environment(name);
+  return as_switch(text).has_value() ? "" : text;
+}
+
+std::string_view initial_dump_path() {
+  const std::string_view text = environment("WEFT_DUMP");
+  if (as_switch(text).value_or(false)) {
+    fail("WEFT_DUMP: expected a folder, but got '{0}'. For a folder of that name, write ./{0}",
+         text);
+  }
+  return folder_setting("WEFT_DUMP");
+}
 
 std::string& dump_path() {
   // Never destroyed: the destructor of a user's static may still run an op.
-  static auto* const path = new std::string(environment("WEFT_DUMP"));
+  static auto* const path = new std::string(initial_dump_path());
   return *path;
 }
 
 std::atomic<bool>& cache_switch() {
-  static std::atomic<bool> enabled = integer_setting("WEFT_CACHE", 0, 1, 1) == 1;
+  static std::atomic<bool> enabled = environment_switch("WEFT_CACHE", true) &&
+                                     as_switch(environment("WEFT_CACHE_DIR")).value_or(true);
   return enabled;
 }
 
@@ -120,7 +141,7 @@ std::string resolve_cache_path(std::filesystem::path path) {
 
 std::string& cache_path() {
   // Never destroyed, likewise.
-  static auto* const path = new std::string(resolve_cache_path(environment("WEFT_CACHE_DIR")));
+  static auto* const path = new std::string(resolve_cache_path(folder_setting("WEFT_CACHE_DIR")));
   return *path;
 }
 
@@ -140,7 +161,7 @@ void set_num_threads(int threads) {
 }
 
 void dist::share_processors(int ranks) {
-  if (threads_chosen || !environment("WEFT_NUM_THREADS").empty()) return;
+  if (threads_chosen || threads_from_environment()) return;
   thread_count() = std::max(1, usable_processors() / ranks);
 }
 

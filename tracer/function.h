@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/fork.h"
 #include "tracer/program_cache.h"
 #include "tracer/recording.h"
 
@@ -70,7 +71,7 @@ class Function {
   Options options_;
   ProgramCache cache_;
 
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   bool frozen_ = false;
   int resizes_ = 0;
   History history_;

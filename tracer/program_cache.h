@@ -48,6 +48,7 @@ class ProgramCache {
 
   // Most recently used first.
   std::vector<CompiledRef> programs() const { return programs_.values(); }
+  std::size_t size() const { return programs_.size(); }
   void clear() { programs_.clear(); }
 
  private:

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "runtime/fork.h"
 #include "runtime/hash.h"
 
 namespace weft::ir {
@@ -43,7 +44,7 @@ class RecentCache {
   }
 
   std::size_t generation_size_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::unordered_map<Hash, Ref> recent_;
   std::unordered_map<Hash, Ref> older_;
 };

@@ -39,7 +39,7 @@ void check(const std::string& text, const Compare& comes_back) {
 }  // namespace
 
 bool verifying() {
-  static const bool on = environment("WEFT_VERIFY") == "1";
+  static const bool on = environment_switch("WEFT_VERIFY", false);
   return on;
 }
 

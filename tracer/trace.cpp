@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/log.h"
+#include "runtime/reclaimable.h"
 #include "tracer/op_table.h"
 #include "tracer/result_types.h"
 
@@ -18,13 +19,13 @@ constexpr std::size_t kMaxNodes = 16'384;
 
 // Eager programs share their kernels and keep no buffers, so they are small.
 constexpr std::size_t kEagerPrograms = 4096;
+constexpr std::size_t kEagerProgramBytes = 2048;  // Measured for `linear`.
 
 thread_local Trace* current_trace = nullptr;
 
 ProgramCache& eager_programs() {
-  // Never destroyed: the destructor of a user's static may still run an op.
-  static auto* const cache = new ProgramCache(kEagerPrograms);
-  return *cache;
+  static auto& cache = make_reclaimable_cache<ProgramCache>(kEagerPrograms, kEagerProgramBytes);
+  return cache;
 }
 
 CompiledRef eager_program_for(const Recording& recording, Hash key) {

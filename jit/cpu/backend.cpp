@@ -12,11 +12,16 @@
 #include "runtime/check.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/once_cache.h"
+#include "runtime/reclaimable.h"
 
 namespace weft::cpu {
 namespace {
 
 using Call = std::shared_ptr<const kernels::LibraryCall>;
+using Calls = OnceCache<std::string, Call>;
+
+// Measured for the generated GEMM. oneDNN's machine code is counted apart.
+constexpr std::size_t kPlanBytes = 2048;
 
 class CpuBackend final : public compiler::Backend {
  public:
@@ -47,13 +52,16 @@ class CpuBackend final : public compiler::Backend {
   template <typename Problem>
   Call plan(const Problem& problem, bool tune) {
     tune = tune && tuning_enabled();
-    const std::string key =
-        format_text("{} threads={} tuned={}", to_string(problem), team_size(), tune);
-    return calls_.get(key, [&] { return choose_algorithm(problem, tune, kernels_); });
+    const std::string key = format_text("{} threads={}", to_string(problem), team_size());
+    return (tune ? timed_ : modelled_).get(key, [&] {
+      return choose_algorithm(problem, tune, kernels_);
+    });
   }
 
   KernelCache kernels_;
-  OnceCache<std::string, Call> calls_{kernels::kRememberedPlans};
+  // Another timing might choose otherwise, so empty_cache() leaves these.
+  Calls timed_{kernels::kRememberedPlans};
+  Calls& modelled_ = make_reclaimable_cache<Calls>(kernels::kRememberedPlans, kPlanBytes);
 };
 
 }  // namespace

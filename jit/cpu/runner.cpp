@@ -76,6 +76,7 @@ struct Call {
   std::optional<Launch> epilogue;
   std::optional<Launch> preparation;
   std::optional<KeptForm> form;
+  std::shared_ptr<const void> retained;
 };
 
 void run_tasks(const Launch& launch, const std::uint64_t* words, std::int64_t begin,
@@ -170,6 +171,7 @@ class StepRunner final : public compiler::Runner {
     for (const compiler::Step& step : plan.steps) {
       if (const auto* call = std::get_if<LibraryLaunch>(&step.launch)) {
         Call prepared{.launch = *call, .form = kept_form(*call, plan)};
+        if (plan.repeated) prepared.retained = call->call->retain();
         if (call->epilogue) prepared.epilogue = prepare(*call->epilogue);
         if (call->steady && call->steady->preparation)
           prepared.preparation = prepare(*call->steady->preparation);

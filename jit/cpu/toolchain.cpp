@@ -18,6 +18,7 @@
 #include "jit/cpu/math_library.h"
 #include "runtime/check.h"
 #include "runtime/dump.h"
+#include "runtime/fork.h"
 #include "runtime/log.h"
 
 namespace weft::cpu {
@@ -89,7 +90,7 @@ class Toolchain::Machines {
   }
 
  private:
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   orc::JITTargetMachineBuilder builder_;
   std::vector<std::unique_ptr<llvm::TargetMachine>> idle_;
 };
@@ -137,7 +138,7 @@ class Toolchain::Linker {
     session_.getSymbolStringPool()->clearDeadEntries();
   }
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   orc::ExecutionSession session_;
   orc::ObjectLinkingLayer layer_;
   orc::JITDylib& library_;

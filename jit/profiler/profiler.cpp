@@ -9,6 +9,7 @@
 #include "jit/profiler/reports.h"
 #include "runtime/environment.h"
 #include "runtime/file.h"
+#include "runtime/fork.h"
 #include "runtime/log.h"
 
 #if WEFT_WITH_CUDA
@@ -41,19 +42,21 @@ class NvtxRange {
   NvtxRange& operator=(const NvtxRange&) = delete;
 };
 
-// WEFT_PROFILE: 1 prints the table at exit, and a path also gets the trace.
+// WEFT_PROFILE: when it is on, the table is printed at exit, and a path also gets the trace.
 class ProcessProfile {
  public:
   ProcessProfile() {
     const std::string_view value = environment("WEFT_PROFILE");
-    if (value.empty() || value == "0") return;
+    const std::optional<bool> on = as_switch(value);
+    if (!on.value_or(!value.empty())) return;
     std::error_code shown_by_the_write;
-    if (value != "1") trace_path_ = std::filesystem::absolute(value, shown_by_the_write);
+    if (!on.has_value()) trace_path_ = std::filesystem::absolute(value, shown_by_the_write);
     profile_.emplace();
   }
 
   ~ProcessProfile() {
-    if (!profile_) return;
+    // A forked child would repeat its parent's table, and write over its trace.
+    if (!profile_ || fork_depth() > 0) return;
     try {
       profile_->stop();
       std::fputs(profile_->table().c_str(), stderr);

@@ -9,11 +9,13 @@
 #include <new>
 #include <utility>
 
+#include "runtime/fork.h"
+
 namespace weft::profiler::detail {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   Sessions sessions;
 };
 

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/fork.h"
 #include "runtime/visibility.h"
 
 namespace weft::profiler::detail {
@@ -62,7 +63,7 @@ class WEFT_INTERNAL Session {
 
   const std::size_t max_events_;
   const std::int64_t started_ = now();
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   bool closed_ = false;
   std::map<Activity, Totals> totals_;
   std::vector<Event> events_;

@@ -1,6 +1,7 @@
 #include "kernels/cpu/onednn.h"
 
 #include <array>
+#include <atomic>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -14,7 +15,11 @@
 #include "runtime/arithmetic.h"
 #include "runtime/check.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/environment.h"
+#include "runtime/fork.h"
 #include "runtime/memory.h"
+#include "runtime/once_cache.h"
+#include "runtime/reclaimable.h"
 
 namespace weft::kernels {
 namespace {
@@ -25,7 +30,12 @@ using DataType = dnnl::memory::data_type;
 
 const dnnl::engine& engine() {
   // Never destroyed: plans with static storage may outlive any other static.
-  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  static const auto* const cpu = [] {
+    // oneDNN's own cache would keep a thousand primitives that Weft has dropped: over 1 GiB.
+    if (environment("ONEDNN_PRIMITIVE_CACHE_CAPACITY").empty())
+      dnnl::set_primitive_cache_capacity(0);
+    return new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  }();
   return *cpu;
 }
 
@@ -194,87 +204,159 @@ class Pipeline {
   std::size_t workspace_bytes_ = 0;
 };
 
-// Keeps a pipeline for each size of team that it has met.
+// A call's pipelines, by the size of the team.
+using Pipelines = std::map<int, Pipeline>;
+
+// Keeps alive the pipelines that no program retains: those of eager ops, and of sizes that seldom
+// come back. Sizes that keep changing pass through a small cache. Pipelines that are made again and
+// again are part of a loop that is too long for that one, and go to a larger cache if the loop
+// fits.
+class RecentPipelines {
+ public:
+  // Of one call.
+  struct History {
+    std::int64_t last_made = 0;  // As a count of all that were.
+    std::int64_t laps = 0;
+  };
+
+  explicit RecentPipelines(std::size_t bytes_each)
+      : longest_loop_(static_cast<std::int64_t>(kRecurringBytes / bytes_each)),
+        passing_(make_reclaimable_cache<Cache>(kPassingBytes / bytes_each, bytes_each)),
+        recurring_(make_reclaimable_cache<Cache>(kRecurringBytes / bytes_each, bytes_each)) {}
+
+  std::shared_ptr<Pipelines> make(History& history) {
+    const std::int64_t number = ++made_;
+    history = {number, number - history.last_made <= longest_loop_ ? history.laps + 1 : 1};
+    return std::make_shared<Pipelines>();
+  }
+
+  void keep(const std::shared_ptr<Pipelines>& pipelines, const History& history) {
+    Cache& cache = history.laps < kLapsToRecur ? passing_ : recurring_;
+    cache.get(pipelines.get(), [&] { return pipelines; });
+  }
+
+ private:
+  using Cache = OnceCache<const Pipelines*, std::shared_ptr<Pipelines>>;
+
+  static constexpr std::size_t kPassingBytes = std::size_t{16} << 20;
+  static constexpr std::size_t kRecurringBytes = std::size_t{256} << 20;
+  static constexpr std::int64_t kLapsToRecur = 4;
+
+  std::int64_t longest_loop_;
+  std::atomic<std::int64_t> made_ = 0;
+  Cache& passing_;
+  Cache& recurring_;
+};
+
+// oneDNN does not tell what a primitive takes. These are typical resident sizes with AVX-512.
+RecentPipelines& recent_matmuls() {
+  static RecentPipelines recent(1280 << 10);
+  return recent;
+}
+RecentPipelines& recent_convolutions() {
+  static RecentPipelines recent(128 << 10);
+  return recent;
+}
+
+// What oneDNN is asked for.
+struct Request {
+  std::string label;
+  bool steady_weights;
+  Describe describe;
+  Filter unsound;
+  RecentPipelines* recent;
+};
+
+// Makes a pipeline for each size of team that it meets, and again if they have been dropped.
 class OneDnnCall final : public LibraryCall {
  public:
-  OneDnnCall(std::string label, bool steady_weights, Describe describe, Filter unsound)
-      : label_(std::move(label)),
-        steady_weights_(steady_weights),
-        describe_(std::move(describe)),
-        unsound_(std::move(unsound)),
-        first_(pipeline(team_size())) {}
+  explicit OneDnnCall(Request request) : request_(std::move(request)), threads_(team_size()) {
+    const std::shared_ptr<const Pipeline> first = pipeline(threads_);
+    name_ = "oneDNN " + first->name();
+    workspace_bytes_ = first->workspace_bytes();
+    if (!request_.steady_weights) return;
+    Desc& weights = weights_.emplace(first->weights_desc());
+    if (!first->reorders_weights()) return;
+    const std::vector<std::uint8_t> blob = weights.get_blob();
+    packing_ = {format_text("oneDNN {}", std::string(blob.begin(), blob.end())),
+                weights.get_size()};
+  }
 
-  std::string name() const override { return "oneDNN " + first_.name(); }
-  std::size_t workspace_bytes() const override { return first_.workspace_bytes(); }
+  std::string name() const override { return name_; }
+  std::size_t workspace_bytes() const override { return workspace_bytes_; }
   std::size_t spare_bytes() const override {
-    const std::size_t bytes = pipeline(team_size()).workspace_bytes();
-    return bytes > workspace_bytes() ? bytes : 0;
+    const int threads = team_size();
+    const std::size_t bytes = threads == threads_ ? 0 : pipeline(threads)->workspace_bytes();
+    return bytes > workspace_bytes_ ? bytes : 0;
   }
 
   void run(const LibraryOperands& operands) const override { apply(&Pipeline::run, operands); }
+  std::shared_ptr<const void> retain() const override { return pipeline(threads_); }
 
-  Packing packing() const override {
-    if (!steady_weights_ || !first_.reorders_weights()) return {};
-    Desc desc = first_.weights_desc();
-    const std::vector<std::uint8_t> blob = desc.get_blob();
-    return {format_text("oneDNN {}", std::string(blob.begin(), blob.end())), desc.get_size()};
-  }
+  Packing packing() const override { return packing_; }
   void pack(const LibraryOperands& operands) const override { apply(&Pipeline::pack, operands); }
 
  private:
   void apply(void (Pipeline::*action)(const LibraryOperands&) const, LibraryOperands operands) const
       try {
     const int threads = team_size();
-    const Pipeline& chosen = pipeline(threads);
+    const std::shared_ptr<const Pipeline> chosen = pipeline(threads);
     const OpenMpThreads setting(threads);
     std::optional<Buffer> larger;
-    if (const std::size_t bytes = chosen.workspace_bytes(); bytes > workspace_bytes()) {
+    if (const std::size_t bytes = chosen->workspace_bytes(); bytes > workspace_bytes_) {
       operands.workspace = bytes <= operands.spare.size()
                                ? operands.spare.data()
                                : larger.emplace(Device::cpu(), bytes).data();
     }
-    (chosen.*action)(operands);
+    (*chosen.*action)(operands);
   } catch (const dnnl::error& error) {
-    fail("oneDNN cannot run {}: {}", label_, error.what());
+    fail("oneDNN cannot run {}: {}", request_.label, error.what());
   }
 
-  const Pipeline& pipeline(int threads) const try {
+  // The pointer shares the ownership of all the call's pipelines.
+  std::shared_ptr<const Pipeline> pipeline(int threads) const try {
     const std::scoped_lock lock(mutex_);
-    if (const auto found = pipelines_.find(threads); found != pipelines_.end())
-      return found->second;
-    const OpenMpThreads setting(threads);
-    // What was packed for one team must serve another.
-    std::optional<Desc> weights;
-    if (steady_weights_ && !pipelines_.empty()) weights = first_.weights_desc();
-    Description description = describe_(weights);
-    if (!skip_to_optimised(description.primitive, unsound_)) {
-      description = describe_(weights);
-      skip(description.primitive, unsound_);
+    std::shared_ptr<Pipelines> all = pipelines_.lock();
+    if (all == nullptr) pipelines_ = all = request_.recent->make(history_);
+    auto found = all->find(threads);
+    if (found == all->end()) {
+      const OpenMpThreads setting(threads);
+      // What was packed for one team must serve another.
+      const std::optional<Desc> weights = threads == threads_ ? std::nullopt : weights_;
+      Description description = request_.describe(weights);
+      if (!skip_to_optimised(description.primitive, request_.unsound)) {
+        description = request_.describe(weights);
+        skip(description.primitive, request_.unsound);
+      }
+      found = all->try_emplace(threads, description).first;
     }
-    return pipelines_.try_emplace(threads, description).first->second;
+    request_.recent->keep(all, history_);
+    return {all, &found->second};
   } catch (const dnnl::error& error) {
-    fail("oneDNN cannot plan {}: {}", label_, error.what());
+    fail("oneDNN cannot plan {}: {}", request_.label, error.what());
   }
 
-  std::string label_;
-  bool steady_weights_;
-  Describe describe_;
-  Filter unsound_;
-  mutable std::mutex mutex_;
-  mutable std::map<int, Pipeline> pipelines_;
-  const Pipeline& first_;
+  Request request_;
+  int threads_;  // The team that the members below describe.
+  std::string name_;
+  std::size_t workspace_bytes_ = 0;
+  std::optional<Desc> weights_;  // If they are steady.
+  Packing packing_;
+
+  mutable ForkSafeMutex mutex_;
+  mutable std::weak_ptr<Pipelines> pipelines_;
+  mutable RecentPipelines::History history_;
 };
 
-// Null unless `describe` finds an optimised implementation that is not `unsound`.
-std::shared_ptr<const LibraryCall> plan(const std::string& label, bool steady_weights,
-                                        Describe describe, Filter unsound) try {
+// Null unless oneDNN has an optimised implementation that is not unsound.
+std::shared_ptr<const LibraryCall> plan(const Request& request) try {
   const OpenMpThreads setting(team_size());
-  if (Description description = describe({}); !skip_to_optimised(description.primitive, unsound))
+  if (Description found = request.describe({});
+      !skip_to_optimised(found.primitive, request.unsound))
     return nullptr;
-  return std::make_shared<OneDnnCall>(label, steady_weights, std::move(describe),
-                                      std::move(unsound));
+  return std::make_shared<OneDnnCall>(request);
 } catch (const dnnl::error& error) {
-  fail("oneDNN cannot plan {}: {}", label, error.what());
+  fail("oneDNN cannot plan {}: {}", request.label, error.what());
 }
 
 Desc activation_desc(const Shape& shape, DataType type) {
@@ -355,12 +437,12 @@ std::shared_ptr<const LibraryCall> plan_onednn(const ConvolutionProblem& problem
   const std::optional<DataType> type = native_type(problem.dtype);
   if (!type) return nullptr;
   for (const bool repack : {false, true}) {
-    auto call = plan(
-        to_string(problem), problem.steady_weights,
-        [=](const std::optional<Desc>& weights) {
-          return describe(problem, *type, repack, weights);
-        },
-        [=](std::string_view name) { return onednn_is_unsound(name, problem); });
+    auto call = plan({to_string(problem), problem.steady_weights,
+                      [=](const std::optional<Desc>& weights) {
+                        return describe(problem, *type, repack, weights);
+                      },
+                      [=](std::string_view name) { return onednn_is_unsound(name, problem); },
+                      &recent_convolutions()});
     if (call) return call;
   }
   return nullptr;
@@ -369,10 +451,9 @@ std::shared_ptr<const LibraryCall> plan_onednn(const ConvolutionProblem& problem
 std::shared_ptr<const LibraryCall> plan_onednn(const MatmulProblem& problem) {
   const std::optional<DataType> type = native_type(problem.dtype);
   if (!type) return nullptr;
-  return plan(
-      to_string(problem), /*steady_weights=*/false,
-      [=](const auto&) { return describe(problem, *type); },
-      [](std::string_view) { return false; });
+  return plan({to_string(problem), /*steady_weights=*/false,
+               [=](const auto&) { return describe(problem, *type); },
+               [](std::string_view) { return false; }, &recent_matmuls()});
 }
 
 }  // namespace weft::kernels

@@ -11,6 +11,7 @@
 #include "runtime/build_id.h"
 #include "runtime/cache/folder.h"
 #include "runtime/dump.h"
+#include "runtime/fork.h"
 #include "runtime/log.h"
 
 namespace weft::cache {
@@ -29,7 +30,7 @@ struct History {
 History& history_of(const std::string& directory) {
   // Never destroyed: the destructor of a user's static may still run an op.
   static auto* const histories = new std::map<std::string, History>;
-  static std::mutex mutex;
+  static ForkSafeMutex mutex;
   const std::scoped_lock lock(mutex);
   return (*histories)[directory];
 }

@@ -8,6 +8,7 @@
 #include "runtime/cuda/handles.h"
 #include "runtime/cuda/per_device.h"
 #include "runtime/cuda/shared_library.h"
+#include "runtime/fork.h"
 #include "runtime/log.h"
 
 namespace weft::cuda {
@@ -72,9 +73,20 @@ int count_usable_devices() {
   }
 }
 
+// The driver's state does not survive a fork().
+void require_driver_of_this_process() {
+  static const std::int64_t started_at = fork_depth();
+  if (fork_depth() != started_at) {
+    fail(
+        "a process that was forked after its parent had started CUDA cannot use a GPU. Fork before "
+        "the first use of CUDA, which includes best_device(), or start a new program with exec");
+  }
+}
+
 }  // namespace
 
 int start_driver() {
+  require_driver_of_this_process();
   check(driver().cuInit(0), "start");
   int version = 0;
   check(driver().cuDriverGetVersion(&version), "read the driver's version");
@@ -118,6 +130,7 @@ Context::Context(Device device) : device_(device) {
 }
 
 void Context::make_current() const {
+  require_driver_of_this_process();
   check(driver().cuCtxSetCurrent(context_), "make its context current");
 }
 

@@ -168,12 +168,12 @@ TEST_P(Step, ChangesNothingLeaksNothingAndCanBeRepeated) {
   if (on_device && !can_run_short_on_device()) GTEST_SKIP() << "needs the simulated device";
   const ScopedTuning untuned(false);
   const Device device = on_device ? gpu() : Device::cpu();
-  // Eager ops' programs outlive the test, and one may keep a table on its device.
   {
     Training first(scenario);
     first.step();
     first.state();  // Until something is read, a GPU also keeps the outcome of the labels' check.
   }
+  empty_cache(device);  // An eager op's program may keep a table on its device.
   const std::size_t in_use = memory_stats(device).allocated_bytes;
   {
     Training training(scenario);
@@ -188,6 +188,7 @@ TEST_P(Step, ChangesNothingLeaksNothingAndCanBeRepeated) {
     };
     EXPECT_GT(sweep(trial, scenario.stride), 0);
   }
+  empty_cache(device);
   EXPECT_EQ(memory_stats(device).allocated_bytes, in_use);
 }
 

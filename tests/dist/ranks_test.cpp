@@ -1,6 +1,5 @@
 // Tests that hold in a world of any size. They run in this process, which is a world of one, and
 // launch_test.cpp runs them again on every rank of larger ones.
-#include <sched.h>
 #include <unistd.h>
 #include <weft/dist.h>
 #include <weft/weft.h>
@@ -12,6 +11,7 @@
 
 #include "frontend/jit_state.h"
 #include "jit/executors.h"
+#include "runtime/processors.h"
 #include "tests/frontend/modes.h"
 #include "tracer/program_cache.h"
 
@@ -354,12 +354,11 @@ class SeveralRanks : public testing::Test {
 };
 
 TEST_F(SeveralRanks, ShareTheirHostsProcessors) {
-  if (std::getenv("WEFT_NUM_THREADS") != nullptr) GTEST_SKIP() << "the threads are chosen";
+  if (std::getenv("WEFT_NUM_THREADS") != nullptr || std::getenv("OMP_NUM_THREADS") != nullptr)
+    GTEST_SKIP() << "the threads are chosen";
   const auto neighbours =
       1 + dist::all_reduce(tensor({dist::local_rank()}), ReduceOp::Max).item<int>();
-  cpu_set_t usable;
-  sched_getaffinity(0, sizeof(usable), &usable);
-  EXPECT_EQ(get_num_threads(), std::max(1, CPU_COUNT(&usable) / neighbours));
+  EXPECT_EQ(get_num_threads(), std::max(1, usable_processors() / neighbours));
 }
 
 TEST_F(SeveralRanks, DifferentCallsAreAnErrorOnAllAndTheJobGoesOn) {

@@ -248,6 +248,14 @@ TEST_F(Command, DoctorFailsOnABadSetting) {
   expect_problem("WEFT_CACHE_DIR=" + small_ + "/cache", "the cache folder");
 }
 
+TEST_F(Command, TakesNoSwitchForTheNameOfATrace) {
+  for (const std::string word : {"off", "on"}) {
+    const Outcome outcome = run({"doctor"}, {"-C", folder_, "WEFT_PROFILE=" + word});
+    EXPECT_EQ(outcome.err.find("GFLOP/s") != std::string::npos, word == "on");
+    EXPECT_FALSE(std::filesystem::exists(folder_ / word));
+  }
+}
+
 TEST_F(Command, IsProfiledLikeAnyProgramByTheSetting) {
   const std::string trace = folder_ / "trace.json";
   const Outcome outcome = run({"doctor"}, {"WEFT_PROFILE=" + trace});

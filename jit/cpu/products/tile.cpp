@@ -190,13 +190,14 @@ Tiles::Tiles(KernelCache& cache, bool a_transposed, DType dtype)
     : cache_(&cache),
       a_transposed_(a_transposed),
       dtype_(dtype),
-      width_(panel_width(cache.processor())) {}
+      width_(panel_width(cache.processor())),
+      lane_bits_(std::countr_zero(static_cast<unsigned>(cache.processor().float_lanes()))) {}
 
 void Tiles::prepare(std::int64_t rows, std::int64_t columns, bool fill_panels) {
   const int lanes = cache_->processor().float_lanes();
   const auto compile = [&](std::int64_t height, std::int64_t width, bool fills) {
     if (height == 0 || width == 0) return;
-    KernelFunction& function = functions_[fills][height - 1][width - 1];
+    KernelFunction& function = functions_[fills][height - 1][kind_of(width)];
     if (function != nullptr) return;
     const TileShape shape{static_cast<int>(height),
                           static_cast<int>(divide_up(width, lanes)),

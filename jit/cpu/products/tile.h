@@ -106,17 +106,23 @@ class Tiles {
                                   word(prefetches.position_),
                                   word(prefetches.rate_)};
     prefetches.position_ += prefetches.rate_ * tile.depth;
-    functions_[tile.b != nullptr][tile.rows - 1][tile.columns - 1](arguments.data(), 0, 1);
+    functions_[tile.b != nullptr][tile.rows - 1][kind_of(tile.columns)](arguments.data(), 0, 1);
   }
 
  private:
-  static constexpr std::size_t kWidestPanel = 64;
+  static constexpr std::size_t kMostVectors = 4;
+
+  // Two for each number of vectors, since the last may be ragged.
+  std::int64_t kind_of(std::int64_t columns) const {
+    return (columns >> lane_bits_) + ((columns - 1) >> lane_bits_);
+  }
 
   KernelCache* cache_;
   bool a_transposed_;
   DType dtype_;
   std::int64_t width_;
-  KernelFunction functions_[2][kTileRows][kWidestPanel] = {};
+  int lane_bits_;
+  KernelFunction functions_[2][kTileRows][2 * kMostVectors] = {};
 };
 
 }  // namespace weft::cpu
