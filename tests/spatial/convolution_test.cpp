@@ -30,6 +30,49 @@ TEST_P(Convolutions, APaddingModeTakesItsSizesHeightFirst) {
   EXPECT_VALUES(run(layer, floats({1, 2}).reshape({1, 2, 1})), 1, 1, 1, 2, 2, 2);
 }
 
+// Layers of this size are Winograd's on the CPU.
+class OneOutlier : public SpatialTest {
+ protected:
+  static Tensor convolve(const Tensor& images) {
+    const Tensor weight = ones({64, 64, 3, 3}, here());
+    const auto layer = [&](const Tensor& x) { return conv2d(x, weight, {}, {.padding = 1}); };
+    return run(layer, images.to(device())).to(Device::cpu());
+  }
+
+  static Tensor ones_but_for(double value) {
+    const Tensor images = ones({2, 64, 28, 28});
+    images.select(0, 0).select(0, 5).select(0, 12).select(0, 12).fill_(value);
+    return images;
+  }
+
+  static std::int64_t count_a_channel(const Tensor& mask) {
+    return mask.sum().item<std::int64_t>() / 64;
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, OneOutlier, testing::Values(kEagerOnCpu, kJitOnCpu),
+                         testing::PrintToStringParamName());
+
+TEST_P(OneOutlier, AnInfinityReachesOnlyTheWindowsThatHoldIt) {
+  const Tensor y = convolve(ones_but_for(INFINITY));
+  EXPECT_EQ(count_a_channel(isinf(y)), 9);
+  EXPECT_FALSE(isnan(y).any().item<bool>());
+}
+
+TEST_P(OneOutlier, AHugeValueLeavesTheOtherWindowsExact) {
+  // The four tiles that see it.
+  const Tensor near = convolve(ones_but_for(-1e9)).select(0, 0).slice(1, 8, 16).slice(2, 8, 16);
+  EXPECT_EQ(count_a_channel(near < -9e8), 9);
+  EXPECT_EQ(count_a_channel(near == 576), 64 - 9);
+}
+
+TEST_P(OneOutlier, ZerosAroundAPatchStayZeros) {
+  const Tensor images = zeros({2, 64, 28, 28});
+  images.select(0, 0).slice(1, 9, 15).slice(2, 10, 13).fill_(1);
+  const Tensor y = convolve(images);
+  EXPECT_EQ(count_a_channel(y > 0), 40);
+  EXPECT_FALSE((y < 0).any().item<bool>());
+}
+
 TEST(ConvolutionModules, StartAsPyTorchsDo) {
   manual_seed(0);
   const auto expect_fan_in = [](const auto& layer, const Shape& shape, double fan_in) {

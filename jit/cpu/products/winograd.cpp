@@ -1,11 +1,14 @@
 #include "jit/cpu/products/winograd.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <span>
 #include <type_traits>
 #include <vector>
 
 #include "jit/cpu/products/packing.h"
+#include "jit/cpu/products/winograd_guard.h"
 #include "jit/cpu/products/winograd_transform.h"
 #include "runtime/check.h"
 #include "runtime/cpu/thread_pool.h"
@@ -16,11 +19,15 @@ namespace {
 using kernels::ConvolutionKind;
 using kernels::ConvolutionProblem;
 
+// Of a block: eleven rows of register tiles.
+constexpr std::int64_t kMostTiles = 11 * kTileRows;
+
 // The data gradient is the convolution of dy with the filters turned by half a circle, and with
 // their two channel dimensions swapped. Below, "inputs" and "outputs" are the channels of whichever
 // convolution is computed.
 //
-// In the transformed domain, with a line between positions so that they do not share cache sets:
+// In the transformed domain, with the guard's sums as two more positions, and a line between
+// positions so that they do not share cache sets:
 //   patches   [tile][position][input]
 //   filters   [panel][position][input][output in panel]
 //   products  [tile][position][output in panel]
@@ -32,7 +39,7 @@ class Convolution final : public kernels::LibraryCall {
   std::size_t workspace_bytes() const override { return workspace_.bytes(); }
   std::int32_t epilogue_lanes() const override { return lanes_; }
   void run(const kernels::LibraryOperands& operands) const override;
-  // The transformed filters.
+  // The transformed filters, and then the weights as they lie, for the direct method.
   kernels::Packing packing() const override;
   void pack(const kernels::LibraryOperands& operands) const override;
 
@@ -56,6 +63,10 @@ class Convolution final : public kernels::LibraryCall {
   std::int64_t product_row() const { return positions_ * product_stride() + kLineFloats; }
   std::int64_t filter_stride() const { return block_inputs_ * tiles_.width() + kLineFloats; }
   std::int64_t product_stride() const { return tiles_.width() + kLineFloats; }
+  std::int64_t weights() const { return destination_.channels() * kTaps * source_.channels(); }
+  std::int64_t all_filters() const {
+    return divide_up(destination_.channels(), tiles_.width()) * filters_.stride;
+  }
 
   bool forward_;
   DType dtype_;
@@ -70,6 +81,7 @@ class Convolution final : public kernels::LibraryCall {
   Transform transform_filter_;
   Transform transform_output_;
   Tiles tiles_;
+  DirectTile direct_;
 
   bool shared_stays_in_cache_ = false;
   std::int64_t block_tiles_ = 0;
@@ -81,6 +93,7 @@ class Convolution final : public kernels::LibraryCall {
   WorkspaceLayout::Region filters_;
   WorkspaceLayout::Region products_;
   WorkspaceLayout::Region transposed_;
+  WorkspaceLayout::Region turned_;
   WorkspaceLayout::Region zeros_;
   WorkspaceLayout::Region discarded_;
 };
@@ -93,8 +106,9 @@ class Convolution::Worker {
         index_(index),
         by_tiles_(plan.split_ == Split::Tiles),
         source_(static_cast<const Element*>(operands.a)),
-        weights_(static_cast<const Element*>(operands.b)),
         packed_(static_cast<const float*>(operands.packed)),
+        weights_(static_cast<const Element*>(packed_ == nullptr ? operands.b
+                                                                : packed_ + plan.all_filters())),
         destination_(static_cast<Element*>(operands.out)),
         workspace_(operands.workspace),
         epilogue_(operands.epilogue) {
@@ -103,13 +117,20 @@ class Convolution::Worker {
 
   void run(Stage stage) {
     switch (stage) {
-      case Stage::Pack: return transform_all_filters(reinterpret_cast<float*>(destination_));
+      case Stage::Pack: return pack(reinterpret_cast<float*>(destination_));
       case Stage::TransformShared: return transform_shared();
       case Stage::Convolve: return convolve();
     }
   }
 
  private:
+  void pack(float* to) {
+    transform_all_filters(to);
+    const Range own = Range{0, plan_.weights()}.part(index_, std::ssize(plan_.blocks_));
+    std::copy(weights_ + own.begin, weights_ + own.end,
+              reinterpret_cast<Element*>(to + plan_.all_filters()) + own.begin);
+  }
+
   // This worker's part of what all of them need.
   void transform_shared() {
     if (!by_tiles_) {
@@ -119,7 +140,7 @@ class Convolution::Worker {
     }
   }
 
-  // Its part of them, that is.
+  // Each worker transforms only its own part of them.
   void transform_all_filters(float* to) {
     const std::int64_t workers = std::ssize(plan_.blocks_);
     const Range outputs{0, plan_.destination_.channels()};
@@ -176,7 +197,7 @@ class Convolution::Worker {
     const Offsets positions = evenly_spaced(plan_.patch_stride());
     for (std::int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
       plan_.transform_input_(source_, plan_.source_.pixels(tile, padding), patches(tile), positions,
-                             plan_.source_.channels());
+                             plan_.source_.channels(), plan_.destination_.extent(tile));
     }
   }
 
@@ -214,22 +235,61 @@ class Convolution::Worker {
     Element* to = destination_ + block.outputs.begin;
     const std::int64_t padding = offset_to(to, plan_.discarded_.in(workspace_, index_));
     const Offsets positions = evenly_spaced(plan_.product_stride());
+    const std::int64_t gross = positions_of(plan_.tile_side_);
     const float* from = plan_.products_.in(workspace_, index_);
-    for (std::int64_t tile = block.tiles.begin; tile < block.tiles.end; ++tile) {
-      const Offsets pixels = plan_.destination_.pixels(tile, padding);
+    std::array<std::uint64_t, kMostTiles> rejected;
+    std::uint64_t any_rejected = 0;
+    for (std::int64_t i = 0; i < block.tiles.size(); ++i, from += plan_.product_row()) {
+      const Offsets pixels = plan_.destination_.pixels(block.tiles.begin + i, padding);
       plan_.transform_output_(from, positions, to, pixels, block.outputs.size());
-      from += plan_.product_row();
-      if (epilogue_ == nullptr) continue;
-      run_epilogue(std::span(pixels).first(plan_.tile_side_ * plan_.tile_side_), padding,
-                   block.outputs);
+      rejected[i] = find_rejected(from + positions[gross], from + positions[gross + 1],
+                                  block.outputs.size(), plan_.dtype_);
+      any_rejected |= rejected[i];
+      if (rejected[i] == 0) run_epilogue(pixels, padding, block.outputs);
+    }
+    if (any_rejected != 0) compute_directly(block, rejected, any_rejected);
+  }
+
+  // `rejected` has, for each of the block's tiles, a bit for each output, and `outputs` is their
+  // union.
+  void compute_directly(const Block& block, std::span<const std::uint64_t> rejected,
+                        std::uint64_t outputs) {
+    constexpr std::int64_t kOutside = DirectTile::kOutside;
+    for (; outputs != 0; outputs &= outputs - 1) {
+      const int bit = std::countr_zero(outputs);
+      const std::int64_t output = block.outputs.begin + bit;
+      const Element* taps = filter(output);
+      for (std::int64_t tile = block.tiles.begin; tile < block.tiles.end; ++tile) {
+        if ((rejected[tile - block.tiles.begin] >> bit & 1) == 0) continue;
+        plan_.direct_.run(source_, plan_.source_.pixels(tile, kOutside), taps,
+                          plan_.source_.channels(), destination_ + output,
+                          plan_.destination_.pixels(tile, kOutside));
+      }
+    }
+    for (std::int64_t tile = block.tiles.begin; tile < block.tiles.end; ++tile) {
+      if (rejected[tile - block.tiles.begin] != 0)
+        run_epilogue(plan_.destination_.pixels(tile, kOutside), kOutside, block.outputs);
     }
   }
 
+  // One output's weights, as [tap][input].
+  const Element* filter(std::int64_t output) const {
+    const std::int64_t inputs = plan_.source_.channels();
+    if (plan_.forward_) return weights_ + output * kTaps * inputs;
+    auto* turned = reinterpret_cast<Element*>(plan_.turned_.in(workspace_, index_));
+    const Element* from = weights_ + output;
+    for (std::int64_t input = 0; input < inputs; ++input) {
+      for (std::int64_t tap = kTaps; tap-- > 0; from += plan_.destination_.channels())
+        turned[tap * inputs + input] = *from;
+    }
+    return turned;
+  }
+
   // Pixels that follow one another in memory take one call.
-  void run_epilogue(std::span<const std::int64_t> pixels, std::int64_t padding,
-                    Range outputs) const {
+  void run_epilogue(const Offsets& pixels, std::int64_t padding, Range outputs) const {
+    if (epilogue_ == nullptr) return;
     Range run;
-    for (const std::int64_t pixel : pixels) {
+    for (const std::int64_t pixel : std::span(pixels).first(plan_.tile_side_ * plan_.tile_side_)) {
       if (pixel == padding) continue;
       if (pixel + outputs.begin != run.end) {
         if (!run.empty()) (*epilogue_)(run.begin, run.size());
@@ -312,8 +372,8 @@ class Convolution::Worker {
   std::int64_t index_;
   bool by_tiles_;
   const Element* source_;
-  const Element* weights_;
   const float* packed_;
+  const Element* weights_;
   Element* destination_;
   void* workspace_;
   const kernels::Epilogue* epilogue_;
@@ -348,7 +408,7 @@ Convolution::Convolution(const ConvolutionProblem& problem, Variant variant, Ker
       steady_weights_(problem.steady_weights),
       split_(variant.split),
       tile_side_(variant.tile_side),
-      positions_(positions_of(tile_side_)),
+      positions_(positions_of(tile_side_) + kGuardPositions),
       lanes_(epilogue_lanes_for(destination_of(problem, tile_side_).channels(), cache.processor())),
       source_(source_of(problem, tile_side_)),
       destination_(destination_of(problem, tile_side_)),
@@ -357,7 +417,8 @@ Convolution::Convolution(const ConvolutionProblem& problem, Variant variant, Ker
       transform_filter_(Transform::Kind::Filter, tile_side_, cache,
                         forward_ ? DType::Float32 : dtype_),
       transform_output_(Transform::Kind::Output, tile_side_, cache, dtype_),
-      tiles_(cache, /*a_transposed=*/false) {
+      tiles_(cache, /*a_transposed=*/false),
+      direct_(tile_side_, cache, dtype_) {
   choose_blocks(cache.processor());
   list_blocks();
   const std::int64_t workers = std::ssize(blocks_);
@@ -369,6 +430,7 @@ Convolution::Convolution(const ConvolutionProblem& problem, Variant variant, Ker
                             by_tiles ? divide_up(destination_.channels(), width) : workers);
   products_ = workspace_.add(block_tiles_ * product_row(), workers);
   transposed_ = workspace_.add(forward_ ? kTaps * (width + 1) * kLineFloats : 0, workers);
+  turned_ = workspace_.add(forward_ ? 0 : kTaps * source_.channels(), workers);
   zeros_ = workspace_.add(source_.channels(), workers);
   discarded_ = workspace_.add(width, workers);
 }
@@ -377,7 +439,7 @@ void Convolution::choose_blocks(const Processor& processor) {
   const std::int64_t inputs = source_.channels();
   if (split_ == Split::Filters) {
     // Shorter runs of inputs keep the filters in L2; longer ones add to the products less often.
-    block_tiles_ = even_block(source_.tiles(), 66, kTileRows);
+    block_tiles_ = even_block(source_.tiles(), kMostTiles, kTileRows);
     block_inputs_ =
         steady_weights_ ? inputs : even_block(inputs, block_tiles_ <= 32 ? 64 : 128, kLineFloats);
     return;
@@ -433,11 +495,11 @@ void Convolution::run(const kernels::LibraryOperands& operands) const {
 
 kernels::Packing Convolution::packing() const {
   if (!steady_weights_) return {};
-  const std::int64_t panels = divide_up(destination_.channels(), tiles_.width());
   return {
       format_text("Winograd {} panels of {} from {} {} by {}{}", tile_side_, tiles_.width(), dtype_,
                   destination_.channels(), source_.channels(), forward_ ? "" : " turned"),
-      static_cast<std::size_t>(panels * filters_.stride * kFloatBytes)};
+      static_cast<std::size_t>(all_filters() * kFloatBytes +
+                               weights() * static_cast<std::int64_t>(element_size(dtype_)))};
 }
 
 void Convolution::pack(const kernels::LibraryOperands& operands) const {

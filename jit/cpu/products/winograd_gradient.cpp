@@ -3,6 +3,7 @@
 
 #include "jit/cpu/products/packing.h"
 #include "jit/cpu/products/winograd.h"
+#include "jit/cpu/products/winograd_gradient_guard.h"
 #include "jit/cpu/products/winograd_transform.h"
 #include "runtime/cpu/thread_pool.h"
 
@@ -80,6 +81,7 @@ class WeightGradient final : public kernels::LibraryCall {
   Transformed dy_layout_{};
 
   WorkspaceLayout workspace_;
+  GradientGuard guard_;
   WorkspaceLayout::Region x_region_;
   WorkspaceLayout::Region dy_region_;
   WorkspaceLayout::Region sums_;
@@ -99,6 +101,8 @@ class WeightGradient::Worker {
                                    : static_cast<float*>(operands.out)),
         sums_(plan.sums_.in(operands.workspace, index)),
         zeros_(plan.zeros_.in(operands.workspace, index)),
+        x_sizes_(plan.guard_.x_sizes(operands.workspace)),
+        dy_sizes_(plan.guard_.dy_sizes(operands.workspace)),
         transformed_x_(plan.x_layout_),
         transformed_dy_(plan.dy_layout_) {
     transformed_x_.data = plan.x_region_.in(operands.workspace, by_tiles_ ? index : 0);
@@ -129,17 +133,19 @@ class WeightGradient::Worker {
 
  private:
   void transform_tiles(Range tiles) {
-    transform(plan_.transform_x_, plan_.x_, x_, tiles, transformed_x_);
-    transform(plan_.transform_dy_, plan_.dy_, dy_, tiles, transformed_dy_);
+    transform(plan_.transform_x_, plan_.x_, x_, tiles, transformed_x_, x_sizes_);
+    transform(plan_.transform_dy_, plan_.dy_, dy_, tiles, transformed_dy_, dy_sizes_);
   }
 
   void transform(const Transform& kernel, const TiledImages& images, const float* from, Range tiles,
-                 const Transformed& to) {
-    const Offsets positions = evenly_spaced(to.position_stride());
+                 const Transformed& to, float* sizes) {
+    Offsets positions = evenly_spaced(to.position_stride());
     for (std::int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
       const Offsets pixels = images.pixels(tile, offset_to(from, zeros_));
       for (std::int64_t channel = 0; channel < images.channels(); channel += to.group) {
-        kernel(from + channel, pixels, to.at(channel, 0, tile), positions,
+        float* first = to.at(channel, 0, tile);
+        positions[kPositions] = offset_to(first, sizes + tile * images.channels() + channel);
+        kernel(from + channel, pixels, first, positions,
                std::min(to.group, images.channels() - channel));
       }
     }
@@ -226,6 +232,8 @@ class WeightGradient::Worker {
   float* dw_;
   float* sums_;
   float* zeros_;
+  float* x_sizes_;
+  float* dy_sizes_;
   Transformed transformed_x_;
   Transformed transformed_dy_;
   Prefetches prefetches_;
@@ -236,10 +244,11 @@ WeightGradient::WeightGradient(const ConvolutionProblem& problem, Split split, K
       x_(problem.x, grid_over(problem.y, kTileSide), patch_side(kTileSide),
          {problem.padding[0], problem.padding[1]}),
       dy_(problem.y, grid_over(problem.y, kTileSide), kTileSide, {0, 0}),
-      transform_x_(Transform::Kind::Input, kTileSide, cache),
+      transform_x_(Transform::Kind::GradientInput, kTileSide, cache),
       transform_dy_(Transform::Kind::OutputGradient, kTileSide, cache),
       transform_sums_(Transform::Kind::FilterGradient, kTileSide, cache),
-      tiles_(cache, /*a_transposed=*/true) {
+      tiles_(cache, /*a_transposed=*/true),
+      guard_(problem, x_.tiles(), cache, workspace_) {
   choose_blocks();
   list_blocks();
   const std::int64_t workers = std::ssize(blocks_);
@@ -314,6 +323,7 @@ void WeightGradient::run(const kernels::LibraryOperands& operands) const {
     add_partial_sums(partial_results_.in(operands.workspace), partial_results_.stride, workers - 1,
                      static_cast<float*>(operands.out), weights());
   }
+  guard_.run(operands);
 }
 
 }  // namespace

@@ -2,10 +2,10 @@
 
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <optional>
 #include <vector>
 
-#include "jit/loop/builder.h"
 #include "runtime/check.h"
 
 namespace weft::cpu::winograd {
@@ -64,12 +64,94 @@ Coefficients evaluation_matrix(const Polynomial& points, std::size_t terms,
   return matrix;
 }
 
+// Adds up the magnitudes of a square, a column at a time, for the guard.
+class SizeWriter {
+ public:
+  // `penalties` are the parameters that hold, for each row and each column of the tile, 0 if its
+  // outputs are wanted and otherwise infinity.
+  SizeWriter(loop::Builder& code, Transform::Kind kind, std::array<int, 2> penalties)
+      : code_(code), kind_(kind), penalties_(penalties) {}
+
+  void add_column(std::vector<Id> column) {
+    for (Id& value : column) value = code_.apply(loop::Opcode::Abs, {value});
+    if (kind_ == Transform::Kind::Filter) {
+      for (const Id value : column) keep_least(least_, value);
+    }
+    if (kind_ == Transform::Kind::Input) column = add_windows(column);
+    Id sum = column.front();
+    for (std::size_t i = 1; i < column.size(); ++i) sum = code_.add(sum, column[i]);
+    if (kind_ == Transform::Kind::Filter) keep_least(least_column_, sum);
+    total_ = total_ ? code_.add(*total_, sum) : sum;
+  }
+
+  std::vector<Id> finish() {
+    const Id gross = times(kGrossScale, total_.value());
+    // An ordinary filter's least tap is about a 16th of its least column, and the allowance is set
+    // for that. One with even taps gets no more credit, or its outputs could err by that much more.
+    if (kind_ == Transform::Kind::Filter)
+      return {gross, lesser(code_, least_.value(), times(1.0 / 16, least_column_.value()))};
+    if (kind_ != Transform::Kind::Input) return {square(gross)};
+    for (std::size_t row = 0; row < row_least_.size(); ++row)
+      keep_least(least_, code_.add(row_least_[row].value(), penalty(0, row)));
+    return {gross, least_.value()};
+  }
+
+ private:
+  Id times(double factor, Id x) { return code_.mul(code_.literal(DType::Float32, factor), x); }
+  // One that is not 0 is rounded up so far that a product of two cannot underflow.
+  Id square(Id x) {
+    const Id least = code_.literal(DType::Float32, 0x1p-31);
+    const Id raised = code_.select(code_.less(x, least), least, x);
+    const Id kept = code_.select(code_.less(code_.literal(DType::Float32, 0.0), x), raised, x);
+    return code_.mul(kept, kept);
+  }
+  Id penalty(std::size_t axis, std::size_t i) {
+    return code_.load(penalties_[axis], code_.literal(DType::Int64, std::int64_t(i)), 1, {});
+  }
+  void keep_least(std::optional<Id>& least, Id x) { least = least ? lesser(code_, *least, x) : x; }
+
+  // Element i of three in a row. Of two that follow one another, both take the sum of the same
+  // pair.
+  Id sum_of_three(std::size_t i, Id a, Id b, Id c) {
+    return i % 2 == 0 ? code_.add(a, code_.add(b, c)) : code_.add(code_.add(a, b), c);
+  }
+
+  // Accounts for the windows that end at this column. Returns fewer terms with the column's sum.
+  std::vector<Id> add_windows(const std::vector<Id>& column) {
+    std::vector<Id>& threes = threes_.emplace_back();
+    for (std::size_t i = 0; i + kWindow <= column.size(); ++i)
+      threes.push_back(sum_of_three(i, column[i], column[i + 1], column[i + 2]));
+    row_least_.resize(threes.size());
+    for (std::size_t row = 0; threes_.size() >= kWindow && row < threes.size(); ++row) {
+      const std::size_t j = threes_.size() - kWindow;
+      const Id window = sum_of_three(j, threes_[j][row], threes_[j + 1][row], threes[row]);
+      keep_least(row_least_[row], code_.add(window, penalty(1, j)));
+    }
+    std::vector<Id> terms;
+    for (std::size_t i = 0; i < column.size(); i += i < threes.size() ? kWindow : 1)
+      terms.push_back(i < threes.size() ? threes[i] : column[i]);
+    return terms;
+  }
+
+  loop::Builder& code_;
+  Transform::Kind kind_;
+  std::array<int, 2> penalties_;
+  std::vector<std::vector<Id>> threes_;  // For each column, the sums of three rows.
+  std::vector<std::optional<Id>> row_least_;
+  std::optional<Id> least_;
+  std::optional<Id> least_column_;
+  std::optional<Id> total_;
+};
+
 // The rows of the points p and -p are equal at even columns and opposite at odd ones, which halves
 // the work of multiplying by the matrix and by its transpose.
 class TransformWriter {
  public:
-  TransformWriter(const std::string& name, Coefficients matrix, bool transposed)
-      : code_(name, 1), matrix_(std::move(matrix)), transposed_(transposed) {}
+  TransformWriter(const std::string& name, Transform::Kind kind, Coefficients matrix)
+      : code_(name, 1),
+        kind_(kind),
+        matrix_(std::move(matrix)),
+        transposed_(kind == Transform::Kind::Output || kind == Transform::Kind::FilterGradient) {}
 
   // A task does one vector of channels.
   loop::Kernel write(int lanes, DType dtype) && {
@@ -80,6 +162,9 @@ class TransformWriter {
     const int from_offsets = code_.add_parameter(Kind::ReadPointer, DType::Int64, "from_offsets");
     const int to = code_.add_parameter(Kind::WritePointer, to_dtype, "to");
     const int to_offsets = code_.add_parameter(Kind::ReadPointer, DType::Int64, "to_offsets");
+    SizeWriter sizes(code_, kind_,
+                     {code_.add_parameter(Kind::ReadPointer, DType::Float32, "row_penalties"),
+                      code_.add_parameter(Kind::ReadPointer, DType::Float32, "column_penalties")});
     const auto index = [&](std::size_t i) { return code_.literal(DType::Int64, std::int64_t(i)); };
     const Id channel = code_.mul(code_.convert(code_.task(), DType::Int64), index(lanes));
     const auto offset = [&](int table, std::size_t i) {
@@ -94,7 +179,13 @@ class TransformWriter {
         line[i] = code_.convert(code_.load(from, offset(from_offsets, i * side + j), lanes, {}),
                                 DType::Float32);
       }
+      if (!transposed_) sizes.add_column(line);
       columns[j] = apply(line);
+    }
+    if (!transposed_) {
+      std::size_t position = matrix_.size() * matrix_.size();
+      for (const Id size : sizes.finish())
+        code_.store(to, offset(to_offsets, position++), size, {});
     }
     std::size_t written = 0;
     for (std::size_t i = 0; i < columns.front().size(); ++i) {
@@ -163,29 +254,32 @@ class TransformWriter {
   }
 
   loop::Builder code_;
+  Transform::Kind kind_;
   Coefficients matrix_;
   bool transposed_;
 };
 
 KernelFunction compile(Transform::Kind kind, std::int64_t tile_side, KernelCache& cache,
                        DType dtype) {
-  const auto routine = [&](const char* stem, const Coefficients& matrix, bool transposed) {
+  const auto routine = [&](const char* stem, const Coefficients& matrix) {
     const std::string name = format_text("{}_{}_{}", stem, tile_side, dtype);
     const int lanes = cache.processor().float_lanes();
-    return cache.routine(
-        name, [&] { return TransformWriter(name, matrix, transposed).write(lanes, dtype); });
+    return cache.routine(name,
+                         [&] { return TransformWriter(name, kind, matrix).write(lanes, dtype); });
   };
   const Polynomial points = points_for(tile_side);
   const Coefficients g = evaluation_matrix(points, kWindow, true);
   const Coefficients a = evaluation_matrix(points, tile_side, false);
   switch (kind) {
-    case Transform::Kind::Input: return routine("winograd_input", input_matrix(points), false);
-    case Transform::Kind::Filter: return routine("winograd_filter", g, false);
-    case Transform::Kind::Output: return routine("winograd_output", a, true);
-    case Transform::Kind::OutputGradient: return routine("winograd_output_gradient", a, false);
+    case Transform::Kind::Input: return routine("winograd_input", input_matrix(points));
+    case Transform::Kind::Filter: return routine("winograd_filter", g);
+    case Transform::Kind::Output: return routine("winograd_output", a);
+    case Transform::Kind::GradientInput:
+      return routine("winograd_gradient_input", input_matrix(points));
+    case Transform::Kind::OutputGradient: return routine("winograd_output_gradient", a);
     case Transform::Kind::FilterGradient: break;
   }
-  return routine("winograd_filter_gradient", g, true);
+  return routine("winograd_filter_gradient", g);
 }
 
 }  // namespace
@@ -200,10 +294,20 @@ Transform::Transform(Kind kind, std::int64_t tile_side, KernelCache& cache, DTyp
     : function_(compile(kind, tile_side, cache, dtype)), lanes_(cache.processor().float_lanes()) {}
 
 void Transform::operator()(const void* from, const Offsets& from_offsets, void* to,
-                           const Offsets& to_offsets, std::int64_t channels) const {
+                           const Offsets& to_offsets, std::int64_t channels, Extent wanted) const {
+  // From its element n before the middle, it has n zeros and then infinities.
+  static constexpr auto kPenalties = [] {
+    std::array<float, 2 * kLargestTile> penalties{};
+    std::fill_n(&penalties[kLargestTile], kLargestTile, std::numeric_limits<float>::infinity());
+    return penalties;
+  }();
   const auto word = [](const void* pointer) { return std::bit_cast<std::uint64_t>(pointer); };
-  const std::array arguments = {word(from), word(from_offsets.data()), word(to),
-                                word(to_offsets.data())};
+  const std::array arguments = {word(from),
+                                word(from_offsets.data()),
+                                word(to),
+                                word(to_offsets.data()),
+                                word(&kPenalties[kLargestTile - wanted.rows]),
+                                word(&kPenalties[kLargestTile - wanted.columns])};
   function_(arguments.data(), 0, static_cast<int>(channels) / lanes_);
 }
 
@@ -231,6 +335,12 @@ Offsets TiledImages::pixels(std::int64_t tile, std::int64_t padding) const {
     }
   }
   return offsets;
+}
+
+Extent TiledImages::extent(std::int64_t tile) const {
+  const std::int64_t side = grid_.tile_side;
+  return {std::min(side, height_ - tile / grid_.columns % grid_.rows * side),
+          std::min(side, width_ - tile % grid_.columns * side)};
 }
 
 // Only what the tiles above and to the left have not brought in already.

@@ -13,6 +13,7 @@
 
 #include "jit/cpu/kernel_cache.h"
 #include "jit/cpu/products/tile.h"
+#include "jit/loop/builder.h"
 
 namespace weft::cpu::winograd {
 
@@ -28,28 +29,46 @@ constexpr std::int64_t positions_of(std::int64_t tile_side) {
   return patch_side(tile_side) * patch_side(tile_side);
 }
 
+// After its positions, a transform writes its operand's factor of the gross size, and then of the
+// floor, if it has those. winograd_guard.h defines them.
+inline constexpr std::int64_t kGuardPositions = 2;
+// More than any transform magnifies by, so that a gross size overflows before any other sum does.
+inline constexpr float kGrossScale = 256;
+
 // Where each element of a square starts, row by row.
-using Offsets = std::array<std::int64_t, positions_of(kLargestTile)>;
+using Offsets = std::array<std::int64_t, positions_of(kLargestTile) + kGuardPositions>;
+
+// The top left part of a tile.
+struct Extent {
+  std::int64_t rows = kLargestTile;
+  std::int64_t columns = kLargestTile;
+};
 
 Offsets evenly_spaced(std::int64_t stride);
+
+// One instruction, where Builder::minimum takes three to let a NaN win.
+inline loop::Id lesser(loop::Builder& code, loop::Id a, loop::Id b) {
+  return code.select(code.less(a, b), a, b);
+}
 
 // Transforms a square of elements, each of which is a run of channels.
 class Transform {
  public:
   enum class Kind : std::uint8_t {
-    Input,           // B' x B
-    Filter,          // G w G'
+    Input,           // B' x B, its gross size and its floor
+    Filter,          // G w G', likewise
     Output,          // A' m A
-    OutputGradient,  // A dy A'
+    GradientInput,   // B' x B, and the square of its gross size
+    OutputGradient,  // A dy A', likewise
     FilterGradient,  // G' m G
   };
 
   // `dtype` is that of the side that is not transformed. The other is float32.
   Transform(Kind kind, std::int64_t tile_side, KernelCache& cache, DType dtype = DType::Float32);
 
-  // `channels` is a whole number of vectors.
+  // `channels` is a whole number of vectors. An input's floor is that of the outputs in `wanted`.
   void operator()(const void* from, const Offsets& from_offsets, void* to,
-                  const Offsets& to_offsets, std::int64_t channels) const;
+                  const Offsets& to_offsets, std::int64_t channels, Extent wanted = {}) const;
 
  private:
   KernelFunction function_;
@@ -77,6 +96,8 @@ class TiledImages {
 
   // A pixel outside the image gets the offset `padding`.
   Offsets pixels(std::int64_t tile, std::int64_t padding) const;
+  // How much of the tile is inside the images, which have no margin.
+  Extent extent(std::int64_t tile) const;
   template <typename Element>
   void prefetch(const Element* data, Range tiles, Range channels, Prefetches& prefetches) const;
 

@@ -1,0 +1,147 @@
+#include "jit/cpu/products/stray_nans.h"
+
+#include <algorithm>
+#include <exception>
+#include <utility>
+#include <vector>
+
+#include "jit/cpu/products/matrix.h"
+#include "kernels/problem_sizes.h"
+#include "runtime/check.h"
+#include "runtime/log.h"
+#include "runtime/memory.h"
+
+namespace weft::cpu {
+namespace {
+
+using kernels::ConvolutionProblem;
+using kernels::LibraryCall;
+using kernels::LibraryOperands;
+
+// `Bits` is the unsigned integer as wide as an element.
+template <typename Bits>
+class WeightGradient final : public LibraryCall {
+ public:
+  WeightGradient(std::shared_ptr<const LibraryCall> call, const ConvolutionProblem& problem,
+                 Bits infinity)
+      : call_(std::move(call)),
+        problem_(problem),
+        infinity_(infinity),
+        filters_(problem.w[0]),
+        depth_(problem.w[1]),
+        taps_(problem.w.numel() / filters_ / depth_) {}
+
+  std::string name() const override { return call_->name(); }
+  std::size_t workspace_bytes() const override { return call_->workspace_bytes(); }
+  std::size_t spare_bytes() const override { return call_->spare_bytes(); }
+  std::shared_ptr<const void> retain() const override { return call_->retain(); }
+
+  void run(const LibraryOperands& operands) const override {
+    call_->run(operands);
+    if (!may_have_strays(static_cast<const Bits*>(operands.out))) return;
+    // A program must not fail once it has begun to write.
+    try {
+      replace_strays(operands);
+    } catch (const std::exception& error) {
+      log_warning(
+          format_text("a weight gradient keeps NaNs that came from padding: {}", error.what()));
+    }
+  }
+
+ private:
+  static Bits magnitude(Bits bits) { return static_cast<Bits>(bits << 1) >> 1; }
+  bool is_nan(Bits bits) const { return magnitude(bits) > infinity_; }
+  bool is_finite(Bits bits) const { return magnitude(bits) < infinity_; }
+
+  // One from dy reaches every channel of its filter, and one from x every filter of its group. So
+  // the first of each tells.
+  bool may_have_strays(const Bits* dw) const {
+    const std::int64_t group = filters_ / problem_.groups;
+    bool found = false;
+    for (std::int64_t filter = 0; filter < filters_; ++filter) {
+      const std::int64_t step = filter % group == 0 ? 1 : depth_;
+      for (std::int64_t i = 0; i < taps_ * depth_; i += step)
+        found |= is_nan(dw[filter * taps_ * depth_ + i]);
+    }
+    return found;
+  }
+
+  // For each tap, which channels of x, and then which of dy, have a term there that is not finite.
+  std::vector<std::uint8_t> find_tainted(const Bits* dy, const Bits* x) const {
+    constexpr std::int64_t kPadding = -1;
+    const std::int64_t channels = problem_.x[1];
+    std::vector<std::uint8_t> tainted(taps_ * (channels + filters_));
+    std::vector<std::int64_t> offsets(problem_.y.numel() / filters_);
+    const auto mark = [&](const Bits* values, std::int64_t count, std::uint8_t* marks) {
+      for (std::int64_t i = 0; i < count; ++i) marks[i] |= is_finite(values[i]) ? 0 : 1;
+    };
+    for (std::int64_t tap = 0; tap < taps_; ++tap) {
+      Patches(problem_, tap).find_rows({0, std::ssize(offsets)}, 0, kPadding, offsets.data());
+      std::uint8_t* marks = &tainted[tap * (channels + filters_)];
+      for (std::int64_t pixel = 0; pixel < std::ssize(offsets); ++pixel) {
+        if (offsets[pixel] == kPadding) continue;
+        mark(x + offsets[pixel], channels, marks);
+        mark(dy + pixel * filters_, filters_, marks + channels);
+      }
+    }
+    return tainted;
+  }
+
+  void copy_finite(const void* from, const Buffer& to) const {
+    const auto* values = static_cast<const Bits*>(from);
+    std::transform(values, values + to.bytes() / sizeof(Bits), static_cast<Bits*>(to.data()),
+                   [&](Bits bits) { return is_finite(bits) ? bits : Bits{0}; });
+  }
+
+  // An element whose own terms are all finite is what it would be without the others.
+  void replace_strays(LibraryOperands operands) const {
+    auto* dw = static_cast<Bits*>(operands.out);
+    const std::vector<std::uint8_t> tainted =
+        find_tainted(static_cast<const Bits*>(operands.a), static_cast<const Bits*>(operands.b));
+    const std::int64_t channels = problem_.x[1];
+    std::vector<std::int64_t> strays;
+    for (std::int64_t row = 0; row < filters_ * taps_; ++row) {
+      const std::int64_t filter = row / taps_;
+      const std::uint8_t* marks = &tainted[row % taps_ * (channels + filters_)];
+      if (marks[channels + filter] != 0) continue;
+      marks += filter / (filters_ / problem_.groups) * depth_;
+      for (std::int64_t i = 0; i < depth_; ++i) {
+        if (marks[i] == 0 && is_nan(dw[row * depth_ + i])) strays.push_back(row * depth_ + i);
+      }
+    }
+    if (strays.empty()) return;
+
+    const kernels::OperandSizes sizes = kernels::operand_sizes(problem_);
+    const Buffer dy(Device::cpu(), sizes[0] * sizeof(Bits));
+    const Buffer x(Device::cpu(), sizes[1] * sizeof(Bits));
+    const Buffer again(Device::cpu(), sizes[2] * sizeof(Bits));
+    copy_finite(std::exchange(operands.a, dy.data()), dy);
+    copy_finite(std::exchange(operands.b, x.data()), x);
+    operands.out = again.data();
+    call_->run(operands);
+    for (const std::int64_t i : strays) dw[i] = static_cast<const Bits*>(again.data())[i];
+  }
+
+  std::shared_ptr<const LibraryCall> call_;
+  ConvolutionProblem problem_;
+  Bits infinity_;
+  std::int64_t filters_;
+  std::int64_t depth_;  // A filter's channels.
+  std::int64_t taps_;
+};
+
+}  // namespace
+
+std::shared_ptr<const LibraryCall> without_stray_nans(std::shared_ptr<const LibraryCall> call,
+                                                      const ConvolutionProblem& problem) {
+  if (call == nullptr || problem.kind != kernels::ConvolutionKind::WeightGradient ||
+      kernels::is_pointwise(problem)) {
+    return call;
+  }
+  if (problem.dtype == DType::Float32)
+    return std::make_shared<WeightGradient<std::uint32_t>>(std::move(call), problem, 0x7F800000);
+  const Half infinity = problem.dtype == DType::BFloat16 ? 0x7F80 : 0x7C00;
+  return std::make_shared<WeightGradient<Half>>(std::move(call), problem, infinity);
+}
+
+}  // namespace weft::cpu
