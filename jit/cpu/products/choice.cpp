@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "jit/cpu/products/gemm_calls.h"
+#include "jit/cpu/products/stray_nans.h"
 #include "jit/cpu/products/tile.h"
 #include "jit/cpu/products/timing.h"
 #include "jit/cpu/products/winograd.h"
@@ -25,7 +26,6 @@ namespace {
 using kernels::Choice;
 using kernels::ConvolutionKind;
 using kernels::ConvolutionProblem;
-using kernels::OperandSizes;
 using Call = std::shared_ptr<const kernels::LibraryCall>;
 
 // The model is seldom further off than this, so an algorithm that it puts further behind is not
@@ -33,6 +33,8 @@ using Call = std::shared_ptr<const kernels::LibraryCall>;
 constexpr double kDoubt = 1.3;
 // A timing overrules the model only when it wins by more than noise.
 constexpr double kClearWin = 0.95;
+// Any matmul may be timed in this much scratch memory, however small its operands.
+constexpr std::size_t kNegligibleBytes = 1 << 20;
 
 struct Candidate {
   std::string name;
@@ -44,9 +46,23 @@ struct Candidate {
   double handicap = 1;
 };
 
-// `sizes` are those of what is timed. The token is the candidate's name.
-Choice choose_afresh(std::vector<Candidate> candidates, bool tune, const OperandSizes& sizes,
-                     const std::string& problem, const Processor& processor) {
+// What is timed.
+struct Trial {
+  template <typename Problem>
+  explicit Trial(const Problem& problem) {
+    std::ranges::transform(kernels::operand_sizes(problem), bytes.begin(), [&](std::int64_t size) {
+      return static_cast<std::size_t>(size) * element_size(problem.dtype);
+    });
+  }
+
+  OperandBytes bytes{};
+  // If it would take more scratch memory than this, the model decides.
+  std::size_t most_scratch = SIZE_MAX;
+};
+
+// The token is the candidate's name.
+Choice choose_afresh(std::vector<Candidate> candidates, bool tune, const Trial& trial,
+                     const std::string& problem) {
   std::ranges::stable_sort(candidates, {}, &Candidate::cost);
   std::vector<Choice> choices;
   std::vector<const Candidate*> sources;
@@ -64,7 +80,8 @@ Choice choose_afresh(std::vector<Candidate> candidates, bool tune, const Operand
     calls.push_back(sources[i]->plan_sample ? sources[i]->plan_sample() : choices[i].call);
     if (calls.back() == nullptr) return choices.front();
   }
-  std::vector<double> seconds = time_calls(calls, sizes, processor.l3_bytes);
+  if (timing_bytes(calls, trial.bytes) > trial.most_scratch) return choices.front();
+  std::vector<double> seconds = time_calls(calls, trial.bytes);
   for (std::size_t i = 0; i < choices.size(); ++i) {
     log_debug(
         format_text("{}: {} takes {:.3f} ms", problem, choices[i].call->name(), 1e3 * seconds[i]));
@@ -75,11 +92,9 @@ Choice choose_afresh(std::vector<Candidate> candidates, bool tune, const Operand
   return choices[std::ranges::min_element(seconds) - seconds.begin()];
 }
 
-Call choose(std::vector<Candidate> candidates, bool tune, const OperandSizes& sizes,
+Call choose(std::vector<Candidate> candidates, bool tune, const Trial& trial,
             const std::string& problem, const KernelCache& kernels) {
-  const auto afresh = [&] {
-    return choose_afresh(std::move(candidates), tune, sizes, problem, kernels.processor());
-  };
+  const auto afresh = [&] { return choose_afresh(std::move(candidates), tune, trial, problem); };
   const auto recall = [&](const std::string& name) {
     const auto chosen = std::ranges::find(candidates, name, &Candidate::name);
     return chosen == candidates.end() ? nullptr : chosen->plan();
@@ -190,6 +205,19 @@ ConvolutionProblem sample_of(ConvolutionProblem problem) {
   return problem;
 }
 
+// The GEMM's is 1. Both work on the operands as they lie, so mostly only a timing can tell them
+// apart. A tie goes to the GEMM, which takes an epilogue, and whose code serves every size: oneDNN
+// makes over 1 MiB of code and tables for each.
+double onednn_cost(const kernels::MatmulProblem& problem, bool tune) {
+  // A call of oneDNN takes 6 us more to start: longer than one core needs for 2^15 products.
+  if (problem.batch * problem.m * problem.n * problem.k <= 1 << 15) return 10;
+  // On Zen 5, oneDNN is 4 times as fast for one column, and 2 to 4 times for one row by large
+  // weights, which the GEMM copies unless they are steady. From 16 of either, they are within 25%.
+  const bool few_columns = problem.n < 8;
+  const bool few_rows = problem.m < 16 && problem.n * problem.k > 1 << 16;
+  return few_columns || (few_rows && !tune) ? 0.99 : 1.01;
+}
+
 }  // namespace
 
 cache::Fields algorithm_environment(const KernelCache& cache) {
@@ -209,9 +237,10 @@ Call choose_algorithm(const ConvolutionProblem& problem, bool tune, KernelCache&
   std::vector<Candidate> candidates = {
       {.name = "oneDNN",
        .cost = model.onednn() * model.onednn_handicap(),
-       .plan = [&] { return plan_onednn(problem); },
+       .plan = [&] { return without_stray_nans(plan_onednn(problem), problem); },
        .handicap = model.onednn_handicap()},
-      {"GEMM", model.gemm(), [&] { return plan_gemm(problem, cache); }}};
+      {"GEMM", model.gemm(),
+       [&] { return without_stray_nans(plan_gemm(problem, cache), problem); }}};
   ConvolutionProblem timed = problem;
   // With AMX, oneDNN is far ahead in bfloat16.
   if (winograd::applies_to(problem) &&
@@ -228,19 +257,17 @@ Call choose_algorithm(const ConvolutionProblem& problem, bool tune, KernelCache&
     candidates[0].plan_sample = [&] { return plan_onednn(timed); };
     candidates[1].plan_sample = [&] { return plan_gemm(timed, cache); };
   }
-  return choose(std::move(candidates), tune, kernels::operand_sizes(timed), to_string(problem),
-                cache);
+  return choose(std::move(candidates), tune, Trial(timed), to_string(problem), cache);
 }
 
 Call choose_algorithm(const kernels::MatmulProblem& problem, bool tune, KernelCache& cache) {
-  // Both work on the operands as they lie, so only a timing can tell them apart, except that a call
-  // of oneDNN takes 6 us more to start: longer than one core needs for 2^15 products. A tie in a
-  // timing goes to the GEMM, which takes an epilogue.
-  const std::int64_t products = problem.batch * problem.m * problem.n * problem.k;
-  const double onednn = products <= 1 << 15 ? 10 : tune ? 1.01 : 1;
-  return choose({{"oneDNN", onednn, [&] { return plan_onednn(problem); }},
+  // The allocator rounds a size up by as much as an eighth, and this leaves it under twice theirs.
+  Trial trial(problem);
+  trial.most_scratch =
+      std::max(kNegligibleBytes, (trial.bytes[0] + trial.bytes[1] + trial.bytes[2]) / 4 * 7);
+  return choose({{"oneDNN", onednn_cost(problem, tune), [&] { return plan_onednn(problem); }},
                  {"GEMM", 1, [&] { return plan_gemm(problem, cache); }}},
-                tune, kernels::operand_sizes(problem), to_string(problem), cache);
+                tune, trial, to_string(problem), cache);
 }
 
 }  // namespace weft::cpu

@@ -90,10 +90,18 @@ class ScatteringGemmCall final : public LibraryCall {
   std::vector<Gemm> taps_;
 };
 
+// Panels are padded to their whole width, so those of a narrow B are mostly zeros: 64 times its
+// size for one column.
+bool is_worth_packing(const Product& product, const Processor& processor) {
+  constexpr std::int64_t kNegligibleElements = 1 << 16;
+  const std::int64_t padded = round_up(product.n, panel_width(processor));
+  return 2 * padded <= 3 * product.n || padded * product.k <= kNegligibleElements;
+}
+
 // Null if tiles cannot compute it in `dtype`.
 std::shared_ptr<const LibraryCall> plan(Product product, const auto& problem, KernelCache& cache) {
   const DType dtype = product.dtype = problem.dtype;
-  product.steady_b = problem.steady_weights;
+  product.steady_b = problem.steady_weights && is_worth_packing(product, cache.processor());
   const bool reads_pairs = !product.a.transposed || product.b.transposed;
   const bool in_pairs = dtype == DType::BFloat16 && cache.processor().multiplies_bfloat16 &&
                         (!reads_pairs || product.a.run_length(product.k) % 2 == 0);

@@ -1,6 +1,7 @@
 #include "jit/cpu/products/timing.h"
 
 #include <sys/resource.h>
+#include <xmmintrin.h>
 
 #include <algorithm>
 #include <chrono>
@@ -10,13 +11,16 @@
 #include <optional>
 
 #include "jit/cpu/products/blocks.h"
+#include "runtime/fork.h"
 #include "runtime/memory.h"
 
 namespace weft::cpu {
 namespace {
 
+using Call = std::shared_ptr<const kernels::LibraryCall>;
+
 struct Scratch {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::optional<Buffer> buffer;
 };
 
@@ -26,13 +30,54 @@ Scratch& scratch() {
   return *instance;
 }
 
-void* zeros(std::size_t bytes) {
-  if (!scratch().buffer || scratch().buffer->bytes() < bytes) {
-    // Room to grow costs nothing until it is touched.
-    scratch().buffer.emplace(Device::cpu(), 2 * bytes);
-  }
-  return std::memset(scratch().buffer->data(), 0, bytes);
+void free_scratch() {
+  if (!scratch().buffer) return;
+  scratch().buffer.reset();
+  // Nothing else may ever want a block of this size.
+  memory_of(Device::cpu()).empty_cache();
 }
+
+// Zeros would spare Winograd the checks that it makes of other numbers. These bytes are a small
+// positive number in every floating-point type.
+void* ordinary_numbers(std::size_t bytes) {
+  if (!scratch().buffer || scratch().buffer->bytes() < bytes) {
+    free_scratch();
+    scratch().buffer.emplace(Device::cpu(), bytes);
+  }
+  return std::memset(scratch().buffer->data(), 0x3C, bytes);
+}
+
+// A non-temporal store takes its line out of every cache.
+void write_zeros_past_the_caches(float* first, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; i += 4) _mm_stream_ps(first + i, _mm_setzero_ps());
+  _mm_sfence();
+}
+
+// Where the operands lie in the scratch memory. A call reads either `b` or its packing, so those
+// share their room.
+struct ScratchLayout {
+  ScratchLayout(std::span<const Call> calls, const OperandBytes& bytes) {
+    std::size_t workspace_bytes = 0;
+    std::size_t b_bytes = bytes[1];
+    for (const Call& call : calls) {
+      workspace_bytes = std::max(workspace_bytes, call->workspace_bytes());
+      b_bytes = std::max(b_bytes, call->packing().bytes);
+    }
+    const auto add = [&](std::size_t size) {
+      return all.add(divide_up(static_cast<std::int64_t>(size), kFloatBytes));
+    };
+    a = add(bytes[0]);
+    b = add(b_bytes);
+    out = add(bytes[2]);
+    workspace = add(workspace_bytes);
+  }
+
+  WorkspaceLayout all;
+  WorkspaceLayout::Region a;
+  WorkspaceLayout::Region b;
+  WorkspaceLayout::Region out;
+  WorkspaceLayout::Region workspace;
+};
 
 // How often the system has taken a processor away from this process.
 std::int64_t preemptions() {
@@ -43,34 +88,21 @@ std::int64_t preemptions() {
 
 }  // namespace
 
-std::vector<double> time_calls(std::span<const std::shared_ptr<const kernels::LibraryCall>> calls,
-                               const kernels::OperandSizes& sizes, std::int64_t cache_bytes) {
+std::size_t timing_bytes(std::span<const Call> calls, const OperandBytes& bytes) {
+  return ScratchLayout(calls, bytes).all.bytes();
+}
+
+std::vector<double> time_calls(std::span<const Call> calls, const OperandBytes& bytes) {
   using Clock = std::chrono::steady_clock;
-  constexpr std::int64_t kSmallWeights = 512 << 10;
-  // Clearing more would cost more than the timings do. Such a cache holds much of a model anyway.
-  constexpr std::int64_t kMostCache = 48 << 20;
+  // Smaller ones would cost little from memory too.
+  constexpr std::size_t kSmallWeights = 512 << 10;
   constexpr int kMostRounds = 8;
   constexpr std::chrono::milliseconds kBudget(20);
 
-  std::size_t workspace_bytes = 0;
-  std::int64_t packed_bytes = 0;
-  for (const auto& call : calls) {
-    workspace_bytes = std::max(workspace_bytes, call->workspace_bytes());
-    packed_bytes = std::max(packed_bytes, static_cast<std::int64_t>(call->packing().bytes));
-  }
-  WorkspaceLayout layout;
-  // Runs take the copies in turn. A small one would cost little from memory too.
-  const std::int64_t copies = packed_bytes < kSmallWeights
-                                  ? 1
-                                  : divide_up(std::min(cache_bytes, kMostCache), packed_bytes) + 1;
-  const auto packed = layout.add(divide_up(packed_bytes, kFloatBytes), copies);
-  const auto a = layout.add(sizes[0]);
-  const auto b = layout.add(sizes[1]);
-  const auto out = layout.add(sizes[2]);
-  const auto workspace =
-      layout.add(divide_up(static_cast<std::int64_t>(workspace_bytes), kFloatBytes));
+  const ScratchLayout layout(calls, bytes);
   const std::scoped_lock lock(scratch().mutex);
-  void* memory = zeros(layout.bytes());
+  void* memory = ordinary_numbers(layout.all.bytes());
+  float* b = layout.b.in(memory);
 
   std::vector<double> least(calls.size(), std::numeric_limits<double>::infinity());
   const Clock::time_point deadline = Clock::now() + kBudget;
@@ -79,12 +111,19 @@ std::vector<double> time_calls(std::span<const std::shared_ptr<const kernels::Li
     const bool untimed = std::ranges::max(least) == std::numeric_limits<double>::infinity();
     return (round < 2 && untimed) || (round < kMostRounds && Clock::now() < deadline);
   };
-  std::int64_t runs = 0;
   for (int round = 0; goes_on(round); ++round) {
     for (std::size_t i = 0; i < calls.size(); ++i) {
-      kernels::LibraryOperands operands{a.in(memory), b.in(memory), out.in(memory),
-                                        workspace.in(memory)};
-      if (calls[i]->packing().bytes > 0) operands.packed = packed.in(memory, runs++ % copies);
+      kernels::LibraryOperands operands{layout.a.in(memory), b, layout.out.in(memory),
+                                        layout.workspace.in(memory)};
+      if (const std::size_t packed_bytes = calls[i]->packing().bytes; packed_bytes > 0) {
+        operands.packed = b;
+        const std::int64_t floats = divide_up(static_cast<std::int64_t>(packed_bytes), kFloatBytes);
+        if (packed_bytes < kSmallWeights) {
+          std::fill_n(b, floats, 0.0F);
+        } else {
+          write_zeros_past_the_caches(b, floats);
+        }
+      }
       const std::int64_t before = preemptions();
       const Clock::time_point start = Clock::now();
       calls[i]->run(operands);
@@ -97,10 +136,7 @@ std::vector<double> time_calls(std::span<const std::shared_ptr<const kernels::Li
 
 void release_timing_memory() {
   const std::scoped_lock lock(scratch().mutex);
-  if (!scratch().buffer) return;
-  scratch().buffer.reset();
-  // Nothing else may ever want blocks of these sizes.
-  memory_of(Device::cpu()).empty_cache();
+  free_scratch();
 }
 
 }  // namespace weft::cpu
