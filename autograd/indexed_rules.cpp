@@ -52,11 +52,16 @@ Value product_gradient(const Step& step) {
 }
 
 // Element i's gradient is the product before it times s[i] = g[i] + x[i + 1] * s[i + 1]. Each round
-// doubles the number of terms that s holds.
+// doubles the number of terms that s holds. It doubles the factors' error too, so a long product
+// takes float64.
 Value running_product_gradient(const Step& step) {
   const auto dim = step.get<std::int64_t>("dim");
-  const Value x = widen(step.input(0));
-  Value sums = widen(step.gradient());
+  constexpr std::int64_t kMaxFloat32Length = 64;  // Which loses 5 of its 24 bits.
+  const Type& type = step.input_type(0);
+  const DType wide =
+      type.shape[dim] > kMaxFloat32Length ? DType::Float64 : compute_type(type.dtype);
+  const Value x = convert(step.input(0), wide);
+  Value sums = convert(step.gradient(), wide);
   Value factor = shift(x, dim, 1, 0);
   for (std::int64_t reach = 1; reach < x.shape()[dim]; reach *= 2) {
     // A select at the end, where an infinite factor times the fill would be NaN.

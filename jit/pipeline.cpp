@@ -3,8 +3,10 @@
 #include <utility>
 
 #include "jit/fusion/fuse.h"
+#include "jit/passes/half_products.h"
 #include "jit/passes/layouts.h"
 #include "jit/passes/library_calls.h"
+#include "jit/passes/long_scatters.h"
 #include "jit/passes/simplify.h"
 #include "jit/planning/addresses.h"
 #include "jit/planning/batches.h"
@@ -66,9 +68,13 @@ PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signatu
   observer.after("expand", graph);
   const ir::Graph simplified = simplify(ir::chain_collectives(graph));
   observer.after("simplify", simplified);
-  const ir::Graph supported = simplify(lower_unsupported_calls(simplified, signature, backend));
+  const ir::Graph accurate = widen_long_scatters(simplified);
+  observer.after("long-scatters", accurate);
+  const ir::Graph narrowed = narrow_half_products(accurate);
+  observer.after("half-products", narrowed);
+  const ir::Graph supported = simplify(lower_unsupported_calls(narrowed, signature, backend));
   observer.after("library-calls", supported);
-  const LaidOutGraph laid_out = assign_layouts(supported, signature);
+  const LaidOutGraph laid_out = assign_layouts(supported, signature, backend);
   observer.after("layouts", laid_out.graph);
 
   const Target target = backend.target();

@@ -16,9 +16,10 @@ std::string to_string(const ConvolutionProblem& problem) {
 }
 
 std::string to_string(const MatmulProblem& problem) {
-  return format_text("matmul {}{} batch={} m={} n={} k={} {}{}{}{}", problem.dtype,
-                     problem.allow_tf32 ? " (tf32)" : "", problem.batch, problem.m, problem.n,
-                     problem.k, problem.a_transposed ? 'T' : 'N', problem.b_transposed ? 'T' : 'N',
+  return format_text("matmul {}{}{} batch={} m={} n={} k={} {}{}{}{}", problem.dtype,
+                     problem.wide_result ? " to float32" : "", problem.allow_tf32 ? " (tf32)" : "",
+                     problem.batch, problem.m, problem.n, problem.k,
+                     problem.a_transposed ? 'T' : 'N', problem.b_transposed ? 'T' : 'N',
                      problem.adds_bias ? " with bias" : "",
                      problem.steady_weights ? " steady" : "");
 }

@@ -46,9 +46,12 @@ struct MatmulProblem {
   bool a_transposed = false;
   bool b_transposed = false;
   bool allow_tf32 = false;
+  bool wide_result = false;  // `out` is float32, although `dtype` is a half type.
   // Adds LibraryOperands::bias, of n elements, to each row. Only a GPU is asked, with a batch of 1.
   bool adds_bias = false;
   bool steady_weights = false;  // See Packing.
+
+  DType result_type() const { return wide_result ? DType::Float32 : dtype; }
 };
 
 // Every field, as text: a cache key and a label.

@@ -98,12 +98,29 @@ std::vector<ValueId> pieces_of(const LaidOutGraph& laid_out, const ir::Node& las
   return start == 0 && is_constant(node) ? pieces : std::vector<ValueId>();
 }
 
-void place_concatenations(const LaidOutGraph& laid_out, Homes& homes) {
-  const ir::Graph& graph = laid_out.graph;
+std::vector<int> count_uses(const ir::Graph& graph) {
   std::vector<int> uses(graph.value_count());
   for (const ir::Node& node : graph.nodes()) {
     for (const ValueId operand : node.inputs) ++uses[operand];
   }
+  return uses;
+}
+
+// What a scatter writes over: the copy that is its first operand, unless that is of another
+// scatter's result, which nothing else reads.
+ValueId target_of(const LaidOutGraph& laid_out, const ir::Node& scatter,
+                  const std::vector<int>& uses) {
+  const ir::Node& copy = *laid_out.graph.producer(scatter.inputs[0]);
+  const ValueId original = copy.inputs[0];
+  const ir::Node* earlier = laid_out.graph.producer(original);
+  const bool continues = earlier != nullptr && ir::is_scatter(*earlier->op->primitive) &&
+                         uses[original] == 1 && moves_no_bytes(laid_out, copy);
+  return continues ? original : scatter.inputs[0];
+}
+
+void place_concatenations(const LaidOutGraph& laid_out, const std::vector<int>& uses,
+                          Homes& homes) {
+  const ir::Graph& graph = laid_out.graph;
   for (const ir::Node& node : std::views::reverse(graph.nodes())) {
     const ValueId value = node.outputs[0];
     if (!node.is(Primitive::UpdateSlice) || homes.is_piece[value]) continue;
@@ -150,19 +167,23 @@ Homes find_homes(const LaidOutGraph& laid_out, const ir::Signature& signature,
     if (is_free) homes.root[output] = root;
     homes.required[homes.root[output]] = true;
   }
+  const std::vector<int> uses = count_uses(graph);
   for (const ir::Node& node : graph.nodes()) {
     if (ir::is_scatter(*node.op->primitive) && !homes.overwrites[node.outputs[0]]) {
-      homes.overwrites[node.outputs[0]] = node.inputs[0];
-      homes.required[node.inputs[0]] = homes.required[node.outputs[0]] = true;
+      const ValueId target = target_of(laid_out, node, uses);
+      homes.overwrites[node.outputs[0]] = target;
+      homes.required[target] = homes.required[node.outputs[0]] = true;
     }
     if (!is_library_call(node)) continue;
+    const bool reads_halves = half_operands(graph, node).has_value();
     for (const ValueId operand : node.inputs) {
-      const ValueId root = root_of(laid_out, operand);
-      if (!homes.is_number[root]) homes.root[operand] = root;
+      const ValueId read = reads_halves ? graph.producer(operand)->inputs[0] : operand;
+      const ValueId root = root_of(laid_out, read);
+      homes.root[operand] = homes.is_number[root] ? read : root;
       homes.required[homes.root[operand]] = true;
     }
   }
-  place_concatenations(laid_out, homes);
+  place_concatenations(laid_out, uses, homes);
   return homes;
 }
 

@@ -11,7 +11,7 @@ namespace weft::compiler {
 
 struct Homes {
   // For a library operand or an output: the value whose bytes it is. That is the value itself when
-  // it has to be copied. For any other value, itself.
+  // it has to be copied, and the half value when the library widens it. For any other, itself.
   std::vector<ir::ValueId> root;
   // Whether a library call reads the value's bytes, or the caller gets them.
   std::vector<bool> required;
@@ -30,8 +30,8 @@ struct Homes {
 // Looks through the views that move no bytes. Each output gets memory of its own.
 //
 // An updated input that is changed only by scatters and writes to slices gets them directly, unless
-// it is in `rewritten`. Any other is written whole, and any other scatter works on a copy. A
-// concatenation is stored piece by piece.
+// it is in `rewritten`. Any other is written whole, and any other scatter works on a copy, which
+// a chain of them shares. A concatenation is stored piece by piece.
 Homes find_homes(const LaidOutGraph& laid_out, const ir::Signature& signature,
                  const std::set<ir::ValueId>& rewritten);
 

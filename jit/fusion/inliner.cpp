@@ -15,19 +15,27 @@ using loop::ExprId;
 using loop::Index;
 using loop::Reduction;
 
+// A scan cannot be summed in blocks, and no order makes the roundings of a product fewer.
+DType arithmetic_type(const ir::Node& node, DType dtype) {
+  const bool drifts = ir::is_scan(*node.op->primitive) || node.is(Primitive::ReduceProduct);
+  return drifts && is_floating_point(dtype) ? DType::Float64 : compute_type(dtype);
+}
+
 // Narrow integers wrap the same in 32 bits, which a GPU can shuffle.
-DType accumulator_type(DType dtype) {
-  if (is_floating_point(dtype)) return compute_type(dtype);
+DType accumulator_type(const ir::Node& node, DType dtype) {
+  if (is_floating_point(dtype)) return arithmetic_type(node, dtype);
   return dtype == DType::Int64 ? dtype : DType::Int32;
 }
 
-Reduction::Kind reduction_kind(const ir::Node& node) {
+Reduction::Kind reduction_kind(const ir::Node& node, DType dtype) {
   switch (*node.op->primitive) {
     case Primitive::ReduceMax: return Reduction::Kind::Max;
     case Primitive::ReduceMin: return Reduction::Kind::Min;
     case Primitive::ReduceProduct:
     case Primitive::CumulativeProduct: return Reduction::Kind::Product;
     case Primitive::Moments: return Reduction::Kind::Moments;
+    case Primitive::CumulativeSum:
+      return dtype == DType::Float64 ? Reduction::Kind::CompensatedSum : Reduction::Kind::Sum;
     default: return Reduction::Kind::Sum;
   }
 }
@@ -263,7 +271,7 @@ ExprId Inliner::unrolled(const ir::Node& node, const Point& point) {
   for (std::size_t i = 0; i < kept.size(); ++i) at[kept[i]] = point[i];
 
   const DType dtype = graph_.type(node.outputs[0]).dtype;
-  const DType wide = compute_type(dtype);
+  const DType wide = arithmetic_type(node, dtype);
   Primitive combine = Primitive::Add;
   if (node.is(Primitive::ReduceMax)) combine = Primitive::Maximum;
   if (node.is(Primitive::ReduceMin)) combine = Primitive::Minimum;
@@ -285,10 +293,17 @@ ExprId Inliner::unrolled(const ir::Node& node, const Point& point) {
 
 std::vector<ExprId> Inliner::reduce(const ir::Node& node, const Point& point) {
   const DType dtype = graph_.type(node.outputs[0]).dtype;
-  const DType wide = accumulator_type(dtype);
-  Reduction reduction{reduction_kind(node), wide, {convert(term(node, point), wide)}};
+  const DType wide = accumulator_type(node, dtype);
+  const Reduction::Kind kind = reduction_kind(node, dtype);
+  Reduction reduction{kind, wide, {convert(term(node, point), wide)}};
   const std::vector<ExprId> state = nest_.add(std::move(reduction));
   credit(node, state[0]);
+  if (kind == Reduction::Kind::CompensatedSum) {
+    // The error of a sum that is not finite is NaN.
+    const ExprId has_error = apply(Primitive::Equal, DType::Bool, {state[1], state[1]});
+    const ExprId corrected = apply(Primitive::Add, dtype, {state[0], state[1]});
+    return {apply(Primitive::Select, dtype, {has_error, corrected, state[0]})};
+  }
   if (!node.is(Primitive::Moments)) return {convert(state[0], dtype)};
   return {state[0], apply(Primitive::Div, dtype, {state[1], state[2]})};
 }

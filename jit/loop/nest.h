@@ -54,9 +54,9 @@ struct Expr {
 };
 
 struct Reduction {
-  // The state of Moments is the mean, the sum of squared deviations and the count. The others have
-  // one part.
-  enum class Kind : std::uint8_t { Sum, Product, Max, Min, Moments };
+  // The state of Moments is the mean, the sum of squared deviations and the count. That of a
+  // CompensatedSum is the rounded sum, and what its roundings have lost. The others have one part.
+  enum class Kind : std::uint8_t { Sum, CompensatedSum, Product, Max, Min, Moments };
 
   Kind kind = Kind::Sum;
   DType dtype = DType::Float32;
@@ -64,7 +64,7 @@ struct Reduction {
   std::vector<ExprId> operands;
   int pass = 0;
 
-  int parts() const { return kind == Kind::Moments ? 3 : 1; }
+  int parts() const { return kind == Kind::Moments ? 3 : kind == Kind::CompensatedSum ? 2 : 1; }
 };
 
 struct Store {

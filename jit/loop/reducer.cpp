@@ -44,9 +44,16 @@ void Reducer::add(const std::vector<Id>& operands, std::optional<Id> mask) {
   }
 }
 
-// Welford's update, which does not cancel however far the mean is from 0.
 Reducer::State Reducer::accumulate(const State& state, Id element) const {
   Builder& b = *builder_;
+  if (kind_ == Reduction::Kind::CompensatedSum) {
+    // Knuth's two-sum, which gives the error of an addition exactly.
+    const Id sum = b.add(state[0], element);
+    const Id added = b.sub(sum, state[0]);
+    const Id lost = b.add(b.sub(state[0], b.sub(sum, added)), b.sub(element, added));
+    return {sum, b.add(state[1], lost)};
+  }
+  // Welford's update, which does not cancel however far the mean is from 0.
   const Id one = b.literal(dtype_, 1.0);
   const Id count = b.add(state[2], one);
   const Id deviation = b.sub(element, state[0]);
@@ -58,6 +65,7 @@ Reducer::State Reducer::merge(const State& a, const State& b) const {
   Builder& build = *builder_;
   switch (kind_) {
     case Reduction::Kind::Sum: return {build.add(a[0], b[0])};
+    case Reduction::Kind::CompensatedSum: return accumulate({a[0], build.add(a[1], b[1])}, b[0]);
     case Reduction::Kind::Product: return {build.mul(a[0], b[0])};
     case Reduction::Kind::Max: return {build.maximum(a[0], b[0])};
     case Reduction::Kind::Min: return {build.minimum(a[0], b[0])};

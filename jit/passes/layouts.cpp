@@ -181,8 +181,11 @@ class LayoutSolver {
 // Copies the graph, adding the WithLayout nodes. Those of an output come right after its producer.
 class Pinner {
  public:
-  Pinner(const ir::Graph& graph, const ir::Signature& signature, std::vector<Layout> layouts)
+  Pinner(const ir::Graph& graph, const ir::Signature& signature, Backend& backend,
+         std::vector<Layout> layouts)
       : graph_(graph),
+        signature_(signature),
+        backend_(backend),
         old_layouts_(std::move(layouts)),
         renamed_(graph.value_count()),
         outputs_(graph.outputs().size()),
@@ -202,7 +205,10 @@ class Pinner {
       builder_.set_origin(node.origin);
       std::vector<ir::Value> inputs;
       inputs.reserve(node.inputs.size());
-      for (const ValueId input : node.inputs) inputs.push_back(operand(node, input));
+      const bool halves = reads_halves(node);
+      for (const ValueId input : node.inputs) {
+        inputs.push_back(halves ? widened_operand(node, input) : operand(node, input));
+      }
       if (ir::is_scatter(*node.op->primitive))
         inputs[0] = pin(inputs[0], old_layouts_[node.outputs[0]]);
       const std::vector<ir::Value> results = copy_node(builder_, node, inputs);
@@ -236,6 +242,17 @@ class Pinner {
     return pinned;
   }
 
+  bool reads_halves(const ir::Node& node) const {
+    return half_operands(graph_, node) &&
+           backend_.plan_matmul(matmul_problem(graph_, node, signature_), /*tune=*/false);
+  }
+
+  ir::Value widened_operand(const ir::Node& node, ValueId input) {
+    const ir::Value half = operand(node, graph_.producer(input)->inputs[0]);
+    layouts_.push_back(Layout(layouts_[half.id()]));
+    return ir::widen(half);
+  }
+
   void pin_outputs(ValueId value) {
     for (const std::size_t output : outputs_of_[value]) {
       const std::optional<Layout>& updated = updated_layouts_[output];
@@ -245,6 +262,8 @@ class Pinner {
   }
 
   const ir::Graph& graph_;
+  const ir::Signature& signature_;
+  Backend& backend_;
   std::vector<Layout> old_layouts_;
   ir::Builder builder_;
   std::vector<Layout> layouts_;
@@ -262,8 +281,9 @@ bool is_transposed_matrix(const Shape& shape, const Layout& layout) {
          same_bytes(shape, layout, transposed_matrices(shape.size()));
 }
 
-LaidOutGraph assign_layouts(const ir::Graph& graph, const ir::Signature& signature) {
-  return Pinner(graph, signature, LayoutSolver(graph, signature).solve()).run();
+LaidOutGraph assign_layouts(const ir::Graph& graph, const ir::Signature& signature,
+                            Backend& backend) {
+  return Pinner(graph, signature, backend, LayoutSolver(graph, signature).solve()).run();
 }
 
 }  // namespace weft::compiler

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "jit/backend.h"
 #include "runtime/layout.h"
 #include "tracer/executor.h"
 
@@ -21,7 +22,11 @@ struct LaidOutGraph {
 // costs nothing unless the bytes have to move. An update's output is two of them, so that the new
 // value can be stored apart before it overwrites the old. The tensor that a scatter writes into is
 // one as well: the copy that it works on.
-LaidOutGraph assign_layouts(const ir::Graph& graph, const ir::Signature& signature);
+//
+// Where the back end has a call that gives a float32 product of half operands, each operand is
+// instead a conversion of such a node. That is never computed.
+LaidOutGraph assign_layouts(const ir::Graph& graph, const ir::Signature& signature,
+                            Backend& backend);
 
 // Whether a matrix, or each of a batch, is stored column-major.
 bool is_transposed_matrix(const Shape& shape, const Layout& layout);

@@ -31,6 +31,27 @@ Value matmul_as_loops(Value a, Value b) {
   return ir::sum(ir::unsqueeze(a, {rank}) * ir::unsqueeze(b, {rank - 2}), {rank - 1});
 }
 
+// Whether loops serve a matmul better than a library would.
+bool prefers_loops(const ir::Graph& graph, const ir::Node& node) {
+  // With a vector, oneDNN keeps one running sum for each result, which is 0.3% off after 300,000
+  // equal terms. Layers are narrower than this, and so keep their packed weights.
+  constexpr std::int64_t kMaxVectorTerms = 32'768;
+  // Widening the second operand for a library moves 10 bytes an element. Loops read its 2 bytes
+  // once for each row of the first. So it is with a batch of attention's values, while decoding.
+  // A lone matrix is left to the library, which may keep it widened and packed.
+  constexpr std::int64_t kMaxMixedRows = 4;
+
+  if (!node.is(Primitive::Matmul)) return false;
+  const Shape& first = graph.type(node.inputs[0]).shape;
+  const std::int64_t rows = first[first.size() - 2];
+  const bool has_vector = rows == 1 || graph.type(node.inputs[1]).shape.back() == 1;
+  if (has_vector && first.back() > kMaxVectorTerms) return true;
+  const ir::Node* second = graph.producer(node.inputs[1]);
+  const bool is_batch = first.numel() > rows * first.back();
+  return is_batch && rows <= kMaxMixedRows && second != nullptr && widens_half(graph, *second) &&
+         !half_operands(graph, node);
+}
+
 // All three convolutions are sums of products over one space,
 //   [batch, output positions..., group, output channel, window..., input channel],
 // which walks each operand in its channels-last order.
@@ -115,6 +136,7 @@ ir::Graph lower_unsupported_calls(const ir::Graph& graph, const ir::Signature& s
       // Untimed: the operands' layouts, and so the problem that will run, are not known yet.
       auto problem = matmul_problem(graph, node, signature);
       problem.dtype = dtype;
+      problem.wide_result = false;
       return backend.plan_matmul(problem, /*tune=*/false) != nullptr;
     }
     auto problem = convolution_problem(graph, node, signature);
@@ -125,13 +147,14 @@ ir::Graph lower_unsupported_calls(const ir::Graph& graph, const ir::Signature& s
   return rewrite(graph,
                  [&](ir::Builder& builder, const ir::Node& node,
                      std::span<const Value> inputs) -> std::vector<Value> {
-                   if (!is_product(node) || is_supported(node, inputs[0].dtype())) {
+                   const bool loops = prefers_loops(graph, node);
+                   if (!is_product(node) || (!loops && is_supported(node, inputs[0].dtype()))) {
                      return copy_node(builder, node, inputs);
                    }
                    const DType dtype = inputs[0].dtype();
                    const std::vector<Value> wide = {ir::widen(inputs[0]), ir::widen(inputs[1])};
                    Value result;
-                   if (is_half(dtype) && is_supported(node, DType::Float32)) {
+                   if (!loops && is_half(dtype) && is_supported(node, DType::Float32)) {
                      result = copy_node(builder, node, wide)[0];
                    } else if (node.is(Primitive::Matmul)) {
                      result = matmul_as_loops(wide[0], wide[1]);

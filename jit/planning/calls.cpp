@@ -37,7 +37,8 @@ PlannedCall CallPlanner::plan(const ir::Node& node, bool adds_bias) const {
   problem.a_transposed = is_transposed(node.inputs[0]);
   problem.b_transposed = is_transposed(node.inputs[1]);
   problem.adds_bias = adds_bias;
-  if (is_transposed(node.outputs[0])) {  // Then compute its transpose, b' a'.
+  if (adds_bias) problem.wide_result = false;  // The library rounds after it has added.
+  if (is_transposed(node.outputs[0])) {        // Then compute its transpose, b' a'.
     std::swap(a, b);
     std::swap(problem.m, problem.n);
     problem.a_transposed = !std::exchange(problem.b_transposed, !problem.a_transposed);

@@ -108,7 +108,7 @@ class EpilogueFinder {
     }
     const loop::Store& store = nest.stores[0];
     // A half type is added in float32, by the library too.
-    const DType dtype = graph_.type(result).dtype;
+    const DType dtype = matmul_problem(graph_, node, signature_).dtype;
     const auto unconverted = [&](loop::ExprId id, DType from, DType to) -> const Expr& {
       const Expr& expr = nest.exprs[id];
       const bool converts = expr.kind == Expr::Kind::Elementwise &&

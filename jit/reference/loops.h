@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
 namespace weft::reference {
@@ -46,6 +47,36 @@ inline std::int64_t multiply(std::int64_t a, std::int64_t b) {
 }
 inline double add(double a, double b) { return a + b; }
 inline double multiply(double a, double b) { return a * b; }
+
+// A running sum. When `Compensated`, it also keeps what its roundings lose, by Knuth's two-sum.
+template <typename T, bool Compensated = std::is_floating_point_v<T>>
+class Sum {
+ public:
+  Sum(T first = 0) : rounded_(first) {}
+
+  void operator+=(T term) {
+    const T sum = add(rounded_, term);
+    if constexpr (Compensated) {
+      const T added = sum - rounded_;
+      lost_ += (rounded_ - (sum - added)) + (term - added);
+    }
+    rounded_ = sum;
+  }
+
+  T value() const { return lost_ == 0 || std::isnan(lost_) ? rounded_ : rounded_ + lost_; }
+
+ private:
+  T rounded_;
+  T lost_ = 0;
+};
+
+template <typename T, bool Compensated>
+std::vector<T> values_of(const std::vector<Sum<T, Compensated>>& sums) {
+  std::vector<T> values;
+  values.reserve(sums.size());
+  for (const auto& sum : sums) values.push_back(sum.value());
+  return values;
+}
 
 template <typename T>
 T maximum(T a, T b) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "jit/passes/long_scatters.h"
 #include "jit/reference/evaluate.h"
 #include "jit/reference/loops.h"
 
@@ -42,15 +43,24 @@ Array gather(const Call& call) {
 Array scatter(const Call& call) {
   const Integers& index = call.input(1).integers();
   const std::int64_t size = indexed_size(call);
+  const auto for_each_update = [&](const auto& visit) {
+    for_each_line(call, [&](std::int64_t i, std::int64_t line, std::int64_t stride) {
+      if (index[i] >= 0 && index[i] < size) visit(i, line + index[i] * stride);
+    });
+  };
   const bool adds = call.node.is(ir::Primitive::ScatterAdd);
+  const std::int64_t count = call.input(1).type.shape[call.node.attribute<std::int64_t>("dim")];
   return std::visit(
       [&]<typename Elements>(Elements out) {
+        using Element = ElementOf<Elements>;
         const auto& updates = std::get<Elements>(call.input(2).elements);
-        for_each_line(call, [&](std::int64_t i, std::int64_t line, std::int64_t stride) {
-          if (index[i] < 0 || index[i] >= size) return;
-          auto& element = out[line + index[i] * stride];
-          element = adds ? std::get<ElementOf<Elements>>(
-                               round_to(call.result.dtype, add(element, updates[i])))
+        if (adds && count > compiler::kMaxRoundedUpdates) {
+          std::vector<Sum<Element>> sums(out.begin(), out.end());
+          for_each_update([&](std::int64_t i, std::int64_t at) { sums[at] += updates[i]; });
+          return make_array(call.result, values_of(sums));
+        }
+        for_each_update([&](std::int64_t i, std::int64_t at) {
+          out[at] = adds ? std::get<Element>(round_to(call.result.dtype, add(out[at], updates[i])))
                          : updates[i];
         });
         return Array{call.result, std::move(out)};
@@ -61,15 +71,22 @@ Array scatter(const Call& call) {
 Array scan(const Call& call) {
   const auto dim = call.node.attribute<std::int64_t>("dim");
   const std::int64_t stride = row_major_strides(call.result.shape)[dim];
-  const DType wide = compute_type(call.result.dtype);
   const bool sums = call.node.is(ir::Primitive::CumulativeSum);
+  const bool compensates = sums && call.result.dtype == DType::Float64;
   return std::visit(
       [&]<typename Elements>(Elements out) {
         using Element = ElementOf<Elements>;
+        std::vector<Sum<Element>> running(compensates ? stride : 0);
         for_each_index(call.result.shape, [&](std::int64_t i, const Index& index) {
+          if (compensates) {
+            Sum<Element>& sum = running[i % stride];
+            if (index[dim] == 0) sum = {};
+            sum += out[i];
+            out[i] = sum.value();
+            return;
+          }
           const Element before = index[dim] > 0 ? out[i - stride] : Element(sums ? 0 : 1);
-          out[i] = std::get<Element>(
-              round_to(wide, sums ? add(before, out[i]) : multiply(before, out[i])));
+          out[i] = sums ? add(before, out[i]) : multiply(before, out[i]);
         });
         return make_array(call.result, out);
       },

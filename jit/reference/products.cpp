@@ -5,23 +5,23 @@
 namespace weft::reference {
 namespace {
 
-template <typename Elements>
+template <bool Compensated, typename Elements>
 Array multiply_matrices(const Call& call, const Elements& a, const Elements& b) {
   const Shape& shape = call.result.shape;
   const std::int64_t m = shape[shape.size() - 2];
   const std::int64_t n = shape.back();
   const std::int64_t k = call.input(0).type.shape.back();
-  Elements out(shape.numel());
+  std::vector<Sum<ElementOf<Elements>, Compensated>> out(shape.numel());
   // `row` counts the rows of all batches.
   for (std::int64_t row = 0; row * n < std::ssize(out); ++row) {
     for (std::int64_t term = 0; term < k; ++term) {
       const auto factor = a[row * k + term];
       const auto* b_row = &b[(row / m * k + term) * n];
       auto* sums = &out[row * n];
-      for (std::int64_t j = 0; j < n; ++j) sums[j] = add(sums[j], multiply(factor, b_row[j]));
+      for (std::int64_t j = 0; j < n; ++j) sums[j] += multiply(factor, b_row[j]);
     }
   }
-  return make_array(call.result, out);
+  return make_array(call.result, values_of(out));
 }
 
 // The elements of x, w and y that meet in one term of the forward convolution, y += x * w.
@@ -73,23 +73,14 @@ void for_each_term(const ir::Node& node, const Shape& x, const Shape& w, const S
   }
 }
 
-}  // namespace
-
-Array matmul(const Call& call) {
-  return std::visit(
-      [&]<typename Elements>(const Elements& a) {
-        return multiply_matrices(call, a, std::get<Elements>(call.input(1).elements));
-      },
-      call.input(0).elements);
-}
-
-Array convolution(const Call& call) {
+template <bool Compensated>
+Array convolve(const Call& call) {
   const Reals& a = call.input(0).reals();
   const Reals& b = call.input(1).reals();
   const Shape& a_shape = call.input(0).type.shape;
   const Shape& b_shape = call.input(1).type.shape;
   const Shape& shape = call.result.shape;
-  Reals out(shape.numel());
+  std::vector<Sum<double, Compensated>> out(shape.numel());
   if (call.node.is(ir::Primitive::Convolution)) {
     for_each_term(call.node, a_shape, b_shape, shape,
                   [&](Term at) { out[at.y] += a[at.x] * b[at.w]; });
@@ -100,7 +91,25 @@ Array convolution(const Call& call) {
     for_each_term(call.node, b_shape, shape, a_shape,
                   [&](Term at) { out[at.w] += a[at.y] * b[at.x]; });
   }
-  return make_array(call.result, out);
+  return make_array(call.result, values_of(out));
+}
+
+}  // namespace
+
+// Doubles have digits to spare for the sums of any type but float64.
+Array matmul(const Call& call) {
+  if (call.result.dtype == DType::Float64) {
+    return multiply_matrices<true>(call, call.input(0).reals(), call.input(1).reals());
+  }
+  return std::visit(
+      [&]<typename Elements>(const Elements& a) {
+        return multiply_matrices<false>(call, a, std::get<Elements>(call.input(1).elements));
+      },
+      call.input(0).elements);
+}
+
+Array convolution(const Call& call) {
+  return call.result.dtype == DType::Float64 ? convolve<true>(call) : convolve<false>(call);
 }
 
 }  // namespace weft::reference

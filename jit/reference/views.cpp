@@ -98,11 +98,10 @@ Array fold(const Call& call) {
   const Array& x = call.input(0);
   return std::visit(
       [&]<typename Elements>(const Elements& from) {
-        Elements sums(call.result.shape.numel());
-        for_each_window_element(
-            call.node, call.result.shape, x.type.shape,
-            [&](std::int64_t i, std::int64_t at) { sums[at] = add(sums[at], from[i]); });
-        return make_array(call.result, sums);
+        std::vector<Sum<ElementOf<Elements>>> sums(call.result.shape.numel());
+        for_each_window_element(call.node, call.result.shape, x.type.shape,
+                                [&](std::int64_t i, std::int64_t at) { sums[at] += from[i]; });
+        return make_array(call.result, values_of(sums));
       },
       x.elements);
 }

@@ -419,7 +419,8 @@ Description describe(const MatmulProblem& problem, DataType type) {
   };
   const Desc a = matrix(problem.m, problem.k, problem.a_transposed);
   const Desc b = matrix(problem.k, problem.n, problem.b_transposed);
-  const Desc out = matrix(problem.m, problem.n, false);
+  const Desc out({problem.batch, problem.m, problem.n}, problem.wide_result ? DataType::f32 : type,
+                 Tag::abc);
   return {dnnl::matmul::primitive_desc(engine(), a, b, out, attributes(), /*allow_empty=*/true),
           {{{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, out}}}};
 }

@@ -76,11 +76,11 @@ Operation describe_operation(const MatmulProblem& problem, const void* bias) {
 }
 
 // One of our [rows, columns] matrices, as the column-major matrix that has the same bytes.
-Matrix describe_matrix(const MatmulProblem& problem, std::int64_t rows, std::int64_t columns,
-                       bool transposed) {
+Matrix describe_matrix(const MatmulProblem& problem, DType dtype, std::int64_t rows,
+                       std::int64_t columns, bool transposed) {
   const auto [inner, outer] = transposed ? std::pair(rows, columns) : std::pair(columns, rows);
   cublasLtMatrixLayout_t raw = nullptr;
-  check(cublaslt().cublasLtMatrixLayoutCreate(&raw, data_type(problem.dtype),
+  check(cublaslt().cublasLtMatrixLayoutCreate(&raw, data_type(dtype),
                                               static_cast<std::uint64_t>(inner),
                                               static_cast<std::uint64_t>(outer), inner),
         "describe a matrix");
@@ -114,7 +114,7 @@ Preference describe_preference(const MatmulProblem& problem) {
 // plan.
 bool is_too_large(const MatmulProblem& problem) {
   constexpr std::int64_t kMost = std::numeric_limits<std::int32_t>::max();
-  const auto width = static_cast<std::int64_t>(element_size(problem.dtype));
+  const auto width = static_cast<std::int64_t>(element_size(problem.result_type()));
   return problem.batch > kMost || std::max({problem.m, problem.n, problem.k}) > kMost / width;
 }
 
@@ -125,9 +125,9 @@ struct Description {
       : problem(described),
         handle(handle_of(context)),
         operation(describe_operation(problem, nullptr)),
-        a(describe_matrix(problem, problem.m, problem.k, problem.a_transposed)),
-        b(describe_matrix(problem, problem.k, problem.n, problem.b_transposed)),
-        out(describe_matrix(problem, problem.m, problem.n, false)) {}
+        a(describe_matrix(problem, problem.dtype, problem.m, problem.k, problem.a_transposed)),
+        b(describe_matrix(problem, problem.dtype, problem.k, problem.n, problem.b_transposed)),
+        out(describe_matrix(problem, problem.result_type(), problem.m, problem.n, false)) {}
 
   MatmulProblem problem;
   cublasLtHandle_t handle;

@@ -33,6 +33,9 @@ OperandBytes operand_bytes(const Problem& problem) {
     return static_cast<std::size_t>(elements) * element_size(problem.dtype);
   };
   const auto [a, b, out] = kernels::operand_sizes(problem);
+  if constexpr (std::is_same_v<Problem, MatmulProblem>) {
+    if (problem.wide_result) return {bytes(a), bytes(b), 2 * bytes(out)};
+  }
   return {bytes(a), bytes(b), bytes(out)};
 }
 

@@ -165,7 +165,9 @@ struct Product {
 
 void check_types(const Description& description, const Product& product) {
   const DType dtype = product.operands[0].dtype;
-  require(std::ranges::all_of(product.operands, [&](auto& x) { return x.dtype == dtype; }),
+  const DType result = product.operands[3].dtype;
+  require(product.operands[1].dtype == dtype && product.operands[2].dtype == result &&
+              (result == dtype || (element_size(dtype) == 2 && result == DType::Float32)),
           "the matrices have different types");
   const bool valid =
       dtype == DType::Float64

@@ -7,6 +7,7 @@
 #include <limits>
 #include <numbers>
 
+#include "jit/passes/long_scatters.h"
 #include "jit/reference/evaluate.h"
 #include "runtime/check.h"
 
@@ -238,12 +239,13 @@ class Analysis {
 
   Reals ones(std::size_t input) const { return Reals(error(input).size(), 1); }
 
-  // Scatters and scans fix their order, so exact terms give exact sums. Others may round another
-  // way at each of `count` steps, and the factor of 2 covers the compounding of that.
-  Reals ordered_sum(Reals errors, const Reals& total, const Reals& count, DType partial) const {
+  // Scans and short scatters fix their order, so exact terms give exact sums. Others may round
+  // another way at each of `count` steps, and the factor of 2 covers the compounding of that.
+  Reals ordered_sum(Reals errors, const Reals& total, const Reals& count, DType partial,
+                    bool is_fixed = true) const {
     if (!is_floating_point(type_.dtype)) return exact_unless(std::move(errors));
     for (std::size_t i = 0; i < errors.size(); ++i) {
-      if (errors[i] == 0) continue;
+      if (errors[i] == 0 && (is_fixed || count[i] == 0)) continue;
       const double drift = count[i] * format_of(partial).ulp;
       const double reach = total[i] + errors[i];
       const double own_error = 2 * (drift * reach + count[i] * format_of(partial).tiny);
@@ -255,8 +257,10 @@ class Analysis {
   }
 
   Reals scattered_sum() const {
+    const std::int64_t updates = inputs_[1]->value.type.shape[node_.attribute<std::int64_t>("dim")];
     return ordered_sum(scatter(error(0), error(2)), scatter(magnitudes(0), magnitudes(2)),
-                       scatter(Reals(error(0).size()), ones(2)), type_.dtype);
+                       scatter(Reals(error(0).size()), ones(2)), type_.dtype,
+                       updates <= compiler::kMaxRoundedUpdates);
   }
 
   Reals running_sum() const {

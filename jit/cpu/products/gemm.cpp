@@ -232,7 +232,8 @@ class Gemm::Worker {
       tile.a_stride = kTileRows * kPair;
     }
     if constexpr (kHalves) {
-      if (result_ != nullptr && block.k.end == share_.k.end) tile.rounded = result_ + column;
+      const bool rounds = result_ != nullptr && !product.wide_c;
+      if (rounds && block.k.end == share_.k.end) tile.rounded = result_ + column;
     }
     if (packed_ != nullptr) {
       tile.panel = packed_ + gemm_.packed_offset(block.k.begin, block.n.begin + column);
@@ -283,7 +284,8 @@ Gemm::Gemm(const Product& product, int threads, KernelCache& cache)
   padding_ = workspace_.add(std::max(block_k_, block_n_), std::ssize(shares_));
   partial_sums_ = workspace_.add(product.m * product.n, k_parts_ - 1);
   const bool in_one_go = block_of_k(shares_[0].k, 0).end == product.k;
-  unrounded_ = workspace_.add(pair() == 1 || in_one_go ? 0 : product.m * product.n);
+  unrounded_ =
+      workspace_.add(pair() == 1 || product.wide_c || in_one_go ? 0 : product.m * product.n);
 }
 
 // Cuts m, n and k into the numbers of parts that leave the least to the busiest worker.
@@ -385,7 +387,8 @@ template <typename Element>
 void Gemm::run_as(const kernels::LibraryOperands& operands) const {
   void* workspace = operands.workspace;
   auto* result = static_cast<Element*>(operands.out);
-  float* sums = pair() == 1 ? static_cast<float*>(operands.out) : unrounded_.in(workspace);
+  const bool rounds = pair() > 1 && !product_.wide_c;
+  float* sums = rounds ? unrounded_.in(workspace) : static_cast<float*>(operands.out);
   const std::int64_t workers = std::ssize(shares_);
   if (operands.packed != nullptr && !pieces_.empty()) {
     return run_stealing(
@@ -407,7 +410,7 @@ void Gemm::run_as(const kernels::LibraryOperands& operands) const {
 
   const std::int64_t elements = product_.m * product_.n;
   add_partial_sums(partial_sums_.in(workspace), partial_sums_.stride, k_parts_ - 1, sums, elements);
-  if constexpr (std::is_same_v<Element, Half>) round_sums(sums, result, elements);
+  if (rounds) round_sums(sums, static_cast<Half*>(operands.out), elements);
   if (operands.epilogue == nullptr) return;
   parallel_ranges(product_.m, [&](std::int64_t begin, std::int64_t end) {
     const std::int64_t first = begin * product_.n;

@@ -24,6 +24,7 @@ struct Product {
   DType dtype = DType::Float32;
   // The product is blocked for `b` being packed beforehand. It is not patches then.
   bool steady_b = false;
+  bool wide_c = false;  // `c` is float32, whatever `dtype` is.
 };
 
 class Gemm {

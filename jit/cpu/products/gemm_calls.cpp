@@ -134,7 +134,9 @@ std::shared_ptr<const LibraryCall> plan_gemm(const kernels::MatmulProblem& probl
   if (problem.batch != 1) return nullptr;
   const Matrix a{problem.a_transposed ? problem.m : problem.k, problem.a_transposed};
   const Matrix b{problem.b_transposed ? problem.k : problem.n, problem.b_transposed};
-  return plan({problem.m, problem.n, problem.k, a, b, {problem.n}}, problem, cache);
+  Product product{problem.m, problem.n, problem.k, a, b, {problem.n}};
+  product.wide_c = problem.wide_result;
+  return plan(product, problem, cache);
 }
 
 }  // namespace weft::cpu
