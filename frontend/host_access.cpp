@@ -8,7 +8,10 @@
 
 #include "frontend/dimensions.h"
 #include "frontend/dispatch.h"
+#include "frontend/ops/numbers.h"
 #include "frontend/tensor_impl.h"
+#include "runtime/number_range.h"
+#include "tracer/math.h"
 
 namespace weft {
 namespace {
@@ -29,9 +32,22 @@ void for_each_element(const Shape& shape, const Layout& layout, Visit visit) {
   }
 }
 
-// From host memory in any layout to host memory in row-major order.
-void copy_elements(void* to, DType to_dtype, const void* from, const ir::Type& type,
-                   const Layout& layout) {
+// Whether some value of `from` does not fit `to`.
+bool may_overflow(DType from, DType to) {
+  if (is_floating_point(from)) return is_integer(to) || !fits(to, largest_finite(from));
+  return !fits(to, ir::lowest(from)) || !fits(to, ir::highest(from));
+}
+
+// From host memory in any layout to host memory in row-major order. If an element does not fit,
+// nothing is written, and the error is in the name of `op`.
+void copy_elements(std::string_view op, void* to, DType to_dtype, const void* from,
+                   const ir::Type& type, const Layout& layout) {
+  if (may_overflow(type.dtype, to_dtype)) {
+    for (std::int64_t i = 0, count = type.shape.numel(); i < count; ++i) {
+      const Number value = load_element(type.dtype, from, i);
+      if (!fits(to_dtype, value)) ops::refuse_number(op, value, to_dtype);
+    }
+  }
   if (to_dtype != type.dtype) {
     for_each_element(type.shape, layout, [&](std::int64_t i, std::int64_t at) {
       store_element(to_dtype, to, i, load_element(type.dtype, from, at));
@@ -71,7 +87,7 @@ void Tensor::read(const char* reader, void* out, std::size_t count, DType dtype,
     return;
   }
   const auto on_host = array->device().is_cpu() ? buffer : copy_buffer(*buffer, Device::cpu());
-  copy_elements(out, dtype, on_host->data(), type, layout);
+  copy_elements(reader, out, dtype, on_host->data(), type, layout);
 }
 
 Tensor from_host(const void* data, const Shape& shape, DType dtype, const TensorOptions& options) {
@@ -83,7 +99,7 @@ Tensor from_host(const void* data, const Shape& shape, DType dtype, const Tensor
     buffer = copy_buffer(Buffer(Device::cpu(), data, type.bytes(), nullptr), device);
   } else {
     buffer = std::make_shared<Buffer>(Device::cpu(), type.bytes());
-    copy_elements(buffer->data(), type.dtype, data, {dtype, shape},
+    copy_elements("tensor", buffer->data(), type.dtype, data, {dtype, shape},
                   Layout::row_major(shape.size()));
     if (!device.is_cpu()) buffer = copy_buffer(*buffer, device);
   }

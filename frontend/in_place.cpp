@@ -2,7 +2,10 @@
 #include <weft/ops.h>
 #include <weft/tensor.h>
 
+#include <cmath>
+
 #include "frontend/dispatch.h"
+#include "frontend/ops/numbers.h"
 #include "frontend/tensor_impl.h"
 #include "tracer/math.h"
 #include "tracer/op_table.h"
@@ -36,6 +39,7 @@ Tensor Tensor::copy_(const Tensor& source, std::source_location at) const {
 }
 
 Tensor Tensor::fill_(Scalar value) const {
+  ops::as_element("fill_", value, *this);
   return update("fill_", *this,
                 [&] { return full(shape(), value, {.dtype = dtype(), .device = device()}); });
 }
@@ -53,8 +57,18 @@ Tensor Tensor::zero_() const {
 
 Tensor Tensor::uniform_(double from, double to) const {
   if (!(from <= to)) fail("uniform_: from must not exceed to, but they are {} and {}", from, to);
-  return update("uniform_", *this,
-                [&] { return rand(shape(), draws_for("uniform_", *this)) * (to - from) + from; });
+  return update("uniform_", *this, [&] {
+    const TensorOptions options = draws_for("uniform_", *this);
+    for (const double bound : {from, to}) ops::as_element("uniform_", bound, dtype());
+    if (!std::isfinite(to - from)) fail("uniform_: the range from {} to {} is too wide", from, to);
+    const Scalar width = ops::as_operand("uniform_", to - from, dtype());
+    const ops::Extremes range =
+        ops::values_between("uniform_", dtype(), from, to, /*includes_high=*/false);
+    const Tensor rounded = (rand(shape(), options) * width + from).to(dtype());
+    // The least value is nearest to only half as many draws as the others. Those that rounded out
+    // of the range make up for that.
+    return where(rounded > range.greatest, range.least, rounded.clamp_min(range.least));
+  });
 }
 
 Tensor Tensor::normal_(double mean, double std) const {
@@ -64,8 +78,11 @@ Tensor Tensor::normal_(double mean, double std) const {
 }
 
 Tensor Tensor::exponential_(double lambd) const {
-  return update("exponential_", *this,
-                [&] { return exponential(shape(), lambd, draws_for("exponential_", *this)); });
+  return update("exponential_", *this, [&] {
+    TensorOptions options = draws_for("exponential_", *this);
+    options.dtype = dtype();  // The op rounds by itself, and never to 0.
+    return exponential(shape(), lambd, options);
+  });
 }
 
 Tensor Tensor::bernoulli_(double p) const {

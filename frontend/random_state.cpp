@@ -18,7 +18,8 @@ thread_local detail::DrawScope* innermost_scope = nullptr;
 dispatch::RandomDraw draw_from(detail::DrawScope* scope, std::int64_t count) {
   if (scope != nullptr) return scope->draw(count);
   const std::scoped_lock lock(generator_mutex);
-  const dispatch::RandomDraw draw{generator.seed, generator.offset};
+  const dispatch::RandomDraw draw{static_cast<std::int64_t>(generator.seed),
+                                  static_cast<std::int64_t>(generator.offset)};
   generator.offset += static_cast<std::uint64_t>(count);
   return draw;
 }

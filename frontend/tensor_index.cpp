@@ -10,6 +10,7 @@
 
 #include "frontend/dispatch.h"
 #include "frontend/ops/indexing.h"
+#include "frontend/ops/numbers.h"
 #include "frontend/tensor_impl.h"
 #include "tracer/op_table.h"
 
@@ -201,7 +202,11 @@ Tensor Tensor::index_put_(const std::vector<TensorIndex>& indices, const Tensor&
 
 Tensor Tensor::index_put_(const std::vector<TensorIndex>& indices, Scalar value,
                           const IndexPutOptions& options) const {
-  Subscript("index_put_", *this, indices).write(value, options.accumulate);
+  const Subscript subscript("index_put_", *this, indices);
+  const bool wraps = options.accumulate && !is_floating_point();
+  subscript.write(wraps ? ops::as_wrapping_operand("index_put_", value, dtype())
+                        : ops::as_element("index_put_", value, dtype()),
+                  options.accumulate);
   return *this;
 }
 

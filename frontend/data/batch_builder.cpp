@@ -21,7 +21,9 @@ namespace {
 class ExampleDraws final : public detail::DrawScope {
  public:
   explicit ExampleDraws(Random& random) : random_(random) {}
-  dispatch::RandomDraw draw(std::int64_t /*count*/) override { return {random_(), 0}; }
+  dispatch::RandomDraw draw(std::int64_t /*count*/) override {
+    return {static_cast<std::int64_t>(random_()), 0};
+  }
 
  private:
   Random& random_;

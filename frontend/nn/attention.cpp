@@ -10,6 +10,7 @@
 #include "frontend/nn/construction.h"
 #include "frontend/ops/attention.h"
 #include "runtime/check.h"
+#include "runtime/number.h"
 
 namespace weft::nn {
 namespace {
@@ -151,7 +152,7 @@ AttentionResult MultiheadAttention::operator()(const Tensor& query, const Tensor
     if (batched && !batch_first) part = part.transpose(0, 1);
   }
   const Shape scores{parts[0].size(0), num_heads, parts[0].size(1), parts[1].size(1)};
-  Tensor mask = joint_mask(options, scores, batched, parts[0].dtype());
+  Tensor mask = joint_mask(options, scores, batched, compute_type(parts[0].dtype()));
   parts[1] = extended(*this, parts[1], bias_k);
   parts[2] = extended(*this, parts[2], bias_v);
   if (const std::int64_t added = parts[1].size(1) - scores[3]; added > 0 && mask.defined()) {

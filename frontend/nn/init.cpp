@@ -9,6 +9,7 @@
 #include <numbers>
 
 #include "frontend/dispatch.h"
+#include "frontend/ops/numbers.h"
 #include "runtime/check.h"
 
 namespace weft::nn::init {
@@ -108,10 +109,12 @@ Tensor trunc_normal_(const Tensor& tensor, const TruncNormalOptions& options) {
   const double last = std::nextafter(1.0, 0.0);
   const double low = std::erf((a - mean) / width);
   const double high = std::erf((b - mean) / width);
+  const ops::Extremes range =
+      ops::values_between("trunc_normal_", tensor.dtype(), a, b, /*includes_high=*/true);
   dispatch::as_one_program([&] {
     const Tensor level = rand_like(tensor, {.dtype = DType::Float64}) * (high - low) + low;
     const Tensor draws = erfinv(clamp(level, -last, last)) * width + options.mean;
-    tensor.detach().copy_(clamp(draws, options.a, options.b));
+    tensor.detach().copy_(clamp(draws, range.least, range.greatest));
   });
   return tensor;
 }

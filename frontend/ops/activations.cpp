@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "frontend/ops/numbers.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "runtime/check.h"
@@ -48,6 +49,9 @@ Tensor hardtanh(const Tensor& input, double min_val, double max_val) {
   if (!(min_val <= max_val)) {
     fail("hardtanh: min_val must not exceed max_val, but they are {} and {}", min_val, max_val);
   }
+  // The bounds are compared in a wide type, so only one that the elements are moved out to matters.
+  if (min_val > 0) ops::as_element("hardtanh", min_val, input);
+  if (max_val < 0) ops::as_element("hardtanh", max_val, input);
   return record<"hardtanh">({input, Scalar(min_val), Scalar(max_val)});
 }
 

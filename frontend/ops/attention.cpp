@@ -35,7 +35,7 @@ std::vector<Tensor> ops::attend(const Tensor& query, const Tensor& key, const Te
   const Tensor q = autocast_down(query);
   const Tensor k = autocast_down(key);
   const Tensor v = autocast_down(value);
-  const Tensor mask = autocast_down(options.attn_mask);
+  const Tensor mask = autocast_up(options.attn_mask);
   const Scalar scale = options.scale.value_or(default_scale(query));
   const bool drops = options.dropout_p > 0;
   const ir::Attributes attributes{drops, options.is_causal, options.enable_gqa, need_weights};

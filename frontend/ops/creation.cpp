@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "frontend/ops/like.h"
+#include "frontend/ops/numbers.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "runtime/check.h"
@@ -12,6 +13,7 @@
 namespace weft {
 namespace {
 
+using ops::as_element;
 using ops::like;
 
 template <ir::OpName Name>
@@ -32,6 +34,12 @@ std::uint64_t count_steps(std::int64_t start, std::int64_t end, std::int64_t ste
   return step > 0 ? (to - from - 1) / stride + 1 : (from - to - 1) / -stride + 1;
 }
 
+// The ends of a sequence of `length` elements that rises or falls.
+void check_ends(const char* op, std::int64_t length, Scalar first, Scalar last, DType dtype) {
+  if (length > 0) as_element(op, first, dtype);
+  if (length > 1) as_element(op, last, dtype);
+}
+
 }  // namespace
 
 Tensor zeros(const Shape& shape, const TensorOptions& options) {
@@ -43,7 +51,8 @@ Tensor ones(const Shape& shape, const TensorOptions& options) {
 }
 
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
-  return create<"full">({value}, shape, options, ops::result_type(value));
+  const DType dtype = options.dtype.value_or(ops::result_type(value));
+  return create<"full">({as_element("full", value, dtype)}, shape, options, dtype);
 }
 
 Tensor empty(const Shape& shape, const TensorOptions& options) { return zeros(shape, options); }
@@ -61,8 +70,9 @@ Tensor ones_like(const Tensor& input, const TensorOptions& options) {
 }
 
 Tensor full_like(const Tensor& input, Scalar value, const TensorOptions& options) {
-  return like(input, options,
-              [&](const TensorOptions& all) { return full(input.shape(), value, all); });
+  return like(input, options, [&](const TensorOptions& all) {
+    return full(input.shape(), as_element("full_like", value, all.dtype.value()), all);
+  });
 }
 
 Tensor arange(Scalar end, const TensorOptions& options) { return arange(0, end, 1, options); }
@@ -80,10 +90,17 @@ Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& option
   }
   if (is_floating_point(ops::result_type(start, end, step))) {
     const auto length = static_cast<std::int64_t>(std::ceil(steps));
+    check_ends("arange", length, from, from + (std::ceil(steps) - 1) * by,
+               options.dtype.value_or(DType::Float32));
     return create<"arange">({Scalar(from), Scalar(by)}, {length}, options);
   }
   const std::uint64_t length =
       count_steps(start.to<std::int64_t>(), end.to<std::int64_t>(), step.to<std::int64_t>());
+  const auto last =
+      static_cast<std::int64_t>(static_cast<std::uint64_t>(start.to<std::int64_t>()) +
+                                (length - 1) * static_cast<std::uint64_t>(step.to<std::int64_t>()));
+  check_ends("arange", static_cast<std::int64_t>(length), start, last,
+             options.dtype.value_or(DType::Int64));
   return create<"arange">({start, step}, {length}, options, DType::Int64);
 }
 
@@ -92,6 +109,7 @@ Tensor linspace(double start, double end, std::int64_t steps, const TensorOption
     start = std::trunc(start);
     end = std::trunc(end);
   }
+  check_ends("linspace", steps, start, end, options.dtype.value_or(DType::Float32));
   return create<"linspace">({Scalar(start), Scalar(end)}, {steps}, options);
 }
 
@@ -101,8 +119,10 @@ Tensor logspace(double start, double end, std::int64_t steps, const TensorOption
 
 Tensor logspace(double start, double end, std::int64_t steps, Scalar base,
                 const TensorOptions& options) {
-  return create<"logspace">({Scalar(start), Scalar(end), Scalar(base.to<double>())}, {steps},
-                            options);
+  const auto real = base.to<double>();
+  check_ends("logspace", steps, std::pow(real, start), std::pow(real, end),
+             options.dtype.value_or(DType::Float32));
+  return create<"logspace">({Scalar(start), Scalar(end), Scalar(real)}, {steps}, options);
 }
 
 Tensor eye(std::int64_t n, const TensorOptions& options) { return eye(n, n, options); }

@@ -1,11 +1,13 @@
 #include <weft/ops.h>
 
-#include <cfloat>
 #include <cmath>
+#include <string_view>
 
+#include "frontend/ops/numbers.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "runtime/check.h"
+#include "runtime/number_range.h"
 #include "tracer/ops/unary.h"
 
 namespace weft {
@@ -15,26 +17,46 @@ using ops::autocast_up;
 using ops::record;
 using ops::result_type;
 
-template <ir::OpName Name, typename A, typename B>
+using ops::as_any_number;
+using ops::as_element;
+using ops::as_operand;
+using ops::as_wrapping_operand;
+
+using NumberCheck = Scalar (*)(std::string_view op, Scalar value, DType dtype);
+
+dispatch::Operand checked(NumberCheck, std::string_view, const Tensor& tensor, DType) {
+  return tensor;
+}
+
+dispatch::Operand checked(NumberCheck check, std::string_view op, Scalar value, DType dtype) {
+  return check(op, value, dtype);
+}
+
+template <ir::OpName Name, NumberCheck Check, typename... Operands>
+Tensor record_in(DType dtype, const Operands&... operands) {
+  return record<Name>({checked(Check, Name.text, operands, dtype)...}, {dtype});
+}
+
+template <ir::OpName Name, NumberCheck Check = as_operand, typename A, typename B>
 Tensor binary(const A& input, const B& other) {
-  return record<Name>({input, other}, {result_type(input, other)});
+  return record_in<Name, Check>(result_type(input, other), input, other);
 }
 
 template <ir::OpName Name, typename A, typename B>
 Tensor real_binary(const A& input, const B& other) {
-  return record<Name>({input, other}, {ir::ops::real_type_for(result_type(input, other))});
+  return record_in<Name, as_operand>(ir::ops::real_type_for(result_type(input, other)), input,
+                                     other);
 }
 
 // Only the integer 1, the default, drops the product: a real `alpha` never changes the program.
 template <ir::OpName Name>
 Tensor scaled_binary(const Tensor& input, const Tensor& other, Scalar alpha) {
-  if (!alpha.is_floating_point() && alpha.to<std::int64_t>() == 1)
-    return binary<Name>(input, other);
+  if (!alpha.is_floating_point() && alpha.to<double>() == 1) return binary<Name>(input, other);
   const DType dtype = result_type(input, other);
   if (alpha.is_floating_point() && !is_floating_point(dtype)) {
     fail("{}: alpha must be an integer, since the operands promote to {}", Name.text, dtype);
   }
-  return record<Name>({input, other, alpha}, {dtype});
+  return record_in<Name, as_wrapping_operand>(dtype, input, other, alpha);
 }
 
 template <typename A, typename B>
@@ -46,30 +68,21 @@ Tensor divide(const A& input, const B& other, const DivOptions& options) {
 
 template <ir::OpName Name>
 Tensor accumulate(const Tensor& input, const Tensor& a, const Tensor& b, Scalar value) {
-  return record<Name>({input, a, b, value}, {result_type(input, a, b)});
+  return record_in<Name, as_wrapping_operand>(result_type(input, a, b), input, a, b, value);
 }
 
 // A null bound is none.
 template <typename Bound>
 Tensor clamp_between(const Tensor& input, const Bound* min, const Bound* max) {
   if (min == nullptr && max == nullptr) fail("clamp: at least one of min and max must be given");
-  if (max == nullptr) return binary<"clamp_min">(input, *min);
-  if (min == nullptr) return binary<"clamp_max">(input, *max);
-  return record<"clamp">({input, *min, *max}, {result_type(input, *min, *max)});
-}
-
-double largest_finite(DType dtype) {
-  switch (dtype) {
-    case DType::Float16: return 0x1.ffcp15;
-    case DType::BFloat16: return 0x1.fep127;
-    case DType::Float32: return FLT_MAX;
-    default: return DBL_MAX;
-  }
+  if (max == nullptr) return binary<"clamp_min", as_element>(input, *min);
+  if (min == nullptr) return binary<"clamp_max", as_element>(input, *max);
+  return record_in<"clamp", as_element>(result_type(input, *min, *max), input, *min, *max);
 }
 
 template <typename A, typename B>
 Tensor choose(const Tensor& condition, const A& input, const B& other) {
-  return record<"where">({condition, input, other}, {result_type(input, other)});
+  return record_in<"where", as_element>(result_type(input, other), condition, input, other);
 }
 
 }  // namespace
@@ -133,9 +146,13 @@ Tensor logit(const Tensor& input, const LogitOptions& options) {
 }
 
 Tensor nan_to_num(const Tensor& input, const NanToNumOptions& options) {
-  const double largest = largest_finite(result_type(input));
-  return record<"nan_to_num">({input, Scalar(options.nan), Scalar(options.posinf.value_or(largest)),
-                               Scalar(options.neginf.value_or(-largest))});
+  // Integers have nothing to replace.
+  const DType dtype = is_floating_point(result_type(input)) ? input.dtype() : DType::Float64;
+  const double largest = largest_finite(dtype);
+  const auto element = [&](double value) { return as_element("nan_to_num", value, dtype); };
+  return record<"nan_to_num">({input, element(options.nan),
+                               element(options.posinf.value_or(largest)),
+                               element(options.neginf.value_or(-largest))});
 }
 
 Tensor square(const Tensor& input) { return pow(input, 2); }
@@ -143,13 +160,19 @@ Tensor square(const Tensor& input) { return pow(input, 2); }
 Tensor add(const Tensor& input, const Tensor& other, const AddOptions& options) {
   return scaled_binary<"add">(input, other, options.alpha);
 }
-Tensor add(const Tensor& input, Scalar other) { return binary<"add">(input, other); }
+Tensor add(const Tensor& input, Scalar other) {
+  return binary<"add", as_wrapping_operand>(input, other);
+}
 
 Tensor sub(const Tensor& input, const Tensor& other, const AddOptions& options) {
   return scaled_binary<"sub">(input, other, options.alpha);
 }
-Tensor sub(const Tensor& input, Scalar other) { return binary<"sub">(input, other); }
-Tensor sub(Scalar input, const Tensor& other) { return binary<"sub">(input, other); }
+Tensor sub(const Tensor& input, Scalar other) {
+  return binary<"sub", as_wrapping_operand>(input, other);
+}
+Tensor sub(Scalar input, const Tensor& other) {
+  return binary<"sub", as_wrapping_operand>(input, other);
+}
 
 Tensor div(const Tensor& input, const Tensor& other, const DivOptions& options) {
   return divide(input, other, options);
@@ -162,7 +185,9 @@ Tensor div(Scalar input, const Tensor& other, const DivOptions& options) {
 }
 
 Tensor mul(const Tensor& input, const Tensor& other) { return binary<"mul">(input, other); }
-Tensor mul(const Tensor& input, Scalar other) { return binary<"mul">(input, other); }
+Tensor mul(const Tensor& input, Scalar other) {
+  return binary<"mul", as_wrapping_operand>(input, other);
+}
 Tensor floor_divide(const Tensor& input, const Tensor& other) {
   return binary<"floor_divide">(input, other);
 }
@@ -175,9 +200,13 @@ Tensor remainder(const Tensor& input, const Tensor& other) {
 Tensor remainder(const Tensor& input, Scalar other) { return binary<"remainder">(input, other); }
 Tensor remainder(Scalar input, const Tensor& other) { return binary<"remainder">(input, other); }
 Tensor maximum(const Tensor& input, const Tensor& other) { return binary<"maximum">(input, other); }
-Tensor maximum(const Tensor& input, Scalar other) { return binary<"maximum">(input, other); }
+Tensor maximum(const Tensor& input, Scalar other) {
+  return binary<"maximum", as_element>(input, other);
+}
 Tensor minimum(const Tensor& input, const Tensor& other) { return binary<"minimum">(input, other); }
-Tensor minimum(const Tensor& input, Scalar other) { return binary<"minimum">(input, other); }
+Tensor minimum(const Tensor& input, Scalar other) {
+  return binary<"minimum", as_element>(input, other);
+}
 
 Tensor fmod(const Tensor& input, const Tensor& other) { return binary<"fmod">(input, other); }
 Tensor fmod(const Tensor& input, Scalar other) { return binary<"fmod">(input, other); }
@@ -215,36 +244,38 @@ Tensor lerp(const Tensor& input, const Tensor& end, const Tensor& weight) {
   return record<"lerp">({input, end, weight}, {result_type(input, end, weight)});
 }
 Tensor lerp(const Tensor& input, const Tensor& end, Scalar weight) {
-  return record<"lerp">({input, end, weight}, {result_type(input, end)});
+  return record_in<"lerp", as_operand>(result_type(input, end), input, end, weight);
 }
 
 Tensor eq(const Tensor& input, const Tensor& other) { return binary<"eq">(input, other); }
-Tensor eq(const Tensor& input, Scalar other) { return binary<"eq">(input, other); }
+Tensor eq(const Tensor& input, Scalar other) { return binary<"eq", as_any_number>(input, other); }
 Tensor ne(const Tensor& input, const Tensor& other) { return binary<"ne">(input, other); }
-Tensor ne(const Tensor& input, Scalar other) { return binary<"ne">(input, other); }
+Tensor ne(const Tensor& input, Scalar other) { return binary<"ne", as_any_number>(input, other); }
 Tensor lt(const Tensor& input, const Tensor& other) { return binary<"lt">(input, other); }
-Tensor lt(const Tensor& input, Scalar other) { return binary<"lt">(input, other); }
+Tensor lt(const Tensor& input, Scalar other) { return binary<"lt", as_any_number>(input, other); }
 Tensor le(const Tensor& input, const Tensor& other) { return binary<"le">(input, other); }
-Tensor le(const Tensor& input, Scalar other) { return binary<"le">(input, other); }
+Tensor le(const Tensor& input, Scalar other) { return binary<"le", as_any_number>(input, other); }
 Tensor gt(const Tensor& input, const Tensor& other) { return binary<"gt">(input, other); }
-Tensor gt(const Tensor& input, Scalar other) { return binary<"gt">(input, other); }
+Tensor gt(const Tensor& input, Scalar other) { return binary<"gt", as_any_number>(input, other); }
 Tensor ge(const Tensor& input, const Tensor& other) { return binary<"ge">(input, other); }
-Tensor ge(const Tensor& input, Scalar other) { return binary<"ge">(input, other); }
+Tensor ge(const Tensor& input, Scalar other) { return binary<"ge", as_any_number>(input, other); }
 Tensor bitwise_and(const Tensor& input, const Tensor& other) {
   return binary<"bitwise_and">(input, other);
 }
 Tensor bitwise_and(const Tensor& input, Scalar other) {
-  return binary<"bitwise_and">(input, other);
+  return binary<"bitwise_and", as_wrapping_operand>(input, other);
 }
 Tensor bitwise_or(const Tensor& input, const Tensor& other) {
   return binary<"bitwise_or">(input, other);
 }
-Tensor bitwise_or(const Tensor& input, Scalar other) { return binary<"bitwise_or">(input, other); }
+Tensor bitwise_or(const Tensor& input, Scalar other) {
+  return binary<"bitwise_or", as_wrapping_operand>(input, other);
+}
 Tensor bitwise_xor(const Tensor& input, const Tensor& other) {
   return binary<"bitwise_xor">(input, other);
 }
 Tensor bitwise_xor(const Tensor& input, Scalar other) {
-  return binary<"bitwise_xor">(input, other);
+  return binary<"bitwise_xor", as_wrapping_operand>(input, other);
 }
 Tensor bitwise_left_shift(const Tensor& input, const Tensor& other) {
   return binary<"bitwise_left_shift">(input, other);
@@ -280,7 +311,7 @@ Tensor pow(const Tensor& input, const Tensor& exponent) {
 
 Tensor pow(const Tensor& input, Scalar exponent) {
   const Tensor base = autocast_up(input);
-  if (!exponent.is_floating_point()) {
+  if (!exponent.is_floating_point() && exponent.fits<std::int64_t>()) {
     const auto n = exponent.to<std::int64_t>();
     const DType dtype = result_type(base, exponent);
     if (n >= 2 && n <= 4) return record<"fixed_pow">({base}, {dtype, n});
@@ -302,9 +333,13 @@ Tensor clamp(const Tensor& input, const Tensor& min, const Tensor& max) {
   return clamp_between(input, min.defined() ? &min : nullptr, max.defined() ? &max : nullptr);
 }
 Tensor clamp_min(const Tensor& input, const Tensor& min) { return binary<"clamp_min">(input, min); }
-Tensor clamp_min(const Tensor& input, Scalar min) { return binary<"clamp_min">(input, min); }
+Tensor clamp_min(const Tensor& input, Scalar min) {
+  return binary<"clamp_min", as_element>(input, min);
+}
 Tensor clamp_max(const Tensor& input, const Tensor& max) { return binary<"clamp_max">(input, max); }
-Tensor clamp_max(const Tensor& input, Scalar max) { return binary<"clamp_max">(input, max); }
+Tensor clamp_max(const Tensor& input, Scalar max) {
+  return binary<"clamp_max", as_element>(input, max);
+}
 
 Tensor where(const Tensor& condition, const Tensor& input, const Tensor& other) {
   return choose(condition, input, other);

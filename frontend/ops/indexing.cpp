@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "frontend/ops/numbers.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "frontend/tensor_impl.h"
@@ -17,6 +18,7 @@ namespace weft {
 namespace {
 
 using detail::impl_of;
+using ops::as_element;
 using ops::record;
 
 Tensor find_nonzero(const Tensor& input, const trace::Break& reading) {
@@ -44,6 +46,7 @@ Tensor scatter(const Tensor& input, std::int64_t dim, const Tensor& index, const
 Tensor scatter(const Tensor& input, std::int64_t dim, const Tensor& index, Scalar value) {
   const detail::TensorImpl& impl = impl_of(input, "scatter");
   const TensorOptions like_input{.dtype = impl.dtype(), .device = impl.device()};
+  as_element("scatter", value, input);
   Tensor result;
   dispatch::as_one_program([&] {
     result = scatter(input, dim, index, full(impl_of(index, "scatter").shape(), value, like_input));
@@ -78,11 +81,13 @@ Tensor index_copy(const Tensor& input, std::int64_t dim, const Tensor& index,
 
 Tensor index_add(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& source,
                  const AddOptions& options) {
-  return record<"index_add">({input, index, source, options.alpha}, {dim});
+  const Scalar alpha =
+      ops::as_wrapping_operand("index_add", options.alpha, ops::result_type(input));
+  return record<"index_add">({input, index, source, alpha}, {dim});
 }
 
 Tensor index_fill(const Tensor& input, std::int64_t dim, const Tensor& index, Scalar value) {
-  return record<"index_fill">({input, index, value}, {dim});
+  return record<"index_fill">({input, index, as_element("index_fill", value, input)}, {dim});
 }
 
 Tensor index_fill(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& value) {
@@ -113,7 +118,7 @@ Tensor one_hot(const Tensor& input, std::int64_t num_classes, std::source_locati
 }
 
 Tensor masked_fill(const Tensor& input, const Tensor& mask, Scalar value) {
-  return record<"masked_fill">({input, mask, value});
+  return record<"masked_fill">({input, mask, as_element("masked_fill", value, input)});
 }
 
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Tensor& value) {

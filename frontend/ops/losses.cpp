@@ -1,13 +1,18 @@
 #include <weft/losses.h>
 
 #include <initializer_list>
+#include <mutex>
+#include <set>
 #include <string>
+#include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "frontend/checks.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "runtime/check.h"
+#include "runtime/log.h"
 
 namespace weft {
 namespace {
@@ -22,6 +27,20 @@ std::string name_of(Reduction reduction) {
     case Reduction::BatchMean: return "batchmean";
     default: return "mean";
   }
+}
+
+// Whether the process has yet to warn about this loss with operands of these ranks. Other sizes,
+// such as those of an epoch's last batch, are the same mistake.
+bool is_first_warning(std::string_view loss, std::int64_t input_rank = 0,
+                      std::int64_t target_rank = 0) {
+  struct Warned {
+    std::mutex mutex;
+    std::set<std::tuple<std::string_view, std::int64_t, std::int64_t>> cases;
+  };
+  // Never destroyed: the destructor of a user's static may still compute a loss.
+  static auto* const warned = new Warned;
+  const std::scoped_lock lock(warned->mutex);
+  return warned->cases.emplace(loss, input_rank, target_rank).second;
 }
 
 // A loss on promoted elements. The last of `more` may be undefined tensors, which are left out.
@@ -39,14 +58,28 @@ Tensor elementwise_loss(const Tensor& input, const Tensor& target, Reduction red
   return dispatch::apply(ir::table_op<Name>(), operands, attributes);
 }
 
+// The same, for a loss on differences, where a broadcast is nearly always a mistake.
+template <ir::OpName Name>
+Tensor regression_loss(const Tensor& input, const Tensor& target, Reduction reduction,
+                       std::initializer_list<dispatch::Operand> more = {}) {
+  Tensor loss = elementwise_loss<Name>(input, target, reduction, more);
+  if (input.shape() != target.shape() && is_first_warning(Name.text, input.dim(), target.dim())) {
+    log_warning(format_text(
+        "{}: the target's size {} is different to the input's size {}. This will likely lead to "
+        "incorrect results due to broadcasting; give them the same size",
+        Name.text, target.shape(), input.shape()));
+  }
+  return loss;
+}
+
 }  // namespace
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  return elementwise_loss<"mse_loss">(input, target, options.reduction);
+  return regression_loss<"mse_loss">(input, target, options.reduction);
 }
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  return elementwise_loss<"l1_loss">(input, target, options.reduction);
+  return regression_loss<"l1_loss">(input, target, options.reduction);
 }
 
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
@@ -54,13 +87,13 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
   if (!(options.beta >= 0)) {
     fail("smooth_l1_loss: beta must not be negative, but is {}", options.beta);
   }
-  return elementwise_loss<"smooth_l1_loss">(input, target, options.reduction,
-                                            {Scalar(options.beta)});
+  return regression_loss<"smooth_l1_loss">(input, target, options.reduction,
+                                           {Scalar(options.beta)});
 }
 
 Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options) {
   if (!(options.delta > 0)) fail("huber_loss: delta must be positive, but is {}", options.delta);
-  return elementwise_loss<"huber_loss">(input, target, options.reduction, {Scalar(options.delta)});
+  return regression_loss<"huber_loss">(input, target, options.reduction, {Scalar(options.delta)});
 }
 
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
@@ -79,7 +112,14 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
 }
 
 Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options) {
-  return elementwise_loss<"kl_div">(input, target, options.reduction, {}, {options.log_target});
+  Tensor loss =
+      elementwise_loss<"kl_div">(input, target, options.reduction, {}, {options.log_target});
+  if (options.reduction == Reduction::Mean && is_first_warning("kl_div")) {
+    log_warning(
+        "kl_div: Reduction::Mean divides by the number of classes as well as by the batch size; "
+        "Reduction::BatchMean gives the divergence");
+  }
+  return loss;
 }
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "frontend/dimensions.h"
+#include "frontend/ops/numbers.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "frontend/tensor_impl.h"
@@ -54,7 +55,8 @@ Tensor pad(const Tensor& input, const Sizes& amounts, const PadOptions& options)
   if (options.mode != PadMode::Constant && options.value.to<double>() != 0) {
     fail("pad: the mode {} takes no value", mode);
   }
-  return record<"pad">({input, options.value}, {as_dims(amounts), mode});
+  return record<"pad">({input, ops::as_element("pad", options.value, input)},
+                       {as_dims(amounts), mode});
 }
 
 Tensor repeat(const Tensor& input, const Shape& repeats) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <string>
 
+#include "frontend/ops/numbers.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "runtime/check.h"
@@ -22,8 +23,14 @@ Tensor product(const Tensor& left, const Tensor& right) {
 template <ir::OpName Name>
 Tensor scaled_sum(const Tensor& input, const Tensor& left, const Tensor& right,
                   const AddmmOptions& options) {
-  return record<Name>({autocast_down(input), autocast_down(left), autocast_down(right),
-                       options.beta, options.alpha});
+  const Tensor x = autocast_down(input);
+  const Tensor a = autocast_down(left);
+  const Tensor b = autocast_down(right);
+  const Scalar beta = ops::as_wrapping_operand(Name.text, options.beta, ops::result_type(x));
+  const Scalar alpha = ops::as_wrapping_operand(Name.text, options.alpha, ops::result_type(x));
+  // As in add(), the integer 1 drops its product. The gradients' products then stay in a half type.
+  if (!alpha.is_floating_point() && alpha.to<double>() == 1) return record<Name>({x, a, b, beta});
+  return record<Name>({x, a, b, beta, alpha});
 }
 
 // Under autocast, factors of different real types both take the wider.

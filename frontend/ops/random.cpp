@@ -45,8 +45,14 @@ Tensor draw_new(std::initializer_list<Operand> operands, const Shape& shape,
   return made;
 }
 
-bool holds(DType dtype, std::int64_t value) {
-  return as_real(round_to(dtype, value)) == static_cast<double>(value);
+// Whether `dtype` has every integer from `least` to `greatest`. A real type that holds two
+// neighbours holds every integer nearer to 0.
+bool holds_all(DType dtype, std::int64_t least, std::int64_t greatest) {
+  const auto holds = [&](std::int64_t value) {
+    return round_to(DType::Int64, round_to(dtype, value)) == Number(value);
+  };
+  return holds(least) && holds(greatest) &&
+         (least == greatest || (holds(least + 1) && holds(greatest - 1)));
 }
 
 Scalar checked_std(double std) {
@@ -72,7 +78,7 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
     fail("randint: the range from {} to {} must have fewer than 2^63 values", low, high);
   }
   const DType dtype = options.dtype.value_or(DType::Int64);
-  if (!holds(dtype, low) || !holds(dtype, high - 1)) {
+  if (!holds_all(dtype, low, high - 1)) {
     fail("randint: {} cannot hold the range from {} to {}", dtype, low, high);
   }
   return draw_new<"randint">({Scalar(low), Scalar(range)}, shape, options, dtype);
@@ -102,8 +108,7 @@ Tensor randint_like(const Tensor& input, std::int64_t high, const TensorOptions&
 
 Tensor randperm(std::int64_t n, const TensorOptions& options) {
   const DType dtype = options.dtype.value_or(DType::Int64);
-  // A real type that holds two neighbours holds every integer below them.
-  if (n > 1 && !(holds(dtype, n - 1) && holds(dtype, n - 2))) {
+  if (n > 1 && !holds_all(dtype, 0, n - 1)) {
     fail("randperm: {} cannot hold every integer below {}", dtype, n);
   }
   return draw_new<"randperm">({}, {n}, options, dtype);

@@ -1,4 +1,5 @@
-// Scaled dot-product attention.
+// Scaled dot-product attention. Scores and weights are float32 beside half operands: a score of 128
+// in bfloat16 could be off by a half, which changes its weight by 65%.
 #include <algorithm>
 #include <limits>
 
@@ -45,8 +46,12 @@ Value product_by_heads(const Call& call, Value a, Value b, const char* name) {
   const std::int64_t rows = from_end(a, 2);
   if (group > 1) a = regroup(a, from_end(a, 3) / group, rows * group);
   if (!broadcast_shapes(batch_of(a), batch_of(b))) {
-    call.refuse("the batch dimensions of query {} and {} {} do not broadcast",
-                call["query"].shape(), name, call[name].shape());
+    const bool are_groups = !call.get<bool>("enable_gqa") && a.type().rank() > 2 &&
+                            b.type().rank() > 2 && from_end(a, 3) > from_end(b, 3) &&
+                            from_end(b, 3) > 1 && from_end(a, 3) % from_end(b, 3) == 0;
+    call.refuse("the batch dimensions of query {} and {} {} do not broadcast{}",
+                call["query"].shape(), name, call[name].shape(),
+                are_groups ? "; for groups of query heads to share a head, set enable_gqa" : "");
   }
   const Value product = ir::call(table_op<"matmul">(), {a, b});
   return group > 1 ? regroup(product, from_end(product, 3) * group, rows) : product;
@@ -69,19 +74,12 @@ void check_operands(const Call& call) {
   }
 }
 
-// In float32 or float64.
 Value scaled_scores(const Call& call) {
-  const Value query = call["query"];
+  const Value query = widen(call["query"]);
   const auto last = static_cast<std::int64_t>(call["key"].type().rank()) - 1;
-  const Value keys = transpose(call["key"], last - 1, last);
-  const Value scale = convert(call["scale"], compute_type(query.dtype()));
-  // The product could overflow float16 before it is scaled. Otherwise scaling it is free, since
-  // that fuses with the softmax.
-  if (query.dtype() == DType::Float16) {
-    return widen(
-        product_by_heads(call, convert(widen(query) * scale, DType::Float16), keys, "key"));
-  }
-  return widen(product_by_heads(call, query, keys, "key")) * scale;
+  const Value keys = transpose(widen(call["key"]), last - 1, last);
+  const Value scale = convert(call["scale"], query.dtype());
+  return product_by_heads(call, query, keys, "key") * scale;
 }
 
 Value masked(const Call& call, Value scores) {
@@ -106,16 +104,18 @@ Value masked(const Call& call, Value scores) {
 
 std::vector<Value> attention(const Call& call) {
   check_operands(call);
-  Value weights = ir::call(table_op<"safe_softmax">(), {masked(call, scaled_scores(call))},
-                           {std::int64_t{-1}, call["query"].dtype()});
+  const DType dtype = call["query"].dtype();
+  Value weights =
+      ir::call(table_op<"safe_softmax">(), {masked(call, scaled_scores(call))}, {std::int64_t{-1}});
   if (call.get<bool>("dropout")) {
     weights =
         ir::call(table_op<"dropout">(), {weights, call["dropout_p"], call["seed"], call["offset"]});
   }
-  const Value output = product_by_heads(call, weights, call["value"], "value");
+  const Value output =
+      convert(product_by_heads(call, weights, widen(call["value"]), "value"), dtype);
   // The backward pass would save a result, where it can draw the dropout again.
   if (!call.get<bool>("need_weights")) return {output};
-  return {output, weights};
+  return {output, convert(weights, dtype)};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 // numbers.
 #include <utility>
 
+#include "runtime/number_range.h"
 #include "tracer/ops/common/definition.h"
 #include "tracer/ops/unary.h"
 
@@ -53,6 +54,61 @@ void add_exact(Table& table, const char* name, Domain domain, Value (*function)(
     const DType dtype = promoted_type(call, domain);
     const Value a = convert(call["input"], dtype);
     return function(a, convert(call["other"], dtype));
+  });
+}
+
+// Whether `scalar` has no dimensions, and converting it and `x` to `promoted` could change how they
+// compare by more than a rounding.
+bool may_not_fit(Value scalar, Value x, DType promoted) {
+  if (scalar.type().rank() != 0) return false;
+  if (is_floating_point(scalar.dtype())) return scalar.dtype() != promoted || is_integer(x.dtype());
+  return is_floating_point(promoted) ? promoted == DType::Float16 : scalar.dtype() != promoted;
+}
+
+// Compares `x` with the value of its own type that is nearest to `scalar`. That misleads only about
+// the elements that equal this value, and one comparison in a wide type settles those. A number
+// within a real type's range is only rounded, so that a float32 0.1 equals the number 0.1.
+template <typename Compare>
+Value compare_with_scalar(Value x, Value scalar, const Compare& compare) {
+  const DType dtype = x.dtype();
+  const bool real = is_floating_point(dtype) || is_floating_point(scalar.dtype());
+  const Value exact = convert(scalar, real ? DType::Float64 : DType::Int64);
+  Value nearest;
+  Value in_doubt;
+  if (is_floating_point(dtype)) {
+    nearest = convert(exact, dtype);
+    const Value too_large = abs(exact) > largest_finite(dtype);
+    const Value is_beyond = too_large | eq(nearest, 0);
+    in_doubt = is_beyond & eq(x, nearest);
+  } else {
+    const Value whole = convert(exact, DType::Int64);
+    const Value raised = maximum(whole, full_like(whole, lowest(dtype)));
+    nearest = convert(minimum(raised, full_like(whole, highest(dtype))), dtype);
+    in_doubt = eq(x, nearest);
+    if (real) in_doubt = in_doubt | is_nan(exact);
+  }
+  Value held = convert(nearest, exact.dtype());
+  // The greatest int64 would round up to a number that it is less than.
+  if (real && dtype == DType::Int64) held = minimum(held, next_down(DType::Float64, 0x1p63));
+  const Value settled = compare(held, exact);
+  return where(in_doubt, settled, compare(x, nearest));
+}
+
+void add_comparison(Table& table, const char* name, Value (*compare)(Term, Term)) {
+  table.add(name, {"input", "other"}, {attribute<DType>("dtype")}, [=](const Call& call) {
+    const DType dtype = promoted_type(call);
+    const auto unless_integer = [&](Value x) {
+      return is_integer(x.dtype()) ? x : convert(x, dtype);
+    };
+    const Value a = call["input"];
+    const Value b = call["other"];
+    if (may_not_fit(b, a, dtype)) return compare_with_scalar(unless_integer(a), b, compare);
+    if (b.type().rank() > 0 && may_not_fit(a, b, dtype)) {
+      return compare_with_scalar(unless_integer(b), a,
+                                 [&](Value right, Value left) { return compare(left, right); });
+    }
+    const Value left = convert(a, dtype);
+    return compare(left, convert(b, dtype));
   });
 }
 
@@ -234,12 +290,12 @@ void list_binary(Table& table) {
   add_exact(table, "copysign", Reals, copysign);
   add_exact(table, "clamp_min", Any, at_least);
   add_exact(table, "clamp_max", Any, at_most);
-  add_exact(table, "eq", Any, eq);
-  add_exact(table, "ne", Any, ne);
-  add_exact(table, "lt", Any, operator<);
-  add_exact(table, "le", Any, operator<=);
-  add_exact(table, "gt", Any, operator>);
-  add_exact(table, "ge", Any, operator>=);
+  add_comparison(table, "eq", eq);
+  add_comparison(table, "ne", ne);
+  add_comparison(table, "lt", operator<);
+  add_comparison(table, "le", operator<=);
+  add_comparison(table, "gt", operator>);
+  add_comparison(table, "ge", operator>=);
   add_exact(table, "bitwise_and", Bits, operator&);
   add_exact(table, "bitwise_or", Bits, operator|);
   add_exact(table, "bitwise_xor", Bits, operator^);

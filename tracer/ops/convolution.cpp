@@ -22,7 +22,8 @@ struct Operands {
 };
 
 Operands checked_operands(const Call& call, std::size_t rank) {
-  const Value input = call.real("input");
+  call.real("input");
+  const Value input = factor(call, "input");
   const Shape w = call.typed_like("input", "weight").shape();
   if (w.size() != rank + 2) call.refuse("weight must have {} dimensions, but is {}", rank + 2, w);
   const Value x = has_batch(call, rank) ? input : unsqueeze(input, {0});
@@ -33,9 +34,8 @@ Operands checked_operands(const Call& call, std::size_t rank) {
   }
   const Dims dims = dim_range(2, rank + 2);
   if (count_over(w, dims) == 0) call.refuse("the kernel of weight {} is empty", w);
-  return {
-      x,     call["weight"], dims, call.sizes("stride", rank, 1), call.sizes("dilation", rank, 1),
-      groups};
+  const Value weight = factor(call, "weight");
+  return {x, weight, dims, call.sizes("stride", rank, 1), call.sizes("dilation", rank, 1), groups};
 }
 
 void expect_channels(const Call& call, const Operands& operands, std::int64_t expected) {

@@ -130,6 +130,19 @@ Dims explicit_result(const Call& call, std::string_view text,
   return labels;
 }
 
+// Whether some operand is summed by itself, over a label that no other has.
+bool sums_alone(const std::vector<Labelled>& factors, const Dims& result) {
+  const auto has = [](const Dims& labels, std::int64_t label) {
+    return std::ranges::count(labels, label) > 0;
+  };
+  return std::ranges::any_of(factors, [&](const Labelled& factor) {
+    return std::ranges::any_of(factor.labels, [&](std::int64_t label) {
+      const auto uses = [&](const Labelled& other) { return has(other.labels, label); };
+      return !has(result, label) && std::ranges::count_if(factors, uses) == 1;
+    });
+  });
+}
+
 Value einsum(const Call& call) {
   if (call.get<DType>("dtype") == DType::Bool)
     call.refuse("the operands must be numbers, but are bool");
@@ -139,10 +152,14 @@ Value einsum(const Call& call) {
   const std::size_t arrow = equation.find(kArrow);
   std::vector<Labelled> factors = label_operands(call, equation.substr(0, arrow));
   const std::map<std::int64_t, int> counts = count_labels(call, factors);
-  return contract(std::move(factors),
-                  arrow == std::string_view::npos
-                      ? implicit_result(counts)
-                      : explicit_result(call, equation.substr(arrow + kArrow.size()), counts));
+  const Dims result = arrow == std::string_view::npos
+                          ? implicit_result(counts)
+                          : explicit_result(call, equation.substr(arrow + kArrow.size()), counts);
+  // Integers then accumulate in int64, as they do in sum().
+  if (!is_floating_point(call.get<DType>("dtype")) && sums_alone(factors, result)) {
+    for (Labelled& factor : factors) factor.value = convert(factor.value, DType::Int64);
+  }
+  return contract(std::move(factors), result);
 }
 
 }  // namespace

@@ -57,10 +57,15 @@ Value linear(const Call& call) {
   if (x.empty() || x.back() != w[1]) {
     call.refuse("input is {}, but weight {} expects {} features in its last dimension", x, w, w[1]);
   }
-  return biased(call, times_matrix(call["input"], transpose(call["weight"], 0, 1)), x.size() - 1);
+  const Value rows = factor(call, "input");
+  return biased(call, times_matrix(rows, transpose(factor(call, "weight"), 0, 1)), x.size() - 1);
 }
 
 }  // namespace
+
+Value factor(const Call& call, std::string_view input) {
+  return call["bias"] ? widen(call[input]) : call[input];
+}
 
 Value biased(const Call& call, Value y, std::size_t dim) {
   if (!call["bias"]) return y;
@@ -69,7 +74,7 @@ Value biased(const Call& call, Value y, std::size_t dim) {
     call.refuse("bias is {}, but weight {} expects {}", bias.shape(), call["weight"].shape(),
                 expected);
   }
-  return y + along(bias, dim, y.type().rank());
+  return convert(y + along(widen(bias), dim, y.type().rank()), bias.dtype());
 }
 
 void list_linear(Table& table) {

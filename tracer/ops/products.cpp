@@ -51,20 +51,24 @@ Value product(const Call& call, const Form& form, Value a, Value b) {
   return contract({{a, labels_of(form.left)}, {b, labels_of(form.right)}}, labels_of(form.result));
 }
 
-Value scaled_sum(const Call& call, Value term) {
+// beta * input + alpha * (a x b), rounded once.
+Value scaled_sum(const Call& call, const Form& form, Value a, Value b) {
+  expect_one_dtype(call, a, b);
+  const Value left = widen(a);
+  Value term = product(call, form, left, widen(b));
   const Value input = call["input"];
-  if (input.dtype() != term.dtype()) {
+  if (input.dtype() != a.dtype()) {
     call.refuse("input is {}, but the factors are {}; convert it with to()", input.dtype(),
-                term.dtype());
+                a.dtype());
   }
   if (broadcast_shapes(input.shape(), term.shape()) != term.shape()) {
     call.refuse("input {} does not broadcast to the product's shape, {}", input.shape(),
                 term.shape());
   }
-  const DType wide = compute_type(term.dtype());
-  const Value beta = convert(call["beta"], wide);
+  if (const Value alpha = call["alpha"]) term = term * convert(alpha, term.dtype());
+  const Value beta = convert(call["beta"], term.dtype());
   const Value scaled = where(eq(beta, 0), 0, widen(input)) * beta;
-  return convert(scaled + widen(term) * convert(call["alpha"], wide), term.dtype());
+  return convert(scaled + term, input.dtype());
 }
 
 Value tensordot(const Call& call) {
@@ -107,10 +111,8 @@ void list_products(Table& table) {
     });
   };
   const auto add_scaled = [&](const char* name, const char* left, const char* right, Form form) {
-    table.add(name, {"input", left, right, "beta", "alpha"}, {}, [=](const Call& call) {
-      expect_one_dtype(call, call[left], call[right]);
-      return scaled_sum(call, product(call, form, call[left], call[right]));
-    });
+    table.add(name, {"input", left, right, "beta", {"alpha", kOptional}}, {},
+              [=](const Call& call) { return scaled_sum(call, form, call[left], call[right]); });
   };
   const Form matrices{"mk", "kn", "mn"};
   const Form batches{"bmk", "bkn", "bmn"};

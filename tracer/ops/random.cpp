@@ -3,6 +3,7 @@
 #include <limits>
 #include <numbers>
 
+#include "runtime/number_range.h"
 #include "tracer/ops/common/slices.h"
 #include "tracer/ops/creation.h"
 #include "tracer/ops/sorting.h"
@@ -86,8 +87,7 @@ Value exponential(const Call& call) {
   const DType wide = compute_type(type.dtype);
   const Value draw = standard_exponential(random_bits(call, type.shape), wide);
   const Value scaled = convert(draw / convert(call["lambd"], wide), type.dtype);
-  // float16 alone is narrow enough to round a draw to 0.
-  return type.dtype == DType::Float16 ? maximum(scaled, 0x1p-24) : scaled;
+  return maximum(scaled, next_up(type.dtype, 0));
 }
 
 Value trials(const Call& call, Value p, const Type& type) {

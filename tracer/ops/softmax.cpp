@@ -29,12 +29,11 @@ Value log_softmax(Value shifted, const Dims& dims) {
   return shifted - unsqueeze(log(sum(exp(shifted), dims)), dims);
 }
 
-// Attention's softmax: a row that is all -inf gives zeros, not NaN. The op itself rounds to
-// `dtype`, so that the backward pass saves the narrow result.
+// Attention's softmax: a row that is all -inf gives zeros, not NaN.
 Value safe_softmax(const Call& call) {
   const Value x = widen(call.real("input"));
   const Dims dims = summed_dims(call);
-  const DType dtype = call.get<DType>("dtype");
+  const DType dtype = call["input"].dtype();
   if (x.shape().numel() == 0) return convert(x, dtype);
   const Value peak = stop_gradient(amax(x, dims));
   const Value is_masked = eq(peak, -std::numeric_limits<double>::infinity());
@@ -58,8 +57,7 @@ Dims softmax_dims(std::int64_t dim, std::size_t rank) {
 void list_softmax(Table& table) {
   add_softmax(table, "softmax", softmax);
   add_softmax(table, "log_softmax", log_softmax);
-  table.add("safe_softmax", {"input"}, {attribute<std::int64_t>("dim"), attribute<DType>("dtype")},
-            safe_softmax);
+  table.add("safe_softmax", {"input"}, {attribute<std::int64_t>("dim")}, safe_softmax);
 }
 
 }  // namespace weft::ir::ops
