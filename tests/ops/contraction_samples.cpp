@@ -9,7 +9,7 @@ namespace weft::test {
 namespace {
 
 constexpr char kNoBools[] = "einsum takes numbers only";
-constexpr char kKeepsType[] = "einsum sums integers in their own type";
+constexpr char kSumsFirst[] = "PyTorch cannot multiply the int64 sum of one operand by another";
 
 Row summation(const std::string& equation, const std::vector<Shape>& shapes,
               std::source_location at = std::source_location::current()) {
@@ -63,10 +63,8 @@ SAMPLES(contractions) {
       summation("bqd,bkd->bqk", {{2, 2, kAny}, {2, 3, kAny}}),
       summation("...ij, ...jA", {{2, 1, 2, kAny}, {3, kAny, 2}}),
       summation("iji->ji", {{kAny, 3, kAny}}).differs("bool", kNoBools),
-      summation("ij,jk,k,i->", {{2, kAny}, {kAny, 3}, {3}, {1}}).differs("integers", kKeepsType),
-      summation("i...,->i", {{2, kAny, 2}, {}})
-          .differs("bool", kNoBools)
-          .differs("integers", kKeepsType),
+      summation("ij,jk,k,i->", {{2, kAny}, {kAny, 3}, {3}, {1}}).differs("integers", kSumsFirst),
+      summation("i...,->i", {{2, kAny, 2}, {}}).differs("bool", kNoBools),
       summation("ij,jk", {{2, 2}}).refused("has subscripts for 2 operands, but there are 1"),
       summation("ijk", {{2, 2}}).refused("name 3 dimensions, but operand 0 is [2, 2]"),
       summation("i,i", {{2}, {3}}).refused("label 'i' has size 2 in operand 0, but 3 in operand 1"),

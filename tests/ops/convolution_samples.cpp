@@ -11,6 +11,7 @@ SAMPLES(convolutions) {
   const Data b{{3, 2}, {1, 0, 2, 1, -1, 3}};
   const Data bias{{2}, {0.5, -1}};
   const char* const reals_only = "convolutions take reals only";
+  const char* const meets_padding = "a library may multiply padding by an infinite weight, or not";
   return {
       Row("conv1d", CALL(conv1d(x[0], x[1], x[2], {.dilation = 2, .groups = 2})),
           "F.conv1d(*x, dilation=2, groups=2)",
@@ -21,7 +22,8 @@ SAMPLES(convolutions) {
           "F.conv2d(*x, stride=2, padding=1)",
           {{{1, 1, 3, 3}, {1, 2, 3, 4, 5, 6, 7, 8, 9}}, {{1, 1, 2, 2}, {1, 0, -1, 2}}})
           .gives({{1, 1, 2, 2}, {2, 4, 14, 15}})
-          .differs("integers", reals_only),
+          .differs("integers", reals_only)
+          .without("last_inf", meets_padding),
       Row("conv2d", CALL(conv2d(x[0], x[1], {.stride = {1, 2}})), "F.conv2d(*x, stride=(1, 2))",
           {{{1, 2, 1, 3}, a.values}, {{3, 2, 1, 1}, b.values}})
           .gives({{1, 3, 1, 2}, {1, 3, 1, 8, -4, 3}})
@@ -32,7 +34,8 @@ SAMPLES(convolutions) {
           .differs("integers", reals_only),
       Row("conv2d", CALL(conv2d(x[0], x[1], {.padding = "same", .groups = 2})),
           "F.conv2d(*x, padding='same', groups=2)", {reals({kAny, 2, 2, 3}), reals({2, 1, 2, 3})})
-          .differs("integers", reals_only),
+          .differs("integers", reals_only)
+          .without("last_inf", meets_padding),
       Row("conv1d", CALL(conv1d(x[0], x[1], {.stride = 2, .padding = "same"})),
           "F.conv1d(*x, stride=2, padding='same')", {reals({1, 4}), reals({1, 1, 3})})
           .refused("conv1d: padding \"same\" needs a stride of 1"),
@@ -41,14 +44,16 @@ SAMPLES(convolutions) {
           "F.conv_transpose1d(*x, output_padding=1, dilation=2)",
           {{{1, 2}, {1, 2}}, {{1, 1, 2}, {3, -1}}})
           .gives({{1, 5}, {3, 6, -1, -2, 0}})
-          .differs("integers", reals_only),
+          .differs("integers", reals_only)
+          .without("last_inf", meets_padding),
       Row("conv_transpose2d",
           CALL(conv_transpose2d(
               x[0], x[1], x[2],
               {.stride = 2, .padding = {1, 0}, .output_padding = {1, 0}, .groups = 2})),
           "F.conv_transpose2d(*x, 2, (1, 0), (1, 0), 2)",
           {reals({kAny, 2, 2, 2}), reals({2, 1, 3, 2}), bias})
-          .differs("integers", reals_only),
+          .differs("integers", reals_only)
+          .without("last_inf", meets_padding),
       Row("conv_transpose3d", CALL(conv_transpose3d(x[0], x[1], {.stride = {1, 2, 1}})),
           "F.conv_transpose3d(*x, stride=(1, 2, 1))",
           {reals({1, 2, 1, 2, 1}), reals({2, 1, 2, 1, 2})})
@@ -75,6 +80,7 @@ SAMPLES(convolutions) {
 SAMPLES(interpolation) {
   using enum InterpolationMode;
   const Data line{{1, 1, 3}, {1, 5, 2}};
+  const char* const in_float32 = "positions are float32, as in PyTorch";
   const char* const rounds_once = "bytes are rounded once, not after each dimension";
   const Data image = reals({kAny, 1, 3, 4});
   return {
@@ -89,10 +95,12 @@ SAMPLES(interpolation) {
           .gives({{1, 1, 5}, {1, 3, 5, 3.5, 2}}),
       Row("interpolate", CALL(interpolate(x[0], {.scale_factor = 1.5, .mode = Bilinear})),
           "F.interpolate(x[0], scale_factor=1.5, mode='bilinear')", {image})
-          .differs("uint8", rounds_once),
+          .differs("uint8", rounds_once)
+          .without("conditioning", in_float32),
       Row("interpolate", CALL(interpolate(x[0], {.size = {4, 3}, .mode = Bicubic})),
           "F.interpolate(x[0], (4, 3), mode='bicubic')", {image})
-          .differs("uint8", rounds_once),
+          .differs("uint8", rounds_once)
+          .without("conditioning", in_float32),
       Row("interpolate", CALL(interpolate(x[0], {.size = {3, 1, 4}, .mode = Trilinear})),
           "F.interpolate(x[0], (3, 1, 4), mode='trilinear')", {reals({1, 1, 2, 2, 3})}),
       Row("interpolate",

@@ -114,7 +114,8 @@ SAMPLES(elementwise) {
           .elementwise(),
       Row("clamp", CALL(clamp(x[0], -1, 1)), "x[0].clamp(-1, 1)", {mixed})
           .gives(line({-1, -0.25, 0.75, 1}))
-          .elementwise(),
+          .elementwise()
+          .differs("uint8", "a bound must fit the dtype"),
       Row("clamp_min", CALL(clamp(x[0], 0.5)), "x[0].clamp(0.5)", {mixed})
           .gives(line({0.5, 0.5, 0.75, 2.5}))
           .elementwise(),

@@ -173,11 +173,13 @@ SAMPLES(derived_views) {
           .refused("unfold: a window of 3 does not fit in dimension 0 of [2, 3]"),
       Row("update_windows", CALL(apply_op("update_windows", x, {Int{1}, Int{1}, Int{2}})),
           "x[0].slice_scatter(x[1][..., 0], 1, step=2)", {grid(), {{2, 2, 1}, {-1, -2, -3, -4}}})
-          .gives({{2, 3}, {-1, 5, -2, -3, 2, -4}}),
+          .gives({{2, 3}, {-1, 5, -2, -3, 2, -4}})
+          .without("long", "the peer writes to every other element"),
       Row("update_region", CALL(apply_op("update_region", x, {Int{0}, Dims{1, 2}})),
           "x[0].select_scatter(x[0][1].slice_scatter(x[1][0], step=2), 0, 1)",
           {grid(), {{1, 2}, {-1, -2}}, at({}, {1}), at({}, {0})})
-          .gives({{2, 3}, {1, 5, 3, -1, 2, -2}}),
+          .gives({{2, 3}, {1, 5, 3, -1, 2, -2}})
+          .without("long", "the peer writes to every other element"),
   };
 }
 
@@ -281,7 +283,8 @@ SAMPLES(indexing) {
           {grid(), at({2, 1}, {1, 1}), at({2}, {0, -1}), source})
           .gives({{2, 3}, {1, 5, 3, 0, 2, 3}}),
       Row("index_put", CALL(x[0].index_put({x[1]}, x[2])), "x[0].index_put((x[1],), x[2])",
-          {reals({3, kAny}), at({2}, {2, 0}), reals({kAny})}),
+          {reals({3, kAny}), at({2}, {2, 0}), reals({kAny})})
+          .differs("long", "of several writes to one position, only the last gets a gradient"),
       Row("index_put", CALL(x[0].index_put({x[1]}, x[2])), "x[0].index_put((x[1],), x[2])",
           {grid(), checkers(), reals({})}),
       Row("index_put", CALL(x[0].index_put({x[1]}, x[2])), "x[0].index_put((x[1],), x[2])",

@@ -64,7 +64,9 @@ SAMPLES(activations) {
           .elementwise(),
       Row("softplus", CALL(softplus(x[0])), "F.softplus(x[0])", {far})
           .gives({{3}, {0, std::log(2.0), 200}}),
-      Row("softsign", CALL(softsign(x[0])), "F.softsign(x[0])", {reals()}).elementwise(),
+      Row("softsign", CALL(softsign(x[0])), "F.softsign(x[0])", {reals()})
+          .elementwise()
+          .differs("limits", "PyTorch's abs() of -128 wraps"),
       Row("log_sigmoid", CALL(log_sigmoid(x[0])), "F.logsigmoid(x[0])", {wide}).elementwise(),
       Row("log_sigmoid", CALL(log_sigmoid(x[0])), "F.logsigmoid(x[0])", {far})
           .gives({{3}, {-200, -std::log(2.0), 0}}),
@@ -166,9 +168,11 @@ SAMPLES(elementwise_losses) {
           "F.l1_loss(*x, reduction='batchmean')", {errors, origin})
           .refused("l1_loss: only kl_div takes"),
       Row("kl_div", CALL(kl_div(x[0], x[1], {.reduction = Reduction::BatchMean})),
-          "F.kl_div(*x, reduction='batchmean')", {scores, chances}),
+          "F.kl_div(*x, reduction='batchmean')", {scores, chances})
+          .differs("last_inf", "an infinite target gives NaN in PyTorch"),
       Row("kl_div", CALL(kl_div(x[0], x[1], {.log_target = true})), "F.kl_div(*x, log_target=True)",
-          {scores, scores}),
+          {scores, scores})
+          .without("offset", "the target's exponential overflows float32"),
       Row("kl_div", CALL(kl_div(x[0], (x[0] < 0).to(x[0].dtype()), {.reduction = kNone})),
           "F.kl_div(x[0], (x[0] < 0).to(x[0].dtype), reduction='none')", {errors})
           .gives({{2}, {0, 4}}),
@@ -213,7 +217,7 @@ static Tensor attend(const Tensors& x, AttentionOptions options = {}) {
 static Tensor softmax_of_first_row(const Tensor& x) {
   const Tensor first = arange(2, {.device = x.device()}).unsqueeze(1) == 0;
   const Tensor masked = where(first, x, -std::numeric_limits<double>::infinity());
-  return apply_op("safe_softmax", {masked}, {std::int64_t{1}, x.dtype()})[0];
+  return apply_op("safe_softmax", {masked}, {std::int64_t{1}})[0];
 }
 
 SAMPLES(attention) {
@@ -228,7 +232,9 @@ SAMPLES(attention) {
           .gives({{2, 2}, {0.5, 0.5, 0, 0}})
           .without("integers bool scalar empty", "it is handed real scores"),
       Row(kName, CALL(attend(x)), "F.scaled_dot_product_attention(*x)",
-          {query, key, value, reals({3, 2})}),
+          {query, key, value, reals({3, 2})})
+          .without("offset",
+                   "the gradient multiplies a cancelled sum by the offset, as PyTorch's does"),
       Row(kName, CALL(attend(x, {.is_causal = true, .scale = 0.25})),
           "F.scaled_dot_product_attention(*x, is_causal=True, scale=0.25)",
           {reals({2, 2, 2}), reals({1, 3, 2}), reals({3, 2})}),

@@ -107,7 +107,8 @@ SAMPLES(losses) {
           .gives({{}, {(0.75 * (3 * a + b + 3 * c) + 0.125 * smooth) / 7}}),
       Row("cross_entropy", CALL(cross_entropy(x[0], x[1], {.label_smoothing = 0.5})),
           "F.cross_entropy(*x, label_smoothing=0.5)", {{{2}, {0, 1}}, {{2}, {0.25, 0.75}}})
-          .gives({{}, {a + 0.375}}),
+          .gives({{}, {a + 0.375}})
+          .without("last_inf", "the target holds probabilities"),
   };
 }
 

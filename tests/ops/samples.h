@@ -22,14 +22,20 @@
 //     and `integers` or `half`        (the five integer types; float16 and bfloat16)
 //   transposed                        views: dimensions stored in reverse, or every other element
 //   nan, inf                          with a NaN, or with both infinities; no gradients compared
+//   last_inf, which `inf` names too   with one infinity in the last input, if not elementwise()
 //   empty, odd                        kAny is 0, or 37. A lone input is emptied without kAny too
 //   scalar                            a lone input with no dimensions
 //   empty, odd, scalar, broadcast     for an elementwise() row, whatever its shapes
 //   mixed                             an elementwise() row's inputs in different dtypes
+//   limits                            in int8, scaled up to its limits
+//   long                              601 for each size that equals the first input's last, or kAny
+//   offset                            with a large number added, in float32 and the half types
+//   outlier                           with one huge element, in float32 and float16
 //
 // The row as written must work in the four real types. Any other variant may throw weft::Error, so
 // long as PyTorch refuses it too. Values and gradients are compared between the interpreter, the
-// CPU, CUDA and PyTorch, and the row as written also with finite differences and under vmap.
+// CPU, CUDA and PyTorch, and the row as written also with finite differences and under vmap. The
+// last three kinds are also held to float64.
 //
 // To run the rows of one SAMPLES block, or of one op:
 //   ops_test --gtest_filter='*/activations'       WEFT_TEST_OPS='relu|gelu' ops_test
@@ -113,9 +119,10 @@ struct Row {
   // must say too. `all` is every variant, and `gradient` the gradients of each. A mark that excuses
   // nothing fails.
   Row& differs(std::string tags, std::string reason);
-  // Leaves out variants that mean nothing for this call. It takes two more tags: `vmap`, for a call
-  // that reads values, and `differences`, for inputs at a corner or a gradient that is by design
-  // not the derivative.
+  // Leaves out variants that mean nothing for this call. It takes three more tags: `vmap`, for a
+  // call that reads values; `differences`, for inputs at a corner or a gradient that is by design
+  // not the derivative; and `conditioning`, for a call that by design is further from float64 than
+  // the rounding of its inputs explains.
   Row& without(std::string tags, std::string reason);
 
   std::string op;

@@ -105,11 +105,12 @@ SAMPLES(sorting) {
       Row("searchsorted", CALL(searchsorted(x[0], x[1])), "torch.searchsorted(*x)",
           {{{2, 3}, {1, 3, 5, 2, 4, 9}}, probes})
           .gives({{2, 2}, {1, 0, 2, 2}, Int64})
-          .without("nan inf", "they would unsort the sequence"),
+          .without("nan inf long", "they would unsort the sequence"),
       Row("bucketize", CALL(bucketize(x[0], x[1]), bucketize(x[0], x[1], {.right = true})),
           "torch.bucketize(*x), torch.bucketize(*x, right=True)", {probes, sequence})
           .gives({{2, 2}, {1, 0, 4, 3}, Int64})
-          .gives({{2, 2}, {3, 0, 4, 3}, Int64}),
+          .gives({{2, 2}, {3, 0, 4, 3}, Int64})
+          .without("last_inf", "it would unsort the boundaries"),
       Row("searchsorted", CALL(searchsorted(x[0], x[1])), "torch.searchsorted(*x)",
           {reals({3, 2}), probes})
           .refused("must be a vector, or have the sizes"),

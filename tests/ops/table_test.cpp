@@ -10,6 +10,7 @@
 
 #include <set>
 
+#include "tests/ops/conditioning.h"
 #include "tests/ops/support.h"
 #include "tests/sim/sim.h"
 #include "tracer/op_table.h"
@@ -136,6 +137,10 @@ void expect_solution(const Solved& solved, const Outcome& actual) {
   // A sum of many terms may cancel, and its order is the back end's choice.
   const double slack = solved.variant.kind == "odd" ? 100 : 10;
   ASSERT_EQ(actual.refusal, std::nullopt);
+  if (solved.variant.is_hard() && !leaves_out(*solved.variant.row, "conditioning")) {
+    EXPECT_TRUE(is_near_float64(solved.variant, actual));
+    return;
+  }
   expect_written_results(solved.variant, actual.results);
   expect_same(actual.results, solved.outcome.results, slack, "result ");
   expect_same(actual.gradients, solved.outcome.gradients, slack, "gradient ");
@@ -231,6 +236,7 @@ TEST_P(Table, Interpreted) {
   for (const Row* row : rows()) {
     if (row->refusal) continue;
     for (const Variant& variant : variants_of(*row)) {
+      if (variant.is_hard()) continue;  // HardInputs runs those.
       checking(variant, [&] {
         const Outcome outcome = attempt(variant);
         if (!is_as_written(variant)) return;

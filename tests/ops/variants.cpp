@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "runtime/check.h"
+#include "runtime/number.h"
 #include "tests/support/dice.h"
 
 namespace weft::test {
@@ -22,6 +23,9 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr std::int64_t kUsualSize = 2;
 // More than a warp or two vectors, and a multiple of neither.
 constexpr std::int64_t kOddSize = 37;
+// More than a block of a sum, or than a scatter adds directly.
+constexpr std::int64_t kLongSize = 601;
+constexpr std::int64_t kMaxLongElements = 8 * kLongSize;
 
 bool is_tested(const Data& data) { return data.dtype == DType::Float64; }
 
@@ -66,7 +70,7 @@ double fitted(double value, DType dtype) {
   if (is_floating_point(dtype)) return value;
   if (dtype == DType::Bool) return value > 0 ? 1 : 0;
   if (!std::isfinite(value)) return 1;
-  return std::round(dtype == DType::UInt8 ? std::abs(value) : value);
+  return as_real(round_to(dtype, std::round(dtype == DType::UInt8 ? std::abs(value) : value)));
 }
 
 using Shapes = std::vector<Shape>;
@@ -130,8 +134,9 @@ std::vector<std::pair<std::string, Shapes>> other_shapes(const Row& row) {
 }
 
 // An element-wise row meets every pair of `specials` and some ordinary numbers. In any other they
-// are planted in the first input under test.
-Variant with_specials(const Row& row, const char* kind, std::vector<double> specials) {
+// are planted in the input under test whose number is `host`.
+Variant with_specials(const Row& row, const char* kind, std::vector<double> specials,
+                      std::size_t host = 0) {
   if (row.is_elementwise) specials.insert(specials.end(), {0.0, -0.0, 1, -1, 0.5, -2.5});
   const std::size_t count = specials.size();
   const Shapes shapes =
@@ -145,12 +150,75 @@ Variant with_specials(const Row& row, const char* kind, std::vector<double> spec
       for (std::size_t i = 0; i < values.size(); ++i) {
         values[i] = specials[(i + i / count * tested) % count];
       }
-    } else if (tested == 0 && !values.empty()) {
+    } else if (tested == host && !values.empty()) {
       for (std::size_t i = 0; i < count; ++i) values[(1 + 3 * i) % values.size()] = specials[i];
     }
     ++tested;
   }
   return variant;
+}
+
+// Empty if no size can grow without making an input too large.
+Shapes long_shapes(const Row& row) {
+  const Shapes usual = shapes_with(row, kUsualSize);
+  Shapes stretched = usual;
+  for (Shape& shape : stretched) {
+    if (!usual[0].empty()) std::ranges::replace(shape, usual[0].back(), kLongSize);
+  }
+  const auto is_small = [](const Shape& shape) { return shape.numel() <= kMaxLongElements; };
+  for (const Shapes& shapes : {stretched, shapes_with(row, kLongSize)}) {
+    if (shapes != usual && std::ranges::all_of(shapes, is_small)) return shapes;
+  }
+  return {};
+}
+
+// Written values would tie when they are repeated, so others are drawn from their range.
+Variant long_variant(const Row& row, const Shapes& shapes) {
+  Row drawn = row;
+  for (Data& data : drawn.inputs) {
+    if (!is_tested(data) || data.values.empty()) continue;
+    const auto [low, high] = std::ranges::minmax(data.values);
+    if (low < high && std::isfinite(high - low)) data.range = {low, high};
+  }
+  Variant variant = make_variant(drawn, "long", shapes, {DType::Float32});
+  variant.row = &row;
+  return variant;
+}
+
+// The row as written, after `change` has seen the values of each input under test, and its number.
+template <typename Change>
+Variant changed(const Row& row, const char* kind, DType dtype, const Change& change) {
+  Variant variant = make_variant(row, kind, shapes_with(row, kUsualSize), {DType::Float32});
+  std::size_t tested = 0;
+  for (Input& input : variant.inputs) {
+    if (!input.requires_grad) continue;
+    change(input.values, tested++);
+    input.dtype = dtype;
+    input.requires_grad = is_floating_point(dtype);
+  }
+  return variant;
+}
+
+void add_hard_variants(const Row& row, std::vector<Variant>& all) {
+  using enum DType;
+  using Values = std::vector<double>;
+  if (const Shapes shapes = long_shapes(row); !row.is_elementwise && !shapes.empty()) {
+    all.push_back(long_variant(row, shapes));
+  }
+  // A product of two then overflows float16, and leaves bfloat16 no digits for their spread.
+  for (const auto& [dtype, mean] : {std::pair{Float32, 1000}, {Float16, 300}, {BFloat16, 20}}) {
+    all.push_back(changed(row, "offset", dtype, [mean](Values& values, std::size_t) {
+      for (double& value : values) value += mean;
+    }));
+  }
+  for (const auto& [dtype, huge] : {std::pair{Float32, 1e9}, {Float16, -3e4}}) {
+    all.push_back(changed(row, "outlier", dtype, [huge](Values& values, std::size_t input) {
+      if (input == 0 && !values.empty()) values[1 % values.size()] = huge;
+    }));
+  }
+  all.push_back(changed(row, "limits", Int8, [](Values& values, std::size_t) {
+    for (double& value : values) value = fitted(std::clamp(value * 50, -128.0, 127.0), Int8);
+  }));
 }
 
 // The same elements, as a view of a tensor that stores them in another way.
@@ -188,10 +256,14 @@ Tensor cotangent_of(const Tensor& result, std::size_t position) {
 
 }  // namespace
 
+bool Variant::is_hard() const { return kind == "long" || kind == "offset" || kind == "outlier"; }
+
 bool Variant::is_among(const std::string& tags) const {
   return has_word(tags, "all") || has_word(tags, kind) ||
-         (kind.find("int") != std::string::npos && has_word(tags, "integers")) ||
-         (kind.ends_with("float16") && has_word(tags, "half"));
+         ((kind.find("int") != std::string::npos || kind == "limits") &&
+          has_word(tags, "integers")) ||
+         (kind.ends_with("float16") && has_word(tags, "half")) ||
+         (kind == "last_inf" && has_word(tags, "inf"));
 }
 
 std::string place_of(const Row& row) {
@@ -229,6 +301,8 @@ std::vector<Variant> variants_of(const Row& row) {
   if (tested > 0 && usual == Float32) {
     all.push_back(with_specials(row, "nan", {kNan}));
     all.push_back(with_specials(row, "inf", {kInf, -kInf}));
+    if (!row.is_elementwise) all.push_back(with_specials(row, "last_inf", {kInf}, tested - 1));
+    if (!row.is_random) add_hard_variants(row, all);
   }
   if (tested > 1 && row.is_elementwise) {
     for (const std::vector<DType>& dtypes :

@@ -32,6 +32,8 @@ struct Variant {
 
   // Whether any of `tags` names this variant.
   bool is_among(const std::string& tags) const;
+  // Whether its inputs make errors of rounding grow.
+  bool is_hard() const;
   // "views_samples.cpp:12: slice, empty: float32[0, 3]".
   std::string name() const;
 };

@@ -33,6 +33,8 @@ HALF = (torch.float16, torch.bfloat16)
 # How PyTorch says that a call makes sense, but that it has no kernel for the dtype.
 NO_KERNEL = re.compile(r"not implemented for '\w+'")
 MAX_SHOWN = 3
+# On a hard variant, how many times PyTorch's own error ours may be.
+MAX_ERROR_RATIO = 4
 
 
 def peer_names() -> dict[str, Any]:
@@ -72,6 +74,9 @@ class Outcome:
     gradients: list[torch.Tensor | None] = field(default_factory=list)
     has_derivative: bool = True
     refusal: str | None = None
+    # In a float64 outcome, how far from each result, and each gradient, PyTorch's usual one is.
+    result_errors: dict[int, float] = field(default_factory=dict)
+    gradient_errors: dict[int, float] = field(default_factory=dict)
 
 
 def run_peer(call: Any, variant: Json, widen: bool = False) -> Outcome:
@@ -110,14 +115,26 @@ def run_peer(call: Any, variant: Json, widen: bool = False) -> Outcome:
     return outcome
 
 
-def is_close(ours: torch.Tensor, theirs: torch.Tensor, each_alone: bool = False) -> bool:
+def errors(
+    rounded: Sequence[torch.Tensor | None], exact: Sequence[torch.Tensor | None]
+) -> dict[int, float]:
+    """The largest finite difference in each pair."""
+    return {
+        i: float((a.detach().double() - b.detach()).nan_to_num(0, 0, 0).abs().max())
+        for i, (a, b) in enumerate(zip(rounded, exact))
+        if a is not None and b is not None and b.is_floating_point() and b.numel() > 0
+    }
+
+
+def is_close(
+    ours: torch.Tensor, theirs: torch.Tensor, each_alone: bool = False, peer_error: float = 0
+) -> bool:
     if not ours.is_floating_point() or ours.numel() == 0:
         return bool(torch.equal(ours, theirs))
     actual, expected = ours.double(), theirs.detach().to(ours.dtype).double()
     scale = expected.nan_to_num(0, 0, 0).abs().clamp(min=1)
-    near = (actual - expected).abs() <= TOLERANCES[ours.dtype] * (
-        scale if each_alone else scale.max()
-    )
+    bound = TOLERANCES[ours.dtype] * (scale if each_alone else scale.max())
+    near = (actual - expected).abs() <= bound + MAX_ERROR_RATIO * peer_error
     return bool((near | (actual == expected) | (actual.isnan() & expected.isnan())).all())
 
 
@@ -144,7 +161,8 @@ def type_fault(variant: Json, theirs: Outcome) -> str | None:
 def value_fault(row: Json, variant: Json, theirs: Outcome) -> str | None:
     for i, (ours, peer) in enumerate(zip(map(decode, variant["results"]), theirs.results)):
         assert ours is not None
-        if ours.shape != peer.shape or not is_close(ours, peer, row["elementwise"]):
+        error = theirs.result_errors.get(i, 0)
+        if ours.shape != peer.shape or not is_close(ours, peer, row["elementwise"], error):
             return contrast(f"result {i}", ours, peer)
     return None
 
@@ -158,7 +176,7 @@ def gradient_fault(variant: Json, theirs: Outcome) -> str | None:
         if slope is None:
             continue
         ours = torch.zeros_like(slope) if ours is None else ours
-        if not is_close(ours, slope):
+        if not is_close(ours, slope, peer_error=theirs.gradient_errors.get(i, 0)):
             return contrast(f"gradient {i}", ours, slope)
     return None
 
@@ -194,10 +212,13 @@ def judge(row: Json, variant: Json, call: Any) -> Verdict:
         return Verdict(tally, gradient_fault(variant, peer), in_gradient=True)
 
     verdict = against(theirs) if theirs.refusal is None else Verdict("", theirs.refusal)
-    if verdict.fault and half:
+    if verdict.fault and (half or variant["hard"]):
         # PyTorch rounds at each step of some ops. To be near the exact answer is as good.
         exact = run_peer(call, variant, widen=True)
         if exact.refusal is None:
+            if variant["hard"]:
+                exact.result_errors = errors(theirs.results, exact.results)
+                exact.gradient_errors = errors(theirs.gradients, exact.gradients)
             return against(exact)
     return verdict
 

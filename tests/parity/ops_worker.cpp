@@ -59,12 +59,13 @@ void print(const Variant& variant, const std::string& number, Device device) {
     return format_text("{}", variant.is_among(mark.tags));
   };
   std::cout << format_text(
-      R"({{"row": {}, "name": "{}", "kind": "{}", "marked": {}, "inputs": {}, "refusal": {}, )"
-      R"("results": {}, "cotangents": {}, "gradients": {}}})"
+      R"({{"row": {}, "name": "{}", "kind": "{}", "hard": {}, "marked": {}, "inputs": {}, )"
+      R"("refusal": {}, "results": {}, "cotangents": {}, "gradients": {}}})"
       "\n",
-      number, variant.name(), variant.kind, json(variant.row->differences, applies),
-      json(make_tensors(variant)), outcome.refusal ? json(*outcome.refusal) : "null",
-      json(outcome.results), json(outcome.cotangents), json(outcome.gradients));
+      number, variant.name(), variant.kind, variant.is_hard(),
+      json(variant.row->differences, applies), json(make_tensors(variant)),
+      outcome.refusal ? json(*outcome.refusal) : "null", json(outcome.results),
+      json(outcome.cotangents), json(outcome.gradients));
 }
 
 }  // namespace
