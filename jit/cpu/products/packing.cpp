@@ -1,6 +1,6 @@
 #include "jit/cpu/products/packing.h"
 
-#include <emmintrin.h>
+#include <immintrin.h>
 
 #include <array>
 #include <bit>
@@ -22,6 +22,28 @@ void transpose_4x4(const float* from, std::int64_t stride, float* to, std::int64
   _mm_storeu_ps(to + width, r1);
   _mm_storeu_ps(to + 2 * width, r2);
   _mm_storeu_ps(to + 3 * width, r3);
+}
+
+// Of panels for AVX-512, which alone are this wide.
+constexpr std::int64_t kWidestPanel = 64;
+
+// Four rounds of zipping the first half of the rows with the second.
+[[gnu::target("avx512f")]] void transpose_16x16(const float* from, std::int64_t stride, float* to) {
+  const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+  const __m512i high = _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+  __m512 rows[2][16];
+#pragma GCC unroll 16
+  for (std::int64_t i = 0; i < 16; ++i) rows[0][i] = _mm512_loadu_ps(from + i * stride);
+#pragma GCC unroll 32
+  for (std::int64_t step = 0; step < 4 * std::int64_t{8}; ++step) {
+    const auto& before = rows[step / 8 % 2];
+    auto& after = rows[1 - step / 8 % 2];
+    const std::int64_t i = step % 8;
+    after[2 * i] = _mm512_permutex2var_ps(before[i], low, before[i + 8]);
+    after[2 * i + 1] = _mm512_permutex2var_ps(before[i], high, before[i + 8]);
+  }
+#pragma GCC unroll 16
+  for (std::int64_t i = 0; i < 16; ++i) _mm512_storeu_ps(to + i * kWidestPanel, rows[0][i]);
 }
 
 // Makes a word of each of `count` elements of `even` and its like in `odd`, which is zeros if null.
@@ -47,8 +69,11 @@ void fill_panel_transposing(const float* from, std::int64_t stride, std::int64_t
                             std::int64_t depth, float* panel, std::int64_t width) {
   const std::int64_t whole_columns = columns / 4 * 4;
   const std::int64_t whole_depth = depth / kLineFloats * kLineFloats;
+  const std::int64_t wide_columns = width == kWidestPanel ? columns / 16 * 16 : 0;
   for (std::int64_t line = 0; line < whole_depth; line += kLineFloats) {
-    for (std::int64_t j = 0; j < whole_columns; j += 4) {
+    for (std::int64_t j = 0; j < wide_columns; j += 16)
+      transpose_16x16(from + j * stride + line, stride, panel + line * width + j);
+    for (std::int64_t j = wide_columns; j < whole_columns; j += 4) {
 #pragma GCC unroll 4
       for (std::int64_t k = line; k < line + kLineFloats; k += 4) {
         transpose_4x4(from + j * stride + k, stride, panel + k * width + j, width);

@@ -36,7 +36,11 @@ class Prefetches {
     const auto bytes = count * static_cast<std::int64_t>(sizeof(Element));
     const std::int64_t entries = std::min(divide_up(bytes, kEntryBytes), kCapacity - size_);
     std::int64_t* to = addresses_.data() + size_;
-    for (std::int64_t i = 0; i < entries; ++i) to[i] = begin + i * kEntryBytes;
+    // Whole groups, which the compiler vectorises. The next call writes over what is too many.
+    for (std::int64_t i = 0; i < entries; i += kGroup) {
+#pragma GCC unroll 4
+      for (std::int64_t j = 0; j < kGroup; ++j) to[i + j] = begin + (i + j) * kEntryBytes;
+    }
     size_ += entries;
   }
 
@@ -48,8 +52,9 @@ class Prefetches {
  private:
   friend class Tiles;
   static constexpr std::int64_t kCapacity = 4096;
+  static constexpr std::int64_t kGroup = 4;
 
-  std::array<std::int64_t, kCapacity + 1> addresses_;
+  std::array<std::int64_t, kCapacity + kGroup> addresses_;
   std::int64_t size_ = 0;
   std::int64_t position_ = 0;  // Fixed-point, as is the rate: entries for each step.
   std::int64_t rate_ = 0;

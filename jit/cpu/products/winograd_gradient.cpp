@@ -203,7 +203,6 @@ class WeightGradient::Worker {
   }
 
   void multiply(const Block& block, std::int64_t position) {
-    const Offsets sum_rows = evenly_spaced(plan_.sum_row());
     const std::int64_t width = plan_.tiles_.width();
     const float* dy = transformed_dy_.at(block.filters.begin, position, block.tiles.begin);
     for (std::int64_t column = 0; column < block.channels.size(); column += width) {
@@ -211,7 +210,7 @@ class WeightGradient::Worker {
           .a_stride = transformed_dy_.group,
           .panel = transformed_x_.at(block.channels.begin + column, position, block.tiles.begin),
           .c = sums_ + position * plan_.sum_stride() + column,
-          .c_rows = sum_rows.data(),
+          .c_rows = sum_rows_.data(),
           .columns = std::min(width, block.channels.size() - column),
           .depth = block.tiles.size(),
           .accumulate = !block.starts_sums};
@@ -219,7 +218,7 @@ class WeightGradient::Worker {
         tile.a = dy + block.filters.size() - left;
         tile.rows = std::min(left, kTileRows);
         plan_.tiles_.run(tile, prefetches_);
-        tile.c += sum_rows[kTileRows];
+        tile.c += sum_rows_[kTileRows];
       }
     }
   }
@@ -236,6 +235,7 @@ class WeightGradient::Worker {
   float* dy_sizes_;
   Transformed transformed_x_;
   Transformed transformed_dy_;
+  Offsets sum_rows_ = evenly_spaced(plan_.sum_row());
   Prefetches prefetches_;
 };
 
