@@ -118,7 +118,7 @@ DerivativeRef differentiate(const Op& op, const Attributes& attributes,
                             std::span<const Type> inputs, std::span<const bool> needs_gradient) {
   WEFT_ASSERT(inputs.size() == needs_gradient.size());
   // Never destroyed: the destructor of a user's static may still run an op.
-  static auto* const cache = new RecentCache<Derivative>(kGenerationSize);
+  static auto* const cache = new RecentCache<Derivative>(kGenerationSize, /*bytes_each=*/8192);
 
   Key key;
   key.add(op);

@@ -11,7 +11,7 @@ namespace weft {
 // Both functions must stay valid for as long as the process runs.
 void add_reclaimable(std::function<std::size_t()> bytes, std::function<void()> clear);
 
-// A cache of at most `capacity` entries, which are taken to have `bytes_each`. It is never
+// A `Cache(capacity)`, whose entries are taken to have `bytes_each`. It is never
 // destroyed: the destructor of a user's static may still run an op.
 template <typename Cache>
 Cache& make_reclaimable_cache(std::size_t capacity, std::size_t bytes_each) {

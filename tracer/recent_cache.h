@@ -9,6 +9,7 @@
 
 #include "runtime/fork.h"
 #include "runtime/hash.h"
+#include "runtime/reclaimable.h"
 
 namespace weft::ir {
 
@@ -19,7 +20,12 @@ class RecentCache {
  public:
   using Ref = std::shared_ptr<const T>;
 
-  explicit RecentCache(std::size_t generation_size) : generation_size_(generation_size) {}
+  // memory_stats() counts `bytes_each` for an entry, and empty_cache() drops them all.
+  explicit RecentCache(std::size_t generation_size, std::size_t bytes_each = 256)
+      : generation_size_(generation_size) {
+    add_reclaimable([this, bytes_each] { return size() * bytes_each; }, [this] { clear(); });
+  }
+  ~RecentCache() = delete;
 
   // `make` runs without the lock. When two threads make the same thing, both get the first.
   template <typename Make>
@@ -31,6 +37,19 @@ class RecentCache {
   }
 
  private:
+  std::size_t size() {
+    const std::scoped_lock lock(mutex_);
+    return recent_.size() + older_.size();
+  }
+
+  void clear() {
+    std::unordered_map<Hash, Ref> recent;
+    std::unordered_map<Hash, Ref> older;
+    const std::scoped_lock lock(mutex_);
+    recent.swap(recent_);
+    older.swap(older_);
+  }
+
   Ref find(Hash key) {
     const std::scoped_lock lock(mutex_);
     if (const auto found = recent_.find(key); found != recent_.end()) return found->second;

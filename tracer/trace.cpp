@@ -19,7 +19,7 @@ constexpr std::size_t kMaxNodes = 16'384;
 
 // Eager programs share their kernels and keep no buffers, so they are small.
 constexpr std::size_t kEagerPrograms = 4096;
-constexpr std::size_t kEagerProgramBytes = 2048;  // Measured for `linear`.
+constexpr std::size_t kEagerProgramBytes = 3072;  // Measured for `linear`.
 
 thread_local Trace* current_trace = nullptr;
 

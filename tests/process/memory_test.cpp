@@ -29,7 +29,7 @@ void expect_bounded_reported_and_freed(std::int64_t sizes,
   const std::size_t reserved = reserved_bytes();
   for (std::int64_t size = 1; size <= sizes; ++size) op(size);
   const std::size_t reported = reserved_bytes() - reserved;
-  EXPECT_LE(reported, 48 * kMebibyte);
+  EXPECT_LE(reported, 64 * kMebibyte);
   EXPECT_LE(heap_bytes(), heap + reported * 5 / 4 + kMebibyte);
   empty_cache(Device::cpu());
   EXPECT_EQ(reserved_bytes(), reserved);
@@ -52,12 +52,13 @@ TEST(ChangingSizes, OfWhatOnlyOneDnnTakesDoToo) {
   });
 }
 
-TEST(ChangingSizes, LeaveAJittedFunctionItsProducts) {
-  const auto product = jit([](const Tensor& a) { return matmul(a, a); });
-  const Tensor a = ones({2, 48, 48});
-  product(a);
+TEST(EmptyCache, LeavesAJittedFunctionItsProgram) {
+  const Tensor a = ones({2, 48, 48}).requires_grad_();
+  const auto gradient = jit([&] { return autograd::grad({matmul(a, a).sum()}, {a})[0]; });
+  gradient();
   empty_cache(Device::cpu());
-  EXPECT_EQ(product(a).amin().item<float>(), 48);
+  EXPECT_EQ(gradient().amin().item<float>(), 96);
+  EXPECT_EQ(gradient.stats().programs, 1);
 }
 
 // The peak is the process's, so each product has a new one.

@@ -15,15 +15,17 @@ struct MemoryStats {
   std::size_t allocated_bytes = 0;
   /// The most that has been in use at once.
   std::size_t peak_allocated_bytes = 0;
-  /// Taken from the system: what is in use, and freed blocks that are kept for reuse.
+  /// Taken from the system: what is in use, and freed blocks that are kept for reuse. On the CPU,
+  /// also an estimate of the programs and plans that are kept for eager ops.
   std::size_t reserved_bytes = 0;
 };
 
 /// Those of one device.
 MemoryStats memory_stats(Device device = best_device());
 
-/// Gives the freed blocks that are kept for reuse back to the system, on the CPU and on `device`.
-/// A jitted function's own working memory goes when the function does.
+/// Gives the freed blocks that are kept for reuse back to the system, on the CPU and on `device`,
+/// and drops what is kept for eager ops. A jitted function's programs and its own working memory go
+/// when the function does.
 void empty_cache(Device device = best_device());
 
 }  // namespace weft

@@ -8,8 +8,8 @@
 #pragma GCC visibility push(default)
 namespace weft {
 
-/// The threads that CPU kernels use (`WEFT_NUM_THREADS`). By default, one for each processor that
-/// the process may run on.
+/// The threads that CPU kernels use (`WEFT_NUM_THREADS`). By default, `OMP_NUM_THREADS`, or else
+/// one for each processor that the process may run on, within its container's quota.
 int get_num_threads();
 void set_num_threads(int threads);
 
