@@ -228,8 +228,9 @@ class RecentPipelines {
 
   std::shared_ptr<Pipelines> make(History& history) {
     const std::int64_t number = ++made_;
-    // Small lasting allocations split the blocks that dropped primitives leave, so that the next ones
-    // take new pages. Unless the old ones go back, 1,200 sizes leave 80 MiB resident and unused.
+    // Small lasting allocations split the blocks that dropped primitives leave, so that the next
+    // ones take new pages. Unless the old ones go back, 1,200 sizes leave 80 MiB resident and
+    // unused.
     if (number % (longest_loop_ / 4) == 0) malloc_trim(0);
     history = {number, number - history.last_made <= longest_loop_ ? history.laps + 1 : 1};
     return std::make_shared<Pipelines>();

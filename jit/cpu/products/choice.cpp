@@ -161,10 +161,9 @@ class CostModel {
     const double cost =
         (of_weights ? kSampleCost * pairs : 0) +
         static_cast<double>(winograd::positions_of(variant.tile_side) + winograd::kGuardPositions) *
-        (problem_.dtype == DType::BFloat16 ? 2 : 1) *
-        (problem_.steady_weights ? std::max(work, kPackedCost * pairs) : work + 30 * pairs);
-    const double even_at = std::max(filters, channels) *
-                           (of_weights ? 1.5 : 0.5);
+            (problem_.dtype == DType::BFloat16 ? 2 : 1) *
+            (problem_.steady_weights ? std::max(work, kPackedCost * pairs) : work + 30 * pairs);
+    const double even_at = std::max(filters, channels) * (of_weights ? 1.5 : 0.5);
     const double misfit =
         variant.split == winograd::Split::Tiles ? even_at / tiles : tiles / even_at;
     return cost * (1 + 0.1 * std::max(misfit - 1, 0.0));
@@ -173,7 +172,8 @@ class CostModel {
  private:
   static constexpr double kWeightCost = 32;  // A weight comes from memory in about a cycle.
   static constexpr double kPackedCost = 20;  // A packed one sooner, and while the core works.
-  // The guard of a weight gradient, for each filter and channel: 100 to 200 cycles a vector on Zen 5.
+  // The guard of a weight gradient, for each filter and channel: 100 to 200 cycles a vector on
+  // Zen 5.
   static constexpr double kSampleCost = 300;
 
   double with_weights(double work, int passes) const {

@@ -30,7 +30,8 @@ constexpr std::int64_t kWidestPanel = 64;
 // Four rounds of zipping the first half of the rows with the second.
 [[gnu::target("avx512f")]] void transpose_16x16(const float* from, std::int64_t stride, float* to) {
   const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-  const __m512i high = _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+  const __m512i high =
+      _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
   __m512 rows[2][16];
 #pragma GCC unroll 16
   for (std::int64_t i = 0; i < 16; ++i) rows[0][i] = _mm512_loadu_ps(from + i * stride);
