@@ -395,6 +395,14 @@ TEST_F(Library, KeepsWhatTuningChose) {
   }
 }
 
+// With room for only half of it, the timings would write megabytes past their memory.
+TEST_F(Library, TimesAProductWhoseResultIsWiderThanItsOperands) {
+  set_tuning_enabled(true);
+  const MatmulProblem problem{
+      .dtype = DType::BFloat16, .m = 3000, .n = 3000, .k = 2, .wide_result = true};
+  if (compiler::cpu_backend().plan_matmul(problem, true) == nullptr) GTEST_SKIP() << "no bfloat16";
+}
+
 TEST_F(Library, DeclinesFloat64AndIsRightInTheHalfTypesThatItTakes) {
   compiler::Backend& backend = compiler::cpu_backend();
   const Geometry geometry{{1, 16, 6, 6}, {16, 16, 3, 3}};

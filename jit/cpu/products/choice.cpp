@@ -49,10 +49,11 @@ struct Candidate {
 // What is timed.
 struct Trial {
   template <typename Problem>
-  explicit Trial(const Problem& problem) {
-    std::ranges::transform(kernels::operand_sizes(problem), bytes.begin(), [&](std::int64_t size) {
-      return static_cast<std::size_t>(size) * element_size(problem.dtype);
-    });
+  Trial(const Problem& problem, DType result) {
+    const kernels::OperandSizes sizes = kernels::operand_sizes(problem);
+    const std::array dtypes = {problem.dtype, problem.dtype, result};
+    for (std::size_t i = 0; i < sizes.size(); ++i)
+      bytes[i] = static_cast<std::size_t>(sizes[i]) * element_size(dtypes[i]);
   }
 
   OperandBytes bytes{};
@@ -261,12 +262,12 @@ Call choose_algorithm(const ConvolutionProblem& problem, bool tune, KernelCache&
     candidates[0].plan_sample = [&] { return plan_onednn(timed); };
     candidates[1].plan_sample = [&] { return plan_gemm(timed, cache); };
   }
-  return choose(std::move(candidates), tune, Trial(timed), to_string(problem), cache);
+  return choose(std::move(candidates), tune, Trial(timed, timed.dtype), to_string(problem), cache);
 }
 
 Call choose_algorithm(const kernels::MatmulProblem& problem, bool tune, KernelCache& cache) {
-  // The allocator rounds a size up by as much as an eighth, and this leaves it under twice theirs.
-  Trial trial(problem);
+  Trial trial(problem, problem.result_type());
+  // Still under twice the operands when the allocator has rounded it up by an eighth.
   trial.most_scratch =
       std::max(kNegligibleBytes, (trial.bytes[0] + trial.bytes[1] + trial.bytes[2]) / 4 * 7);
   return choose({{"oneDNN", onednn_cost(problem, tune), [&] { return plan_onednn(problem); }},
