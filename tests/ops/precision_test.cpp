@@ -351,6 +351,14 @@ TEST_P(Costs, AHalfLinearLayerMultipliesInItsHalfType) {
   EXPECT_THAT(step.explain(), HasSubstr(GetParam().on_gpu ? "with bias" : "to float32"));
 }
 
+// Large enough that the algorithms are timed, in scratch memory that must hold the float32 result.
+TEST(HalfProducts, AreTunedWithAFloat32Result) {
+  const TensorOptions half{.dtype = BFloat16};
+  const Tensor x = ones({1024, 64}, half);
+  const Tensor y = jit([&] { return linear(x, x, ones({1024}, half)); })();
+  EXPECT_TRUE(equal(y, full_like(y, 65)));
+}
+
 TEST_P(Costs, DecodingInAHalfTypeDoesNotCopyTheCache) {
   const Tensor cache = filled({1, 2, 512, 32}, 1, BFloat16);
   const Tensor query = filled({1, 2, 1, 32}, 1, BFloat16);
