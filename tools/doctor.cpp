@@ -26,8 +26,11 @@
 #include "kernels/cpu/onednn.h"
 #endif
 #if WEFT_WITH_CUDA
+#include "kernels/cuda/cudnn_session.h"
+#include "kernels/cuda/errata.h"
 #include "runtime/cuda/collectives.h"
 #include "runtime/cuda/context.h"
+#include "runtime/cuda/switches.h"
 #include "runtime/cuda/versions.h"
 #endif
 
@@ -70,8 +73,22 @@ void check_cache_folder(const std::filesystem::path& folder) {
   }
 }
 
+#if WEFT_WITH_CUDA
+// What cuDNN needs to plan for the GPU on a machine without one. Weft runs without it.
+Json cudnn_properties(cuda::Context& context) {
+  try {
+    return Json::parse(cuda::CudnnSession::of(context).device_json());
+  } catch (const std::exception& error) {
+    return {{"error", error.what()}};
+  }
+}
+#endif
+
 class Examination {
  public:
+  // A report `for_programs` also has what is too long to read.
+  explicit Examination(bool for_programs) : for_programs_(for_programs) {}
+
   Json run() && {
     Json report = {{"weft",
                     {{"version", version()},
@@ -167,16 +184,20 @@ class Examination {
     report["nvrtc"] = library(nvrtc_version, [] { return nvrtc().nvrtcVersion; });
     report["cublaslt"] = library(cublaslt_version, [] { return cublaslt().cublasLtCreate; });
     report["cudnn"] = library(cudnn_version, [] { return cudnn().cudnnCreate; });
+    report["early_start"] = ask(early_start_enabled);
+    report["parallel_branch"] = ask(parallel_branch_enabled);
     report["devices"] = Json::array();
     for (int index = 0; index < count; ++index) {
       Json device = {{"device", to_string(Device::cuda(index))}};
       const bool usable = attempt([&] {
-        const Context& context = Context::of(Device::cuda(index));
+        Context& context = Context::of(Device::cuda(index));
         device["name"] = context.name();
         device["architecture"] = format_text("sm_{}", context.architecture());
         device["multiprocessors"] = context.multiprocessors();
+        device["errata"] = describe_errata(context);
         cudnn();
         try_out(context.device());
+        if (for_programs_) device["cudnn_properties"] = cudnn_properties(context);
       });
       device["usable"] = usable;
       report["devices"].push_back(device);
@@ -199,6 +220,7 @@ class Examination {
     return report;
   }
 
+  [[maybe_unused]] bool for_programs_;
   std::vector<std::string> problems_;
 };
 
@@ -223,7 +245,7 @@ void print_tree(const Json& tree, std::size_t indent) {
 }
 
 ExitCode run(const Arguments& arguments) {
-  const Json report = Examination().run();
+  const Json report = Examination(arguments.has("--json")).run();
   if (arguments.has("--json")) {
     print_json(report);
   } else {

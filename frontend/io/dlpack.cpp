@@ -110,7 +110,10 @@ Managed* export_tensor(const Tensor& tensor, void* stream, std::source_location 
     managed.flags = DLPACK_FLAG_BITMASK_READ_ONLY;
   }
   managed.deleter = [](Managed* self) {
-    const std::unique_ptr<Export<Managed>> done(static_cast<Export<Managed>*>(self->manager_ctx));
+    auto* const exported = static_cast<Export<Managed>*>(self->manager_ctx);
+    // The receiver calls this wherever it likes. Freeing the buffer may use the GPU too.
+    const CurrentGpuGuard callers_gpu(exported->buffer->device());
+    const std::unique_ptr<Export<Managed>> done(exported);
     // The receiver may have work queued that still reads the memory, which Weft may now reuse.
     before_release([&] { take_from_stream(done->buffer->device(), done->stream); });
   };

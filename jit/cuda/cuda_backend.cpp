@@ -9,9 +9,10 @@
 #include "jit/cuda/launcher.h"
 #include "jit/cuda/runners.h"
 #include "kernels/collective_call.h"
-#include "kernels/cuda/matmul.h"
+#include "kernels/cuda/errata.h"
 #include "kernels/cuda/planner.h"
 #include "runtime/cuda/per_device.h"
+#include "runtime/cuda/switches.h"
 
 namespace weft::compiler {
 namespace {
@@ -51,7 +52,10 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<Runner> load(Plan plan) override {
-    if (!cuda::library_calls_may_overlap(context_)) keep_only_collectives_aside(plan);
+    if (!cuda::parallel_branch_enabled() ||
+        cuda::has_erratum(context_, cuda::Erratum::TensorMemoryIsShared)) {
+      keep_only_collectives_aside(plan);
+    }
     const bool replay = cuda::is_replayed(plan);
     plan.repeated = replay;
     return (replay ? cuda::graph_runner : cuda::direct_runner)(context_, kernels_, std::move(plan));

@@ -3,6 +3,7 @@
 
 #include "jit/cuda/launcher.h"
 #include "jit/cuda/runners.h"
+#include "kernels/cuda/errata.h"
 #include "runtime/check.h"
 #include "runtime/cuda/handles.h"
 
@@ -28,6 +29,7 @@ class DirectRunner final : public compiler::Runner {
           .copy_from_host(parameter_block.data(), words.data(), parameter_block.bytes());
     }
     context_.make_current();
+    const std::unique_lock turn = library_turn(context_);
     launcher_.queue_all(frame, context_.work_stream(), wrapper);
   }
 

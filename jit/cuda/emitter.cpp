@@ -140,6 +140,35 @@ std::string restricted_declaration(const Parameter& parameter) {
                      parameter_name(parameter));
 }
 
+bool loads_input(const loop::Kernel& kernel, const Instruction& instruction) {
+  return instruction.opcode == Opcode::Load &&
+         kernel.parameters.at(static_cast<std::size_t>(instruction.index)).kind ==
+             Parameter::Kind::ReadPointer;
+}
+
+// The accesses to global memory in a block of instructions.
+struct Accesses {
+  bool loads_input = false;
+  bool stores = false;
+  bool loads_input_after_store = false;
+};
+
+Accesses accesses_of(const loop::Kernel& kernel, const std::vector<Id>& block) {
+  Accesses all;
+  for (const Id id : block) {
+    const Instruction& instruction = kernel.instructions.at(static_cast<std::size_t>(id));
+    Accesses own = accesses_of(kernel, instruction.body);
+    own.loads_input |= loads_input(kernel, instruction);
+    own.stores |= instruction.opcode == Opcode::Store;
+    const bool follows_store = all.stores || (own.stores && instruction.opcode == Opcode::For);
+    all.loads_input_after_store |=
+        own.loads_input_after_store || (follows_store && own.loads_input);
+    all.loads_input |= own.loads_input;
+    all.stores |= own.stores;
+  }
+  return all;
+}
+
 std::string join(const std::vector<std::string>& items, std::string_view separator) {
   std::string text;
   for (const std::string& item : items) {
@@ -152,7 +181,8 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
 // Writes the statements of a kernel, one for each instruction.
 class BodyWriter {
  public:
-  explicit BodyWriter(const loop::Kernel& kernel) : kernel_(kernel) {}
+  BodyWriter(const loop::Kernel& kernel, bool read_only_loads)
+      : kernel_(kernel), read_only_loads_(read_only_loads) {}
 
   std::string write() && {
     for (std::size_t i = 0; i < kernel_.shared_arrays.size(); ++i) {
@@ -202,9 +232,12 @@ class BodyWriter {
   std::string load(const Instruction& access) const {
     WEFT_ASSERT(access.operands.size() == 1);
     const std::string offset = operand(access, 0);
-    if (access.type.lanes == 1) return format_text("op::load({} + {})", array(access), offset);
-    if (is_scattered(access)) return format_text("op::gather({}, {})", array(access), offset);
-    return format_text("op::load<{}>({} + {})", access.type.lanes, array(access), offset);
+    const std::string_view kind =
+        read_only_loads_ && loads_input(kernel_, access) ? "_read_only" : "";
+    if (is_scattered(access))
+      return format_text("op::gather{}({}, {})", kind, array(access), offset);
+    const std::string lanes = access.type.lanes == 1 ? "" : format_text("<{}>", access.type.lanes);
+    return format_text("op::load{}{}({} + {})", kind, lanes, array(access), offset);
   }
 
   std::string store(const Instruction& access) const {
@@ -292,6 +325,7 @@ class BodyWriter {
   void line(std::string_view text) { text_.append(2 * depth_, ' ').append(text).push_back('\n'); }
 
   const loop::Kernel& kernel_;
+  bool read_only_loads_;
   std::string text_;
   std::size_t depth_ = 1;
 };
@@ -305,11 +339,13 @@ struct Prologue {
   std::string statements;  // They define `task` and each of the kernel's parameters.
 };
 
-Prologue prologue(const loop::Kernel& kernel, Convention convention) {
+Prologue prologue(const loop::Kernel& kernel, Convention convention, bool early) {
   std::vector<std::string> declarations;
-  const std::string wait = "  intrinsics::await_previous_kernel();\n";
+  const std::string wait = format_text("{}  intrinsics::let_next_kernel_start();\n",
+                                       early ? "  intrinsics::await_previous_kernel();\n" : "");
   std::string unpacking =
-      format_text("  op::prefetch_record(record, {});\n{}", kernel.parameters.size(), wait);
+      early ? format_text("  op::prefetch_record(record, {});\n{}", kernel.parameters.size(), wait)
+            : wait;
   for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
     const Parameter& parameter = kernel.parameters[i];
     declarations.push_back(parameter_type(parameter) + ' ' + parameter_name(parameter));
@@ -331,8 +367,13 @@ Prologue prologue(const loop::Kernel& kernel, Convention convention) {
 
 }  // namespace
 
+bool may_start_early(const loop::Kernel& kernel) {
+  return !accesses_of(kernel, kernel.body).loads_input_after_store;
+}
+
 KernelSource emit_kernel(const loop::Kernel& kernel, Convention convention) {
-  const Prologue start = prologue(kernel, convention);
+  const bool early = may_start_early(kernel);
+  const Prologue start = prologue(kernel, convention, early);
   const std::string entry =
       format_text("{}_{:.12}{}", kernel.name, to_string(loop::hash_of(kernel)), start.suffix);
 
@@ -345,7 +386,8 @@ KernelSource emit_kernel(const loop::Kernel& kernel, Convention convention) {
     arguments.push_back(parameter_name(parameter));
   }
   std::string text = format_text("static WEFT_DEVICE void {}_body(\n    {}) {{\n{}}}\n\n", entry,
-                                 join(declarations, kListBreak), BodyWriter(kernel).write());
+                                 join(declarations, kListBreak),
+                                 BodyWriter(kernel, /*read_only_loads=*/!early).write());
   text += format_text(
       "extern \"C\" __global__ void __launch_bounds__({0}{5}) {1}(\n    {2}) {{\n"
       "{3}"

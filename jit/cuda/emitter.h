@@ -22,6 +22,13 @@ struct KernelSource {
   std::string text;   // Needs the device headers; see program_source().
 };
 
+// Whether the kernel may be started while the one before it still runs, and then waits for it.
+//
+// Loads through the read-only cache are outside PTX's memory model, and so may move above that
+// wait. Such a kernel therefore has plain loads only. Those cannot pass an earlier store, so a
+// kernel that loads an input after a store keeps its read-only loads, and does not start early.
+bool may_start_early(const loop::Kernel& kernel);
+
 KernelSource emit_kernel(const loop::Kernel& kernel, Convention convention);
 
 // A translation unit that holds the kernels, which are distinct.

@@ -9,6 +9,7 @@
 #include "jit/cuda/launcher.h"
 #include "jit/cuda/runners.h"
 #include "jit/cuda/staging.h"
+#include "kernels/cuda/errata.h"
 #include "runtime/check.h"
 #include "runtime/cuda/gpu_memory.h"
 #include "runtime/cuda/handles.h"
@@ -76,8 +77,9 @@ class Branches {
   std::map<std::size_t, const Event*> awaited_before_;
 };
 
-// Steps that are replayed as one CUDA Graph, and the collective after them. Collectives cannot be
-// captured, so a plan is cut where one starts and where one must have ended. Most plans have none.
+// Steps that are replayed as one CUDA Graph, and the collective after them. NCCL's calls can be
+// captured, but Weft queues each itself so that it can watch over it. So a plan is cut where one
+// starts and where one must have ended. Most plans have none.
 struct Segment {
   std::optional<std::size_t> awaits;  // The last earlier segment whose collective it needs.
   std::optional<Branches> branches;   // None if it has no steps.
@@ -139,6 +141,7 @@ class GraphRunner final : public compiler::Runner {
       with_room(context_.device(), [&] { capture(frame); });
     }
 
+    const std::unique_lock turn = library_turn(context_);
     upload_parameters(frame);
     staging_.copy_in();
     if (wrapper != nullptr) {

@@ -9,6 +9,7 @@
 #include "runtime/check.h"
 #include "runtime/cuda/collectives.h"
 #include "runtime/cuda/handles.h"
+#include "runtime/cuda/switches.h"
 
 namespace weft::cuda {
 namespace {
@@ -38,13 +39,12 @@ Convention convention_of(const KernelLaunch& launch, const compiler::Plan& plan)
 }
 
 Launcher::Launcher(const Context& context, KernelCache& cache, compiler::Plan plan)
-    : device_(context.device()),
-      plan_(std::move(plan)),
-      can_start_early_(context.architecture() >= kEarlyStartArchitecture),
-      grids_(plan_.steps.size()) {
+    : device_(context.device()), plan_(std::move(plan)), grids_(plan_.steps.size()) {
   std::vector<Hash> hashes(plan_.kernels.size());
   std::ranges::transform(plan_.kernels, hashes.begin(), loop::hash_of);
 
+  const bool early_start =
+      early_start_enabled() && context.architecture() >= kEarlyStartArchitecture;
   std::vector<KernelCache::Request> requests;
   std::vector<Grid*> requesters;
   std::vector<std::int32_t> assignments;
@@ -52,6 +52,7 @@ Launcher::Launcher(const Context& context, KernelCache& cache, compiler::Plan pl
     const auto* launch = std::get_if<KernelLaunch>(&plan_.steps[step].launch);
     if (launch == nullptr) continue;
     grids_[step] = lay_out(*launch, assignments);
+    grids_[step].may_start_early = early_start && may_start_early(plan_.kernels[launch->kernel]);
     requests.push_back(
         {&plan_.kernels[launch->kernel], hashes[launch->kernel], grids_[step].convention});
     requesters.push_back(&grids_[step]);
@@ -139,7 +140,7 @@ void Launcher::queue(std::size_t step, const Frame& frame, CUstream stream,
 
   CUlaunchAttribute start_early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
   start_early.value.programmaticStreamSerializationAllowed = 1;
-  const bool starts_early = can_start_early_ && early == EarlyStart::Yes;
+  const bool starts_early = grid.may_start_early && early == EarlyStart::Yes;
   const CUlaunchConfig config{.gridDimX = grid.blocks,
                               .gridDimY = 1,
                               .gridDimZ = 1,

@@ -64,6 +64,7 @@ class Launcher {
   struct Grid {
     Function function;
     Convention convention = Convention::ByValue;
+    bool may_start_early = false;
     unsigned blocks = 0;
     unsigned threads = 0;
     std::size_t record_offset = 0;      // In bytes, in the parameter block.
@@ -76,7 +77,6 @@ class Launcher {
 
   Device device_;
   compiler::Plan plan_;
-  bool can_start_early_;
   std::vector<Grid> grids_;
   // What each word of the parameter block is.
   std::vector<compiler::Operand> recorded_;

@@ -1,11 +1,11 @@
 #include "kernels/cuda/convolution.h"
 
-#include <algorithm>
 #include <array>
 #include <exception>
 #include <optional>
 #include <utility>
 
+#include "kernels/cuda/cudnn_engine.h"
 #include "kernels/cuda/cudnn_session.h"
 #include "runtime/check.h"
 #include "runtime/layout.h"
@@ -150,32 +150,6 @@ std::shared_ptr<const Description> describe(const CudnnSession& session,
   return description->graph.try_finalize() ? description : nullptr;
 }
 
-struct Engine {
-  std::int64_t index = 0;
-  std::vector<cudnnBackendNumericalNote_t> notes;
-
-  bool has(cudnnBackendNumericalNote_t note) const {
-    return std::ranges::find(notes, note) != notes.end();
-  }
-};
-
-Engine engine_of(const Descriptor& configuration) {
-  const std::vector<Descriptor> engines =
-      configuration.descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
-  const Descriptor& engine = engines.at(0);
-  return {engine.integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX),
-          engine.list<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                                   CUDNN_NUMERICAL_NOTE_TYPE_COUNT)};
-}
-
-// cuDNN has no switch for TF32: strict float32 means passing over its tensor-core engines.
-bool keeps_precision(const Engine& engine, const ConvolutionProblem& problem) {
-  const bool strict = problem.dtype == DType::Float32 && !problem.allow_tf32;
-  return !engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) &&
-         !engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) &&
-         !(strict && engine.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
-}
-
 class Convolution final : public kernels::LibraryCall {
  public:
   Convolution(CudnnSession& session, std::shared_ptr<const Description> description,
@@ -286,12 +260,16 @@ class Search {
 
   std::optional<Candidate> build(Descriptor configuration) {
     const Engine engine = engine_of(configuration);
-    if (!keeps_precision(engine, problem_)) return std::nullopt;
+    const bool strict_float32 = problem_.dtype == DType::Float32 && !problem_.allow_tf32;
+    if (!keeps_precision(engine, strict_float32) || is_faulty(engine, session_.context())) {
+      return std::nullopt;
+    }
     Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
     session_.aim_plan(plan);
     if (!try_finalize(plan)) return std::nullopt;
-    const bool deterministic = !engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+    const bool deterministic =
+        is_deterministic(engine, session_.context(), {&operation_of(problem_.kind).type, 1});
     auto call = std::make_shared<Convolution>(
         session_, description_, std::move(configuration), std::move(plan),
         format_text("cuDNN engine {}{}", engine.index, deterministic ? "" : " (nondeterministic)"));

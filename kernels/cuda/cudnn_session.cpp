@@ -1,5 +1,7 @@
 #include "kernels/cuda/cudnn_session.h"
 
+#include <algorithm>
+
 #include "runtime/cuda/per_device.h"
 
 namespace weft::cuda {
@@ -53,6 +55,20 @@ void CudnnSession::aim_plan(Descriptor& plan) const {
   } else {
     plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, planning_handle_);
   }
+}
+
+std::string CudnnSession::device_json() {
+  constexpr std::size_t kMaxBytes = 16 << 10;
+  const std::scoped_lock lock(planning_mutex_);
+  context_.make_current();
+  Descriptor real_device(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+  if (!described_device_) {
+    real_device.set(CUDNN_ATTR_DEVICEPROP_HANDLE, planning_handle_);
+    real_device.finalize();
+  }
+  const Descriptor& device = described_device_ ? *described_device_ : real_device;
+  const auto text = device.list<char>(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, kMaxBytes);
+  return {text.begin(), std::ranges::find(text, '\0')};
 }
 
 void CudnnSession::execute(const Descriptor& plan, const Descriptor& operands, CUstream stream) {

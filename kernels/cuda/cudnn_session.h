@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <string>
 
 #include "kernels/cuda/cudnn_descriptor.h"
 #include "runtime/cuda/context.h"
@@ -23,6 +24,9 @@ class CudnnSession {
   void aim_graph(Descriptor& graph) const;
   void aim_heuristic(Descriptor& heuristic) const;
   void aim_plan(Descriptor& plan) const;
+
+  // The GPU that plans are made for, in the JSON with which cuDNN plans for it in its absence.
+  std::string device_json();
 
   // `stream` is one of the context's. Thread-safe.
   void execute(const Descriptor& plan, const Descriptor& operands, CUstream stream);

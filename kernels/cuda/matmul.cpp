@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <mutex>
 #include <optional>
 #include <utility>
 
+#include "kernels/cuda/errata.h"
 #include "runtime/check.h"
 #include "runtime/cuda/handles.h"
 #include "runtime/cuda/per_device.h"
+#include "runtime/cuda/versions.h"
+#include "runtime/log.h"
 #include "runtime/number.h"
 
 namespace weft::cuda {
@@ -108,14 +112,23 @@ Preference describe_preference(const MatmulProblem& problem) {
   return preference;
 }
 
-// The batch count is an int32. Before version 13.3 so are the bytes of a leading dimension, in
-// kernels for sm_90 and later that the heuristics still suggest (CUB-9572 in the release notes).
-// Any side may be the leading one, since layouts are chosen after a problem is known to have a
-// plan.
-bool is_too_large(const MatmulProblem& problem) {
+// The batch count is an int32, and in faulty kernels so are the bytes of a leading dimension. Any
+// side may be the leading one, since layouts are chosen after a problem is known to have a plan.
+bool is_too_large(const Context& context, const MatmulProblem& problem) {
   constexpr std::int64_t kMost = std::numeric_limits<std::int32_t>::max();
   const auto width = static_cast<std::int64_t>(element_size(problem.result_type()));
-  return problem.batch > kMost || std::max({problem.m, problem.n, problem.k}) > kMost / width;
+  const bool wide = std::max({problem.m, problem.n, problem.k}) > kMost / width;
+  return problem.batch > kMost || (wide && has_erratum(context, Erratum::WideMatrixOverflows));
+}
+
+void warn_of_loops(const Context& context) {
+  static std::once_flag once;
+  std::call_once(once, [&] {
+    log_warning(format_text(
+        "cuBLASLt {} accesses memory illegally on sm_{}, so matmuls run as generated loops, which "
+        "is slow. Install cuBLAS 13.6.1 or later",
+        cublaslt_version(), context.architecture()));
+  });
 }
 
 // cuBLASLt is column-major, so it is asked for out' = b' x a', where ' is the transpose: its first
@@ -178,7 +191,11 @@ class Matmul final : public kernels::LibraryCall {
 
 std::vector<Candidate> matmul_candidates(Context& context, const MatmulProblem& problem,
                                          bool many) {
-  if (!is_floating_point(problem.dtype) || is_too_large(problem)) return {};
+  if (!is_floating_point(problem.dtype) || is_too_large(context, problem)) return {};
+  if (has_erratum(context, Erratum::MatmulAccessesIllegally)) {
+    warn_of_loops(context);
+    return {};
+  }
   context.make_current();
   const auto matmul = std::make_shared<const Description>(context, problem);
   std::array<cublasLtMatmulHeuristicResult_t, kAlgorithmsToTime> choices{};
@@ -197,13 +214,6 @@ std::vector<Candidate> matmul_candidates(Context& context, const MatmulProblem& 
     candidates.push_back({std::make_shared<Matmul>(matmul, choice, rank)});
   }
   return candidates;
-}
-
-// Before version 13.3, cuBLASLt's results on sm_10x and sm_11x can be wrong while another kernel
-// uses tensor memory (5807900 in the release notes). Some of cuDNN's engines call it too.
-bool library_calls_may_overlap(const Context& context) {
-  const int major = context.architecture() / 10;
-  return (major != 10 && major != 11) || cublaslt().cublasLtGetVersion() >= 130'300;
 }
 
 }  // namespace weft::cuda

@@ -24,7 +24,7 @@ using kernels::ConvolutionProblem;
 using kernels::MatmulProblem;
 
 // A convolution's workspace may be this large, or twice its operands, which leaves room for padded
-// or transposed copies of them but not for the gigabytes that FFT engines ask for.
+// or transposed copies of them.
 constexpr std::size_t kWorkspaceAllowance = std::size_t{128} << 20;
 
 template <typename Problem>

@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 
+#include "kernels/cuda/errata.h"
 #include "runtime/arithmetic.h"
 #include "runtime/check.h"
 #include "runtime/cuda/gpu_memory.h"
@@ -92,7 +93,12 @@ std::optional<Candidate> race(std::span<const Candidate> candidates,
         winner = candidate;
       }
     } catch (const Error& error) {
-      // Some plans are refused only when they are run or captured.
+      // Some plans are refused only when they are run or captured. A kernel that faults is another
+      // matter: it ends the context, and every later wait says so.
+      if (driver().cuStreamSynchronize(static_cast<CUstream>(operands.stream)) != CUDA_SUCCESS) {
+        fail("{} failed while it was timed, and this process cannot use the GPU again: {}",
+             candidate.call->name(), error.what());
+      }
       log_debug(format_text("  {}: {}", candidate.call->name(), error.what()));
     }
   }
@@ -117,6 +123,7 @@ std::optional<Candidate> fastest(Context& context, std::span<const Candidate> ca
   if (scratch == nullptr) return std::nullopt;
   const CUdeviceptr base = device_address(scratch.get());
 
+  const std::unique_lock turn = library_turn(context);
   synchronize(context.work_stream());  // Other work would disturb the timings.
   PrivateStreams& streams = context.private_streams();
   const std::scoped_lock lock(streams.mutex);

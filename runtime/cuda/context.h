@@ -53,6 +53,8 @@ class Context {
   // Where a batch is copied while the work stream uses the one before.
   CUstream upload_stream() const { return upload_stream_; }
   PrivateStreams& private_streams() { return private_streams_; }
+  // For a GPU on which two library calls must not run at once.
+  std::mutex& library_mutex() const { return library_mutex_; }
 
   // Waits for all queued kernels, and keeps captures from starting while the result is held: what
   // it takes to unload code, for which the driver does not promise to wait. The context is current.
@@ -70,6 +72,7 @@ class Context {
   CUstream collective_stream_ = nullptr;
   CUstream upload_stream_ = nullptr;
   PrivateStreams private_streams_;
+  mutable std::mutex library_mutex_;
 };
 
 // The number of GPUs that the driver sees. Throws Error, saying why, when it cannot be used.

@@ -20,6 +20,7 @@
   X(cuDeviceGetName)             \
   X(cuDeviceGetAttribute)        \
   X(cuDevicePrimaryCtxRetain)    \
+  X(cuCtxGetCurrent)             \
   X(cuCtxSetCurrent)             \
   X(cuMemAlloc)                  \
   X(cuMemFree)                   \

@@ -18,6 +18,15 @@ namespace weft::test {
 
 inline Device gpu() { return Device::cuda(); }
 
+// For death tests, each of which then runs in a process in which nothing has used CUDA yet.
+class InAFreshProcess : public testing::Test {
+ protected:
+  void SetUp() override {
+    WEFT_SIMULATED_ONLY();
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+  }
+};
+
 // Whether the simulated device has found violations since it was last asked, the first with `text`
 // in its message.
 testing::AssertionResult violated(std::string_view text);

@@ -10,20 +10,12 @@
 #include <vector>
 
 #include "frontend/jit_state.h"
-#include "kernels/cuda/planner.h"
+#include "kernels/cuda/cudnn_session.h"
 #include "runtime/foreign_stream.h"
 #include "tests/cuda/training.h"
 
 namespace weft::test {
 namespace {
-
-// Its first matmul is needed last, and so runs on the parallel branch.
-auto matmuls_side_by_side() {
-  return jit([](const Tensor& x, const Tensor& y) {
-    const Tensor aside = matmul(x, x);
-    return matmul(aside, matmul(matmul(matmul(y, y), y), y));
-  });
-}
 
 class WithBias : public testing::TestWithParam<DType> {};
 
@@ -80,21 +72,16 @@ TEST(Autocast, OneLaunchCastsTheWeightsOfAllLayersOnEveryReplay) {
   }
 }
 
-TEST(Matmuls, WithASideOf2GiBAreNotGivenToTheLibrary) {
-  constexpr std::int64_t kLimit = std::int64_t{1} << 29;
-  cuda::Planner planner(cuda::Context::of(gpu()));
-  EXPECT_EQ(planner.plan(kernels::MatmulProblem{.k = kLimit}, /*tune=*/false), nullptr);
-  EXPECT_EQ(planner.plan(kernels::MatmulProblem{.n = kLimit}, /*tune=*/false), nullptr);
-  if (sim::simulated()) {
-    EXPECT_NE(planner.plan(kernels::MatmulProblem{.k = kLimit - 1}, /*tune=*/false), nullptr);
-  }
-}
-
 TEST(Streams, AreOrderedWithTheLegacyDefaultOne) {
   const Tensor x = tensor({1.F, 2.F}).to(gpu());
   hand_to_stream(gpu(), nullptr);
   take_from_stream(gpu(), nullptr);
   EXPECT_EQ(x.to_vector<float>(), (std::vector<float>{1, 2}));
+}
+
+TEST(Cudnn, DescribesTheGpu) {
+  EXPECT_THAT(cuda::CudnnSession::of(cuda::Context::of(gpu())).device_json(),
+              testing::ContainsRegex("multiProcessorCount.*[}]\\s*$"));
 }
 
 TEST(Threads, OneThatNeverUsedCudaMayDestroyAProgram) {
@@ -107,30 +94,7 @@ TEST(Threads, OneThatNeverUsedCudaMayDestroyAProgram) {
   EXPECT_EQ(replayed.to_vector<float>(), std::vector<float>(4, 32));
 }
 
-// Each runs in a process of its own, in which nothing has used CUDA yet.
-class LibrariesDeathTest : public testing::Test {
- protected:
-  void SetUp() override {
-    WEFT_SIMULATED_ONLY();
-    GTEST_FLAG_SET(death_test_style, "threadsafe");
-  }
-};
-
-TEST_F(LibrariesDeathTest, CallsTakeTurnsOnAGpuWithTensorMemory) {
-  const auto overlaps = [](Device device) {
-    const Tensor x = ones({2, 2}).to(device);
-    const Tensor y = ones({2, 2}).to(device);
-    const auto f = matmuls_side_by_side();
-    for (int call = 0; call < 2; ++call) f(x, y);
-    return !sim::take_violations().empty();
-  };
-  const auto compare = [&] {
-    cuda::Context::of(gpu());  // So Weft takes this one for an sm_90.
-    for (const int device : {0, 1}) sim::set_architecture(device, 100);
-    std::_Exit(overlaps(gpu()) && !overlaps(Device::cuda(1)) ? 0 : 1);
-  };
-  EXPECT_EXIT(compare(), testing::ExitedWithCode(0), "two library calls may run at once");
-}
+using LibrariesDeathTest = InAFreshProcess;
 
 TEST_F(LibrariesDeathTest, ACudnnForAnotherCudaIsRefused) {
   const auto start = [] {

@@ -53,6 +53,24 @@ extern "C" __global__ void rotate_below(int* out, int limit) {
   if (thread < limit) out[thread] = op::shuffle(thread, (thread + 1) % 32);
 }
 
+extern "C" __global__ void wait_and_load(float* out, int) {
+  intrinsics::await_previous_kernel();
+  out[0] = sinf(op::load(out + 1));  // The sine has a table of its own, which is read-only.
+}
+
+__device__ int copied;
+static WEFT_DEVICE void copy(const int* __restrict__ in, int* __restrict__ out) { *out = *in; }
+
+extern "C" __global__ void wait_and_load_restricted(int* out, int offset) {
+  intrinsics::await_previous_kernel();
+  copy(out + offset, &copied);
+}
+
+extern "C" __global__ void wait_and_load_read_only(int* out, int offset) {
+  intrinsics::await_previous_kernel();
+  out[0] = op::load_read_only(out + offset);
+}
+
 // 1,024 threads leave 64 registers each, which is too few for 96 live values.
 extern "C" __global__ void __launch_bounds__(1024) spill(volatile int* out, int) {
   int values[96];
@@ -102,10 +120,14 @@ class Rules : public testing::Test {
     unsigned blocks = 1;
     unsigned threads = kInts;
     unsigned blocks_y = 1;
+    bool early = false;
   };
 
   CUresult launch(CUstream stream, CUfunction kernel, int argument, Shape shape) {
-    const CUlaunchConfig config{shape.blocks, shape.blocks_y, 1, shape.threads, 1, 1, 0, stream};
+    CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+    early.value.programmaticStreamSerializationAllowed = shape.early ? 1 : 0;
+    const CUlaunchConfig config{shape.blocks, shape.blocks_y, 1, shape.threads, 1, 1, 0,
+                                stream,       &early,         1};
     void* arguments[] = {&memory_, &argument};
     return driver().cuLaunchKernelEx(&config, kernel, arguments, nullptr);
   }
@@ -210,6 +232,25 @@ TEST_F(Rules, LaunchesKeepToTheLimits) {
   EXPECT_TRUE(violated("takes at most 1024"));
   launch(nullptr, "fill", 1, {});
   EXPECT_TRUE(violated("default stream"));
+}
+
+TEST_F(Rules, AKernelThatStartsEarlyWaitsAndHasPlainLoads) {
+  const Shape early{.threads = 1, .early = true};
+  EXPECT_EQ(launch(main_, "wait_and_load", 1, early), CUDA_SUCCESS);
+  launch(main_, "fill", 1, early);
+  EXPECT_TRUE(violated("never waits"));
+  launch(main_, "wait_and_load_read_only", 1, early);
+  EXPECT_TRUE(violated("has read-only loads"));
+  launch(main_, "wait_and_load_restricted", 1, early);
+  EXPECT_TRUE(violated("has read-only loads"));
+}
+
+TEST_F(Rules, AFaultIsReportedByEveryLaterWait) {
+  launch(main_, "fill", 1, {.blocks = 2});
+  for (CUstream stream : {main_, main_, side_}) {
+    EXPECT_EQ(driver().cuStreamSynchronize(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+  }
+  EXPECT_TRUE(violated("out of bounds"));
 }
 
 TEST_F(Rules, ADryRunReportsSpillsAndRunsNothing) {

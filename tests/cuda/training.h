@@ -27,6 +27,14 @@ using ScopedTuning = ScopedSetting<tuning_enabled, set_tuning_enabled>;
 
 inline constexpr Tf32Policy kStrictFloat32{.convolution = false, .matmul = false};
 
+// Its first matmul is needed last, and so runs on the parallel branch.
+inline auto matmuls_side_by_side() {
+  return jit([](const Tensor& x, const Tensor& y) {
+    const Tensor aside = matmul(x, x);
+    return matmul(aside, matmul(matmul(matmul(y, y), y), y));
+  });
+}
+
 inline double relative_error(const Tensor& actual, const Tensor& expected) {
   return relative_error(actual.to_vector<double>(), expected.to_vector<double>());
 }

@@ -170,6 +170,23 @@ TEST(DLPack, WorkOnAnotherStreamIsOrderedWithWefts) {
   exported->deleter(exported);
   EXPECT_VALUES(doubled, 8, 14);
 }
+
+TEST(DLPack, TheDeleterLeavesTheCallersCudaContextCurrent) {
+  const auto current = [] {
+    CUcontext context = nullptr;
+    cuda::check(cuda::driver().cuCtxGetCurrent(&context), "name its context");
+    return context;
+  };
+  const auto expect_kept = [&](const std::function<void()>& choose_context) {
+    DLManagedTensorVersioned* exported = to_dlpack(tensor({1.F}, {.device = Device::cuda()}));
+    choose_context();
+    auto* const callers = current();
+    exported->deleter(exported);
+    EXPECT_EQ(current(), callers);
+  };
+  expect_kept([] { cuda::driver().cuCtxSetCurrent(nullptr); });
+  expect_kept([] { cuda::Context::of(Device::cuda(cuda_device_count() - 1)).make_current(); });
+}
 #endif
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "tests/sim/convolution.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace weft::sim {
 namespace {
@@ -81,7 +82,11 @@ void compute(const Convolution& convolution, const Actor& actor) {
     return inputs.emplace_back(load(actor, channels_last(tensor), convolution.tf32)).data();
   };
   accumulate(convolution, data_of(convolution.x), data_of(convolution.w), data_of(convolution.y));
-  for (double& sum : sums) sum *= convolution.alpha;
+  double error = 0;
+  if (convolution.spreads_errors) {
+    for (const double sum : sums) error = std::max(error, 0x1p-24 * std::abs(sum));
+  }
+  for (double& sum : sums) sum = (sum + error) * convolution.alpha;
   if (convolution.beta != 0) {
     const std::vector<double> old = load(actor, channels_last(result), false);
     add_scaled(sums.data(), convolution.beta, old.data(), result.elements());

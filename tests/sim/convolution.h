@@ -20,6 +20,8 @@ struct Convolution {
   std::vector<std::int64_t> dilation;
   bool flipped = false;  // A true convolution, not a cross-correlation.
   bool tf32 = false;
+  // As through a transform: every result has a rounding error of the largest one's size.
+  bool spreads_errors = false;
   double alpha = 1;
   double beta = 0;
 

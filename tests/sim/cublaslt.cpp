@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/number.h"
 #include "tests/sim/doubles.h"
 #include "tests/sim/handles.h"
 #include "tests/sim/state.h"
@@ -14,9 +15,6 @@
 
 namespace weft::sim {
 namespace {
-
-// That of CUDA 13.0, whose known faults are among the rules.
-constexpr std::size_t kVersion = 130'100;
 
 constexpr std::size_t kWorkspaceAlignment = 256;
 // What the simulated algorithms ask for, in order of rank. Like real ones, some sizes are odd.
@@ -231,8 +229,11 @@ cublasStatus_t find_algorithms(cublasLtHandle_t handle, cublasLtMatmulDesc_t des
                                cublasLtMatmulPreference_t preference_handle, int room,
                                cublasLtMatmulHeuristicResult_t* results, int* count) {
   return call("cublasLtMatmulAlgoGetHeuristic", [&] {
-    product_of(handle, description, {a, b, c, d});
+    const Product product = product_of(handle, description, {a, b, c, d});
     const Preference& preference = library().preferences[preference_handle];
+    require(!is_half(product.operands[3].dtype) ||
+                (preference.reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 0,
+            "the search admits algorithms that round the parts of a sum to a half type");
     *count = 0;
     for (const std::size_t bytes : kWorkspaceBytes) {
       if (*count == room || bytes > preference.workspace_bytes) continue;
@@ -294,6 +295,7 @@ cublasStatus_t matmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t description,
     submit(stream, {.kind = Operation::Kind::Matmul,
                     .name = "a cuBLASLt matmul",
                     .run = [=](const Actor& actor) {
+                      require_sound_cublaslt(actor.device);
                       scribble(actor, workspace, workspace_bytes);
                       compute(product, actor);
                     }});
@@ -338,7 +340,10 @@ cuda::CublasLt simulated_cublaslt() {
     return status == CUBLAS_STATUS_SUCCESS ? "CUBLAS_STATUS_SUCCESS"
                                            : "CUBLAS_STATUS_INVALID_VALUE";
   };
-  table.cublasLtGetVersion = [] { return kVersion; };
+  table.cublasLtGetVersion = [] {
+    const std::scoped_lock lock(state().mutex);
+    return state().cublaslt_version;
+  };
   table.cublasLtCreate = [](cublasLtHandle_t* handle) {
     return call("cublasLtCreate", [&] {
       forbid_during_capture("the making of a handle");

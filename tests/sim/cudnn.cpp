@@ -5,6 +5,8 @@
 #include <cstring>
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -20,12 +22,20 @@ namespace {
 
 using kernels::ConvolutionKind;
 using Name = cudnnBackendAttributeName_t;
+using Note = FirstEngineNote::Note;
 using Descriptor = cudnnBackendDescriptor_t;
 
 const cuda::Cudnn& real() {
   static const cuda::Cudnn table = cuda::load_cudnn();
   return table;
 }
+
+// What an engine's notes say of it.
+struct Traits {
+  bool rounds_operands = false;  // It computes float32 operands in TF32 or less.
+  bool spreads_errors = false;
+  bool calls_cublaslt = false;
+};
 
 struct Notes {
   cudnnBackendDescriptorType_t type{};
@@ -35,10 +45,12 @@ struct Notes {
   std::map<Name, std::vector<std::shared_ptr<const Notes>>> parts;
   // The operation graph that it is, or that it was made for.
   std::shared_ptr<const Notes> graph;
+  // Of a configuration and its engine.
+  std::optional<Note> planted;
   // Of a plan.
   Descriptor configuration = nullptr;
   std::int64_t workspace_bytes = 0;
-  bool reduces_precision = false;
+  Traits traits;
   std::shared_ptr<void> kernels;  // Stands for its code, which goes when it does.
 
   const std::vector<std::int64_t>& list(Name name) const {
@@ -124,25 +136,50 @@ void note_attribute(Notes& notes, Name name, cudnnBackendAttributeType_t type, s
   }
 }
 
-// Whether the engine computes float32 operands in TF32 or less.
-bool reduces_precision(Descriptor configuration) {
+// CUDNN_BEHAVIOR_NOTE_CUBLASLT_DEPENDENCY, which older headers lack.
+constexpr int kCublasltDependency = 4;
+
+// The attribute that lists the note, and its value there.
+std::pair<Name, int> spelling_of(Note note) {
+  constexpr Name kNumerical = CUDNN_ATTR_ENGINE_NUMERICAL_NOTE;
+  switch (note) {
+    case Note::Winograd: return {kNumerical, CUDNN_NUMERICAL_NOTE_WINOGRAD};
+    case Note::Fft: return {kNumerical, CUDNN_NUMERICAL_NOTE_FFT};
+    case Note::ReducedPrecisionReduction:
+      return {kNumerical, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION};
+    case Note::CallsCublaslt: break;
+  }
+  return {CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, kCublasltDependency};
+}
+
+Traits traits_of(Descriptor configuration) {
   Descriptor engine = nullptr;
   real().cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine);
   const std::unique_ptr<void, decltype(real().cudnnBackendDestroyDescriptor)> owner(
       engine, real().cudnnBackendDestroyDescriptor);
   std::int64_t count = 0;
-  cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
   require(real().cudnnBackendGetAttribute(configuration, CUDNN_ATTR_ENGINECFG_ENGINE,
                                           CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count,
-                                          &engine) == CUDNN_STATUS_SUCCESS &&
-              real().cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                              CUDNN_TYPE_NUMERICAL_NOTE, std::ssize(notes), &count,
-                                              notes) == CUDNN_STATUS_SUCCESS,
-          "cannot read the engine's numerical notes");
-  return std::any_of(notes, notes + count, [](cudnnBackendNumericalNote_t note) {
-    return note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE ||
-           note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS;
-  });
+                                          &engine) == CUDNN_STATUS_SUCCESS,
+          "cannot find the plan's engine");
+  const auto read = [&](Name name, cudnnBackendAttributeType_t type) {
+    int values[32];
+    require(real().cudnnBackendGetAttribute(engine, name, type, std::ssize(values), &count,
+                                            values) == CUDNN_STATUS_SUCCESS,
+            "cannot read the engine's notes");
+    std::set<int> found(values, values + count);
+    const std::optional<Note> planted = notes_of(configuration).planted;
+    if (planted && spelling_of(*planted).first == name) found.insert(spelling_of(*planted).second);
+    return found;
+  };
+  const std::set<int> notes = read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
+  return {.rounds_operands = notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) ||
+                             notes.contains(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) ||
+                             notes.contains(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION),
+          .spreads_errors = notes.contains(CUDNN_NUMERICAL_NOTE_WINOGRAD) ||
+                            notes.contains(CUDNN_NUMERICAL_NOTE_FFT),
+          .calls_cublaslt = read(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE)
+                                .contains(kCublasltDependency)};
 }
 
 void note_finalized(Descriptor descriptor) {
@@ -156,7 +193,7 @@ void note_finalized(Descriptor descriptor) {
   std::int64_t count = 0;
   real().cudnnBackendGetAttribute(descriptor, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
                                   CUDNN_TYPE_INT64, 1, &count, &notes.workspace_bytes);
-  notes.reduces_precision = reduces_precision(notes.configuration);
+  notes.traits = traits_of(notes.configuration);
   notes.kernels = std::make_shared<char>();
 }
 
@@ -226,7 +263,8 @@ Convolution convolution_of(const Notes& plan, const Notes& pack) {
           .padding = window.list(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
           .dilation = window.list(CUDNN_ATTR_CONVOLUTION_DILATIONS),
           .flipped = window.list(CUDNN_ATTR_CONVOLUTION_CONV_MODE).at(0) == CUDNN_CONVOLUTION,
-          .tf32 = plan.reduces_precision,
+          .tf32 = plan.traits.rounds_operands,
+          .spreads_errors = plan.traits.spreads_errors,
           .alpha = operation.number(names.alpha, 1),
           .beta = operation.number(names.beta, 0)};
 }
@@ -244,10 +282,12 @@ void execute(const Handle& handle, const Notes& plan, const Notes& pack) {
   require_disjoint(&result == &c.x ? c.y : c.x, &result == &c.w ? c.y : c.w, result, workspace,
                    workspace_bytes);
   const std::weak_ptr<void> kernels = plan.kernels;
+  const bool calls_cublaslt = plan.traits.calls_cublaslt;
   submit(handle.stream, {.kind = Operation::Kind::Convolution,
                          .name = "a cuDNN convolution",
                          .run = [=](const Actor& actor) {
                            require(!kernels.expired(), "the plan has been destroyed");
+                           if (calls_cublaslt) require_sound_cublaslt(actor.device);
                            scribble(actor, workspace, workspace_bytes);
                            compute(c, actor);
                          }});
@@ -281,6 +321,25 @@ cudnnStatus_t set_attribute(Descriptor descriptor, Name name, cudnnBackendAttrib
                [&] { note_attribute(notes_of(descriptor), name, type, count, values); });
 }
 
+cudnnStatus_t get_attribute(Descriptor descriptor, Name name, cudnnBackendAttributeType_t type,
+                            std::int64_t room, std::int64_t* count, void* values) {
+  const cudnnStatus_t status =
+      real().cudnnBackendGetAttribute(descriptor, name, type, room, count, values);
+  if (values == nullptr || count == nullptr) return status;
+  return after(status, "cudnnBackendGetAttribute", [&] {
+    const Notes& notes = notes_of(descriptor);
+    if (notes.planted && spelling_of(*notes.planted).first == name && *count < room) {
+      static_cast<int*>(values)[(*count)++] = spelling_of(*notes.planted).second;
+    }
+    if (type != CUDNN_TYPE_BACKEND_DESCRIPTOR) return;
+    const std::span parts(static_cast<Descriptor*>(values), std::min(room, *count));
+    for (const Descriptor part : parts) notes_of(part).graph = notes.graph;
+    if (parts.empty()) return;
+    notes_of(parts[0]).planted =
+        name == CUDNN_ATTR_ENGINEHEUR_RESULTS ? state().first_engine_note : notes.planted;
+  });
+}
+
 // A plan may load kernels of its own.
 cudnnStatus_t finalize(Descriptor descriptor) {
   bool refused = false;
@@ -307,19 +366,7 @@ void add_descriptors(cuda::Cudnn& table) {
     });
   };
   table.cudnnBackendSetAttribute = set_attribute;
-  table.cudnnBackendGetAttribute = [](Descriptor descriptor, Name name,
-                                      cudnnBackendAttributeType_t type, std::int64_t room,
-                                      std::int64_t* count, void* values) {
-    const cudnnStatus_t status =
-        real().cudnnBackendGetAttribute(descriptor, name, type, room, count, values);
-    if (type != CUDNN_TYPE_BACKEND_DESCRIPTOR || values == nullptr) return status;
-    return after(status, "cudnnBackendGetAttribute", [&] {
-      const std::int64_t filled = count == nullptr ? room : std::min(room, *count);
-      for (const Descriptor part : std::span(static_cast<Descriptor*>(values), filled)) {
-        notes_of(part).graph = notes_of(descriptor).graph;
-      }
-    });
-  };
+  table.cudnnBackendGetAttribute = get_attribute;
   table.cudnnBackendFinalize = finalize;
 }
 

@@ -56,7 +56,7 @@ CUresult call(const char* name, Body body) {
 template <typename Handle>
 void wait_for(Handle handle) {
   synchronize(handle);
-  if (const CUresult status = take_asynchronous_error(); status != CUDA_SUCCESS) {
+  if (const CUresult status = asynchronous_error(); status != CUDA_SUCCESS) {
     throw Refusal{status};
   }
 }
@@ -191,9 +191,24 @@ Launch checked_launch(const CUlaunchConfig& config, const Function& function, vo
   return launch;
 }
 
+void check_early_start(const CUlaunchConfig& config, const Function& function) {
+  for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
+    require(attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            "launch attribute {} is not simulated", static_cast<int>(attribute.id));
+    if (attribute.value.programmaticStreamSerializationAllowed == 0) continue;
+    require(function.awaits_previous, "{} starts early, but never waits for the kernel before it",
+            function.name);
+    require(!function.has_read_only_loads,
+            "{} starts early, but has read-only loads, which may move above its wait",
+            function.name);
+    ++state().counters.early_starts;
+  }
+}
+
 void launch_kernel(const CUlaunchConfig& config, CUfunction handle, void** arguments) {
   const Function* function = loaded().functions[handle];
   const Launch launch = checked_launch(config, *function, arguments);
+  check_early_start(config, *function);
   const std::uint64_t threads = threads_of(launch);
   submit(config.hStream, {.kind = Operation::Kind::Kernel,
                           .name = "kernel " + function->name,
@@ -238,6 +253,12 @@ void add_devices(cuda::Driver& table) {
       CUcontext& primary = loaded().primary[device];
       if (primary == nullptr) primary = loaded().contexts.add(device);
       *context = primary;
+    });
+  };
+  table.cuCtxGetCurrent = [](CUcontext* context) {
+    return call("cuCtxGetCurrent", [&] {
+      const std::optional<int> device = current_device_if_any();
+      *context = device ? loaded().primary[*device] : nullptr;
     });
   };
   table.cuCtxSetCurrent = [](CUcontext context) {

@@ -15,6 +15,8 @@ struct Entry {
   std::vector<std::size_t> parameter_bytes;
   std::optional<unsigned> max_threads;  // From __launch_bounds__.
   bool spills = false;
+  bool awaits_previous = false;      // Its PTX has griddepcontrol.wait.
+  bool has_read_only_loads = false;  // Its PTX has ld.global.nc of an argument.
 };
 
 struct Image {

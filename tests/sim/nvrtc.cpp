@@ -1,10 +1,13 @@
 // Every program is compiled to machine code by the real NVRTC, which enforces the limits on
 // parameters and shared memory and reports spills. The simulated driver then gets its source.
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <map>
+#include <set>
 #include <sstream>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "runtime/cuda/shared_library.h"
@@ -65,10 +68,43 @@ std::size_t parameter_bytes(std::string_view line) {
   fail("simulated device: cannot read the PTX parameter '{}'", line);
 }
 
+// Tells, line by line, the read-only loads of a kernel's arguments from those of the constant
+// tables that the maths functions have, by following the registers that point into a table.
+class ReadOnlyLoads {
+ public:
+  bool reads_an_argument(std::string_view line) {
+    const bool loads = line.find("ld.global.nc") != std::string_view::npos;
+    const std::size_t operands = line.find(loads ? '[' : ',');
+    if (operands == std::string_view::npos) return false;
+    const auto in_table = [&](const std::string& name) { return in_tables_.contains(name); };
+    const bool of_table = line.find("__cudart_") != std::string_view::npos ||
+                          std::ranges::any_of(wide_registers(line.substr(operands)), in_table);
+    if (of_table && !loads) {
+      for (std::string& result : wide_registers(line.substr(0, operands))) {
+        in_tables_.insert(std::move(result));
+      }
+    }
+    return loads && !of_table;
+  }
+
+ private:
+  static std::vector<std::string> wide_registers(std::string_view text) {
+    std::vector<std::string> names;
+    for (auto at = text.find("%rd"); at != std::string_view::npos; at = text.find("%rd", at + 1)) {
+      names.emplace_back(text.substr(at, text.find_first_not_of("0123456789", at + 3) - at));
+    }
+    return names;
+  }
+
+  std::set<std::string> in_tables_;
+};
+
 std::vector<Entry> entries_of(const std::string& ptx, const std::string& log) {
   constexpr std::string_view kEntry = ".visible .entry ";
   std::vector<Entry> entries;
   bool in_heading = false;
+  bool in_body = false;
+  ReadOnlyLoads loads;
   std::istringstream lines(ptx);
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with(kEntry)) {
@@ -76,12 +112,18 @@ std::vector<Entry> entries_of(const std::string& ptx, const std::string& log) {
       const std::string warning = format_text("spilled to local memory in function '{}'", name);
       entries.push_back({.name = name, .spills = log.find(warning) != std::string::npos});
       in_heading = true;
+      loads = {};
     } else if (line.starts_with('{')) {
-      in_heading = false;
+      in_body |= std::exchange(in_heading, false);
+    } else if (line.starts_with(".func") || line.starts_with(".weak")) {
+      in_body = false;
     } else if (in_heading && line.find(".param ") != std::string::npos) {
       entries.back().parameter_bytes.push_back(parameter_bytes(line));
     } else if (in_heading && line.starts_with(".maxntid")) {
       entries.back().max_threads = number_after(line, " ");
+    } else if (in_body) {
+      entries.back().awaits_previous |= line.find("griddepcontrol.wait") != std::string::npos;
+      entries.back().has_read_only_loads |= loads.reads_an_argument(line);
     }
   }
   return entries;

@@ -72,10 +72,15 @@ void set_architecture(int device, int architecture) {
   state().architectures.at(device) = architecture;
 }
 
+void set_cublaslt_version(std::size_t version) {
+  const std::scoped_lock lock(state().mutex);
+  state().cublaslt_version = version;
+}
+
 std::vector<std::string> take_violations() {
   const std::scoped_lock lock(state().mutex);
   synchronize_all();
-  take_asynchronous_error();
+  forget_asynchronous_error();
   return std::exchange(state().violations, {});
 }
 
@@ -89,11 +94,13 @@ Counters operator-(const Counters& after, const Counters& before) {
           after.captures - before.captures,
           after.replays - before.replays,
           after.launches - before.launches,
+          after.early_starts - before.early_starts,
           after.kernels - before.kernels,
           after.convolutions - before.convolutions,
           after.matmuls - before.matmuls,
           after.collectives - before.collectives,
           after.beside_collectives - before.beside_collectives,
+          after.on_branches - before.on_branches,
           after.modules - before.modules,
           after.pinned_bytes - before.pinned_bytes};
 }
@@ -110,6 +117,16 @@ DryRun::~DryRun() {
 
 std::vector<std::string> DryRun::kernels() const { return launched_kernels(false); }
 std::vector<std::string> DryRun::spilling_kernels() const { return launched_kernels(true); }
+
+FirstEngineNote::FirstEngineNote(Note note) {
+  const std::scoped_lock lock(state().mutex);
+  state().first_engine_note = note;
+}
+
+FirstEngineNote::~FirstEngineNote() {
+  const std::scoped_lock lock(state().mutex);
+  state().first_engine_note.reset();
+}
 
 MemoryLimit::MemoryLimit(int device, std::size_t bytes) : device_(device) {
   const std::scoped_lock lock(state().mutex);

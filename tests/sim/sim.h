@@ -26,8 +26,12 @@ bool simulated();
 // Makes `device` another GPU than kArchitectures says. Call it before anything uses that device.
 void set_architecture(int device, int architecture);
 
+// The version that cuBLASLt gives, whose known faults are among the rules. At first it is 13.1.0.
+void set_cublaslt_version(std::size_t version);
+
 // Runs all queued work, then returns and forgets the rules broken so far, a sentence each. The call
-// that broke a rule, or the next one that waits for the work, also returns an error.
+// that broke a rule also returns an error. If queued work broke it, so does every wait until this
+// call, as a GPU's does for good once a kernel has faulted.
 std::vector<std::string> take_violations();
 
 // Totals for the process.
@@ -37,6 +41,8 @@ struct Counters {
   std::int64_t replays = 0;
   // Kernels and library calls that were launched one by one, outside any graph.
   std::int64_t launches = 0;
+  // Launches, captured or not, that let a kernel start before the one before it has ended.
+  std::int64_t early_starts = 0;
   // From here on they count replayed work too.
   std::int64_t kernels = 0;
   std::int64_t convolutions = 0;
@@ -44,6 +50,8 @@ struct Counters {
   std::int64_t collectives = 0;
   // Kernels and library calls that did not have to wait for the latest collective before them.
   std::int64_t beside_collectives = 0;
+  // Kernels and library calls that were replayed on a parallel branch.
+  std::int64_t on_branches = 0;
   // These two fall again when what they count is given back.
   std::int64_t modules = 0;
   std::int64_t pinned_bytes = 0;
@@ -67,6 +75,18 @@ class DryRun {
 
 // Plants a fault: the next tensor that is described to cuDNN has its last two strides swapped.
 void swap_next_cudnn_strides();
+
+// While one lives, the first engine that cuDNN suggests for each problem has a further note, and
+// behaves so.
+class FirstEngineNote {
+ public:
+  enum class Note : std::uint8_t { Winograd, Fft, ReducedPrecisionReduction, CallsCublaslt };
+
+  explicit FirstEngineNote(Note note);
+  ~FirstEngineNote();
+  FirstEngineNote(const FirstEngineNote&) = delete;
+  FirstEngineNote& operator=(const FirstEngineNote&) = delete;
+};
 
 // While one lives, `device` has only `bytes` more than it has handed out so far. With none to
 // spare, it cannot load a module, instantiate a graph or build a cuDNN plan either.

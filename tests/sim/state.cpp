@@ -26,12 +26,21 @@ int current_device() {
   return *context_device;
 }
 
+std::optional<int> current_device_if_any() { return context_device; }
+
 void set_current_device(std::optional<int> device) { context_device = device; }
 
 void require_current(int device, const char* what) {
   if (device == current_device()) return;
   violate(CUDA_ERROR_INVALID_HANDLE, "{} belongs to device {}, but device {}'s context is current",
           what, device, current_device());
+}
+
+void require_sound_cublaslt(int device) {
+  const std::size_t version = state().cublaslt_version;
+  if (state().architectures.at(device) / 10 == 12 && version >= 130'500 && version < 130'601) {
+    violate(CUDA_ERROR_ILLEGAL_ADDRESS, "this cuBLASLt accesses memory illegally on sm_12x");
+  }
 }
 
 }  // namespace weft::sim

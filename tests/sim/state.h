@@ -23,6 +23,8 @@ struct State {
   std::vector<std::string> violations;
   Counters counters;
   std::array<int, kDevices> architectures = std::to_array(kArchitectures);
+  std::size_t cublaslt_version = 130'100;  // That of CUDA 13.0.
+  std::optional<FirstEngineNote::Note> first_engine_note;
   // Set during a DryRun: the kernels launched.
   std::optional<std::map<std::string, const Function*>> dry_run;
 };
@@ -63,8 +65,12 @@ Status library_call(const char* name, Status on_violation, Body body) {
 
 // The device whose context is current on this thread. Having none is a violation.
 int current_device();
+std::optional<int> current_device_if_any();
 void set_current_device(std::optional<int> device);
 // `what` belongs to `device`, which must be the current one.
 void require_current(int device, const char* what);
+
+// For work that runs a kernel of cuBLASLt's on `device`: the fault of 13.5 and 13.6.0 on sm_12x.
+void require_sound_cublaslt(int device);
 
 }  // namespace weft::sim

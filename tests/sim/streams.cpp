@@ -146,10 +146,10 @@ void enqueue(const std::shared_ptr<const Operation>& operation, int device, std:
       {operation, {device, stream, tick, clock}, {pinned.begin(), pinned.end()}});
 }
 
-// As on a GPU that has tensor memory, under the version of cuBLASLt that is simulated.
+// As on a GPU that has tensor memory, under cuBLASLt before 13.3.
 void require_no_other_library_call(const Actor& actor) {
   const int architecture = state().architectures.at(actor.device);
-  if (architecture < 100 || architecture >= 120) return;
+  if (architecture < 100 || architecture >= 120 || state().cublaslt_version >= 130'300) return;
   const Actor last = std::exchange(timeline().last_library_calls.at(actor.device), actor);
   require(actor.clock.has_seen(last.stream, last.tick),
           "two library calls may run at once, which gives wrong results on sm_{}", architecture);
@@ -301,7 +301,9 @@ float elapsed_milliseconds(CUevent start_handle, CUevent end_handle) {
   return static_cast<float>(static_cast<std::int64_t>(end.tick - start.tick)) * 1e-3F;
 }
 
-CUresult take_asynchronous_error() { return std::exchange(timeline().error, CUDA_SUCCESS); }
+CUresult asynchronous_error() { return timeline().error; }
+
+void forget_asynchronous_error() { timeline().error = CUDA_SUCCESS; }
 
 void begin_capture(CUstream handle) {
   Stream& stream = stream_of(handle);
@@ -355,6 +357,7 @@ void launch(CUgraphExec graph_handle, CUstream stream_handle) {
     const std::size_t branch = node.stream == graph.origin   ? stream.index
                                : node.stream == stream.index ? graph.origin
                                                              : node.stream;
+    if (node.stream != graph.origin) ++state().counters.on_branches;
     enqueue(node.operation, graph.device, branch, clocks[i]);
     stream.clock.join(clocks[i]);
   }

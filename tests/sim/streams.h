@@ -46,8 +46,9 @@ void poll(CUevent event);
 // Says nothing about speed: a microsecond for each operation in between.
 float elapsed_milliseconds(CUevent start, CUevent end);
 
-// The status of work that failed since the last call.
-CUresult take_asynchronous_error();
+// The status of the work that failed last.
+CUresult asynchronous_error();
+void forget_asynchronous_error();
 
 void begin_capture(CUstream stream);
 CUgraph end_capture(CUstream stream);

@@ -232,11 +232,16 @@ WEFT_DEVICE Vector<T, N> extract(Vector<T, M> x, int first) {
 // A pointer to const is to global memory that the kernel does not write.
 template <typename T>
 WEFT_DEVICE T load(const T* address) {
-  return intrinsics::load_read_only(address);
+  return intrinsics::load_input<false>(address);
 }
 template <typename T>
 WEFT_DEVICE T load(T* address) {
   return *address;
+}
+// From global memory that nothing writes from the kernel's start to its end.
+template <typename T>
+WEFT_DEVICE T load_read_only(const T* address) {
+  return intrinsics::load_input<true>(address);
 }
 
 // Consecutive elements, aligned as their Vector is.
@@ -248,6 +253,10 @@ template <int N, typename T>
 WEFT_DEVICE Vector<T, N> load(T* first) {
   return load(reinterpret_cast<Vector<T, N>*>(first));
 }
+template <int N, typename T>
+WEFT_DEVICE Vector<T, N> load_read_only(const T* first) {
+  return load_read_only(reinterpret_cast<const Vector<T, N>*>(first));
+}
 template <typename T, int N>
 WEFT_DEVICE void store(T* first, Vector<T, N> x) {
   *reinterpret_cast<Vector<T, N>*>(first) = x;
@@ -256,6 +265,10 @@ WEFT_DEVICE void store(T* first, Vector<T, N> x) {
 template <typename T, typename Index, int N>
 WEFT_DEVICE auto gather(T* array, Vector<Index, N> offsets) {
   return generate<N>([&](int i) { return load(array + offsets.lane[i]); });
+}
+template <typename T, typename Index, int N>
+WEFT_DEVICE auto gather_read_only(const T* array, Vector<Index, N> offsets) {
+  return generate<N>([&](int i) { return load_read_only(array + offsets.lane[i]); });
 }
 template <typename T, typename Index, int N>
 WEFT_DEVICE void scatter(T* array, Vector<Index, N> offsets, Vector<T, N> x) {

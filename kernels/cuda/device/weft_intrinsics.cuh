@@ -34,28 +34,34 @@ __device__ __forceinline__ void* global_pointer(unsigned long long address) {
   return __cvta_global_to_generic(address);
 }
 
+#define WEFT_LOAD(operands, ...)                          \
+  if constexpr (kReadOnly) {                              \
+    asm volatile("ld.global.nc." operands : __VA_ARGS__); \
+  } else {                                                \
+    asm volatile("ld.global." operands : __VA_ARGS__);    \
+  }
+
 // `*address`, which is aligned to its size or to 16 bytes, and which the kernel does not write.
-// Such loads may be issued ahead of earlier stores. NVRTC infers them only for an entry point's own
-// __restrict__ parameters, and may then also move them across await_previous_kernel().
-template <typename T>
-__device__ __forceinline__ T load_read_only(const T* address) {
+// A read-only load may be issued ahead of earlier stores, and of await_previous_kernel(), so a
+// kernel that starts early has none. The plain load is not left to C++: NVRTC makes it read-only
+// through a restricted pointer, and 13.0 never finishes some kernels with other pointers to halves.
+template <bool kReadOnly, typename T>
+__device__ __forceinline__ T load_input(const T* address) {
   unsigned words[(sizeof(T) + 3) / 4];
   if constexpr (sizeof(T) == 1) {
-    asm volatile("ld.global.nc.u8 %0, [%1];" : "=r"(words[0]) : "l"(address));
+    WEFT_LOAD("u8 %0, [%1];", "=r"(words[0]) : "l"(address))
   } else if constexpr (sizeof(T) == 2) {
-    asm volatile("ld.global.nc.u16 %0, [%1];" : "=r"(words[0]) : "l"(address));
+    WEFT_LOAD("u16 %0, [%1];", "=r"(words[0]) : "l"(address))
   } else if constexpr (sizeof(T) == 4) {
-    asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(words[0]) : "l"(address));
+    WEFT_LOAD("u32 %0, [%1];", "=r"(words[0]) : "l"(address))
   } else if constexpr (sizeof(T) == 8) {
-    asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];"
-                 : "=r"(words[0]), "=r"(words[1])
-                 : "l"(address));
+    WEFT_LOAD("v2.u32 {%0, %1}, [%2];", "=r"(words[0]), "=r"(words[1]) : "l"(address))
   } else {
 #pragma unroll
     for (int i = 0; i < sizeof(T) / 4; i += 4) {
-      asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(words[i]), "=r"(words[i + 1]), "=r"(words[i + 2]), "=r"(words[i + 3])
-                   : "l"(reinterpret_cast<const unsigned*>(address) + i));
+      const unsigned* part = reinterpret_cast<const unsigned*>(address) + i;
+      WEFT_LOAD("v4.u32 {%0, %1, %2, %3}, [%4];", "=r"(words[i]), "=r"(words[i + 1]),
+                "=r"(words[i + 2]), "=r"(words[i + 3]) : "l"(part))
     }
   }
   T value;
@@ -63,19 +69,24 @@ __device__ __forceinline__ T load_read_only(const T* address) {
   return value;
 }
 
+#undef WEFT_LOAD
+
 // Starts to bring the bytes at `address` into the cache.
 __device__ __forceinline__ void prefetch(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
 }
 
 // From sm_90 a kernel may be started while the one before it still runs. This waits until that one
-// has ended, so it comes before any access to a tensor, and then lets the next one start.
+// has ended, so it comes before any access to a tensor.
 __device__ __forceinline__ void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  // ptxas reorders read-only loads and the wait freely. It lifts neither a load over an exit nor a
-  // reading of the clock over the wait, so this exit, which is never taken, keeps them in order.
-  if (clock64() == -1) asm volatile("exit;");
+#endif
+}
+
+// Lets the next kernel be started so, once every block of this one has come here.
+__device__ __forceinline__ void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }

@@ -16,8 +16,8 @@ inline unsigned short float_to_bfloat16(float value) {
 
 inline void* global_pointer(unsigned long long address) { return reinterpret_cast<void*>(address); }
 
-template <typename T>
-T load_read_only(const T* address) {
+template <bool kReadOnly, typename T>
+T load_input(const T* address) {
   return *address;
 }
 
@@ -25,5 +25,6 @@ inline void prefetch(const void* /*address*/) {}
 
 // Kernels never overlap here.
 inline void await_previous_kernel() {}
+inline void let_next_kernel_start() {}
 
 }  // namespace intrinsics
