@@ -9,18 +9,23 @@ from __future__ import annotations
 
 import contextlib
 import ctypes.util
+import json
 import os
 import platform
+import select
 import signal
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
+# As a device: Weft on the simulated GPU, and PyTorch on the CPU in a GPU's place. The times mean
+# nothing.
+SIMULATED = "simulated"
 
 
 @dataclass
@@ -30,8 +35,18 @@ class Outcome:
     fast_enough: bool = True
 
 
+def append_record(path: Path | None, kind: str, data: Mapping[str, Any]) -> None:
+    """Adds a line of JSON to the file of `--records`, if there is one."""
+    if path:
+        with path.open("a") as file:
+            print(json.dumps({"kind": kind, **data}), file=file)
+
+
 class Worker:
     """One side's process. After it dies, `failure` says how, and it answers with no numbers."""
+
+    # The seconds that any worker may take over an answer, or over ending, before it is killed.
+    patience: float | None = None
 
     def __init__(self, name: str, command: list[str], env: dict[str, str], folder: Path) -> None:
         self.name = name
@@ -58,11 +73,33 @@ class Worker:
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.write(f"{command}\n".encode())
 
-    def receive(self) -> list[float]:
+    def _read(self, until_exit: bool = False) -> bytes:
+        """Its output up to a line's end. Nothing once it has exited, or was killed for delay."""
         assert self._process.stdout
-        line = self._process.stdout.readline()
+        start = time.monotonic()
+        text = b""
+        while until_exit or not text.endswith(b"\n"):
+            # A child that it leaves behind may keep the pipe open, so its exit is looked for too.
+            exited = self._process.poll() is not None
+            if select.select([self._process.stdout], [], [], 0 if exited else 0.1)[0]:
+                if more := self._process.stdout.read(1 << 16):
+                    text += more
+                    continue
+                time.sleep(0.01)
+            if exited:
+                return b""
+            if self.patience and time.monotonic() - start > self.patience:
+                self.failure = f"{self.name} was killed after {self.patience:g} s with no answer"
+                self._kill()
+        return text
+
+    def _note_exit(self) -> None:
+        self.failure = self.failure or f"{self.name} ended with status {self._process.returncode}"
+
+    def receive(self) -> list[float]:
+        line = self._read()
         if not line:
-            self.failure = f"{self.name} ended with status {self._process.wait()}"
+            self._note_exit()
         self._signal(signal.SIGSTOP)
         return [float(word) for word in line.split()]
 
@@ -97,12 +134,17 @@ class Worker:
         assert self._process.stdin
         self._signal(signal.SIGCONT)
         self._process.stdin.close()
-        if status := self._process.wait():
-            self.failure = f"{self.name} ended with status {status}"
+        self._read(until_exit=True)
+        if self._process.returncode:
+            self._note_exit()
 
-    def close(self) -> None:
+    def _kill(self) -> None:
         self._signal(signal.SIGKILL)
         self._process.wait()
+
+    def close(self) -> None:
+        with self._process:
+            self._kill()
 
 
 def answer_commands(commands: Mapping[str, Callable[..., list[float]]]) -> None:
@@ -174,6 +216,10 @@ def find_tcmalloc() -> str:
 
 
 def choose_device(asked: str | None) -> str:
+    import torch
+
+    if asked == SIMULATED:
+        return asked
     best = os.environ.get("WEFT_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
     device = asked or best
     if device != "cpu" and not (device.startswith("cuda") and torch.cuda.is_available()):
@@ -181,7 +227,15 @@ def choose_device(asked: str | None) -> str:
     return device
 
 
+def torch_device(device: str) -> str:
+    return "cpu" if device == SIMULATED else device
+
+
 def device_name(device: str) -> str:
+    import torch
+
+    if device == SIMULATED:
+        return "the simulated device, not a GPU"
     if device != "cpu":
         return str(torch.cuda.get_device_name(device))
     for line in Path("/proc/cpuinfo").read_text().splitlines():

@@ -10,7 +10,7 @@ import os
 import sys
 from pathlib import Path
 
-from harness import positive_int
+from harness import Worker, append_record, positive_int
 
 # A suite is NAME/suite.py, with add_arguments(parser) and run(options) -> harness.Outcome.
 SUITES = {path.parent.name: path for path in sorted(Path(__file__).parent.glob("*/suite.py"))}
@@ -23,6 +23,12 @@ def parse_arguments() -> argparse.Namespace:
         "--threads", type=positive_int, default=len(os.sched_getaffinity(0)), help="for every side"
     )
     common.add_argument("--json", type=Path, metavar="FILE", help="write every timing here")
+    common.add_argument(
+        "--records", type=Path, metavar="FILE", help="append each result here as it comes"
+    )
+    common.add_argument(
+        "--patience", type=float, metavar="SECONDS", help="kill a side that is silent for so long"
+    )
     common.add_argument("--check", action="store_true", help="fail if a target gets a ❌")
     common.add_argument(
         "--worker-dir", type=Path, required=True, help="holds Weft's workers; ./dev sets it"
@@ -44,9 +50,11 @@ def main() -> int:
     options = parse_arguments()
     # Unless it is asked to, no run inherits the tuning of an earlier one.
     os.environ.setdefault("WEFT_CACHE", "0")
+    Worker.patience = options.patience
     outcome = options.run(options)
+    report = {"suite": options.suite, **outcome.data, "errors": outcome.errors}
+    append_record(options.records, "report", report)
     if options.json:
-        report = {"suite": options.suite, **outcome.data, "errors": outcome.errors}
         options.json.write_text(json.dumps(report, indent=1) + "\n")
     for error in outcome.errors:
         print(f"FAILED: {error}")

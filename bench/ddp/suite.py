@@ -14,7 +14,7 @@ from harness import Outcome, Worker, choose_device, positive_int
 from steps import comparison, networks
 from steps.agreement import network_bounds
 from steps.case import BEST, Case, Target
-from steps.peers import WEFT
+from steps.peers import PEERS, WEFT
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,21 +30,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 class ParallelComparison(comparison.Comparison):
     def spawn(self, side: str, folder: Path) -> Worker:
         command, env = comparison.side_command(side, self.device, self.options)
-        if side == WEFT:
+        if side not in PEERS:
             command[0] = str(Path(command[0]).with_name("bench_ddp"))
         else:
             command[command.index("steps.torch_worker")] = "ddp.torch_worker"
         return Ranks(side, command, env, folder, self.options.world_size)
 
-    def _load(self, trials: list[comparison._Trial]) -> None:
-        for trial in trials:
-            for rank in range(1, self.options.world_size):
-                folder = rank_folder(trial.folder, rank)
-                torch.manual_seed(rank)
-                batch = networks.make_batch(trial.case.workload, trial.case.batch)
-                save_file(batch, folder / "batch")
-                os.symlink(trial.folder / "weights", folder / "weights")
-        super()._load(trials)
+    def _write_problem(self, trial: comparison._Trial) -> None:
+        for rank in range(1, self.options.world_size):
+            folder = rank_folder(trial.folder, rank)
+            torch.manual_seed(rank)
+            save_file(networks.make_batch(trial.case.workload, trial.case.batch), folder / "batch")
+            os.symlink(trial.folder / "weights", folder / "weights")
+        super()._write_problem(trial)
 
     def _compare_results(self, trial: comparison._Trial) -> dict[str, dict[str, float]]:
         found = super()._compare_results(trial)
@@ -54,7 +52,7 @@ class ParallelComparison(comparison.Comparison):
         for rank in range(1, self.options.world_size):
             other = load_file(rank_folder(trial.folder, rank) / f"{WEFT}.result")
             if not all(torch.equal(first[name], other[name]) for name in first.keys() - {"loss"}):
-                self.outcome.errors.append(f"{trial.case}: the weights of rank {rank} differ")
+                trial.result.errors.append(f"the weights of rank {rank} differ")
         return found
 
 
@@ -73,7 +71,6 @@ def run(options: argparse.Namespace) -> Outcome:
             targets=(Target(BEST, each=1.0 if on_gpu else 1.3),),
             bounds=network_bounds("resnet50", "float32", on_gpu),
             notes=("ddp", f"world size={options.world_size}"),
-            gpu_bytes=(2048 + 128 * batch) << 20,
         )
         for batch in dict.fromkeys(options.batch)
     ]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import torch
 
-from harness import Outcome, choose_device, positive_int
+from harness import Outcome, choose_device, positive_int, torch_device
 from steps import comparison
 from steps.case import COMPILED, Case, Target
 from steps.layers import ROW
@@ -82,7 +82,6 @@ def run(options: argparse.Namespace) -> Outcome:
             bounds=_bounds(name),
             notes=_NOTES[mode],
             least_bytes=passes * size,
-            gpu_bytes=(768 << 20) + 2 * passes * size,
         )
         for name in dict.fromkeys(options.cases)
         for mode, passes in PASSES[name].items()
@@ -90,6 +89,7 @@ def run(options: argparse.Namespace) -> Outcome:
     ]
     if not cases:
         raise SystemExit("bench: none of these cases has one of these modes")
-    bandwidth = None if options.prepare else measure_bandwidth(device, options.threads)
+    timed_on = torch_device(device)
+    bandwidth = None if options.prepare else measure_bandwidth(timed_on, options.threads)
     torch.cuda.empty_cache()
     return comparison.Comparison(options, device, with_memory=False).run(cases, bandwidth)

@@ -42,7 +42,6 @@ def make_case(mode: str, dtype: str, batch: int, on_gpu: bool) -> Case:
         dtype=dtype,
         notes=tuple(word for word in (dtype, mode) if word not in ("float32", "training")),
         memory_limit=0.8 if batch == 16 else None,
-        gpu_bytes=(1536 + batch * (128 if mode == "training" else 32)) << 20,
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from harness import Timing
-from steps.peers import AS_INSTALLED, WEFT, is_compiled
+from steps.peers import AS_INSTALLED, PEERS, WEFT, is_compiled
 
 # Whom a ratio is taken against: the fastest of the peers that the name covers.
 EAGER = "PyTorch eager"
@@ -44,8 +44,6 @@ class Case:
     memory_limit: float | None = None
     # What any implementation must read and write, if the report is to show bandwidth.
     least_bytes: int | None = None
-    # More than one side takes on a GPU, with its context and cuDNN's trial workspaces.
-    gpu_bytes: int = 3 << 30
 
     def __str__(self) -> str:
         return ", ".join([self.workload, *self.notes, f"batch {self.batch}"])
@@ -75,10 +73,15 @@ class Result:
     input_shape: list[int]
     # Those that lived to the end.
     sides: dict[str, Side] = field(default_factory=dict)
+    # Whether Weft's first step agrees with another side's. None if there was none to compare.
+    agrees: bool | None = None
+    # The profiler's table, if it was asked for.
+    profile: str | None = None
+    errors: list[str] = field(default_factory=list)
 
     def fastest(self, against: str) -> str | None:
-        covers = {EAGER: AS_INSTALLED.__eq__, BEST: WEFT.__ne__, COMPILED: is_compiled}[against]
-        peers = [name for name in self.sides if covers(name)]
+        covers = {EAGER: AS_INSTALLED.__eq__, BEST: PEERS.__contains__, COMPILED: is_compiled}
+        peers = [name for name in self.sides if covers[against](name)]
         return min(peers, key=lambda name: self.sides[name].timing.mean, default=None)
 
     def ratio(self, against: str) -> float | None:

@@ -1,4 +1,8 @@
-"""Runs cases: starts a worker for each side, times them in turns, and compares their results."""
+"""Runs cases: starts a worker for each side, times them in turns, and compares their results.
+
+On a GPU only one side at a time takes a step, since a first step picks its kernels by timing them.
+The exception is `--prepare`, whose timings are never used.
+"""
 
 from __future__ import annotations
 
@@ -8,22 +12,34 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
 
-from harness import Outcome, Worker, device_name, find_tcmalloc, positive_int, take_turns
+from harness import (
+    SIMULATED,
+    Outcome,
+    Worker,
+    append_record,
+    ask_together,
+    device_name,
+    find_tcmalloc,
+    positive_int,
+    take_turns,
+    torch_device,
+)
 from steps import agreement, layers, networks, report
 from steps.case import Case, Memory, Result, Side
-from steps.peers import PEERS, WEFT, is_compiled
+from steps.peers import PEERS, SWITCHED_OFF, WEFT, is_compiled
 
 # A stopped process wakes with cold caches and an idle device, which only a short step feels.
 _SHORT_STEP_MS = 50
 _MAX_STEPS_IN_A_TURN = 200
-# Workers that start together compile together, and each takes over 1 GiB of the host's memory.
-_WORKERS_PER_CORE = 3
+# The simulated device takes about a second over a step of the small MLP at this batch.
+_SIMULATED_BATCH = 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +61,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--prepare", action="store_true", help="time nothing: only fill torch.compile's cache"
     )
     parser.add_argument("--explain", action="store_true", help="list Weft's kernels for each case")
+    parser.add_argument("--profile", action="store_true", help="then time each of Weft's kernels")
+    parser.add_argument(
+        "--switches",
+        action="store_true",
+        help="on a GPU, also time Weft without early start, and without the parallel branch",
+    )
 
 
 def _choose_peers(asked: list[str], on_gpu: bool) -> list[str]:
@@ -59,16 +81,26 @@ def _inductor_cache() -> str:
     return os.path.abspath(os.environ.get("WEFT_BENCH_CACHE") or ours)
 
 
+def _forget_inductors_tuning() -> None:
+    """Makes it time its kernels' launch settings again: it may have done so on a busy GPU."""
+    for choice in Path(_inductor_cache()).rglob("*.best_config"):
+        choice.unlink(missing_ok=True)
+
+
 def side_command(
     side: str, device: str, options: argparse.Namespace
 ) -> tuple[list[str], dict[str, str]]:
     """What starts a side's worker, and what that adds to the environment."""
-    settings = [device, str(options.threads)]
-    if side == WEFT:
+    threads = str(options.threads)
+    if side not in PEERS:
         # The worker runs in a temporary folder.
         paths = {name: os.environ.get(name, "") for name in ("WEFT_PROFILE", "WEFT_DUMP")}
         env = {name: os.path.abspath(p) for name, p in paths.items() if p not in ("", "0", "1")}
-        return [str(options.worker_dir.absolute() / "bench_steps"), *settings], env
+        if side in SWITCHED_OFF:
+            env[SWITCHED_OFF[side]] = "0"
+        if device == SIMULATED:
+            device, env["WEFT_TEST_DEVICE"] = "cuda", "simulated"
+        return [str(options.worker_dir.absolute() / "bench_steps"), device, threads], env
     folders = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
     env = {
         "PYTHONPATH": os.pathsep.join(filter(None, folders)),
@@ -77,7 +109,13 @@ def side_command(
     }
     if PEERS[side].tuned and device == "cpu":
         env["LD_PRELOAD"] = find_tcmalloc()
-    return [sys.executable, "-m", "steps.torch_worker", side, *settings], env
+    return [sys.executable, "-m", "steps.torch_worker", side, torch_device(device), threads], env
+
+
+def _small_enough_to_simulate(case: Case) -> Case:
+    workload = "mlp" if case.workload in networks.NETWORKS else case.workload
+    notes = (f"in place of {case}",)
+    return replace(case, workload=workload, batch=_SIMULATED_BATCH, notes=notes, least_bytes=None)
 
 
 def write_problem(folder: Path, workload: str, batch: int) -> list[int]:
@@ -101,9 +139,8 @@ class _Trial:
     folder: Path
     workers: list[Worker]
     cleanup: ExitStack
-    input_shape: list[int] = field(default_factory=list)
+    result: Result
     memory_before: dict[str, int] = field(default_factory=dict)
-    warm_ups: dict[str, list[float]] = field(default_factory=dict)
 
 
 class Comparison:
@@ -113,26 +150,33 @@ class Comparison:
         self.with_memory = with_memory
         self.on_gpu = device != "cpu"
         self.peers = _choose_peers(options.peers, self.on_gpu)
+        # PyTorch takes seconds to start, so one process of each peer serves all cases, unless its
+        # memory is measured, for which only a fresh one will do.
+        self.sharing = not with_memory
         self.outcome = Outcome()
         self._cleanup = ExitStack()
         self._shared_folder = self._make_folder(self._cleanup)
         self._shared_peers: dict[str, Worker] = {}
 
     def spawn(self, side: str, folder: Path) -> Worker:
-        return Worker(side, *side_command(side, self.device, self.options), folder)
+        command, env = side_command(side, self.device, self.options)
+        if self.options.switches and side not in PEERS:
+            # Through one disk cache, all of Weft's sides run the algorithms that the first chose.
+            env |= {"WEFT_CACHE": "1", "WEFT_CACHE_DIR": str(folder / "cache")}
+        return Worker(side, command, env, folder)
 
     def _sides(self, case: Case) -> list[str]:
         peers = [name for name in self.peers if case.mode == "backward" or not PEERS[name].joint]
-        return list(filter(is_compiled, peers)) if self.options.prepare else [*peers, WEFT]
+        if self.options.prepare:
+            return list(filter(is_compiled, peers))
+        return [*peers, *(SWITCHED_OFF if self.options.switches and self.on_gpu else []), WEFT]
 
     def _waves(self, cases: Sequence[Case]) -> Iterator[list[Case]]:
-        """Starting a worker takes longer than timing it on a GPU, so start all that fit there."""
-        free = torch.cuda.mem_get_info(self.device)[0] if self.on_gpu else 0
-        most_workers = _WORKERS_PER_CORE * len(os.sched_getaffinity(0))
+        """On a GPU a worker takes longer to start than to time, so one starts on every core."""
+        most_workers = len(os.sched_getaffinity(0)) if self.on_gpu and not self.sharing else 0
         wave: list[Case] = []
         for case in cases:
-            sizes = [each.gpu_bytes for each in [*wave, case] for _ in self._sides(each)]
-            if wave and (sum(sizes) > free or len(sizes) > most_workers):
+            if wave and sum(len(self._sides(each)) for each in [*wave, case]) > most_workers:
                 yield wave
                 wave = []
             wave.append(case)
@@ -149,68 +193,56 @@ class Comparison:
         return self._shared_peers[side]
 
     def _spawn_all(self, case: Case) -> _Trial:
-        # PyTorch takes seconds to start, so where cases run one at a time it serves them all,
-        # unless its memory is measured, for which only a fresh process will do.
-        sharing = not (self.with_memory or self.on_gpu)
         own = self._cleanup.enter_context(ExitStack())
-        folder = self._shared_folder if sharing else self._make_folder(own)
+        folder = self._shared_folder if self.sharing else self._make_folder(own)
         workers = [
             self._shared_peer(side)
-            if sharing and side != WEFT
+            if self.sharing and side in PEERS
             else own.enter_context(closing(self.spawn(side, folder)))
             for side in self._sides(case)
         ]
-        return _Trial(case, folder, workers, own)
+        return _Trial(case, folder, workers, own, Result(case, []))
+
+    def _write_problem(self, trial: _Trial) -> None:
+        trial.result.input_shape = write_problem(
+            trial.folder, trial.case.workload, trial.case.batch
+        )
 
     def _load(self, trials: list[_Trial]) -> None:
         for trial in trials:
-            trial.input_shape = write_problem(trial.folder, trial.case.workload, trial.case.batch)
-        for trial in trials:
             case = trial.case
             for worker in trial.workers:
-                worker.ask("ready")
                 trial.memory_before[worker.name] = 0 if self.on_gpu else worker.resident_bytes()
                 worker.send(f"load {case.workload} {case.mode} {case.dtype} weights batch")
         for trial in trials:
             for worker in trial.workers:
                 worker.receive()
 
-    def _take_first_steps(self, trials: list[_Trial]) -> None:
-        """A first step picks kernels by timing them, so it needs the device to itself.
-
-        Those of torch.compile may overlap the others on a GPU: they spend their minute on the host.
-        """
-        everyone = [(trial, worker) for trial in trials for worker in trial.workers]
-        overlapping = [(t, w) for t, w in everyone if self.on_gpu and is_compiled(w.name)]
-        for _, worker in overlapping:
-            worker.send("time 1")
-        for trial, worker in everyone:
-            if (trial, worker) not in overlapping:
-                trial.warm_ups[worker.name] = worker.ask("time 1")
-        for trial, worker in overlapping:
-            trial.warm_ups[worker.name] = worker.receive()
-
     def _compare_results(self, trial: _Trial) -> dict[str, dict[str, float]]:
-        """Compares each side with the first peer. All are warm, so this checks what was timed."""
+        """Compares each side with the first. All are warm, so this checks what was timed."""
         if len(trial.workers) == 1:
             return {}
-        start = load_file(trial.folder / "weights", self.device)
-        reference = None
+        device = torch_device(self.device)
+        start = load_file(trial.folder / "weights", device)
+        first, reference = "", None
         found = {}
         for worker in trial.workers:
             # Each has a file of its own, since a loaded tensor may still be reading it.
             worker.ask(f"first_step {worker.name}.result")
             if worker.failure:
                 continue
-            results = load_file(trial.folder / f"{worker.name}.result", self.device)
+            results = load_file(trial.folder / f"{worker.name}.result", device)
             if reference is None:
-                reference = results
+                first, reference = worker.name, results
                 continue
             found[worker.name] = figures = agreement.differences(results, reference, start)
-            if not agreement.within(figures, trial.case.bounds):
+            agrees = agreement.within(figures, trial.case.bounds)
+            if worker.name == WEFT:
+                trial.result.agrees = agrees
+            if not agrees:
                 bounds = {name: trial.case.bounds[name] for name in figures}
-                self.outcome.errors.append(
-                    f"{trial.case}: the first step of {worker.name} differs from PyTorch's by "
+                trial.result.errors.append(
+                    f"the first step of {worker.name} differs from that of {first} by "
                     f"{agreement.describe(figures)}; the bounds are {agreement.describe(bounds)}"
                 )
             elif worker.name == WEFT:
@@ -219,22 +251,24 @@ class Comparison:
 
     def _steps_in_a_turn(self, step_ms: float, turns: int) -> int:
         seconds = self.options.seconds or (0.3 if self.on_gpu else 2)
-        fitting = round(seconds * 1e3 / turns / step_ms)
+        fitting = 1 if self.device == SIMULATED else round(seconds * 1e3 / turns / step_ms)
         return int(self.options.steps or max(1, min(fitting, _MAX_STEPS_IN_A_TURN)))
 
     def _peak_memory(self, worker: Worker) -> int:
         return int(sum(worker.ask("gpu_peak"))) if self.on_gpu else worker.peak_resident_bytes()
 
-    def _measure(self, trial: _Trial) -> Result:
+    def _measure(self, trial: _Trial) -> None:
         print()
+        self._load([trial])
+        warm_ups = {}
         for worker in trial.workers:
-            trial.warm_ups[worker.name] += worker.ask(f"time {self.options.warm_ups - 1}")
+            warm_ups[worker.name] = worker.ask(f"time {self.options.warm_ups}")
             if self.on_gpu:
                 worker.ask("reset_gpu_peak")
             else:
                 worker.reset_peak_resident()
-        step_ms = {name: min(times, default=1.0) for name, times in trial.warm_ups.items()}
-        turns = self.options.turns or (10 if self.on_gpu else 5)
+        step_ms = {name: min(times, default=1.0) for name, times in warm_ups.items()}
+        turns = self.options.turns or {"cpu": 5, SIMULATED: 1}.get(self.device, 10)
         timings = take_turns(
             trial.workers,
             turns,
@@ -242,34 +276,45 @@ class Comparison:
             untimed=2 if self.on_gpu else 1 if min(step_ms.values()) < _SHORT_STEP_MS else 0,
         )
         peaks = {worker.name: self._peak_memory(worker) for worker in trial.workers}
-        weft = trial.workers[-1]
+        result, weft = trial.result, trial.workers[-1]
         if self.options.explain:
             weft.ask("explain")
-        # After the memory is read, since this holds second copies of the weights.
-        differences = self._compare_results(trial)
+        if self.options.profile:
+            weft.ask("profile profile.txt")
+            result.profile = None if weft.failure else (trial.folder / "profile.txt").read_text()
+            print(result.profile or "")
+        try:
+            # After the memory is read, since this holds second copies of the weights.
+            differences = self._compare_results(trial)
+        except Exception as error:  # The times are worth keeping all the same.
+            differences = {}
+            result.errors.append(f"the results could not be compared: {error!r}")
         weft.finish()
 
-        result = Result(trial.case, trial.input_shape)
         for name, timing in timings.items():
             memory = Memory(trial.memory_before[name], peaks[name]) if self.with_memory else None
-            result.sides[name] = Side(
-                timing, memory, trial.warm_ups[name], differences.get(name, {})
-            )
+            result.sides[name] = Side(timing, memory, warm_ups[name], differences.get(name, {}))
         report.print_ratios(result)
-        return result
 
     def _run_wave(self, cases: list[Case]) -> Iterator[Result]:
         trials = [self._spawn_all(case) for case in cases]
-        self._load(trials)
-        self._take_first_steps(trials)
+        for trial in trials:
+            self._write_problem(trial)
+        everyone = [worker for trial in trials for worker in trial.workers]
+        ask_together(everyone, "ready")
+        if self.options.prepare:
+            self._load(trials)
+            ask_together(everyone, "prepare")
         for trial in trials:
             if self.options.prepare:
                 print(f"Prepared {trial.case}")
             else:
-                yield self._measure(trial)
+                self._measure(trial)
             sys.stdout.flush()
-            failures = [worker.failure for worker in trial.workers if worker.failure]
-            self.outcome.errors += [f"{trial.case}: {failure}" for failure in failures]
+            trial.result.errors += [worker.failure for worker in trial.workers if worker.failure]
+            self.outcome.errors += [f"{trial.case}: {error}" for error in trial.result.errors]
+            if not self.options.prepare:
+                yield trial.result
             trial.cleanup.close()
 
     def run(self, cases: Sequence[Case], bandwidth: float | None = None) -> Outcome:
@@ -287,9 +332,17 @@ class Comparison:
         print(f"Peers: {', '.join(running) or 'none'}", flush=True)
         if bandwidth:
             print(f"Memory bandwidth: {bandwidth / 1e9:.1f} GB/s", flush=True)
+        if self.device == SIMULATED:
+            cases = [_small_enough_to_simulate(case) for case in cases]
+        if self.on_gpu and not self.options.prepare:
+            _forget_inductors_tuning()
 
+        results = []
         with self._cleanup:
-            results = [result for wave in self._waves(cases) for result in self._run_wave(wave)]
+            for result in chain.from_iterable(map(self._run_wave, self._waves(cases))):
+                results.append(result)
+                record = {**setup, **report.to_json(result, bandwidth)}
+                append_record(self.options.records, "case", record)
         if results:
             report.print_table(results, self.on_gpu, bandwidth)
         verdicts = report.judge(results)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,8 +13,20 @@ from torch import nn
 
 from steps.agreement import State
 
+
+class Gpt2Sizes(NamedTuple):
+    vocabulary: int
+    positions: int
+    width: int
+    layers: int
+    heads: int
+
+
 # These sizes are also in worker.cpp.
-_VOCABULARY, _POSITIONS, _WIDTH, _LAYERS, _HEADS = 8192, 128, 256, 4, 4
+GPT2_SIZES = {
+    "gpt2": Gpt2Sizes(8192, 128, 256, 4, 4),
+    "gpt2_124m": Gpt2Sizes(50257, 1024, 768, 12, 12),
+}
 _MLP_INPUTS, _MLP_WIDTH, _MLP_CLASSES = 784, 512, 10
 
 
@@ -29,32 +43,33 @@ class _Projection(nn.Module):  # type: ignore[misc]
 
 
 class _Block(nn.Module):  # type: ignore[misc]
-    def __init__(self) -> None:
+    def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.ln_1 = nn.LayerNorm(_WIDTH)
+        self.heads = heads
+        self.ln_1 = nn.LayerNorm(width)
         self.attn = nn.ModuleDict(
-            {"c_attn": _Projection(_WIDTH, 3 * _WIDTH), "c_proj": _Projection(_WIDTH, _WIDTH)}
+            {"c_attn": _Projection(width, 3 * width), "c_proj": _Projection(width, width)}
         )
-        self.ln_2 = nn.LayerNorm(_WIDTH)
+        self.ln_2 = nn.LayerNorm(width)
         self.mlp = nn.ModuleDict(
-            {"c_fc": _Projection(_WIDTH, 4 * _WIDTH), "c_proj": _Projection(4 * _WIDTH, _WIDTH)}
+            {"c_fc": _Projection(width, 4 * width), "c_proj": _Projection(4 * width, width)}
         )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        parts = self.attn.c_attn(self.ln_1(x)).split(_WIDTH, dim=2)
-        heads = [part.unflatten(2, (_HEADS, -1)).transpose(1, 2) for part in parts]
+        parts = self.attn.c_attn(self.ln_1(x)).chunk(3, dim=2)
+        heads = [part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts]
         mixed = F.scaled_dot_product_attention(*heads, is_causal=True)
         x = x + self.attn.c_proj(mixed.transpose(1, 2).flatten(2))
         return x + self.mlp.c_proj(F.gelu(self.mlp.c_fc(self.ln_2(x)), approximate="tanh"))
 
 
 class _Gpt2(nn.Module):  # type: ignore[misc]
-    def __init__(self) -> None:
+    def __init__(self, sizes: Gpt2Sizes) -> None:
         super().__init__()
-        self.wte = nn.Embedding(_VOCABULARY, _WIDTH)
-        self.wpe = nn.Embedding(_POSITIONS, _WIDTH)
-        self.h = nn.Sequential(*(_Block() for _ in range(_LAYERS)))
-        self.ln_f = nn.LayerNorm(_WIDTH)
+        self.wte = nn.Embedding(sizes.vocabulary, sizes.width)
+        self.wpe = nn.Embedding(sizes.positions, sizes.width)
+        self.h = nn.Sequential(*(_Block(sizes.width, sizes.heads) for _ in range(sizes.layers)))
+        self.ln_f = nn.LayerNorm(sizes.width)
         for table in (self.wte, self.wpe):
             nn.init.normal_(table.weight, std=0.02)
 
@@ -77,7 +92,7 @@ def _mlp() -> nn.Module:
 NETWORKS: dict[str, Callable[[], nn.Module]] = {
     "resnet50": torchvision.models.resnet50,
     "mobilenet_v2": lambda: torchvision.models.mobilenet_v2(dropout=0),
-    "gpt2": _Gpt2,
+    **{name: partial(_Gpt2, sizes) for name, sizes in GPT2_SIZES.items()},
     "mlp": _mlp,
 }
 
@@ -102,8 +117,8 @@ def make_weights(name: str) -> State:
 
 
 def make_batch(name: str, size: int) -> State:
-    if name == "gpt2":
-        ids = torch.randint(_VOCABULARY, [size, _POSITIONS + 1])
+    if sizes := GPT2_SIZES.get(name):
+        ids = torch.randint(sizes.vocabulary, [size, sizes.positions + 1])
         return {"input": ids[:, :-1].clone(), "labels": ids[:, 1:].flatten().clone()}
     shape, classes = ([_MLP_INPUTS], _MLP_CLASSES) if name == "mlp" else ([3, 224, 224], 1000)
     return {"input": torch.randn(size, *shape), "labels": torch.randint(classes, [size])}

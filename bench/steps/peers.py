@@ -1,4 +1,4 @@
-"""The ways of running PyTorch that Weft is compared with."""
+"""The ways of running PyTorch that Weft is compared with, and Weft's own variants."""
 
 from dataclasses import dataclass
 
@@ -31,6 +31,12 @@ PEERS = {
     "compile-joint-cuda-graph": Peer(compiled=True, captured=True, joint=True),
 }
 
+# Weft with one of its overlaps on a GPU turned off, and the setting that does it.
+SWITCHED_OFF = {
+    "Weft-no-early-start": "WEFT_CUDA_EARLY_START",
+    "Weft-no-parallel-branch": "WEFT_CUDA_PARALLEL_BRANCH",
+}
+
 
 def is_compiled(side: str) -> bool:
-    return side != WEFT and PEERS[side].compiled
+    return side in PEERS and PEERS[side].compiled

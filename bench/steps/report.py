@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from steps.case import BEST, COMPILED, EAGER, Result, Target
-from steps.peers import AS_INSTALLED, WEFT
+from steps.peers import AS_INSTALLED, PEERS, WEFT
 
 # Weft's time and memory at ten times a batch, over those at that batch.
 _SCALING_LIMIT = 11.0
@@ -129,9 +129,9 @@ def _judge_speed(group: list[Result], target: Target) -> list[Verdict]:
 
 
 def _judge_memory(result: Result) -> list[Verdict]:
-    peers, limit = result.memories(), result.case.memory_limit
-    ours = peers.pop(WEFT, None)
-    if not (ours and peers and limit):
+    peers = {name: memory for name, memory in result.memories().items() if name in PEERS}
+    ours, limit = result.memories().get(WEFT), result.case.memory_limit
+    if not (ours and limit and peers and all(memory.peak for memory in peers.values())):
         return []
     peer, theirs = min(peers.items(), key=lambda pair: pair[1].peak)
     detail = f"{_mib(ours.peak)} MiB / {_mib(theirs.peak)} of {peer}"
@@ -191,4 +191,7 @@ def to_json(result: Result, bandwidth: float | None) -> dict[str, Any]:
         "best_peer": result.fastest(BEST),
         "ratios": {against: result.ratio(against) for against in (EAGER, BEST, COMPILED)},
         "sides": sides,
+        "agrees": result.agrees,
+        "profile": result.profile,
+        "errors": result.errors,
     }

@@ -7,14 +7,17 @@
 //   gpu_peak             gives the most bytes that the allocator has held since
 //   save_ir FILE         saves the last step's program
 //   explain              describes it on standard error
+//   profile FILE         runs a few steps launch by launch, and writes the profiler's table
 //   cache_misses         gives how many programs, kernels and tuning choices were made afresh
 #pragma once
 
+#include <weft/profiler.h>
 #include <weft/weft.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <fstream>
 #include <functional>
 #include <iostream>
 #include <memory>
@@ -186,6 +189,11 @@ inline void answer(Runner& runner, const std::string& command, std::istream& in,
     runner.jitted().save_ir(argument());
   } else if (command == "explain") {
     std::cerr << runner.jitted().explain() << '\n';
+  } else if (command == "profile") {
+    constexpr int kSteps = 3;
+    const profiler::Profile profile;
+    for (int i = 0; i < kSteps; ++i) runner.timed_step();
+    std::ofstream(argument()) << "Over " << kSteps << " steps:\n" << profile.table();
   } else {
     throw Error("unknown command " + command);
   }
@@ -202,6 +210,7 @@ inline void serve(Device device, const MakeWorkload& make, std::istream& in, std
       runner.emplace(device, std::move(load), make);
       // The file's copy of the weights is no part of a step's memory.
       empty_cache(device);
+      synchronize(device);
     } else if (command == "cache_misses") {
       out << cache_stats().misses;
     } else if (command != "ready") {

@@ -1,4 +1,7 @@
-"""PyTorch's side: torch_worker.py PEER DEVICE THREADS. The commands are those of runner.h."""
+"""PyTorch's side: torch_worker.py PEER DEVICE THREADS. The commands are those of runner.h.
+
+`prepare` is its own: it fills torch.compile's cache.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from harness import answer_commands
 from steps.agreement import State
 from steps.layers import LAYERS
-from steps.networks import NETWORKS
+from steps.networks import GPT2_SIZES, NETWORKS
 from steps.peers import PEERS, Peer
 
 Launch = Callable[[], State]
@@ -24,6 +27,7 @@ class Runner:
         self.peer = peer
         self.device = device
         self.on_gpu = device.type == "cuda"
+        self.captured = peer.captured and self.on_gpu
         self.optimizer: torch.optim.Optimizer | None = None
         self.graph: torch.cuda.CUDAGraph | None = None
 
@@ -49,6 +53,8 @@ class Runner:
             "backward": self._backward,
             "update": self._update,
         }[mode]()
+        if self.on_gpu:
+            torch.cuda.synchronize()
         return []
 
     def _compiled(self, function: Any) -> Any:
@@ -64,8 +70,8 @@ class Runner:
 
     def _make_optimizer(self, fused: bool) -> torch.optim.Optimizer:
         options = {"lr": 0.001, "fused": fused or None}
-        if self.workload in ("gpt2", "adamw"):
-            options["capturable"] = self.peer.captured
+        if self.workload in (*GPT2_SIZES, "adamw"):
+            options["capturable"] = self.captured
             self.optimizer = torch.optim.AdamW(self.net.parameters(), **options)
         else:
             self.optimizer = torch.optim.SGD(self.net.parameters(), momentum=0.9, **options)
@@ -151,12 +157,13 @@ class Runner:
                 self.launch()
         torch.cuda.current_stream().wait_stream(stream)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        # On the same stream, so that whatever the warm-up tied to a stream is tied to this one.
+        with torch.cuda.graph(graph, stream=stream):
             self.captured_results = self.launch()
         return graph
 
     def step(self) -> State:
-        if self.peer.captured:
+        if self.captured:
             self.graph = self.graph or self._capture()
             self.graph.replay()
             results = self.captured_results
@@ -178,6 +185,12 @@ class Runner:
     def time(self, count: str) -> list[float]:
         return [self._timed_step() for _ in range(int(count))]
 
+    def prepare(self) -> list[float]:
+        """Only compiles. It may share the GPU, so cuDNN tries no plans in huge workspaces."""
+        torch.backends.cudnn.benchmark = False
+        self.launch()
+        return []
+
     def first_step(self, path: str) -> list[float]:
         if self.optimizer:
             self.net.load_state_dict(load_file(self.weights))
@@ -189,18 +202,20 @@ class Runner:
         return [results["loss"].item()] if "loss" in results else []
 
     def reset_gpu_peak(self) -> list[float]:
-        torch.cuda.empty_cache()
-        torch.cuda.reset_peak_memory_stats()
+        if self.on_gpu:
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
         return []
 
     def commands(self) -> dict[str, Callable[..., list[float]]]:
         return {
             "ready": list,
             "load": self.load,
+            "prepare": self.prepare,
             "time": self.time,
             "first_step": self.first_step,
             "reset_gpu_peak": self.reset_gpu_peak,
-            "gpu_peak": lambda: [torch.cuda.max_memory_reserved()],
+            "gpu_peak": lambda: [torch.cuda.max_memory_reserved() if self.on_gpu else 0],
         }
 
 

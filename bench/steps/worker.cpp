@@ -6,7 +6,6 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <utility>
 
 #include "../../examples/gpt2/model.h"
 #include "runner.h"
@@ -18,15 +17,45 @@ namespace {
 
 constexpr gpt2::Config kGpt2{
     .vocab_size = 8192, .n_positions = 128, .n_embd = 256, .n_layer = 4, .n_head = 4, .dropout = 0};
+constexpr gpt2::Config kFullSizeGpt2{.n_layer = 12, .dropout = 0};
 
-template <typename Net>
-Workload network(Net made) {
-  const auto net = std::make_shared<Net>(std::move(made));
+// The GPU bundle interprets the host's ops, which would take minutes over a large model's random
+// weights, and seconds to copy others over them. So each workload does as little there as it can.
+
+// In one program with the load that overwrites them, the random weights are never drawn.
+template <typename Make>
+Workload network(const Make& make, const StateDict& weights, Device device) {
+  std::shared_ptr<decltype(make())> net;
+  const auto make_and_load = [&] {
+    net = std::make_shared<decltype(make())>(make());
+    net->load_state_dict(weights);
+  };
+  device.is_cuda() ? jit(make_and_load)() : make_and_load();
+  net->to(device);
   return {net, [net](const StateDict& batch) { return (*net)(batch.at("input")); }};
 }
 
-Workload language_model() {
-  const auto net = std::make_shared<gpt2::Model>(kGpt2);
+// It is made one element wide, and its parameters are then replaced.
+Workload language_model(const gpt2::Config& config, const StateDict& weights, Device device) {
+  gpt2::Config narrow = config;
+  narrow.vocab_size = narrow.n_embd = 1;
+  const auto net = std::make_shared<gpt2::Model>(narrow);
+  net->config = config;
+  for (const auto& named : net->named_modules()) {
+    const auto take = [&](const char* member) {
+      return nn::Parameter(weights.at(named.first + '.' + member).to(device));
+    };
+    if (auto* table = dynamic_cast<nn::Embedding*>(named.second)) {
+      table->weight = take("weight");
+    } else if (auto* projection = dynamic_cast<gpt2::Projection*>(named.second)) {
+      projection->weight = take("weight");
+      projection->bias = take("bias");
+    } else if (auto* norm = dynamic_cast<nn::LayerNorm*>(named.second)) {
+      norm->normalized_shape = config.n_embd;
+      norm->weight = take("weight");
+      norm->bias = take("bias");
+    }
+  }
   return {
       .net = net,
       .forward = [net](const StateDict& batch) { return (*net)(batch.at("input")).flatten(0, 1); },
@@ -39,8 +68,10 @@ nn::Sequential mlp() {
 }
 
 struct Parameters : nn::Module {
-  explicit Parameters(const StateDict& weights) {
-    for (const auto& [name, tensor] : weights) by_name.emplace(name, nn::Parameter(tensor));
+  Parameters(const StateDict& weights, Device device) {
+    for (const auto& [name, tensor] : weights) {
+      by_name.emplace(name, nn::Parameter(tensor.to(device)));
+    }
   }
   const Tensor& operator[](const std::string& name) const { return by_name.at(name); }
   void visit_members(nn::MemberVisitor& visitor) const override {
@@ -62,22 +93,18 @@ Tensor layer(const std::string& name, const Parameters& weights, const StateDict
   return relu(y).permute({0, 2, 3, 1});
 }
 
-Workload on_host(const std::string& name, const StateDict& weights) {
-  if (name == "resnet50") return network(models::resnet50());
-  if (name == "mobilenet_v2") return network(models::mobilenet_v2({.dropout = 0}));
-  if (name == "gpt2") return language_model();
-  if (name == "mlp") return network(mlp());
-  const auto net = std::make_shared<Parameters>(weights);
+Workload make_workload(const std::string& name, const StateDict& weights, Device device) {
+  if (name == "resnet50") return network([] { return models::resnet50(); }, weights, device);
+  if (name == "mobilenet_v2") {
+    return network([] { return models::mobilenet_v2({.dropout = 0}); }, weights, device);
+  }
+  if (name == "mlp") return network(mlp, weights, device);
+  if (name == "gpt2") return language_model(kGpt2, weights, device);
+  if (name == "gpt2_124m") return language_model(kFullSizeGpt2, weights, device);
+  const auto net = std::make_shared<Parameters>(weights, device);
   return {.net = net,
           .forward = [name, net](const StateDict& batch) { return layer(name, *net, batch); },
           .adamw = name == "adamw"};
-}
-
-Workload make_workload(const std::string& name, const StateDict& weights, Device device) {
-  Workload workload = on_host(name, weights);
-  workload.net->load_state_dict(weights);
-  workload.net->to(device);
-  return workload;
 }
 
 }  // namespace

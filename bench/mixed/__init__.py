@@ -1,0 +1,1 @@
+"""Cases of several suites in one run."""
