@@ -112,6 +112,11 @@ def gpu_bundle(args: list[str]) -> None:
     pack(args)
 
 
+def gpu_docs(args: list[str]) -> None:
+    """FOLDER [--print]: write the GPU check's results into the docs"""
+    _become(sys.executable, ROOT / "tests/gpu_bundle/write_docs.py", *args)
+
+
 COMMANDS: dict[str, Callable[[list[str]], None]] = {
     command.__name__.rstrip("_").replace("_", "-"): command
     for command in (
@@ -127,6 +132,7 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
         package,
         exec_,
         gpu_bundle,
+        gpu_docs,
     )
 }
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import lzma
 import os
 import re
 import shutil
@@ -20,7 +22,9 @@ _BUILD = ROOT / "build/cuda-only"
 # Without the CPU back end nothing needs LLVM or oneDNN. The other options are the main build's, so
 # ccache has most of the objects.
 _OPTIONS = ["-DWEFT_CPU=OFF", "-DWEFT_CUDA=ON", "-DCMAKE_BUILD_RPATH=$ORIGIN/../lib"]
-_PROGRAM_LIST = _BUILD / "tests/gpu_bundle/programs.txt"
+_PROGRAM_LIST = _BUILD / "tests/gpu_bundle_programs.txt"
+# Each program has its own copy of Weft, so the compressor must see as far back as the last program.
+_COMPRESSION = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 64 << 20}]
 
 
 def _copy_stripped(source: Path, destination: Path) -> None:
@@ -37,42 +41,63 @@ def _libraries(program: Path) -> dict[str, Path]:
     return {name: path for name, path in found.items() if path.is_relative_to(prefix)}
 
 
-def _version() -> str:
+def _commit() -> str:
     command = ["git", "describe", "--always", "--dirty"]
     try:
-        return subprocess.check_output(command, cwd=ROOT, text=True, stderr=subprocess.DEVNULL)
+        described = subprocess.check_output(command, cwd=ROOT, text=True, stderr=subprocess.DEVNULL)
     except (OSError, subprocess.CalledProcessError):
-        return "of an unknown commit\n"
+        return "unknown"
+    return described.strip()
 
 
-def _pack_programs(archive: Path) -> None:
-    """Compressed, since tests use Weft's internals and so each program has a copy of it."""
+def _list_tests(program: Path) -> list[str]:
+    """Listed here, so that `check` can account for each test without starting its program."""
+    with tempfile.NamedTemporaryFile("r", suffix=".json") as file:
+        command = [str(program), "--gtest_list_tests", f"--gtest_output=json:{file.name}"]
+        env = {**os.environ, "WEFT_TEST_DEVICE": "simulated"}
+        subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
+        suites = json.load(file)["testsuites"]
+    names = [f"{suite['name']}.{test['name']}" for suite in suites for test in suite["testsuite"]]
+    return [name for name in names if "DISABLED_" not in name]
+
+
+def _pack_programs(programs: list[Path], archive: Path) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         libraries: dict[str, Path] = {}
-        for program in map(Path, _PROGRAM_LIST.read_text().splitlines()):
+        for program in programs:
             _copy_stripped(program, folder / "bin" / program.name)
             libraries |= _libraries(program)
         for soname, path in libraries.items():
             _copy_stripped(path, folder / "lib" / soname)
-        with tarfile.open(archive, "w:gz", compresslevel=6) as packed:
+        with (
+            lzma.open(archive, "wb", filters=_COMPRESSION) as compressed,
+            tarfile.open(fileobj=compressed, mode="w") as packed,
+        ):
             for part in ("bin", "lib"):
                 packed.add(folder / part, part)
+
+
+def _copy_scripts(source: Path, destination: Path) -> None:
+    for script in source.rglob("*.py"):
+        copy = destination / script.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(script, copy)
 
 
 def pack(cmake_options: list[str]) -> None:
     build("gpu_bundle_programs", folder=_BUILD, options=[*_OPTIONS, *cmake_options])
     shutil.rmtree(BUNDLE, ignore_errors=True)
     BUNDLE.mkdir()
-    _pack_programs(BUNDLE / "programs.tar.gz")
-    for script in (ROOT / "bench").rglob("*.py"):
-        destination = BUNDLE / script.relative_to(ROOT)
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(script, destination)
+    programs = [Path(line) for line in _PROGRAM_LIST.read_text().splitlines()]
+    _pack_programs(programs, BUNDLE / "programs.tar.xz")
+    _copy_scripts(ROOT / "bench", BUNDLE / "bench")
+    _copy_scripts(ROOT / "tests/gpu_bundle/checking", BUNDLE / "checking")
     shutil.copy(ROOT / "tests/gpu_bundle/check.py", BUNDLE / "check")
-    (BUNDLE / "VERSION").write_text(_version())
+    tests = {each.name: _list_tests(each) for each in programs if each.name.endswith("_test")}
+    (BUNDLE / "manifest.json").write_text(json.dumps({"commit": _commit(), "tests": tests}))
 
     size = sum(file.stat().st_size for file in BUNDLE.rglob("*") if file.is_file())
     if size > MAX_BYTES:
         raise SetupError(f"the bundle takes {size >> 20} MiB, over its limit of {MAX_BYTES >> 20}")
-    note(f"packed {BUNDLE} ({size / (1 << 20):.1f} MiB); on the GPU host, run its `check smoke`")
+    note(f"packed {BUNDLE} ({size / (1 << 20):.1f} MiB); on the GPU host, run its `check all`")

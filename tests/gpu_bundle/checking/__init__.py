@@ -1,0 +1,1 @@
+"""The parts of the GPU bundle's `check`. plan.py says what it runs."""

@@ -1,0 +1,72 @@
+"""What `check all` runs, the figures that matter most first.
+
+A new CUDA test needs nothing here: see docs/testing-cuda.md. A new benchmark is one more case in a
+list below, or one more stage.
+"""
+
+from __future__ import annotations
+
+from checking.commands import Benchmark, Describe, FillCompileCache
+from checking.gtests import Sanitizer, Tests
+from checking.schedule import Stage
+
+# Patterns are searched for in "PROGRAM SUITE.TEST". The suites other than cuda also test the CPU
+# back end, which the bundle lacks.
+CUDA_TESTS = (
+    r"(?i:cuda)|ToAGpu|AnotherStream|AnotherDevice| (BatchNorm|CrossEntropy|Numerics|Pools)\."
+)
+# These have passed on a GPU, and so wait for the others.
+_HAVE_RUN = r"^autograd_test|^cuda_test (?!Cuda/(WithBias|EveryEngine)|Switches|Cudnn|Loaded)"
+# The interpreter takes minutes over the step that these compare with.
+_LONG = r"ASmallStep"
+_NCCL = r"^dist_test .*(?i:cuda)"
+_RANDOM_GRAPHS = r"ManyRandomGraphs"
+# Replayed graphs with library calls, a parallel branch and early starts, and eager kernels.
+_MEMCHECK = r"^cuda_test (Training\.(AReplay|Tuning)|Switches\.Each|Kernels\.AS|Cuda/WithBias)"
+# Generated reductions, which share memory within a block, and no library's kernels.
+_RACECHECK = r"^ops_test (BatchNorm|CrossEntropy)\."
+
+_HEADLINE = "resnet50:training:float32:16 resnet50:training:bfloat16:16 gpt2_124m"
+_OTHER_BATCHES = "resnet50:training:bfloat16:128 resnet50:training:float32:1"
+_OTHER_STEPS = (
+    "resnet50:training:float32:128 resnet50:inference:bfloat16:16 mobilenet_v2 gpt2 mlp"
+    " resnet50:inference:float32:1"
+)
+_SWITCHED = "resnet50:training:float32:1 resnet50:training:bfloat16:16"
+# A peer that is left out launches the kernels of one that is here, but from Python.
+_UNCOMPILED = "eager cuda-graph"
+_COMPILED = "compile-cuda-graph"
+_FUSION = f"fusion --peers {_COMPILED} compile-joint-cuda-graph"
+
+
+def _steps(cases: str, peers: str) -> str:
+    return f"mixed --cases {cases} --peers {peers}"
+
+
+# The shares are generous estimates of seconds on an H100 with 16 cores.
+PLAN = (
+    Stage("machine", 30, Describe()),
+    Stage("weft-alone", 65, Benchmark(f"{_steps(_HEADLINE, 'none')} --profile")),
+    Stage("uncompiled", 90, Benchmark(_steps(_HEADLINE, _UNCOMPILED))),
+    Stage(
+        "tests",
+        170,
+        FillCompileCache(_steps(f"{_HEADLINE} {_OTHER_BATCHES}", _COMPILED)),
+        FillCompileCache(_FUSION),
+        Tests(_LONG, row="small ResNet-50 step", cores=0),
+        Tests(CUDA_TESTS, but=f"{_LONG}|{_NCCL}|{_RANDOM_GRAPHS}", last=_HAVE_RUN, cores=0.5),
+    ),
+    Stage("compiled", 105, Benchmark(_steps(_HEADLINE, _COMPILED))),
+    Stage("batches", 85, Benchmark(_steps(_OTHER_BATCHES, f"{_UNCOMPILED} {_COMPILED}"))),
+    Stage("single-ops", 50, Benchmark(f"{_FUSION} eager")),
+    Stage("switches", 25, Benchmark(f"{_steps(_SWITCHED, 'none')} --switches")),
+    Stage(
+        "stress",
+        50,
+        Tests(_NCCL, row="NCCL with one rank", cores=0.15),
+        Tests(_MEMCHECK, row="memcheck", under=Sanitizer("memcheck"), cores=0.2),
+        Tests(_RACECHECK, row="racecheck", under=Sanitizer("racecheck"), cores=0.1),
+        Tests(_RANDOM_GRAPHS, row="random graphs", cores=0.75),
+    ),
+    Stage("other-steps", 15, Benchmark(_steps(_OTHER_STEPS, _UNCOMPILED))),
+)
