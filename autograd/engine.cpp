@@ -103,10 +103,12 @@ void AutogradEngine::run(const Seed& seed) {
     for (const std::size_t index : order_) run_task(tasks_[index]);
   };
   trace::Trace& trace = trace::Trace::current();
-  if (trace.open() || !jitted_in_ || !jit_enabled()) return pass();
+  // As one statement, so that a lack of memory never leaves only some of the gradients added.
+  if (trace.open()) return trace.batch(pass);
+  if (!jitted_in_ || !jit_enabled()) return pass();
   // The gradients are pending until the program has run, and no other thread could add to them.
   const auto held = claim_leaves();
-  trace.call(jitted_in_->backward_function(), pass);
+  trace.call(jitted_in_->backward_function(), [&] { trace.batch(pass); });
 }
 
 void AutogradEngine::run_task(Task& task) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "tracer/snapshots.h"
+
 namespace weft::autograd {
 namespace {
 
@@ -71,6 +73,9 @@ std::vector<trace::Operand> Recomputation::take(std::size_t slot) {
 SavedValues::SavedValues(std::vector<trace::Operand> values)
     : values_(std::move(values)),
       has_arrays_(std::ranges::any_of(values_, [](const auto& v) { return v.array != nullptr; })) {
+  for (trace::Operand& value : values_) {
+    if (value.array && value.array->changeable()) value.array = trace::private_copy(*value.array);
+  }
   if (running == nullptr || *running == nullptr || !has_arrays_) return;
   Recomputation& recomputation = **running;
   if (recomputation.supplied_) {

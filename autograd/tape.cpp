@@ -165,7 +165,7 @@ std::vector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attribute
   const DerivativeRef derivative =
       differentiate(op, attributes, trace.types_of(operands), Flags(inputs.edges_).span());
   std::vector<trace::ArrayRef> arrays =
-      trace.record(derivative->forward(), operands, {}, device, derivative->output_types());
+      trace.record(derivative->forward(), operands, device, derivative->output_types());
 
   std::vector<trace::Operand> saved;
   saved.reserve(derivative->saved().size());

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "frontend/anomaly.h"
+#include "frontend/journal.h"
 #include "frontend/tensor_impl.h"
 #include "tracer/expand.h"
 #include "tracer/op_table.h"
@@ -107,7 +108,9 @@ Tensor apply(const ir::Op& op, std::span<const Operand> operands, const ir::Attr
              Device device) {
   Tensor tensor;
   record(op, operands, attributes, device, [&](std::vector<Variable> results) {
-    tensor = detail::make_tensor(std::move(results.at(0)));
+    // No failure can make anyone want this handle back as it was.
+    const Tensor result = detail::make_tensor(std::move(results.at(0)));
+    detail::TensorAccess::rebind(tensor, detail::TensorAccess::pointer(result));
   });
   if (autograd::detecting_anomalies()) detail::check_for_new_nan(op, operands, {&tensor, 1});
   return tensor;
@@ -151,11 +154,9 @@ Tensor stored_like(const Tensor& model, const std::function<Tensor()>& make) {
 
 Tensor from_buffer(std::shared_ptr<Buffer> buffer, const Shape& shape, DType dtype,
                    std::optional<Layout> layout) {
-  ir::Type type{dtype, shape};
-  WEFT_ASSERT(buffer->bytes() == type.bytes());
-  ir::Storage storage{std::move(buffer),
-                      std::move(layout).value_or(Layout::row_major(shape.size()))};
-  return detail::make_tensor({std::make_shared<trace::Array>(std::move(type), std::move(storage))});
+  return detail::wrap_storage(
+      {dtype, shape},
+      {std::move(buffer), std::move(layout).value_or(Layout::row_major(shape.size()))});
 }
 
 void move_in_place(const Tensor& tensor, std::optional<Device> device, std::optional<DType> dtype) {
@@ -168,7 +169,9 @@ void move_in_place(const Tensor& tensor, std::optional<Device> device, std::opti
   const Tensor whole = detail::make_tensor({impl.cell->value});
   const Tensor moved = whole.to(device.value_or(impl.device()), dtype.value_or(impl.dtype()), {});
   if (impl.grad.defined()) move_in_place(impl.grad.detach(), device, dtype);
-  if (!moved.is_same(whole)) *impl.cell = {impl_of(moved, "to").cell->value};
+  if (moved.is_same(whole)) return;
+  detail::note_conversion(impl.cell);
+  *impl.cell = {impl_of(moved, "to").cell->value};
 }
 
 }  // namespace weft::dispatch

@@ -77,7 +77,6 @@ void Tensor::read(const char* reader, void* out, std::size_t count, DType dtype,
   }
   check_array(reader, out, impl.shape());
   const trace::ArrayRef array = detail::computed_value(impl, {reader, at});
-  detail::current_trace().throw_failed_checks();
   if (count == 0) return;
 
   const ir::Type& type = array->type();
@@ -94,16 +93,18 @@ Tensor from_host(const void* data, const Shape& shape, DType dtype, const Tensor
   check_array("tensor", data, shape);
   const ir::Type type{options.dtype.value_or(dtype), shape};
   const Device device = options.device.value_or(Device::cpu());
-  std::shared_ptr<Buffer> buffer;
+  std::shared_ptr<Buffer> on_host;
   if (type.dtype == dtype) {
-    buffer = copy_buffer(Buffer(Device::cpu(), data, type.bytes(), nullptr), device);
+    on_host = std::make_shared<Buffer>(Device::cpu(), data, type.bytes(), nullptr);
   } else {
-    buffer = std::make_shared<Buffer>(Device::cpu(), type.bytes());
-    copy_elements("tensor", buffer->data(), type.dtype, data, {dtype, shape},
+    on_host = std::make_shared<Buffer>(Device::cpu(), type.bytes());
+    copy_elements("tensor", on_host->data(), type.dtype, data, {dtype, shape},
                   Layout::row_major(shape.size()));
-    if (!device.is_cpu()) buffer = copy_buffer(*buffer, device);
   }
-  const Tensor result = dispatch::from_buffer(std::move(buffer), shape, type.dtype);
+  const ir::Storage source{std::move(on_host), Layout::row_major(shape.size())};
+  const Tensor result = source.buffer->borrowed() || !device.is_cpu()
+                            ? detail::make_tensor({trace::copy_to(device, type, source)})
+                            : detail::wrap_storage(type, source);
   return result.requires_grad_(options.requires_grad);
 }
 
@@ -112,8 +113,11 @@ Tensor borrow(const void* data, const Shape& shape, DType dtype, const BorrowOpt
   memory_of(options.device);  // Throws when the device cannot be used.
   auto buffer =
       std::make_shared<Buffer>(options.device, data, ir::Type{dtype, shape}.bytes(), options.owner);
-  if (detail::current_trace().open()) buffer = copy_buffer(*buffer, options.device);
-  return dispatch::from_buffer(std::move(buffer), shape, dtype);
+  if (options.immutable && !options.owner && detail::current_trace().defers()) {
+    buffer = copy_buffer(*buffer, options.device);
+  }
+  return detail::wrap_storage({dtype, shape}, {std::move(buffer), Layout::row_major(shape.size())},
+                              !options.immutable);
 }
 
 void detail::check_row_length(std::size_t length, std::size_t expected) {

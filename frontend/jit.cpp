@@ -11,7 +11,6 @@
 #include "jit/profiler/session.h"
 #include "runtime/file.h"
 #include "runtime/wording.h"
-#include "tracer/expand.h"
 #include "tracer/saved_ir.h"
 
 namespace weft {
@@ -125,8 +124,7 @@ void JitBase::save_ir(const std::filesystem::path& path) const {
                       std::back_inserter(programs));
     std::string text = ir::saved_ir_header();
     for (const trace::CompiledRef& compiled : programs) {
-      text +=
-          to_string(ir::expand_composites(compiled->source->graph), compiled->source->signature);
+      text += to_string(lower(*compiled->source).graph, compiled->source->signature);
     }
     if (text.size() > ir::kMaxSavedIrBytes) {
       fail("saved IR takes at most {}", in_units(ir::kMaxSavedIrBytes));

@@ -184,7 +184,6 @@ std::string to_string(const Tensor& tensor, std::source_location at) {
   if (!tensor.defined()) return "tensor(undefined)";
   const trace::ArrayRef array =
       detail::computed_value(detail::impl_of(tensor, "printing"), {"printing", at});
-  detail::current_trace().throw_failed_checks();
   const auto& [buffer, layout] = array->storage();
   const auto on_host = array->device().is_cpu() ? buffer : copy_buffer(*buffer, Device::cpu());
   const PrintOptions options = get_printoptions();

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "frontend/journal.h"
 #include "runtime/fork.h"
 
 namespace weft {
@@ -15,12 +16,23 @@ constinit RngState generator;
 
 thread_local detail::DrawScope* innermost_scope = nullptr;
 
+void restore_generator(RngState before, RngState after) {
+  const std::scoped_lock lock(generator_mutex);
+  if (generator == after) generator = before;
+}
+
+// Needs the lock.
+void move_generator_to(RngState state) {
+  detail::note_generator(generator, state, restore_generator);
+  generator = state;
+}
+
 dispatch::RandomDraw draw_from(detail::DrawScope* scope, std::int64_t count) {
   if (scope != nullptr) return scope->draw(count);
   const std::scoped_lock lock(generator_mutex);
   const dispatch::RandomDraw draw{static_cast<std::int64_t>(generator.seed),
                                   static_cast<std::int64_t>(generator.offset)};
-  generator.offset += static_cast<std::uint64_t>(count);
+  move_generator_to({generator.seed, generator.offset + static_cast<std::uint64_t>(count)});
   return draw;
 }
 
@@ -35,7 +47,7 @@ RngState get_rng_state() {
 
 void set_rng_state(RngState state) {
   const std::scoped_lock lock(generator_mutex);
-  generator = state;
+  move_generator_to(state);
 }
 
 dispatch::RandomDraw dispatch::reserve_random(std::int64_t count) {

@@ -1,12 +1,14 @@
-// A tensor's properties, and its copies.
+// A handle's life, its tensor's properties, and its copies.
 #include <weft/guards.h>
 #include <weft/ops.h>
 #include <weft/tensor.h>
 
+#include <new>
 #include <utility>
 
 #include "frontend/dimensions.h"
 #include "frontend/dispatch.h"
+#include "frontend/journal.h"
 #include "frontend/tensor_impl.h"
 #include "tracer/op_table.h"
 
@@ -36,11 +38,7 @@ Variable copy_to_device(const Tensor& tensor, Device device, std::source_locatio
   const TensorImpl& impl = impl_of(tensor, "to");
   memory_of(device);  // Throws when the device cannot be used, before anything has to run.
   const trace::ArrayRef source = computed_value(impl, {"a copy to another device", at});
-  if (!source->device().is_cpu()) current_trace().throw_failed_checks();
-
-  const ir::Storage& storage = source->storage();
-  Variable copy{std::make_shared<trace::Array>(
-      source->type(), ir::Storage{copy_buffer(*storage.buffer, device), storage.layout})};
+  Variable copy{trace::copy_to(device, source->type(), source->storage())};
   if (is_grad_enabled() && tensor.requires_grad()) {
     copy.edge = {
         std::make_shared<DeviceCopy>(history(TensorAccess::pointer(tensor)), source->device())};
@@ -51,6 +49,42 @@ Variable copy_to_device(const Tensor& tensor, Device device, std::source_locatio
 }  // namespace detail
 
 using detail::impl_of;
+
+namespace {
+
+// A move cannot fail. With no memory for a note, a failed call leaves the handle as the body did.
+void note_move(Tensor& handle) noexcept {
+  try {
+    detail::note_rebinding(handle);
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+}
+
+}  // namespace
+
+Tensor::Tensor(Tensor&& other) noexcept {
+  if (other.impl_) note_move(other);
+  impl_ = std::move(other.impl_);
+}
+
+Tensor& Tensor::operator=(const Tensor& other) & {
+  if (this == &other || impl_ == other.impl_) return *this;
+  detail::note_rebinding(*this);
+  impl_ = other.impl_;
+  return *this;
+}
+
+Tensor& Tensor::operator=(Tensor&& other) & noexcept {
+  if (impl_ != other.impl_) note_move(*this);
+  if (other.impl_) note_move(other);
+  impl_ = std::move(other.impl_);
+  return *this;
+}
+
+Tensor::~Tensor() {
+  if (anchor_) anchor_->handle.store(nullptr, std::memory_order_release);
+}
 
 bool Tensor::is_alias_of(const Tensor& other) const {
   return impl_of(*this, "is_alias_of").cell == impl_of(other, "is_alias_of").cell;

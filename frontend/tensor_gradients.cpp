@@ -7,7 +7,9 @@
 
 #include "autograd/capture.h"
 #include "frontend/dispatch.h"
+#include "frontend/journal.h"
 #include "frontend/tensor_impl.h"
+#include "frontend/view_chains.h"
 
 namespace weft {
 namespace detail {
@@ -37,7 +39,7 @@ void accumulate(TensorImpl& tensor, Variable gradient) {
   Tensor addend = make_tensor(std::move(gradient));
   check_gradient("backward", tensor, impl_of(addend, "backward"));
   if (!tensor.grad.defined()) {
-    tensor.grad = std::move(addend);
+    tensor.grad = addend;
   } else if (is_grad_enabled()) {
     // With create_graph the sum has a history, which an earlier handle should not acquire.
     tensor.grad = make_tensor(
@@ -111,9 +113,8 @@ bool GradFn::operator==(const GradFn& other) const {
 }
 
 bool Tensor::requires_grad() const {
-  const detail::TensorImpl* root = &impl_of(*this, "requires_grad");
-  while (root->base) root = root->base.get();
-  return static_cast<bool>(root->edge);
+  const detail::TensorImpl& impl = impl_of(*this, "requires_grad");
+  return static_cast<bool>(impl.root ? impl.root->edge : impl.edge);
 }
 
 bool Tensor::is_leaf() const { return impl_of(*this, "is_leaf").accumulates() || !requires_grad(); }
@@ -122,6 +123,7 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
   detail::TensorImpl& impl = impl_of(*this, "requires_grad_");
   if (requires_grad == this->requires_grad()) return *this;
   if (!is_leaf()) fail("requires_grad_: only a leaf can stop requiring a gradient; use detach()");
+  detail::note_new_history(impl_);
   if (!requires_grad) {
     impl.edge = {};
     return *this;
@@ -131,7 +133,7 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
          dtype());
   }
   if (!impl.accumulator) impl.accumulator = std::make_shared<detail::Accumulator>(impl_);
-  impl.base = nullptr;
+  impl.root = nullptr;
   impl.edge = {impl.accumulator};
   return *this;
 }
@@ -159,7 +161,9 @@ void Tensor::backward(const Tensor& gradient, const BackwardOptions& options) co
 
 Tensor Tensor::detach() const {
   const detail::TensorImpl& impl = impl_of(*this, "detach");
-  return detail::TensorAccess::wrap(std::make_shared<detail::TensorImpl>(impl.cell, impl.view));
+  const Shape& whole = impl.cell->value->type().shape;
+  return detail::TensorAccess::wrap(std::make_shared<detail::TensorImpl>(
+      impl.cell, impl.view ? detail::shortened(impl.view, nullptr, whole) : nullptr));
 }
 
 void Tensor::retain_grad() const {

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "autograd/capture.h"
+#include "frontend/journal.h"
+#include "frontend/view_chains.h"
 #include "jit/executors.h"
 
 namespace weft::detail {
@@ -36,25 +38,31 @@ std::vector<const View*> steps_of(const TensorImpl& impl) {
 
 // The tensor that holds the history of `impl`: itself, unless it is a view.
 const std::shared_ptr<TensorImpl>& root_of(const std::shared_ptr<TensorImpl>& impl) {
-  const std::shared_ptr<TensorImpl>* root = &impl;
-  while ((*root)->base) root = &(*root)->base;
-  return *root;
+  return impl->root ? impl->root : impl;
 }
 
-trace::ArrayRef value_of(const TensorImpl& impl) {
-  if (!impl.view) return impl.cell->value;
-  trace::ArrayRef value;
+// `later` says that the caller's code may run before the op that takes the value does.
+trace::ArrayRef value_of(const TensorImpl& impl, bool later = false) {
+  const trace::ArrayRef& whole = impl.cell->value;
+  if (!impl.view && !whole->changeable()) return whole;
   trace::Trace& trace = current_trace();
-  // A captured graph takes the view itself as its input, since that is what the history is of.
-  if (trace.capturing() && !trace.owns(*impl.cell->value)) {
-    trace.outside([&] { value = value_of(impl); });
-    return value;
+  const bool copies = whole->changeable() && (later || trace.defers());
+  if (!impl.view) return copies ? trace.snapshot(*whole) : whole;
+
+  trace::ArrayRef value;
+  if (copies && impl.shape().numel() < whole->type().shape.numel()) {
+    // Copying only what the view shows keeps a loop over the rows linear.
+    trace.aside([&] { value = value_of(impl); });
+  } else if (trace.capturing() && !trace.owns(*whole)) {
+    // A captured graph takes the view itself as its input, since that is what the history is of.
+    trace.outside([&] { value = value_of(impl, true); });
+  } else {
+    trace.batch([&] {
+      Variable current{copies ? trace.snapshot(*whole) : whole};
+      for (const View* step : steps_of(impl)) current = read_step(*step, std::move(current));
+      value = std::move(current.value);
+    });
   }
-  trace.batch([&] {
-    Variable current{impl.cell->value};
-    for (const View* step : steps_of(impl)) current = read_step(*step, std::move(current));
-    value = std::move(current.value);
-  });
   return value;
 }
 
@@ -80,6 +88,14 @@ void set_history(const std::shared_ptr<TensorImpl>& impl, Edge edge) {
   if (impl->retains_grad && impl->edge) keep_gradient(impl);
 }
 
+Tensor with_own_cell(Variable variable) {
+  install_default_executor();
+  auto impl =
+      std::make_shared<TensorImpl>(std::make_shared<trace::Cell>(std::move(variable.value)));
+  impl->edge = std::move(variable.edge);
+  return TensorAccess::wrap(std::move(impl));
+}
+
 // Stands for a write that left nothing of a tensor's old value, whose gradient is therefore zero.
 class Overwrite final : public autograd::Node {
  public:
@@ -95,19 +111,34 @@ class Overwrite final : public autograd::Node {
 
 }  // namespace
 
-TensorImpl::~TensorImpl() {
-  // Without recursion, however many views of views there are.
-  while (base.use_count() == 1) base = std::exchange(base->base, nullptr);
-}
-
 void fail_undefined(std::string_view name) { fail("{}: the tensor is undefined", name); }
 
 Tensor make_tensor(Variable variable) {
   if (!variable) return {};
-  install_default_executor();
-  auto impl =
-      std::make_shared<TensorImpl>(std::make_shared<trace::Cell>(std::move(variable.value)));
-  impl->edge = std::move(variable.edge);
+  // Only the tensor that was borrowed, with its views, follows changes to the memory.
+  if (variable.value->changeable()) variable.value = trace::private_copy(*variable.value);
+  return with_own_cell(std::move(variable));
+}
+
+Tensor wrap_storage(ir::Type type, ir::Storage storage, bool changeable) {
+  WEFT_ASSERT(storage.buffer->bytes() == type.bytes());
+  return with_own_cell(
+      {std::make_shared<trace::Array>(std::move(type), std::move(storage), changeable)});
+}
+
+Tensor make_view(const std::shared_ptr<TensorImpl>& source, std::shared_ptr<const View> step) {
+  auto impl = std::make_shared<TensorImpl>(source->cell);
+  if (is_grad_enabled()) {
+    impl->root = root_of(source);
+    impl->root_edge = impl->root->edge;
+    impl->edge_dtype = source->dtype();
+    // Now, and not at its first use, which several threads might share.
+    if (const Edge& edge = history(source)) impl->edge = tape_step(*step, source->type(), edge);
+  } else {
+    impl->viewed_without_grad = true;
+  }
+  impl->view = shortened(std::move(step), impl->root ? impl->root->view : nullptr,
+                         source->cell->value->type().shape);
   return TensorAccess::wrap(std::move(impl));
 }
 
@@ -117,22 +148,24 @@ trace::Trace& current_trace() {
 }
 
 const Edge& history(const std::shared_ptr<TensorImpl>& impl) {
-  if (!impl->base) return impl->edge;
-  std::vector<const std::shared_ptr<TensorImpl>*> views;
-  for (const auto* view = &impl; (*view)->base; view = &(*view)->base) views.push_back(view);
-  for (auto view = views.rbegin(); view != views.rend(); ++view) follow_base(**view);
-  return impl->edge;
-}
-
-void follow_base(const std::shared_ptr<TensorImpl>& view) {
+  const TensorImpl* root = impl->root.get();
   // The node stays the same for as long as it can, since hooks hang on it.
-  const Edge& source = view->base->edge;
-  const Edge& edge = view->edge;
-  if (edge ? edge.node->next().front() == source && view->edge_dtype == view->dtype() : !source) {
-    return;
+  if (root == nullptr || (impl->root_edge == root->edge && impl->edge_dtype == impl->dtype())) {
+    return impl->edge;
   }
-  view->edge_dtype = view->dtype();
-  set_history(view, source ? tape_step(*view->view, view->base->type(), source) : Edge());
+  Edge edge = root->edge;
+  if (edge) {
+    ir::Type type = root->type();
+    const std::vector<const View*> steps = steps_of(*impl);
+    for (const View* step : std::span(steps).subspan(steps_of(*root).size())) {
+      edge = tape_step(*step, type, std::move(edge));
+      type.shape = step->shape;
+    }
+  }
+  impl->root_edge = root->edge;
+  impl->edge_dtype = impl->dtype();
+  set_history(impl, std::move(edge));
+  return impl->edge;
 }
 
 Variable read(const Tensor& tensor, std::string_view name) {
@@ -159,22 +192,19 @@ std::int64_t read_size(const Tensor& size, const trace::Break& where) {
 void check_writable(const Tensor& tensor, std::string_view name) {
   const TensorImpl& impl = impl_of(tensor, name);
   for (const View* step = impl.view.get(); step != nullptr; step = step->previous.get()) {
-    if (step->kind == View::Kind::Windows &&
-        step->shape.back() > std::get<std::int64_t>(step->attributes.back())) {
+    const Shape& source = step->previous ? step->previous->shape : impl.cell->value->type().shape;
+    if (!repeats_elements(*step, source)) continue;
+    if (step->kind == View::Kind::Windows) {
       fail("{}: cannot write through unfold() with windows that overlap; clone() first", name);
     }
-    if (step->kind != View::Kind::Expand) continue;
-    const Shape& source = step->previous ? step->previous->shape : impl.cell->value->type().shape;
-    if (step->shape.numel() > source.numel()) {
-      fail("{}: cannot write through expand() from {} to {}, which repeats elements; clone() first",
-           name, source, step->shape);
-    }
+    fail("{}: cannot write through expand() from {} to {}, which repeats elements; clone() first",
+         name, source, step->shape);
   }
   if (!is_grad_enabled()) return;
   const TensorImpl& root = *root_of(TensorAccess::pointer(tensor));
   if (root.accumulates()) {
     fail("{}: cannot change {} leaf that requires a gradient in place; use a NoGradGuard", name,
-         impl.base ? "a view of a" : "a");
+         impl.root ? "a view of a" : "a");
   }
 }
 
@@ -192,6 +222,11 @@ void write(const Tensor& tensor, Variable value) {
   const std::span<const View* const> steps = all_steps;
   const std::size_t root_depth = steps_of(*root).size();
   trace::Cell& cell = *impl->cell;
+  if (cell.value->changeable()) {
+    trace::ArrayRef own = current_trace().snapshot(*cell.value);
+    note_conversion(impl->cell);
+    cell.value = std::move(own);
+  }
   // Whether the new value will be written over the old one, and not computed with it.
   const bool in_place = !cell.value->pending() || cell.updating;
   if (root_depth < steps.size()) {
@@ -204,6 +239,8 @@ void write(const Tensor& tensor, Variable value) {
   current_trace().assign(cell, std::move(value.value));
   if (!is_grad_enabled()) return;
   if (!edge && root->edge) edge = {std::make_shared<Overwrite>(root->edge)};
+  if (edge == root->edge) return;
+  note_new_history(root);
   set_history(root, std::move(edge));
 }
 

@@ -3,6 +3,7 @@
 
 #include <weft/tensor.h>
 
+#include <cstdint>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -19,7 +20,6 @@ struct WEFT_INTERNAL TensorImpl {
   explicit TensorImpl(std::shared_ptr<trace::Cell> shared_cell,
                       std::shared_ptr<const View> last_step = nullptr)
       : cell(std::move(shared_cell)), view(std::move(last_step)) {}
-  ~TensorImpl();
 
   const Shape& shape() const { return view ? view->shape : cell->value->type().shape; }
   DType dtype() const { return cell->value->type().dtype; }
@@ -32,10 +32,13 @@ struct WEFT_INTERNAL TensorImpl {
   std::shared_ptr<trace::Cell> cell;
   std::shared_ptr<const View> view;
 
-  // The history. That of a view follows from its `base`, the tensor one step nearer the cell, and
-  // `edge` is then only the latest that history() found. detach() has a view but no base.
-  std::shared_ptr<TensorImpl> base;
+  std::uint64_t epoch = trace::Trace::current_epoch();  // That in which it was made.
+
+  // The history. That of a view follows from its `root`, the tensor whose steps its own begin with:
+  // `edge` then holds for as long as the root has `root_edge`. detach() has a view but no root.
+  std::shared_ptr<TensorImpl> root;
   autograd::Edge edge;
+  autograd::Edge root_edge;
   DType edge_dtype = DType::Float32;  // Of a view, when `edge` was made: a leaf can be converted.
   bool viewed_without_grad = false;
 
@@ -51,6 +54,11 @@ struct TensorAccess {
     tensor.impl_ = std::move(impl);
     return tensor;
   }
+  // With no note in the journal.
+  static void rebind(Tensor& handle, std::shared_ptr<TensorImpl> impl) {
+    handle.impl_ = std::move(impl);
+  }
+  static std::shared_ptr<HandleAnchor>& anchor(Tensor& handle) { return handle.anchor_; }
 };
 
 [[noreturn]] void fail_undefined(std::string_view name);
@@ -65,14 +73,17 @@ inline TensorImpl& impl_of(const Tensor& tensor, std::string_view name) {
 // A tensor with a cell of its own; an undefined one if `variable` has no value.
 Tensor make_tensor(autograd::Variable variable);
 
+// One that takes over a filled buffer, which its owner may go on rewriting if it is `changeable`.
+Tensor wrap_storage(ir::Type type, ir::Storage storage, bool changeable = false);
+
+// The view that is one `step` on from `source`, whose own last step is that one's `previous`.
+Tensor make_view(const std::shared_ptr<TensorImpl>& source, std::shared_ptr<const View> step);
+
 // The thread's trace, with an executor installed to run it.
 trace::Trace& current_trace();
 
 // Where the tensor's gradient goes, whatever the grad mode.
 const autograd::Edge& history(const std::shared_ptr<TensorImpl>& impl);
-
-// Brings a view's edge into line with the one that its base has now.
-void follow_base(const std::shared_ptr<TensorImpl>& view);
 
 // The tensor's value, with its history if gradients are on. A view records its steps, so this
 // opens a scope if there is none.

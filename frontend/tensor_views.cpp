@@ -1,5 +1,4 @@
 // The methods that make views. None records or runs anything.
-#include <weft/guards.h>
 #include <weft/manipulation.h>
 #include <weft/tensor.h>
 
@@ -33,17 +32,9 @@ Dims strides_of(const TensorImpl& impl) {
 Tensor make_view(const Tensor& source, View::Kind kind, ir::Attributes attributes, Shape shape,
                  Dims strides, std::optional<std::int64_t> offset = std::nullopt) {
   const std::shared_ptr<TensorImpl>& base = TensorAccess::pointer(source);
-  auto impl = std::make_shared<TensorImpl>(
-      base->cell, std::make_shared<const View>(kind, std::move(attributes), offset,
-                                               std::move(shape), std::move(strides), base->view));
-  if (is_grad_enabled()) {
-    impl->base = base;
-    // Now, and not at its first use, which several threads might share.
-    detail::follow_base(impl);
-  } else {
-    impl->viewed_without_grad = true;
-  }
-  return TensorAccess::wrap(std::move(impl));
+  return detail::make_view(
+      base, std::make_shared<const View>(kind, std::move(attributes), offset, std::move(shape),
+                                         std::move(strides), base->view));
 }
 
 template <typename List>

@@ -15,6 +15,9 @@ target_link_libraries(weft_runtime PRIVATE spdlog::spdlog_header_only)
 # The disk cache tells one build of Weft from another by the linker's hash of it.
 target_link_options(weft_runtime INTERFACE LINKER:--build-id=sha1)
 
+# Loops over every label and index, which GCC vectorises only at this level.
+set_source_files_properties(value_range.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
 if(WEFT_CUDA)
   # Only headers: the libraries are opened at run time.
   target_include_directories(weft_runtime SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}

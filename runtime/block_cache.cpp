@@ -31,11 +31,7 @@ void* CachedMemory::allocate(std::size_t bytes) {
     if (use_.reserved - use_.allocated > std::max(kMinCacheBytes, use_.peak_allocated)) {
       free_cached_blocks();
     }
-    data = system_allocate(size);
-    if (data == nullptr) {
-      free_cached_blocks();
-      data = system_allocate(size);
-    }
+    data = take_from_system(size);
     if (data == nullptr) {
       throw OutOfMemoryError(format_text(
           "{} is out of memory: {} bytes were asked for, with {} in use by tensors and programs",
@@ -56,6 +52,13 @@ void CachedMemory::release(void* data, std::size_t bytes) noexcept {
   use_.allocated -= size;
 }
 
+bool CachedMemory::has_room_for(std::size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  void* const data = take_from_system(bytes);
+  if (data != nullptr) system_free(data, bytes);
+  return data != nullptr;
+}
+
 void CachedMemory::empty_cache() {
   const std::scoped_lock lock(mutex_);
   free_cached_blocks();
@@ -64,6 +67,12 @@ void CachedMemory::empty_cache() {
 MemoryUse CachedMemory::use() const {
   const std::scoped_lock lock(mutex_);
   return use_;
+}
+
+void* CachedMemory::take_from_system(std::size_t bytes) {
+  if (void* const data = system_allocate(bytes)) return data;
+  free_cached_blocks();
+  return system_allocate(bytes);
 }
 
 void CachedMemory::free_cached_blocks() {

@@ -19,6 +19,7 @@ class CachedMemory : public DeviceMemory {
 
   void* allocate(std::size_t bytes) override;
   void release(void* data, std::size_t bytes) noexcept override;
+  bool has_room_for(std::size_t bytes) final;
   void empty_cache() override;
   MemoryUse use() const final;
 
@@ -34,6 +35,8 @@ class CachedMemory : public DeviceMemory {
     std::vector<void*> free;
   };
 
+  // Gives up the cached blocks if it must. Null when even that is not enough.
+  void* take_from_system(std::size_t bytes);
   void free_cached_blocks();
 
   Device device_;

@@ -123,7 +123,7 @@ std::vector<ir::SavedProgram> read_programs(const Arguments& arguments,
   std::vector<ir::SavedProgram> programs = parse_file(arguments.get("FILE"));
   for (auto& [graph, signature] : programs) {
     signature.device = target.architecture ? Device::cuda() : Device::cpu();
-    graph = ir::lower_checks(std::move(graph), signature.updates).graph;
+    graph = ir::lower_checks(std::move(graph)).graph;
   }
   return programs;
 }

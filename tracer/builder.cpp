@@ -43,8 +43,9 @@ std::vector<Value> Builder::apply(const Op& op, std::span<const Value> inputs,
   for (const ValueId id : ids) types.push_back(graph_.type(id));
   wrap_numbers(op, attributes);
 
-  const auto results = result_types(op, types, attributes);
-  const Node& node = graph_.add_node(op, std::move(ids), std::move(attributes), *results,
+  const auto inferred = infer_call(op, types, attributes);
+  if (inferred->has_checks) graph_.note_checks();
+  const Node& node = graph_.add_node(op, std::move(ids), std::move(attributes), inferred->results,
                                      origin_.empty() ? base_name(op) : origin_);
   std::vector<Value> values;
   for (const ValueId id : node.outputs) values.emplace_back(*this, id);

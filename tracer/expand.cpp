@@ -18,7 +18,7 @@ using Keep = std::function<bool(const Op&)>;
 
 std::vector<Value> expand_node(Builder& builder, const Node& node, std::span<const Value> operands,
                                const Keep& keep) {
-  if (node.op->primitive || keep(*node.op)) {
+  if (!node.op->define || keep(*node.op)) {
     return builder.apply(*node.op, operands, node.attributes);
   }
   // A definition may use other composites, so it is written apart and then expanded in turn.
@@ -54,6 +54,7 @@ OpRef graph_op(std::string_view name, Graph graph) {
   op->op_type_name = format_text("{}#{}", name, to_string(hash_of(graph)));
   op->inputs = {{"inputs", ArgTuple::Arity::Variadic}};
   op->outputs = {{"outputs", ArgTuple::Arity::Variadic}};
+  op->has_checks = graph.has_checks();
   op->define = [body = std::move(graph)](Builder& builder, std::span<const Value> inputs,
                                          const Attributes&) {
     return replay(body, inputs, [&](const Node& node, std::span<const Value> operands) {

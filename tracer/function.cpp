@@ -24,7 +24,7 @@ CompiledRef Function::program_for(const Recording& recording, Hash key) {
 }
 
 Compiled Function::compile_recording(const Recording& recording) {
-  auto source = std::make_unique<Source>(recording.graph(), recording.signature());
+  auto source = std::make_unique<Source>(recording.source());
   const Miss miss = explain_miss(*source, cache_.programs());
   std::unique_lock lock(mutex_);
   const bool generic = miss.resized && resizes_ >= kSpecializedResizes;

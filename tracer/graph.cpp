@@ -13,6 +13,7 @@ ValueId Graph::add_input(Type type) {
 const Node& Graph::add_node(const Op& op, std::vector<ValueId> inputs, Attributes attributes,
                             std::span<const Type> results, std::string_view origin) {
   if (OpRef shared = op.self.lock()) graph_ops_.push_back(std::move(shared));
+  if (op.primitive == Primitive::Check) note_checks();
   Node node{&op, std::move(attributes), std::move(inputs), {}, origin};
   // `results` may point into this graph, which is about to grow.
   for (Type& type : std::vector<Type>(results.begin(), results.end())) {

@@ -40,11 +40,15 @@ class Graph {
   const Node& add_node(const Op& op, std::vector<ValueId> inputs, Attributes attributes,
                        std::span<const Type> results, std::string_view origin);
   void add_output(ValueId value) { outputs_.push_back(value); }
+  void note_checks() { has_checks_ = true; }
 
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<ValueId>& inputs() const { return inputs_; }
   // May repeat a value, and may name an input.
   const std::vector<ValueId>& outputs() const { return outputs_; }
+
+  // Whether it has a Check node, or would have if its composites were expanded.
+  bool has_checks() const { return has_checks_; }
 
   std::size_t value_count() const { return values_.size(); }
   const Type& type(ValueId value) const { return values_[value].type; }
@@ -64,6 +68,7 @@ class Graph {
   std::vector<OpRef> graph_ops_;  // Keeps alive those that the nodes use.
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
+  bool has_checks_ = false;
 };
 
 // The graph as text, a node to a line.

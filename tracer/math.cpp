@@ -1,6 +1,7 @@
 #include "tracer/math.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <utility>
 
@@ -253,6 +254,10 @@ Value cumulative_sum(Value x, std::int64_t dim) {
 Value matmul(Value a, Value b) { return a.builder().apply(Matmul, {a, b}); }
 
 Value stop_gradient(Value x) { return call(table_op<"stop_gradient">(), {x}); }
+
+void check(Value ok, Value subject, std::string message) {
+  ok.builder().apply(primitive_op(Check), std::array{ok, subject}, {std::move(message)});
+}
 
 void check(Value ok, std::string message) {
   ok.builder().apply(primitive_op(Check), {&ok, 1}, {std::move(message)});

@@ -140,5 +140,8 @@ Value stop_gradient(Value x);
 
 // Fails the run with `message` unless all of `ok` is true.
 void check(Value ok, std::string message);
+// The same, where `ok` says which elements of `subject` are good. The message has "{}" for a bad
+// one.
+void check(Value ok, Value subject, std::string message);
 
 }  // namespace weft::ir

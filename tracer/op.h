@@ -78,9 +78,11 @@ struct Op {
   // A composite has a definition in terms of other ops, which also gives its shapes.
   std::function<std::vector<Value>(Builder&, std::span<const Value>, const Attributes&)> define;
 
-  // Only for an op from graph_op(): itself, and its name without the hash, which is never freed.
+  // Only for an op from graph_op(): itself, its name without the hash, which is never freed, and
+  // whether its graph has checks.
   std::weak_ptr<const Op> self;
   std::string_view label;
+  bool has_checks = false;
 
   // The position of the attribute `name`.
   std::size_t attribute_index(std::string_view name) const;

@@ -202,7 +202,7 @@ Table::Table() {
        {"ranks", "root"}});
   add({AllGather, "all_gather", {"x", "after"}, kAny, rules::all_gather, {"ranks"}});
 
-  add({Check, "check", {"ok"}, kBool, rules::check, {"message"}, {}});
+  add({Check, "check", {"ok", {"subject", ArgTuple::Arity::Optional}}, kBool, rules::check, {"message"}, {}});
   // clang-format on
 }
 

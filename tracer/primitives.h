@@ -112,8 +112,9 @@ enum class Primitive : std::uint8_t {
   BroadcastFrom,  // (x, after) {ranks, root}: the x of rank `root`.
   AllGather,      // (x, after) {ranks}: the ranks' x, end to end.
 
-  // (ok: bool) {message} -> (): fails the run unless all of `ok` is true. Lowered away before a
-  // graph reaches an executor.
+  // (ok: bool, subject?) {message} -> (): fails the run unless all of `ok` is true. `subject` has
+  // the shape of `ok`, and one of its elements that fail takes the place of "{}" in the message.
+  // Lowered away before a graph reaches an executor.
   Check,
 };
 

@@ -4,11 +4,11 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "runtime/hash.h"
 #include "runtime/once_cache.h"
+#include "tracer/checks.h"
 #include "tracer/executor.h"
 
 namespace weft::trace {
@@ -21,22 +21,34 @@ void install_executor(ir::Executor& executor);
 struct Source {
   ir::Graph graph;
   ir::Signature signature;
+  // For each check that the ops expand to, whether it is known to pass.
+  std::vector<bool> settled_checks = {};
 };
+
+// With its composites expanded and its checks lowered: what an executor takes.
+ir::CheckedGraph lower(const Source& source);
 
 struct Compiled {
   // Null when nothing is left of the recording: no live value and no check.
   std::shared_ptr<ir::Program> program;
-  // The messages of its checks. With any, the program's last result says which one failed.
-  std::vector<std::string> checks;
+  // With any, the program's further results say which one failed.
+  std::vector<ir::LoweredCheck> checks;
   // Kept by a jitted function, to say how the next miss differs.
   std::unique_ptr<const Source> source;
 };
 
 using CompiledRef = std::shared_ptr<const Compiled>;
 
-// Expands the composites, lowers the checks and compiles. `before_compiling` is called only if
-// there is something to compile, and may refuse by throwing.
+// Lowers and compiles. `before_compiling` is called only if there is something to compile, and may
+// refuse by throwing.
 Compiled compile(const Source& source, const std::function<void()>& before_compiling = {});
+
+class Recording;
+
+// For a sealed recording that no jitted function keeps: its kernels take their sizes as arguments.
+Compiled compile_generic(const Recording& recording);
+// The same, from a cache that the whole process shares.
+CompiledRef eager_program_for(const Recording& recording, Hash key);
 
 // Keeps the most recently used programs. Thread-safe.
 class ProgramCache {

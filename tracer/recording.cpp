@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kScannedInputs = 8;
 
 // Starts each entry of the key, so that no two recordings give the same words.
-enum Tag : std::uint8_t { kArray, kNumber, kNode, kOutput, kEnd };
+enum Tag : std::uint8_t { kArray, kNumber, kNode, kSettledNode, kOutput, kEnd };
 
 ir::Storage copy_of(const ir::Storage& storage) {
   return {copy_buffer(*storage.buffer, storage.buffer->device()), storage.layout};
@@ -22,6 +22,24 @@ ir::Storage copy_of(const ir::Storage& storage) {
 
 bool misaligned(const Buffer& buffer) {
   return reinterpret_cast<std::uintptr_t>(buffer.data()) % kBufferAlignment != 0;
+}
+
+// On a GPU, this waits for the program.
+Number read_scalar(const ir::Storage& storage, DType dtype) {
+  const Buffer& buffer = *storage.buffer;
+  std::int64_t bytes = 0;
+  memory_of(buffer.device()).copy_to_host(&bytes, buffer.data(), element_size(dtype));
+  return load_element(dtype, &bytes, 0);
+}
+
+// Never throws, since the program has changed its inputs by now.
+std::exception_ptr error_of(const ir::LoweredCheck& check, std::span<const ir::Storage> culprits) {
+  try {
+    if (!check.culprit_type) throw Error(check.message);
+    throw Error(check.describe(read_scalar(culprits[check.culprit_index], *check.culprit_type)));
+  } catch (...) {
+    return std::current_exception();
+  }
 }
 
 }  // namespace
@@ -57,14 +75,17 @@ class Recording::Addition {
 
 std::vector<ArrayRef> Recording::append(const ir::Op& op, std::span<const Operand> operands,
                                         const ir::Attributes& attributes,
-                                        std::span<const ir::Type> results) {
+                                        std::span<const ir::Type> results, const Stamp& stamp) {
   if (empty()) tf32_ = tf32_policy();
   Addition addition(*this);
   const std::size_t first = operands_.size();
   for (const Operand& operand : operands) operands_.push_back(id_of(operand));
-  nodes_.push_back({&op, op.self.lock(), attributes, operands_.size()});
+  const auto node = static_cast<int>(nodes_.size());
+  auto id = static_cast<ir::ValueId>(values_.size());
+  nodes_.emplace_back(&op, op.self.lock(), attributes, operands_.size(), id,
+                      id + static_cast<ir::ValueId>(results.size()), stamp);
 
-  key_.add_word(kNode);
+  key_.add_word(stamp.checks.settled ? kSettledNode : kNode);
   key_.add(op);
   key_.add(attributes);
   key_.add_word(operands.size());
@@ -73,11 +94,21 @@ std::vector<ArrayRef> Recording::append(const ir::Op& op, std::span<const Operan
   std::vector<ArrayRef> arrays;
   arrays.reserve(results.size());
   for (const ir::Type& type : results) {
-    const auto id = static_cast<ir::ValueId>(values_.size());
-    values_.push_back({arrays.emplace_back(std::make_shared<Array>(type, device_, *this, id))});
+    values_.push_back(
+        {.array = arrays.emplace_back(std::make_shared<Array>(type, device_, *this, id)),
+         .node = node,
+         .is_real = is_floating_point(type.dtype),
+         .first = id});
+    ++id;
   }
   addition.keep();
+  if (stamp.checks.late()) last_late_ = node;
   return arrays;
+}
+
+std::span<const ir::ValueId> Recording::operands_of(std::size_t node) const {
+  const std::size_t begin = node == 0 ? 0 : nodes_[node - 1].operands_end;
+  return std::span(operands_).subspan(begin, nodes_[node].operands_end - begin);
 }
 
 ir::ValueId Recording::id_of(const Operand& operand) {
@@ -107,7 +138,8 @@ int Recording::add_input(const Operand& operand) {
     key_.add_word(operand.number.index());
   }
   inputs_.push_back({operand, static_cast<ir::ValueId>(values_.size())});
-  values_.emplace_back();
+  values_.push_back(
+      {.input = index, .is_real = operand.array && is_floating_point(operand.array->type().dtype)});
   return index;
 }
 
@@ -136,11 +168,67 @@ void Recording::start_update(const ArrayRef& old, const Array& next) {
     addition.keep();
   }
   inputs_[input].updated = true;
-  values_[next.id_].updates_input = input;
+  Value& value = values_[next.id_];
+  value.updates_input = input;
+  value.replaces = inputs_[input].id;
+  value.first = kNone;
 }
 
-void Recording::continue_update(const Array& previous, const Array& next) {
-  values_[next.id_].updates_input = std::exchange(values_[previous.id_].updates_input, kNone);
+void Recording::continue_update(const Array& previous, const Array& next, bool updating) {
+  Value& value = values_[next.id_];
+  if (updating) value.updates_input = std::exchange(values_[previous.id_].updates_input, kNone);
+  value.replaces = previous.id_;
+  value.first = values_[previous.id_].first;
+}
+
+bool Recording::predates_late_check(const Array& array) const {
+  if (!has_late_checks()) return false;
+  if (array.recording() != this) return array.computed();
+  return values_[array.id_].first < nodes_[last_late_].first_result;
+}
+
+ArrayRef Recording::revive(const Mark& mark) {
+  if (empty() || mark.start_time != start_time()) return nullptr;
+  std::weak_ptr<Array>& known = values_[mark.id].array;
+  ArrayRef array = known.lock();
+  if (!array) known = array = std::make_shared<Array>(mark.type, device_, *this, mark.id);
+  return array;
+}
+
+void Recording::add_output(ArrayRef array, const Value& value) {
+  if (value.updates_input != kNone) {
+    updates_.push_back({static_cast<std::size_t>(value.updates_input), outputs_.size()});
+  }
+  outputs_.push_back(std::move(array));
+}
+
+void Recording::unseal() {
+  outputs_.clear();
+  updates_.clear();
+  arguments_.clear();
+}
+
+void Recording::cut_short(const Failure& failure) {
+  const auto kept = std::ranges::partition_point(
+      nodes_, [&](const Node& node) { return node.stamp.time < failure.time; });
+  nodes_to_run_ = kept - nodes_.begin();
+  for (Value& value : values_) {
+    ArrayRef array = value.array.lock();
+    if (!array) continue;
+    ir::ValueId id = array->id_;
+    while (id != kNone && values_[id].node >= kept - nodes_.begin()) id = values_[id].replaces;
+    if (id != kNone && values_[id].node != kNone) {
+      array->id_ = id;
+      add_output(std::move(array), value);
+      continue;
+    }
+    value.array.reset();
+    if (id == kNone) {
+      array->settle({}, failure.error);
+    } else {
+      array->settle(inputs_[values_[id].input].operand.array->storage());
+    }
+  }
 }
 
 Hash Recording::seal() {
@@ -150,10 +238,7 @@ Hash Recording::seal() {
     key_.add_word(kOutput);
     key_.add_word(array->id_);
     key_.add_word(value.updates_input);
-    if (value.updates_input != kNone) {
-      updates_.push_back({static_cast<std::size_t>(value.updates_input), outputs_.size()});
-    }
-    outputs_.push_back(std::move(array));
+    add_output(std::move(array), value);
   }
   key_.add_word(kEnd);
   key_.add_word(device_.is_cpu() ? 0 : 1 + device_.index());
@@ -171,13 +256,15 @@ ir::Graph Recording::graph(std::span<const ArrayRef> outputs) const {
     }
   };
 
-  std::size_t next_operand = 0;
-  for (const Node& node : nodes_) {
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
     add_inputs_due();
-    std::vector<ir::Value> operands;
-    while (next_operand < node.operands_end) operands.push_back(values[operands_[next_operand++]]);
-    std::ranges::copy(builder.apply(*node.op, operands, node.attributes),
-                      std::back_inserter(values));
+    if (i < nodes_to_run_) {
+      std::vector<ir::Value> operands;
+      for (const ir::ValueId id : operands_of(i)) operands.push_back(values[id]);
+      std::ranges::copy(builder.apply(*nodes_[i].op, operands, nodes_[i].attributes),
+                        std::back_inserter(values));
+    }
+    values.resize(nodes_[i].results_end);
   }
   add_inputs_due();
   WEFT_ASSERT(values.size() == values_.size());
@@ -187,13 +274,18 @@ ir::Graph Recording::graph(std::span<const ArrayRef> outputs) const {
   return std::move(builder).finish(results);
 }
 
-ir::Signature Recording::signature() const {
-  ir::Signature signature{.device = device_, .updates = updates_, .tf32 = tf32_};
+Source Recording::source() const {
+  Source source{graph(), {.device = device_, .updates = updates_, .tf32 = tf32_}};
   for (const Input& input : inputs_) {
     const ArrayRef& array = input.operand.array;
-    signature.inputs.push_back(array ? std::optional(array->storage().layout) : std::nullopt);
+    source.signature.inputs.push_back(array ? std::optional(array->storage().layout)
+                                            : std::nullopt);
   }
-  return signature;
+  for (const Node& node : nodes_) {
+    const auto [count, settled] = node.stamp.checks;
+    source.settled_checks.insert(source.settled_checks.end(), count, settled);
+  }
+  return source;
 }
 
 // The buffer that each update overwrites: its input's, unless anything else can still see that.
@@ -209,7 +301,17 @@ std::vector<ir::Storage> Recording::claim_updated_buffers() {
   return claimed;
 }
 
-std::vector<ir::Storage> Recording::run(ir::Program& program) {
+const Recording::Node& Recording::node_of_late_check(std::size_t check) const {
+  for (const Node& node : nodes_) {
+    if (!node.stamp.checks.late()) continue;
+    if (check < node.stamp.checks.count) return node;
+    check -= node.stamp.checks.count;
+  }
+  fail_internal("a program has more checks than its ops");
+}
+
+std::optional<Failure> Recording::run(const Compiled& compiled) {
+  if (!compiled.program) return std::nullopt;
   for (const Input& input : inputs_) {
     const Operand& operand = input.operand;
     arguments_.push_back(operand.array ? ir::Argument(operand.array->storage().buffer.get())
@@ -224,13 +326,30 @@ std::vector<ir::Storage> Recording::run(ir::Program& program) {
     *buffer = aligned.emplace_back(copy_buffer(**buffer, device_)).get();
   }
 
-  std::vector<ir::Storage> results = program.run(arguments_);
+  std::vector<ir::Storage> results = compiled.program->run(arguments_);
   for (std::size_t i = 0; i < updates_.size(); ++i) {
     results[updates_[i].output] = std::move(claimed[i]);
   }
-  for (std::size_t i = 0; i < outputs_.size(); ++i) outputs_[i]->settle(std::move(results[i]));
-  results.erase(results.begin(), results.begin() + std::ssize(outputs_));
-  return results;
+
+  std::optional<Failure> failure;
+  auto first_void = static_cast<ir::ValueId>(values_.size());
+  const std::span<const ir::Storage> outcome = std::span(results).subspan(outputs_.size());
+  const std::int64_t status =
+      outcome.empty() ? 0 : std::get<std::int64_t>(read_scalar(outcome.front(), DType::Int32));
+  if (status != 0) {
+    const Node& node = node_of_late_check(status - 1);
+    failure = {error_of(compiled.checks[status - 1], outcome.subspan(1)), node.stamp.time, true};
+    first_void = node.first_result;
+  }
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    // The program has kept whatever was there before the failure as it was then.
+    if (!failure || values_[outputs_[i]->id_].first < first_void) {
+      outputs_[i]->settle(std::move(results[i]));
+    } else {
+      outputs_[i]->settle({}, failure->error);
+    }
+  }
+  return failure;
 }
 
 void Recording::abandon(const std::exception_ptr& reason) {
@@ -253,9 +372,9 @@ void Recording::clear() {
   nodes_.clear();
   operands_.clear();
   values_.clear();
-  outputs_.clear();
-  updates_.clear();
-  arguments_.clear();
+  last_late_ = kNone;
+  nodes_to_run_ = SIZE_MAX;
+  unseal();
 }
 
 }  // namespace weft::trace

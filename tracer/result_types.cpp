@@ -1,6 +1,7 @@
 #include "tracer/result_types.h"
 
 #include <array>
+#include <utility>
 
 #include "runtime/check.h"
 #include "tracer/builder.h"
@@ -9,8 +10,6 @@
 
 namespace weft::ir {
 namespace {
-
-using Results = std::shared_ptr<const std::vector<Type>>;
 
 // An entry takes about 250 bytes, so the cache stays under 10 MB.
 constexpr std::size_t kGenerationSize = 16'384;
@@ -34,8 +33,8 @@ void check_call(const Op& op, std::size_t input_count, const Attributes& attribu
   }
 }
 
-std::vector<Type> run_definition(const Op& op, std::span<const Type> inputs,
-                                 const Attributes& attributes) {
+InferredCall run_definition(const Op& op, std::span<const Type> inputs,
+                            const Attributes& attributes) {
   Builder scratch;
   std::vector<Value> operands;
   for (const Type& type : inputs) operands.push_back(scratch.input(type));
@@ -52,25 +51,23 @@ std::vector<Type> run_definition(const Op& op, std::span<const Type> inputs,
     if (!std::string_view(error.what()).starts_with(kPrimitivePrefix)) throw;
     fail("{}: {}", op.op_type_name, error.what());
   }
-  return results;
+  return {std::move(results), scratch.graph().has_checks()};
 }
 
-std::vector<Type> derive(const Op& op, std::span<const Type> inputs, const Attributes& attributes) {
+InferredCall derive(const Op& op, std::span<const Type> inputs, const Attributes& attributes) {
   check_call(op, inputs.size(), attributes);
-  std::vector<Type> results =
-      op.infer ? op.infer(inputs, attributes) : run_definition(op, inputs, attributes);
-  if (!op.outputs.accepts(results.size())) {
-    fail_internal(format_text("{} cannot give {} results", op.op_type_name, results.size()));
+  InferredCall call =
+      op.infer ? InferredCall{op.infer(inputs, attributes), op.primitive == Primitive::Check}
+               : run_definition(op, inputs, attributes);
+  if (!op.outputs.accepts(call.results.size())) {
+    fail_internal(format_text("{} cannot give {} results", op.op_type_name, call.results.size()));
   }
-  return results;
+  return call;
 }
 
 }  // namespace
 
-Results result_types(const Op& op, std::span<const Type> inputs, const Attributes& attributes) {
-  // Never destroyed: the destructor of a user's static may still run an op.
-  static auto* const cache = new RecentCache<std::vector<Type>>(kGenerationSize);
-
+Hash key_of_call(const Op& op, std::span<const Type> inputs, const Attributes& attributes) {
   Key key;
   // An address can be reused, and two ops outside the op table can have one name, unless it has a
   // hash in it.
@@ -78,9 +75,22 @@ Results result_types(const Op& op, std::span<const Type> inputs, const Attribute
   key.add(op);
   key.add(attributes);
   for (const Type& type : inputs) key.add(type);
-  return cache->find_or_make(key.hash(), [&] {
-    return std::make_shared<const std::vector<Type>>(derive(op, inputs, attributes));
+  return key.hash();
+}
+
+std::shared_ptr<const InferredCall> infer_call(const Op& op, std::span<const Type> inputs,
+                                               const Attributes& attributes) {
+  // Never destroyed: the destructor of a user's static may still run an op.
+  static auto* const cache = new RecentCache<InferredCall>(kGenerationSize);
+  return cache->find_or_make(key_of_call(op, inputs, attributes), [&] {
+    return std::make_shared<const InferredCall>(derive(op, inputs, attributes));
   });
+}
+
+std::shared_ptr<const std::vector<Type>> result_types(const Op& op, std::span<const Type> inputs,
+                                                      const Attributes& attributes) {
+  const auto call = infer_call(op, inputs, attributes);
+  return {call, &call->results};
 }
 
 }  // namespace weft::ir

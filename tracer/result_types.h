@@ -5,15 +5,29 @@
 #include <span>
 #include <vector>
 
+#include "runtime/hash.h"
 #include "tracer/op.h"
 
 namespace weft::ir {
 
-// A primitive's come from its shape rule, and a composite's from running its definition. Throws
-// Error when the op refuses its operands, and InternalError when the number of operands or the
-// kinds of the attributes are not the op's.
+// Stands for a call of `op` on any values of these types.
+Hash key_of_call(const Op& op, std::span<const Type> inputs, const Attributes& attributes);
+
+struct InferredCall {
+  std::vector<Type> results;
+  // Whether the op is a Check, or expands to some.
+  bool has_checks = false;
+};
+
+// A primitive's results come from its shape rule, and a composite's from running its definition.
+// Throws Error when the op refuses its operands, and InternalError when the number of operands or
+// the kinds of the attributes are not the op's.
 //
 // Thread-safe. Recent answers are remembered, and finding one does not allocate.
+std::shared_ptr<const InferredCall> infer_call(const Op& op, std::span<const Type> inputs,
+                                               const Attributes& attributes);
+
+// The results of infer_call().
 std::shared_ptr<const std::vector<Type>> result_types(const Op& op, std::span<const Type> inputs,
                                                       const Attributes& attributes);
 

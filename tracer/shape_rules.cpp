@@ -360,6 +360,9 @@ Results all_gather(const Call& call) {
   return {{x.dtype, {ranks * x.shape[0]}}};
 }
 
-Results check(const Call& /*call*/) { return {}; }
+Results check(const Call& call) {
+  if (call.inputs.back().shape != call.inputs[0].shape) fail("subject must have the shape of ok");
+  return {};
+}
 
 }  // namespace weft::ir::shape_rules

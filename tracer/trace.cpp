@@ -1,12 +1,12 @@
 #include "tracer/trace.h"
 
-#include <bit>
+#include <atomic>
 #include <cstddef>
-#include <new>
 #include <utility>
 
-#include "runtime/log.h"
-#include "runtime/reclaimable.h"
+#include "runtime/handlers.h"
+#include "tracer/checks.h"
+#include "tracer/early_checks.h"
 #include "tracer/op_table.h"
 #include "tracer/result_types.h"
 
@@ -17,35 +17,12 @@ namespace {
 // a thousand nodes.
 constexpr std::size_t kMaxNodes = 16'384;
 
-// Eager programs share their kernels and keep no buffers, so they are small.
-constexpr std::size_t kEagerPrograms = 4096;
-constexpr std::size_t kEagerProgramBytes = 3072;  // Measured for `linear`.
-
 thread_local Trace* current_trace = nullptr;
 
-ProgramCache& eager_programs() {
-  static auto& cache = make_reclaimable_cache<ProgramCache>(kEagerPrograms, kEagerProgramBytes);
-  return cache;
-}
-
-CompiledRef eager_program_for(const Recording& recording, Hash key) {
-  return eager_programs().find_or_make(key, [&] {
-    Source source{recording.graph(), recording.signature()};
-    source.signature.generic_sizes = true;
-    return compile(source);
-  });
-}
-
-bool is_lack_of_memory(const std::exception_ptr& exception) {
-  try {
-    std::rethrow_exception(exception);
-  } catch (const OutOfMemoryError&) {
-    return true;
-  } catch (const std::bad_alloc&) {
-    return true;
-  } catch (...) {
-    return false;
-  }
+// Far from those of every other trace.
+std::uint64_t first_epoch() {
+  static std::atomic<std::uint64_t> traces = 0;
+  return ++traces << 36;
 }
 
 bool tf32_changed(const Recording& recording) {
@@ -53,6 +30,8 @@ bool tf32_changed(const Recording& recording) {
 }
 
 }  // namespace
+
+Trace::Trace() : epoch_(first_epoch()) {}
 
 Trace& Trace::current() {
   if (current_trace == nullptr) {
@@ -65,14 +44,38 @@ Trace& Trace::current() {
       }
     };
     thread_local const Owner owner;
-    current_trace = new Trace(std::make_shared<PendingChecks>());
+    current_trace = new Trace;
   }
   return *current_trace;
 }
 
+Trace* Trace::outermost() {
+  Trace* trace = current_trace;
+  while (trace != nullptr && trace->outer_ != nullptr) trace = trace->outer_;
+  return trace;
+}
+
+Trace* Trace::with_pending_ops() {
+  Trace* trace = outermost();
+  return trace != nullptr && trace->has_pending_ops_ ? trace : nullptr;
+}
+
+std::uint64_t Trace::current_epoch() {
+  const Trace* trace = outermost();
+  return trace == nullptr ? 0 : trace->epoch_;
+}
+
 void Trace::call(const std::shared_ptr<Function>& function, const std::function<void()>& body) {
-  if (!open_) function_ = function;
-  batch(body);
+  if (open_) return body();
+  function_ = function;
+  in_new_scope([&] { call_body(body); });
+}
+
+// Its frame parts the body's handlers from the scope's own.
+[[gnu::noinline]] void Trace::call_body(const std::function<void()>& body) {
+  body_frame_ = __builtin_frame_address(0);
+  body();
+  body_frame_ = nullptr;
 }
 
 void Trace::as_current(const std::function<void()>& body) {
@@ -86,14 +89,14 @@ void Trace::as_current(const std::function<void()>& body) {
 
 void Trace::aside(const std::function<void()>& body) {
   if (!open_) return body();
-  Trace(checks_).as_current(body);
+  Trace().as_current(body);
 }
 
 CapturedGraph Trace::capture(Device device, const std::function<std::vector<ArrayRef>()>& body) {
   // Never destroyed, and made before the destructor below needs it, since that must not allocate.
-  static const auto* const escaped = new std::exception_ptr(std::make_exception_ptr(
-      Error("a tensor has escaped from a transformed function, and has no value")));
-  Trace inner(checks_);
+  static const auto* const escaped = new std::exception_ptr(
+      std::make_exception_ptr(Error("it has escaped from a transformed function")));
+  Trace inner;
   struct FailEscaped {
     Recording& recording;
     ~FailEscaped() { recording.abandon(*escaped); }
@@ -120,13 +123,13 @@ std::span<const ir::Type> Trace::types_of(std::span<const Operand> operands) {
 
 std::vector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> operands,
                                     const ir::Attributes& attributes, Device device) {
-  const auto results = ir::result_types(op, types_of(operands), attributes);
-  return record(op, operands, attributes, device, *results);
+  const auto call = ir::infer_call(op, types_of(operands), attributes);
+  return append(op, operands, attributes, device, call->results, call->has_checks);
 }
 
-std::vector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> operands,
+std::vector<ArrayRef> Trace::append(const ir::Op& op, std::span<const Operand> operands,
                                     const ir::Attributes& attributes, Device device,
-                                    std::span<const ir::Type> results) {
+                                    std::span<const ir::Type> results, bool has_checks) {
   WEFT_ASSERT(open_);
   for (const Operand& operand : operands) {
     if (!operand.array) continue;
@@ -134,11 +137,49 @@ std::vector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> o
     check_usable(*operand.array);
   }
   Recording& recording = recording_for(device);
-  if (!capturing()) {
-    if (recording.node_count() >= kMaxNodes) split(recording, {"the limit on a trace's length"});
-    if (tf32_changed(recording)) split(recording, {"a change of the TF32 policy"});
+  if (capturing()) return recording.append(op, operands, attributes, results, {});
+  if (recording.node_count() >= kMaxNodes) split(recording, {"the limit on a trace's length"});
+  if (tf32_changed(recording)) split(recording, {"a change of the TF32 policy"});
+
+  Recording::Stamp stamp{.time = now_, .starts_statement = starts_statement_ || recording.empty()};
+  if (has_checks)
+    stamp.checks = decide_checks(recording, op, operands, types_of(operands), attributes);
+  const bool late = stamp.checks.late();
+  // A program knows only of its own checks.
+  if (Recording* other = late ? next_to_run() : nullptr;
+      other != nullptr && other != &recording && other->has_late_checks()) {
+    run_early(*other, {"checks on two devices"});
   }
-  return recording.append(op, operands, attributes, results);
+  std::vector<ArrayRef> arrays = recording.append(op, operands, attributes, results, stamp);
+  ++now_;
+  has_pending_ops_ = true;
+  starts_statement_ = false;
+  if (stamp.starts_statement || late) ++epoch_;
+  const bool large = function_ && !results.empty() && results[0].bytes() > recording.room_seen;
+  large_result_ = large ? std::optional(LargeResult{&recording, results[0].bytes()}) : std::nullopt;
+  if (!late) return arrays;
+
+  doubtful_epoch_ = epoch_;
+  // Taking back tensors would not run the body's handler, so that needs the error now.
+  if (function_ && would_be_caught(typeid(Error), body_frame_)) {
+    run_early(recording, {"a check on computed values, inside a try block"}, stamp.time);
+  }
+  return arrays;
+}
+
+// Fusion may spare a result that would not fit, so it is no error yet. But eager code would throw
+// here, and a handler in the body has to see that.
+void Trace::check_room() {
+  const auto [recording, bytes] = *std::exchange(large_result_, std::nullopt);
+  if (recording->empty()) return;
+  if (memory_of(recording->device()).has_room_for(bytes)) {
+    recording->room_seen = bytes;
+    return;
+  }
+  doubtful_epoch_ = epoch_;
+  if (would_be_caught(typeid(OutOfMemoryError), body_frame_)) {
+    run_early(*recording, {"a result that may not fit, inside a try block"});
+  }
 }
 
 void Trace::assign(Cell& cell, ArrayRef value) {
@@ -147,15 +188,18 @@ void Trace::assign(Cell& cell, ArrayRef value) {
     fail("a transformed function can change only its own results in place; clone() the tensor");
   }
   if (cell.value->pending()) check_usable(*cell.value);
-  // An update that is undone takes the old contents, so no other holder may see this very array.
-  if (value.use_count() != 1 || !owns(*value)) {
-    const Device device = value->device();
+  const Device device = value->device();
+  if (recording_for(device).predates_late_check(*cell.value)) {
+    const Operand choices[] = {{std::move(value)}, {cell.value}};
+    value = std::move(record(ir::commit_op(), choices, {}, device).front());
+  } else if (value.use_count() != 1 || !owns(*value)) {
+    // An update that is undone takes the old contents, so no other holder may see this very array.
     const Operand source{std::move(value)};
     value = std::move(record(ir::table_op<"clone">(), {&source, 1}, {}, device).front());
   }
   Recording& recording = *recording_of(*value);
   if (cell.value->pending()) {
-    if (cell.updating) recording.continue_update(*cell.value, *value);
+    recording.continue_update(*cell.value, *value, cell.updating);
   } else {
     cell.updating = cell.value->computed();
     if (cell.updating) recording.start_update(cell.value, *value);
@@ -178,6 +222,13 @@ void Trace::run_collectives(const Break& where, std::optional<Device> except) {
   for (const auto& recording : recordings_) {
     if (recording->communicates() && recording->device() != except) split(*recording, where);
   }
+}
+
+ArrayRef Trace::revive(const Recording::Mark& mark) {
+  for (const auto& recording : recordings_) {
+    if (ArrayRef array = recording->revive(mark)) return array;
+  }
+  return nullptr;
 }
 
 Recording& Trace::recording_for(Device device) {
@@ -209,80 +260,7 @@ void Trace::check_usable(const Array& array) const {
         "not finished",
         array.type(), array.device());
   }
-  array.storage();  // Rethrows its failure.
-}
-
-void Trace::split(Recording& recording, const Break& where) {
-  if (function_) {
-    if (!function_->allows_breaks()) {
-      fail("jit: error_on_break is set, but the trace has to run early for {}", to_string(where));
-    }
-    call_.breaks.push_back(where);
-  }
-  run(recording);
-  checks_->throw_any_known_failure();
-}
-
-void Trace::run(Recording& recording) {
-  try {
-    const Hash key = recording.seal();
-    CompiledRef compiled =
-        function_ ? function_->program_for(recording, key) : eager_program_for(recording, key);
-    if (compiled->program) {
-      // Nothing may allocate, and so throw, once the program has changed its inputs.
-      if (function_) call_.programs.reserve(std::bit_ceil(call_.programs.size() + 1));
-      if (compiled->checks.empty()) {
-        recording.run(*compiled->program);
-      } else {
-        std::shared_ptr<Buffer>& status =
-            checks_->expect(recording.device(), compiled->checks, recording.communicates());
-        status = std::move(recording.run(*compiled->program).front().buffer);
-      }
-      if (function_) call_.programs.push_back(std::move(compiled));
-    }
-  } catch (...) {
-    recording.abandon(std::current_exception());
-    recording.clear();
-    throw;
-  }
-  recording.clear();
-}
-
-// Returns the first failure. One device's does not keep the others from running.
-std::exception_ptr Trace::run_all_and_close() {
-  std::exception_ptr failure;
-  for (const auto& recording : recordings_) {
-    try {
-      if (!recording->empty()) run(*recording);
-    } catch (...) {
-      if (!failure) failure = std::current_exception();
-    }
-  }
-  open_ = false;
-  if (function_) std::exchange(function_, nullptr)->finish_call(std::exchange(call_, {}));
-  return failure;
-}
-
-void Trace::close() {
-  if (const std::exception_ptr failure = run_all_and_close()) std::rethrow_exception(failure);
-  checks_->throw_any_known_failure();
-}
-
-// The body's exception is the one to throw. A failed check waits for the next occasion.
-void Trace::close_after_exception() {
-  // Running what there is would leave half a training step done.
-  if (const std::exception_ptr thrown = std::current_exception(); is_lack_of_memory(thrown)) {
-    for (const auto& recording : recordings_) {
-      recording->abandon(thrown);
-      recording->clear();
-    }
-  }
-  try {
-    if (const std::exception_ptr failure = run_all_and_close()) std::rethrow_exception(failure);
-  } catch (const std::exception& error) {
-    log_warning(
-        format_text("the ops recorded before an exception could not run: {}", error.what()));
-  }
+  array.storage();  // Throws if it has failed.
 }
 
 }  // namespace weft::trace

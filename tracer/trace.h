@@ -2,8 +2,13 @@
 //
 // There is one mode. Every op is recorded inside a scope, and runs when the outermost scope ends.
 // A jitted function is a scope around its body; outside one, each op opens a scope of its own.
+//
+// When an op turns out to fail, the body has long gone past it. The trace then runs what came
+// before that op, and takes back what came after it, which leaves tensors as eager code would.
 #pragma once
 
+#include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -12,8 +17,9 @@
 
 #include "tracer/array.h"
 #include "tracer/function.h"
-#include "tracer/pending_checks.h"
+#include "tracer/journal.h"
 #include "tracer/recording.h"
+#include "tracer/snapshots.h"
 
 namespace weft::trace {
 
@@ -33,22 +39,19 @@ class Trace {
   const std::shared_ptr<Function>& function() const { return function_; }
 
   // Calls `body` in a scope. Whatever of its work is still referred to when the outermost scope
-  // ends is computed then, also when `body` throws, unless that is for lack of memory: then the
-  // work is abandoned, as when its own program does not fit.
+  // ends is computed then, also when `body` throws. What eager code would run as one program is a
+  // statement. A lack of memory leaves a statement undone as a whole.
   template <typename Body>
   void batch(Body&& body) {
-    if (open_) return body();
-    open_ = true;
-    try {
-      body();
-    } catch (...) {
-      close_after_exception();
-      throw;
-    }
-    close();
+    if (!open_) return in_new_scope([&] { batch(body); });
+    if (in_statement_) return body();
+    const Statement statement(*this);
+    body();
+    if (large_result_) check_room();
+    unfinished_since_.reset();
   }
 
-  // The same, as a call of `function`, which keeps the programs.
+  // Calls `body` in a scope, as a call of `function`, which keeps the programs.
   void call(const std::shared_ptr<Function>& function, const std::function<void()>& body);
 
   // Calls `body` with an empty trace in this one's place, so that an op on computed values can run
@@ -71,10 +74,11 @@ class Trace {
   // throws.
   std::vector<ArrayRef> record(const ir::Op& op, std::span<const Operand> operands,
                                const ir::Attributes& attributes, Device device);
-  // The same, when the types of its results are known.
-  std::vector<ArrayRef> record(const ir::Op& op, std::span<const Operand> operands,
-                               const ir::Attributes& attributes, Device device,
-                               std::span<const ir::Type> results);
+  // The same for an op from graph_op(), whose results are known.
+  std::vector<ArrayRef> record(const ir::Op& op, std::span<const Operand> operands, Device device,
+                               std::span<const ir::Type> results) {
+    return append(op, operands, {}, device, results, op.has_checks);
+  }
   // Valid until the next call of this or of record().
   std::span<const ir::Type> types_of(std::span<const Operand> operands);
 
@@ -90,30 +94,111 @@ class Trace {
   void run_collectives(const Break& where, std::optional<Device> except = std::nullopt);
   // Says that the op just recorded on `device` holds a collective.
   void note_collective(Device device) { recording_for(device).note_collective(); }
-  // What must come before the host reads a result: throws if a check has failed.
-  void throw_failed_checks() { checks_->throw_any_failure(); }
+
+  // Whether the caller's own code may run between the recording of an op and its running.
+  bool defers() const { return function_ || capturing(); }
+  // What a changeable array holds now, for such an op.
+  ArrayRef snapshot(const Array& array) { return snapshots_.take(array); }
+
+  // The calling thread's trace, or the one that it stands in for, if ops wait in it: then changes
+  // to tensors belong in its journal.
+  static Trace* with_pending_ops();
+  Journal* journal() const { return journal_.get(); }
+  void set_journal(std::unique_ptr<Journal> journal) { journal_ = std::move(journal); }
+  Time now() const { return now_; }
+
+  // An epoch is a stretch in which no op can be the failing one but the first, so what comes and
+  // goes within one needs no journal. Their numbers rise, and differ from those of other traces.
+  static std::uint64_t current_epoch();
+  std::uint64_t epoch() const { return epoch_; }
+  // Whether an op that may well fail has been recorded since that epoch: one with a late check, or
+  // with a result that does not fit.
+  bool may_fail_after(std::uint64_t epoch) const { return epoch < doubtful_epoch_; }
+
+  // Of an array that is pending here. Reviving gives null once its recording has run or failed.
+  Recording::Mark mark(const Array& array) const { return recording_of(array)->mark(array); }
+  ArrayRef revive(const Recording::Mark& mark);
 
  private:
-  explicit Trace(std::shared_ptr<PendingChecks> checks) : checks_(std::move(checks)) {}
+  class Statement {
+   public:
+    explicit Statement(Trace& trace) : trace_(trace) {
+      trace.in_statement_ = trace.starts_statement_ = true;
+      trace.unfinished_since_ = trace.now_;
+    }
+    ~Statement() { trace_.in_statement_ = false; }
+    Statement(const Statement&) = delete;
+    Statement& operator=(const Statement&) = delete;
 
+   private:
+    Trace& trace_;
+  };
+
+  struct LargeResult {
+    Recording* recording;
+    std::size_t bytes;
+  };
+
+  Trace();
+
+  template <typename Body>
+  void in_new_scope(const Body& body) {
+    open_ = true;
+    try {
+      body();
+    } catch (...) {
+      close(true);
+      throw;
+    }
+    close(false);
+  }
+
+  static Trace* outermost();
   void as_current(const std::function<void()>& body);
+  void call_body(const std::function<void()>& body);
+  std::vector<ArrayRef> append(const ir::Op& op, std::span<const Operand> operands,
+                               const ir::Attributes& attributes, Device device,
+                               std::span<const ir::Type> results, bool has_checks);
+  void check_room();
   Recording& recording_for(Device device);
   Recording* recording_of(const Array& array) const;
   void check_usable(const Array& array) const;
+
+  // These are in trace_running.cpp.
+  Recording* next_to_run() const;
   void split(Recording& recording, const Break& where);
-  void run(Recording& recording);
-  std::exception_ptr run_all_and_close();
-  void close();
-  void close_after_exception();
+  void run_early(Recording& recording, const Break& where, std::optional<Time> handled = {});
+  std::optional<Failure> run(Recording& recording, bool as_function);
+  Failure roll_back(Failure failure);
+  void forget_if_idle();
+  void close(bool body_threw);
 
   bool open_ = false;
   Trace* outer_ = nullptr;
   std::shared_ptr<Function> function_;
+  const void* body_frame_ = nullptr;  // That of the function which calls the jitted body.
   CallRecord call_;
-  // No value passes from one to another without being computed, so they run in any order.
+  // No value passes from one to another without being computed, so they run in any order. At most
+  // one has late checks, and it runs first.
   std::vector<std::unique_ptr<Recording>> recordings_;
-  std::shared_ptr<PendingChecks> checks_;
   std::vector<ir::Type> operand_types_;
+  Snapshots snapshots_;
+
+  bool in_statement_ = false;
+  bool starts_statement_ = false;  // Whether the next op does.
+  std::optional<Time> unfinished_since_;
+  Time now_ = 0;
+  std::uint64_t epoch_;
+  std::uint64_t doubtful_epoch_ = 0;  // That of the last op which may well fail, until all has run.
+  std::optional<LargeResult> large_result_;  // That of the last op, if it is large.
+  bool has_pending_ops_ = false;
+  std::unique_ptr<Journal> journal_;
+  // A failure that is on its way out of the body, and that the scope has to throw.
+  std::optional<Failure> escaping_;
 };
+
+// How often a check has failed in a program with collectives, on any thread. This rank then skipped
+// updates that the others made.
+std::int64_t failures_among_collectives();
 
 }  // namespace weft::trace

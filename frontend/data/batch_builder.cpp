@@ -10,6 +10,7 @@
 #include "frontend/dimensions.h"
 #include "frontend/dispatch.h"
 #include "frontend/random_state.h"
+#include "frontend/tensor_impl.h"
 #include "runtime/upload.h"
 #include "runtime/wording.h"
 #include "tracer/ops/common/slices.h"
@@ -38,8 +39,10 @@ Tensor to_tensor(Column column, std::optional<std::int64_t> rows) {
     const auto channels = layout.order.begin() + (rows ? 1 : 0);
     std::rotate(channels, channels + 1, layout.order.end());
   }
-  return dispatch::from_buffer(std::move(column.buffer), shape, column.type.dtype,
-                               std::move(layout));
+  Tensor tensor =
+      dispatch::from_buffer(std::move(column.buffer), shape, column.type.dtype, std::move(layout));
+  if (column.range) detail::impl_of(tensor, "DataLoader").cell->value->set_range(*column.range);
+  return tensor;
 }
 
 void BatchBuilder::read(const Dataset& dataset, std::int64_t index, Random& random) {
@@ -96,6 +99,10 @@ std::vector<Column> BatchBuilder::finish() && {
   if (rows_ == 0) return {};
   for (Column& column : columns_) {
     const std::size_t bytes = rows_ * column.type.bytes();
+    if (device_.is_cuda() && is_worth_measuring(column.type.dtype)) {
+      column.range = measure_range(column.type.dtype, column.buffer->data(),
+                                   rows_ * column.type.shape.numel());
+    }
     if (bytes == column.buffer->bytes()) continue;
     std::shared_ptr<Buffer> exact = staging_buffer(device_, bytes);
     std::memcpy(exact->data(), column.buffer->data(), bytes);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "runtime/memory.h"
+#include "runtime/value_range.h"
 #include "tracer/type.h"
 
 namespace weft::data {
@@ -21,6 +22,8 @@ struct Column {
   ir::Type type;
   bool channels_last = false;
   std::shared_ptr<Buffer> buffer;
+  // Of integers that go to a GPU, which can then check them as labels without a wait.
+  std::optional<ValueRange> range = {};
 };
 
 // `column` as a tensor that takes over its buffer: with `rows` along a new first dimension, or, if

@@ -9,7 +9,7 @@
 #include "runtime/check.h"
 #include "runtime/dist/world.h"
 #include "runtime/hash.h"
-#include "tracer/pending_checks.h"
+#include "tracer/trace.h"
 
 namespace weft::dist {
 

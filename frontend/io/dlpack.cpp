@@ -87,13 +87,14 @@ template <typename Managed>
 Managed* export_tensor(const Tensor& tensor, void* stream, std::source_location at) {
   const trace::ArrayRef array =
       detail::computed_value(detail::impl_of(tensor, "to_dlpack"), {"to_dlpack", at});
-  detail::current_trace().throw_failed_checks();
   const Device device = array->device();
   hand_to_stream(device, stream);
 
   auto held = std::make_unique<Export<Managed>>();
   held->buffer = array->storage().buffer;
-  never_derive_from(*held->buffer);  // Some receivers ignore that it is read-only.
+  // Some receivers ignore that it is read-only.
+  never_derive_from(*held->buffer);
+  array->expose();
   held->shape = array->type().shape;
   held->strides = array->storage().layout.strides(held->shape);
   held->stream = stream;
@@ -184,7 +185,8 @@ Tensor gather_strided(const Tensor& all, std::int64_t first, const Shape& shape,
   return result;
 }
 
-Tensor import_tensor(const DLTensor& source, std::shared_ptr<const void> owner, void* stream) {
+Tensor import_tensor(const DLTensor& source, std::shared_ptr<const void> owner,
+                     const DLPackOptions& options) {
   const DType dtype = dtype_of(source.dtype);
   const Device device = device_of(source.device);
   const Shape shape = shape_of(source, dtype);
@@ -210,14 +212,18 @@ Tensor import_tensor(const DLTensor& source, std::shared_ptr<const void> owner, 
 
   const Reach reach = reach_of(shape, strides, dtype);
   DeviceMemory& memory = memory_of(device);
-  take_from_stream(device, stream);
+  take_from_stream(device, options.stream);
   const std::size_t width = element_size(dtype);
   const auto* first = static_cast<const std::byte*>(source.data) + source.byte_offset;
   auto buffer = std::make_shared<Buffer>(device, first - reach.before * width, reach.count * width,
                                          until_idle(memory, std::move(owner)));
-  if (is_stored_in(layout)) return dispatch::from_buffer(std::move(buffer), shape, dtype, layout);
-  return gather_strided(dispatch::from_buffer(std::move(buffer), {reach.count}, dtype),
-                        reach.before, shape, strides);
+  const bool changeable = !options.immutable;
+  if (is_stored_in(layout)) {
+    return detail::wrap_storage({dtype, shape}, {std::move(buffer), layout}, changeable);
+  }
+  const Tensor all = detail::wrap_storage({dtype, {reach.count}},
+                                          {std::move(buffer), Layout::row_major(1)}, changeable);
+  return gather_strided(all, reach.before, shape, strides);
 }
 
 }  // namespace
@@ -238,12 +244,12 @@ Tensor from_dlpack(DLManagedTensorVersioned* managed, const DLPackOptions& optio
     fail("from_dlpack: the tensor has version {}.{} of DLPack, and Weft knows only {}.x",
          managed->version.major, managed->version.minor, DLPACK_MAJOR_VERSION);
   }
-  return import_tensor(managed->dl_tensor, owner, options.stream);
+  return import_tensor(managed->dl_tensor, owner, options);
 }
 
 Tensor from_dlpack(DLManagedTensor* managed, const DLPackOptions& options) {
   const auto owner = take_over(managed);
-  return import_tensor(managed->dl_tensor, owner, options.stream);
+  return import_tensor(managed->dl_tensor, owner, options);
 }
 
 }  // namespace weft

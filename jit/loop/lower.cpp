@@ -63,8 +63,9 @@ class Lowering {
     const std::int64_t blocks = divide_up(kept_units_, schedule_.units_per_task);
     const std::int64_t tasks = blocks * schedule_.splits;
     if (tasks > std::numeric_limits<std::int32_t>::max()) {
-      fail("an operation on {} elements is too large for one launch",
-           nest_.count(false) * nest_.count(true));
+      throw OutOfMemoryError(
+          format_text("out of memory: no device has room for an operation on {} elements",
+                      nest_.count(false) * nest_.count(true)));
     }
     locate_thread();
     Id block = as_index(b_.task());

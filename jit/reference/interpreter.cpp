@@ -91,7 +91,7 @@ class InterpretedProgram final : public ir::Program {
       throw OutOfMemoryError(
           "the interpreter is out of memory: it holds each element in 8 bytes on the host");
     } catch (const std::length_error&) {
-      fail("a tensor is too large for the interpreter");
+      throw OutOfMemoryError("the interpreter is out of memory: a tensor is too large for it");
     }
   }
 

@@ -168,11 +168,7 @@ TEST_P(Step, ChangesNothingLeaksNothingAndCanBeRepeated) {
   if (on_device && !can_run_short_on_device()) GTEST_SKIP() << "needs the simulated device";
   const ScopedTuning untuned(false);
   const Device device = on_device ? gpu() : Device::cpu();
-  {
-    Training first(scenario);
-    first.step();
-    first.state();  // Until something is read, a GPU also keeps the outcome of the labels' check.
-  }
+  Training(scenario).step();
   empty_cache(device);  // An eager op's program may keep a table on its device.
   const std::size_t in_use = memory_stats(device).allocated_bytes;
   {
@@ -232,7 +228,7 @@ TEST(Recording, GoesOnAfterAnOpThatFailed) {
   EXPECT_GT(sweep(trial), 0);
 }
 
-TEST(Recording, FailsWhatItLetOut) {
+TEST(Recording, RunsWhatCameBeforeAShortageInTheBody) {
   const Tensor weight = ones({3});
   Tensor kept;
   const auto step = jit([&] {
@@ -243,9 +239,36 @@ TEST(Recording, FailsWhatItLetOut) {
   });
   empty_cache(Device::cpu());
   EXPECT_THROW(step(), OutOfMemoryError);
-  EXPECT_EQ(weight.to_vector<float>(), std::vector<float>(3, 1));
-  EXPECT_THROW(kept.to_vector<float>(), OutOfMemoryError);
+  EXPECT_EQ(weight.to_vector<float>(), std::vector<float>(3, 2));
+  EXPECT_EQ(kept.to_vector<float>(), std::vector<float>(3, 4));
 }
+
+#if WEFT_WITH_CUDA
+// Each tensor of the last part fits, but not all of them together.
+TEST(Recording, KeepsThePartsThatFitUnderACap) {
+  if (!can_run_short_on_device()) GTEST_SKIP() << "needs the simulated device";
+  const TensorOptions there{.device = gpu()};
+  const Tensor weight = ones({}, there).requires_grad_();
+  Tensor total = zeros({}, there);
+  std::vector<Tensor> hoard(4);
+  using Batches = std::vector<std::int64_t>;
+  const auto accumulate = jit([&](const Batches& batches) {
+    for (const std::int64_t batch : batches) {
+      const Tensor x = ones({batch}, there);
+      for (Tensor& held : hoard) held = x * 2;
+      const Tensor loss = (x * weight).sum();
+      loss.backward();
+      total = total + loss.detach();
+    }
+  });
+  empty_cache(gpu());
+  const sim::MemoryLimit limit(0, 3 << 20);
+  EXPECT_THROW(accumulate(Batches{2, 3, 1 << 18}), OutOfMemoryError);
+  EXPECT_EQ(total.item<float>(), 5);
+  accumulate(Batches{8});
+  EXPECT_EQ(weight.grad().item<float>(), 13);
+}
+#endif
 
 TEST(Transforms, CanBeRepeated) {
   const Tensor rows = tensor({1.0, 2.0, 3.0}, {.dtype = DType::Float64});
@@ -270,10 +293,10 @@ TEST(Workspaces, FailBeforeAnythingChanges) {
   const Tensor grouped = ramp({32, 8, 3, 3}).clone().requires_grad_();
   const Tensor steps = tensor(0.0F);
   const auto step = jit([&] {
-    steps.add_(1);
     weight.set_grad({});
     grouped.set_grad({});
-    conv2d(conv2d(images * steps, weight), grouped, {.groups = 2}).sum().backward();
+    conv2d(conv2d(images, weight), grouped, {.groups = 2}).sum().backward();
+    steps.add_(1);
   });
   const auto trial = [&](std::int64_t granted) {
     const auto before = steps.item<float>();

@@ -88,7 +88,6 @@ TEST_F(Training, FreshBatchesAndKeptLossesNeedNoCaptureAfterTheThirdStep) {
   expect_same();
 }
 
-// Each loss is read: until then a step holds on to the outcome of its label check.
 TEST_F(Training, ASteadyStepTakesNoMemoryFromTheDriver) {
   WEFT_SIMULATED_ONLY();
   memory_of(gpu()).empty_cache();
@@ -132,7 +131,7 @@ TEST_F(Training, ABadLabelThrowsAndLeavesTheWeights) {
   for (const std::int64_t label : {kClasses, std::int64_t{-1}, std::int64_t{1} << 40}) {
     const std::vector<double> before = joined(gpu_.net.parameters());
     const Batch bad{small_batch().images, tensor<std::int64_t>({0, 1, label, 2})};
-    EXPECT_ERROR(gpu_.train(bad).item<double>(), "a target is out of range");
+    EXPECT_ERROR(gpu_.train(bad).item<double>(), "is out of range");
     EXPECT_THROW(cpu_.train(bad).item<double>(), Error);
     EXPECT_EQ(joined(gpu_.net.parameters()), before);
     train_both(small_batch());

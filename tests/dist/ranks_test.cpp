@@ -388,7 +388,10 @@ TEST_F(SeveralRanks, ModelsThatDifferAreNamed) {
 TEST_F(SeveralRanks, AStepThatOneRankSkippedStopsThemAll) {
   nn::Linear net(2, 3);
   const DistributedDataParallel ddp(net);
-  auto step = jit([&](const Tensor& y) { cross_entropy(ddp(ones({1, 2})), y).backward(); });
+  // Only the program can check a label that comes from reals, and by then it has joined the others.
+  auto step = jit([&](const Tensor& y) {
+    cross_entropy(ddp(ones({1, 2})), (y * 1.0).to(DType::Int64)).backward();
+  });
   if (dist::rank() == 1) {
     EXPECT_THROW(step(tensor({3})), Error);
   } else {

@@ -149,16 +149,11 @@ TEST_P(Jit, ACheckRunsEvenIfNothingUsesItsOp) {
   const Tensor logits = zeros({1, 2}, here());
   const Tensor labels = tensor({-1}, here());
   const auto f = jit([&] { cross_entropy(logits, labels); });
-  if (device().is_cpu()) {
-    EXPECT_ERROR(f(), "out of range");
-    return;
-  }
-  f();  // A GPU is not waited for.
-  EXPECT_ERROR(labels.item<int>(), "out of range");
+  EXPECT_ERROR(f(), "out of range");
   EXPECT_EQ(labels.item<int>(), -1);
 }
 
-TEST_P(Jit, AFailedCompileRestoresUpdatedTensorsAndPoisonsNewOnes) {
+TEST_P(Jit, AFailedCompileChangesNothing) {
   const Tensor w = floats({1, 2});
   Tensor fresh;
   const auto f = jit([&] { fresh = w.add_(1).mul_(2) * 3; });
@@ -167,8 +162,7 @@ TEST_P(Jit, AFailedCompileRestoresUpdatedTensorsAndPoisonsNewOnes) {
   EXPECT_ERROR(f(), "the compiler is broken");
   spy.broken = false;
   EXPECT_VALUES(w, 1, 2);
-  EXPECT_ERROR(fresh.to_vector<float>(), "the compiler is broken");
-  EXPECT_ERROR(fresh + 1, "the compiler is broken");
+  EXPECT_FALSE(fresh.defined());
   f();
   EXPECT_VALUES(w, 4, 6);
   EXPECT_VALUES(fresh, 12, 18);

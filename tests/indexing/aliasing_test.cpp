@@ -93,10 +93,10 @@ TEST_P(Aliasing, AnIndexOutOfRangeLeavesTheTensorAsItWas) {
   const Tensor bad = tensor({0, 2}, here());
   const auto fails = [&](const std::function<Tensor()>& body) { jit(body)().to_vector<float>(); };
   EXPECT_ERROR(fails([&] { return x.index_put_({good, bad}, 9); }),
-               "index_put: an index is out of range for dimension 1, of size 2");
-  EXPECT_ERROR(fails([&] { return x.index_add_(0, bad, x); }), "index_add: an index is out of");
+               "index_put: the index 2 is out of range for dimension 1, of size 2");
+  EXPECT_ERROR(fails([&] { return x.index_add_(0, bad, x); }), "index_add: the index 2 is out of");
   EXPECT_ERROR(fails([&] { return x.copy_(embedding(bad, x)); }),
-               "embedding: an id is out of range for a table of 2 rows");
+               "embedding: the id 2 is out of range for a table of 2 rows");
   EXPECT_VALUES(x, 1, 2, 3, 4);
 }
 

@@ -59,9 +59,9 @@ TEST(OpErrors, Indexing) {
   EXPECT_ERROR(gather(x, 0, of(Int64, {1, 4})), "gather: index [1, 4] is larger than input [2, 3]");
   EXPECT_ERROR(gather(ones({0}), 0, of(Int64)), "gather: dimension 0 of input [0] has no element");
   EXPECT_ERROR(gather(x, 0, tensor({2}).unsqueeze(0)).to_vector<float>(),
-               "gather: an index is out of range for dimension 0, of size 2");
+               "gather: the index 2 is out of range for dimension 0, of size 2");
   EXPECT_ERROR(scatter(x, 1, tensor({-1}).unsqueeze(0), x).to_vector<float>(),
-               "scatter: an index is out of range");
+               "scatter: the index -1 is out of range");
   EXPECT_ERROR(scatter_add(x, 0, of(Int64, {3, 1}), x),
                "scatter_add: index [3, 1] is larger than src");
   EXPECT_ERROR(scatter(x, 0, of(Int64, {1, 1}), x.to(Float64)),
@@ -125,7 +125,7 @@ TEST(OpErrors, Losses) {
   EXPECT_ERROR(nll_loss(logits, of(Bool)), "nll_loss: target must hold integer class indices");
   for (const int label : {3, -1}) {
     EXPECT_ERROR(cross_entropy(logits, tensor({0, label})).item<float>(),
-                 "cross_entropy: a target is out of range");
+                 "cross_entropy: the target " + std::to_string(label) + " is out of range");
   }
 }
 

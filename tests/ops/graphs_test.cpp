@@ -152,8 +152,8 @@ TEST(Differentiate, CrossEntropyChecksOnceAndSavesNothingLarge) {
 
 TEST(LowerChecks, LeavesAGraphWithoutChecksAlone) {
   const ir::Graph graph = expanded(ir::find_op("exp"), {kReal});
-  const ir::CheckedGraph lowered = ir::lower_checks(graph, std::array{ir::Update{0, 0}});
-  EXPECT_TRUE(lowered.messages.empty());
+  const ir::CheckedGraph lowered = ir::lower_checks(graph);
+  EXPECT_TRUE(lowered.checks.empty());
   EXPECT_EQ(to_string(lowered.graph), to_string(graph));
 }
 

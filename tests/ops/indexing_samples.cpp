@@ -94,10 +94,10 @@ SAMPLES(joining) {
           .without("vmap", kReadsASize),
       Row("repeat_each", CALL(x[0].repeat_interleave(x[1], 0)), "x[0].repeat_interleave(x[1], 0)",
           {grid(), at({2}, {3, -1})})
-          .refused("repeat_interleave: a count in repeats is negative"),
+          .refused("repeat_interleave: the count -1 in repeats is negative"),
       Row("repeat_each", CALL(x[0].repeat_interleave(x[1], 0, {.output_size = 4})),
           "x[0].repeat_interleave(x[1], 0, output_size=4)", {grid(), at({2}, {2, 1})})
-          .refused("do not add up to output_size, 4"),
+          .refused("add up to 3, not to output_size, 4"),
   };
 }
 
@@ -191,7 +191,7 @@ SAMPLES(indexing) {
           .gives({{2, 3}, {3, 1, 3, 9, 4, 9}}),
       Row("index_select", CALL(x[0].index_select(0, x[1])), "x[0].index_select(0, x[1])",
           {grid(), at({1}, {-1})})
-          .refused("index_select: an index is out of range for dimension 0, of size 2"),
+          .refused("index_select: the index -1 is out of range for dimension 0, of size 2"),
       Row("index_select", CALL(x[0].index_select(0, x[0])), "x[0].index_select(0, x[0])", {grid()})
           .refused("index_select: index must hold integers"),
       Row("index_copy", CALL(x[0].index_copy(1, x[1], x[2])), "x[0].index_copy(1, x[1], x[2])",
@@ -224,7 +224,7 @@ SAMPLES(indexing) {
           "F.embedding(*x, padding_idx=-1)", {indices({kAny, 4}, 3), reals({3, 2})})
           .without("differences", "the padding row has no gradient by design"),
       Row("embedding", CALL(embedding(x[0], x[1])), "F.embedding(*x)", {at({1}, {2}), grid()})
-          .refused("embedding: an id is out of range for a table of 2 rows"),
+          .refused("embedding: the id 2 is out of range for a table of 2 rows"),
       Row("embedding", CALL(embedding(x[0], x[1], {.padding_idx = 2})),
           "F.embedding(*x, padding_idx=2)", {at({1}, {0}), grid()})
           .refused("embedding: padding_idx 2 is out of range"),
@@ -234,7 +234,7 @@ SAMPLES(indexing) {
           .gives(at({2, 2}, {0, 1, 1, 0}))
           .without("vmap", kReadsASize),
       Row("one_hot", CALL(one_hot(x[0], 2)), "F.one_hot(x[0], 2)", {at({1}, {2})})
-          .refused("one_hot: a label is out of range for 2 classes"),
+          .refused("one_hot: the label 2 is out of range for 2 classes"),
 
       Row("masked_fill", CALL(x[0].masked_fill(x[1], 7)), "x[0].masked_fill(x[1], 7)",
           {grid(), {{3}, {0, 1, 0}, Bool}})

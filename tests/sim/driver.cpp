@@ -304,7 +304,10 @@ void add_memory(cuda::Driver& table) {
     return call("cuMemcpyHtoDAsync", [&] { copy_to_device(arguments...); });
   };
   table.cuMemcpyDtoHAsync = [](auto... arguments) {
-    return call("cuMemcpyDtoHAsync", [&] { copy_to_host(arguments...); });
+    return call("cuMemcpyDtoHAsync", [&] {
+      ++state().counters.downloads;
+      copy_to_host(arguments...);
+    });
   };
   table.cuMemcpyDtoDAsync = [](auto... arguments) {
     return call("cuMemcpyDtoDAsync", [&] { copy_within(arguments...); });

@@ -102,7 +102,8 @@ Counters operator-(const Counters& after, const Counters& before) {
           after.beside_collectives - before.beside_collectives,
           after.on_branches - before.on_branches,
           after.modules - before.modules,
-          after.pinned_bytes - before.pinned_bytes};
+          after.pinned_bytes - before.pinned_bytes,
+          after.downloads - before.downloads};
 }
 
 DryRun::DryRun() {

@@ -55,6 +55,8 @@ struct Counters {
   // These two fall again when what they count is given back.
   std::int64_t modules = 0;
   std::int64_t pinned_bytes = 0;
+  // Copies to the host, each of which makes it wait for the device.
+  std::int64_t downloads = 0;
 };
 Counters counters();
 Counters operator-(const Counters& after, const Counters& before);

@@ -102,8 +102,7 @@ TEST_P(Pools, UnpoolToAnEmptyOutputIgnoresItsIndices) {
 TEST_P(Pools, UnpoolRefusesAnIndexOutsideItsOutput) {
   const Tensor indices = tensor(std::vector<std::int64_t>{2}, here()).unsqueeze(0);
   const auto unpool = [&](const Tensor& x) { return nn::MaxUnpool1d(2)(x, indices); };
-  EXPECT_ERROR(run(unpool, signal({1})).to_vector<float>(),
-               "max_unpool_1d: an index is out of range");
+  EXPECT_ERROR(run(unpool, signal({1})).to_vector<float>(), "is out of range for an output");
 }
 
 using PoolCost = SpatialTest;

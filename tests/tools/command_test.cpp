@@ -196,7 +196,6 @@ TEST_F(Command, CompilesTheKernelsThatAGpuLaunchesWithoutOne) {
   if (!sim::simulated()) GTEST_SKIP() << "needs the simulated device";
   const sim::DryRun dry_run;
   const JitStats stats = save_step(Device::cuda());
-  ones({1}).item<float>();  // Collects the step's checks while the device still reads as zeros.
 
   const Json report = json_of({"compile", saved_, "--target", "sm_90", "-o", folder_ / "out"},
                               {"CUDA_VISIBLE_DEVICES="});

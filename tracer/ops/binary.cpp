@@ -48,6 +48,19 @@ void add_arithmetic(Table& table, const char* name, Domain domain, Function func
   });
 }
 
+// For functions that have no result when an integer is divided by 0.
+void add_division(Table& table, const char* name, Function function) {
+  table.add(name, {"input", "other"}, {attribute<DType>("dtype")}, [=](const Call& call) {
+    const DType dtype = promoted_type(call, Domain::Numbers);
+    const Value a = operand(call["input"], dtype);
+    const Value b = operand(call["other"], dtype);
+    if (!is_floating_point(dtype) && a.shape().numel() > 0) {
+      check(ne(b, 0), b, format_text("{}: an integer is divided by 0", name));
+    }
+    return convert(function(a, b), dtype);
+  });
+}
+
 // For functions whose result needs no rounding.
 void add_exact(Table& table, const char* name, Domain domain, Value (*function)(Term, Term)) {
   table.add(name, {"input", "other"}, {attribute<DType>("dtype")}, [=](const Call& call) {
@@ -268,11 +281,11 @@ void list_binary(Table& table) {
   add_arithmetic(table, "add", Any, [](Value a, Value b) { return a + b; }, scaled);
   add_arithmetic(table, "sub", Numbers, [](Value a, Value b) { return a - b; }, scaled);
   add_arithmetic(table, "mul", Any, [](Value a, Value b) { return a * b; });
-  add_arithmetic(table, "div", Numbers, [](Value a, Value b) { return a / b; });
-  add_arithmetic(table, "floor_divide", Numbers, floor_divide);
-  add_arithmetic(table, "trunc_divide", Numbers, [](Value a, Value b) { return trunc(a / b); });
-  add_arithmetic(table, "fmod", Numbers, [](Value a, Value b) { return a % b; });
-  add_arithmetic(table, "remainder", Numbers, remainder);
+  add_division(table, "div", [](Value a, Value b) { return a / b; });
+  add_division(table, "floor_divide", floor_divide);
+  add_division(table, "trunc_divide", [](Value a, Value b) { return trunc(a / b); });
+  add_division(table, "fmod", [](Value a, Value b) { return a % b; });
+  add_division(table, "remainder", remainder);
   add_arithmetic(table, "pow", Numbers, power);
   add_arithmetic(table, "atan2", Reals, [](Value a, Value b) { return atan2(a, b); });
   add_arithmetic(table, "hypot", Reals, [](Value a, Value b) { return hypot(a, b); });

@@ -135,8 +135,10 @@ Value embedding(const Call& call) {
   const Value ids = integers(call, "input");
   const std::int64_t count = weight.shape()[0];
   if (count == 0 && ids.shape().numel() > 0) call.refuse("weight {} has no rows", weight.shape());
-  check((ids >= 0) & (ids < count),
-        format_text("embedding: an id is out of range for a table of {} rows", count));
+  check((ids >= 0) & (ids < count), ids,
+        format_text("embedding: the id {{}} is out of range for a table of {0} rows; it must be in "
+                    "[0, {0})",
+                    count));
   const Value rows = take(weight, 0, ids);
   const Value padding = call["padding_idx"];
   if (!padding) return rows;
@@ -147,8 +149,10 @@ Value one_hot(const Call& call) {
   const Value labels = integers(call, "input");
   const auto classes = call.get<std::int64_t>("num_classes");
   if (classes < 1) call.refuse("num_classes must be positive, but is {}", classes);
-  check((labels >= 0) & (labels < classes),
-        format_text("one_hot: a label is out of range for {} classes", classes));
+  check(
+      (labels >= 0) & (labels < classes), labels,
+      format_text("one_hot: the label {{}} is out of range for {0} classes; it must be in [0, {0})",
+                  classes));
   const Value each = positions(call.builder(), classes);
   return convert(eq(unsqueeze(labels, {labels.type().rank()}), each), DType::Int64);
 }

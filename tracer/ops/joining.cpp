@@ -165,9 +165,11 @@ Value repeat_each(const Call& call) {
     call.refuse("the repeats of {} elements cannot add up to {}", one_each[0], total);
   }
   const Value repeats = broadcast_to(given, one_each);
-  check(repeats >= 0, "repeat_interleave: a count in repeats is negative");
-  check(eq(sum(repeats, {0}), total),
-        format_text("repeat_interleave: the repeats do not add up to output_size, {}", total));
+  check(repeats >= 0, repeats, "repeat_interleave: the count {} in repeats is negative");
+  const Value given_total = sum(repeats, {0});
+  check(
+      eq(given_total, total), given_total,
+      format_text("repeat_interleave: the repeats add up to {{}}, not to output_size, {}", total));
 
   const Value none = constant(call.builder(), 0, {DType::Int64, {total}});
   const Value ends =

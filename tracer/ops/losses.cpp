@@ -110,8 +110,9 @@ Value binary_cross_entropy(const Call& call, Value input, Value target) {
   expect_same_shape(call, input, target);
   for (const auto& [name, p] : {std::pair{"input", input}, std::pair{"target", target}}) {
     const Value not_negative = p >= 0;
-    check(not_negative & (p <= 1),
-          format_text("{}: each element of {} must be from 0 to 1", call.name(), name));
+    check(not_negative & (p <= 1), p,
+          format_text("{}: each element of {} must be from 0 to 1, but one is {{}}", call.name(),
+                      name));
   }
   return weighted(call, ir::call(table_op<"binary_surprise">(), {input, target}), "weight");
 }
@@ -194,10 +195,11 @@ class Scores {
     }
     const Value labels = convert(target, DType::Int64);
     const Value in_range = (labels >= 0) & (labels < classes_);
-    check(in_range | eq(labels, call_["ignore_index"]),
-          format_text("{}: a target is out of range; with {} classes, each must be in [0, {}) or "
-                      "equal ignore_index",
-                      call_.name(), classes_, classes_));
+    check(in_range | eq(labels, call_["ignore_index"]), labels,
+          format_text(
+              "{}: the target {{}} is out of range; with {} classes, each must be in [0, {}) or "
+              "equal ignore_index",
+              call_.name(), classes_, classes_));
     return labels;
   }
 

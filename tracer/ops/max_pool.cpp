@@ -158,9 +158,11 @@ Value max_unpool(const Call& call, std::size_t rank) {
   const std::int64_t size = count_over(result.shape, dims);
   if (size == 0) return reshape(slice(x, dims[0], 0, 0), result.shape);
   const Value from_start = indices >= 0;
-  check(from_start & (indices < size),
-        format_text("{}: an index is out of range for an output of the sizes {}", call.name(),
-                    sizes_of(result.shape, dims)));
+  check(
+      from_start & (indices < size), indices,
+      format_text("{}: the index {{}} is out of range for an output of the sizes {}; it must be in "
+                  "[0, {})",
+                  call.name(), sizes_of(result.shape, dims), size));
   Shape flat = std::vector(shape.begin(), shape.begin() + dims[0]);
   flat.push_back(count_over(shape, dims));
   const Value rows = reshape(x, flat);

@@ -70,7 +70,7 @@ Value normal(const Call& call) {
   const Value deviation = convert(stop_gradient(call["std"]), wide);
   // The caller has checked a number, and so spared the run a status.
   if (call.get<bool>("checks_std"))
-    check(deviation >= 0, "normal: an element of std is negative or NaN");
+    check(deviation >= 0, deviation, "normal: an element of std is negative or NaN: {}");
   const Value draw = standard_normal(random_bits(call, call.get<Shape>("shape")), wide);
   return convert(draw * deviation + mean, dtype);
 }
@@ -97,7 +97,7 @@ Value trials(const Call& call, Value p, const Type& type) {
 Value bernoulli(const Call& call) {
   const Value p = widen(call.real("input"));
   const Value from_zero = p >= 0;
-  check(from_zero & (p <= 1), "bernoulli: a probability is not from 0 to 1");
+  check(from_zero & (p <= 1), p, "bernoulli: a probability is not from 0 to 1: {}");
   return trials(call, p, call["input"].type());
 }
 
@@ -121,8 +121,8 @@ Value checked_weights(const Call& call, std::int64_t count) {
   if (shape.back() == 0) call.refuse("input {} has no categories", shape);
   if (count < 1) call.refuse("num_samples must be positive, but is {}", count);
   const Value from_zero = weights >= 0;
-  check(from_zero & (weights < std::numeric_limits<double>::infinity()),
-        "multinomial: a weight is negative, infinite or NaN");
+  check(from_zero & (weights < std::numeric_limits<double>::infinity()), weights,
+        "multinomial: a weight is negative, infinite or NaN: {}");
   check(any(weights > 0, {shape.size() - 1}), "multinomial: every weight in a row is 0");
   return weights;
 }

@@ -17,6 +17,8 @@ struct DLPackOptions {
   /// For CUDA memory, the `cudaStream_t` on which the other library uses it. Null is the legacy
   /// default stream. An export needs the stream until its deleter has been called.
   void* stream = nullptr;
+  /// For an import: a promise that the other library will not change the memory, as for borrow().
+  bool immutable = false;
 };
 
 /// The tensor's present value, read-only and without a copy, unless the tensor is a view. Its

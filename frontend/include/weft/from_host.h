@@ -75,12 +75,17 @@ struct BorrowOptions {
   Device device = Device::cpu();
   /// Kept for as long as Weft may read the memory.
   std::shared_ptr<const void> owner = nullptr;
+  /// A promise that the memory stays as it is for as long as Weft may read it. That spares the
+  /// copies which keep an op from seeing a later change.
+  bool immutable = false;
 };
 
 /// Wraps a row-major array without copying it. Weft never writes there: a change in place gives
-/// the tensor memory of its own. The caller may rewrite the array between uses of the tensor, but
-/// not while a jitted function or a backward pass still has to read it. Inside `jit` this copies,
-/// since the array might be gone by the time that the program runs.
+/// the tensor memory of its own. The caller may rewrite the array between any two ops, and each op
+/// sees what it held when that op was called. So an op takes a copy if it is inside `jit`, or saves
+/// the tensor for a backward pass, unless the memory is `immutable`. Immutable memory that is
+/// borrowed inside `jit` with no `owner` is copied once, since it may be gone when the program
+/// runs.
 Tensor borrow(const void* data, const Shape& shape, DType dtype, const BorrowOptions& options = {});
 
 template <Element T>

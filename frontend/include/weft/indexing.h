@@ -1,8 +1,8 @@
 /// @file
 /// Reading and writing at positions that are data: by index, or through a mask.
 ///
-/// Indices may have any integer dtype. One out of range throws no later than the next read of a
-/// result. gather(), scatter() and scatter_add() are in <weft/ops.h>.
+/// Indices may have any integer dtype. One that is out of range is an error, and its op changes
+/// nothing. gather(), scatter() and scatter_add() are in <weft/ops.h>.
 #pragma once
 
 #include <weft/tensor.h>

@@ -56,7 +56,7 @@ struct BinaryCrossEntropyOptions {
 };
 
 /// `input` and `target` are probabilities of one shape. Logarithms are cut off at -100. A value
-/// outside 0 to 1 throws no later than the next read of a result.
+/// outside 0 to 1 is an error.
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
                             const BinaryCrossEntropyOptions& options = {});
 
@@ -111,8 +111,8 @@ struct CrossEntropyOptions {
 };
 
 /// `input` holds logits, [C], [N, C] or [N, C, ...]. `target` holds class indices, with that shape
-/// less C, or probabilities, with that shape. An index out of range throws no later than the next
-/// read of a result, and in-place updates that follow it in a jitted function do nothing.
+/// less C, or probabilities, with that shape. An index that is out of range is an error, and
+/// nothing that follows it in a jitted function takes effect.
 Tensor cross_entropy(const Tensor& input, const Tensor& target,
                      const CrossEntropyOptions& options = {});
 

@@ -62,7 +62,7 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors,
 /// @}
 
 /// @name Random draws
-/// None has a gradient. A bad element of a tensor throws no later than the next read of a result.
+/// None has a gradient. A bad element of a tensor is an error.
 /// @{
 
 /// Uniform in [0, 1).
@@ -356,8 +356,8 @@ ValuesAndIndices cummin(const Tensor& input, std::int64_t dim);
 
 /// @name Indexing
 /// `index` has the rank of `input` and, apart from `dim`, is no larger. Its element at a position
-/// stands for that position's coordinate along `dim`. One out of range throws no later than the
-/// next read of a result.
+/// stands for that position's coordinate along `dim`. One that is out of range is an error, and
+/// the op changes nothing.
 /// @{
 
 /// `input` at each index.

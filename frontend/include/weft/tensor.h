@@ -45,6 +45,7 @@ inline constexpr DType kDTypeOf = std::same_as<T, bool>           ? DType::Bool
                                                                   : DType::Int64;
 
 namespace detail {
+struct HandleAnchor;
 struct TensorImpl;
 struct TensorAccess;
 }  // namespace detail
@@ -73,12 +74,14 @@ class Tensor {
  public:
   /// No tensor. Everything but defined() and is_same() throws.
   Tensor() = default;
-  Tensor(const Tensor&) = default;
-  Tensor(Tensor&&) noexcept = default;
+  /// Another handle to the same tensor.
+  Tensor(const Tensor& other) noexcept : impl_(other.impl_) {}
+  /// Takes over the tensor, and leaves `other` with none.
+  Tensor(Tensor&& other) noexcept;
   /// Rebinds the handle. To write elements use copy_(): `x[0] = y` does not compile.
-  Tensor& operator=(const Tensor&) & = default;
-  Tensor& operator=(Tensor&&) & noexcept = default;
-  ~Tensor() = default;
+  Tensor& operator=(const Tensor& other) &;
+  Tensor& operator=(Tensor&& other) & noexcept;
+  ~Tensor();
 
   /// Whether the handle has a tensor.
   bool defined() const { return impl_ != nullptr; }
@@ -685,6 +688,8 @@ class Tensor {
             std::source_location at) const;
 
   std::shared_ptr<detail::TensorImpl> impl_;
+  // Set once the handle is rebound inside `jit`, which takes that back if an earlier op fails.
+  std::shared_ptr<detail::HandleAnchor> anchor_;
 };
 
 namespace detail {

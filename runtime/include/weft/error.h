@@ -19,8 +19,9 @@ class InternalError : public Error {
   using Error::Error;
 };
 
-/// A device, or the host, has no room for a tensor or for a program's working memory. Tensors that
-/// the call would have changed keep their values, so a program may free some and try again.
+/// A device, or the host, has no room for a tensor or for a program's working memory. What came
+/// before the op that did not fit is done, and nothing after it, so a program may free some tensors
+/// and try again.
 class OutOfMemoryError : public Error {
  public:
   using Error::Error;

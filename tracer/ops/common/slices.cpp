@@ -100,11 +100,15 @@ Value checked_index(const Call& call, Value index, const Shape& shape, std::int6
   if (size == 0 && index.shape().numel() > 0) {
     call.refuse("dimension {} of input {} has no element to index", dim, shape);
   }
-  if (negatives == Negatives::CountFromTheEnd) index = where(index < 0, index + size, index);
-  check((index >= 0) & (index < size),
-        format_text("{}: an index is out of range for dimension {}, of size {}", call.name(), dim,
-                    size));
-  return index;
+  const bool wraps = negatives == Negatives::CountFromTheEnd;
+  const std::int64_t least = wraps ? -size : 0;
+  const Value from_least = index >= least;
+  check(
+      from_least & (index < size), index,
+      format_text("{}: the index {{}} is out of range for dimension {}, of size {}; it must be in "
+                  "[{}, {})",
+                  call.name(), dim, size, least, size));
+  return wraps ? where(index < 0, index + size, index) : index;
 }
 
 }  // namespace weft::ir::ops

@@ -1,0 +1,69 @@
+// The part of Recording that finds the integer ops behind an index, and copies them.
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+#include "tracer/checks.h"
+#include "tracer/recording.h"
+#include "tracer/result_types.h"
+
+namespace weft::trace {
+namespace {
+
+// Keeps the cost of recording an op constant, however long a loop has been advancing its index.
+constexpr std::size_t kMaxSourceNodes = 32;
+
+}  // namespace
+
+bool Recording::find_integer_sources(ir::ValueId id, std::vector<int>& nodes) const {
+  const Value& value = values_[id];
+  if (value.is_real) return false;
+  if (value.node == kNone || std::ranges::count(nodes, value.node) != 0) return true;
+  const Node& node = nodes_[value.node];
+  // An op outside the table may be of any size, or talk to other ranks.
+  if (nodes.size() == kMaxSourceNodes || node.kept_op || node.op == &ir::commit_op() ||
+      node.stamp.checks.late()) {
+    return false;
+  }
+  nodes.push_back(value.node);
+  return std::ranges::all_of(operands_of(value.node), [&](ir::ValueId operand) {
+    return find_integer_sources(operand, nodes);
+  });
+}
+
+bool Recording::copy_integer_sources(std::span<Operand> operands, Recording& to) const {
+  const auto is_pending = [this](const Operand& operand) {
+    return operand.array && operand.array->recording() == this;
+  };
+  std::vector<int> sources;
+  for (const Operand& operand : operands) {
+    if (operand.array && is_floating_point(operand.array->type().dtype)) return false;
+    if (is_pending(operand) && !find_integer_sources(operand.array->id_, sources)) return false;
+  }
+  std::ranges::sort(sources);
+
+  std::vector<std::vector<ArrayRef>> copies;  // The results of each of `sources`.
+  const auto copy_of = [&](ir::ValueId id) -> Operand {
+    const Value& value = values_[id];
+    if (value.node == kNone) return inputs_[value.input].operand;
+    const auto position = std::ranges::lower_bound(sources, value.node) - sources.begin();
+    return {copies[position][id - nodes_[value.node].first_result]};
+  };
+  for (const int index : sources) {
+    const Node& node = nodes_[index];
+    std::vector<Operand> taken;
+    std::vector<ir::Type> types;
+    for (const ir::ValueId id : operands_of(index)) {
+      types.push_back(taken.emplace_back(copy_of(id)).type());
+    }
+    const auto results = ir::result_types(*node.op, types, node.attributes);
+    copies.push_back(to.append(*node.op, taken, node.attributes, *results, node.stamp));
+  }
+  for (Operand& operand : operands) {
+    if (is_pending(operand)) operand = copy_of(operand.array->id_);
+  }
+  return true;
+}
+
+}  // namespace weft::trace
