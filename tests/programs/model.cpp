@@ -151,13 +151,16 @@ Array Machine::sum(const Array& source, std::int64_t dim) {
   return result(shape, elements, source, source);
 }
 
+bool Machine::may_write(const Array& target, const Array& value) const {
+  const History& history = *target.history;
+  return !target.repeats && !(grad_enabled && history.leaf) &&
+         !(value.history->requires_grad && history.viewed_without_grad);
+}
+
 void Machine::write(const Array& target, const Array& value) const {
   History& history = *target.history;
   if (value.shape != target.shape) throw Unfit{};
-  if (target.repeats || (grad_enabled && history.leaf) ||
-      (value.history->requires_grad && history.viewed_without_grad)) {
-    throw Refused{};
-  }
+  if (!may_write(target, value)) throw Refused{};
   for (std::size_t i = 0; i < target.offsets.size(); ++i) {
     (*target.memory)[target.offsets[i]] = value.at(i).value;
     if (grad_enabled) history.nodes[target.offsets[i]] = value.at(i).node;

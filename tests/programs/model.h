@@ -83,10 +83,13 @@ class Machine {
   };
   Array map(const Array& a, const Array& b, const std::function<Local(double, double)>& function);
   Array sum(const Array& source, std::int64_t dim);
+  bool may_write(const Array& target, const Array& value) const;
   void write(const Array& target, const Array& value) const;
 
   // Of the sum of its elements.
   void backward(const Array& root, bool retain_graph);
+  // From now on, no backward pass fits that goes through an op made so far.
+  void release_tape() { ++releases_; }
   static Array gradient(const Array& parameter);
 
  private:

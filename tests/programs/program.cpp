@@ -9,6 +9,7 @@
 
 #include "jit/executors.h"
 #include "runtime/check.h"
+#include "tests/programs/failures.h"
 #include "tracer/program_cache.h"
 
 namespace weft::test {
@@ -31,7 +32,9 @@ bool take_steps(ModelState& state, std::span<const Statement> statements, int ca
                 std::vector<Step>& steps) {
   for (const Statement& statement : statements) {
     std::optional<Step> step = take_step(state, statement, call);
-    if (step && steps.emplace_back(*std::move(step)).interrupts) return false;
+    if (!step) continue;
+    const Step& taken = steps.emplace_back(*std::move(step));
+    if (taken.interrupts || (!taken.error.empty() && !state.overlooks_failures)) return false;
   }
   return true;
 }
@@ -59,7 +62,7 @@ struct Ending {
 
 Ending run(const std::vector<Call>& calls, Slot returned, int& number) {
   Variables variables;
-  const auto function = jit([&](Tensor x, Tensor y) {
+  const std::function<Tensor(Tensor, Tensor)> body = [&](Tensor x, Tensor y) {
     struct Locals {
       std::span<Tensor> slots;
       ~Locals() { std::ranges::fill(slots, Tensor()); }
@@ -69,16 +72,25 @@ Ending run(const std::vector<Call>& calls, Slot returned, int& number) {
     variables[kV1] = std::move(y);
     run_body(calls[number].body, variables);
     return variables[returned];
-  });
+  };
+  auto function = jit(body);
+  bool frozen = false;
+  variables.freeze = [&] {
+    function.freeze();
+    frozen = true;
+  };
   manual_seed(0);
   for (number = 0; number < kCalls; ++number) {
     run_steps(calls[number].before, variables);
     variables[kKept] = variables[kResult];
     try {
-      variables[kResult] = function(variables[kX], variables[kY]);
+      expect_error(calls[number].error,
+                   [&] { variables[kResult] = function(variables[kX], variables[kY]); });
     } catch (const Interruption&) {
-      WEFT_ASSERT(calls[number].body.back().interrupts);
+      WEFT_ASSERT(calls[number].error.empty() && calls[number].body.back().interrupts);
     }
+    if (variables.unborn.defined()) fail("the result of an op that failed has been assigned");
+    if (std::exchange(frozen, false)) function = jit(body);
     run_steps(calls[number].after, variables);
   }
   return {variables.had_gradient, get_rng_state()};
@@ -92,9 +104,8 @@ std::string listing(const std::vector<Step>& steps, const char* indent) {
   return text;
 }
 
-}  // namespace
-
-std::vector<Call> unroll(const Program& program) {
+// The body of call `overlooked`, if there is one, goes on after a failure, and is the last to run.
+std::vector<Call> run_in_model(const Program& program, std::optional<int> overlooked) {
   manual_seed(0);
   ModelState state{program.dtype};
   auto& slots = state.slots;
@@ -106,14 +117,39 @@ std::vector<Call> unroll(const Program& program) {
     slots[kKept] = slots[kResult];
     slots[kV0] = slots[kX];
     slots[kV1] = slots[kY];
-    if (take_steps(state, program.body, number, call.body))
+    state.overlooks_failures = number == overlooked;
+    if (take_steps(state, program.body, number, call.body)) {
       slots[kResult] = slots[program.returned];
+    } else {
+      call.error = call.body.back().error;
+    }
+    if (number == overlooked) break;
+    // A backward pass that is taken back has still freed what it went through.
+    if (!call.error.empty()) state.machine.release_tape();
     std::fill(slots.begin() + kV0, slots.end(), model::Array());
     take_steps(state, program.after, number, call.after);
     for (std::uint8_t slot = 0; slot < kV0; ++slot) {
       const Statement reads[] = {{.kind = Kind::Read, .a = Slot{slot}},
                                  {.kind = Kind::ReadGradient, .a = Slot{slot}}};
       take_steps(state, reads, number, call.after);
+    }
+  }
+  return calls;
+}
+
+}  // namespace
+
+std::vector<Call> unroll(const Program& program) {
+  std::vector<Call> calls = run_in_model(program, std::nullopt);
+  for (int number = 0; number < kCalls; ++number) {
+    std::vector<Step>& body = calls[number].body;
+    if (calls[number].error.empty()) continue;
+    const bool frozen = body.back().freezes;
+    const std::vector<Step> whole = run_in_model(program, number)[number].body;
+    for (std::size_t i = body.size(); i < whole.size(); ++i) {
+      // The part of a body that comes before an exception runs even if its function is frozen.
+      if (frozen && (whole[i].interrupts || !whole[i].error.empty() || whole[i].has_handler)) break;
+      body.push_back(in_vain(whole[i]));
     }
   }
   return calls;

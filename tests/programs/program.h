@@ -26,6 +26,9 @@ struct Call {
   std::vector<Step> before;
   std::vector<Step> body;
   std::vector<Step> after;
+  // A part of the error that the call throws, if it fails. Its body then has the steps after the
+  // failing one too, which eager code never reaches, and whose effects `jit` has to take back.
+  std::string error = {};
 };
 
 // Runs it in the model. Seeds Weft's generator.

@@ -23,6 +23,8 @@ constexpr Kinds kComputations = {Clone, Add, Add,   Mul, Mul,    Mul,        Sca
 constexpr Kinds kChanges = {CopyInPlace, CopyInPlace,  AddInPlace,  AddInPlace,
                             MulInPlace,  ScaleInPlace, FillInPlace, ReluInPlace};
 constexpr Kinds kTraining = {Backward, Backward, Backward, Descend, Descend, DropGradient};
+constexpr Kinds kFailures = {Lookup,       Lookup,   Lookup, AddAtInPlace,
+                             AddAtInPlace, Mismatch, Hoard,  Refuse};
 constexpr Kinds kEffects = {Read, Read, Read, ReadGradient, Seed, Throw};
 
 constexpr Slots kMembers = {kM0, kM1, kM2, kM3};
@@ -37,6 +39,7 @@ class Writer {
 
   Program write() {
     manual_seed(0);
+    state_.overlooks_failures = true;
     Program program{state_.dtype};
     add(program.setup, {Parameter}, {kM0}, kMembers);
     add(program.setup, {Data}, {kM1}, kMembers);
@@ -62,8 +65,12 @@ class Writer {
   void write_body(Program& program) {
     latest_ = kV1;
     bool nested = false;
-    for (std::int64_t left = dice_.between(3, 12); left > 0; --left) {
-      const Kinds kinds = dice_.chance(0.15)
+    // Every program has a statement that may fail, at any point of its body.
+    const std::int64_t count = dice_.between(4, 14);
+    const std::int64_t failing = dice_.between(1, count);
+    for (std::int64_t left = count; left > 0; --left) {
+      const Kinds kinds = left == failing || dice_.chance(0.08) ? kFailures
+                          : dice_.chance(0.15)
                               ? dice_.one_of({kCreations, kEffects, kEffects})
                               : dice_.one_of({kViews, kViews, kComputations, kComputations,
                                               kChanges, kChanges, kTraining});
@@ -87,8 +94,9 @@ class Writer {
                                 .a = chained ? latest_ : dice_.pick(operands),
                                 .b = dice_.pick(operands),
                                 .seed = static_cast<std::uint32_t>(dice_.bits()),
-                                .no_grad = kind == Descend || dice_.chance(0.15)};
-      if (kind != Throw && (rarely_wanted(statement) || !take_step(state_, statement, 0))) continue;
+                                .no_grad = kind == Descend || dice_.chance(0.15),
+                                .caught = dice_.chance(0.3)};
+      if (kind < Throw && (rarely_wanted(statement) || !take_step(state_, statement, 0))) continue;
       statements.push_back(statement);
       if (assigns(kind)) latest_ = statement.target;
       return true;

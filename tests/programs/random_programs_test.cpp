@@ -38,11 +38,18 @@ TEST(RandomPrograms, UseEveryFeature) {
     for (const Step& step : last.body) bodies += (step.nested ? "nested " : "") + step.text + '\n';
     for (const Step& step : last.after) afterwards += step.text + '\n';
   }
-  for (const char* feature :
-       {"randint",   "detach",   "transpose", "permute", "slice",      "select",
-        "reshape",   "expand",   "matmul",    "where",   "checkpoint", "copy_",
-        "add_",      "mul_",     "fill_",     "relu_",   "backward",   "grad(), {.alpha",
-        "to_vector", "no_grad:", "nested",    "throw",   "m2 = ",      "EXPECT_ANY_THROW"}) {
+  for (const char* feature : {"randint",       "detach",        "transpose",
+                              "permute",       "slice",         "select",
+                              "reshape",       "expand",        "matmul",
+                              "where",         "checkpoint",    "copy_",
+                              "add_",          "mul_",          "fill_",
+                              "relu_",         "backward",      "grad(), {.alpha",
+                              "to_vector",     "no_grad:",      "nested",
+                              "throw",         "m2 = ",         "EXPECT_ANY_THROW",
+                              "index_select",  "index_add_",    "try {",
+                              "in vain: ",     "shape error",   "lack of memory",
+                              "frozen",        "compile fails", "given",
+                              "from integers", "from reals"}) {
     EXPECT_NE(bodies.find(feature), std::string::npos) << feature;
   }
   EXPECT_NE(afterwards.find("result.sum().backward"), std::string::npos);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/check.h"
+#include "tests/programs/failures.h"
 #include "tests/support/dice.h"
 
 namespace weft::test {
@@ -63,7 +64,8 @@ class Translator {
     if (statement_.kind < Kind::Alias) return creation();
     if (statement_.kind < Kind::Clone) return view();
     if (statement_.kind < Kind::CopyInPlace) return computation();
-    return statement_.kind < Kind::Backward ? change() : effect();
+    if (statement_.kind < Kind::Backward) return change();
+    return statement_.kind < Kind::Mismatch ? effect() : failure();
   }
 
  private:
@@ -224,6 +226,7 @@ class Translator {
                       [=](auto& x, auto&) { return x.sum({dim}, {.keepdim = true}); });
       }
       case Kind::Matmul: return matmul();
+      case Kind::Lookup: return lookup();
       case Kind::Checkpoint: {
         const Array inner = machine_.map(a(), b(), product);
         const auto function = [](const Tensor& x, const Tensor& y) { return (x * y).relu(); };
@@ -248,6 +251,69 @@ class Translator {
     return assign(machine_.map(value, value, identity),
                   format_text("{}.matmul({})", a_name_, b_name_),
                   [](auto& x, auto& y) { return x.matmul(y); });
+  }
+
+  // One of the first dimension's positions, or in some calls one beyond them.
+  SomeIndex some_index() {
+    require(a().rank() > 0 && a().shape[0] > 0);
+    const std::int64_t good = varying_.between(0, a().shape[0] - 1);
+    const std::int64_t value = varying_.chance(0.3) ? varying_.between(100, 999) : good;
+    return {good, value, static_cast<IndexSource>(fixed_.between(0, kIndexSources - 1))};
+  }
+
+  // The step that `make` gives, which fails with `error`, and so changes nothing in the model.
+  Step failing(const std::string& error, const std::function<Step(bool takes_effect)>& make) const {
+    Step step = make(state_.overlooks_failures && !statement_.caught);
+    step.error = error;
+    return statement_.caught ? with_handler(std::move(step)) : step;
+  }
+
+  Step with_index(const SomeIndex& index,
+                  const std::function<Step(bool takes_effect)>& make) const {
+    if (index.value == index.good) {
+      return statement_.caught ? with_handler(make(true)) : make(true);
+    }
+    return failing(format_text("the index {} is out of range", index.value), make);
+  }
+
+  Step lookup() {
+    const SomeIndex index = some_index();
+    Shape shape = a().shape;
+    shape[0] = 1;
+    const Array row = machine_.view(a(), shape, [&](Index& i) { i[0] = index.good; });
+    return with_index(index, [&](bool takes_effect) {
+      return assign(
+          takes_effect ? machine_.map(row, row, identity) : state_.slots[statement_.target],
+          format_text("{}.index_select(0, {})", a_name_, index.text(a_name_)),
+          [=](auto& x, auto&) { return x.index_select(0, index.tensor(x)); });
+    });
+  }
+
+  Step add_at() {
+    const SomeIndex index = some_index();
+    Shape shape = a().shape;
+    shape[0] = 1;
+    std::vector<double> addends(a().offsets.size());
+    std::fill_n(addends.begin() + index.good * shape.numel(), shape.numel(), k_);
+    const Array sum = machine_.map(a(), Machine::constant(a().shape, addends),
+                                   [](double x, double y) { return Local{x + y, 1, 1}; });
+    require(machine_.may_write(a(), sum));
+    return with_index(index, [&](bool takes_effect) {
+      if (takes_effect) machine_.write(a(), sum);
+      return act(format_text("{}.index_add_(0, {}, {})", a_name_, index.text(a_name_), k_),
+                 [index, shape, k = k_, o = options_](auto& x, auto&) {
+                   x.index_add_(0, index.tensor(x), full(shape, k, o));
+                 });
+    });
+  }
+
+  Step failure() {
+    require(varying_.chance(0.4));
+    Step step = statement_.kind == Kind::Mismatch          ? shape_error()
+                : statement_.kind == Kind::Hoard           ? lack_of_memory()
+                : fixed_.chance(0.5) && !statement_.caught ? refused_compile()
+                                                           : failed_compile(statement_.caught);
+    return statement_.caught ? with_handler(std::move(step)) : step;
   }
 
   Step change() {
@@ -275,6 +341,7 @@ class Translator {
       case Kind::ReluInPlace:
         return write(machine_.map(a(), a(), rectified), "relu_()",
                      [](auto& x, auto&) { return x.relu_(); });
+      case Kind::AddAtInPlace: return add_at();
       case Kind::Descend:
         require(statement_.no_grad);
         return write(machine_.map(a(), Machine::gradient(a()), scaled_sum),

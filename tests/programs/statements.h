@@ -28,10 +28,12 @@ enum class Kind : std::uint8_t {
   // These assign to `target`.
   Data, Parameter, Full, Draw,
   Alias, Detach, Transpose, Permute, Slice, Select, Reshape, Expand,
-  Clone, Add, Mul, Scale, Relu, Where, Sum, Matmul, Checkpoint, Gradient,
+  Clone, Add, Mul, Scale, Relu, Where, Sum, Matmul, Checkpoint, Gradient, Lookup,
   // These change `a`.
-  CopyInPlace, AddInPlace, MulInPlace, ScaleInPlace, FillInPlace, ReluInPlace, Descend, DropGradient,
-  Backward, Read, ReadGradient, Seed, Throw,
+  CopyInPlace, AddInPlace, MulInPlace, ScaleInPlace, FillInPlace, ReluInPlace, AddAtInPlace, Descend,
+  DropGradient, Backward, Read, ReadGradient, Seed, Throw,
+  // These do nothing but fail, in some calls. Lookup and AddAtInPlace fail in some too.
+  Mismatch, Hoard, Refuse,
 };
 // clang-format on
 
@@ -47,6 +49,8 @@ struct Statement {
   bool no_grad = false;
   // Neighbours that have this run in a jitted function of their own.
   bool nested = false;
+  // Whether a handler directly around it catches its failure.
+  bool caught = false;
 };
 
 // What Kind::Throw throws.
@@ -57,6 +61,10 @@ struct Variables {
   std::array<Tensor, kSlots> slots;
   // For each gradient that was read, whether there was one. The model knows only that it is zero.
   std::vector<bool> had_gradient;
+  // What an op that fails was to give. It outlives the call, so the op cannot be left out.
+  Tensor unborn;
+  // Freezes the function that is being called.
+  std::function<void()> freeze;
 
   Tensor& operator[](Slot slot) { return slots[slot]; }
 };
@@ -67,12 +75,20 @@ struct Step {
   std::function<void(Variables&)> run;
   bool nested = false;
   bool interrupts = false;
+  // A part of the error with which it ends the call, if it does.
+  std::string error = {};
+  // Whether that is the refusal of a frozen function.
+  bool freezes = false;
+  bool has_handler = false;
 };
 
 struct ModelState {
   DType dtype;
   model::Machine machine = {};
   std::array<model::Array, kSlots> slots = {};
+  // If so, a statement whose failure ends the call takes effect as if it had not failed. That gives
+  // the steps which a jitted body goes on to, before it learns of the failure.
+  bool overlooks_failures = false;
 };
 
 // Carries `statement` out in the model. Gives nothing, and changes nothing, when it does not fit
