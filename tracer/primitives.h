@@ -84,7 +84,7 @@ enum class Primitive : std::uint8_t {
   ReduceSum,  // (x) {dims}. Not bool. 0 over nothing.
   ReduceMax,  // (x) {dims}. NaN wins. The reduced sizes are not 0.
   ReduceMin,
-  ReduceProduct,  // (x) {dims}. Not bool. 1 over nothing.
+  ReduceProduct,  // (x) {dims}. Not bool. 1 over nothing. Reals accumulate in float64.
   Moments,  // (x) {dims} -> (mean, variance): float32 or float64; divides by n; NaN over nothing.
   Fold,     // (x) {dims, stride, dilation, padding, size}: the adjoint of Unfold. Sums the windows,
             // x's last dimensions, into a result whose dimension dims[j] has the size size[j].
@@ -93,8 +93,8 @@ enum class Primitive : std::uint8_t {
   Gather,  // (x, index) {dim}: x at each index, clamped. x's `dim` is not empty, unless `index` is.
   Scatter,     // (x, index, updates) {dim}: x, with each of `updates`, which has the index's shape,
                // written at its index, in order along `dim`. An index outside x writes nothing.
-  ScatterAdd,  // Likewise, but adds, and rounds each time. Not bool.
-  CumulativeSum,      // (x) {dim}: in order, from 0. Not bool. Half types accumulate in float32.
+  ScatterAdd,  // Likewise, but adds: as accurately as a sum, if over 512 updates. Not bool.
+  CumulativeSum,      // (x) {dim}: in order, from 0. Not bool. Reals accumulate in float64.
   CumulativeProduct,  // Likewise, from 1.
 
   // What libraries run. See kernels::ConvolutionProblem for the shapes.
