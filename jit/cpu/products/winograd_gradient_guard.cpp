@@ -216,6 +216,24 @@ class GradientGuard::Worker {
       runs_[i] = run_at((steps.begin + i) * stride % plan_.runs_);
       for_each_bit(open, [&](std::int64_t slot) { list(slot, i); });
       if (listed_[i] != 0) find_dy_pixels(runs_[i], dy_pixels_[i]);
+      prefetch_x(run_at((steps.begin + i + 2 * kRoundRuns) * stride % plan_.runs_), open);
+    }
+    // Filling a panel takes too many instructions for each line to overlap its own misses.
+    for (std::int64_t vector = 0; vector < std::ssize(open_); ++vector) {
+      for (std::int64_t i = 0; i < steps.size(); ++i) {
+        if ((listed_[i] & open_[vector]) == 0) continue;
+        for (const float* pixel : dy_pixels_[i]) {
+          if (pixel != nullptr) _mm_prefetch(pixel + vector * lanes_, _MM_HINT_T1);
+        }
+      }
+    }
+  }
+
+  void prefetch_x(const Run& run, Channels slots) const {
+    for (std::int64_t first = 0; first < kLargestGroup; first += kLineFloats) {
+      if ((slots >> first) % (1 << kLineFloats) == 0) continue;
+      for (std::int64_t i = 0; i < run.pixels; ++i)
+        _mm_prefetch(run.x + i * plan_.x_.channels + first, _MM_HINT_T0);
     }
   }
 
