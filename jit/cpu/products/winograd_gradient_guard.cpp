@@ -128,6 +128,7 @@ class GradientGuard::Worker {
       start_round(Range{0, plan_.sample_runs_}.block(run, kRoundRuns), plan_.sample_stride_);
       for (std::int64_t vector = 0; vector < std::ssize(open_); ++vector) subtract_terms(vector);
     }
+    for_each_open([&](std::int64_t slot, std::int64_t vector) { subtract_results(slot, vector); });
     if (open_slots() != 0) compute_directly();
   }
 
@@ -298,6 +299,20 @@ class GradientGuard::Worker {
   void for_each_open(const Visit& visit) const {
     for (std::int64_t vector = 0; vector < std::ssize(open_); ++vector)
       for_each_bit(open_[vector], [&](std::int64_t slot) { visit(slot, vector); });
+  }
+
+  // A sum is no larger than its terms. That settles most channels whose few terms the sample
+  // missed. It gets a quarter of the allowance, since it can be all of them.
+  void subtract_results(std::int64_t slot, std::int64_t vector) {
+    const std::int64_t row = plan_.x_.channels;
+    for_each_bit(rejected_lanes(slot, vector), [&](std::int64_t lane) {
+      const float* taps = dw_ + (vector * lanes_ + lane) * kTaps * row + first_channel_ + slot;
+      float least = std::abs(taps[0]);
+      for (std::int64_t tap = 1; tap < kTaps; ++tap)
+        least = std::min(least, std::abs(taps[tap * row]));
+      excess(slot, vector)[lane] -= least * (allowance(DType::Float32) / 4);
+    });
+    open_[vector] &= ~(Channels{1} << slot) | still_open(slot, vector);
   }
 
   void compute_directly() {

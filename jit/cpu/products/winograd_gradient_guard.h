@@ -4,7 +4,8 @@
 // size of a filter and a channel is the root of the sum of the tiles' squares. A floor would be 0
 // whenever dy is sparse, as it is after a ReLU. So the lower bound is a part of each tap's own
 // terms: those of a sample of x's pixels, which grows until it is enough. In ResNet-50 that
-// typically takes 30 to 100 pixels. What the whole sample does not settle is computed directly.
+// typically takes 30 to 100 pixels. What neither the sample nor the size of the result itself can
+// settle is computed directly.
 #pragma once
 
 #include <cstdint>
