@@ -12,6 +12,7 @@
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "runtime/check.h"
+#include "runtime/fork.h"
 #include "runtime/log.h"
 
 namespace weft {
@@ -34,7 +35,7 @@ std::string name_of(Reduction reduction) {
 bool is_first_warning(std::string_view loss, std::int64_t input_rank = 0,
                       std::int64_t target_rank = 0) {
   struct Warned {
-    std::mutex mutex;
+    ForkSafeMutex mutex;
     std::set<std::tuple<std::string_view, std::int64_t, std::int64_t>> cases;
   };
   // Never destroyed: the destructor of a user's static may still compute a loss.
