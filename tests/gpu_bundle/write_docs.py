@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # What lies between these two lines of a page is replaced.
 _BLOCK = re.compile(r"(?<=<!-- gpu-docs -->\n).*?(?=<!-- /gpu-docs -->)", re.DOTALL)
 _README_ROWS = 5
-_README_COLUMNS = ("Case", "Weft, ms", "Against eager", "Against the best")
+_README_COLUMNS = ("Case", "Weft, ms", "Against eager", "Against the best", "The best")
 
 
 def _paragraph(text: str) -> str:
@@ -40,9 +40,9 @@ def _readme(records: list[Record]) -> list[str]:
     if not rows:
         return [_paragraph(f"{_origin(records)}, no ratio to PyTorch was measured. {checks}")]
     return [
-        _paragraph(f"{_origin(records)}, a training step is this many times as fast as PyTorch's:"),
+        _paragraph(f"{_origin(records)}, Weft is this many times as fast:"),
         figures.table(_README_COLUMNS, cells),
-        _paragraph(f"[Performance](docs/performance.md#on-a-gpu) names each best peer. {checks}"),
+        _paragraph(f"[Performance](docs/performance.md#on-a-gpu) has every case. {checks}"),
     ]
 
 

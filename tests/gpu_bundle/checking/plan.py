@@ -43,23 +43,24 @@ def _steps(cases: str, peers: str) -> str:
     return f"mixed --cases {cases} --peers {peers}"
 
 
-# The shares are generous estimates of seconds on an H100 with 16 cores.
+# The shares follow estimates for an H100 with 16 cores. The headline cases have the most to spare,
+# since a stage passes on what it leaves unused, and cannot borrow from later ones.
 PLAN = (
     Stage("machine", 30, Describe()),
-    Stage("weft-alone", 65, Benchmark(f"{_steps(_HEADLINE, 'none')} --profile")),
-    Stage("uncompiled", 90, Benchmark(_steps(_HEADLINE, _UNCOMPILED))),
+    Stage("weft-alone", 80, Benchmark(f"{_steps(_HEADLINE, 'none')} --profile")),
+    Stage("uncompiled", 130, Benchmark(_steps(_HEADLINE, _UNCOMPILED))),
     Stage(
         "tests",
-        170,
+        185,
         FillCompileCache(_steps(f"{_HEADLINE} {_OTHER_BATCHES}", _COMPILED)),
         FillCompileCache(_FUSION),
         Tests(_LONG, row="small ResNet-50 step", cores=0),
         Tests(CUDA_TESTS, but=f"{_LONG}|{_NCCL}|{_RANDOM_GRAPHS}", last=_HAVE_RUN, cores=0.5),
     ),
-    Stage("compiled", 105, Benchmark(_steps(_HEADLINE, _COMPILED))),
+    Stage("compiled", 140, Benchmark(_steps(_HEADLINE, _COMPILED))),
     Stage("batches", 85, Benchmark(_steps(_OTHER_BATCHES, f"{_UNCOMPILED} {_COMPILED}"))),
-    Stage("single-ops", 50, Benchmark(f"{_FUSION} eager")),
-    Stage("switches", 25, Benchmark(f"{_steps(_SWITCHED, 'none')} --switches")),
+    Stage("single-ops", 40, Benchmark(f"{_FUSION} eager")),
+    Stage("switches", 20, Benchmark(f"{_steps(_SWITCHED, 'none')} --switches")),
     Stage(
         "stress",
         50,
@@ -68,5 +69,5 @@ PLAN = (
         Tests(_RACECHECK, row="racecheck", under=Sanitizer("racecheck"), cores=0.1),
         Tests(_RANDOM_GRAPHS, row="random graphs", cores=0.75),
     ),
-    Stage("other-steps", 15, Benchmark(_steps(_OTHER_STEPS, _UNCOMPILED))),
+    Stage("other-steps", 10, Benchmark(_steps(_OTHER_STEPS, _UNCOMPILED))),
 )
