@@ -128,11 +128,13 @@ TEST(OutOfMemory, IsAnErrorThatLosesNothing) {
   const Tensor count = on_gpu({0});
   const auto step = jit([&](std::int64_t size) {
     count.add_(1);
-    return count.expand({size}) * 2;
+    Tensor doubled = count.expand({size}) * 2;
+    count.add_(10);
+    return doubled;
   });
   EXPECT_OUT_OF_MEMORY(step(std::int64_t{1} << 38), "cuda:0 is out of memory");
-  EXPECT_EQ(count.item<float>(), 0);
-  EXPECT_EQ(step(2).to_vector<float>(), (std::vector<float>{2, 2}));
+  EXPECT_EQ(count.item<float>(), 1);
+  EXPECT_EQ(step(2).to_vector<float>(), (std::vector<float>{4, 4}));
 }
 
 TEST(OutOfMemory, GivesCachedBlocksBackFirst) {

@@ -80,7 +80,7 @@ struct Declared {
   // Of a mangled name, such as _ZNK4weft6Tensor3dimEv.
   bool has(const std::string& symbol) const {
     std::size_t at = symbol.find("4weft");
-    if (at != symbol.find_first_not_of("_ZNKTISV")) return false;
+    if (at != symbol.find_first_not_of("_ZNKRTISV")) return false;
     for (;;) {
       std::size_t digits = 0;
       const std::size_t length = std::stoul(symbol.substr(at), &digits);
