@@ -439,9 +439,11 @@ class Generator : Choices {
     const DType dtype =
         dice_.chance(0.75) ? DType::Float32 : dice_.one_of({DType::BFloat16, DType::Float16});
     const bool dense = dice_.chance(0.4);
-    const Shape shape = dense ? Shape{dice_.one_of({1, 5, 6, 13, 32, 67}), channel_count()}
-                              : Shape{dice_.between(1, 3), channel_count(), dice_.between(3, 12),
-                                      dice_.between(3, 12)};
+    Shape shape = dense ? Shape{dice_.one_of({1, 5, 6, 13, 32, 67}), channel_count()}
+                        : Shape{dice_.between(1, 3), channel_count(), dice_.between(3, 12),
+                                dice_.between(3, 12)};
+    // Winograd pays only with enough whole tiles.
+    if (!dense && shape[2] > 9) shape = {2, 48, 12, 12};
     keep(tensor_input({dtype, shape}));
     for (int layers = dice_.one_of({1, 1, 2, 3}); layers > 0; --layers) {
       keep(dense ? linear_layer(values_.back()) : convolution_layer(values_.back()));

@@ -91,7 +91,8 @@ TEST_F(Command, SaysWhatIsWrongWithAFile) {
   };
   expect_refusal(folder_ / "absent.weft", ": cannot open the file");
   expect_refusal(folder_, ": it is not a regular file");
-  expect_refusal(write("empty.weft", ""), ":1:1: this is not saved IR");
+  expect_refusal(write("empty.weft", ""), ": it is empty");
+  expect_refusal(write("other.weft", "graph"), ":1:1: this is not saved IR");
   expect_refusal(write("cut.weft", "weft-ir 1\nprogram graph("), ":2:15: expected a value");
   std::filesystem::resize_file(small_, std::uintmax_t{1} << 36);
   expect_refusal(small_, ": it is over 64 MiB");
