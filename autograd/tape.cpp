@@ -9,6 +9,7 @@
 #include "autograd/capture.h"
 #include "autograd/differentiate.h"
 #include "autograd/saved_values.h"
+#include "runtime/recycling.h"
 #include "tracer/op_table.h"
 #include "tracer/trace.h"
 
@@ -172,8 +173,7 @@ std::vector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attribute
   for (const auto [kind, index] : derivative->saved()) {
     saved.push_back(kind == Saved::Kind::Input ? operands[index] : trace::Operand{arrays[index]});
   }
-  const auto node =
-      std::make_shared<OpNode>(derivative, std::move(inputs.edges_), std::move(saved));
+  const auto node = make_recycled<OpNode>(derivative, std::move(inputs.edges_), std::move(saved));
   std::vector<Variable> results = without_history(std::move(arrays), derivative->result_count());
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (derivative->differentiable(i)) results[i].edge = {node, i};
@@ -201,7 +201,7 @@ Edge tape_view(const ir::Op& op, const ir::Attributes& attributes, const ir::Typ
     WEFT_ASSERT(kind == Saved::Kind::Input && index > 0);
     saved.push_back({nullptr, numbers[index - 1]});
   }
-  auto node = std::make_shared<OpNode>(derivative, std::move(next), std::move(saved));
+  auto node = make_recycled<OpNode>(derivative, std::move(next), std::move(saved));
   // A view can be kept for good, and its first use in a jitted call should not mark it for good.
   node->jitted_in = nullptr;
   return {std::move(node), 0};

@@ -98,7 +98,8 @@ std::vector<Tensor> apply_all(const ir::Op& op, std::span<const Operand> operand
   std::vector<Tensor> tensors;
   record(op, operands, attributes, device, [&](std::vector<Variable> results) {
     tensors.reserve(results.size());
-    for (Variable& result : results) tensors.push_back(detail::make_tensor(std::move(result)));
+    for (Variable& result : results)
+      detail::TensorAccess::rebind(tensors.emplace_back(), detail::make_impl(std::move(result)));
   });
   if (autograd::detecting_anomalies()) detail::check_for_new_nan(op, operands, tensors);
   return tensors;
@@ -109,8 +110,7 @@ Tensor apply(const ir::Op& op, std::span<const Operand> operands, const ir::Attr
   Tensor tensor;
   record(op, operands, attributes, device, [&](std::vector<Variable> results) {
     // No failure can make anyone want this handle back as it was.
-    const Tensor result = detail::make_tensor(std::move(results.at(0)));
-    detail::TensorAccess::rebind(tensor, detail::TensorAccess::pointer(result));
+    detail::TensorAccess::rebind(tensor, detail::make_impl(std::move(results.at(0))));
   });
   if (autograd::detecting_anomalies()) detail::check_for_new_nan(op, operands, {&tensor, 1});
   return tensor;

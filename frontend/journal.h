@@ -17,11 +17,18 @@ namespace weft::detail {
 struct WEFT_INTERNAL HandleAnchor {
   std::atomic<Tensor*> handle;
   std::uint64_t noted_in = 0;  // The last epoch in which a journal took the handle's tensor.
+  // That of the handle which stands for this one once it is gone, as after a vector has grown.
+  std::shared_ptr<HandleAnchor> heir = nullptr;
+  // Whether the handle is back at the tensor that it had before the call.
+  bool restored = false;
 };
 
 // The handle is about to get another tensor, or none.
-void note_rebinding(Tensor& handle);
-// The tensor is about to get another history, or to start or stop requiring a gradient.
+void note_rebinding(Tensor& handle, const Tensor& next);
+// `from` is about to be moved into `to`, which is new unless `assigning`. With no memory for a
+// note, a failed call leaves the handles as the body did.
+void note_move(Tensor& to, Tensor& from, bool assigning) noexcept;
+// The tensor is about to get another history.
 void note_new_history(const std::shared_ptr<TensorImpl>& impl);
 // The cell is about to get a value in other memory, perhaps of another type or device.
 void note_conversion(const std::shared_ptr<trace::Cell>& cell);

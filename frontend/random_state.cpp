@@ -38,7 +38,10 @@ dispatch::RandomDraw draw_from(detail::DrawScope* scope, std::int64_t count) {
 
 }  // namespace
 
-void manual_seed(std::uint64_t seed) { set_rng_state({.seed = seed}); }
+void manual_seed(std::uint64_t seed) {
+  const std::scoped_lock lock(generator_mutex);
+  move_generator_to({.seed = seed});
+}
 
 RngState get_rng_state() {
   const std::scoped_lock lock(generator_mutex);
@@ -47,7 +50,8 @@ RngState get_rng_state() {
 
 void set_rng_state(RngState state) {
   const std::scoped_lock lock(generator_mutex);
-  move_generator_to(state);
+  // With no note: this is how a guard puts the generator back, also after an op that failed.
+  generator = state;
 }
 
 dispatch::RandomDraw dispatch::reserve_random(std::int64_t count) {

@@ -3,7 +3,6 @@
 #include <weft/ops.h>
 #include <weft/tensor.h>
 
-#include <new>
 #include <utility>
 
 #include "frontend/dimensions.h"
@@ -50,34 +49,20 @@ Variable copy_to_device(const Tensor& tensor, Device device, std::source_locatio
 
 using detail::impl_of;
 
-namespace {
-
-// A move cannot fail. With no memory for a note, a failed call leaves the handle as the body did.
-void note_move(Tensor& handle) noexcept {
-  try {
-    detail::note_rebinding(handle);
-  } catch (const std::bad_alloc&) {
-    return;
-  }
-}
-
-}  // namespace
-
 Tensor::Tensor(Tensor&& other) noexcept {
-  if (other.impl_) note_move(other);
+  if (other.impl_) detail::note_move(*this, other, false);
   impl_ = std::move(other.impl_);
 }
 
 Tensor& Tensor::operator=(const Tensor& other) & {
   if (this == &other || impl_ == other.impl_) return *this;
-  detail::note_rebinding(*this);
+  detail::note_rebinding(*this, other);
   impl_ = other.impl_;
   return *this;
 }
 
 Tensor& Tensor::operator=(Tensor&& other) & noexcept {
-  if (impl_ != other.impl_) note_move(*this);
-  if (other.impl_) note_move(other);
+  if (impl_ || other.impl_) detail::note_move(*this, other, true);
   impl_ = std::move(other.impl_);
   return *this;
 }

@@ -7,7 +7,6 @@
 
 #include "autograd/capture.h"
 #include "frontend/dispatch.h"
-#include "frontend/journal.h"
 #include "frontend/tensor_impl.h"
 #include "frontend/view_chains.h"
 
@@ -123,7 +122,6 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
   detail::TensorImpl& impl = impl_of(*this, "requires_grad_");
   if (requires_grad == this->requires_grad()) return *this;
   if (!is_leaf()) fail("requires_grad_: only a leaf can stop requiring a gradient; use detach()");
-  detail::note_new_history(impl_);
   if (!requires_grad) {
     impl.edge = {};
     return *this;

@@ -12,6 +12,7 @@
 #include "frontend/journal.h"
 #include "frontend/view_chains.h"
 #include "jit/executors.h"
+#include "runtime/recycling.h"
 
 namespace weft::detail {
 namespace {
@@ -88,14 +89,6 @@ void set_history(const std::shared_ptr<TensorImpl>& impl, Edge edge) {
   if (impl->retains_grad && impl->edge) keep_gradient(impl);
 }
 
-Tensor with_own_cell(Variable variable) {
-  install_default_executor();
-  auto impl =
-      std::make_shared<TensorImpl>(std::make_shared<trace::Cell>(std::move(variable.value)));
-  impl->edge = std::move(variable.edge);
-  return TensorAccess::wrap(std::move(impl));
-}
-
 // Stands for a write that left nothing of a tensor's old value, whose gradient is therefore zero.
 class Overwrite final : public autograd::Node {
  public:
@@ -113,21 +106,28 @@ class Overwrite final : public autograd::Node {
 
 void fail_undefined(std::string_view name) { fail("{}: the tensor is undefined", name); }
 
+std::shared_ptr<TensorImpl> make_impl(Variable variable) {
+  install_default_executor();
+  auto impl = make_recycled<TensorImpl>(make_recycled<trace::Cell>(std::move(variable.value)));
+  impl->edge = std::move(variable.edge);
+  return impl;
+}
+
 Tensor make_tensor(Variable variable) {
   if (!variable) return {};
   // Only the tensor that was borrowed, with its views, follows changes to the memory.
   if (variable.value->changeable()) variable.value = trace::private_copy(*variable.value);
-  return with_own_cell(std::move(variable));
+  return TensorAccess::wrap(make_impl(std::move(variable)));
 }
 
 Tensor wrap_storage(ir::Type type, ir::Storage storage, bool changeable) {
   WEFT_ASSERT(storage.buffer->bytes() == type.bytes());
-  return with_own_cell(
-      {std::make_shared<trace::Array>(std::move(type), std::move(storage), changeable)});
+  return TensorAccess::wrap(
+      make_impl({std::make_shared<trace::Array>(std::move(type), std::move(storage), changeable)}));
 }
 
 Tensor make_view(const std::shared_ptr<TensorImpl>& source, std::shared_ptr<const View> step) {
-  auto impl = std::make_shared<TensorImpl>(source->cell);
+  auto impl = make_recycled<TensorImpl>(source->cell);
   if (is_grad_enabled()) {
     impl->root = root_of(source);
     impl->root_edge = impl->root->edge;

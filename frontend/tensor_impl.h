@@ -72,6 +72,8 @@ inline TensorImpl& impl_of(const Tensor& tensor, std::string_view name) {
 
 // A tensor with a cell of its own; an undefined one if `variable` has no value.
 Tensor make_tensor(autograd::Variable variable);
+// The same for a value that is present, and is not to be copied even if it is changeable.
+std::shared_ptr<TensorImpl> make_impl(autograd::Variable variable);
 
 // One that takes over a filled buffer, which its owner may go on rewriting if it is `changeable`.
 Tensor wrap_storage(ir::Type type, ir::Storage storage, bool changeable = false);

@@ -45,6 +45,26 @@ std::optional<Dims> order_of(const View& step) {
   return order;
 }
 
+// `chain`, with `slice` merged into an earlier slice of the same dimension. Slices of other
+// dimensions commute with it. Null if anything else, or `kept`, comes first.
+Chain with_slice_merged(const Chain& chain, const Chain& kept, const View& slice) {
+  if (chain == kept || chain->kind != Slice) return nullptr;
+  const std::int64_t dim = integer(slice, 0);
+  const std::int64_t length = integer(slice, 1);
+  Shape shape = chain->shape;
+  Dims strides = chain->strides;
+  shape[dim] = length;
+  strides[dim] = slice.strides[dim];
+  if (integer(*chain, 0) != dim) {
+    Chain inner = with_slice_merged(chain->previous, kept, slice);
+    if (!inner) return nullptr;
+    return append(std::move(inner), Slice, chain->attributes, shape, strides, chain->offset);
+  }
+  const std::int64_t step = length <= 1 ? 1 : integer(*chain, 2) * integer(slice, 2);
+  const std::int64_t start = length == 0 ? 0 : *chain->offset + *slice.offset * integer(*chain, 2);
+  return append(chain->previous, Slice, {dim, length, step}, shape, strides, start);
+}
+
 // `last` and the step before it as one, if they are of a kind.
 Chain merged(const View& last, const Shape& cell) {
   const View& before = *last.previous;
@@ -55,12 +75,6 @@ Chain merged(const View& last, const Shape& cell) {
   if (before.kind == Reshape &&
       (last.kind == Reshape || before.shape == source_shape(before, cell))) {
     return instead(last.kind, last.attributes, last.offset);
-  }
-  if (before.kind == Slice && last.kind == Slice && integer(before, 0) == integer(last, 0)) {
-    const std::int64_t length = integer(last, 1);
-    const std::int64_t step = length <= 1 ? 1 : integer(before, 2) * integer(last, 2);
-    const std::int64_t start = length == 0 ? 0 : *before.offset + *last.offset * integer(before, 2);
-    return instead(Slice, {integer(last, 0), length, step}, start);
   }
   const std::optional<Dims> inner = order_of(before);
   std::optional<Dims> order = order_of(last);
@@ -150,6 +164,7 @@ bool repeats_elements(const View& step, const Shape& source) {
 Chain shortened(Chain last, const Chain& kept, const Shape& cell) {
   while (last->previous != kept) {
     Chain shorter = merged(*last, cell);
+    if (!shorter && last->kind == Slice) shorter = with_slice_merged(last->previous, kept, *last);
     if (!shorter) shorter = rebuilt(*last, kept, cell);
     if (!shorter) break;
     last = std::move(shorter);

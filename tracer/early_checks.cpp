@@ -11,7 +11,6 @@
 #include "tracer/program_cache.h"
 #include "tracer/range_analysis.h"
 #include "tracer/recent_cache.h"
-#include "tracer/result_types.h"
 
 namespace weft::trace {
 namespace {
@@ -28,7 +27,7 @@ struct OpChecks {
   ir::OpRef op;
   // The positions of the op's operands that they look at.
   std::vector<std::size_t> operands;
-  std::size_t count = 0;
+  std::uint32_t count = 0;
 };
 
 ir::Graph expansion_of(const ir::Op& op, std::span<const ir::Type> types,
@@ -70,10 +69,11 @@ OpChecks extract_checks(const ir::Graph& graph) {
 
 // Neither cache is ever destroyed: the destructor of a user's static may still run an op.
 std::shared_ptr<const OpChecks> checks_of(const ir::Op& op, std::span<const ir::Type> types,
-                                          const ir::Attributes& attributes) {
+                                          const ir::InferredCall& call) {
   static auto* const cache = new ir::RecentCache<OpChecks>(kGenerationSize, kEntryBytes);
-  return cache->find_or_make(ir::key_of_call(op, types, attributes), [&] {
-    return std::make_shared<const OpChecks>(extract_checks(expansion_of(op, types, attributes)));
+  return cache->find_or_make(call.key, [&] {
+    return std::make_shared<const OpChecks>(
+        extract_checks(expansion_of(op, types, call.attributes)));
   });
 }
 
@@ -113,8 +113,8 @@ std::vector<ValueRange> infer_ranges(const ir::Graph& graph, const Recording& re
 
 Recording::Checks decide_checks(const Recording& recording, const ir::Op& op,
                                 std::span<const Operand> operands, std::span<const ir::Type> types,
-                                const ir::Attributes& attributes) {
-  const auto checks = checks_of(op, types, attributes);
+                                const ir::InferredCall& call) {
+  const auto checks = checks_of(op, types, call);
   std::vector<Operand> subjects;
   subjects.reserve(checks->operands.size());
   std::int64_t worth = kElementsPerRun;

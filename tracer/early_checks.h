@@ -16,7 +16,7 @@ namespace weft::trace {
 // been recorded, and never on values, so it cannot make a function compile again.
 Recording::Checks decide_checks(const Recording& recording, const ir::Op& op,
                                 std::span<const Operand> operands, std::span<const ir::Type> types,
-                                const ir::Attributes& attributes);
+                                const ir::InferredCall& call);
 
 // Gives the integer outputs of a sealed recording the bounds that follow from its inputs', so that
 // later ops can check them without reading them.

@@ -1,5 +1,6 @@
 #include "tracer/graph_hash.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <variant>
@@ -46,10 +47,12 @@ void Key::add(const Attributes& attributes) {
   }
 }
 
-void Key::spill(std::uint64_t word) {
-  if (spilled_.empty()) spilled_.assign(inline_.begin(), inline_.end());
-  spilled_.push_back(word);
-  ++size_;
+void Key::grow() {
+  const std::size_t count = size();
+  std::vector<std::uint64_t> larger(2 * count);
+  std::ranges::copy(words_, larger.begin());
+  words_ = spilled_ = std::move(larger);
+  truncate(count);
 }
 
 Hash hash_of(const Graph& graph) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -19,13 +20,12 @@ class Key {
  public:
   // Written out, so that `Key key{}` does not clear the inline words.
   Key() {}
+  Key(const Key&) = delete;
+  Key& operator=(const Key&) = delete;
 
   void add_word(std::uint64_t word) {
-    if (size_ < inline_.size()) {
-      inline_[size_++] = word;
-    } else {
-      spill(word);
-    }
+    if (end_ == words_.data() + words_.size()) grow();
+    *end_++ = word;
   }
   void add_text(std::string_view text);
   void add(const IntegerList& list) {
@@ -45,26 +45,23 @@ class Key {
   }
 
   // In words.
-  std::size_t size() const { return size_; }
+  std::size_t size() const { return end_ - words_.data(); }
   // Goes back to an earlier size, and keeps any memory that the key has grown into.
-  void truncate(std::size_t size) {
-    size_ = size;
-    spilled_.resize(size > inline_.size() ? size : 0);
-  }
+  void truncate(std::size_t size) { end_ = words_.data() + size; }
   void clear() { truncate(0); }
 
   std::string_view bytes() const {
-    const std::uint64_t* words = spilled_.empty() ? inline_.data() : spilled_.data();
-    return {reinterpret_cast<const char*>(words), size_ * sizeof(std::uint64_t)};
+    return {reinterpret_cast<const char*>(words_.data()), size() * sizeof(std::uint64_t)};
   }
   Hash hash() const { return hash_text(bytes()); }
 
  private:
-  void spill(std::uint64_t word);
+  void grow();
 
   std::array<std::uint64_t, 128> inline_;
-  std::size_t size_ = 0;
   std::vector<std::uint64_t> spilled_;
+  std::span<std::uint64_t> words_ = inline_;  // One of those two.
+  std::uint64_t* end_ = inline_.data();
 };
 
 // Equal for graphs with the same inputs, nodes and outputs, in the same order. Origins and the

@@ -6,13 +6,17 @@
 
 #include "tracer/checks.h"
 #include "tracer/recording.h"
-#include "tracer/result_types.h"
 
 namespace weft::trace {
 namespace {
 
 // Keeps the cost of recording an op constant, however long a loop has been advancing its index.
 constexpr std::size_t kMaxSourceNodes = 32;
+
+// A loop that checks slices of one large result would compute all of it for each. An op counts as
+// large beside its operands from this many elements, which take about as long as a launch.
+constexpr std::int64_t kFewElements = 8192;
+constexpr int kMaxWastefulCopies = 4;
 
 }  // namespace
 
@@ -37,7 +41,9 @@ bool Recording::copy_integer_sources(std::span<Operand> operands, Recording& to)
     return operand.array && operand.array->recording() == this;
   };
   std::vector<int> sources;
+  std::int64_t modest_size = kFewElements;
   for (const Operand& operand : operands) {
+    if (operand.array) modest_size += 2 * operand.array->type().shape.numel();
     if (operand.array && is_floating_point(operand.array->type().dtype)) return false;
     if (is_pending(operand) && !find_integer_sources(operand.array->id_, sources)) return false;
   }
@@ -53,12 +59,12 @@ bool Recording::copy_integer_sources(std::span<Operand> operands, Recording& to)
   for (const int index : sources) {
     const Node& node = nodes_[index];
     std::vector<Operand> taken;
-    std::vector<ir::Type> types;
-    for (const ir::ValueId id : operands_of(index)) {
-      types.push_back(taken.emplace_back(copy_of(id)).type());
-    }
-    const auto results = ir::result_types(*node.op, types, node.attributes);
-    copies.push_back(to.append(*node.op, taken, node.attributes, *results, node.stamp));
+    for (const ir::ValueId id : operands_of(index)) taken.push_back(copy_of(id));
+    const auto is_large = [&](const ir::Type& type) { return type.shape.numel() > modest_size; };
+    const bool wasteful = std::ranges::any_of(taken, is_large, &Operand::type) ||
+                          std::ranges::any_of(node.call->results, is_large);
+    if (wasteful && ++node.wasteful_copies > kMaxWastefulCopies) return false;
+    copies.push_back(to.append(*node.op, taken, node.call, node.call->results, node.stamp));
   }
   for (Operand& operand : operands) {
     if (is_pending(operand)) operand = copy_of(operand.array->id_);

@@ -19,6 +19,9 @@ class Journal {
   virtual void undo(Time time) = 0;
   // Forgets changes to what no longer exists, so that the old values are not computed or kept.
   virtual void drop_unreachable() noexcept = 0;
+  // After a program has run: forgets all but the changes that depend on ops which still wait.
+  virtual void drop_settled() noexcept = 0;
+  // At the end of the outermost scope.
   virtual void clear() noexcept = 0;
 };
 

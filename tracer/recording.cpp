@@ -5,6 +5,7 @@
 #include <iterator>
 #include <utility>
 
+#include "runtime/recycling.h"
 #include "tracer/builder.h"
 
 namespace weft::trace {
@@ -13,8 +14,9 @@ namespace {
 // An eager op has a few inputs, and scanning them is cheaper than a hash table's allocations.
 constexpr std::size_t kScannedInputs = 8;
 
-// Starts each entry of the key, so that no two recordings give the same words.
-enum Tag : std::uint8_t { kArray, kNumber, kNode, kSettledNode, kOutput, kEnd };
+// Starts each entry of the key, so that no two recordings give the same words. A node adds
+// its flags to its tag.
+enum Tag : std::uint8_t { kArray, kNumber, kOutput, kEnd, kNode };
 
 ir::Storage copy_of(const ir::Storage& storage) {
   return {copy_buffer(*storage.buffer, storage.buffer->device()), storage.layout};
@@ -74,31 +76,29 @@ class Recording::Addition {
 };
 
 std::vector<ArrayRef> Recording::append(const ir::Op& op, std::span<const Operand> operands,
-                                        const ir::Attributes& attributes,
-                                        std::span<const ir::Type> results, const Stamp& stamp) {
+                                        CallRef call, std::span<const ir::Type> results,
+                                        const Stamp& stamp) {
   if (empty()) tf32_ = tf32_policy();
   Addition addition(*this);
   const std::size_t first = operands_.size();
   for (const Operand& operand : operands) operands_.push_back(id_of(operand));
   const auto node = static_cast<int>(nodes_.size());
   auto id = static_cast<ir::ValueId>(values_.size());
-  nodes_.emplace_back(&op, op.self.lock(), attributes, operands_.size(), id,
-                      id + static_cast<ir::ValueId>(results.size()), stamp);
-
-  key_.add_word(stamp.checks.settled ? kSettledNode : kNode);
-  key_.add(op);
-  key_.add(attributes);
+  key_.add_word(kNode + (call ? 1 : 0) + (stamp.checks.settled ? 2 : 0));
+  call ? key_.add(call->key) : key_.add(op);
   key_.add_word(operands.size());
   for (std::size_t i = first; i < operands_.size(); ++i) key_.add_word(operands_[i]);
+  nodes_.emplace_back(&op, op.self.lock(), std::move(call), operands_.size(), id,
+                      static_cast<int>(results.size()), stamp);
 
   std::vector<ArrayRef> arrays;
   arrays.reserve(results.size());
   for (const ir::Type& type : results) {
-    values_.push_back(
-        {.array = arrays.emplace_back(std::make_shared<Array>(type, device_, *this, id)),
-         .node = node,
-         .is_real = is_floating_point(type.dtype),
-         .first = id});
+    Value& value = values_.emplace_back();
+    value.array = arrays.emplace_back(make_recycled<Array>(type, device_, *this, id));
+    value.node = node;
+    value.is_real = is_floating_point(type.dtype);
+    value.first = id;
     ++id;
   }
   addition.keep();
@@ -137,9 +137,10 @@ int Recording::add_input(const Operand& operand) {
     key_.add_word(kNumber);
     key_.add_word(operand.number.index());
   }
-  inputs_.push_back({operand, static_cast<ir::ValueId>(values_.size())});
-  values_.push_back(
-      {.input = index, .is_real = operand.array && is_floating_point(operand.array->type().dtype)});
+  inputs_.emplace_back(operand, static_cast<ir::ValueId>(values_.size()));
+  Value& value = values_.emplace_back();
+  value.input = index;
+  value.is_real = operand.array && is_floating_point(operand.array->type().dtype);
   return index;
 }
 
@@ -261,10 +262,13 @@ ir::Graph Recording::graph(std::span<const ArrayRef> outputs) const {
     if (i < nodes_to_run_) {
       std::vector<ir::Value> operands;
       for (const ir::ValueId id : operands_of(i)) operands.push_back(values[id]);
-      std::ranges::copy(builder.apply(*nodes_[i].op, operands, nodes_[i].attributes),
-                        std::back_inserter(values));
+      const Node& node = nodes_[i];
+      std::ranges::copy(
+          builder.apply(*node.op, operands, node.call ? node.call->attributes : ir::Attributes()),
+          std::back_inserter(values));
+    } else {
+      values.resize(values.size() + nodes_[i].result_count);
     }
-    values.resize(nodes_[i].results_end);
   }
   add_inputs_due();
   WEFT_ASSERT(values.size() == values_.size());

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -16,6 +17,7 @@
 #include "tracer/graph_hash.h"
 #include "tracer/journal.h"
 #include "tracer/program_cache.h"
+#include "tracer/result_types.h"
 
 namespace weft::trace {
 
@@ -31,9 +33,12 @@ struct Failure {
 // seen before builds no graph. It is filled, sealed or cut short, run or abandoned, and cleared.
 class Recording {
  public:
+  // Null stands for a call with no attributes.
+  using CallRef = std::shared_ptr<const ir::InferredCall>;
+
   // The Check nodes in an op's definition.
   struct Checks {
-    std::size_t count;
+    std::uint32_t count;
     // Whether they are known to pass. Otherwise they are late: the program finds out.
     bool settled;
 
@@ -43,9 +48,9 @@ class Recording {
   // What the trace knows about an op.
   struct Stamp {
     Time time;
+    Checks checks;
     // Whether eager code would have run all that came before it.
     bool starts_statement;
-    Checks checks;
   };
 
   // Names a pending value without keeping it alive.
@@ -73,9 +78,8 @@ class Recording {
 
   // Each array must be computed, or pending here. Like all that fill it, this changes nothing if it
   // throws.
-  std::vector<ArrayRef> append(const ir::Op& op, std::span<const Operand> operands,
-                               const ir::Attributes& attributes, std::span<const ir::Type> results,
-                               const Stamp& stamp);
+  std::vector<ArrayRef> append(const ir::Op& op, std::span<const Operand> operands, CallRef call,
+                               std::span<const ir::Type> results, const Stamp& stamp);
 
   // A pending input that stands for any value, for a recording that becomes a graph and never runs.
   ArrayRef add_placeholder(const ir::Type& type);
@@ -92,7 +96,7 @@ class Recording {
   bool predates_late_check(const Array& array) const;
 
   // If the pending ones of `operands` follow from a few ops on integers, appends those ops to `to`
-  // and replaces the operands with their results. If not, `to` is left empty.
+  // and replaces the operands with their results. If not, `to` is of no use.
   bool copy_integer_sources(std::span<Operand> operands, Recording& to) const;
 
   Mark mark(const Array& array) const { return {array.type(), array.id_, start_time()}; }
@@ -138,11 +142,13 @@ class Recording {
   struct Node {
     const ir::Op* op;
     ir::OpRef kept_op;  // Null for an op of the table.
-    ir::Attributes attributes;
+    CallRef call;
     std::size_t operands_end;  // In operands_, where they follow those of the node before.
     ir::ValueId first_result;
-    ir::ValueId results_end;
+    int result_count;
     Stamp stamp;
+    // How often it has been copied for operands that are far smaller than it.
+    mutable int wasteful_copies = 0;
   };
   struct Value {
     std::weak_ptr<Array> array;  // Empty for an input that has a value.
@@ -172,7 +178,9 @@ class Recording {
   bool communicates_ = false;
   ir::Key key_;
   std::vector<Input> inputs_;
-  std::unordered_map<const Array*, int> later_inputs_;  // Those too far in to scan for.
+  // Those too far in to scan for. The pool keeps the table's nodes from one call to the next.
+  std::pmr::unsynchronized_pool_resource node_pool_;
+  std::pmr::unordered_map<const Array*, int> later_inputs_{&node_pool_};
   std::vector<Node> nodes_;
   std::vector<ir::ValueId> operands_;
   std::vector<Value> values_;

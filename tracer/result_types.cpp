@@ -11,7 +11,8 @@
 namespace weft::ir {
 namespace {
 
-// An entry takes about 250 bytes, so the cache stays under 10 MB.
+// So the cache stays under 16 MiB.
+constexpr std::size_t kEntryBytes = 512;
 constexpr std::size_t kGenerationSize = 16'384;
 
 void check_call(const Op& op, std::size_t input_count, const Attributes& attributes) {
@@ -65,8 +66,6 @@ InferredCall derive(const Op& op, std::span<const Type> inputs, const Attributes
   return call;
 }
 
-}  // namespace
-
 Hash key_of_call(const Op& op, std::span<const Type> inputs, const Attributes& attributes) {
   Key key;
   // An address can be reused, and two ops outside the op table can have one name, unless it has a
@@ -78,12 +77,18 @@ Hash key_of_call(const Op& op, std::span<const Type> inputs, const Attributes& a
   return key.hash();
 }
 
+}  // namespace
+
 std::shared_ptr<const InferredCall> infer_call(const Op& op, std::span<const Type> inputs,
                                                const Attributes& attributes) {
   // Never destroyed: the destructor of a user's static may still run an op.
-  static auto* const cache = new RecentCache<InferredCall>(kGenerationSize);
-  return cache->find_or_make(key_of_call(op, inputs, attributes), [&] {
-    return std::make_shared<const InferredCall>(derive(op, inputs, attributes));
+  static auto* const cache = new RecentCache<InferredCall>(kGenerationSize, kEntryBytes);
+  const Hash key = key_of_call(op, inputs, attributes);
+  return cache->find_or_make(key, [&] {
+    InferredCall call = derive(op, inputs, attributes);
+    call.attributes = attributes;
+    call.key = key;
+    return std::make_shared<const InferredCall>(std::move(call));
   });
 }
 

@@ -10,13 +10,13 @@
 
 namespace weft::ir {
 
-// Stands for a call of `op` on any values of these types.
-Hash key_of_call(const Op& op, std::span<const Type> inputs, const Attributes& attributes);
-
 struct InferredCall {
   std::vector<Type> results;
   // Whether the op is a Check, or expands to some.
   bool has_checks = false;
+  // A recording shares these, rather than copy and hash the attributes for each op.
+  Attributes attributes = {};
+  Hash key = {};  // Stands for the op, its attributes and the types of its operands.
 };
 
 // A primitive's results come from its shape rule, and a composite's from running its definition.

@@ -23,7 +23,9 @@ ArrayRef private_copy(const Array& array);
 class Snapshots {
  public:
   ArrayRef take(const Array& array);
-  void clear() { latest_.clear(); }
+  void clear() {
+    if (!latest_.empty()) latest_.clear();
+  }
 
  private:
   std::unordered_map<std::uint64_t, std::weak_ptr<Buffer>> latest_;  // By the source's serial.

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <functional>
 #include <utility>
 
 #include "runtime/handlers.h"
@@ -16,6 +17,10 @@ namespace {
 // Bounds the memory of a trace and the time to compile it. A training step of ResNet-50 has about
 // a thousand nodes.
 constexpr std::size_t kMaxNodes = 16'384;
+
+// A loop that grows a tensor, and has a late check in each step, would keep all of its old values.
+// A break frees them, and costs little beside writing this many bytes.
+constexpr std::size_t kMaxPinnedBytes = std::size_t{32} << 20;
 
 thread_local Trace* current_trace = nullptr;
 
@@ -55,9 +60,9 @@ Trace* Trace::outermost() {
   return trace;
 }
 
-Trace* Trace::with_pending_ops() {
-  Trace* trace = outermost();
-  return trace != nullptr && trace->has_pending_ops_ ? trace : nullptr;
+bool Trace::is_local_to_body(const void* object) const {
+  return function_ && std::less()(static_cast<const void*>(__builtin_frame_address(0)), object) &&
+         std::less()(object, body_frame_);
 }
 
 std::uint64_t Trace::current_epoch() {
@@ -123,13 +128,14 @@ std::span<const ir::Type> Trace::types_of(std::span<const Operand> operands) {
 
 std::vector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> operands,
                                     const ir::Attributes& attributes, Device device) {
-  const auto call = ir::infer_call(op, types_of(operands), attributes);
-  return append(op, operands, attributes, device, call->results, call->has_checks);
+  Recording::CallRef call = ir::infer_call(op, types_of(operands), attributes);
+  const std::span<const ir::Type> results = call->results;
+  return append(op, operands, std::move(call), device, results);
 }
 
 std::vector<ArrayRef> Trace::append(const ir::Op& op, std::span<const Operand> operands,
-                                    const ir::Attributes& attributes, Device device,
-                                    std::span<const ir::Type> results, bool has_checks) {
+                                    Recording::CallRef call, Device device,
+                                    std::span<const ir::Type> results) {
   WEFT_ASSERT(open_);
   for (const Operand& operand : operands) {
     if (!operand.array) continue;
@@ -137,20 +143,28 @@ std::vector<ArrayRef> Trace::append(const ir::Op& op, std::span<const Operand> o
     check_usable(*operand.array);
   }
   Recording& recording = recording_for(device);
-  if (capturing()) return recording.append(op, operands, attributes, results, {});
+  if (capturing()) return recording.append(op, operands, std::move(call), results, {});
   if (recording.node_count() >= kMaxNodes) split(recording, {"the limit on a trace's length"});
   if (tf32_changed(recording)) split(recording, {"a change of the TF32 policy"});
 
-  Recording::Stamp stamp{.time = now_, .starts_statement = starts_statement_ || recording.empty()};
-  if (has_checks)
-    stamp.checks = decide_checks(recording, op, operands, types_of(operands), attributes);
+  if (pinned_bytes_ > kMaxPinnedBytes && starts_statement_ && !recording.empty()) {
+    run_early(recording, {"the limit on old values that are kept in case of a failure"});
+  }
+
+  Recording::Stamp stamp{
+      .time = now_, .checks = {}, .starts_statement = starts_statement_ || recording.empty()};
+  if (call ? call->has_checks : op.has_checks) {
+    const std::span<const ir::Type> types = types_of(operands);
+    stamp.checks = decide_checks(recording, op, operands, types,
+                                 call ? *call : *ir::infer_call(op, types, {}));
+  }
   const bool late = stamp.checks.late();
   // A program knows only of its own checks.
   if (Recording* other = late ? next_to_run() : nullptr;
       other != nullptr && other != &recording && other->has_late_checks()) {
     run_early(*other, {"checks on two devices"});
   }
-  std::vector<ArrayRef> arrays = recording.append(op, operands, attributes, results, stamp);
+  std::vector<ArrayRef> arrays = recording.append(op, operands, std::move(call), results, stamp);
   ++now_;
   has_pending_ops_ = true;
   starts_statement_ = false;
@@ -209,6 +223,7 @@ void Trace::assign(Cell& cell, ArrayRef value) {
 
 void Trace::compute(const Array& array, const Break& where) {
   check_usable(array);
+  ++reads_;
   if (!capturing()) {
     if (Recording* recording = recording_of(array)) split(*recording, where);
   } else if (owns(array)) {

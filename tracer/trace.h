@@ -77,7 +77,7 @@ class Trace {
   // The same for an op from graph_op(), whose results are known.
   std::vector<ArrayRef> record(const ir::Op& op, std::span<const Operand> operands, Device device,
                                std::span<const ir::Type> results) {
-    return append(op, operands, {}, device, results, op.has_checks);
+    return append(op, operands, nullptr, device, results);
   }
   // Valid until the next call of this or of record().
   std::span<const ir::Type> types_of(std::span<const Operand> operands);
@@ -86,8 +86,10 @@ class Trace {
   // one is computed. Needs an open scope.
   void assign(Cell& cell, ArrayRef value);
 
-  // Makes sure that `array` is not pending: a break, if it was.
+  // Makes sure that `array` is not pending, before the host reads it: a break, if it was.
   void compute(const Array& array, const Break& where);
+  // How often that has been called.
+  std::int64_t reads() const { return reads_; }
   // Ranks may break their traces at different places, so each must reach its collectives in the
   // program's order. Before one on a device, or at once on the host, this runs any that are pending
   // elsewhere: a break, if there are some.
@@ -100,9 +102,16 @@ class Trace {
   // What a changeable array holds now, for such an op.
   ArrayRef snapshot(const Array& array) { return snapshots_.take(array); }
 
-  // The calling thread's trace, or the one that it stands in for, if ops wait in it: then changes
-  // to tensors belong in its journal.
-  static Trace* with_pending_ops();
+  // The calling thread's trace, or the one that it stands in for; null if it has none yet.
+  static Trace* outermost();
+  // If so, changes to tensors belong in the journal.
+  bool has_pending_ops() const { return has_pending_ops_; }
+  // Whether a jitted body is being called, as opposed to its programs being run.
+  bool in_body() const { return body_frame_ != nullptr && !running_; }
+  // Whether `object` is on the stack of the jitted body, and so is gone if that fails.
+  bool is_local_to_body(const void* object) const;
+  // Says that the program will store this many more bytes, only for the journal's sake.
+  void note_pinned(std::size_t bytes) { pinned_bytes_ += bytes; }
   Journal* journal() const { return journal_.get(); }
   void set_journal(std::unique_ptr<Journal> journal) { journal_ = std::move(journal); }
   Time now() const { return now_; }
@@ -153,12 +162,11 @@ class Trace {
     close(false);
   }
 
-  static Trace* outermost();
   void as_current(const std::function<void()>& body);
   void call_body(const std::function<void()>& body);
   std::vector<ArrayRef> append(const ir::Op& op, std::span<const Operand> operands,
-                               const ir::Attributes& attributes, Device device,
-                               std::span<const ir::Type> results, bool has_checks);
+                               Recording::CallRef call, Device device,
+                               std::span<const ir::Type> results);
   void check_room();
   Recording& recording_for(Device device);
   Recording* recording_of(const Array& array) const;
@@ -170,7 +178,7 @@ class Trace {
   void run_early(Recording& recording, const Break& where, std::optional<Time> handled = {});
   std::optional<Failure> run(Recording& recording, bool as_function);
   Failure roll_back(Failure failure);
-  void forget_if_idle();
+  void forget_settled();
   void close(bool body_threw);
 
   bool open_ = false;
@@ -183,6 +191,7 @@ class Trace {
   std::vector<std::unique_ptr<Recording>> recordings_;
   std::vector<ir::Type> operand_types_;
   Snapshots snapshots_;
+  std::int64_t reads_ = 0;
 
   bool in_statement_ = false;
   bool starts_statement_ = false;  // Whether the next op does.
@@ -192,6 +201,8 @@ class Trace {
   std::uint64_t doubtful_epoch_ = 0;  // That of the last op which may well fail, until all has run.
   std::optional<LargeResult> large_result_;  // That of the last op, if it is large.
   bool has_pending_ops_ = false;
+  bool running_ = false;
+  std::size_t pinned_bytes_ = 0;
   std::unique_ptr<Journal> journal_;
   // A failure that is on its way out of the body, and that the scope has to throw.
   std::optional<Failure> escaping_;

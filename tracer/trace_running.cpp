@@ -97,6 +97,7 @@ void Trace::run_early(Recording& recording, const Break& where, std::optional<Ti
 
 std::optional<Failure> Trace::run(Recording& recording, bool as_function) {
   has_pending_ops_ = false;
+  running_ = true;
   if (journal_) journal_->drop_unreachable();
   std::optional<Failure> failure;
   try {
@@ -113,7 +114,7 @@ std::optional<Failure> Trace::run(Recording& recording, bool as_function) {
     failure = failure_of(recording);
   }
   if (failure) return roll_back(*std::move(failure));
-  forget_if_idle();
+  forget_settled();
   return std::nullopt;
 }
 
@@ -121,6 +122,7 @@ std::optional<Failure> Trace::run(Recording& recording, bool as_function) {
 // the result is the failure that eager code would have met.
 Failure Trace::roll_back(Failure failure) {
   has_pending_ops_ = false;
+  running_ = true;
   while (true) {
     for (const auto& recording : recordings_) {
       recording->unseal();
@@ -142,33 +144,36 @@ Failure Trace::roll_back(Failure failure) {
       failure.time = unfinished->start_time();
     }
   }
-  forget_if_idle();
+  forget_settled();
   return failure;
 }
 
-void Trace::forget_if_idle() {
+void Trace::forget_settled() {
   const Recording* const next = next_to_run();
-  if (next == nullptr) {
-    if (journal_) journal_->clear();
-    doubtful_epoch_ = 0;
-  }
   has_pending_ops_ = next != nullptr;
+  if (next == nullptr) doubtful_epoch_ = 0;
+  pinned_bytes_ = 0;
+  if (journal_) journal_->drop_settled();
+  running_ = false;
 }
 
 // A recorded op that fails came before the body's own exception, so its error is the one to throw.
 void Trace::close(bool body_threw) {
-  std::optional<Failure> failure = std::exchange(escaping_, std::nullopt);
-  const std::optional<Time> unfinished_since = std::exchange(unfinished_since_, std::nullopt);
-  if (!failure && body_threw && unfinished_since && is_lack_of_memory(std::current_exception())) {
-    failure = {std::current_exception(), *unfinished_since};
+  body_frame_ = nullptr;
+  std::optional<Failure> failure;
+  if (escaping_) {
+    failure = roll_back(*std::exchange(escaping_, std::nullopt));
+  } else if (body_threw && unfinished_since_ && is_lack_of_memory(std::current_exception())) {
+    failure = roll_back({std::current_exception(), *unfinished_since_});
   }
-  if (failure) failure = roll_back(*std::move(failure));
+  unfinished_since_.reset();
   // Part of a body is no program of the function's: it must run even if that is frozen.
-  while (Recording* const next = next_to_run()) failure = run(*next, !body_threw);
+  while (has_pending_ops_) failure = run(*next_to_run(), !body_threw);
 
   open_ = false;
   large_result_.reset();
   snapshots_.clear();
+  if (journal_) journal_->clear();
   if (function_) std::exchange(function_, nullptr)->finish_call(std::exchange(call_, {}));
   if (failure) std::rethrow_exception(failure->error);
 }

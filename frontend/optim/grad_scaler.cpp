@@ -45,6 +45,11 @@ GradScalerOptions options_in(const StateDict& state) {
           .growth_interval = state.at("growth_interval").item<std::int64_t>()};
 }
 
+// A jitted call that fails takes back the tensors of the steps after the failure.
+void drop_undone(auto& progress) {
+  std::erase_if(progress, [](const auto& entry) { return !entry.second.overflowed.defined(); });
+}
+
 }  // namespace
 
 GradScaler::GradScaler(const GradScalerOptions& options)
@@ -61,6 +66,7 @@ Tensor GradScaler::scale(const Tensor& loss) {
 
 void GradScaler::unscale_(Optimizer& optimizer) {
   if (!options_.enabled) return;
+  drop_undone(progress_);
   if (const auto done = progress_.find(&optimizer); done != progress_.end()) {
     fail("GradScaler::unscale_: {} has been called for this optimizer since the last update()",
          done->second.stepped ? "step()" : "unscale_()");
@@ -90,6 +96,7 @@ void GradScaler::step(Optimizer& optimizer) {
   if (!options_.enabled) return optimizer.step();
   const NoGradGuard no_grad;
   dispatch::as_one_program([&] {
+    drop_undone(progress_);
     if (!progress_.contains(&optimizer)) unscale_(optimizer);
     Progress& progress = progress_.at(&optimizer);
     if (progress.stepped) {
@@ -117,6 +124,7 @@ void GradScaler::update(std::optional<double> new_scale) {
     progress_.clear();
     return;
   }
+  drop_undone(progress_);
   if (progress_.empty()) fail("GradScaler::update: step() has not been called since the last one");
   dispatch::as_one_program([&] {
     Tensor overflowed;

@@ -11,6 +11,7 @@
 #include "frontend/checks.h"
 #include "frontend/dispatch.h"
 #include "frontend/state_dicts.h"
+#include "frontend/tensor_impl.h"
 #include "runtime/check.h"
 #include "runtime/wording.h"
 
@@ -98,7 +99,11 @@ void Optimizer::make_state() {
       // A group's parameters get a state together, and the last one is the last to get it.
       const auto end = state + std::ssize(group.params);
       if (state == end || (end - 1)->contains(name) || !uses(name, group.options)) continue;
-      for (std::ptrdiff_t i = 0; i < end - state; ++i) state[i][name] = zeros_like(group.params[i]);
+      // At once, also inside `jit`: the entries would outlast a call that fails.
+      detail::current_trace().aside([&] {
+        for (std::ptrdiff_t i = 0; i < end - state; ++i)
+          state[i][name] = zeros_like(group.params[i]);
+      });
     }
     state += std::ssize(group.params);
   }
@@ -171,7 +176,9 @@ Tensor Optimizer::count_step() {
   }
   if (std::ranges::count(stepping, true) == 0) return steps_;
   if (stepping != stepped_ || increments_.device() != steps_.device()) {
-    increments_ = tensor(stepping, {.dtype = DType::Int64, .device = steps_.device()});
+    // The two go together, so a failed call must not take back just the tensor.
+    const Tensor made = tensor(stepping, {.dtype = DType::Int64, .device = steps_.device()});
+    detail::TensorAccess::rebind(increments_, detail::TensorAccess::pointer(made));
     stepped_ = std::move(stepping);
   }
   return steps_.add_(increments_);

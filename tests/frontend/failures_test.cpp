@@ -235,6 +235,85 @@ TEST_P(Failures, OtherDevicesStopAtTheSameOp) {
   });
 }
 
+TEST_P(Failures, AnOptimizerAndAScalerGoOnAfterAFailedFirstStep) {
+  for_each_source([](const Labels& labels) {
+    const Tensor w = leaf({0, 0, 0});
+    optim::Adam adam({w}, {.lr = 1, .eps = 0.0, .weight_decay = 0});
+    optim::GradScaler scaler;
+    const auto step = jit([&](Tensor given) {
+      adam.zero_grad();
+      const Tensor loss = loss_of(w, labels(given)) + w.sum() * 2;
+      scaler.scale(loss).backward();
+      scaler.unscale_(adam);
+      loss.item<float>();
+      scaler.step(adam);
+      scaler.update();
+    });
+    EXPECT_ERROR(step(ids({3})), "the target 3");
+    step(ids({0}));
+    EXPECT_VALUES(w, -1, -1, -1);
+
+    optim::SGD sgd({w}, {.momentum = 0.5});
+    const auto plain = jit([&](Tensor given) {
+      loss_of(w, labels(given)).backward();
+      sgd.step();
+    });
+    EXPECT_ERROR(plain(ids({3})), "the target 3");
+    plain(ids({0}));
+    EXPECT_VALUES(sgd.state_dict().at("step"), 1);
+  });
+}
+
+TEST_P(Failures, WhatAGuardPutsBackStays) {
+  struct Guard {
+    Tensor& a;
+    Tensor& b;
+    RngState state = get_rng_state();
+    Guard(Tensor& first, Tensor& second) : a(first), b(second) {
+      a.requires_grad_(false);
+      std::swap(a, b);
+      manual_seed(7);
+    }
+    ~Guard() {
+      set_rng_state(state);
+      std::swap(a, b);
+      a.requires_grad_(true);
+    }
+    Guard(const Guard&) = delete;
+    Guard& operator=(const Guard&) = delete;
+  };
+  for_each_source([](const Labels& labels) {
+    Tensor w = leaf({1, 1, 1});
+    Tensor average = floats({2, 2, 2});
+    const auto evaluate = jit([&](Tensor given) {
+      const Guard guard(w, average);
+      return loss_of(w, labels(given));
+    });
+    EXPECT_ERROR(evaluate(ids({3})), "the target 3");
+    EXPECT_VALUES(w, 1, 1, 1);
+    EXPECT_VALUES(average, 2, 2, 2);
+    EXPECT_TRUE(w.requires_grad());
+    EXPECT_EQ(get_rng_state().seed, 0);
+  });
+}
+
+TEST_P(Failures, AVectorLosesNoTensor) {
+  const Labels late = [](const Tensor& given) { return (given * 1.0).to(DType::Int64); };
+  const Tensor x = floats({3});
+  std::vector<Tensor> growing{floats({5})};
+  std::vector<Tensor> window{floats({0}), floats({1}), floats({2})};
+  const auto f = jit([&](Tensor given) {
+    growing[0] = growing[0] + loss_of(floats({0, 0, 0}), late(given));
+    growing.push_back(x);
+    window.erase(window.begin());
+    window.push_back(x);
+  });
+  EXPECT_ERROR(f(ids({3})), "the target 3");
+  EXPECT_VALUES(growing[0], 5);
+  // The order of a container's elements is C++ state.
+  EXPECT_VALUES(cat(window) - if_jitted(1), 0, 1, 2);
+}
+
 TEST_P(Failures, AnIntegerIsNotDividedByZero) {
   const Tensor x = ids({7, -7});
   const auto all_fail = jit([&](const Tensor& by) {
@@ -320,6 +399,27 @@ TEST_P(Refusals, KeepingOldValuesStoresNothingMore) {
 }
 
 WEFT_JITTED_ON_EACH_DEVICE(Refusals);
+
+TEST(LateChecks, KeepBoundedMemoryInALoop) {
+  constexpr std::size_t kRowBytes = 1 << 20;
+  const Tensor table = ones({2, kRowBytes / sizeof(float)});
+  const auto next_row = [&](const Tensor& h) {
+    return embedding(h.sum().clamp(0, 1).to(DType::Int64), table);
+  };
+  Tensor member = table[0].clone();
+  const auto outer = jit([&] {
+    for (int i = 0; i < 100; ++i) member = member * 0 + next_row(member);
+  });
+  const auto local = jit([&] {
+    Tensor h = member;
+    for (int i = 0; i < 20; ++i) h = h * 0 + next_row(h);
+    return h.sum().item<float>();
+  });
+  outer();
+  local();
+  EXPECT_LE(outer.stats().peak_bytes, 40 * kRowBytes);
+  EXPECT_LE(local.stats().peak_bytes, 4 * kRowBytes);
+}
 
 #if WEFT_WITH_CUDA
 TEST(ChecksOnAGpu, NeedNoWaitForLabelsOfAKnownRange) {

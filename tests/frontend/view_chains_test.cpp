@@ -29,6 +29,13 @@ TEST_P(ViewChains, SlicesOfSlicesAreOneSlice) {
   EXPECT_EQ(steps_of(rest), 1);
 }
 
+TEST_P(ViewChains, SlicesOfSeveralDimensionsAreOneEach) {
+  Tensor corner = arange(40, here()).expand({40, 40});
+  for (int i = 0; i < 30; ++i) corner = corner.slice(0, 1).slice(1, 1);
+  EXPECT_VALUES(corner[0].slice(0, 0, 2), 30, 31);
+  EXPECT_EQ(steps_of(corner), 3);
+}
+
 TEST_P(ViewChains, TransposesCancel) {
   const Tensor whole = floats({0, 1, 2, 3, 4, 5}).view({2, 3});
   Tensor x = whole;

@@ -19,7 +19,7 @@ TEST(OpErrors, Creation) {
   EXPECT_ERROR(ones({1LL << 40, 1LL << 40}),
                "ones: the shape [1099511627776, 1099511627776] is too large");
   if (WEFT_WITH_CPU) {
-    EXPECT_ERROR(zeros({1LL << 59}), "576460752303423488 elements is too large");
+    EXPECT_OUT_OF_MEMORY(zeros({1LL << 59}), "576460752303423488 elements");
   }
   EXPECT_ERROR(arange(0, 1, 0), "arange: steps of 0 do not lead from 0 to 1");
   EXPECT_ERROR(arange(3, 1), "arange: steps of 1 do not lead from 3 to 1");

@@ -117,8 +117,6 @@ TEST(Numerics, DivisionByANumberFloorsAndNeverTraps) {
   const auto lowest = [&] { return input({std::numeric_limits<std::int32_t>::min()}, Int32); };
   EXPECT_VALUES(floor_divide(lowest(), -1), {-0x1p31}, 0);
   EXPECT_VALUES(lowest() % -1, {0});
-  EXPECT_VALUES(floor_divide(lowest(), 0), {0});
-  EXPECT_VALUES(lowest() % 0, {0});
   EXPECT_VALUES(floor_divide(input({1.0}, Float64), 0.1), {9});
   EXPECT_VALUES(floor_divide(input({1.0, -1.0, 0.0}), 0), {kInf, -kInf, kNan});
 }
