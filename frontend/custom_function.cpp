@@ -34,6 +34,43 @@ std::vector<Place> places_of(const std::vector<Tensor>& tensors) {
   return places;
 }
 
+// Stands for a dependence that was never recorded. A derivative that needs it is refused, since
+// going on without it would be wrong.
+class Unrecorded final : public Node {
+ public:
+  Unrecorded(std::vector<Edge> sources, std::string message)
+      : Node(std::move(sources), 1), message_(std::move(message)) {}
+
+  std::string_view op_type_name() const override { return "unrecorded"; }
+  std::vector<Variable> backward(BackwardCall /*call*/) override { throw Error(message_); }
+
+ private:
+  std::string message_;
+};
+
+// Calls `forward`. The tape would not know of a change to an argument that has a history, so that
+// is taken back and refused.
+std::vector<Tensor> call_unchanging(const std::string& name, const std::vector<Tensor>& inputs,
+                                    const std::vector<Edge>& next,
+                                    const std::function<std::vector<Tensor>()>& forward) {
+  std::vector<trace::ArrayRef> before(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (next[i]) before[i] = detail::impl_of(inputs[i], name).cell->value;
+  }
+  std::vector<Tensor> results = forward();
+  trace::Trace& trace = detail::current_trace();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!next[i]) continue;
+    trace::Cell& cell = *detail::impl_of(inputs[i], name).cell;
+    if (cell.value == before[i]) continue;
+    trace.batch([&] { trace.assign(cell, before[i]); });
+    fail(
+        "{}: forward() changed its tensor {} in place, which requires a gradient; clone() it first",
+        name, i);
+  }
+  return results;
+}
+
 }  // namespace
 
 class WEFT_INTERNAL FunctionNode final : public Node {
@@ -76,7 +113,12 @@ class WEFT_INTERNAL FunctionNode final : public Node {
     };
     const Forget forget{context_->saved_ = saved_tensors(call)};
     context_->needs_gradient_ = call.wanted;
-    return checked(context_->call_backward(incoming), call.wanted);
+    const std::int64_t reads = detail::current_trace().reads();
+    std::vector<Variable> outgoing = checked(context_->call_backward(incoming), call.wanted);
+    if (call.create_graph && detail::current_trace().reads() != reads) {
+      mark_unrecorded(outgoing, incoming);
+    }
+    return outgoing;
   }
 
   void release() override { saved_.release(); }
@@ -96,10 +138,30 @@ class WEFT_INTERNAL FunctionNode final : public Node {
         edge = next()[*input];
       } else if (result && differentiable(*result)) {
         edge = {call.self, *result};
+      } else if (!result && call.create_graph && value.array &&
+                 is_floating_point(value.array->type().dtype)) {
+        edge = {std::make_shared<Unrecorded>(
+            next(), name_ +
+                        ": a higher derivative needs a saved tensor that is neither an argument "
+                        "nor a result of forward(); compute it again in backward(), or "
+                        "detach() it there if it is a constant")};
       }
       tensors.push_back(detail::make_tensor({std::move(value.array), std::move(edge)}));
     }
     return tensors;
+  }
+
+  // For a backward() that has read values: a gradient with no history has come through the host.
+  void mark_unrecorded(std::vector<Variable>& outgoing, const std::vector<Tensor>& incoming) const {
+    std::vector<Edge> sources = next();
+    for (const Tensor& gradient : incoming) sources.push_back(detail::read(gradient, name_).edge);
+    const Edge edge{std::make_shared<Unrecorded>(
+        std::move(sources), name_ +
+                                ": backward() computes outside Weft's ops, so it has no forward "
+                                "or higher derivative")};
+    for (Variable& gradient : outgoing) {
+      if (gradient && !gradient.edge) gradient.edge = edge;
+    }
   }
 
   std::vector<Variable> checked(const std::vector<Tensor>& gradients,
@@ -150,7 +212,8 @@ std::vector<Tensor> FunctionContext::record(std::unique_ptr<FunctionContext> con
   }
 
   const NoGradGuard no_grad;
-  const std::vector<Tensor> results = forward();
+  const std::vector<Tensor> results =
+      call_unchanging(context->op_type_name(), inputs, next, forward);
   std::vector<Variable> variables;
   for (const Tensor& result : results) {
     variables.push_back(detail::read(result, context->op_type_name()));

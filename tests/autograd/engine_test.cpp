@@ -317,6 +317,40 @@ TEST(History, AViewFollowsItsLeafToAnotherDType) {
   EXPECT_VALUES(layer.weight.grad(), 3);
 }
 
+struct Doubling : autograd::Function<Doubling> {
+  Tensor forward(const Tensor& x) { return x.mul_(2); }
+  Tensor backward(const Tensor& gradient) { return gradient * 2; }
+};
+
+struct Square : autograd::Function<Square> {
+  bool on_host = false;
+
+  Tensor forward(const Tensor& x, bool host) {
+    on_host = host;
+    save_for_backward({x * 2});
+    return x * x;
+  }
+  Tensor backward(const Tensor& gradient) {
+    const Tensor product = gradient * saved_tensors()[0];
+    return on_host ? tensor(product.item<float>(), {.device = product.device()}) : product;
+  }
+};
+
+TEST_P(Engine, ACustomFunctionGivesNoWrongDerivative) {
+  const Tensor h = leaf({3}) * 1;
+  EXPECT_ERROR(jit([&] { Doubling::apply(h); })(), "changed its tensor 0 in place");
+  EXPECT_VALUES(h, 3);
+
+  const Tensor x = full({}, 3.0, here());
+  const auto square = [](const Tensor& v) { return Square::apply(v, false); };
+  const auto square_on_host = [](const Tensor& v) { return Square::apply(v, true); };
+  EXPECT_VALUES(jit(grad(square))(x), 6);
+  EXPECT_VALUES(jit(grad(square_on_host))(x), 6);
+  EXPECT_VALUES(jvp(square, x, x).second, 18);
+  EXPECT_ERROR(jit(grad(grad(square)))(x), "neither an argument nor a result");
+  EXPECT_ERROR(jvp(square_on_host, x, x), "outside Weft's ops");
+}
+
 struct Misshapen : autograd::Function<Misshapen> {
   Tensor forward(const Tensor& x) { return x.sum(); }
   Tensor backward(const Tensor& gradient) { return gradient; }
