@@ -69,6 +69,11 @@ class Operand {
     }
   }
 
+  // As gradients are once a network has learnt its batch by heart.
+  void shrink() {
+    scale(1e-18, [](const Place&) { return true; });
+  }
+
   std::vector<double> values(DType dtype) const {
     std::vector<double> rounded = values_;
     for (double& value : rounded) value = as_real(round_to(dtype, value));
@@ -137,7 +142,9 @@ HardCase draw_case(test::Dice& dice) {
   problem.steady_weights = !of_weights && dice.chance(0.5);
   Operand a(problem.kind == ConvolutionKind::Forward ? problem.x : problem.y, dice);
   Operand b(of_weights ? problem.x : problem.w, dice);
-  for (int64_t left = dice.between(1, 3); left > 0; --left) (dice.chance(0.6) ? a : b).disturb();
+  const int64_t disturbances = dice.between(1, 3);
+  for (int64_t i = 0; i < disturbances; ++i) (dice.chance(0.6) ? a : b).disturb();
+  if (disturbances == 1 && dice.chance(0.5)) (dice.chance(0.6) ? a : b).shrink();
   return hard_case(problem, a.values(problem.dtype), b.values(problem.dtype));
 }
 

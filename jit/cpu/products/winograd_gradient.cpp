@@ -91,8 +91,10 @@ class WeightGradient final : public kernels::LibraryCall {
 
 class WeightGradient::Worker {
  public:
-  Worker(const WeightGradient& plan, const kernels::LibraryOperands& operands, std::int64_t index)
+  Worker(const WeightGradient& plan, const kernels::LibraryOperands& operands,
+         GradientGuard::Boosts boosts, std::int64_t index)
       : plan_(plan),
+        boosts_(boosts),
         index_(index),
         by_tiles_(plan.split_ == Split::Tiles),
         dy_(static_cast<const float*>(operands.a)),
@@ -133,12 +135,12 @@ class WeightGradient::Worker {
 
  private:
   void transform_tiles(Range tiles) {
-    transform(plan_.transform_x_, plan_.x_, x_, tiles, transformed_x_, x_sizes_);
-    transform(plan_.transform_dy_, plan_.dy_, dy_, tiles, transformed_dy_, dy_sizes_);
+    transform(plan_.transform_x_, plan_.x_, x_, tiles, transformed_x_, x_sizes_, boosts_.x);
+    transform(plan_.transform_dy_, plan_.dy_, dy_, tiles, transformed_dy_, dy_sizes_, boosts_.dy);
   }
 
   void transform(const Transform& kernel, const TiledImages& images, const float* from, Range tiles,
-                 const Transformed& to, float* sizes) {
+                 const Transformed& to, float* sizes, float boost) {
     Offsets positions = evenly_spaced(to.position_stride());
     for (std::int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
       const Offsets pixels = images.pixels(tile, offset_to(from, zeros_));
@@ -146,7 +148,7 @@ class WeightGradient::Worker {
         float* first = to.at(channel, 0, tile);
         positions[kPositions] = offset_to(first, sizes + tile * images.channels() + channel);
         kernel(from + channel, pixels, first, positions,
-               std::min(to.group, images.channels() - channel));
+               std::min(to.group, images.channels() - channel), {}, boost);
       }
     }
   }
@@ -224,6 +226,7 @@ class WeightGradient::Worker {
   }
 
   const WeightGradient& plan_;
+  GradientGuard::Boosts boosts_;
   std::int64_t index_;
   bool by_tiles_;
   const float* dy_;
@@ -312,9 +315,10 @@ void WeightGradient::add_blocks(std::vector<Block>& blocks, Range filters, Range
 
 void WeightGradient::run(const kernels::LibraryOperands& operands) const {
   const std::int64_t workers = std::ssize(blocks_);
+  const GradientGuard::Boosts boosts = guard_.choose_boosts(operands);
   const auto on_all_workers = [&](void (Worker::*stage)()) {
     parallel_ranges(workers, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin; i < end; ++i) (Worker(*this, operands, i).*stage)();
+      for (std::int64_t i = begin; i < end; ++i) (Worker(*this, operands, boosts, i).*stage)();
     });
   };
   if (split_ == Split::Filters) on_all_workers(&Worker::transform_shared);
@@ -323,7 +327,7 @@ void WeightGradient::run(const kernels::LibraryOperands& operands) const {
     add_partial_sums(partial_results_.in(operands.workspace), partial_results_.stride, workers - 1,
                      static_cast<float*>(operands.out), weights());
   }
-  guard_.run(operands);
+  guard_.run(operands, boosts);
 }
 
 }  // namespace

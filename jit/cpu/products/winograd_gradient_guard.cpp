@@ -99,6 +99,16 @@ std::int64_t spreading_stride(std::int64_t count) {
   return stride;
 }
 
+// What raises the largest of a few elements to about 2^-10, if it is below that.
+float boost_for(const void* data, std::int64_t count) {
+  constexpr std::int64_t kSamples = 64;
+  const std::int64_t stride = spreading_stride(count);
+  float largest = 0;
+  for (std::int64_t i = 0; i < kSamples; ++i)
+    largest = std::max(largest, std::abs(static_cast<const float*>(data)[i * stride % count]));
+  return largest == 0 ? 1 : std::ldexp(1.0F, std::clamp(-std::ilogb(largest), 10, 136) - 10);
+}
+
 template <typename Visit>
 void for_each_bit(std::uint64_t bits, const Visit& visit) {
   for (; bits != 0; bits &= bits - 1) visit(std::int64_t{std::countr_zero(bits)});
@@ -121,9 +131,9 @@ class GradientGuard::Worker {
         open_(reinterpret_cast<Channels*>(plan.open_.in(operands.workspace, index)),
               plan.dy_.channels / lanes_) {}
 
-  void run(Range channels) {
+  void run(Range channels, Boosts boosts) {
     first_channel_ = channels.begin;
-    open_all(channels.size());
+    open_all(channels.size(), boosts);
     for (std::int64_t run = 0; run < plan_.sample_runs_ && open_slots() != 0; run += kRoundRuns) {
       start_round(Range{0, plan_.sample_runs_}.block(run, kRoundRuns), plan_.sample_stride_);
       for (std::int64_t vector = 0; vector < std::ssize(open_); ++vector) subtract_terms(vector);
@@ -175,10 +185,12 @@ class GradientGuard::Worker {
     return static_cast<Channels>(rejected_lanes(slot, vector) != 0) << slot;
   }
 
-  void open_all(std::int64_t slots) {
+  void open_all(std::int64_t slots, Boosts boosts) {
+    const float for_x = 1 / boosts.x;
+    const float for_dy = 1 / boosts.dy;
     float* const end = excess(slots, 0);
     for (float* square = excess(0, 0); square < end; square += 4)
-      _mm_storeu_ps(square, _mm_sqrt_ps(_mm_loadu_ps(square)));
+      _mm_storeu_ps(square, _mm_sqrt_ps(_mm_loadu_ps(square)) * for_x * for_dy);
     std::ranges::fill(open_, 0);
     for (std::int64_t slot = 0; slot < slots; ++slot) {
       for (std::int64_t vector = 0; vector < std::ssize(open_); ++vector)
@@ -399,7 +411,8 @@ class GradientGuard::Worker {
 
 GradientGuard::GradientGuard(const kernels::ConvolutionProblem& problem, std::int64_t tiles,
                              KernelCache& cache, WorkspaceLayout& workspace)
-    : x_{problem.x[1], problem.x[2], problem.x[3]},
+    : images_(problem.x[0]),
+      x_{problem.x[1], problem.x[2], problem.x[3]},
       dy_{problem.y[1], problem.y[2], problem.y[3]},
       row_padding_(problem.padding[0]),
       column_padding_(problem.padding[1]),
@@ -428,7 +441,14 @@ GradientGuard::GradientGuard(const kernels::ConvolutionProblem& problem, std::in
                           workers_)),
       sums_(workspace.add(group_ * kTaps * dy_.channels, workers_)) {}
 
-void GradientGuard::run(const kernels::LibraryOperands& operands) const {
+GradientGuard::Boosts GradientGuard::choose_boosts(const kernels::LibraryOperands& operands) const {
+  const auto count = [this](const Images& each) {
+    return images_ * each.channels * each.height * each.width;
+  };
+  return {boost_for(operands.b, count(x_)), boost_for(operands.a, count(dy_))};
+}
+
+void GradientGuard::run(const kernels::LibraryOperands& operands, Boosts boosts) const {
   void* workspace = operands.workspace;
   multiply_sizes_.run({x_sizes(workspace), dy_sizes(workspace), excess_.in(workspace),
                        gemm_workspace_.in(workspace)});
@@ -439,7 +459,7 @@ void GradientGuard::run(const kernels::LibraryOperands& operands) const {
     const Range all{0, x_.channels};
     for (std::int64_t first = next.fetch_add(group_); first < all.end;
          first = next.fetch_add(group_))
-      worker.run(all.block(first, group_));
+      worker.run(all.block(first, group_), boosts);
   });
 }
 

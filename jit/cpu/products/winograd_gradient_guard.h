@@ -21,12 +21,20 @@ class GradientGuard {
   GradientGuard(const kernels::ConvolutionProblem& problem, std::int64_t tiles, KernelCache& cache,
                 WorkspaceLayout& workspace);
 
+  // Powers of 2 for the gross sizes, so that the squares of tiny gradients do not underflow.
+  struct Boosts {
+    float x;
+    float dy;
+  };
+  // They go by a sample. A poor choice can only make the guard reject more.
+  Boosts choose_boosts(const kernels::LibraryOperands& operands) const;
+
   // Where the transforms of x and dy must leave their squared gross sizes: [tile][channel].
   float* x_sizes(void* workspace) const { return x_sizes_.in(workspace); }
   float* dy_sizes(void* workspace) const { return dy_sizes_.in(workspace); }
 
   // Replaces the elements of Winograd's result that it does not accept.
-  void run(const kernels::LibraryOperands& operands) const;
+  void run(const kernels::LibraryOperands& operands, Boosts boosts) const;
 
  private:
   class Worker;
@@ -37,6 +45,7 @@ class GradientGuard {
     std::int64_t width;
   };
 
+  std::int64_t images_;
   Images x_;
   Images dy_;
   std::int64_t row_padding_;

@@ -69,8 +69,9 @@ class SizeWriter {
  public:
   // `penalties` are the parameters that hold, for each row and each column of the tile, 0 if its
   // outputs are wanted and otherwise infinity.
-  SizeWriter(loop::Builder& code, Transform::Kind kind, std::array<int, 2> penalties)
-      : code_(code), kind_(kind), penalties_(penalties) {}
+  // `boost` is the one that holds the factor of a gross size that is squared.
+  SizeWriter(loop::Builder& code, Transform::Kind kind, std::array<int, 2> penalties, int boost)
+      : code_(code), kind_(kind), penalties_(penalties), boost_(boost) {}
 
   void add_column(std::vector<Id> column) {
     for (Id& value : column) value = code_.apply(loop::Opcode::Abs, {value});
@@ -90,7 +91,10 @@ class SizeWriter {
     // for that. One with even taps gets no more credit, or its outputs could err by that much more.
     if (kind_ == Transform::Kind::Filter)
       return {gross, lesser(code_, least_.value(), times(1.0 / 16, least_column_.value()))};
-    if (kind_ != Transform::Kind::Input) return {square(gross)};
+    if (kind_ != Transform::Kind::Input) {
+      return {square(code_.mul(
+          gross, code_.load(boost_, code_.literal(DType::Int64, std::int64_t{0}), 1, {})))};
+    }
     for (std::size_t row = 0; row < row_least_.size(); ++row)
       keep_least(least_, code_.add(row_least_[row].value(), penalty(0, row)));
     return {gross, least_.value()};
@@ -136,6 +140,7 @@ class SizeWriter {
   loop::Builder& code_;
   Transform::Kind kind_;
   std::array<int, 2> penalties_;
+  int boost_;
   std::vector<std::vector<Id>> threes_;  // For each column, the sums of three rows.
   std::vector<std::optional<Id>> row_least_;
   std::optional<Id> least_;
@@ -162,9 +167,11 @@ class TransformWriter {
     const int from_offsets = code_.add_parameter(Kind::ReadPointer, DType::Int64, "from_offsets");
     const int to = code_.add_parameter(Kind::WritePointer, to_dtype, "to");
     const int to_offsets = code_.add_parameter(Kind::ReadPointer, DType::Int64, "to_offsets");
-    SizeWriter sizes(code_, kind_,
-                     {code_.add_parameter(Kind::ReadPointer, DType::Float32, "row_penalties"),
-                      code_.add_parameter(Kind::ReadPointer, DType::Float32, "column_penalties")});
+    const std::array penalties = {
+        code_.add_parameter(Kind::ReadPointer, DType::Float32, "row_penalties"),
+        code_.add_parameter(Kind::ReadPointer, DType::Float32, "column_penalties")};
+    SizeWriter sizes(code_, kind_, penalties,
+                     code_.add_parameter(Kind::ReadPointer, DType::Float32, "boost"));
     const auto index = [&](std::size_t i) { return code_.literal(DType::Int64, std::int64_t(i)); };
     const Id channel = code_.mul(code_.convert(code_.task(), DType::Int64), index(lanes));
     const auto offset = [&](int table, std::size_t i) {
@@ -294,7 +301,8 @@ Transform::Transform(Kind kind, std::int64_t tile_side, KernelCache& cache, DTyp
     : function_(compile(kind, tile_side, cache, dtype)), lanes_(cache.processor().float_lanes()) {}
 
 void Transform::operator()(const void* from, const Offsets& from_offsets, void* to,
-                           const Offsets& to_offsets, std::int64_t channels, Extent wanted) const {
+                           const Offsets& to_offsets, std::int64_t channels, Extent wanted,
+                           float boost) const {
   // From its element n before the middle, it has n zeros and then infinities.
   static constexpr auto kPenalties = [] {
     std::array<float, 2 * kLargestTile> penalties{};
@@ -307,7 +315,8 @@ void Transform::operator()(const void* from, const Offsets& from_offsets, void* 
                                 word(to),
                                 word(to_offsets.data()),
                                 word(&kPenalties[kLargestTile - wanted.rows]),
-                                word(&kPenalties[kLargestTile - wanted.columns])};
+                                word(&kPenalties[kLargestTile - wanted.columns]),
+                                word(&boost)};
   function_(arguments.data(), 0, static_cast<int>(channels) / lanes_);
 }
 

@@ -67,8 +67,10 @@ class Transform {
   Transform(Kind kind, std::int64_t tile_side, KernelCache& cache, DType dtype = DType::Float32);
 
   // `channels` is a whole number of vectors. An input's floor is that of the outputs in `wanted`.
+  // A gross size is multiplied by `boost` before it is squared.
   void operator()(const void* from, const Offsets& from_offsets, void* to,
-                  const Offsets& to_offsets, std::int64_t channels, Extent wanted = {}) const;
+                  const Offsets& to_offsets, std::int64_t channels, Extent wanted = {},
+                  float boost = 1) const;
 
  private:
   KernelFunction function_;
