@@ -43,6 +43,11 @@ constexpr std::int64_t place_of(std::int64_t tap) {
 // that are too small for it.
 constexpr std::int64_t kMostSampleRuns = 256;
 
+// The sample and the result itself can each be all of an element's terms, so they share the
+// allowance. An error can be a whole rounding of the gross size, hence the eighth that is left.
+constexpr float kSampleAllowance = allowance(DType::Float32) * 3 / 4;
+constexpr float kResultAllowance = allowance(DType::Float32) / 8;
+
 // Both kernels go over a list of one channel's elements, for one vector of filters.
 enum class Work : std::uint8_t {
   SubtractTerms,  // to -= the allowance * the least, over taps, of the sum of |x| * panel
@@ -82,7 +87,7 @@ loop::Kernel write_kernel(const std::string& name, Work work, int lanes) {
   } else {
     Id least = sums[0];
     for (std::int64_t tap = 1; tap < kTaps; ++tap) least = lesser(code, least, sums[tap]);
-    add_to(0, code.mul(least, code.literal(DType::Float32, -allowance(DType::Float32))));
+    add_to(0, code.mul(least, code.literal(DType::Float32, -kSampleAllowance)));
   }
   return std::move(code).finish();
 }
@@ -314,7 +319,7 @@ class GradientGuard::Worker {
   }
 
   // A sum is no larger than its terms. That settles most channels whose few terms the sample
-  // missed. It gets a quarter of the allowance, since it can be all of them.
+  // missed.
   void subtract_results(std::int64_t slot, std::int64_t vector) {
     const std::int64_t row = plan_.x_.channels;
     for_each_bit(rejected_lanes(slot, vector), [&](std::int64_t lane) {
@@ -322,7 +327,7 @@ class GradientGuard::Worker {
       float least = std::abs(taps[0]);
       for (std::int64_t tap = 1; tap < kTaps; ++tap)
         least = std::min(least, std::abs(taps[tap * row]));
-      excess(slot, vector)[lane] -= least * (allowance(DType::Float32) / 4);
+      excess(slot, vector)[lane] -= least * kResultAllowance;
     });
     open_[vector] &= ~(Channels{1} << slot) | still_open(slot, vector);
   }
