@@ -122,6 +122,16 @@ struct Place {
 }  // namespace
 
 struct DataLoader::State {
+  // The loader as a look found it, and where a loop would have started instead.
+  struct Look {
+    std::int64_t epoch;
+    std::int64_t position;
+    std::optional<std::int64_t> loop_start;
+    std::optional<Place> left_at;
+    std::int64_t loop_epoch = 0;
+    std::int64_t loop_position = 0;
+  };
+
   State(SharedDataset given, DataLoaderOptions chosen)
       : dataset(std::move(given)), options(completed(std::move(chosen))) {
     seek(options.seed.value_or(get_rng_state().seed), 0, 0);
@@ -157,11 +167,36 @@ struct DataLoader::State {
     loop = nullptr;
     if (const auto before = std::exchange(before_look, std::nullopt)) {
       seek(seed, before->epoch, before->position);
+      loop_start = before->loop_start;
+      left_at = before->left_at;
     } else if (known_plan && position != loop_start) {
       const Place left = place();
       start_next_epoch();
       if (left.position < left.batches) left_at = left;
     }
+  }
+
+  // Goes to the batch that a look shows, and remembers the way back.
+  void start_look() {
+    Look look{epoch, position, loop_start, left_at};
+    go_to_loop_start();
+    if (position == plan().batches()) start_next_epoch();
+    look.loop_epoch = epoch;
+    look.loop_position = position;
+    // A program that takes each of its batches this way must not get the same one every time.
+    if (looks > 0) seek(seed, epoch + looks, 0);
+    ++looks;
+    before_look = look;
+  }
+
+  // A look that goes on is a loop after all, and has had that loop's first batch.
+  void end_look() {
+    const std::optional<Look> look = std::exchange(before_look, std::nullopt);
+    if (look && looks > 1) {
+      seek(seed, look->loop_epoch, look->loop_position + 1);
+      loop_start = look->loop_position;
+    }
+    looks = 0;
   }
 
   std::optional<Batch> next() {
@@ -236,7 +271,7 @@ struct DataLoader::State {
   // The identity of the loop that is under way.
   const void* loop = nullptr;
   // While that has only looked at its first batch, the place to go back to.
-  std::optional<Place> before_look;
+  std::optional<Look> before_look;
   // How many looks there have been since the last loop.
   std::int64_t looks = 0;
 
@@ -277,8 +312,7 @@ class DataLoader::Iterator::Loop {
           "DataLoader: another loop over this loader has started within this one; give that loop "
           "a loader of its own");
     }
-    state->before_look.reset();
-    state->looks = 0;
+    state->end_look();
     batch_.reset();
     batch_ = state->next();
   }
@@ -293,16 +327,14 @@ class DataLoader::Iterator::Loop {
   void start(bool is_look) {
     const std::shared_ptr<State> state = loader();
     if (state->loop != nullptr) state->leave_loop();
-    state->go_to_loop_start();
-    state->loop = this;
-    has_started_ = true;
     if (is_look) {
-      state->before_look = {.epoch = state->epoch, .position = state->position};
-      // A program that takes each of its batches this way must not get the same one every time.
-      if (state->position == 0) state->seek(state->seed, state->epoch + state->looks++, 0);
+      state->start_look();
     } else {
+      state->go_to_loop_start();
       state->looks = 0;
     }
+    state->loop = this;
+    has_started_ = true;
     batch_ = state->next();
   }
 

@@ -222,6 +222,32 @@ TEST_F(Loader, ALookAtABatchTakesNothingFromTheNextLoop) {
   EXPECT_EQ(loop_over(loader), batches_of(4));
 }
 
+TEST_F(Loader, ALookMovesNothing) {
+  DataLoader loader = shuffling();
+  const auto look = [&] { return (*loader.begin())[1].to_vector<std::int64_t>(); };
+  const auto saved = [&](const char* name) { return loader.state_dict().at(name).item<int>(); };
+  for (int i = 0; i < 3; ++i) look();
+  for (int epoch = 0; epoch < 2; ++epoch) {
+    ASSERT_EQ(loader.epoch(), epoch);
+    auto batch = loader.begin();
+    for (int n = 0; n < 3; ++n, ++batch) {
+      const auto seen = (*batch)[1].to_vector<std::int64_t>();
+      EXPECT_TRUE(seen == batches_of(epoch)[n] || (epoch == 0 && n == 0));
+    }
+  }
+  loader.next();
+  loader.next();
+  look();
+  EXPECT_EQ(loader.next().value()[1].to_vector<std::int64_t>(), batches_of(2)[2]);
+  loader.load_state_dict(loader.state_dict());
+  EXPECT_NO_THROW(look());
+
+  loader.set_epoch(0);
+  for ([[maybe_unused]] const Batch& batch : loader) break;
+  look();
+  EXPECT_EQ(std::pair(saved("epoch"), saved("position")), std::pair(0, 1));
+}
+
 TEST_F(Loader, OnlyALoadedCheckpointResumesALoop) {
   for (const int taken : {1, 2, 3}) {
     DataLoader loader = shuffling();
