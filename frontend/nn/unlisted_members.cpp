@@ -93,7 +93,8 @@ class Checker {
     add_tensors_under(*modules.front().second, listed_tensors_);
   }
 
-  void check(const std::string& name, const Module& module) const {
+  // Returns false if the module has an unlisted tensor that is undefined, and may yet be assigned.
+  bool check(const std::string& name, const Module& module) const {
     const Listing listing(module);
     const Part whole = part_at(address_of(&module)).value();
     const auto* start = static_cast<const std::byte*>(dynamic_cast<const void*>(&module));
@@ -108,6 +109,7 @@ class Checker {
           before.empty() ? "" : format_text(", declared after '{}'", before));
     };
 
+    bool is_final = true;
     std::vector<Range> known = listing.accounted_for;
     const auto is_unknown = [&](std::uintptr_t begin, std::uintptr_t end) {
       return std::ranges::none_of(
@@ -117,6 +119,7 @@ class Checker {
       const bool is_base = part.module != nullptr && part.end == whole.end;
       if (is_base || !is_unknown(part.begin, part.begin + 1)) continue;
       if (is_lost(part)) refuse(part.begin, "a " + description_of(part));
+      if (part.tensor != nullptr && !part.tensor->defined()) is_final = false;
       known.emplace_back(
           part.module != nullptr ? address_of(dynamic_cast<const void*>(part.module)) : part.begin,
           part.end);
@@ -129,6 +132,7 @@ class Checker {
         refuse(address_of(at), "a std::vector of " + description_of(*front));
       }
     }
+    return is_final;
   }
 
  private:
@@ -157,8 +161,9 @@ void check_members_are_listed(const NamedModules<const Module>& modules) {
   const Module& root = *modules.front().second;
   if (is_marked_as_checked(root)) return;
   const Checker checker(modules);
-  for (const auto& [name, module] : modules) checker.check(name, *module);
-  mark_as_checked(root);
+  bool is_final = true;
+  for (const auto& [name, module] : modules) is_final = checker.check(name, *module) && is_final;
+  if (is_final) mark_as_checked(root);
 }
 
 }  // namespace weft::nn

@@ -60,6 +60,18 @@ TEST(UnlistedMembers, SoIsEveryOtherKindOfMember) {
   EXPECT_ERROR(later.parameters(), "a weft::nn::Linear");
 }
 
+TEST(UnlistedMembers, SoIsOneThatIsAssignedLater) {
+  struct Late : nn::Module {
+    nn::Linear layer{1, 1};
+    nn::Parameter position;
+    WEFT_MEMBERS(layer)
+  };
+  Late net;
+  net.eval();
+  net.position = nn::Parameter(ones({2}));
+  EXPECT_ERROR(net.parameters(), "Buffer, float32[2]");
+}
+
 TEST(UnlistedMembers, SoIsAMissingListOrAForgottenBase) {
   struct Bare : nn::Module {
     nn::Linear only{1, 1};
