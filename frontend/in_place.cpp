@@ -47,6 +47,7 @@ Tensor Tensor::fill_(Scalar value) const {
 Tensor Tensor::fill_(const Tensor& value, std::source_location at) const {
   const Shape& given = detail::impl_of(value, "fill_").shape();
   if (!given.empty()) fail("fill_: value must be a scalar, but is {}", given);
+  ops::check_narrowing("fill_", value, detail::impl_of(*this, "fill_").dtype());
   return copy_(value, at);
 }
 

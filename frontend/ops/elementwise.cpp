@@ -24,7 +24,13 @@ using ops::as_wrapping_operand;
 
 using NumberCheck = Scalar (*)(std::string_view op, Scalar value, DType dtype);
 
-dispatch::Operand checked(NumberCheck, std::string_view, const Tensor& tensor, DType) {
+dispatch::Operand checked(NumberCheck check, std::string_view op, const Tensor& tensor,
+                          DType dtype) {
+  if (check != as_any_number && tensor.defined() && tensor.dtype() != dtype) {
+    const NumberCheck element = as_element;
+    ops::check_narrowing(op, tensor, dtype,
+                         {.wraps = check == as_wrapping_operand, .exact = check != element});
+  }
   return tensor;
 }
 
@@ -51,7 +57,9 @@ Tensor real_binary(const A& input, const B& other) {
 // Only the integer 1, the default, drops the product: a real `alpha` never changes the program.
 template <ir::OpName Name>
 Tensor scaled_binary(const Tensor& input, const Tensor& other, Scalar alpha) {
-  if (!alpha.is_floating_point() && alpha.to<double>() == 1) return binary<Name>(input, other);
+  if (!alpha.is_floating_point() && alpha.to<double>() == 1) {
+    return binary<Name, as_wrapping_operand>(input, other);
+  }
   const DType dtype = result_type(input, other);
   if (alpha.is_floating_point() && !is_floating_point(dtype)) {
     fail("{}: alpha must be an integer, since the operands promote to {}", Name.text, dtype);
@@ -184,7 +192,9 @@ Tensor div(Scalar input, const Tensor& other, const DivOptions& options) {
   return divide(input, other, options);
 }
 
-Tensor mul(const Tensor& input, const Tensor& other) { return binary<"mul">(input, other); }
+Tensor mul(const Tensor& input, const Tensor& other) {
+  return binary<"mul", as_wrapping_operand>(input, other);
+}
 Tensor mul(const Tensor& input, Scalar other) {
   return binary<"mul", as_wrapping_operand>(input, other);
 }
@@ -199,11 +209,15 @@ Tensor remainder(const Tensor& input, const Tensor& other) {
 }
 Tensor remainder(const Tensor& input, Scalar other) { return binary<"remainder">(input, other); }
 Tensor remainder(Scalar input, const Tensor& other) { return binary<"remainder">(input, other); }
-Tensor maximum(const Tensor& input, const Tensor& other) { return binary<"maximum">(input, other); }
+Tensor maximum(const Tensor& input, const Tensor& other) {
+  return binary<"maximum", as_element>(input, other);
+}
 Tensor maximum(const Tensor& input, Scalar other) {
   return binary<"maximum", as_element>(input, other);
 }
-Tensor minimum(const Tensor& input, const Tensor& other) { return binary<"minimum">(input, other); }
+Tensor minimum(const Tensor& input, const Tensor& other) {
+  return binary<"minimum", as_element>(input, other);
+}
 Tensor minimum(const Tensor& input, Scalar other) {
   return binary<"minimum", as_element>(input, other);
 }
@@ -247,32 +261,44 @@ Tensor lerp(const Tensor& input, const Tensor& end, Scalar weight) {
   return record_in<"lerp", as_operand>(result_type(input, end), input, end, weight);
 }
 
-Tensor eq(const Tensor& input, const Tensor& other) { return binary<"eq">(input, other); }
+Tensor eq(const Tensor& input, const Tensor& other) {
+  return binary<"eq", as_any_number>(input, other);
+}
 Tensor eq(const Tensor& input, Scalar other) { return binary<"eq", as_any_number>(input, other); }
-Tensor ne(const Tensor& input, const Tensor& other) { return binary<"ne">(input, other); }
+Tensor ne(const Tensor& input, const Tensor& other) {
+  return binary<"ne", as_any_number>(input, other);
+}
 Tensor ne(const Tensor& input, Scalar other) { return binary<"ne", as_any_number>(input, other); }
-Tensor lt(const Tensor& input, const Tensor& other) { return binary<"lt">(input, other); }
+Tensor lt(const Tensor& input, const Tensor& other) {
+  return binary<"lt", as_any_number>(input, other);
+}
 Tensor lt(const Tensor& input, Scalar other) { return binary<"lt", as_any_number>(input, other); }
-Tensor le(const Tensor& input, const Tensor& other) { return binary<"le">(input, other); }
+Tensor le(const Tensor& input, const Tensor& other) {
+  return binary<"le", as_any_number>(input, other);
+}
 Tensor le(const Tensor& input, Scalar other) { return binary<"le", as_any_number>(input, other); }
-Tensor gt(const Tensor& input, const Tensor& other) { return binary<"gt">(input, other); }
+Tensor gt(const Tensor& input, const Tensor& other) {
+  return binary<"gt", as_any_number>(input, other);
+}
 Tensor gt(const Tensor& input, Scalar other) { return binary<"gt", as_any_number>(input, other); }
-Tensor ge(const Tensor& input, const Tensor& other) { return binary<"ge">(input, other); }
+Tensor ge(const Tensor& input, const Tensor& other) {
+  return binary<"ge", as_any_number>(input, other);
+}
 Tensor ge(const Tensor& input, Scalar other) { return binary<"ge", as_any_number>(input, other); }
 Tensor bitwise_and(const Tensor& input, const Tensor& other) {
-  return binary<"bitwise_and">(input, other);
+  return binary<"bitwise_and", as_wrapping_operand>(input, other);
 }
 Tensor bitwise_and(const Tensor& input, Scalar other) {
   return binary<"bitwise_and", as_wrapping_operand>(input, other);
 }
 Tensor bitwise_or(const Tensor& input, const Tensor& other) {
-  return binary<"bitwise_or">(input, other);
+  return binary<"bitwise_or", as_wrapping_operand>(input, other);
 }
 Tensor bitwise_or(const Tensor& input, Scalar other) {
   return binary<"bitwise_or", as_wrapping_operand>(input, other);
 }
 Tensor bitwise_xor(const Tensor& input, const Tensor& other) {
-  return binary<"bitwise_xor">(input, other);
+  return binary<"bitwise_xor", as_wrapping_operand>(input, other);
 }
 Tensor bitwise_xor(const Tensor& input, Scalar other) {
   return binary<"bitwise_xor", as_wrapping_operand>(input, other);
@@ -332,11 +358,15 @@ Tensor clamp(const Tensor& input, std::optional<Scalar> min, std::optional<Scala
 Tensor clamp(const Tensor& input, const Tensor& min, const Tensor& max) {
   return clamp_between(input, min.defined() ? &min : nullptr, max.defined() ? &max : nullptr);
 }
-Tensor clamp_min(const Tensor& input, const Tensor& min) { return binary<"clamp_min">(input, min); }
+Tensor clamp_min(const Tensor& input, const Tensor& min) {
+  return binary<"clamp_min", as_element>(input, min);
+}
 Tensor clamp_min(const Tensor& input, Scalar min) {
   return binary<"clamp_min", as_element>(input, min);
 }
-Tensor clamp_max(const Tensor& input, const Tensor& max) { return binary<"clamp_max">(input, max); }
+Tensor clamp_max(const Tensor& input, const Tensor& max) {
+  return binary<"clamp_max", as_element>(input, max);
+}
 Tensor clamp_max(const Tensor& input, Scalar max) {
   return binary<"clamp_max", as_element>(input, max);
 }

@@ -91,6 +91,7 @@ Tensor index_fill(const Tensor& input, std::int64_t dim, const Tensor& index, Sc
 }
 
 Tensor index_fill(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& value) {
+  if (input.defined()) ops::check_narrowing("index_fill", value, input.dtype());
   return record<"index_fill">({input, index, value}, {dim});
 }
 
@@ -122,6 +123,7 @@ Tensor masked_fill(const Tensor& input, const Tensor& mask, Scalar value) {
 }
 
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Tensor& value) {
+  if (input.defined()) ops::check_narrowing("masked_fill", value, input.dtype());
   return record<"masked_fill">({input, mask, value});
 }
 

@@ -1,9 +1,13 @@
 #include "frontend/ops/numbers.h"
 
+#include <weft/guards.h>
+#include <weft/ops.h>
+
 #include <cmath>
 #include <string>
 
 #include "frontend/dispatch.h"
+#include "frontend/ops/promotion.h"
 #include "runtime/check.h"
 #include "runtime/number_range.h"
 #include "tracer/math.h"
@@ -40,6 +44,31 @@ Scalar as_element(std::string_view op, Scalar value, DType dtype) {
 
 Scalar as_element(std::string_view op, Scalar value, const Tensor& tensor) {
   return tensor.defined() ? as_element(op, value, tensor.dtype()) : value;
+}
+
+void check_narrowing(std::string_view op, const Tensor& value, DType dtype, Narrowing how) {
+  if (!value.defined() || value.dim() != 0 || value.dtype() == dtype || dtype == DType::Bool)
+    return;
+  const DType target = how.exact ? compute_type(dtype) : dtype;
+  const bool may_overflow =
+      is_integer(target)
+          ? is_integer(value.dtype()) && promote_types(value.dtype(), target) != target
+          : target == DType::Float16 && value.dtype() != DType::Bool;
+  if (!may_overflow) return;
+  const NoGradGuard no_grad;
+  dispatch::as_one_program([&] {
+    Tensor fits;
+    if (!is_integer(target)) {
+      fits = isinf(value) | ~isinf(value.to(target));
+    } else if (how.wraps) {
+      fits = abs(value.to(DType::Int64)) < std::int64_t{1} << 8 * element_size(target);
+    } else {
+      fits = value.to(target).to(DType::Int64) == value.to(DType::Int64);
+    }
+    const dispatch::Operand operands[] = {fits, value};
+    dispatch::apply_all(ir::primitive_op(ir::Primitive::Check), operands,
+                        {format_text("{}: {{}} does not fit {}", op, target)});
+  });
 }
 
 Scalar as_operand(std::string_view op, Scalar value, DType dtype) {

@@ -20,6 +20,15 @@ Scalar as_element(std::string_view op, Scalar value, DType dtype);
 // The same, for the dtype of `tensor`. An undefined one is left for dispatch to refuse.
 Scalar as_element(std::string_view op, Scalar value, const Tensor& tensor);
 
+// A tensor with no dimensions takes the dtype of the others, as a number does. This records a check
+// of one that the op narrows. Integers must stay in the range of `dtype`, or, if `wraps`, have no
+// more bits. What becomes float16 must stay finite, unless it stays `exact` in float32.
+struct Narrowing {
+  bool wraps = false;
+  bool exact = false;
+};
+void check_narrowing(std::string_view op, const Tensor& value, DType dtype, Narrowing how = {});
+
 // For an operand of arithmetic whose result is of `dtype`. Beside a half type it stays in float32.
 Scalar as_operand(std::string_view op, Scalar value, DType dtype);
 

@@ -314,6 +314,21 @@ TEST_P(Failures, AVectorLosesNoTensor) {
   EXPECT_VALUES(cat(window) - if_jitted(1), 0, 1, 2);
 }
 
+TEST_P(Failures, AScalarTensorThatDoesNotFitIsRefused) {
+  const Tensor bytes = ids({44, 200}).to(DType::UInt8);
+  const Tensor halves = floats({1, 2}).to(DType::Float16);
+  jit([&] {
+    EXPECT_ERROR(clamp(bytes, tensor(0), tensor(256)), "clamp: 256 does not fit uint8");
+    EXPECT_ERROR(minimum(bytes, tensor(256)), "256 does not fit");
+    EXPECT_ERROR(bytes % tensor(256, here()), "256 does not fit");
+    EXPECT_ERROR(bytes.fill_(tensor(300)), "fill_: 300 does not fit");
+    EXPECT_ERROR(masked_fill(halves, halves > 1, tensor(-1e9)), "does not fit float16");
+  })();
+  EXPECT_VALUES(bytes + tensor(-1), 43, 199);
+  EXPECT_VALUES(bytes < tensor(256), 1, 1);
+  EXPECT_VALUES(halves / tensor(65536.0) * 4096, 0.0625, 0.125);
+}
+
 TEST_P(Failures, AnIntegerIsNotDividedByZero) {
   const Tensor x = ids({7, -7});
   const auto all_fail = jit([&](const Tensor& by) {
