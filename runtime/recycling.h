@@ -22,7 +22,8 @@ class SpareBlocks {
     Link* const block = std::exchange(spare.first, spare.first->next);
     // The program that ran since they were given back has pushed them out of the caches.
     const auto* const next = reinterpret_cast<const std::byte*>(spare.first);
-    for (std::size_t at = 0; next != nullptr && at < Bytes; at += 64) __builtin_prefetch(next + at, 1);
+    for (std::size_t at = 0; next != nullptr && at < Bytes; at += 64)
+      __builtin_prefetch(next + at, 1);
     return block;
   }
 

@@ -15,8 +15,7 @@ constexpr Interval kLimits{std::numeric_limits<T>::min(), std::numeric_limits<T>
 
 // Two passes without branches, which the compiler vectorises.
 template <typename T>
-[[gnu::target_clones("default", "avx2", "arch=x86-64-v4")]] ValueRange measure(const T* values,
-                                                                               std::int64_t count) {
+ValueRange measure(const T* values, std::int64_t count) {
   T lowest = values[0];
   T highest = values[0];
   for (const T value : std::span(values, count)) {
@@ -31,6 +30,18 @@ template <typename T>
   }
   if (second_lowest > second_highest) second_lowest = second_highest;
   return {{lowest, lowest}, {second_lowest, second_highest}, {highest, highest}};
+}
+
+[[gnu::target_clones("avx2", "default"), gnu::flatten]] ValueRange measure_any(DType dtype,
+                                                                               const void* array,
+                                                                               std::int64_t count) {
+  switch (dtype) {
+    case DType::Int8: return measure(static_cast<const std::int8_t*>(array), count);
+    case DType::Int16: return measure(static_cast<const std::int16_t*>(array), count);
+    case DType::Int32: return measure(static_cast<const std::int32_t*>(array), count);
+    case DType::Int64: return measure(static_cast<const std::int64_t*>(array), count);
+    default: return measure(static_cast<const std::uint8_t*>(array), count);
+  }
 }
 
 }  // namespace
@@ -70,14 +81,7 @@ ValueRange join(const ValueRange& a, const ValueRange& b) {
 
 ValueRange measure_range(DType dtype, const void* array, std::int64_t count) {
   WEFT_ASSERT(!is_floating_point(dtype));
-  if (count == 0) return {};
-  switch (dtype) {
-    case DType::Int8: return measure(static_cast<const std::int8_t*>(array), count);
-    case DType::Int16: return measure(static_cast<const std::int16_t*>(array), count);
-    case DType::Int32: return measure(static_cast<const std::int32_t*>(array), count);
-    case DType::Int64: return measure(static_cast<const std::int64_t*>(array), count);
-    default: return measure(static_cast<const std::uint8_t*>(array), count);
-  }
+  return count == 0 ? ValueRange() : measure_any(dtype, array, count);
 }
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 #include "tracer/builder.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "runtime/check.h"
 #include "tracer/result_types.h"
@@ -43,7 +44,10 @@ std::vector<Value> Builder::apply(const Op& op, std::span<const Value> inputs,
   for (const ValueId id : ids) types.push_back(graph_.type(id));
   wrap_numbers(op, attributes);
 
-  const auto inferred = infer_call(op, types, attributes);
+  // A shape rule is about as quick as a look-up, and its answers would fill most of the cache.
+  const auto inferred =
+      op.primitive ? std::make_shared<const InferredCall>(infer_afresh(op, types, attributes))
+                   : infer_call(op, types, attributes);
   if (inferred->has_checks) graph_.note_checks();
   const Node& node = graph_.add_node(op, std::move(ids), std::move(attributes), inferred->results,
                                      origin_.empty() ? base_name(op) : origin_);

@@ -55,7 +55,10 @@ InferredCall run_definition(const Op& op, std::span<const Type> inputs,
   return {std::move(results), scratch.graph().has_checks()};
 }
 
-InferredCall derive(const Op& op, std::span<const Type> inputs, const Attributes& attributes) {
+}  // namespace
+
+InferredCall infer_afresh(const Op& op, std::span<const Type> inputs,
+                          const Attributes& attributes) {
   check_call(op, inputs.size(), attributes);
   InferredCall call =
       op.infer ? InferredCall{op.infer(inputs, attributes), op.primitive == Primitive::Check}
@@ -65,6 +68,8 @@ InferredCall derive(const Op& op, std::span<const Type> inputs, const Attributes
   }
   return call;
 }
+
+namespace {
 
 Hash key_of_call(const Op& op, std::span<const Type> inputs, const Attributes& attributes) {
   Key key;
@@ -85,7 +90,7 @@ std::shared_ptr<const InferredCall> infer_call(const Op& op, std::span<const Typ
   static auto* const cache = new RecentCache<InferredCall>(kGenerationSize, kEntryBytes);
   const Hash key = key_of_call(op, inputs, attributes);
   return cache->find_or_make(key, [&] {
-    InferredCall call = derive(op, inputs, attributes);
+    InferredCall call = infer_afresh(op, inputs, attributes);
     call.attributes = attributes;
     call.key = key;
     return std::make_shared<const InferredCall>(std::move(call));

@@ -27,6 +27,9 @@ struct InferredCall {
 std::shared_ptr<const InferredCall> infer_call(const Op& op, std::span<const Type> inputs,
                                                const Attributes& attributes);
 
+// The same without the cache, and so with no attributes or key.
+InferredCall infer_afresh(const Op& op, std::span<const Type> inputs, const Attributes& attributes);
+
 // The results of infer_call().
 std::shared_ptr<const std::vector<Type>> result_types(const Op& op, std::span<const Type> inputs,
                                                       const Attributes& attributes);
