@@ -193,6 +193,8 @@ void Trace::check_room() {
   doubtful_epoch_ = epoch_;
   if (would_be_caught(typeid(OutOfMemoryError), body_frame_)) {
     run_early(*recording, {"a result that may not fit, inside a try block"});
+  } else {
+    last_unhandled_ = now_ - 1;
   }
 }
 

@@ -200,6 +200,8 @@ class Trace {
   std::uint64_t epoch_;
   std::uint64_t doubtful_epoch_ = 0;  // That of the last op which may well fail, until all has run.
   std::optional<LargeResult> large_result_;  // That of the last op, if it is large.
+  // The last op that may not fit, and that no handler of the body surrounds.
+  Time last_unhandled_ = -1;
   bool has_pending_ops_ = false;
   bool running_ = false;
   std::size_t pinned_bytes_ = 0;

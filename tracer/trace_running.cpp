@@ -88,9 +88,10 @@ void Trace::run_early(Recording& recording, const Break& where, std::optional<Ti
   }
   if (!failure) failure = run(recording, true);
   if (!failure) return;
-  if (!function_ || !failure->of_check || failure->time == handled) {
-    std::rethrow_exception(failure->error);
-  }
+  // Any try block that the body is in now was entered after such an op.
+  const bool unhandled =
+      failure->of_check ? failure->time != handled : failure->time <= last_unhandled_;
+  if (!function_ || !unhandled) std::rethrow_exception(failure->error);
   escaping_ = std::move(failure);
   throw LeaveBody();
 }

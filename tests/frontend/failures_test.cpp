@@ -207,6 +207,12 @@ TEST_P(Failures, AHandlerInTheBodySeesALackOfMemory) {
   });
   EXPECT_VALUES(f(kTooMany), 0);
   EXPECT_VALUES(f(2), 1, 1);
+
+  const auto before_the_block = jit([&] {
+    const Tensor huge = ones({kTooMany}, here());
+    return std::pair(huge, f(kTooMany));
+  });
+  EXPECT_THROW(before_the_block(), OutOfMemoryError);
 }
 
 TEST_P(Failures, DrawsAfterTheFailureAreGivenBack) {

@@ -75,14 +75,19 @@ Step refused_compile() {
   return {.text = "the function is frozen", .run = run, .error = "is frozen", .freezes = true};
 }
 
-Step failed_compile(bool reads_result) {
-  const auto run = [reads_result](Variables& variables) {
-    break_trace();
+Step failed_compile(bool caught) {
+  const auto run = [caught](Variables& variables) {
     failing_executor.take_over();
     variables.unborn = ones({11});
-    if (reads_result) variables.unborn.to_vector<float>();
+    if (caught) variables.unborn.to_vector<float>();
   };
-  return {.text = "a compile fails", .run = run, .error = kCompileError};
+  Step step{.text = "a compile fails", .run = run, .error = kCompileError};
+  if (caught) step = with_handler(std::move(step));
+  step.run = [rest = std::move(step.run)](Variables& variables) {
+    break_trace();
+    rest(variables);
+  };
+  return step;
 }
 
 void expect_error(const std::string& error, const std::function<void()>& work) {

@@ -29,7 +29,7 @@ Step shape_error();
 Step lack_of_memory();
 // These two break the trace first, since a program that is not compiled fails at its first op.
 Step refused_compile();
-Step failed_compile(bool reads_result);
+Step failed_compile(bool caught);
 
 // Runs `work`, and fails unless it throws an Error that contains `error`, or nothing if that is
 // empty. Any other exception passes through.

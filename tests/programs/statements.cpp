@@ -309,10 +309,11 @@ class Translator {
 
   Step failure() {
     require(varying_.chance(0.4));
-    Step step = statement_.kind == Kind::Mismatch          ? shape_error()
-                : statement_.kind == Kind::Hoard           ? lack_of_memory()
-                : fixed_.chance(0.5) && !statement_.caught ? refused_compile()
-                                                           : failed_compile(statement_.caught);
+    if (statement_.kind == Kind::Refuse) {
+      return fixed_.chance(0.5) && !statement_.caught ? refused_compile()
+                                                      : failed_compile(statement_.caught);
+    }
+    Step step = statement_.kind == Kind::Mismatch ? shape_error() : lack_of_memory();
     return statement_.caught ? with_handler(std::move(step)) : step;
   }
 

@@ -49,8 +49,7 @@ class OneOutlier : public SpatialTest {
     return mask.sum().item<std::int64_t>() / 64;
   }
 };
-INSTANTIATE_TEST_SUITE_P(, OneOutlier, testing::Values(kEagerOnCpu, kJitOnCpu),
-                         testing::PrintToStringParamName());
+WEFT_IN_EVERY_MODE(OneOutlier);
 
 TEST_P(OneOutlier, AnInfinityReachesOnlyTheWindowsThatHoldIt) {
   const Tensor y = convolve(ones_but_for(INFINITY));
