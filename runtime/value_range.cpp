@@ -6,6 +6,7 @@
 #include <span>
 
 #include "runtime/check.h"
+#include "runtime/vectorised.h"
 
 namespace weft {
 namespace {
@@ -32,9 +33,7 @@ ValueRange measure(const T* values, std::int64_t count) {
   return {{lowest, lowest}, {second_lowest, second_highest}, {highest, highest}};
 }
 
-[[gnu::target_clones("avx2", "default"), gnu::flatten]] ValueRange measure_any(DType dtype,
-                                                                               const void* array,
-                                                                               std::int64_t count) {
+WEFT_VECTORISED ValueRange measure_any(DType dtype, const void* array, std::int64_t count) {
   switch (dtype) {
     case DType::Int8: return measure(static_cast<const std::int8_t*>(array), count);
     case DType::Int16: return measure(static_cast<const std::int16_t*>(array), count);
