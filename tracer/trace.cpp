@@ -11,6 +11,10 @@
 #include "tracer/op_table.h"
 #include "tracer/result_types.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace weft::trace {
 namespace {
 
@@ -61,6 +65,12 @@ Trace* Trace::outermost() {
 }
 
 bool Trace::is_local_to_body(const void* object) const {
+#ifdef __SANITIZE_ADDRESS__
+  // The sanitizer moves locals off the stack, and knows the frame that each belongs to.
+  void* const frame = __asan_addr_is_in_fake_stack(__asan_get_current_fake_stack(),
+                                                   const_cast<void*>(object), nullptr, nullptr);
+  if (frame != nullptr) return function_ && std::less<const void*>()(frame, body_frame_);
+#endif
   return function_ && std::less()(static_cast<const void*>(__builtin_frame_address(0)), object) &&
          std::less()(object, body_frame_);
 }

@@ -1,6 +1,5 @@
 // The executor that runs a graph's nodes one by one.
 #include <new>
-#include <stdexcept>
 #include <utility>
 
 #include "jit/executors.h"
@@ -74,6 +73,17 @@ std::vector<const ir::Node*> last_uses(const ir::Graph& graph) {
   return last;
 }
 
+// Asks first, since under AddressSanitizer a `new` that fails ends the process.
+void require_room(const ir::Type& type) {
+  constexpr std::size_t kSurelyFits = std::size_t{1} << 27;
+  const auto count = static_cast<std::size_t>(type.shape.numel());
+  if (count <= kSurelyFits) return;
+  if (count > SIZE_MAX / sizeof(double) ||
+      !memory_of(Device::cpu()).has_room_for(count * sizeof(double))) {
+    throw std::bad_alloc();
+  }
+}
+
 class InterpretedProgram final : public ir::Program {
  public:
   InterpretedProgram(ir::Graph graph, ir::Signature signature)
@@ -85,13 +95,14 @@ class InterpretedProgram final : public ir::Program {
   std::vector<ir::Storage> run(std::span<const ir::Argument> arguments) override {
     try {
       std::vector<Array> values = load_inputs(arguments);
-      for (const ir::Node& node : graph_.nodes()) run_node(node, values);
+      for (const ir::Node& node : graph_.nodes()) {
+        for (const ir::ValueId result : node.outputs) require_room(graph_.type(result));
+        run_node(node, values);
+      }
       return store_outputs(values, arguments);
     } catch (const std::bad_alloc&) {
       throw OutOfMemoryError(
           "the interpreter is out of memory: it holds each element in 8 bytes on the host");
-    } catch (const std::length_error&) {
-      throw OutOfMemoryError("the interpreter is out of memory: a tensor is too large for it");
     }
   }
 
