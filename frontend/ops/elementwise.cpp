@@ -48,6 +48,11 @@ Tensor binary(const A& input, const B& other) {
   return record_in<Name, Check>(result_type(input, other), input, other);
 }
 
+template <ir::OpName Name, typename B>
+Tensor comparison(const Tensor& input, const B& other) {
+  return binary<Name, as_any_number>(input, other);
+}
+
 template <ir::OpName Name, typename A, typename B>
 Tensor real_binary(const A& input, const B& other) {
   return record_in<Name, as_operand>(ir::ops::real_type_for(result_type(input, other)), input,
@@ -261,30 +266,18 @@ Tensor lerp(const Tensor& input, const Tensor& end, Scalar weight) {
   return record_in<"lerp", as_operand>(result_type(input, end), input, end, weight);
 }
 
-Tensor eq(const Tensor& input, const Tensor& other) {
-  return binary<"eq", as_any_number>(input, other);
-}
-Tensor eq(const Tensor& input, Scalar other) { return binary<"eq", as_any_number>(input, other); }
-Tensor ne(const Tensor& input, const Tensor& other) {
-  return binary<"ne", as_any_number>(input, other);
-}
-Tensor ne(const Tensor& input, Scalar other) { return binary<"ne", as_any_number>(input, other); }
-Tensor lt(const Tensor& input, const Tensor& other) {
-  return binary<"lt", as_any_number>(input, other);
-}
-Tensor lt(const Tensor& input, Scalar other) { return binary<"lt", as_any_number>(input, other); }
-Tensor le(const Tensor& input, const Tensor& other) {
-  return binary<"le", as_any_number>(input, other);
-}
-Tensor le(const Tensor& input, Scalar other) { return binary<"le", as_any_number>(input, other); }
-Tensor gt(const Tensor& input, const Tensor& other) {
-  return binary<"gt", as_any_number>(input, other);
-}
-Tensor gt(const Tensor& input, Scalar other) { return binary<"gt", as_any_number>(input, other); }
-Tensor ge(const Tensor& input, const Tensor& other) {
-  return binary<"ge", as_any_number>(input, other);
-}
-Tensor ge(const Tensor& input, Scalar other) { return binary<"ge", as_any_number>(input, other); }
+Tensor eq(const Tensor& input, const Tensor& other) { return comparison<"eq">(input, other); }
+Tensor eq(const Tensor& input, Scalar other) { return comparison<"eq">(input, other); }
+Tensor ne(const Tensor& input, const Tensor& other) { return comparison<"ne">(input, other); }
+Tensor ne(const Tensor& input, Scalar other) { return comparison<"ne">(input, other); }
+Tensor lt(const Tensor& input, const Tensor& other) { return comparison<"lt">(input, other); }
+Tensor lt(const Tensor& input, Scalar other) { return comparison<"lt">(input, other); }
+Tensor le(const Tensor& input, const Tensor& other) { return comparison<"le">(input, other); }
+Tensor le(const Tensor& input, Scalar other) { return comparison<"le">(input, other); }
+Tensor gt(const Tensor& input, const Tensor& other) { return comparison<"gt">(input, other); }
+Tensor gt(const Tensor& input, Scalar other) { return comparison<"gt">(input, other); }
+Tensor ge(const Tensor& input, const Tensor& other) { return comparison<"ge">(input, other); }
+Tensor ge(const Tensor& input, Scalar other) { return comparison<"ge">(input, other); }
 Tensor bitwise_and(const Tensor& input, const Tensor& other) {
   return binary<"bitwise_and", as_wrapping_operand>(input, other);
 }

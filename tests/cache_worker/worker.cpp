@@ -1,7 +1,6 @@
 // cache_worker STEP[=VALUE]...: takes the steps in order, and prints their results and then what
 // it asked of the cache.
 #include <dlfcn.h>
-#include <malloc.h>
 #include <oneapi/dnnl/dnnl_common.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -24,6 +23,8 @@
 #if WEFT_WITH_CUDA
 #include "runtime/cuda/libraries.h"
 #include "tests/sim/sim.h"
+
+#include "tests/support/heap.h"
 #endif
 
 using namespace weft;
@@ -91,9 +92,8 @@ void lengths(std::int64_t count) {
     const Tensor result = f(tensor(values).to(device));
     if (result.cpu().to_vector<float>() != std::vector<float>(length, 17)) fail("wrong result");
     if (length % (count / 2) != 0) continue;
-    const struct mallinfo2 heap = mallinfo2();
-    std::cout << (length == count ? "heap_at_end=" : "heap_half_way=")
-              << heap.uordblks + heap.hblkhd << ' ';
+    std::cout << (length == count ? "heap_at_end=" : "heap_half_way=") << weft::test::heap_bytes()
+              << ' ';
   }
 }
 

@@ -1,6 +1,5 @@
 // What a process keeps outside its tensors, and what tuning takes.
 #include <gtest/gtest.h>
-#include <malloc.h>
 #include <weft/weft.h>
 
 #include <cstddef>
@@ -8,16 +7,14 @@
 #include <functional>
 #include <vector>
 
+#include "tests/support/heap.h"
+
 namespace weft {
 namespace {
 
 constexpr std::size_t kMebibyte = 1 << 20;
 
-// 0 under a sanitizer, which has a heap of its own.
-std::size_t heap_bytes() {
-  const struct mallinfo2 heap = mallinfo2();
-  return heap.uordblks + heap.hblkhd;
-}
+using test::heap_bytes;
 
 std::size_t reserved_bytes() { return memory_stats(Device::cpu()).reserved_bytes; }
 

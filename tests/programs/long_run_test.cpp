@@ -1,9 +1,10 @@
 #include <gtest/gtest.h>
-#include <malloc.h>
 #include <weft/weft.h>
 
 #include <cstddef>
 #include <functional>
+
+#include "tests/support/heap.h"
 
 namespace weft {
 namespace {
@@ -11,11 +12,7 @@ namespace {
 // A leak of one small allocation in each step would be five times this.
 constexpr std::size_t kHeapNoise = 64 << 10;
 
-// The heap holds what memory_stats() does not see: tape nodes, traces, keys and cache entries.
-std::size_t heap_bytes() {
-  const struct mallinfo2 heap = mallinfo2();
-  return heap.uordblks + heap.hblkhd;
-}
+using test::heap_bytes;
 
 class LongRun : public testing::Test {
  protected:
