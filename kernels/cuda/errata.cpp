@@ -41,8 +41,8 @@ constexpr std::array kErrata = {
           .architectures = {100, 120},
           .description = "cuBLASLt before 13.3 can be wrong while another kernel uses tensor "
                          "memory. Library calls run one at a time."},
-    // PyTorch's pull request 191701 has the release that fixes it, and issue 521 of conda-forge's
-    // pytorch-cpu-feedstock the first that has it. Neither names the kernel, so all are avoided.
+    // PyTorch has reported the release that fixes it, and conda-forge's maintainers of PyTorch the
+    // first that has it. Neither names the kernel, so all are avoided.
     Entry{.erratum = Erratum::MatmulAccessesIllegally,
           .loaded_version = loaded_cublaslt,
           .versions = {130'500, 130'601},
