@@ -6,9 +6,9 @@
 
 #include "autograd/batching_rules.h"
 #include "autograd/rules.h"
-#include "tracer/expand.h"
-#include "tracer/graph_hash.h"
-#include "tracer/recent_cache.h"
+#include "tracer/ir/expand.h"
+#include "tracer/ir/graph_hash.h"
+#include "tracer/ir/recent_cache.h"
 
 namespace weft::autograd {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "tracer/graph.h"
+#include "tracer/ir/graph.h"
 
 namespace weft::autograd {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "autograd/rules.h"
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 #include "tracer/ops/softmax.h"
 
 namespace weft::autograd {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "autograd/saved_values.h"
-#include "tracer/op_table.h"
+#include "tracer/ops/common/op_table.h"
 
 namespace weft::autograd {
 namespace {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "autograd/tape.h"
-#include "tracer/trace.h"
+#include "tracer/recording/trace.h"
 
 namespace weft::autograd {
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "autograd/rules.h"
-#include "tracer/op_table.h"
+#include "tracer/ops/common/op_table.h"
 #include "tracer/ops/common/windows.h"
 #include "tracer/ops/reductions.h"
 #include "tracer/ops/softmax.h"

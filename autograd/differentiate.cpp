@@ -7,10 +7,10 @@
 
 #include "autograd/reverse_sweep.h"
 #include "autograd/rules.h"
-#include "runtime/check.h"
-#include "tracer/expand.h"
-#include "tracer/graph_hash.h"
-#include "tracer/recent_cache.h"
+#include "runtime/base/check.h"
+#include "tracer/ir/expand.h"
+#include "tracer/ir/graph_hash.h"
+#include "tracer/ir/recent_cache.h"
 
 namespace weft::autograd {
 

@@ -26,8 +26,8 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/fork.h"
-#include "tracer/graph.h"
+#include "runtime/base/fork.h"
+#include "tracer/ir/graph.h"
 
 namespace weft::autograd {
 

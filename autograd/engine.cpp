@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "tracer/trace.h"
+#include "tracer/recording/trace.h"
 
 namespace weft::autograd {
 namespace {

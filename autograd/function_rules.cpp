@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "autograd/rules.h"
-#include "tracer/op_table.h"
+#include "tracer/ops/common/op_table.h"
 
 namespace weft::autograd {
 namespace {

@@ -1,7 +1,7 @@
 // Rules for gathers, scatters, scans and products. None divides by an element, so all are right at
 // zeros, to any order.
 #include "autograd/rules.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::autograd {
 namespace {

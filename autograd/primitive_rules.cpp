@@ -2,7 +2,7 @@
 #include <numbers>
 
 #include "autograd/rules.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tracer/ops/common/windows.h"
 
 namespace weft::autograd {

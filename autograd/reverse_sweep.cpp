@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "autograd/rules.h"
-#include "runtime/check.h"
-#include "tracer/op_table.h"
+#include "runtime/base/check.h"
+#include "tracer/ops/common/op_table.h"
 
 namespace weft::autograd {
 

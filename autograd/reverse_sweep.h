@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "tracer/builder.h"
+#include "tracer/ir/builder.h"
 
 namespace weft::autograd {
 

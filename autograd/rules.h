@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "autograd/reverse_sweep.h"
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::autograd {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "tracer/snapshots.h"
+#include "tracer/recording/snapshots.h"
 
 namespace weft::autograd {
 namespace {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tracer/array.h"
+#include "tracer/recording/array.h"
 
 namespace weft::autograd {
 

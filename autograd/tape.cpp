@@ -9,9 +9,9 @@
 #include "autograd/capture.h"
 #include "autograd/differentiate.h"
 #include "autograd/saved_values.h"
-#include "runtime/recycling.h"
-#include "tracer/op_table.h"
-#include "tracer/trace.h"
+#include "runtime/base/recycling.h"
+#include "tracer/ops/common/op_table.h"
+#include "tracer/recording/trace.h"
 
 namespace weft::autograd {
 namespace {

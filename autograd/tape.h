@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "autograd/claim.h"
-#include "runtime/call_stack.h"
-#include "tracer/array.h"
-#include "tracer/function.h"
-#include "tracer/op.h"
+#include "runtime/base/call_stack.h"
+#include "tracer/ir/op.h"
+#include "tracer/recording/array.h"
+#include "tracer/recording/function.h"
 
 namespace weft::autograd {
 

@@ -8,13 +8,15 @@ if(WEFT_CPU)
     message(FATAL_ERROR "The CPU back end needs x86-64; configure with -DWEFT_CPU=OFF")
   endif()
   find_package(LLVM 21.1 CONFIG REQUIRED)
+  find_package(dnnl 3 CONFIG REQUIRED)
   find_package(sleef CONFIG REQUIRED)
   target_include_directories(weft_jit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
   # The shared library gets a private LLVM, since a program's own would replace parts of a shared
   # one. Tests take the shared one, which links faster.
   llvm_map_components_to_libnames(llvm_archives OrcJIT nativecodegen)
   set(is_library $<STREQUAL:$<TARGET_PROPERTY:TYPE>,SHARED_LIBRARY>)
-  target_link_libraries(weft_jit PRIVATE "$<IF:${is_library},${llvm_archives},LLVM>" sleef::sleef)
+  target_link_libraries(weft_jit PRIVATE "$<IF:${is_library},${llvm_archives},LLVM>" DNNL::dnnl
+                                         sleef::sleef)
 endif()
 
 find_package(nlohmann_json 3 REQUIRED)

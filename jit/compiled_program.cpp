@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "jit/profiler/profiled_run.h"
-#include "runtime/derived.h"
+#include "runtime/memory/derived.h"
 
 namespace weft::compiler {
 namespace {

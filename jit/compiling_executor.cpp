@@ -6,9 +6,9 @@
 
 #include "jit/executors.h"
 #include "jit/stored_program.h"
-#include "runtime/check.h"
-#include "runtime/log.h"
-#include "runtime/progress.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
+#include "runtime/base/progress.h"
 
 namespace weft::compiler {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "tracer/executor.h"
+#include "tracer/ir/executor.h"
 
 namespace weft::compiler {
 

@@ -14,11 +14,11 @@
 #include "jit/planning/in_place.h"
 #include "jit/planning/side_branch.h"
 #include "jit/planning/steady_weights.h"
-#include "runtime/dump.h"
-#include "tracer/collectives.h"
-#include "tracer/graph_hash.h"
-#include "tracer/round_trip.h"
-#include "tracer/saved_ir.h"
+#include "runtime/base/dump.h"
+#include "tracer/ir/collectives.h"
+#include "tracer/ir/graph_hash.h"
+#include "tracer/text/round_trip.h"
+#include "tracer/text/saved_ir.h"
 
 namespace weft::compiler {
 namespace {

@@ -5,8 +5,8 @@
 #include <functional>
 #include <vector>
 
-#include "jit/backend.h"
-#include "tracer/executor.h"
+#include "jit/plan/backend.h"
+#include "tracer/ir/executor.h"
 
 namespace weft::compiler {
 

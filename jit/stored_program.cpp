@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "jit/compiled_program.h"
-#include "jit/kernel_name.h"
-#include "jit/stored_plan.h"
+#include "jit/plan/kernel_name.h"
+#include "jit/plan/stored_plan.h"
+#include "runtime/base/check.h"
 #include "runtime/cache/slot.h"
-#include "runtime/check.h"
-#include "tracer/graph_hash.h"
+#include "tracer/ir/graph_hash.h"
 
 namespace weft::compiler {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "jit/backend.h"
-#include "tracer/executor.h"
+#include "jit/plan/backend.h"
+#include "tracer/ir/executor.h"
 
 namespace weft::compiler {
 

@@ -1,10 +1,5 @@
 weft_layer(kernels BELOW runtime)
 
-if(WEFT_CPU)
-  find_package(dnnl 3 CONFIG REQUIRED)
-  target_link_libraries(weft_kernels PRIVATE DNNL::dnnl)
-endif()
-
 if(WEFT_CUDA)
   # Device helpers are embedded as text, so that compiling a kernel needs no files.
   file(GLOB device_headers CONFIGURE_DEPENDS cuda/device/*.cuh)

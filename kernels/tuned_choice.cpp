@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "runtime/base/progress.h"
 #include "runtime/cache/slot.h"
-#include "runtime/progress.h"
 
 namespace weft::kernels {
 namespace {

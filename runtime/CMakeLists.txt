@@ -16,7 +16,7 @@ target_link_libraries(weft_runtime PRIVATE spdlog::spdlog_header_only)
 target_link_options(weft_runtime INTERFACE LINKER:--build-id=sha1)
 
 # Loops over every label and index, which GCC vectorises only at this level.
-set_source_files_properties(value_range.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(types/value_range.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 if(WEFT_CUDA)
   # Only headers: the libraries are opened at run time.
@@ -48,7 +48,7 @@ block(PROPAGATE WEFT_HAS_STACKTRACE)
     int main() { return std::stacktrace::current()[0].source_line(); }]] WEFT_HAS_STACKTRACE)
 endblock()
 if(WEFT_HAS_STACKTRACE)
-  set_source_files_properties(call_stack.cpp PROPERTIES
+  set_source_files_properties(base/call_stack.cpp PROPERTIES
     COMPILE_OPTIONS -std=c++23
     COMPILE_DEFINITIONS WEFT_WITH_STACKTRACE)
   target_link_libraries(weft_runtime PRIVATE stdc++exp)

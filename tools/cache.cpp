@@ -9,13 +9,13 @@
 #include <set>
 #include <utility>
 
-#include "runtime/build_id.h"
+#include "runtime/base/build_id.h"
+#include "runtime/base/file_kind.h"
+#include "runtime/base/parse.h"
+#include "runtime/base/wording.h"
 #include "runtime/cache/nearest.h"
 #include "runtime/cache/pack.h"
 #include "runtime/cache/records.h"
-#include "runtime/file_kind.h"
-#include "runtime/parse.h"
-#include "runtime/wording.h"
 #include "tools/cache_contents.h"
 #include "tools/json.h"
 #include "tools/subcommands.h"

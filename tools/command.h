@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::tools {
 

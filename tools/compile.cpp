@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "jit/pipeline.h"
-#include "runtime/wording.h"
+#include "runtime/base/wording.h"
 #include "tools/json.h"
 #include "tools/machine_code.h"
 #include "tools/saved_programs.h"

@@ -10,20 +10,20 @@
 #include <filesystem>
 #include <functional>
 
-#include "runtime/build_id.h"
+#include "runtime/base/build_id.h"
+#include "runtime/base/log.h"
 #include "runtime/cache/folder.h"
 #include "runtime/dist/settings.h"
 #include "runtime/dist/transport.h"
-#include "runtime/log.h"
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 #include "tools/entry.h"
 #include "tools/json.h"
 #include "tools/subcommands.h"
 
 #if WEFT_WITH_CPU
 #include "jit/cpu/processor.h"
+#include "jit/cpu/products/onednn.h"
 #include "jit/cpu/toolchain.h"
-#include "kernels/cpu/onednn.h"
 #endif
 #if WEFT_WITH_CUDA
 #include "kernels/cuda/cudnn_session.h"

@@ -2,7 +2,7 @@
 #include <set>
 #include <string_view>
 
-#include "runtime/wording.h"
+#include "runtime/base/wording.h"
 #include "tools/drawing.h"
 
 namespace weft::tools {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "jit/backend.h"
-#include "tracer/saved_ir.h"
+#include "jit/plan/backend.h"
+#include "tracer/text/saved_ir.h"
 
 namespace weft::tools {
 

@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <system_error>
 
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 #include "tools/drawing.h"
 #include "tools/json.h"
 #include "tools/saved_programs.h"

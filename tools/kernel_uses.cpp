@@ -5,7 +5,7 @@
 #include <utility>
 #include <variant>
 
-#include "runtime/hash.h"
+#include "runtime/base/hash.h"
 
 namespace weft::tools {
 namespace {

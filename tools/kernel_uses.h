@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "jit/plan.h"
+#include "jit/plan/plan.h"
 
 namespace weft::tools {
 

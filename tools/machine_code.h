@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "jit/plan.h"
+#include "jit/plan/plan.h"
 
 namespace weft::tools {
 

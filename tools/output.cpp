@@ -1,7 +1,7 @@
 // What the subcommands print and write.
 #include <cstdio>
 
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 #include "tools/command.h"
 #include "tools/json.h"
 

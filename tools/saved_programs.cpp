@@ -4,10 +4,10 @@
 
 #include <utility>
 
-#include "runtime/file.h"
-#include "runtime/file_kind.h"
-#include "runtime/parse.h"
-#include "tracer/checks.h"
+#include "runtime/base/file.h"
+#include "runtime/base/file_kind.h"
+#include "runtime/base/parse.h"
+#include "tracer/recording/checks.h"
 
 namespace weft::tools {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "jit/backend.h"
+#include "jit/plan/backend.h"
 #include "tools/command.h"
-#include "tracer/saved_ir.h"
+#include "tracer/text/saved_ir.h"
 
 namespace weft::tools {
 

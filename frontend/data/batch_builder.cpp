@@ -7,12 +7,12 @@
 #include <typeinfo>
 #include <utility>
 
-#include "frontend/dimensions.h"
-#include "frontend/dispatch.h"
-#include "frontend/random_state.h"
-#include "frontend/tensor_impl.h"
-#include "runtime/upload.h"
-#include "runtime/wording.h"
+#include "frontend/tensor/dimensions.h"
+#include "frontend/tensor/dispatch.h"
+#include "frontend/tensor/random_state.h"
+#include "frontend/tensor/tensor_impl.h"
+#include "runtime/base/wording.h"
+#include "runtime/memory/upload.h"
 #include "tracer/ops/common/slices.h"
 
 namespace weft::data {

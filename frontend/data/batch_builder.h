@@ -10,9 +10,9 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/memory.h"
-#include "runtime/value_range.h"
-#include "tracer/type.h"
+#include "runtime/memory/memory.h"
+#include "runtime/types/value_range.h"
+#include "tracer/ir/type.h"
 
 namespace weft::data {
 

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::data {
 

@@ -6,7 +6,7 @@
 
 #include "frontend/data/batch_builder.h"
 #include "frontend/data/index_check.h"
-#include "frontend/tensor_impl.h"
+#include "frontend/tensor/tensor_impl.h"
 
 namespace weft::data {
 

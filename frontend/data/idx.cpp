@@ -10,10 +10,10 @@
 #include <memory>
 #include <utility>
 
-#include "runtime/check.h"
-#include "runtime/file.h"
-#include "runtime/file_kind.h"
-#include "runtime/sizes.h"
+#include "runtime/base/check.h"
+#include "runtime/base/file.h"
+#include "runtime/base/file_kind.h"
+#include "runtime/types/sizes.h"
 
 namespace weft::data {
 namespace {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "tracer/type.h"
+#include "tracer/ir/type.h"
 
 namespace weft::data {
 

@@ -8,11 +8,11 @@
 #include <string>
 #include <utility>
 
-#include "frontend/checks.h"
 #include "frontend/data/blaming_file.h"
 #include "frontend/data/image_grid.h"
 #include "frontend/io/image.h"
-#include "runtime/check.h"
+#include "frontend/tensor/checks.h"
+#include "runtime/base/check.h"
 
 namespace weft::data {
 namespace {

@@ -11,10 +11,10 @@
 #include "frontend/data/index_check.h"
 #include "frontend/io/image.h"
 #include "frontend/io/images/samples.h"
-#include "runtime/file.h"
-#include "runtime/file_kind.h"
-#include "runtime/log.h"
-#include "runtime/wording.h"
+#include "runtime/base/file.h"
+#include "runtime/base/file_kind.h"
+#include "runtime/base/log.h"
+#include "runtime/base/wording.h"
 
 namespace weft::data {
 namespace {

@@ -5,9 +5,9 @@
 #include <numbers>
 #include <string_view>
 
-#include "frontend/checks.h"
 #include "frontend/data/batch_builder.h"
 #include "frontend/data/image_grid.h"
+#include "frontend/tensor/checks.h"
 
 namespace weft::data {
 namespace {

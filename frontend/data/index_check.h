@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::data {
 

@@ -6,13 +6,13 @@
 #include <exception>
 #include <utility>
 
-#include "frontend/checks.h"
 #include "frontend/data/batch_builder.h"
 #include "frontend/data/index_check.h"
 #include "frontend/data/prefetcher.h"
-#include "frontend/state_dicts.h"
-#include "runtime/log.h"
-#include "runtime/upload.h"
+#include "frontend/nn/state_dicts.h"
+#include "frontend/tensor/checks.h"
+#include "runtime/base/log.h"
+#include "runtime/memory/upload.h"
 
 namespace weft::data {
 namespace {

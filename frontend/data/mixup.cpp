@@ -6,8 +6,8 @@
 #include <cmath>
 #include <random>
 
-#include "frontend/checks.h"
-#include "frontend/dispatch.h"
+#include "frontend/tensor/checks.h"
+#include "frontend/tensor/dispatch.h"
 
 namespace weft::data {
 namespace {

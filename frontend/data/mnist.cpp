@@ -6,7 +6,7 @@
 
 #include "frontend/data/idx.h"
 #include "frontend/data/index_check.h"
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 
 namespace weft::data {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/vectorised.h"
+#include "runtime/base/vectorised.h"
 
 namespace weft::data::pixels {
 namespace {

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/fork.h"
+#include "runtime/base/fork.h"
 
 namespace weft::data {
 

@@ -4,8 +4,8 @@
 #include <numbers>
 
 #include "jit/reference/philox.h"
-#include "runtime/check.h"
-#include "runtime/hash.h"
+#include "runtime/base/check.h"
+#include "runtime/base/hash.h"
 
 namespace weft::data {
 namespace {

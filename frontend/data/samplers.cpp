@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::data {
 

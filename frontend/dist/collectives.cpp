@@ -4,9 +4,9 @@
 
 #include <limits>
 
-#include "frontend/dispatch.h"
 #include "frontend/dist/exchange.h"
-#include "frontend/tensor_impl.h"
+#include "frontend/tensor/dispatch.h"
+#include "frontend/tensor/tensor_impl.h"
 #include "runtime/dist/settings.h"
 #include "runtime/dist/world.h"
 #include "tracer/ops/common/slices.h"

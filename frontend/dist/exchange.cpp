@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "frontend/dispatch.h"
-#include "frontend/tensor_impl.h"
-#include "tracer/collectives.h"
-#include "tracer/expand.h"
+#include "frontend/tensor/dispatch.h"
+#include "frontend/tensor/tensor_impl.h"
+#include "tracer/ir/collectives.h"
+#include "tracer/ir/expand.h"
 #include "tracer/ops/common/slices.h"
 
 #if WEFT_WITH_CUDA

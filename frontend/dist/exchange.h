@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "runtime/dist/collective.h"
-#include "runtime/layout.h"
-#include "tracer/op.h"
+#include "runtime/types/layout.h"
+#include "tracer/ir/op.h"
 
 namespace weft::dist {
 

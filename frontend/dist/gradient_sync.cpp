@@ -7,9 +7,9 @@
 #include <unordered_set>
 #include <utility>
 
-#include "frontend/dispatch.h"
 #include "frontend/dist/replica.h"
-#include "frontend/tensor_impl.h"
+#include "frontend/tensor/dispatch.h"
+#include "frontend/tensor/tensor_impl.h"
 
 namespace weft::dist {
 namespace {

@@ -5,11 +5,11 @@
 #include <string>
 #include <utility>
 
-#include "frontend/dispatch.h"
-#include "runtime/check.h"
+#include "frontend/tensor/dispatch.h"
+#include "runtime/base/check.h"
+#include "runtime/base/hash.h"
 #include "runtime/dist/world.h"
-#include "runtime/hash.h"
-#include "tracer/trace.h"
+#include "tracer/recording/trace.h"
 
 namespace weft::dist {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "frontend/dist/bucketing.h"
-#include "runtime/visibility.h"
+#include "runtime/base/visibility.h"
 
 namespace weft::detail {
 

@@ -12,14 +12,14 @@
 #include <memory>
 #include <utility>
 
-#include "frontend/dispatch.h"
 #include "frontend/io/elements.h"
-#include "frontend/tensor_impl.h"
-#include "runtime/check.h"
-#include "runtime/derived.h"
-#include "runtime/foreign_stream.h"
-#include "runtime/log.h"
-#include "runtime/sizes.h"
+#include "frontend/tensor/dispatch.h"
+#include "frontend/tensor/tensor_impl.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
+#include "runtime/memory/derived.h"
+#include "runtime/memory/foreign_stream.h"
+#include "runtime/types/sizes.h"
 
 namespace weft {
 namespace {

@@ -5,9 +5,9 @@
 #include <span>
 #include <utility>
 
-#include "frontend/dispatch.h"
-#include "runtime/check.h"
-#include "runtime/sizes.h"
+#include "frontend/tensor/dispatch.h"
+#include "runtime/base/check.h"
+#include "runtime/types/sizes.h"
 
 namespace weft::io {
 

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "frontend/io/source.h"
-#include "runtime/file.h"
-#include "runtime/layout.h"
-#include "runtime/memory.h"
+#include "runtime/base/file.h"
+#include "runtime/memory/memory.h"
+#include "runtime/types/layout.h"
 
 namespace weft::io {
 

@@ -9,9 +9,9 @@
 
 #include "frontend/io/images/formats.h"
 #include "frontend/io/images/orientation.h"
-#include "runtime/check.h"
-#include "runtime/file.h"
-#include "runtime/file_kind.h"
+#include "runtime/base/check.h"
+#include "runtime/base/file.h"
+#include "runtime/base/file_kind.h"
 
 namespace weft::io {
 namespace {

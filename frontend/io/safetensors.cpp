@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "frontend/io/elements.h"
-#include "runtime/check.h"
-#include "runtime/file.h"
-#include "runtime/file_kind.h"
+#include "runtime/base/check.h"
+#include "runtime/base/file.h"
+#include "runtime/base/file_kind.h"
 
 namespace weft::io {
 namespace {

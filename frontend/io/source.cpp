@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "runtime/check.h"
-#include "runtime/file.h"
+#include "runtime/base/check.h"
+#include "runtime/base/file.h"
 
 namespace weft::io {
 

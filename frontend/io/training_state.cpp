@@ -13,11 +13,11 @@
 #include <vector>
 
 #include "frontend/io/safetensors.h"
-#include "frontend/state_dicts.h"
-#include "frontend/tensor_impl.h"
-#include "runtime/check.h"
-#include "runtime/file.h"
-#include "runtime/wording.h"
+#include "frontend/nn/state_dicts.h"
+#include "frontend/tensor/tensor_impl.h"
+#include "runtime/base/check.h"
+#include "runtime/base/file.h"
+#include "runtime/base/wording.h"
 
 namespace weft::io {
 

@@ -5,9 +5,9 @@
 #include <array>
 #include <cmath>
 
-#include "frontend/checks.h"
 #include "frontend/models/conv.h"
-#include "runtime/check.h"
+#include "frontend/tensor/checks.h"
+#include "runtime/base/check.h"
 
 namespace weft::models {
 namespace {

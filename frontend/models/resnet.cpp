@@ -2,7 +2,7 @@
 #include <weft/ops.h>
 
 #include "frontend/models/conv.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::models {
 namespace {

@@ -6,11 +6,11 @@
 #include <limits>
 #include <vector>
 
-#include "frontend/checks.h"
 #include "frontend/nn/construction.h"
 #include "frontend/ops/attention.h"
-#include "runtime/check.h"
-#include "runtime/number.h"
+#include "frontend/tensor/checks.h"
+#include "runtime/base/check.h"
+#include "runtime/types/number.h"
 
 namespace weft::nn {
 namespace {

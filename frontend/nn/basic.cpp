@@ -4,7 +4,7 @@
 #include <weft/ops.h>
 
 #include "frontend/nn/construction.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::nn {
 

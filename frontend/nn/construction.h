@@ -7,9 +7,9 @@
 #include <cmath>
 #include <cstdint>
 
-#include "frontend/checks.h"
-#include "frontend/dispatch.h"
-#include "runtime/check.h"
+#include "frontend/tensor/checks.h"
+#include "frontend/tensor/dispatch.h"
+#include "runtime/base/check.h"
 
 namespace weft::nn {
 

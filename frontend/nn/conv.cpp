@@ -5,8 +5,8 @@
 #include <string>
 
 #include "frontend/nn/construction.h"
-#include "runtime/sizes.h"
-#include "tracer/shape_rules.h"
+#include "runtime/types/sizes.h"
+#include "tracer/ir/shape_rules.h"
 
 namespace weft::nn {
 namespace {

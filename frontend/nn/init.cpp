@@ -8,9 +8,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "frontend/dispatch.h"
-#include "frontend/ops/numbers.h"
-#include "runtime/check.h"
+#include "frontend/tensor/dispatch.h"
+#include "frontend/tensor/numbers.h"
+#include "runtime/base/check.h"
 
 namespace weft::nn::init {
 namespace {

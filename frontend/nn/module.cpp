@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "frontend/dispatch.h"
 #include "frontend/nn/part_registry.h"
+#include "frontend/nn/state_dicts.h"
 #include "frontend/nn/unlisted_members.h"
-#include "frontend/state_dicts.h"
-#include "runtime/check.h"
-#include "runtime/log.h"
+#include "frontend/tensor/dispatch.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
 
 namespace weft::detail {
 

@@ -3,8 +3,8 @@
 
 #include "frontend/nn/construction.h"
 #include "frontend/ops/tracked_norm.h"
-#include "runtime/check.h"
-#include "tracer/op_table.h"
+#include "runtime/base/check.h"
+#include "tracer/ops/common/op_table.h"
 
 namespace weft::nn {
 namespace {

@@ -1,6 +1,6 @@
 #include <weft/nn/sequential.h>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::nn {
 

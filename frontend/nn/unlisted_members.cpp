@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "frontend/nn/part_registry.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::nn {
 namespace {

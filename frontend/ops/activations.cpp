@@ -2,10 +2,10 @@
 
 #include <string>
 
-#include "frontend/ops/numbers.h"
-#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
-#include "runtime/check.h"
+#include "frontend/tensor/numbers.h"
+#include "frontend/tensor/promotion.h"
+#include "runtime/base/check.h"
 
 namespace weft {
 

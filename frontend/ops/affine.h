@@ -1,7 +1,7 @@
 #pragma once
 
-#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
+#include "frontend/tensor/promotion.h"
 
 namespace weft::ops {
 

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <span>
 
-#include "frontend/checks.h"
-#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
-#include "tracer/result_types.h"
+#include "frontend/tensor/checks.h"
+#include "frontend/tensor/promotion.h"
+#include "tracer/ir/result_types.h"
 
 namespace weft {
 namespace {

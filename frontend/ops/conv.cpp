@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "frontend/ops/affine.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft {
 namespace {

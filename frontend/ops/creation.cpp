@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "frontend/ops/like.h"
-#include "frontend/ops/numbers.h"
-#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
-#include "runtime/check.h"
+#include "frontend/tensor/numbers.h"
+#include "frontend/tensor/promotion.h"
+#include "runtime/base/check.h"
 
 namespace weft {
 namespace {

@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <vector>
 
-#include "frontend/dimensions.h"
-#include "frontend/tensor_impl.h"
-#include "tracer/math.h"
+#include "frontend/tensor/dimensions.h"
+#include "frontend/tensor/tensor_impl.h"
+#include "tracer/ops/common/math.h"
 #include "tracer/ops/common/slices.h"
 
 namespace weft {

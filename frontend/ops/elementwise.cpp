@@ -3,11 +3,11 @@
 #include <cmath>
 #include <string_view>
 
-#include "frontend/ops/numbers.h"
-#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
-#include "runtime/check.h"
-#include "runtime/number_range.h"
+#include "frontend/tensor/numbers.h"
+#include "frontend/tensor/promotion.h"
+#include "runtime/base/check.h"
+#include "runtime/types/number_range.h"
 #include "tracer/ops/unary.h"
 
 namespace weft {

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "frontend/checks.h"
 #include "frontend/ops/affine.h"
 #include "frontend/ops/record.h"
-#include "runtime/check.h"
+#include "frontend/tensor/checks.h"
+#include "runtime/base/check.h"
 
 namespace weft {
 namespace {

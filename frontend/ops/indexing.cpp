@@ -8,11 +8,11 @@
 #include <algorithm>
 #include <vector>
 
-#include "frontend/ops/numbers.h"
-#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
-#include "frontend/tensor_impl.h"
-#include "tracer/math.h"
+#include "frontend/tensor/numbers.h"
+#include "frontend/tensor/promotion.h"
+#include "frontend/tensor/tensor_impl.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "tracer/function.h"
+#include "tracer/recording/function.h"
 
 namespace weft::ops {
 

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
-#include "runtime/check.h"
-#include "tracer/shape_rules.h"
+#include "frontend/tensor/promotion.h"
+#include "runtime/base/check.h"
+#include "tracer/ir/shape_rules.h"
 
 namespace weft {
 namespace {

@@ -8,12 +8,12 @@
 #include <tuple>
 #include <vector>
 
-#include "frontend/checks.h"
-#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
-#include "runtime/check.h"
-#include "runtime/fork.h"
-#include "runtime/log.h"
+#include "frontend/tensor/checks.h"
+#include "frontend/tensor/promotion.h"
+#include "runtime/base/check.h"
+#include "runtime/base/fork.h"
+#include "runtime/base/log.h"
 
 namespace weft {
 namespace {

@@ -7,13 +7,13 @@
 #include <string>
 #include <vector>
 
-#include "frontend/dimensions.h"
-#include "frontend/ops/numbers.h"
-#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
-#include "frontend/tensor_impl.h"
+#include "frontend/tensor/dimensions.h"
+#include "frontend/tensor/numbers.h"
+#include "frontend/tensor/promotion.h"
+#include "frontend/tensor/tensor_impl.h"
+#include "tracer/ir/shape_rules.h"
 #include "tracer/ops/common/slices.h"
-#include "tracer/shape_rules.h"
 
 namespace weft {
 namespace {

@@ -6,7 +6,7 @@
 #include <weft/products.h>
 #include <weft/sorting.h>
 
-#include "frontend/dispatch.h"
+#include "frontend/tensor/dispatch.h"
 
 // x.name(arguments) is name(x, arguments).
 #define WEFT_METHOD(name, parameters, ...)                                                     \

@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
 #include "frontend/ops/tracked_norm.h"
-#include "runtime/check.h"
+#include "frontend/tensor/promotion.h"
+#include "runtime/base/check.h"
 
 namespace weft {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "frontend/ops/record.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft {
 namespace {

@@ -6,13 +6,13 @@
 #include <optional>
 #include <vector>
 
-#include "frontend/checks.h"
 #include "frontend/ops/like.h"
-#include "frontend/ops/promotion.h"
-#include "runtime/check.h"
-#include "tracer/math.h"
-#include "tracer/op_table.h"
-#include "tracer/result_types.h"
+#include "frontend/tensor/checks.h"
+#include "frontend/tensor/promotion.h"
+#include "runtime/base/check.h"
+#include "tracer/ir/result_types.h"
+#include "tracer/ops/common/math.h"
+#include "tracer/ops/common/op_table.h"
 
 namespace weft {
 namespace {

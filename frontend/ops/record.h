@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "frontend/dispatch.h"
-#include "tracer/op_table.h"
+#include "frontend/tensor/dispatch.h"
+#include "tracer/ops/common/op_table.h"
 
 namespace weft::ops {
 

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
+#include "frontend/tensor/promotion.h"
 
 namespace weft {
 namespace {

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "frontend/ops/promotion.h"
 #include "frontend/ops/record.h"
-#include "runtime/check.h"
+#include "frontend/tensor/promotion.h"
+#include "runtime/base/check.h"
 
 namespace weft {
 

@@ -3,7 +3,7 @@
 
 #include <weft/tensor.h>
 
-#include "frontend/dispatch.h"
+#include "frontend/tensor/dispatch.h"
 
 namespace weft::ops {
 

@@ -6,10 +6,10 @@
 #include <span>
 #include <utility>
 
-#include "frontend/dispatch.h"
 #include "frontend/optim/hyperparameters.h"
-#include "runtime/check.h"
-#include "tracer/op_table.h"
+#include "frontend/tensor/dispatch.h"
+#include "runtime/base/check.h"
+#include "tracer/ops/common/op_table.h"
 
 namespace weft::optim {
 namespace {

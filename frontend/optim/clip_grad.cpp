@@ -5,11 +5,11 @@
 #include <cmath>
 #include <functional>
 
-#include "frontend/checks.h"
 #include "frontend/ops/record.h"
 #include "frontend/optim/gradients.h"
-#include "runtime/check.h"
-#include "runtime/number.h"
+#include "frontend/tensor/checks.h"
+#include "runtime/base/check.h"
+#include "runtime/types/number.h"
 
 namespace weft::nn {
 namespace {

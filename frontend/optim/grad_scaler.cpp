@@ -9,11 +9,11 @@
 #include <utility>
 #include <vector>
 
-#include "frontend/checks.h"
-#include "frontend/dispatch.h"
+#include "frontend/nn/state_dicts.h"
 #include "frontend/optim/gradients.h"
-#include "frontend/state_dicts.h"
-#include "runtime/check.h"
+#include "frontend/tensor/checks.h"
+#include "frontend/tensor/dispatch.h"
+#include "runtime/base/check.h"
 
 namespace weft::optim {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "frontend/checks.h"
+#include "frontend/tensor/checks.h"
 
 namespace weft::optim {
 

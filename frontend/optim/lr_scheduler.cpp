@@ -9,9 +9,9 @@
 #include <numbers>
 #include <string_view>
 
-#include "frontend/checks.h"
-#include "frontend/state_dicts.h"
-#include "runtime/check.h"
+#include "frontend/nn/state_dicts.h"
+#include "frontend/tensor/checks.h"
+#include "runtime/base/check.h"
 
 namespace weft::optim {
 namespace {

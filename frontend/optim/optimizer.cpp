@@ -8,12 +8,12 @@
 #include <cstdint>
 #include <utility>
 
-#include "frontend/checks.h"
-#include "frontend/dispatch.h"
-#include "frontend/state_dicts.h"
-#include "frontend/tensor_impl.h"
-#include "runtime/check.h"
-#include "runtime/wording.h"
+#include "frontend/nn/state_dicts.h"
+#include "frontend/tensor/checks.h"
+#include "frontend/tensor/dispatch.h"
+#include "frontend/tensor/tensor_impl.h"
+#include "runtime/base/check.h"
+#include "runtime/base/wording.h"
 
 namespace weft::optim {
 namespace {

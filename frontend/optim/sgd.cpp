@@ -7,7 +7,7 @@
 
 #include "frontend/ops/sgd_update.h"
 #include "frontend/optim/hyperparameters.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::optim {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <utility>
 
-#include "frontend/dispatch.h"
-#include "frontend/tensor_impl.h"
+#include "frontend/tensor/dispatch.h"
+#include "frontend/tensor/tensor_impl.h"
 #include "frontend/transforms/linearization.h"
 #include "tracer/ops/common/slices.h"
 

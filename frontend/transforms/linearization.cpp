@@ -8,7 +8,7 @@
 #include <iterator>
 #include <utility>
 
-#include "frontend/tensor_impl.h"
+#include "frontend/tensor/tensor_impl.h"
 
 namespace weft::detail {
 namespace {

@@ -8,9 +8,9 @@
 
 #include "autograd/batching.h"
 #include "autograd/capture.h"
-#include "frontend/dimensions.h"
-#include "frontend/random_state.h"
-#include "frontend/tensor_impl.h"
+#include "frontend/tensor/dimensions.h"
+#include "frontend/tensor/random_state.h"
+#include "frontend/tensor/tensor_impl.h"
 #include "frontend/transforms/linearization.h"
 
 namespace weft::detail {

@@ -9,7 +9,7 @@
 #include <numbers>
 
 #include "jit/cpu/math_library.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "jit/backend.h"
+#include "jit/plan/backend.h"
 
 #include <weft/settings.h>
 
@@ -9,10 +9,10 @@
 #include "jit/cpu/products/choice.h"
 #include "jit/cpu/products/timing.h"
 #include "jit/cpu/runner.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
+#include "runtime/base/once_cache.h"
 #include "runtime/cpu/thread_pool.h"
-#include "runtime/once_cache.h"
-#include "runtime/reclaimable.h"
+#include "runtime/memory/reclaimable.h"
 
 namespace weft::cpu {
 namespace {

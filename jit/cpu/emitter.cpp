@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "jit/cpu/arithmetic.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::cpu {
 namespace {

@@ -5,11 +5,11 @@
 #include <exception>
 #include <utility>
 
-#include "jit/kernel_name.h"
+#include "jit/plan/kernel_name.h"
+#include "runtime/base/check.h"
+#include "runtime/base/progress.h"
 #include "runtime/cache/slot.h"
-#include "runtime/check.h"
 #include "runtime/cpu/thread_pool.h"
-#include "runtime/progress.h"
 
 namespace weft::cpu {
 namespace {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "jit/cpu/toolchain.h"
+#include "runtime/base/once_cache.h"
 #include "runtime/cache/entry.h"
-#include "runtime/once_cache.h"
 
 namespace weft::cpu {
 

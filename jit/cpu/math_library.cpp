@@ -4,7 +4,7 @@
 #include <cstring>
 #include <vector>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 // SLEEF's most accurate functions. `ulp` is the bound on the error, in tenths.
 // clang-format off

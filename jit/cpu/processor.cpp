@@ -8,7 +8,7 @@
 
 #include <algorithm>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::cpu {
 namespace {

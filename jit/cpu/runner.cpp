@@ -8,12 +8,12 @@
 #include <variant>
 #include <vector>
 
-#include "jit/operand_word.h"
-#include "runtime/arithmetic.h"
-#include "runtime/check.h"
+#include "jit/plan/operand_word.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/check.h"
 #include "runtime/cpu/thread_pool.h"
-#include "runtime/derived.h"
-#include "runtime/memory.h"
+#include "runtime/memory/derived.h"
+#include "runtime/memory/memory.h"
 
 namespace weft::cpu {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <span>
 
-#include "jit/backend.h"
 #include "jit/cpu/emitter.h"
+#include "jit/plan/backend.h"
 
 namespace weft::cpu {
 

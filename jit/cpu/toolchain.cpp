@@ -16,10 +16,10 @@
 #include <vector>
 
 #include "jit/cpu/math_library.h"
-#include "runtime/check.h"
-#include "runtime/dump.h"
-#include "runtime/fork.h"
-#include "runtime/log.h"
+#include "runtime/base/check.h"
+#include "runtime/base/dump.h"
+#include "runtime/base/fork.h"
+#include "runtime/base/log.h"
 
 namespace weft::cpu {
 namespace {

@@ -11,10 +11,10 @@
 #include <type_traits>
 
 #include "kernels/cuda/device_headers.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
+#include "runtime/base/progress.h"
 #include "runtime/cuda/libraries.h"
 #include "runtime/cuda/versions.h"
-#include "runtime/progress.h"
 
 namespace weft::cuda {
 namespace {

@@ -4,10 +4,10 @@
 #include <iterator>
 #include <utility>
 
-#include "jit/backend.h"
 #include "jit/cuda/kernel_cache.h"
 #include "jit/cuda/launcher.h"
 #include "jit/cuda/runners.h"
+#include "jit/plan/backend.h"
 #include "kernels/collective_call.h"
 #include "kernels/cuda/errata.h"
 #include "kernels/cuda/planner.h"

@@ -4,7 +4,7 @@
 #include "jit/cuda/launcher.h"
 #include "jit/cuda/runners.h"
 #include "kernels/cuda/errata.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "runtime/cuda/handles.h"
 
 namespace weft::cuda {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::cuda {
 namespace {

@@ -10,10 +10,10 @@
 #include "jit/cuda/runners.h"
 #include "jit/cuda/staging.h"
 #include "kernels/cuda/errata.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
 #include "runtime/cuda/gpu_memory.h"
 #include "runtime/cuda/handles.h"
-#include "runtime/log.h"
 
 namespace weft::cuda {
 namespace {

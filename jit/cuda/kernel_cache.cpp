@@ -3,13 +3,13 @@
 #include <array>
 
 #include "jit/cuda/cubin.h"
-#include "jit/kernel_name.h"
+#include "jit/plan/kernel_name.h"
 #include "kernels/cuda/device_headers.h"
+#include "runtime/base/check.h"
+#include "runtime/base/dump.h"
 #include "runtime/cache/slot.h"
-#include "runtime/check.h"
 #include "runtime/cuda/gpu_memory.h"
 #include "runtime/cuda/versions.h"
-#include "runtime/dump.h"
 
 namespace weft::cuda {
 namespace {

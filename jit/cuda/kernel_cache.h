@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "jit/cuda/emitter.h"
+#include "runtime/base/once_cache.h"
 #include "runtime/cache/slot.h"
 #include "runtime/cuda/context.h"
-#include "runtime/once_cache.h"
 
 namespace weft::cuda {
 

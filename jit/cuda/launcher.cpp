@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "kernels/collective_call.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "runtime/cuda/collectives.h"
 #include "runtime/cuda/handles.h"
 #include "runtime/cuda/switches.h"

@@ -7,10 +7,10 @@
 #include <span>
 #include <vector>
 
-#include "jit/backend.h"
 #include "jit/cuda/kernel_cache.h"
-#include "jit/operand_word.h"
-#include "runtime/memory.h"
+#include "jit/plan/backend.h"
+#include "jit/plan/operand_word.h"
+#include "runtime/memory/memory.h"
 
 namespace weft::cuda {
 

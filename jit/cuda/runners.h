@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "jit/backend.h"
 #include "jit/cuda/kernel_cache.h"
+#include "jit/plan/backend.h"
 #include "runtime/cuda/context.h"
 
 namespace weft::cuda {

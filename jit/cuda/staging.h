@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "jit/backend.h"
-#include "runtime/memory.h"
+#include "jit/plan/backend.h"
+#include "runtime/memory/memory.h"
 
 namespace weft::cuda {
 

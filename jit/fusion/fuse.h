@@ -7,9 +7,9 @@
 #include <variant>
 #include <vector>
 
-#include "jit/backend.h"
 #include "jit/fusion/homes.h"
 #include "jit/loop/nest.h"
+#include "jit/plan/backend.h"
 
 namespace weft::compiler {
 

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "jit/backend.h"
 #include "jit/fusion/stages.h"
+#include "jit/plan/backend.h"
 
 namespace weft::compiler {
 

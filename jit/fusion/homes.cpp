@@ -4,7 +4,7 @@
 #include <numeric>
 #include <ranges>
 
-#include "jit/library_problems.h"
+#include "jit/passes/library_problems.h"
 #include "jit/passes/view_layouts.h"
 
 namespace weft::compiler {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::compiler {
 namespace {

@@ -4,8 +4,8 @@
 #include <functional>
 #include <numeric>
 
-#include "runtime/arithmetic.h"
-#include "tracer/math.h"
+#include "runtime/base/arithmetic.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::compiler {
 namespace {

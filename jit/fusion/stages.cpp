@@ -4,8 +4,8 @@
 #include <ranges>
 
 #include "jit/fusion/inliner.h"
-#include "jit/library_problems.h"
-#include "tracer/math.h"
+#include "jit/passes/library_problems.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::compiler {
 namespace {

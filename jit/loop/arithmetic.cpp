@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::loop {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "jit/loop/builder.h"
-#include "tracer/primitives.h"
+#include "tracer/ir/primitives.h"
 
 namespace weft::loop {
 

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "jit/loop/arithmetic.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::loop {
 namespace {

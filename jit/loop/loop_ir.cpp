@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::loop {
 namespace {

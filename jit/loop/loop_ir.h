@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/hash.h"
-#include "runtime/number.h"
+#include "runtime/base/hash.h"
+#include "runtime/types/number.h"
 
 namespace weft::loop {
 

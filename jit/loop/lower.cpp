@@ -7,8 +7,8 @@
 
 #include "jit/loop/evaluator.h"
 #include "jit/loop/reducer.h"
-#include "runtime/arithmetic.h"
-#include "runtime/check.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/check.h"
 
 namespace weft::loop {
 namespace {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "jit/loop/index.h"
-#include "runtime/number.h"
-#include "tracer/primitives.h"
+#include "runtime/types/number.h"
+#include "tracer/ir/primitives.h"
 
 namespace weft::loop {
 

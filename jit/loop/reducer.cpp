@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::loop {
 namespace {

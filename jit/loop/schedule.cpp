@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/arithmetic.h"
+#include "runtime/base/arithmetic.h"
 
 namespace weft::loop {
 namespace {

@@ -8,8 +8,8 @@
 
 #include <cstdint>
 
-#include "jit/backend.h"
 #include "jit/loop/nest.h"
+#include "jit/plan/backend.h"
 
 namespace weft::loop {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tracer/graph.h"
+#include "tracer/ir/graph.h"
 
 namespace weft::compiler {
 

@@ -6,10 +6,10 @@
 #include <ranges>
 #include <utility>
 
-#include "jit/library_problems.h"
+#include "jit/passes/library_problems.h"
 #include "jit/passes/rewrite.h"
 #include "jit/passes/view_layouts.h"
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::compiler {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "jit/backend.h"
-#include "runtime/layout.h"
-#include "tracer/executor.h"
+#include "jit/plan/backend.h"
+#include "runtime/types/layout.h"
+#include "tracer/ir/executor.h"
 
 namespace weft::compiler {
 

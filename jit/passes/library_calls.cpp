@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "jit/library_problems.h"
+#include "jit/passes/library_problems.h"
 #include "jit/passes/rewrite.h"
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::compiler {
 namespace {

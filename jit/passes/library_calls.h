@@ -1,7 +1,7 @@
 #pragma once
 
-#include "jit/backend.h"
-#include "tracer/executor.h"
+#include "jit/plan/backend.h"
+#include "tracer/ir/executor.h"
 
 namespace weft::compiler {
 

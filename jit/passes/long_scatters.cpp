@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "jit/passes/rewrite.h"
-#include "runtime/arithmetic.h"
-#include "tracer/math.h"
+#include "runtime/base/arithmetic.h"
+#include "tracer/ops/common/math.h"
 #include "tracer/ops/common/slices.h"
 
 namespace weft::compiler {

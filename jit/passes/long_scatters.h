@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "tracer/graph.h"
+#include "tracer/ir/graph.h"
 
 namespace weft::compiler {
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "jit/passes/rewrite.h"
-#include "tracer/graph_hash.h"
-#include "tracer/math.h"
+#include "tracer/ir/graph_hash.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::compiler {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "runtime/layout.h"
-#include "tracer/graph.h"
+#include "runtime/types/layout.h"
+#include "tracer/ir/graph.h"
 
 namespace weft::compiler {
 

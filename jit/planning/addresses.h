@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "jit/fusion/homes.h"
-#include "jit/plan.h"
+#include "jit/plan/plan.h"
 #include "jit/planning/launches.h"
 
 namespace weft::compiler {

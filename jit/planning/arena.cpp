@@ -4,8 +4,8 @@
 #include <functional>
 #include <numeric>
 
-#include "runtime/arithmetic.h"
-#include "runtime/memory.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/memory/memory.h"
 
 namespace weft::compiler {
 

@@ -8,7 +8,7 @@
 
 #include "jit/planning/launch_maker.h"
 #include "jit/planning/waves.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::compiler {
 namespace {

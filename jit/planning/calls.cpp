@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "jit/library_problems.h"
+#include "jit/passes/library_problems.h"
 #include "jit/planning/steady_weights.h"
 
 namespace weft::compiler {

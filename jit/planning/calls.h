@@ -5,9 +5,9 @@
 #include <set>
 #include <string>
 
-#include "jit/backend.h"
 #include "jit/fusion/homes.h"
 #include "jit/loop/nest.h"
+#include "jit/plan/backend.h"
 
 namespace weft::compiler {
 

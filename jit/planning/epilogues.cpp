@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "jit/library_problems.h"
+#include "jit/passes/library_problems.h"
 
 namespace weft::compiler {
 namespace {

@@ -5,8 +5,8 @@
 // cost no pass over memory, and round exactly as they would apart. cuBLASLt adds a bias.
 #pragma once
 
-#include "jit/backend.h"
 #include "jit/fusion/fuse.h"
+#include "jit/plan/backend.h"
 #include "jit/planning/calls.h"
 
 namespace weft::compiler {

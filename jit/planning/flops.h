@@ -2,7 +2,7 @@
 #pragma once
 
 #include "jit/loop/nest.h"
-#include "tracer/graph.h"
+#include "tracer/ir/graph.h"
 
 namespace weft::compiler {
 

@@ -6,7 +6,7 @@
 
 #include "jit/planning/flops.h"
 #include "kernels/collective_call.h"
-#include "tracer/collectives.h"
+#include "tracer/ir/collectives.h"
 
 namespace weft::compiler {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "jit/loop/lower.h"
 #include "kernels/library_call.h"
-#include "tracer/executor.h"
+#include "tracer/ir/executor.h"
 
 namespace weft::compiler {
 

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "jit/library_problems.h"
-#include "runtime/derived.h"
+#include "jit/passes/library_problems.h"
+#include "runtime/memory/derived.h"
 
 namespace weft::compiler {
 namespace {

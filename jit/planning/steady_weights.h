@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "jit/planning/launches.h"
-#include "tracer/graph.h"
+#include "tracer/ir/graph.h"
 
 namespace weft::compiler {
 

@@ -2,9 +2,9 @@
 
 #include <span>
 
-#include "jit/backend.h"
+#include "jit/plan/backend.h"
 #include "jit/profiler/session.h"
-#include "tracer/executor.h"
+#include "tracer/ir/executor.h"
 
 namespace weft::profiler::detail {
 

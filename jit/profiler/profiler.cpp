@@ -7,10 +7,10 @@
 
 #include "jit/profiler/profiled_run.h"
 #include "jit/profiler/reports.h"
-#include "runtime/environment.h"
-#include "runtime/file.h"
-#include "runtime/fork.h"
-#include "runtime/log.h"
+#include "runtime/base/environment.h"
+#include "runtime/base/file.h"
+#include "runtime/base/fork.h"
+#include "runtime/base/log.h"
 
 #if WEFT_WITH_CUDA
 #include "jit/profiler/cuda/gpu_timer.h"

@@ -9,7 +9,7 @@
 #include <new>
 #include <utility>
 
-#include "runtime/fork.h"
+#include "runtime/base/fork.h"
 
 namespace weft::profiler::detail {
 namespace {

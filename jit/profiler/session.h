@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/fork.h"
-#include "runtime/visibility.h"
+#include "runtime/base/fork.h"
+#include "runtime/base/visibility.h"
 
 namespace weft::profiler::detail {
 

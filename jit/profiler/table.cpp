@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "jit/profiler/reports.h"
-#include "runtime/check.h"
-#include "runtime/wording.h"
+#include "runtime/base/check.h"
+#include "runtime/base/wording.h"
 
 namespace weft::profiler::detail {
 namespace {

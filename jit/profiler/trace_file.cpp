@@ -5,10 +5,10 @@
 #include <set>
 
 #include "jit/profiler/reports.h"
-#include "runtime/check.h"
-#include "runtime/file.h"
-#include "runtime/log.h"
-#include "runtime/wording.h"
+#include "runtime/base/check.h"
+#include "runtime/base/file.h"
+#include "runtime/base/log.h"
+#include "runtime/base/wording.h"
 
 namespace weft::profiler::detail {
 namespace {

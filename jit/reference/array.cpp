@@ -5,8 +5,8 @@
 #include <span>
 
 #include "jit/reference/loops.h"
-#include "runtime/check.h"
-#include "runtime/elements.h"
+#include "runtime/base/check.h"
+#include "runtime/types/elements.h"
 
 namespace weft::reference {
 namespace {

@@ -9,10 +9,10 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/layout.h"
-#include "runtime/memory.h"
-#include "runtime/number.h"
-#include "tracer/type.h"
+#include "runtime/memory/memory.h"
+#include "runtime/types/layout.h"
+#include "runtime/types/number.h"
+#include "tracer/ir/type.h"
 
 namespace weft::reference {
 

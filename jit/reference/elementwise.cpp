@@ -3,7 +3,7 @@
 
 #include "jit/reference/evaluate.h"
 #include "jit/reference/loops.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::reference {
 namespace {

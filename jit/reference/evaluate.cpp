@@ -1,8 +1,8 @@
 #include "jit/reference/evaluate.h"
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "runtime/dist/world.h"
-#include "tracer/collectives.h"
+#include "tracer/ir/collectives.h"
 
 namespace weft::reference {
 namespace {

@@ -1,11 +1,11 @@
-// What each primitive computes, written as tracer/primitives.h says it.
+// What each primitive computes, written as tracer/ir/primitives.h says it.
 #pragma once
 
 #include <span>
 #include <vector>
 
 #include "jit/reference/array.h"
-#include "tracer/graph.h"
+#include "tracer/ir/graph.h"
 
 namespace weft::reference {
 

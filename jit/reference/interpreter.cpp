@@ -4,8 +4,8 @@
 
 #include "jit/executors.h"
 #include "jit/reference/evaluate.h"
-#include "runtime/check.h"
-#include "runtime/derived.h"
+#include "runtime/base/check.h"
+#include "runtime/memory/derived.h"
 
 namespace weft::reference {
 namespace {

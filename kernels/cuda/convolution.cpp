@@ -7,9 +7,9 @@
 
 #include "kernels/cuda/cudnn_engine.h"
 #include "kernels/cuda/cudnn_session.h"
-#include "runtime/check.h"
-#include "runtime/layout.h"
-#include "runtime/memory.h"
+#include "runtime/base/check.h"
+#include "runtime/memory/memory.h"
+#include "runtime/types/layout.h"
 
 namespace weft::cuda {
 namespace {

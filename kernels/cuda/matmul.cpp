@@ -8,12 +8,12 @@
 #include <utility>
 
 #include "kernels/cuda/errata.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
 #include "runtime/cuda/handles.h"
 #include "runtime/cuda/per_device.h"
 #include "runtime/cuda/versions.h"
-#include "runtime/log.h"
-#include "runtime/number.h"
+#include "runtime/types/number.h"
 
 namespace weft::cuda {
 namespace {

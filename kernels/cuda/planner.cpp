@@ -10,11 +10,11 @@
 #include "kernels/cuda/tuning.h"
 #include "kernels/problem_sizes.h"
 #include "kernels/tuned_choice.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
+#include "runtime/base/parse.h"
 #include "runtime/cuda/gpu_memory.h"
 #include "runtime/cuda/versions.h"
-#include "runtime/log.h"
-#include "runtime/parse.h"
 
 namespace weft::cuda {
 namespace {

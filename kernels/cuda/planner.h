@@ -5,9 +5,9 @@
 #include <string>
 
 #include "kernels/library_call.h"
+#include "runtime/base/once_cache.h"
 #include "runtime/cache/entry.h"
 #include "runtime/cuda/context.h"
-#include "runtime/once_cache.h"
 
 namespace weft::cuda {
 

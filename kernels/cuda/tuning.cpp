@@ -5,11 +5,11 @@
 #include <limits>
 
 #include "kernels/cuda/errata.h"
-#include "runtime/arithmetic.h"
-#include "runtime/check.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
 #include "runtime/cuda/gpu_memory.h"
 #include "runtime/cuda/handles.h"
-#include "runtime/log.h"
 
 namespace weft::cuda {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "runtime/base/check.h"
+#include "runtime/base/hash.h"
+#include "runtime/base/parse.h"
 #include "runtime/cache/records.h"
-#include "runtime/check.h"
-#include "runtime/hash.h"
-#include "runtime/parse.h"
 
 namespace weft::cache {
 namespace {

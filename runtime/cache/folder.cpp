@@ -14,8 +14,8 @@
 #include <system_error>
 #include <tuple>
 
-#include "runtime/arithmetic.h"
-#include "runtime/hash.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/hash.h"
 
 namespace weft::cache {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/file.h"
 #include "runtime/cache/entry.h"
-#include "runtime/file.h"
 
 namespace weft::cache {
 

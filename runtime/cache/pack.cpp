@@ -1,7 +1,7 @@
 #include "runtime/cache/pack.h"
 
+#include "runtime/base/check.h"
 #include "runtime/cache/records.h"
-#include "runtime/check.h"
 
 namespace weft::cache {
 

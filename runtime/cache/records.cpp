@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "runtime/check.h"
-#include "runtime/hash.h"
-#include "runtime/parse.h"
+#include "runtime/base/check.h"
+#include "runtime/base/hash.h"
+#include "runtime/base/parse.h"
 
 namespace weft::cache {
 namespace {

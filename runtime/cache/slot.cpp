@@ -8,11 +8,11 @@
 #include <mutex>
 #include <utility>
 
-#include "runtime/build_id.h"
+#include "runtime/base/build_id.h"
+#include "runtime/base/dump.h"
+#include "runtime/base/fork.h"
+#include "runtime/base/log.h"
 #include "runtime/cache/folder.h"
-#include "runtime/dump.h"
-#include "runtime/fork.h"
-#include "runtime/log.h"
 
 namespace weft::cache {
 namespace {

@@ -19,7 +19,7 @@
 #include <thread>
 #include <utility>
 
-#include "runtime/environment.h"
+#include "runtime/base/environment.h"
 
 namespace weft {
 namespace {

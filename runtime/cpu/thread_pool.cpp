@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "runtime/arithmetic.h"
+#include "runtime/base/arithmetic.h"
 #include "runtime/cpu/contention.h"
 
 namespace weft {

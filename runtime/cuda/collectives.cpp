@@ -1,6 +1,6 @@
 #include "runtime/cuda/collectives.h"
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 #if WEFT_WITH_NCCL
 

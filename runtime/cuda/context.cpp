@@ -4,12 +4,12 @@
 #include <array>
 #include <optional>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
+#include "runtime/base/fork.h"
+#include "runtime/base/log.h"
 #include "runtime/cuda/handles.h"
 #include "runtime/cuda/per_device.h"
 #include "runtime/cuda/shared_library.h"
-#include "runtime/fork.h"
-#include "runtime/log.h"
 
 namespace weft::cuda {
 namespace {

@@ -5,10 +5,10 @@
 #include <cstring>
 #include <mutex>
 
-#include "runtime/block_cache.h"
 #include "runtime/cuda/context.h"
 #include "runtime/cuda/handles.h"
 #include "runtime/cuda/per_device.h"
+#include "runtime/memory/block_cache.h"
 
 namespace weft::cuda {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 
 namespace weft::cuda {
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "runtime/arithmetic.h"
+#include "runtime/base/arithmetic.h"
 #include "runtime/cuda/context.h"
 #include "runtime/cuda/gpu_memory.h"
 #include "runtime/cuda/handles.h"

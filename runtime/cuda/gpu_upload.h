@@ -1,10 +1,10 @@
-// The CUDA side of runtime/upload.h. No buffer here is empty.
+// The CUDA side of runtime/memory/upload.h. No buffer here is empty.
 #pragma once
 
 #include <cstddef>
 #include <memory>
 
-#include "runtime/upload.h"
+#include "runtime/memory/upload.h"
 
 namespace weft::cuda {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "runtime/cuda/shared_library.h"
 
 // Two steps, so that a name is spelled as cuda.h renames it.

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/check.h"
-#include "runtime/environment.h"
+#include "runtime/base/check.h"
+#include "runtime/base/environment.h"
 
 namespace weft::cuda {
 namespace {

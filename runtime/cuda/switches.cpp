@@ -1,7 +1,7 @@
 #include "runtime/cuda/switches.h"
 
-#include "runtime/check.h"
-#include "runtime/environment.h"
+#include "runtime/base/check.h"
+#include "runtime/base/environment.h"
 
 namespace weft::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #include "runtime/cuda/versions.h"
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "runtime/cuda/libraries.h"
 
 namespace weft::cuda {

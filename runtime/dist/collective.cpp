@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::dist {
 namespace {

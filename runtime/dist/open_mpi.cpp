@@ -1,6 +1,6 @@
 // Open MPI as the transport. Nothing links to it: it is opened when a launcher has started the
 // process.
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "runtime/dist/transport.h"
 
 #if WEFT_WITH_MPI
@@ -18,7 +18,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/environment.h"
+#include "runtime/base/environment.h"
 
 #define WEFT_MPI_FUNCTIONS(X) \
   X(MPI_Get_library_version)  \

@@ -12,7 +12,7 @@
 #include <mutex>
 #include <string>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "runtime/dist/settings.h"
 #include "runtime/dist/transport.h"
 #include "runtime/dist/watchdog.h"

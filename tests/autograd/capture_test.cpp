@@ -1,8 +1,8 @@
 #include "autograd/capture.h"
 
-#include "frontend/tensor_impl.h"
+#include "frontend/tensor/tensor_impl.h"
 #include "tests/frontend/modes.h"
-#include "tracer/expand.h"
+#include "tracer/ir/expand.h"
 
 namespace weft {
 namespace {

@@ -11,13 +11,13 @@
 #include <thread>
 
 #include "jit/stored_program.h"
+#include "runtime/base/file.h"
+#include "runtime/base/parse.h"
+#include "runtime/base/progress.h"
 #include "runtime/cache/nearest.h"
 #include "runtime/cache/pack.h"
 #include "runtime/cache/records.h"
-#include "runtime/file.h"
-#include "runtime/parse.h"
-#include "runtime/progress.h"
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::cache {
 namespace {

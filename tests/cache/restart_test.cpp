@@ -2,7 +2,7 @@
 #include <csignal>
 #include <list>
 
-#include "runtime/build_id.h"
+#include "runtime/base/build_id.h"
 #include "runtime/cache/nearest.h"
 #include "tests/cache/processes.h"
 

@@ -18,7 +18,7 @@
 #include <string>
 
 #include "jit/executors.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 #if WEFT_WITH_CUDA
 #include "runtime/cuda/libraries.h"

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 
 namespace weft::compiler {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "jit/pipeline.h"
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::compiler {
 namespace {

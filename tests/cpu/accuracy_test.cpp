@@ -4,9 +4,9 @@
 #include <limits>
 
 #include "jit/cpu/products/gemm_calls.h"
+#include "jit/cpu/products/onednn.h"
 #include "jit/cpu/products/stray_nans.h"
 #include "jit/cpu/products/winograd.h"
-#include "kernels/cpu/onednn.h"
 #include "tests/cpu/products.h"
 #include "tests/support/dice.h"
 #include "tests/support/differential.h"

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "jit/loop/builder.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tests/cpu/support.h"
 
 namespace weft::testing {

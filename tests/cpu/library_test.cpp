@@ -3,8 +3,8 @@
 #include <random>
 
 #include "jit/cpu/products/gemm_calls.h"
+#include "jit/cpu/products/onednn.h"
 #include "jit/cpu/products/winograd.h"
-#include "kernels/cpu/onednn.h"
 #include "runtime/cpu/thread_pool.h"
 #include "tests/cpu/products.h"
 #include "tests/support/dice.h"

@@ -10,7 +10,7 @@
 
 #include "jit/cpu/kernel_cache.h"
 #include "kernels/problem_sizes.h"
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 #include "tests/cpu/support.h"
 
 namespace weft::testing {

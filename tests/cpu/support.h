@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "jit/backend.h"
-#include "runtime/number.h"
+#include "jit/plan/backend.h"
+#include "runtime/types/number.h"
 
 namespace weft::testing {
 

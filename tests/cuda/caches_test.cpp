@@ -11,11 +11,11 @@
 #include "kernels/cuda/planner.h"
 #include "runtime/cache/folder.h"
 #include "runtime/cuda/handles.h"
-#include "runtime/upload.h"
+#include "runtime/memory/upload.h"
 #include "tests/cuda/training.h"
 #include "tests/io/files.h"
 #include "tests/support/errors.h"
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::test {
 namespace {

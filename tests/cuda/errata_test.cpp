@@ -14,7 +14,7 @@
 #include "kernels/cuda/convolution.h"
 #include "kernels/cuda/cudnn_engine.h"
 #include "kernels/cuda/planner.h"
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 #include "tests/cuda/training.h"
 
 namespace weft::test {

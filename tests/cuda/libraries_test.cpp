@@ -9,9 +9,9 @@
 #include <tuple>
 #include <vector>
 
-#include "frontend/jit_state.h"
+#include "frontend/tensor/jit_state.h"
 #include "kernels/cuda/cudnn_session.h"
-#include "runtime/foreign_stream.h"
+#include "runtime/memory/foreign_stream.h"
 #include "tests/cuda/training.h"
 
 namespace weft::test {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "jit/stored_program.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tests/cuda/scoped_executor.h"
 #include "tests/cuda/serial_steps.h"
 #include "tests/cuda/training.h"

@@ -8,10 +8,10 @@
 
 #include "jit/executors.h"
 #include "jit/pipeline.h"
-#include "runtime/elements.h"
+#include "runtime/types/elements.h"
 #include "tests/cuda/device_test.h"
 #include "tests/support/errors.h"
-#include "tracer/builder.h"
+#include "tracer/ir/builder.h"
 
 namespace weft::test {
 namespace {

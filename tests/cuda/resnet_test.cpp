@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "frontend/jit_state.h"
+#include "frontend/tensor/jit_state.h"
 #include "tests/cuda/training.h"
 #include "tests/support/step_counts.h"
 

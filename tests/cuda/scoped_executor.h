@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "jit/executors.h"
-#include "tracer/program_cache.h"
+#include "tracer/recording/program_cache.h"
 
 namespace weft::test {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "runtime/arithmetic.h"
-#include "runtime/check.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/base/check.h"
 
 namespace weft::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "jit/plan.h"
+#include "jit/plan/plan.h"
 
 namespace weft::test {
 

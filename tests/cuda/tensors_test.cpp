@@ -4,7 +4,7 @@
 #include <numeric>
 #include <thread>
 
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 #include "tests/cuda/training.h"
 #include "tests/support/errors.h"
 

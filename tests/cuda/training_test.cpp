@@ -1,7 +1,7 @@
 // A small network, trained through CUDA Graphs.
 #include <cmath>
 
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 #include "tests/cuda/training.h"
 #include "tests/support/errors.h"
 

@@ -3,9 +3,9 @@
 #include <weft/device.h>
 #include <weft/error.h>
 
-#include "jit/backend.h"
+#include "jit/plan/backend.h"
 #include "runtime/cuda/shared_library.h"
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 
 namespace weft::cuda {
 namespace {

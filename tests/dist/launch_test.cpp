@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tests/io/files.h"
 #include "tests/support/mpirun.h"
 

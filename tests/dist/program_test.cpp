@@ -3,12 +3,12 @@
 #include <weft/weft.h>
 
 #include "frontend/dist/exchange.h"
-#include "frontend/jit_state.h"
+#include "frontend/tensor/jit_state.h"
 #include "jit/executors.h"
 #include "tests/frontend/modes.h"
 #include "tests/io/files.h"
-#include "tracer/collectives.h"
-#include "tracer/saved_ir.h"
+#include "tracer/ir/collectives.h"
+#include "tracer/text/saved_ir.h"
 
 namespace weft::test {
 namespace {

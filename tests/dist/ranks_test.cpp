@@ -9,11 +9,11 @@
 #include <functional>
 #include <optional>
 
-#include "frontend/jit_state.h"
+#include "frontend/tensor/jit_state.h"
 #include "jit/executors.h"
-#include "runtime/processors.h"
+#include "runtime/base/processors.h"
 #include "tests/frontend/modes.h"
-#include "tracer/program_cache.h"
+#include "tracer/recording/program_cache.h"
 
 #if WEFT_WITH_CUDA
 #include "tests/sim/sim.h"

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 #include "tests/frontend/modes.h"
 
 namespace weft {

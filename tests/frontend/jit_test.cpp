@@ -5,10 +5,10 @@
 #include <thread>
 #include <tuple>
 
-#include "frontend/jit_state.h"
+#include "frontend/tensor/jit_state.h"
 #include "jit/executors.h"
 #include "tests/frontend/modes.h"
-#include "tracer/program_cache.h"
+#include "tracer/recording/program_cache.h"
 
 namespace weft {
 namespace {

@@ -3,8 +3,8 @@
 #include <sstream>
 #include <type_traits>
 
-#include "frontend/dispatch.h"
-#include "frontend/tensor_impl.h"
+#include "frontend/tensor/dispatch.h"
+#include "frontend/tensor/tensor_impl.h"
 #include "tests/frontend/modes.h"
 
 namespace weft {

@@ -1,7 +1,7 @@
 // A view of views costs the same however many it took to make.
 #include <random>
 
-#include "frontend/tensor_impl.h"
+#include "frontend/tensor/tensor_impl.h"
 #include "jit/executors.h"
 #include "tests/frontend/modes.h"
 

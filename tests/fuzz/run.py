@@ -17,9 +17,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 
-_IR = ["tracer/scanner", "tracer/parser", "tracer/printer", "tracer/shape_rules", "runtime/sizes"]
+_IR = ["tracer/text/scanner", "tracer/text/parser", "tracer/ir/printer", "tracer/ir/shape_rules", "runtime/types/sizes"]
 _CACHE = ["runtime/cache/records", "runtime/cache/entry"]
-_TENSOR_FILES = ["frontend/io/source", "frontend/io/elements", "runtime/sizes", "runtime/file_kind"]
+_TENSOR_FILES = ["frontend/io/source", "frontend/io/elements", "runtime/types/sizes", "runtime/base/file_kind"]
 _IMAGES = ["frontend/io/image", "frontend/io/images/orientation", "frontend/io/images/samples"]
 
 # The files that are instrumented for each target of targets.cpp.
@@ -30,7 +30,7 @@ TARGETS = {
     "cache_pack": [*_CACHE, "runtime/cache/pack"],
     "safetensors": [*_TENSOR_FILES, "frontend/io/safetensors"],
     "npy": [*_TENSOR_FILES, "frontend/io/npy"],
-    "idx": ["frontend/data/idx", "runtime/sizes"],
+    "idx": ["frontend/data/idx", "runtime/types/sizes"],
     "exif": [*_IMAGES, "frontend/io/images/jpeg", "frontend/io/images/png"],
     "bmp": [*_IMAGES, "frontend/io/images/bmp"],
     "netpbm": [*_IMAGES, "frontend/io/images/netpbm"],

@@ -8,13 +8,13 @@
 #include <functional>
 #include <iterator>
 
+#include "runtime/base/check.h"
 #include "runtime/cache/pack.h"
 #include "runtime/cache/records.h"
-#include "runtime/check.h"
 #include "tests/fuzz/targets.h"
 #include "tests/images/encoders.h"
 #include "tests/support/sample.h"
-#include "tracer/saved_ir.h"
+#include "tracer/text/saved_ir.h"
 
 namespace weft::fuzz {
 namespace {

@@ -12,13 +12,13 @@
 #include "frontend/io/image.h"
 #include "frontend/io/npy.h"
 #include "frontend/io/safetensors.h"
+#include "runtime/base/file.h"
 #include "runtime/cache/pack.h"
 #include "runtime/cache/records.h"
-#include "runtime/file.h"
 #include "tools/drawing.h"
 #include "tools/saved_programs.h"
-#include "tracer/round_trip.h"
-#include "tracer/saved_ir.h"
+#include "tracer/text/round_trip.h"
+#include "tracer/text/saved_ir.h"
 
 namespace weft::fuzz {
 namespace {

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/dispatch.h"
+#include "frontend/tensor/dispatch.h"
 #include "tests/frontend/modes.h"
 #include "tests/indexing/expression.h"
 

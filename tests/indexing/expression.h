@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tests/support/dice.h"
 
 namespace weft::test {

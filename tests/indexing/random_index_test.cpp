@@ -7,10 +7,10 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/layout.h"
+#include "runtime/types/layout.h"
 #include "tests/frontend/modes.h"
 #include "tests/indexing/expression.h"
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::test {
 namespace {

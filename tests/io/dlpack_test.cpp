@@ -7,7 +7,7 @@
 #include <numeric>
 #include <vector>
 
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 #include "tests/frontend/modes.h"
 
 #if WEFT_WITH_CUDA

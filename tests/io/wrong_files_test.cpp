@@ -6,7 +6,7 @@
 #include <csignal>
 #include <thread>
 
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 #include "tests/io/files.h"
 
 namespace weft {

@@ -9,8 +9,8 @@
 #include "jit/executors.h"
 #include "tests/io/files.h"
 #include "tests/support/expectation.h"
-#include "tracer/builder.h"
-#include "tracer/graph_hash.h"
+#include "tracer/ir/builder.h"
+#include "tracer/ir/graph_hash.h"
 
 namespace weft::test {
 namespace {

@@ -8,7 +8,7 @@
 #include "jit/executors.h"
 #include "jit/reference/array.h"
 #include "jit/reference/philox.h"
-#include "tracer/builder.h"
+#include "tracer/ir/builder.h"
 
 namespace weft::reference {
 namespace {

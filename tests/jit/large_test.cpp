@@ -5,7 +5,7 @@
 
 #include "jit/executors.h"
 #include "jit/reference/array.h"
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft {
 namespace {

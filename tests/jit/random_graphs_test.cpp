@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "tracer/range_analysis.h"
+#include "tracer/ir/range_analysis.h"
 
 #include <gtest/gtest.h>
 
@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "jit/executors.h"
-#include "runtime/elements.h"
-#include "tracer/executor.h"
-#include "tracer/math.h"
+#include "runtime/types/elements.h"
+#include "tracer/ir/executor.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::ir {
 namespace {

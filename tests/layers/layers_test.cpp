@@ -6,7 +6,7 @@
 
 #include "autograd/differentiate.h"
 #include "tests/nn/expect.h"
-#include "tracer/op_table.h"
+#include "tracer/ops/common/op_table.h"
 
 namespace weft {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "frontend/dispatch.h"
+#include "frontend/tensor/dispatch.h"
 #include "tests/nn/expect.h"
 
 namespace weft {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <vector>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tests/ops/support.h"
 #include "tests/ops/table.h"
 #include "tests/support/dice.h"

@@ -6,10 +6,10 @@
 
 #include "autograd/differentiate.h"
 #include "tests/ops/support.h"
-#include "tracer/checks.h"
-#include "tracer/expand.h"
-#include "tracer/math.h"
-#include "tracer/op_table.h"
+#include "tracer/ir/expand.h"
+#include "tracer/ops/common/math.h"
+#include "tracer/ops/common/op_table.h"
+#include "tracer/recording/checks.h"
 
 namespace weft::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tests/ops/samples.h"
 
 namespace weft::test {

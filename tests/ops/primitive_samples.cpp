@@ -5,7 +5,7 @@
 #include <numbers>
 #include <utility>
 
-#include "frontend/dispatch.h"
+#include "frontend/tensor/dispatch.h"
 #include "tests/ops/samples.h"
 
 namespace weft::test {

@@ -5,9 +5,9 @@
 #include <map>
 #include <utility>
 
-#include "frontend/dispatch.h"
-#include "runtime/check.h"
-#include "tracer/op_table.h"
+#include "frontend/tensor/dispatch.h"
+#include "runtime/base/check.h"
+#include "tracer/ops/common/op_table.h"
 
 namespace weft::test {
 namespace {

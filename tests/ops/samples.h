@@ -52,7 +52,7 @@
 #include <tuple>
 #include <vector>
 
-#include "tracer/op.h"
+#include "tracer/ir/op.h"
 
 namespace weft::test {
 

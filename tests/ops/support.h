@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "jit/executors.h"
-#include "tracer/program_cache.h"
+#include "tracer/recording/program_cache.h"
 
 namespace weft::test {
 

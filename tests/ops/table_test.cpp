@@ -13,7 +13,7 @@
 #include "tests/ops/conditioning.h"
 #include "tests/ops/support.h"
 #include "tests/sim/sim.h"
-#include "tracer/op_table.h"
+#include "tracer/ops/common/op_table.h"
 
 namespace weft::test {
 

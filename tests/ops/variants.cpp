@@ -11,8 +11,8 @@
 #include <sstream>
 #include <utility>
 
-#include "runtime/check.h"
-#include "runtime/number.h"
+#include "runtime/base/check.h"
+#include "runtime/types/number.h"
 #include "tests/support/dice.h"
 
 namespace weft::test {

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "jit/executors.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tests/ops/variants.h"
 #include "tests/parity/worker.h"
-#include "tracer/program_cache.h"
+#include "tracer/recording/program_cache.h"
 
 namespace weft::test {
 namespace {

@@ -10,8 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/base/processors.h"
 #include "runtime/cpu/thread_pool.h"
-#include "runtime/processors.h"
 
 namespace weft {
 namespace {

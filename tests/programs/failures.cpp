@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
-#include "runtime/check.h"
-#include "tracer/program_cache.h"
+#include "runtime/base/check.h"
+#include "tracer/recording/program_cache.h"
 
 namespace weft::test {
 namespace {

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "jit/executors.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tests/programs/failures.h"
-#include "tracer/program_cache.h"
+#include "tracer/recording/program_cache.h"
 
 namespace weft::test {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "runtime/check.h"
-#include "runtime/log.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
 #include "tests/programs/program.h"
 #include "tests/support/differential.h"
 

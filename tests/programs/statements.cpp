@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tests/programs/failures.h"
 #include "tests/support/dice.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/block_cache.h"
+#include "runtime/memory/block_cache.h"
 #include "tests/support/errors.h"
 
 namespace weft {

@@ -1,4 +1,4 @@
-#include "runtime/once_cache.h"
+#include "runtime/base/once_cache.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/processors.h"
+#include "runtime/base/processors.h"
 
 #include <gtest/gtest.h>
 

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/processors.h"
+#include "runtime/base/processors.h"
 #include "tests/support/errors.h"
 
 namespace weft {

@@ -5,11 +5,11 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/check.h"
-#include "runtime/elements.h"
-#include "runtime/hash.h"
-#include "runtime/layout.h"
-#include "runtime/number.h"
+#include "runtime/base/check.h"
+#include "runtime/base/hash.h"
+#include "runtime/types/elements.h"
+#include "runtime/types/layout.h"
+#include "runtime/types/number.h"
 #include "tests/support/errors.h"
 
 namespace weft {

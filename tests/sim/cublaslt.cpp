@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/number.h"
+#include "runtime/types/number.h"
 #include "tests/sim/doubles.h"
 #include "tests/sim/handles.h"
 #include "tests/sim/state.h"

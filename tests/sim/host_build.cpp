@@ -14,7 +14,7 @@
 #include <sstream>
 
 #include "embedded.h"
-#include "runtime/hash.h"
+#include "runtime/base/hash.h"
 #include "tests/sim/state.h"
 
 namespace weft::sim {

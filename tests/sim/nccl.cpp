@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/environment.h"
+#include "runtime/base/environment.h"
 #include "tests/sim/doubles.h"
 #include "tests/sim/handles.h"
 #include "tests/sim/state.h"

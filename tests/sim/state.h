@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tests/sim/sim.h"
 
 namespace weft::sim {

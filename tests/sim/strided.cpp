@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "runtime/number.h"
+#include "runtime/types/number.h"
 #include "tests/sim/state.h"
 
 namespace weft::sim {

@@ -5,7 +5,7 @@
 
 #include <cstdio>
 
-#include "runtime/memory.h"
+#include "runtime/memory/memory.h"
 #include "tests/sim/sim.h"
 
 namespace {

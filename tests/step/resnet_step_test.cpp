@@ -4,7 +4,7 @@
 #include <cmath>
 #include <optional>
 
-#include "frontend/jit_state.h"
+#include "frontend/tensor/jit_state.h"
 #include "tests/support/step_counts.h"
 #include "tests/support/trainer.h"
 #if WEFT_WITH_CUDA

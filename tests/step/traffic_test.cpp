@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "frontend/jit_state.h"
-#include "jit/backend.h"
+#include "frontend/tensor/jit_state.h"
+#include "jit/plan/backend.h"
 #include "tests/frontend/modes.h"
 
 namespace weft::test {

@@ -11,11 +11,11 @@
 #include <utility>
 
 #include "jit/reference/loops.h"
-#include "runtime/check.h"
-#include "runtime/file.h"
-#include "runtime/log.h"
+#include "runtime/base/check.h"
+#include "runtime/base/file.h"
+#include "runtime/base/log.h"
 #include "tests/support/expectation.h"
-#include "tracer/saved_ir.h"
+#include "tracer/text/saved_ir.h"
 
 namespace weft::test {
 namespace {

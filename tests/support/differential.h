@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "tests/support/sample.h"
-#include "tracer/executor.h"
+#include "tracer/ir/executor.h"
 
 namespace weft::test {
 

@@ -9,7 +9,7 @@
 
 #include "jit/passes/long_scatters.h"
 #include "jit/reference/evaluate.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::test {
 namespace {

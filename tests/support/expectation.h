@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "jit/reference/array.h"
-#include "tracer/graph.h"
+#include "tracer/ir/graph.h"
 
 namespace weft::test {
 

@@ -10,8 +10,8 @@
 #include "autograd/differentiate.h"
 #include "tests/support/choices.h"
 #include "tests/support/sample.h"
-#include "tracer/expand.h"
-#include "tracer/math.h"
+#include "tracer/ir/expand.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::test {
 namespace {

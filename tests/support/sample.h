@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "jit/reference/array.h"
-#include "tracer/executor.h"
+#include "tracer/ir/executor.h"
 
 namespace weft::test {
 

@@ -3,11 +3,11 @@
 #include <cmath>
 #include <utility>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tests/support/dice.h"
 #include "tests/support/sample.h"
-#include "tracer/saved_ir.h"
-#include "tracer/scanner.h"
+#include "tracer/text/saved_ir.h"
+#include "tracer/text/scanner.h"
 
 namespace weft::test {
 namespace {

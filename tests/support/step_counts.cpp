@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::test {
 namespace {

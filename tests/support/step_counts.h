@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "tracer/executor.h"
+#include "tracer/ir/executor.h"
 
 namespace weft::test {
 

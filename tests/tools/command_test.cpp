@@ -9,7 +9,7 @@
 #include <string>
 
 #include "tests/support/errors.h"
-#include "tracer/saved_ir.h"
+#include "tracer/text/saved_ir.h"
 
 #if WEFT_WITH_CUDA
 #include "tests/sim/sim.h"

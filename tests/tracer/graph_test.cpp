@@ -8,9 +8,9 @@
 #include <thread>
 
 #include "tests/support/errors.h"
-#include "tracer/builder.h"
-#include "tracer/graph_hash.h"
-#include "tracer/result_types.h"
+#include "tracer/ir/builder.h"
+#include "tracer/ir/graph_hash.h"
+#include "tracer/ir/result_types.h"
 
 namespace weft::ir {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "tests/support/errors.h"
-#include "tracer/result_types.h"
+#include "tracer/ir/result_types.h"
 
 namespace weft::ir {
 namespace {

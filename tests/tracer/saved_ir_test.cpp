@@ -1,4 +1,4 @@
-#include "tracer/saved_ir.h"
+#include "tracer/text/saved_ir.h"
 
 #include <gtest/gtest.h>
 
@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "tests/support/errors.h"
-#include "tracer/builder.h"
-#include "tracer/graph_hash.h"
-#include "tracer/round_trip.h"
+#include "tracer/ir/builder.h"
+#include "tracer/ir/graph_hash.h"
+#include "tracer/text/round_trip.h"
 
 namespace weft::ir {
 namespace {

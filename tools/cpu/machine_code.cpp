@@ -6,7 +6,7 @@
 #include <future>
 
 #include "jit/cpu/toolchain.h"
-#include "jit/kernel_name.h"
+#include "jit/plan/kernel_name.h"
 #include "tools/kernel_uses.h"
 
 namespace weft::tools {

@@ -5,7 +5,7 @@
 #include "jit/cuda/cubin.h"
 #include "jit/cuda/launcher.h"
 #include "kernels/cuda/device_headers.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "tools/kernel_uses.h"
 
 namespace weft::tools {

@@ -1,7 +1,7 @@
 // Formulas that stay finite, with all their derivatives, however large the operand.
 #pragma once
 
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::ir::ops {
 

@@ -3,7 +3,7 @@
 // numbers.
 #include <utility>
 
-#include "runtime/number_range.h"
+#include "runtime/types/number_range.h"
 #include "tracer/ops/common/definition.h"
 #include "tracer/ops/unary.h"
 

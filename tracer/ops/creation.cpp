@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "runtime/sizes.h"
+#include "runtime/types/sizes.h"
 
 namespace weft::ir::ops {
 namespace {

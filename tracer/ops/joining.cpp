@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "tracer/ir/shape_rules.h"
 #include "tracer/ops/common/definition.h"
 #include "tracer/ops/common/slices.h"
-#include "tracer/shape_rules.h"
 
 namespace weft::ir::ops {
 namespace {

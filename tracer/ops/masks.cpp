@@ -1,7 +1,7 @@
 // Writing through a mask of bools, and finding where it is set.
 #include <vector>
 
-#include "runtime/layout.h"
+#include "runtime/types/layout.h"
 #include "tracer/ops/common/definition.h"
 #include "tracer/ops/common/slices.h"
 

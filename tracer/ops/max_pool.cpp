@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/sizes.h"
+#include "runtime/types/sizes.h"
 #include "tracer/ops/common/slices.h"
 #include "tracer/ops/common/windows.h"
 #include "tracer/ops/reductions.h"

@@ -3,7 +3,7 @@
 #include <limits>
 #include <numbers>
 
-#include "runtime/number_range.h"
+#include "runtime/types/number_range.h"
 #include "tracer/ops/common/slices.h"
 #include "tracer/ops/creation.h"
 #include "tracer/ops/sorting.h"

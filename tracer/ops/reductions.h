@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::ir::ops {
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::ir::ops {
 

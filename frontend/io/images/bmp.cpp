@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "frontend/io/images/formats.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::io {
 namespace {

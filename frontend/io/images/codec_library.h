@@ -4,7 +4,7 @@
 
 #include <dlfcn.h>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::io {
 

@@ -11,7 +11,7 @@
 #include <jerror.h>
 
 #include "frontend/io/images/formats.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::io {
 namespace {

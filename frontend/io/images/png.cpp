@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #include "frontend/io/images/formats.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::io {
 namespace {

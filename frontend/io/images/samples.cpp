@@ -5,8 +5,8 @@
 #include <cstring>
 #include <utility>
 
-#include "runtime/check.h"
-#include "runtime/log.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
 
 namespace weft::io {
 namespace {

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/arithmetic.h"
-#include "runtime/memory.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/memory/memory.h"
 
 namespace weft::cpu {
 

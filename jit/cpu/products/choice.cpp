@@ -8,17 +8,17 @@
 #include <vector>
 
 #include "jit/cpu/products/gemm_calls.h"
+#include "jit/cpu/products/onednn.h"
 #include "jit/cpu/products/stray_nans.h"
 #include "jit/cpu/products/tile.h"
 #include "jit/cpu/products/timing.h"
 #include "jit/cpu/products/winograd.h"
 #include "jit/cpu/products/winograd_transform.h"
-#include "kernels/cpu/onednn.h"
 #include "kernels/problem_sizes.h"
 #include "kernels/tuned_choice.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
 #include "runtime/cpu/thread_pool.h"
-#include "runtime/log.h"
 
 namespace weft::cpu {
 namespace {

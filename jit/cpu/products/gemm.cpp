@@ -8,7 +8,7 @@
 
 #include "jit/cpu/products/packing.h"
 #include "jit/cpu/products/stealing.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "runtime/cpu/thread_pool.h"
 
 namespace weft::cpu {

@@ -7,9 +7,9 @@
 
 #include "jit/cpu/products/matrix.h"
 #include "kernels/problem_sizes.h"
-#include "runtime/check.h"
-#include "runtime/log.h"
-#include "runtime/memory.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
+#include "runtime/memory/memory.h"
 
 namespace weft::cpu {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "jit/loop/builder.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::cpu {
 namespace {

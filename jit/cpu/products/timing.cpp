@@ -11,8 +11,8 @@
 #include <optional>
 
 #include "jit/cpu/products/blocks.h"
-#include "runtime/fork.h"
-#include "runtime/memory.h"
+#include "runtime/base/fork.h"
+#include "runtime/memory/memory.h"
 
 namespace weft::cpu {
 namespace {

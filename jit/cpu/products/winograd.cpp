@@ -10,7 +10,7 @@
 #include "jit/cpu/products/packing.h"
 #include "jit/cpu/products/winograd_guard.h"
 #include "jit/cpu/products/winograd_transform.h"
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 #include "runtime/cpu/thread_pool.h"
 
 namespace weft::cpu::winograd {

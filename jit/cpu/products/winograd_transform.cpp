@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/check.h"
+#include "runtime/base/check.h"
 
 namespace weft::cpu::winograd {
 namespace {

@@ -10,9 +10,9 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/base/log.h"
 #include "runtime/cuda/context.h"
 #include "runtime/cuda/handles.h"
-#include "runtime/log.h"
 
 namespace weft::profiler::detail {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "tracer/math.h"
+#include "tracer/ops/common/math.h"
 
 namespace weft::ir::ops {
 

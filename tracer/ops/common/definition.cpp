@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "tracer/shape_rules.h"
+#include "tracer/ir/shape_rules.h"
 
 namespace weft::ir::ops {
 

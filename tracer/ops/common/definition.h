@@ -10,9 +10,9 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/check.h"
-#include "tracer/math.h"
-#include "tracer/op_table.h"
+#include "runtime/base/check.h"
+#include "tracer/ops/common/math.h"
+#include "tracer/ops/common/op_table.h"
 
 namespace weft::ir::ops {
 
