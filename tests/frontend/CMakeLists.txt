@@ -1,1 +1,1 @@
-weft_test(frontend weft_sim_main weft_frontend)
+weft_test(frontend weft_sim_main weft_frontend FOLDERS . tensor)

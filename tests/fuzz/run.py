@@ -82,7 +82,7 @@ def _fuzz(program: Path, build: Path, target: str, seconds: int) -> bool:
     corpus.mkdir(exist_ok=True)
     environment = {**os.environ, "WEFT_FUZZ_TARGET": target, "WEFT_FUZZ_CORPUS": str(corpus)}
     environment["WEFT_CACHE"] = "0"
-    replay = [str(build / "tests/fuzz/replay/fuzz_test"), f"--gtest_filter=*/{target}"]
+    replay = [str(build / "tests/fuzz_test"), f"--gtest_filter=*/{target}"]
     subprocess.run(replay, env=environment, check=True)
     options = [
         f"-max_total_time={seconds}",

@@ -11,8 +11,8 @@
 #include "runtime/base/check.h"
 #include "runtime/cache/pack.h"
 #include "runtime/cache/records.h"
+#include "tests/frontend/io/images/encoders.h"
 #include "tests/fuzz/targets.h"
-#include "tests/images/encoders.h"
 #include "tests/support/sample.h"
 #include "tracer/text/saved_ir.h"
 

@@ -1,1 +1,2 @@
-weft_test(jit weft_test_support)
+weft_test(jit weft_test_support FOLDERS . reference)
+weft_test(compiler weft_jit FOLDERS loop plan passes fusion planning)

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "jit/executors.h"
-#include "tests/io/files.h"
+#include "tests/frontend/io/files.h"
 #include "tests/support/expectation.h"
 #include "tracer/ir/builder.h"
 #include "tracer/ir/graph_hash.h"

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/indexing/expression.h"
+#include "tests/frontend/ops/indexing/expression.h"
 #include "tests/parity/worker.h"
 
 namespace weft::test {

@@ -1,6 +1,6 @@
 """Every variant of the table of op samples: values, gradients and refusals.
 
-The table is in tests/ops/samples.h. An error here is a count of variants that disagree.
+The table is in tests/frontend/ops/samples.h. An error here is a count of variants that disagree.
 """
 
 from __future__ import annotations

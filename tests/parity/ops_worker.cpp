@@ -8,7 +8,7 @@
 
 #include "jit/executors.h"
 #include "runtime/base/check.h"
-#include "tests/ops/variants.h"
+#include "tests/frontend/ops/variants.h"
 #include "tests/parity/worker.h"
 #include "tracer/recording/program_cache.h"
 

@@ -1,1 +1,1 @@
-weft_test(runtime weft_runtime)
+weft_test(runtime weft_runtime FOLDERS base types memory)

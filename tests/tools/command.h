@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/io/files.h"
+#include "tests/frontend/io/files.h"
 
 namespace weft {
 

@@ -1,1 +1,1 @@
-weft_test(tracer weft_tracer)
+weft_test(tracer weft_tracer FOLDERS ir ops text recording)

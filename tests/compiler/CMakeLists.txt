@@ -1,1 +1,0 @@
-weft_test(compiler weft_jit)

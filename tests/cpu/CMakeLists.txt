@@ -1,3 +1,0 @@
-if(WEFT_CPU)
-  weft_test(cpu weft_test_support)
-endif()

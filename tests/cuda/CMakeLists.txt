@@ -1,3 +1,0 @@
-if(WEFT_CUDA)
-  weft_test(cuda weft_sim_main weft_frontend weft_test_support gpt2_model)
-endif()

@@ -1,0 +1,99 @@
+// Runs examples/train_classifier as a user would.
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+#include "tests/frontend/io/files.h"
+#include "tests/frontend/io/images.h"
+#include "tests/support/mpirun.h"
+
+namespace weft::test {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+
+class Classifier : public FileTest {
+ protected:
+  // Two classes of noise, one of them with no red.
+  Classifier() {
+    std::mt19937 random(0);
+    for (const std::string name : {"cyan", "grey"}) {
+      std::filesystem::create_directories(folder_ / "photos" / name);
+      for (int i = 0; i < 40; ++i) {
+        Bytes pixels = noise();
+        std::ranges::shuffle(pixels, random);
+        for (std::size_t at = 0; name == "cyan" && at < pixels.size(); at += 3) pixels[at] = 0;
+        write("photos/" + name + "/" + std::to_string(i) + ".png",
+              png_of(pixels, PNG_COLOR_TYPE_RGB));
+      }
+    }
+  }
+
+  // The exit status of a shell script, in which $train is the program with its usual arguments.
+  int run(const std::string& script) {
+    const std::string line =
+        "cd '" + folder_.string() +
+        "'; export WEFT_TUNE=0 WEFT_NUM_THREADS=1 WEFT_CACHE=1 WEFT_CACHE_DIR=$PWD/cache; "
+        "ln -sf '" WEFT_CLASSIFIER
+        "' program; "
+        "train='./program --data photos --device cpu --model convnet --size 8 --batch 4'; (" +
+        script + ") >output 2>&1";
+    const int status = std::system(line.c_str());
+    output_ = read(folder_ / "output");
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+
+  // Script that signals the job in the background once the second run has a checkpoint.
+  static std::string signal_when_saved(const std::string& name) {
+    return "until [ -e runs/2/checkpoint.safetensors ] || ! kill -0 $!; do sleep 0.01; done; "
+           "kill -" +
+           name + " $!; wait $!";
+  }
+
+  std::string output_;
+};
+
+TEST_F(Classifier, LearnsStopsResumesAndNamesBadImages) {
+  ASSERT_EQ(run("$train"), 0) << output_;
+  const std::string weights = read(folder_ / "runs/1/model.safetensors");
+  EXPECT_THAT(read(folder_ / "runs/1/log.csv"), ContainsRegex("\n10,[^,]+,[^,]+,[^,]+,1,"));
+  EXPECT_EQ(read(folder_ / "runs/1/classes.txt"), "cyan\ngrey\n");
+  EXPECT_EQ(run("$train --out runs/1"), 1);
+  EXPECT_THAT(output_, HasSubstr("has a checkpoint already"));
+
+  EXPECT_EQ(run("$train --save-every 0 & " + signal_when_saved("INT")), 130);
+  EXPECT_THAT(output_, HasSubstr("Stopped"));
+  ASSERT_EQ(run("$train --resume --workers 1"), 0) << output_;
+  EXPECT_THAT(output_, HasSubstr("Resuming"));
+  EXPECT_TRUE(read(folder_ / "runs/2/model.safetensors") == weights);
+
+  write("photos/grey/7.png", "");
+  EXPECT_EQ(run("$train --epochs 1"), 1);
+  EXPECT_THAT(output_,
+              AllOf(HasSubstr("photos/grey/7.png': it is empty"), HasSubstr("--skip-bad")));
+  EXPECT_EQ(run("$train --epochs 1 --skip-bad"), 0) << output_;
+  EXPECT_THAT(output_, HasSubstr("photos/grey/7.png"));
+}
+
+TEST_F(Classifier, TwoRanksStopTogetherAndResume) {
+  WEFT_NEEDS_RANKS();
+  const std::string ranks =
+      "MPIRUN='" WEFT_MPIRUN "' TMPDIR=$PWD '" WEFT_SOURCE_DIR "/scripts/local_mpirun' -n 2 $train";
+  ASSERT_EQ(run(ranks), 0) << output_;
+  EXPECT_THAT(output_, HasSubstr("2 x 4 images a step"));
+  EXPECT_THAT(read(folder_ / "runs/1/log.csv"), ContainsRegex("\n10,[^,]+,[^,]+,[^,]+,1,"));
+
+  // mpirun passes this signal on.
+  EXPECT_NE(run(ranks + " --save-every 0 & " + signal_when_saved("USR1")), 0);
+  EXPECT_THAT(output_, HasSubstr("Stopped"));
+  ASSERT_EQ(run(ranks + " --resume"), 0) << output_;
+  EXPECT_TRUE(read(folder_ / "runs/2/model.safetensors") ==
+              read(folder_ / "runs/1/model.safetensors"));
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,1 @@
+weft_test(nn weft_frontend FOLDERS . ../models)

@@ -1,0 +1,165 @@
+// Running a planned convolution or matmul on plain arrays, and what it should give.
+#pragma once
+
+#include <array>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "jit/cpu/kernel_cache.h"
+#include "kernels/problem_sizes.h"
+#include "runtime/memory/memory.h"
+#include "tests/jit/cpu/support.h"
+
+namespace weft::testing {
+
+using kernels::ConvolutionKind;
+using kernels::ConvolutionProblem;
+using kernels::LibraryCall;
+using kernels::MatmulProblem;
+using std::int64_t;
+
+inline constexpr std::array kKinds = {ConvolutionKind::Forward, ConvolutionKind::DataGradient,
+                                      ConvolutionKind::WeightGradient};
+
+// A problem's operands, and what it should give.
+struct Case {
+  DType dtype;
+  Array a;
+  Array b;
+  std::vector<double> wanted;
+};
+
+inline Array array_of(DType dtype, const std::vector<double>& values) {
+  Array array(dtype, std::ssize(values));
+  for (int64_t i = 0; i < array.size(); ++i) array.set(i, values[i]);
+  return array;
+}
+
+struct Geometry {
+  Shape x;
+  Shape w;
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+};
+
+inline ConvolutionProblem problem_of(const Geometry& g, ConvolutionKind kind,
+                                     DType dtype = DType::Float32) {
+  ConvolutionProblem problem{kind, dtype, g.x, g.w, {g.x[0], g.w[0]}};
+  problem.groups = g.x[1] / g.w[1];
+  for (std::size_t d = 2; d < g.x.size(); ++d) {
+    problem.y.push_back((g.x[d] + 2 * g.padding - g.dilation * (g.w[d] - 1) - 1) / g.stride + 1);
+    problem.stride.push_back(g.stride);
+    problem.padding.push_back(g.padding);
+    problem.dilation.push_back(g.dilation);
+  }
+  return problem;
+}
+
+// The pixel of x that `tap` of the window over y's `pixel` reads, unless that is padding.
+inline std::optional<int64_t> source_pixel(const ConvolutionProblem& p, int64_t pixel,
+                                           int64_t tap) {
+  int64_t source = 0;
+  int64_t scale = 1;
+  for (std::size_t d = p.x.size() - 1; d >= 2; --d) {
+    const int64_t at =
+        pixel % p.y[d] * p.stride[d - 2] - p.padding[d - 2] + tap % p.w[d] * p.dilation[d - 2];
+    if (at < 0 || at >= p.x[d]) return std::nullopt;
+    source += at * scale;
+    scale *= p.x[d];
+    pixel /= p.y[d];
+    tap /= p.w[d];
+  }
+  return source + pixel * scale;
+}
+
+// The result of any direction, from LibraryOperands' a and b.
+inline std::vector<double> convolve(const ConvolutionProblem& p, const std::vector<double>& first,
+                                    const std::vector<double>& second) {
+  // x, w and y: the result starts as zeros, and gets the products of the other two.
+  static constexpr int kRoles[3][3] = {{0, 1, 2}, {2, 1, 0}, {2, 0, 1}};
+  const auto [a, b, out] = kRoles[static_cast<int>(p.kind)];
+  std::array<std::vector<double>, 3> values;
+  values[a] = first;
+  values[b] = second;
+  values[out].resize(kernels::operand_sizes(p)[2]);
+  const int64_t filters = p.w[0];
+  const int64_t depth = p.w[1];
+  const int64_t taps = p.w.numel() / filters / depth;
+  for (int64_t pixel = 0; pixel < p.y.numel() / filters; ++pixel) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const auto source = source_pixel(p, pixel, tap);
+      for (int64_t k = 0; source && k < filters; ++k) {
+        double* const at[3] = {&values[0][*source * p.x[1] + k / (filters / p.groups) * depth],
+                               &values[1][(k * taps + tap) * depth],
+                               &values[2][pixel * filters + k]};
+        for (int64_t c = 0; c < depth; ++c) {
+          at[out][out == 2 ? 0 : c] += at[a][a == 2 ? 0 : c] * at[b][c];
+        }
+      }
+    }
+  }
+  return values[out];
+}
+
+// Its arguments are the elements, their size, and how many a task takes.
+inline void flip_signs(const std::uint64_t* arguments, std::int32_t begin, std::int32_t end) {
+  for (std::uint64_t i = begin * arguments[2]; i < end * arguments[2]; ++i) {
+    std::bit_cast<std::uint8_t*>(arguments[0])[(i + 1) * arguments[1] - 1] ^= 0x80;
+  }
+}
+
+// The result and the workspace start as NaNs, and are followed by bytes that must not change.
+// With `negate`, an epilogue changes the sign of each element. With `packed`, the call gets that
+// and no `b`.
+inline Array run(const LibraryCall& call, const Case& test, bool negate = false,
+                 const Buffer* packed = nullptr) {
+  constexpr std::size_t kMargin = 1024;
+  const std::size_t out_bytes = test.wanted.size() * element_size(test.dtype);
+  const Buffer out(Device::cpu(), out_bytes + kMargin);
+  const Buffer workspace(Device::cpu(), call.workspace_bytes() + kMargin);
+  for (const Buffer* buffer : {&out, &workspace})
+    std::memset(buffer->data(), 0xFF, buffer->bytes());
+  const std::array<std::uint64_t, 3> arguments = {
+      std::bit_cast<std::uint64_t>(out.data()), element_size(test.dtype),
+      static_cast<std::uint64_t>(call.epilogue_lanes())};
+  const void* companion = out.data();
+  const kernels::Epilogue epilogue{
+      flip_signs, arguments.data(), call.epilogue_lanes(), {&companion, 1}};
+  call.run({test.a.data(), packed == nullptr ? test.b.data() : nullptr, out.data(),
+            workspace.data(), nullptr, nullptr, negate ? &epilogue : nullptr,
+            packed == nullptr ? nullptr : packed->data()});
+  for (const Buffer* buffer : {&out, &workspace}) {
+    const char* end = static_cast<const char*>(buffer->data()) + buffer->bytes();
+    EXPECT_EQ(std::string(end - kMargin, end), std::string(kMargin, '\xFF')) << call.name();
+  }
+  Array result(test.dtype, std::ssize(test.wanted));
+  std::memcpy(result.data(), out.data(), out_bytes);
+  return result;
+}
+
+// What it does not write stays NaN.
+inline std::unique_ptr<Buffer> pack(const LibraryCall& call, const Case& test) {
+  auto packed = std::make_unique<Buffer>(Device::cpu(), call.packing().bytes);
+  std::memset(packed->data(), 0xFF, packed->bytes());
+  const Buffer workspace(Device::cpu(), call.workspace_bytes());
+  call.pack({.b = test.b.data(), .out = packed->data(), .workspace = workspace.data()});
+  return packed;
+}
+
+class ProductTest : public TargetTest {
+ protected:
+  // Caches a quarter of the usual size, so that small problems take several blocks.
+  static cpu::KernelCache& cache() {
+    static std::map<std::string, cpu::KernelCache> caches;
+    cpu::Processor processor = cpu::find_processor(GetParam());
+    processor.l1_bytes = 8 << 10;
+    processor.l2_bytes = 128 << 10;
+    return caches.try_emplace(GetParam(), processor).first->second;
+  }
+};
+
+}  // namespace weft::testing

@@ -1,1 +1,0 @@
-weft_test(nn weft_frontend)
