@@ -155,7 +155,7 @@ def toolchain() -> Path:
             raise SetupError(f"WEFT_ENV={ready} is not an environment made from environment.yml")
         return prefix
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
-        raise SetupError("environment.yml is for Linux on x86-64; see docs/install.md")
+        raise SetupError("environment.yml is for Linux on x86-64; see docs/guide/install.md")
     packages = _listed_packages() + _cuda_packages()
     return _made_once("env", packages, lambda prefix: _create(prefix, packages))
 

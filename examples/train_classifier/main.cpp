@@ -1,4 +1,4 @@
-// Trains an image classifier on a folder, alone or under mpirun. See docs/data.md.
+// Trains an image classifier on a folder, alone or under mpirun. See docs/guide/data.md.
 #include <CLI/CLI.hpp>
 #include <cmath>
 #include <cstdio>

@@ -3,7 +3,7 @@ set(checker ${CMAKE_CURRENT_SOURCE_DIR}/pages.py)
 add_test(NAME docs_links COMMAND Python3::Interpreter ${checker} links)
 add_test(NAME docs_excerpts COMMAND Python3::Interpreter ${checker} excerpts)
 
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*.md ${PROJECT_SOURCE_DIR}/docs/*/*.md)
 add_custom_command(OUTPUT tutorial.cpp snippets.cpp
                    COMMAND Python3::Interpreter ${checker} extract ${CMAKE_CURRENT_BINARY_DIR}
                    DEPENDS ${checker} ${pages})

@@ -1,7 +1,7 @@
 """Checks the manual: `pages.py links`, `pages.py excerpts`, or `pages.py extract FOLDER`.
 
 `extract` writes the C++ blocks as tutorial.cpp and snippets.cpp, which the build compiles.
-docs/development.md has the rules.
+docs/internals/development.md has the rules.
 """
 
 from __future__ import annotations
@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*/*.md")])
 SOURCE_FOLDERS = {path.parent.name for path in ROOT.glob("*/CMakeLists.txt")} | {"scripts", "cmake"}
-TUTORIAL = ROOT / "docs/tutorial.md"
+TUTORIAL = ROOT / "docs/guide/tutorial.md"
 TUTORIAL_GAP = "  // The blocks below go here, in order.\n"
 # Any other label is refused, so that no C++ escapes under a name such as `c++`.
 OTHER_LANGUAGES = {"", "sh", "console", "cmake", "python"}

@@ -1,4 +1,4 @@
-// The fuzz targets: one for each parser that Weft has of its own. See docs/fuzzing.md.
+// The fuzz targets: one for each parser that Weft has of its own. See docs/internals/fuzzing.md.
 #pragma once
 
 #include <span>

@@ -244,14 +244,14 @@ class Schedule(Bundle):
 
 
 class Docs(Bundle):
-    PAGES = ("README.md", "docs/performance.md", "docs/testing-cuda.md")
+    PAGES = ("README.md", "docs/guide/performance.md", "docs/internals/testing-cuda.md")
 
     def write_docs(self, *args: str) -> subprocess.CompletedProcess[str]:
         """In a copy of the project."""
         project = self.folder / "project"
         shutil.copytree(HERE, project / "tests/gpu_bundle")
-        (project / "docs").mkdir()
         for page in self.PAGES:
+            (project / page).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / page, project / page)
         command = [sys.executable, project / "tests/gpu_bundle/write_docs.py", self.results, *args]
         ended = subprocess.run(list(map(str, command)), capture_output=True, text=True)
@@ -272,7 +272,7 @@ class Docs(Bundle):
         (self.folder / "case").write_text(f"{json.dumps({**CASE, 'agrees': False})}\n")
         self.check("all", "uncompiled")
         self.write_docs()
-        self.assertIn("results disagree", self.pages["docs/performance.md"])
+        self.assertIn("results disagree", self.pages["docs/guide/performance.md"])
         self.assertNotIn("3.75", "".join(self.pages.values()))
 
     def test_a_rehearsal_is_refused_even_after_a_real_run(self) -> None:

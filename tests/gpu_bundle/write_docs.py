@@ -36,13 +36,14 @@ def _readme(records: list[Record]) -> list[str]:
     cells = [[row[column] for column in _README_COLUMNS] for row in rows]
     statuses = [outcome["status"] for outcome in of_kind(records, "outcome")]
     counts = ", ".join(f"{statuses.count(each)} {each.lower()}" for each in dict.fromkeys(statuses))
-    checks = f"[The checks](docs/testing-cuda.md#what-has-run-on-a-real-gpu) ended so: {counts}."
+    section = "docs/internals/testing-cuda.md#what-has-run-on-a-real-gpu"
+    checks = f"[The checks]({section}) ended so: {counts}."
     if not rows:
         return [_paragraph(f"{_origin(records)}, no ratio to PyTorch was measured. {checks}")]
     return [
         _paragraph(f"{_origin(records)}, Weft is this many times as fast:"),
         figures.table(_README_COLUMNS, cells),
-        _paragraph(f"[Performance](docs/performance.md#on-a-gpu) has every case. {checks}"),
+        _paragraph(f"[Performance](docs/guide/performance.md#on-a-gpu) has every case. {checks}"),
     ]
 
 
@@ -74,8 +75,8 @@ def _testing(records: list[Record]) -> list[str]:
 
 PAGES = {
     "README.md": _readme,
-    "docs/performance.md": _performance,
-    "docs/testing-cuda.md": _testing,
+    "docs/guide/performance.md": _performance,
+    "docs/internals/testing-cuda.md": _testing,
 }
 
 

@@ -1,4 +1,4 @@
-# Uses Weft as another project would. docs/development.md says what each test does.
+# Uses Weft as another project would. docs/internals/development.md says what each test does.
 set(consume Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/consume.py)
 set(shipped ${CMAKE_CURRENT_BINARY_DIR}/shipped)
 set(toolchain "-G${CMAKE_GENERATOR}" -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})

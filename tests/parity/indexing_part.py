@@ -40,7 +40,7 @@ def check(run: Run) -> Iterator[Row]:
     lines = run.worker("indexing", run.device, COUNT).splitlines()
     cases = [eval(line, {"array": array}) for line in lines]
     outcomes = [outcome(case) for case in cases]
-    # PyTorch does not check the range of indices that select nothing, as docs/pytorch.md says.
+    # PyTorch does not check the range of indices that select nothing: see docs/guide/pytorch.md.
     unchecked = sum("unchecked" in theirs for theirs in outcomes)
     different = [
         line

@@ -73,7 +73,7 @@ def draw_interpolation(dice: Dice) -> Case:
 
 
 def is_faulty_in_pytorch(case: Case) -> bool:
-    """Two faults of its CPU kernels, which docs/pytorch.md lists."""
+    """Two faults of its CPU kernels, which docs/guide/pytorch.md lists."""
     sizes, settings = case.inputs[0].shape[2:], case.settings
     if "size" in settings:
         exact = [float(size) for size in each(settings["size"], len(sizes))]

@@ -1,6 +1,6 @@
 // The simulated device: doubles of NVIDIA's driver and libraries, under which Weft's real
 // allocator, launcher, graph capture and generated kernels run with no GPU. See
-// docs/testing-cuda.md.
+// docs/internals/testing-cuda.md.
 //
 // A test program that links weft_sim_main gets it as cuda:0 and cuda:1, and needs this header only
 // to look inside.

@@ -1,4 +1,4 @@
-// Programs as text that every later release can read. docs/saved-ir.md specifies the format.
+// Programs as text that every later release can read. docs/guide/saved-ir.md specifies the format.
 #pragma once
 
 #include <cstddef>

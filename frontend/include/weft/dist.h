@@ -1,6 +1,6 @@
 /// @file
 /// Training on several processes, called ranks, which `mpirun` or Slurm starts. See
-/// docs/distributed.md.
+/// docs/guide/distributed.md.
 ///
 /// There is nothing to set up or tear down: the first call of anything here joins the other ranks,
 /// so make one early on every rank. A process that was started alone is a world of one. It needs

@@ -117,7 +117,8 @@ SAMPLES(norms) {
           "(F.instance_norm(x[0], *(s := [t.detach().clone() for t in x[1:]]), momentum=0.25), *s)",
           {reals({2, 4, 3}), channels, positive({4})})
           .without("differences vmap", "the statistics are changed in place, with no gradient")
-          .without("inf", "compiled, the running mean of an infinity is NaN: see docs/pytorch.md"),
+          .without("inf",
+                   "compiled, the running mean of an infinity is NaN: see docs/guide/pytorch.md"),
       Row("instance_norm",
           CALL(instance_norm(x[0], x[1], x[2], {}, {}, {.use_input_stats = false, .eps = 1})),
           "F.instance_norm(x[0], x[1].detach(), x[2].detach(), use_input_stats=False, eps=1)",

@@ -85,7 +85,7 @@ TEST_P(JittedGradients, ClippingManyTakesFewLaunches) {
   }
 }
 
-// The pattern of docs/training.md.
+// The pattern of docs/guide/training.md.
 TEST_P(Gradients, AccumulatedOnesMakeTheStepOfTheWholeBatch) {
   constexpr int kParts = 4;
   const Tensor x = floats({1, -2, 3, 0.5, 2, 1, -1, 4}).reshape({kParts, 2});

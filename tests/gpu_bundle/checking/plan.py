@@ -1,7 +1,7 @@
 """What `check all` runs, the figures that matter most first.
 
-A new CUDA test needs nothing here: see docs/testing-cuda.md. A new benchmark is one more case in a
-list below, or one more stage.
+A new CUDA test needs nothing here: see docs/internals/testing-cuda.md. A new benchmark is one
+more case in a list below, or one more stage.
 """
 
 from __future__ import annotations
