@@ -20,6 +20,7 @@ include(cmake/OpenMpi.cmake)
 option(WEFT_CPU "Build the CPU back end (LLVM, oneDNN); without it the CPU interprets" ON)
 option(WEFT_CUDA "Build the CUDA back end (needs only headers at build time)" ${has_cuda})
 option(WEFT_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_UNITY "Compile the sources of each folder in groups, which halves the time" ON)
 option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
 
 if(WEFT_CUDA AND NOT has_cuda)

@@ -16,7 +16,7 @@ namespace {
 using namespace ir;
 
 // An entry holds the graph of a whole function, and a program has few of those.
-constexpr std::size_t kGenerationSize = 128;
+constexpr std::size_t kBatchedGenerationSize = 128;
 
 class Batcher {
  public:
@@ -25,7 +25,7 @@ class Batcher {
 
   Graph run() && {
     for (std::size_t i = 0; i < graph_.inputs().size(); ++i) add_input(i);
-    for (const Node& node : graph_.nodes()) add_node(node);
+    for (const ir::Node& node : graph_.nodes()) add_node(node);
     std::vector<Value> outputs;
     for (std::size_t i = 0; i < graph_.outputs().size(); ++i) outputs.push_back(output(i));
     return std::move(builder_).finish(outputs);
@@ -41,14 +41,14 @@ class Batcher {
     values_[id] = {dim ? move_dim(input, *dim, 0) : input, dim.has_value()};
   }
 
-  bool draws_apart(const Node& node) const {
+  bool draws_apart(const ir::Node& node) const {
     if (!node.is(Primitive::RandomBits)) return false;
     const auto offset = std::ranges::find(graph_.inputs(), node.inputs[1]);
     return offset != graph_.inputs().end() &&
            batching_.draws_apart[offset - graph_.inputs().begin()];
   }
 
-  void add_node(const Node& node) {
+  void add_node(const ir::Node& node) {
     std::vector<Batched> operands;
     std::vector<Value> as_they_are;
     for (const ValueId input : node.inputs) {
@@ -98,7 +98,7 @@ Hash key_of(const Graph& graph, const Batching& batching) {
 
 OpRef batched_op(const Graph& graph, const Batching& batching) {
   // Never destroyed: the destructor of a user's static may still run an op.
-  static auto* const cache = new RecentCache<Op>(kGenerationSize);
+  static auto* const cache = new RecentCache<Op>(kBatchedGenerationSize);
 
   return cache->find_or_make(key_of(graph, batching), [&] {
     // A composite with a written-out derivative stays whole, or that derivative would be lost.

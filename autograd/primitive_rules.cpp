@@ -187,7 +187,7 @@ Value transposed(Value matrix) {
 }
 
 bool is_transposed(const Step& step, std::size_t operand) {
-  const Node* producer = step.producer(operand);
+  const ir::Node* producer = step.producer(operand);
   if (producer == nullptr || !producer->is(Permute)) return false;
   const Dims& dims = producer->attribute<Dims>("dims");
   return dims.back() < dims[dims.size() - 2];

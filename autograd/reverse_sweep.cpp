@@ -20,7 +20,7 @@ std::vector<bool> find_active_values(const Graph& graph, std::span<const bool> n
   for (std::size_t i = 0; i < needs_gradient.size(); ++i) {
     if (needs_gradient[i]) activate(graph.inputs()[i]);
   }
-  for (const Node& node : graph.nodes()) {
+  for (const ir::Node& node : graph.nodes()) {
     if (node.op == &table_op<"stop_gradient">()) continue;
     if (std::ranges::any_of(node.inputs, [&](ValueId input) -> bool { return active[input]; })) {
       std::ranges::for_each(node.outputs, activate);
@@ -46,7 +46,7 @@ void ReverseSweep::take_gradient(ValueId value) {
 
 void ReverseSweep::run() {
   const auto has_gradient = [&](ValueId value) { return static_cast<bool>(gradients_[value]); };
-  for (const Node& node : std::views::reverse(forward_.nodes())) {
+  for (const ir::Node& node : std::views::reverse(forward_.nodes())) {
     if (std::ranges::none_of(node.outputs, has_gradient)) continue;
     const Rule rule = node.op->primitive ? primitive_rule : composite_rule(*node.op);
     rule(Step(*this, node));
@@ -54,7 +54,7 @@ void ReverseSweep::run() {
 }
 
 bool ReverseSweep::is_recomputed(ValueId value) const {
-  const Node* producer = forward_.producer(value);
+  const ir::Node* producer = forward_.producer(value);
   if (producer == nullptr || !producer->op->primitive) return false;
   // A result is stored in any case.
   if (std::ranges::count(forward_.outputs(), value) > 0) return false;
@@ -65,7 +65,7 @@ bool ReverseSweep::is_recomputed(ValueId value) const {
 Value ReverseSweep::recall(ValueId value) {
   if (recalled_[value]) return recalled_[value];
   if (is_recomputed(value)) {
-    const Node& node = *forward_.producer(value);
+    const ir::Node& node = *forward_.producer(value);
     std::vector<Value> operands;
     for (const ValueId input : node.inputs) operands.push_back(recall(input));
     recalled_[value] = builder_.apply(*node.op, operands, node.attributes).front();

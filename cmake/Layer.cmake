@@ -12,6 +12,38 @@ function(weft_compile_options target)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endfunction()
 
+# Has `target` compile the `ARGN` sources of each folder together, in equal groups of up to eight.
+# Most of a file's time goes into instantiating the standard library's templates, which a group does
+# once, in half the time. Larger groups gain little, and slow the rebuild after an edit. CMake
+# leaves out a source that has options of its own.
+function(weft_unity_groups target)
+  if(NOT WEFT_UNITY)
+    return()
+  endif()
+  # Relative paths let clones share objects through ccache.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+                                             UNITY_BUILD_RELOCATABLE ON)
+  # GCC takes the sources of a group for headers.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  set(folders "")
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "in/${folder}" folder)
+    list(APPEND folders ${folder})
+    list(APPEND ${folder} ${source})
+  endforeach()
+  list(REMOVE_DUPLICATES folders)
+  foreach(folder IN LISTS folders)
+    list(LENGTH ${folder} count)
+    set(index 0)
+    foreach(source IN LISTS ${folder})
+      math(EXPR group "${index} * ((${count} + 7) / 8) / ${count}")
+      math(EXPR index "${index} + 1")
+      set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${folder}_${group})
+    endforeach()
+  endforeach()
+endfunction()
+
 # Adds the current folder's sources to `target`, those under cpu/ and cuda/ only when that back end
 # is on.
 function(weft_folder_sources target)
@@ -23,6 +55,7 @@ function(weft_folder_sources target)
     list(FILTER sources EXCLUDE REGEX "(^|/)cuda/")
   endif()
   target_sources(${target} PRIVATE ${sources})
+  weft_unity_groups(${target} ${sources})
 endfunction()
 
 # Makes the current folder the static library weft_<name>, on top of the layer `below`.

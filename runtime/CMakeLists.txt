@@ -15,6 +15,9 @@ target_link_libraries(weft_runtime PRIVATE spdlog::spdlog_header_only)
 # The disk cache tells one build of Weft from another by the linker's hash of it.
 target_link_options(weft_runtime INTERFACE LINKER:--build-id=sha1)
 
+# These use fmt/format.h, which must come before any use of fmt/base.h.
+set_source_files_properties(base/check.cpp base/log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # Loops over every label and index, which GCC vectorises only at this level.
 set_source_files_properties(types/value_range.cpp PROPERTIES COMPILE_OPTIONS -O3)
 

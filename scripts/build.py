@@ -16,7 +16,8 @@ _OPTIONS = [
     "-GNinja",
     "-DCMAKE_BUILD_TYPE=Release",
     # Hot loops are generated at run time or live in libraries, so -O3 would only slow the build.
-    "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG",
+    # GCC would spend a tenth of its time collecting garbage, from a heap of 128 MiB on.
+    "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG --param=ggc-min-heapsize=786432",
     "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
     "-DCMAKE_LINKER_TYPE=MOLD",
     "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",

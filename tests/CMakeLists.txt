@@ -19,16 +19,20 @@ endfunction()
 set(unbundled_suites allocation step tools)
 
 # Makes the test program <name>_test from the sources in FOLDERS, or else in the current folder, and
-# links it to the libraries that follow its name.
+# links it to the libraries that follow its name. MATCHING is a regular expression that selects some.
 function(weft_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" FOLDERS)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" MATCHING FOLDERS)
   set(libraries ${arg_UNPARSED_ARGUMENTS})
   if(NOT arg_FOLDERS)
     set(arg_FOLDERS .)
   endif()
   list(TRANSFORM arg_FOLDERS APPEND /*.cpp OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
+  if(arg_MATCHING)
+    list(FILTER sources INCLUDE REGEX ${arg_MATCHING})
+  endif()
   add_executable(${name}_test ${sources})
+  weft_unity_groups(${name}_test ${sources})
   weft_compile_options(${name}_test)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   # Test bodies take longer to optimise than to run.

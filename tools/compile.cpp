@@ -134,7 +134,7 @@ void print_program(std::size_t number, const ir::ProgramReport& program) {
              counted(calls, "library call"), in_units(bytes), in_units(program.peak_bytes));
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_compile(const Arguments& arguments) {
   const Compilation result = compile(arguments);
   if (arguments.has("--output")) write_files(arguments.get("--output"), result.code);
   if (arguments.has("--json")) {
@@ -156,7 +156,7 @@ Command compile_command() {
           .summary = "Compile saved IR, with no GPU present, and report on it",
           .parameters = program_parameters(
               {{"-o,--output FOLDER", "Write the sources and the binaries there"}, json_flag()}),
-          .run = run};
+          .run = run_compile};
 }
 
 }  // namespace weft::tools

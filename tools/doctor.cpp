@@ -244,7 +244,7 @@ void print_tree(const Json& tree, std::size_t indent) {
   }
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_doctor(const Arguments& arguments) {
   const Json report = Examination(arguments.has("--json")).run();
   if (arguments.has("--json")) {
     print_json(report);
@@ -260,7 +260,7 @@ Command doctor_command() {
   return {.name = "doctor",
           .summary = "List devices, libraries and settings, and try each device",
           .parameters = {json_flag()},
-          .run = run};
+          .run = run_doctor};
 }
 
 }  // namespace weft::tools

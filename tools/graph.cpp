@@ -67,7 +67,7 @@ std::string chosen_format(const Arguments& arguments) {
   return format == "gv" ? "dot" : format;
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_graph(const Arguments& arguments) {
   if (arguments.has("--json") && arguments.has("--format")) {
     throw UsageError("--json and --format exclude each other");
   }
@@ -95,7 +95,7 @@ Command graph_command() {
                {"--format NAME", "dot (the default), or any that Graphviz draws, such as svg"},
                {"--collapse", "Draw each kernel as one node"},
                json_flag()}),
-          .run = run};
+          .run = run_graph};
 }
 
 }  // namespace weft::tools

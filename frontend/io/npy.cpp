@@ -25,7 +25,7 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 // Only a structured dtype needs a header of more than 2 KB.
-constexpr std::uint32_t kMaxHeaderBytes = 1 << 20;
+constexpr std::uint32_t kMaxNpyHeaderBytes = 1 << 20;
 constexpr std::size_t kDataAlignment = 64;
 
 using TypeCode = std::pair<DType, std::string_view>;
@@ -178,8 +178,8 @@ Tensor read_npy(const Source& source, Device device) {
   const std::size_t length_bytes = version[0] == 1 ? 2 : 4;
   std::uint32_t length = 0;
   source.read(length_offset, &length, length_bytes);
-  if (length > kMaxHeaderBytes) {
-    fail("its header would take {} bytes, and the limit is {}", length, kMaxHeaderBytes);
+  if (length > kMaxNpyHeaderBytes) {
+    fail("its header would take {} bytes, and the limit is {}", length, kMaxNpyHeaderBytes);
   }
   const std::string header = read_text(source, length_offset + length_bytes, length);
   StoredArray array = HeaderParser(header).parse();

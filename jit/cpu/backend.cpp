@@ -17,8 +17,8 @@
 namespace weft::cpu {
 namespace {
 
-using Call = std::shared_ptr<const kernels::LibraryCall>;
-using Calls = OnceCache<std::string, Call>;
+using SharedCall = std::shared_ptr<const kernels::LibraryCall>;
+using Calls = OnceCache<std::string, SharedCall>;
 
 // Measured for the generated GEMM. oneDNN's machine code is counted apart.
 constexpr std::size_t kPlanBytes = 2048;
@@ -34,10 +34,10 @@ class CpuBackend final : public compiler::Backend {
 
   cache::Fields environment() const override { return algorithm_environment(kernels_); }
 
-  Call plan_convolution(const kernels::ConvolutionProblem& problem, bool tune) override {
+  SharedCall plan_convolution(const kernels::ConvolutionProblem& problem, bool tune) override {
     return plan(problem, tune);
   }
-  Call plan_matmul(const kernels::MatmulProblem& problem, bool tune) override {
+  SharedCall plan_matmul(const kernels::MatmulProblem& problem, bool tune) override {
     return plan(problem, tune);
   }
 
@@ -50,7 +50,7 @@ class CpuBackend final : public compiler::Backend {
 
  private:
   template <typename Problem>
-  Call plan(const Problem& problem, bool tune) {
+  SharedCall plan(const Problem& problem, bool tune) {
     tune = tune && tuning_enabled();
     const std::string key = format_text("{} threads={}", to_string(problem), team_size());
     return (tune ? timed_ : modelled_).get(key, [&] {

@@ -25,7 +25,7 @@ constexpr int kAlgorithmsToTime = 8;
 // What NVIDIA recommends for Hopper, and enough for earlier GPUs.
 constexpr std::uint64_t kMaxWorkspaceBytes = std::uint64_t{32} << 20;
 
-using Operation = Owned<cublasLtMatmulDesc_t, cublaslt, &CublasLt::cublasLtMatmulDescDestroy>;
+using MatmulOperation = Owned<cublasLtMatmulDesc_t, cublaslt, &CublasLt::cublasLtMatmulDescDestroy>;
 using Matrix = Owned<cublasLtMatrixLayout_t, cublaslt, &CublasLt::cublasLtMatrixLayoutDestroy>;
 using Preference =
     Owned<cublasLtMatmulPreference_t, cublaslt, &CublasLt::cublasLtMatmulPreferenceDestroy>;
@@ -44,7 +44,7 @@ void set(Setter setter, const Object& object, Name name, const Value& value) {
   check(setter(object.get(), name, &value, sizeof(value)), "set an attribute");
 }
 
-cudaDataType_t data_type(DType dtype) {
+cudaDataType_t cublas_type(DType dtype) {
   switch (dtype) {
     case DType::Float16: return CUDA_R_16F;
     case DType::BFloat16: return CUDA_R_16BF;
@@ -61,12 +61,12 @@ cublasComputeType_t arithmetic_of(const MatmulProblem& problem) {
 }
 
 // The heuristics take a null `bias` for an aligned one.
-Operation describe_operation(const MatmulProblem& problem, const void* bias) {
+MatmulOperation describe_operation(const MatmulProblem& problem, const void* bias) {
   cublasLtMatmulDesc_t raw = nullptr;
   check(cublaslt().cublasLtMatmulDescCreate(&raw, arithmetic_of(problem),
-                                            data_type(compute_type(problem.dtype))),
+                                            cublas_type(compute_type(problem.dtype))),
         "describe a matmul");
-  Operation operation(raw);
+  MatmulOperation operation(raw);
   const auto setter = cublaslt().cublasLtMatmulDescSetAttribute;
   set(setter, operation, CUBLASLT_MATMUL_DESC_TRANSA,
       problem.b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -84,7 +84,7 @@ Matrix describe_matrix(const MatmulProblem& problem, DType dtype, std::int64_t r
                        std::int64_t columns, bool transposed) {
   const auto [inner, outer] = transposed ? std::pair(rows, columns) : std::pair(columns, rows);
   cublasLtMatrixLayout_t raw = nullptr;
-  check(cublaslt().cublasLtMatrixLayoutCreate(&raw, data_type(dtype),
+  check(cublaslt().cublasLtMatrixLayoutCreate(&raw, cublas_type(dtype),
                                               static_cast<std::uint64_t>(inner),
                                               static_cast<std::uint64_t>(outer), inner),
         "describe a matrix");
@@ -133,8 +133,8 @@ void warn_of_loops(const Context& context) {
 
 // cuBLASLt is column-major, so it is asked for out' = b' x a', where ' is the transpose: its first
 // operand is our second.
-struct Description {
-  Description(const Context& context, const MatmulProblem& described)
+struct MatmulDescription {
+  MatmulDescription(const Context& context, const MatmulProblem& described)
       : problem(described),
         handle(handle_of(context)),
         operation(describe_operation(problem, nullptr)),
@@ -144,7 +144,7 @@ struct Description {
 
   MatmulProblem problem;
   cublasLtHandle_t handle;
-  Operation operation;
+  MatmulOperation operation;
   Matrix a;
   Matrix b;
   Matrix out;
@@ -152,7 +152,7 @@ struct Description {
 
 class Matmul final : public kernels::LibraryCall {
  public:
-  Matmul(std::shared_ptr<const Description> description,
+  Matmul(std::shared_ptr<const MatmulDescription> description,
          const cublasLtMatmulHeuristicResult_t& choice, int rank)
       : description_(std::move(description)), choice_(choice), rank_(rank) {}
 
@@ -167,13 +167,13 @@ class Matmul final : public kernels::LibraryCall {
  private:
   template <typename Scale>
   void run_scaled(const kernels::LibraryOperands& operands) const {
-    const Description& matmul = *description_;
+    const MatmulDescription& matmul = *description_;
     const Scale one = 1;
     const Scale zero = 0;
     // The bias is a part of the operation, which other threads share.
-    std::optional<Operation> biased;
+    std::optional<MatmulOperation> biased;
     if (matmul.problem.adds_bias) biased = describe_operation(matmul.problem, operands.bias);
-    const Operation& operation = biased ? *biased : matmul.operation;
+    const MatmulOperation& operation = biased ? *biased : matmul.operation;
     check(
         cublaslt().cublasLtMatmul(matmul.handle, operation.get(), &one, operands.b, matmul.b.get(),
                                   operands.a, matmul.a.get(), &zero, operands.out, matmul.out.get(),
@@ -182,7 +182,7 @@ class Matmul final : public kernels::LibraryCall {
         "run a matmul");
   }
 
-  std::shared_ptr<const Description> description_;
+  std::shared_ptr<const MatmulDescription> description_;
   cublasLtMatmulHeuristicResult_t choice_;
   int rank_;
 };
@@ -197,7 +197,7 @@ std::vector<Candidate> matmul_candidates(Context& context, const MatmulProblem& 
     return {};
   }
   context.make_current();
-  const auto matmul = std::make_shared<const Description>(context, problem);
+  const auto matmul = std::make_shared<const MatmulDescription>(context, problem);
   std::array<cublasLtMatmulHeuristicResult_t, kAlgorithmsToTime> choices{};
   int count = 0;
   const cublasStatus_t status = cublaslt().cublasLtMatmulAlgoGetHeuristic(

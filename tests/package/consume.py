@@ -112,9 +112,10 @@ def fetch(scratch: Path, options: list[str]) -> None:
 
     entries = json.loads((folder / "compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
-    assert " -O2 " in commands[clone / "jit/pipeline.cpp"], "Weft is not optimised"
+    of_jit = [command for command in commands.values() if "/weft_jit.dir/" in command]
+    assert of_jit and all(" -O2 " in command for command in of_jit), "Weft is not optimised"
     assert " -O2 " not in commands[scratch / "project/api_tour.cpp"], "Weft's flags have leaked"
-    assert not any(file.is_relative_to(clone / "tests") for file in commands)
+    assert not any("/weft_test_" in command for command in commands.values())
     assert not (folder / "CPackConfig.cmake").exists()
 
     run("cmake", "--build", folder)

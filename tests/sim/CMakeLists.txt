@@ -14,9 +14,11 @@ foreach(file shim/host_interface.h shim/cuda_shim.h shim/weft_intrinsics.cuh h20
 endforeach()
 configure_file(embedded.h.in embedded.h @ONLY)
 
-add_library(weft_sim STATIC convolution.cpp cublaslt.cpp cudnn.cpp driver.cpp grid.cpp
-                            host_build.cpp image.cpp memory.cpp module.cpp nvrtc.cpp sim.cpp
-                            state.cpp streams.cpp strided.cpp)
+set(device grid.cpp host_build.cpp image.cpp memory.cpp module.cpp state.cpp streams.cpp)
+add_library(weft_sim STATIC ${device} convolution.cpp cublaslt.cpp cudnn.cpp driver.cpp nvrtc.cpp
+                            sim.cpp strided.cpp)
+# The libraries' doubles stay apart, since they all give their helpers the same names.
+weft_unity_groups(weft_sim ${device})
 weft_compile_options(weft_sim)
 set_source_files_properties(convolution.cpp strided.cpp PROPERTIES COMPILE_OPTIONS
                                                                    "-O2;-fopenmp-simd")

@@ -10,7 +10,7 @@
 namespace weft::ir::ops {
 namespace {
 
-using Function = Value (*)(Value, Value);
+using BinaryFunction = Value (*)(Value, Value);
 
 enum class Domain : std::uint8_t { Any, Numbers, Bits, Integers, Reals };
 
@@ -37,7 +37,7 @@ Value operand(Value x, DType dtype) {
   return convert(x.type().rank() == 0 ? x : convert(x, dtype), compute_type(dtype));
 }
 
-void add_arithmetic(Table& table, const char* name, Domain domain, Function function,
+void add_arithmetic(Table& table, const char* name, Domain domain, BinaryFunction function,
                     ArgTuple inputs = {"input", "other"}) {
   table.add(name, std::move(inputs), {attribute<DType>("dtype")}, [=](const Call& call) {
     const DType dtype = promoted_type(call, domain);
@@ -49,7 +49,7 @@ void add_arithmetic(Table& table, const char* name, Domain domain, Function func
 }
 
 // For functions that have no result when an integer is divided by 0.
-void add_division(Table& table, const char* name, Function function) {
+void add_division(Table& table, const char* name, BinaryFunction function) {
   table.add(name, {"input", "other"}, {attribute<DType>("dtype")}, [=](const Call& call) {
     const DType dtype = promoted_type(call, Domain::Numbers);
     const Value a = operand(call["input"], dtype);

@@ -9,7 +9,7 @@ namespace weft::ir::ops {
 namespace {
 
 // What both kinds of convolution take, checked as far as they agree.
-struct Operands {
+struct ConvolutionOperands {
   Value x;  // With a batch dimension.
   Value weight;
   Dims dims;  // The spatial ones.
@@ -21,7 +21,7 @@ struct Operands {
   std::int64_t reach(std::size_t j) const { return dilation[j] * (weight.shape()[dims[j]] - 1); }
 };
 
-Operands checked_operands(const Call& call, std::size_t rank) {
+ConvolutionOperands checked_operands(const Call& call, std::size_t rank) {
   call.real("input");
   const Value input = factor(call, "input");
   const Shape w = call.typed_like("input", "weight").shape();
@@ -38,7 +38,7 @@ Operands checked_operands(const Call& call, std::size_t rank) {
   return {x, weight, dims, call.sizes("stride", rank, 1), call.sizes("dilation", rank, 1), groups};
 }
 
-void expect_channels(const Call& call, const Operands& operands, std::int64_t expected) {
+void expect_channels(const Call& call, const ConvolutionOperands& operands, std::int64_t expected) {
   if (operands.x.shape()[1] == expected) return;
   call.refuse("input has {} channels, but weight {} with groups={} expects {}",
               operands.x.shape()[1], operands.weight.shape(), operands.groups, expected);
@@ -61,7 +61,7 @@ Value finished(const Call& call, Value product) {
 
 // An empty `padding` is "same".
 Value convolution(const Call& call, std::size_t rank) {
-  const Operands operands = checked_operands(call, rank);
+  const ConvolutionOperands operands = checked_operands(call, rank);
   const auto& [x, weight, dims, stride, dilation, groups] = operands;
   expect_channels(call, operands, weight.shape()[1] * groups);
   const bool same = call.get<Dims>("padding").empty();
@@ -87,7 +87,7 @@ Value convolution(const Call& call, std::size_t rank) {
 
 // The data gradient of the convolution that has the same weight and settings.
 Value transposed_convolution(const Call& call, std::size_t rank) {
-  const Operands operands = checked_operands(call, rank);
+  const ConvolutionOperands operands = checked_operands(call, rank);
   const auto& [x, weight, dims, stride, dilation, groups] = operands;
   expect_channels(call, operands, weight.shape()[0]);
   const Dims padding = call.sizes("padding", rank, 0);

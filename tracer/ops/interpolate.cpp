@@ -73,7 +73,7 @@ struct Axis {
 };
 
 // The gradient of this is a small sum, where that of a gather is a scatter.
-Value repeat_each(Value x, const Axis& axis) {
+Value repeat_along(Value x, const Axis& axis) {
   const Value split = unsqueeze(x, {axis.dim + 1});
   const Shape repeated = with_dim_as(split.shape(), axis.dim + 1, {axis.to / axis.from});
   return reshape(broadcast_to(split, repeated), with_dim_as(x.shape(), axis.dim, {axis.to}));
@@ -84,7 +84,7 @@ Value repeat_each(Value x, const Axis& axis) {
 Value nearest(Value x, const Axis& axis, bool exact) {
   const auto times = static_cast<std::uint64_t>(axis.to % axis.from == 0 ? axis.to / axis.from : 0);
   if (std::has_single_bit(times) && (!axis.scale || (!exact && times <= 2))) {
-    return repeat_each(x, axis);
+    return repeat_along(x, axis);
   }
   const Value result = axis.results(x.builder(), DType::Float32);
   const Value step = axis.step(x.builder(), DType::Float32);

@@ -170,7 +170,7 @@ std::vector<Value> median(const Call& call) {
 }
 
 template <Value (*Extreme)(Value, const Dims&)>
-std::vector<Value> extreme(const Call& call) {
+std::vector<Value> extreme_and_index(const Call& call) {
   const Line line = nonempty_line(call);
   const Dims dims{line.dim};
   const Value index = first_index(attains(line.x, Extreme(line.x, dims), dims), dims);
@@ -251,8 +251,8 @@ void list_sorting(Table& table) {
   table.add("topk", {"input"}, chosen, {k, dim, descending}, topk);
   table.add("kthvalue", {"input"}, chosen, {k, dim, keepdim}, kthvalue);
   table.add("median", {"input"}, chosen, {dim, keepdim}, median);
-  table.add("max", {"input"}, chosen, {dim, keepdim}, extreme<amax>);
-  table.add("min", {"input"}, chosen, {dim, keepdim}, extreme<amin>);
+  table.add("max", {"input"}, chosen, {dim, keepdim}, extreme_and_index<amax>);
+  table.add("min", {"input"}, chosen, {dim, keepdim}, extreme_and_index<amin>);
   table.add("cummax", {"input"}, chosen, {dim}, running_extreme<operator>= >);
   table.add("cummin", {"input"}, chosen, {dim}, running_extreme<operator<= >);
   table.add("searchsorted", {"sorted_sequence", "values"},

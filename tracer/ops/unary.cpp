@@ -9,12 +9,12 @@
 namespace weft::ir::ops {
 namespace {
 
-using Function = Value (*)(Value);
+using UnaryFunction = Value (*)(Value);
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // A function on the reals. Integers and bools give float32.
-void add_real(Table& table, const char* name, Function function) {
+void add_real(Table& table, const char* name, UnaryFunction function) {
   table.add(name, {"input"}, {}, [function](const Call& call) {
     const Value x = call["input"];
     const DType dtype = real_type_for(x.dtype());
@@ -23,13 +23,13 @@ void add_real(Table& table, const char* name, Function function) {
 }
 
 // A function that keeps its operand's dtype, and is exact in it.
-void add_numeric(Table& table, const char* name, Function function) {
+void add_numeric(Table& table, const char* name, UnaryFunction function) {
   table.add(name, {"input"}, {},
             [function](const Call& call) { return function(call.numeric("input")); });
 }
 
 // A question about each element, as a real.
-void add_test(Table& table, const char* name, Function function) {
+void add_test(Table& table, const char* name, UnaryFunction function) {
   table.add(name, {"input"}, {}, [function](const Call& call) {
     const Value x = call["input"];
     return function(convert(x, compute_type(real_type_for(x.dtype()))));

@@ -89,7 +89,7 @@ class PngDecoder {
 
 // After the signature come chunks, each of a length, a type, data and a checksum. That of EXIF may
 // come after the pixels.
-Orientation orientation(Bytes file) {
+Orientation png_orientation(Bytes file) {
   for (std::uint64_t at = 8; at < file.size();) {
     const std::uint64_t length = number_at(file, at, 4, std::endian::big);
     const std::string_view type = as_text(slice(file, at + 4, 4));
@@ -104,6 +104,7 @@ Orientation orientation(Bytes file) {
 
 constinit const ImageFormat kPng = {
     [](Bytes file) { return PngDecoder(file).read_header(); },
-    [](Bytes file, const Region& region) { return PngDecoder(file).decode(region); }, orientation};
+    [](Bytes file, const Region& region) { return PngDecoder(file).decode(region); },
+    png_orientation};
 
 }  // namespace weft::io

@@ -10,7 +10,7 @@ namespace {
 using namespace test;
 using Image = FileTest;
 
-void load(const std::filesystem::path& path) { io::read_image(path); }
+void try_image(const std::filesystem::path& path) { io::read_image(path); }
 
 Tensor decode(const std::string& file, const io::ImageOptions& options = {}) {
   return io::decode_image(Bytes(file.begin(), file.end()), options);
@@ -107,7 +107,7 @@ TEST_F(Image, RefusesTruncatedFiles) {
         png_of(noise(), PNG_COLOR_TYPE_RGB)}) {
     // The last bytes of a PNG file hold no pixels.
     for (std::size_t size = 8; size < whole.size() - 16; size += 7) {
-      expect_refusal(load, write("cut", whole.substr(0, size)), "truncated");
+      expect_refusal(try_image, write("cut", whole.substr(0, size)), "truncated");
     }
   }
 }
@@ -115,12 +115,12 @@ TEST_F(Image, RefusesTruncatedFiles) {
 TEST_F(Image, RefusesDamagedAndMissingFiles) {
   std::string png = png_of(noise(), PNG_COLOR_TYPE_RGB);
   png[png.size() / 2] ^= 1;
-  expect_refusal(load, write("a", png), "damaged");
+  expect_refusal(try_image, write("a", png), "damaged");
   const std::string jpeg = jpeg_of(noise(), JCS_RGB, JCS_YCbCr);
-  expect_refusal(load, write("a", jpeg.substr(0, jpeg.size() - 100) + "\xFF\xD9"), "damaged");
-  expect_refusal(load, write("a", "GIF89a"), "its format, GIF, cannot be read");
-  expect_refusal(load, write("a", ""), "empty");
-  expect_refusal(load, folder_ / "absent", "No such file");
+  expect_refusal(try_image, write("a", jpeg.substr(0, jpeg.size() - 100) + "\xFF\xD9"), "damaged");
+  expect_refusal(try_image, write("a", "GIF89a"), "its format, GIF, cannot be read");
+  expect_refusal(try_image, write("a", ""), "empty");
+  expect_refusal(try_image, folder_ / "absent", "No such file");
 }
 
 TEST_F(Image, RefusesTooManyPixels) {
@@ -138,7 +138,7 @@ TEST_F(Image, RefusesEndlessScans) {
   const std::size_t first = file.find("\xFF\xDA");
   const std::string scan = file.substr(first, file.find("\xFF\xC4", first) - first);
   for (int i = 0; i < 600; ++i) file.insert(first, scan);
-  expect_refusal(load, write("a", file), "more than 500 scans");
+  expect_refusal(try_image, write("a", file), "more than 500 scans");
 }
 
 }  // namespace

@@ -18,9 +18,9 @@ using namespace std::string_literals;
 using Npy = FileTest;
 using Ints = std::vector<int>;
 
-void load(const fs::path& path) { io::load_npy(path); }
+void try_npy(const fs::path& path) { io::load_npy(path); }
 
-std::string file_of(const std::string& header, const std::string& data, char version = 1) {
+std::string npy_file_of(const std::string& header, const std::string& data, char version = 1) {
   const auto length = static_cast<std::uint32_t>(header.size());
   return "\x93NUMPY"s + version + '\0' +
          std::string(reinterpret_cast<const char*>(&length), version == 1 ? 2 : 4) + header + data;
@@ -41,7 +41,7 @@ TEST_F(Npy, WritesTheFormatByteForByte) {
   io::save_npy(folder_ / "a", tensor({1, 258}, {.dtype = DType::Int16}));
   std::string header = header_of("'<i2'", "(2,)");
   header.resize(117, ' ');
-  EXPECT_EQ(read(folder_ / "a"), file_of(header + '\n', "\1\0\2\1"s));
+  EXPECT_EQ(read(folder_ / "a"), npy_file_of(header + '\n', "\1\0\2\1"s));
 }
 
 TEST_F(Npy, KeepsEveryDTypeAndShape) {
@@ -63,21 +63,21 @@ TEST_F(Npy, KeepsEveryDTypeAndShape) {
 
 TEST_F(Npy, ReadsEveryVersionAndOrder) {
   for (const char version : {1, 2, 3}) {
-    const Tensor x =
-        parse(file_of(header_of("'>i2'", "(2, 3)", "True"), "\0\1\0\2\0\3\0\4\0\5\1\0"s, version));
+    const Tensor x = parse(
+        npy_file_of(header_of("'>i2'", "(2, 3)", "True"), "\0\1\0\2\0\3\0\4\0\5\1\0"s, version));
     EXPECT_EQ(x.to_vector<int>(), (Ints{1, 3, 5, 2, 4, 256}));
     EXPECT_EQ((x + 1).view({6}).to_vector<int>(), (Ints{2, 4, 6, 3, 5, 257}));
   }
   // As Python 2 and other libraries write it.
   const std::string header = R"({"shape":(1L,2L),"fortran_order":False,"descr":"u1"})";
-  EXPECT_EQ(parse(file_of(header, "\7\10")).to_vector<int>(), (Ints{7, 8}));
+  EXPECT_EQ(parse(npy_file_of(header, "\7\10")).to_vector<int>(), (Ints{7, 8}));
 }
 
 TEST_F(Npy, RefusesEveryTruncation) {
   io::save_npy(folder_ / "whole", tensor({1.F, 2.F}));
   const std::string whole = read(folder_ / "whole");
   for (std::size_t size = 0; size < whole.size(); ++size) {
-    expect_refusal(load, write("cut", whole.substr(0, size)), "truncated");
+    expect_refusal(try_npy, write("cut", whole.substr(0, size)), "truncated");
     EXPECT_ERROR(parse(whole.substr(0, size)), "truncated");
   }
 }
@@ -105,12 +105,12 @@ TEST_F(Npy, RefusesWhatItCannotRead) {
       {"{'descr", "damaged"},
   };
   for (const auto& [header, cause] : cases) {
-    expect_refusal(load, write("a", file_of(header, "1234")), cause);
+    expect_refusal(try_npy, write("a", npy_file_of(header, "1234")), cause);
   }
-  expect_refusal(load, write("a", file_of("{}", "", 4)), "version 4.0");
-  expect_refusal(load, write("a", "\x93NUMPY\2\0\xff\xff\xff\xff"s), "the limit is");
-  expect_refusal(load, write("a", "PK\3\4...."), ".npz");
-  expect_refusal(load, write("a", "1,2,3\n"), "not a .npy file");
+  expect_refusal(try_npy, write("a", npy_file_of("{}", "", 4)), "version 4.0");
+  expect_refusal(try_npy, write("a", "\x93NUMPY\2\0\xff\xff\xff\xff"s), "the limit is");
+  expect_refusal(try_npy, write("a", "PK\3\4...."), ".npz");
+  expect_refusal(try_npy, write("a", "1,2,3\n"), "not a .npy file");
 
   const auto save = [](const fs::path& path) {
     io::save_npy(path, tensor(1, {.dtype = DType::BFloat16}));

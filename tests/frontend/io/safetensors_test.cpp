@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 using Safetensors = FileTest;
 using Floats = std::vector<float>;
 
-void load(const fs::path& path) { io::load_safetensors(path); }
+void try_safetensors(const fs::path& path) { io::load_safetensors(path); }
 
 std::string file_of(const std::string& header, const std::string& data, std::uint64_t length = 0) {
   if (length == 0) length = header.size();
@@ -65,8 +65,8 @@ TEST_F(Safetensors, SavesLogicalValues) {
 }
 
 TEST_F(Safetensors, RefusesWhatIsNotAFile) {
-  expect_refusal(load, folder_ / "absent", "No such file");
-  expect_refusal(load, folder_, "not a regular file");
+  expect_refusal(try_safetensors, folder_ / "absent", "No such file");
+  expect_refusal(try_safetensors, folder_, "not a regular file");
   auto save = [](const fs::path& path) { io::save_safetensors(path, {}); };
   expect_refusal(save, folder_ / "absent/a", "No such file");
   expect_refusal(save, folder_, "not a regular file");
@@ -76,7 +76,7 @@ TEST_F(Safetensors, RefusesEveryTruncation) {
   io::save_safetensors(folder_ / "whole", {{"x", tensor({1.F, 2.F})}});
   const std::string whole = read(folder_ / "whole");
   for (std::size_t size = 0; size < whole.size(); ++size) {
-    expect_refusal(load, write("cut", whole.substr(0, size)), "truncated");
+    expect_refusal(try_safetensors, write("cut", whole.substr(0, size)), "truncated");
   }
 }
 
@@ -103,9 +103,10 @@ TEST_F(Safetensors, RefusesDamagedHeaders) {
       {R"({"__metadata__":{"a":1}})", "not a map of strings"},
   };
   for (const auto& [header, cause] : cases) {
-    expect_refusal(load, write("a", file_of(header, "1234")), cause);
+    expect_refusal(try_safetensors, write("a", file_of(header, "1234")), cause);
   }
-  expect_refusal(load, write("a", file_of("{}", "", ~std::uint64_t{0})), "not a safetensors file");
+  expect_refusal(try_safetensors, write("a", file_of("{}", "", ~std::uint64_t{0})),
+                 "not a safetensors file");
 }
 
 TEST_F(Safetensors, AFailedSaveLeavesTheOldFileAndNothingElse) {

@@ -19,7 +19,7 @@ using Values = std::vector<double>;
 constexpr std::uint32_t kNudges = 2;
 constexpr double kMostAmplification = 32;
 
-double tolerance(DType dtype) {
+double rounding_tolerance(DType dtype) {
   switch (dtype) {
     case DType::Float16: return 0x1p-9;
     case DType::BFloat16: return 0x1p-6;
@@ -70,8 +70,8 @@ Tensors in_float64(Variant variant, std::uint32_t nudge) {
       const double wanted = expected.at(i);
       if (actual[i] == as_real(round_to(dtype, wanted))) continue;
       if (std::isnan(actual[i]) && std::isnan(wanted)) continue;
-      const double excess =
-          std::abs(actual[i] - wanted) - tolerance(dtype) * std::max(least_scale, std::abs(wanted));
+      const double excess = std::abs(actual[i] - wanted) -
+                            rounding_tolerance(dtype) * std::max(least_scale, std::abs(wanted));
       if (excess <= 0) continue;
       while (nudged.size() < kNudges) nudged.push_back(in_float64(variant, nudged.size() + 1));
       if (change.empty()) {

@@ -10,7 +10,6 @@ namespace {
 
 Data bools(const std::vector<double>& values) { return {{values.size()}, values, DType::Bool}; }
 Data integers(const std::vector<double>& values) { return {{values.size()}, values, DType::Int64}; }
-Data line(const std::vector<double>& values) { return {{values.size()}, values}; }
 
 Row unary(const char* op, Tensor (*function)(const Tensor&), const Data& input,
           double (*reference)(double), std::source_location at = std::source_location::current()) {

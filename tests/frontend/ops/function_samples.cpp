@@ -25,10 +25,6 @@ Row binary(const char* op, Tensor (*function)(const Tensor&, const Tensor&), con
   return Row(op, call, std::string("torch.") + op + "(*x)", {input, other}, at).elementwise();
 }
 
-Data line(const std::vector<double>& values, DType dtype = Float64) {
-  return {{values.size()}, values, dtype};
-}
-
 }  // namespace
 
 SAMPLES(functions) {

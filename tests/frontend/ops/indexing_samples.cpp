@@ -14,7 +14,6 @@ namespace weft::test {
 namespace {
 
 using enum DType;
-using enum PadMode;
 using Int = std::int64_t;
 
 Data grid() { return {{2, 3}, {1, 5, 3, 4, 2, 9}}; }
@@ -49,29 +48,35 @@ SAMPLES(joining) {
       Row("pad", CALL(pad(x[0], {-1, 1, 1, 0}, {.value = 7})),
           "F.pad(x[0], (-1, 1, 1, 0), value=7)", {grid()})
           .gives({{3, 3}, {7, 7, 7, 5, 3, 7, 2, 9, 7}}),
-      Row("pad", CALL(pad(x[0], {2, 1}, {Reflect})), "F.pad(x[0], (2, 1), 'reflect')", {grid()})
+      Row("pad", CALL(pad(x[0], {2, 1}, {PadMode::Reflect})), "F.pad(x[0], (2, 1), 'reflect')",
+          {grid()})
           .gives({{2, 6}, {3, 5, 1, 5, 3, 5, 9, 2, 4, 2, 9, 2}})
           .differs("empty", kNoChannels),
-      Row("pad", CALL(pad(x[0], {2, 1}, {Replicate})), "F.pad(x[0], (2, 1), 'replicate')", {grid()})
+      Row("pad", CALL(pad(x[0], {2, 1}, {PadMode::Replicate})), "F.pad(x[0], (2, 1), 'replicate')",
+          {grid()})
           .gives({{2, 6}, {1, 1, 1, 5, 3, 3, 4, 4, 4, 2, 9, 9}})
           .differs("empty", kNoChannels),
-      Row("pad", CALL(pad(x[0], {2, 1}, {Circular})), "F.pad(x[0], (2, 1), 'circular')", {grid()})
+      Row("pad", CALL(pad(x[0], {2, 1}, {PadMode::Circular})), "F.pad(x[0], (2, 1), 'circular')",
+          {grid()})
           .gives({{2, 6}, {5, 3, 1, 5, 3, 1, 2, 9, 4, 2, 9, 4}}),
       Row("pad",
-          CALL(pad(x[0], {-1, 2, 1, -1}, {Reflect}), pad(x[0], {-1, 2, 1, -1}, {Replicate}),
-               pad(x[0], {-1, 2, 1, -1}, {Circular})),
+          CALL(pad(x[0], {-1, 2, 1, -1}, {PadMode::Reflect}),
+               pad(x[0], {-1, 2, 1, -1}, {PadMode::Replicate}),
+               pad(x[0], {-1, 2, 1, -1}, {PadMode::Circular})),
           "[F.pad(x[0], (-1, 2, 1, -1), m) for m in ('reflect', 'replicate', 'circular')]",
           {reals({kAny, 1, 3, 3})}),
-      Row("pad", CALL(pad(x[0], {3, 0}, {Reflect})), "F.pad(x[0], (3, 0), 'reflect')", {grid()})
+      Row("pad", CALL(pad(x[0], {3, 0}, {PadMode::Reflect})), "F.pad(x[0], (3, 0), 'reflect')",
+          {grid()})
           .refused("pad: padding dimension 1 of [2, 3] by 3 and 0 reflects past the other end"),
-      Row("pad", CALL(pad(x[0], {0, 4}, {Circular})), "F.pad(x[0], (0, 4), 'circular')", {grid()})
+      Row("pad", CALL(pad(x[0], {0, 4}, {PadMode::Circular})), "F.pad(x[0], (0, 4), 'circular')",
+          {grid()})
           .refused("wraps more than once"),
       Row("pad", CALL(pad(x[0], {-2, -2})), "F.pad(x[0], (-2, -2))", {grid()})
           .refused("removes more than there is"),
       Row("pad", CALL(pad(x[0], {1, 1, 1})), "F.pad(x[0], (1, 1, 1))", {grid()})
           .refused("must have two entries for each"),
-      Row("pad", CALL(pad(x[0], {1, 1}, {Reflect, 2})), "F.pad(x[0], (1, 1), 'reflect', 2)",
-          {grid()})
+      Row("pad", CALL(pad(x[0], {1, 1}, {PadMode::Reflect, 2})),
+          "F.pad(x[0], (1, 1), 'reflect', 2)", {grid()})
           .refused("pad: the mode reflect takes no value"),
 
       Row("repeat", CALL(x[0].repeat({2, 2})), "x[0].repeat(2, 2)", {{{2}, {1, 5}}})

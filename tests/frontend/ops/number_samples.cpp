@@ -14,9 +14,6 @@ namespace {
 
 using enum DType;
 
-constexpr double kInf = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
 Row comparisons(Scalar number, const std::string& python) {
   const auto compare = [=](const Tensors& x) {
     return Tensors{x[0] == number, x[0] != number, x[0]<number, x[0] <= number, x[0]> number,

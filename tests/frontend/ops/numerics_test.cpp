@@ -18,9 +18,6 @@ namespace {
 
 using enum DType;
 
-constexpr double kInf = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
 using Values = std::vector<double>;
 
 class KnownTraps : public ::testing::TestWithParam<std::string> {

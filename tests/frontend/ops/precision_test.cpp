@@ -21,8 +21,6 @@ using testing::HasSubstr;
 using Tensors = std::vector<Tensor>;
 using Values = std::vector<double>;
 
-constexpr double kInf = std::numeric_limits<double>::infinity();
-
 class Precision : public ModeTest {
  protected:
   static TensorOptions in(DType dtype) { return {.dtype = dtype, .device = device()}; }

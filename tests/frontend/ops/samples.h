@@ -47,6 +47,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <source_location>
 #include <string>
@@ -81,6 +82,14 @@ struct Data {
   // Keeps this dtype in every variant, and takes no gradient.
   Data as(DType fixed) const { return {shape, values, fixed, range}; }
 };
+
+inline constexpr double kInf = std::numeric_limits<double>::infinity();
+inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+// These values, along one dimension.
+inline Data line(const std::vector<double>& values, DType dtype = DType::Float64) {
+  return {{values.size()}, values, dtype};
+}
 
 // Seeded draws of the type under test. They are distinct and never a multiple of 1/128, and so keep
 // clear of ties and corners, where a finite difference says nothing. Written values must do so too.

@@ -3,15 +3,13 @@
 #include <limits>
 
 #include "frontend/ops/sgd_update.h"
+#include "tests/frontend/ops/samples.h"
 #include "tests/frontend/ops/support.h"
 
 namespace weft::test {
 namespace {
 
 using enum DType;
-
-constexpr double kInf = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // Where input() and filled() put their tensors.
 Device input_device;
@@ -43,7 +41,8 @@ void expect_everywhere(const std::function<Tensor()>& compute, const std::vector
   EXPECT_TRUE(has_values(compute(), expected, tolerance)) << "interpreted";
 }
 
-#define EXPECT_VALUES(expression, ...) expect_everywhere([&] { return expression; }, __VA_ARGS__)
+#define EXPECT_EVERYWHERE(expression, ...) \
+  expect_everywhere([&] { return expression; }, __VA_ARGS__)
 
 // Of the sum of `function(x)`.
 Tensor gradient(const Tensor& x, const std::function<Tensor(Tensor)>& function) {
@@ -79,7 +78,7 @@ TEST(Promotion, AGradientHasItsInputsType) {
 }
 
 TEST(Promotion, ANumberIsNotRoundedToAHalfType) {
-  EXPECT_VALUES(input({0x1p-10}, Float16) * 0x1p20, {1024}, 0);
+  EXPECT_EVERYWHERE(input({0x1p-10}, Float16) * 0x1p20, {1024}, 0);
 }
 
 TEST(Autocast, LowersProductsAndRaisesLosses) {
@@ -102,48 +101,48 @@ TEST(Autocast, LowersProductsAndRaisesLosses) {
 }
 
 TEST(Numerics, ReductionsOfTooFewElements) {
-  EXPECT_VALUES(filled({0}, 1).mean(), {kNan});
-  EXPECT_VALUES(filled({1}, 1).var(), {kNan});
-  EXPECT_VALUES(softmax(filled({2, 0}, 1), 1), {});
+  EXPECT_EVERYWHERE(filled({0}, 1).mean(), {kNan});
+  EXPECT_EVERYWHERE(filled({1}, 1).var(), {kNan});
+  EXPECT_EVERYWHERE(softmax(filled({2, 0}, 1), 1), {});
 }
 
 TEST(Numerics, NanPropagates) {
-  EXPECT_VALUES(minimum(input({kNan, 1.0}), input({0.0, kNan})), {kNan, kNan});
-  EXPECT_VALUES(clamp(input({kNan, 5.0}), 0, 1), {kNan, 1});
-  EXPECT_VALUES(input({1.0, kNan, 2.0}).amax(), {kNan});
+  EXPECT_EVERYWHERE(minimum(input({kNan, 1.0}), input({0.0, kNan})), {kNan, kNan});
+  EXPECT_EVERYWHERE(clamp(input({kNan, 5.0}), 0, 1), {kNan, 1});
+  EXPECT_EVERYWHERE(input({1.0, kNan, 2.0}).amax(), {kNan});
 }
 
 TEST(Numerics, DivisionByANumberFloorsAndNeverTraps) {
   const auto lowest = [&] { return input({std::numeric_limits<std::int32_t>::min()}, Int32); };
-  EXPECT_VALUES(floor_divide(lowest(), -1), {-0x1p31}, 0);
-  EXPECT_VALUES(lowest() % -1, {0});
-  EXPECT_VALUES(floor_divide(input({1.0}, Float64), 0.1), {9});
-  EXPECT_VALUES(floor_divide(input({1.0, -1.0, 0.0}), 0), {kInf, -kInf, kNan});
+  EXPECT_EVERYWHERE(floor_divide(lowest(), -1), {-0x1p31}, 0);
+  EXPECT_EVERYWHERE(lowest() % -1, {0});
+  EXPECT_EVERYWHERE(floor_divide(input({1.0}, Float64), 0.1), {9});
+  EXPECT_EVERYWHERE(floor_divide(input({1.0, -1.0, 0.0}), 0), {kInf, -kInf, kNan});
 }
 
 TEST(Numerics, AFlooredZeroHasTheSignOfTheRatio) {
-  EXPECT_VALUES(signbit(floor_divide(input({-0.5, 0.5, -0.0, 0.0}), input({-2, 2, 2, -2}))),
-                {0, 0, 1, 1});
+  EXPECT_EVERYWHERE(signbit(floor_divide(input({-0.5, 0.5, -0.0, 0.0}), input({-2, 2, 2, -2}))),
+                    {0, 0, 1, 1});
 }
 
 TEST(Numerics, LargeOffsetsDoNotCancel) {
-  EXPECT_VALUES(softmax(input({1e4, 1e4, -kInf}), 0), {0.5, 0.5, 0});
-  EXPECT_VALUES(cross_entropy(input({1e6, 1e6, -kInf}).unsqueeze(0), input({0}, Int64)),
-                {std::log(2.0)});
+  EXPECT_EVERYWHERE(softmax(input({1e4, 1e4, -kInf}), 0), {0.5, 0.5, 0});
+  EXPECT_EVERYWHERE(cross_entropy(input({1e6, 1e6, -kInf}).unsqueeze(0), input({0}, Int64)),
+                    {std::log(2.0)});
 }
 
 TEST(Gradients, AtCornersAndTies) {
   const auto a = [&] { return input({0.0, 3.0}); };
   const auto b = [&] { return input({2.0, 2.0}); };
-  EXPECT_VALUES(gradient(a(), [](const Tensor& x) { return pow(x, 0); }), {0, 0});
-  EXPECT_VALUES(gradient(a(), [](const Tensor& x) { return relu(x); }), {0, 1});
-  EXPECT_VALUES(gradient(a(), [](const Tensor& x) { return abs(x); }), {0, 1});
-  EXPECT_VALUES(gradient(a(), [](const Tensor& x) { return clamp(x, 0, 3); }), {1, 1});
-  EXPECT_VALUES(gradient(a(), [](const Tensor& x) { return maximum(x, 0); }), {0.5, 1});
-  EXPECT_VALUES(gradient(b(), [](const Tensor& x) { return x.amax(); }), {0.5, 0.5});
-  EXPECT_VALUES(gradient(b(), [](const Tensor& x) { return x.std(); }), {0, 0});
-  EXPECT_VALUES(gradient(input({-200.0, 200.0}), [](const Tensor& x) { return sigmoid(x); }),
-                {0, 0});
+  EXPECT_EVERYWHERE(gradient(a(), [](const Tensor& x) { return pow(x, 0); }), {0, 0});
+  EXPECT_EVERYWHERE(gradient(a(), [](const Tensor& x) { return relu(x); }), {0, 1});
+  EXPECT_EVERYWHERE(gradient(a(), [](const Tensor& x) { return abs(x); }), {0, 1});
+  EXPECT_EVERYWHERE(gradient(a(), [](const Tensor& x) { return clamp(x, 0, 3); }), {1, 1});
+  EXPECT_EVERYWHERE(gradient(a(), [](const Tensor& x) { return maximum(x, 0); }), {0.5, 1});
+  EXPECT_EVERYWHERE(gradient(b(), [](const Tensor& x) { return x.amax(); }), {0.5, 0.5});
+  EXPECT_EVERYWHERE(gradient(b(), [](const Tensor& x) { return x.std(); }), {0, 0});
+  EXPECT_EVERYWHERE(gradient(input({-200.0, 200.0}), [](const Tensor& x) { return sigmoid(x); }),
+                    {0, 0});
 }
 
 TEST(BatchNorm, MovesItsRunningStatisticsOnlyInTraining) {

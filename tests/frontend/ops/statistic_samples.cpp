@@ -12,12 +12,7 @@ namespace {
 
 using enum DType;
 
-constexpr double kInf = std::numeric_limits<double>::infinity();
 constexpr char kTies[] = "there is no derivative where elements tie";
-
-Data line(const std::vector<double>& values, DType dtype = Float64) {
-  return {{values.size()}, values, dtype};
-}
 
 }  // namespace
 

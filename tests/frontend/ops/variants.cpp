@@ -18,8 +18,6 @@
 namespace weft::test {
 namespace {
 
-constexpr double kInf = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr std::int64_t kUsualSize = 2;
 // More than a warp or two vectors, and a multiple of neither.
 constexpr std::int64_t kOddSize = 37;

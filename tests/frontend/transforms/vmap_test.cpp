@@ -11,20 +11,19 @@ namespace {
 
 using std::nullopt;
 
-Tensor inner_product(const Tensor& a, const Tensor& b) { return (a * b).sum(); }
+Tensor dot_product(const Tensor& a, const Tensor& b) { return (a * b).sum(); }
 Tensor grid() { return tensor({{1., 2., 3.}, {4., 5., 6.}}); }
 
 TEST(Vmap, MapsTheDimensionsThatItIsGiven) {
-  EXPECT_VALUES(vmap(inner_product)(grid(), grid()), 14, 77);
-  EXPECT_VALUES(vmap(inner_product, {.in_dims = -1})(grid(), grid()), 17, 29, 45);
-  EXPECT_VALUES(vmap(inner_product, {.in_dims = {1, nullopt}})(grid(), tensor({1., 10.})), 41, 52,
+  EXPECT_VALUES(vmap(dot_product)(grid(), grid()), 14, 77);
+  EXPECT_VALUES(vmap(dot_product, {.in_dims = -1})(grid(), grid()), 17, 29, 45);
+  EXPECT_VALUES(vmap(dot_product, {.in_dims = {1, nullopt}})(grid(), tensor({1., 10.})), 41, 52,
                 63);
   const Tensor columns = vmap([](const Tensor& row) { return -row; }, {.out_dims = -1})(grid());
   EXPECT_EQ(columns.shape(), (Shape{3, 2}));
   EXPECT_VALUES(columns, -1, -4, -2, -5, -3, -6);
 
-  const auto outer =
-      vmap(vmap(inner_product, {.in_dims = {nullopt, 0}}), {.in_dims = {0, nullopt}});
+  const auto outer = vmap(vmap(dot_product, {.in_dims = {nullopt, 0}}), {.in_dims = {0, nullopt}});
   EXPECT_VALUES(outer(tensor({1., 2.}), tensor({3., 4., 5.})), 3, 4, 5, 6, 8, 10);
 }
 
@@ -142,15 +141,14 @@ TEST(Vmap, ABackwardPassSeesTheDrawOfItsForwardPass) {
 
 TEST(Vmap, NamesWhatDoesNotFit) {
   const Tensor x = grid();
-  EXPECT_ERROR(vmap(inner_product)(x, ones({3})),
+  EXPECT_ERROR(vmap(dot_product)(x, ones({3})),
                "argument 0 has 2 examples on cpu, but argument 1 has 3");
-  EXPECT_ERROR(vmap(inner_product)(x, ones({})),
-               "argument 1 is float32[], which has no dimension 0");
-  EXPECT_ERROR(vmap(inner_product, {.in_dims = {0, 0, 0}})(x, x),
+  EXPECT_ERROR(vmap(dot_product)(x, ones({})), "argument 1 is float32[], which has no dimension 0");
+  EXPECT_ERROR(vmap(dot_product, {.in_dims = {0, 0, 0}})(x, x),
                "in_dims has 3 entries, but there are 2");
-  EXPECT_ERROR(vmap(inner_product, {.in_dims = {nullopt}})(x, x), "no tensor is mapped over");
-  EXPECT_ERROR(vmap(inner_product, {.out_dims = 1})(x, x), "out_dims: dimension 1 is out of range");
-  EXPECT_ERROR(vmap(inner_product, {.out_dims = {nullopt}})(x, x),
+  EXPECT_ERROR(vmap(dot_product, {.in_dims = {nullopt}})(x, x), "no tensor is mapped over");
+  EXPECT_ERROR(vmap(dot_product, {.out_dims = 1})(x, x), "out_dims: dimension 1 is out of range");
+  EXPECT_ERROR(vmap(dot_product, {.out_dims = {nullopt}})(x, x),
                "result 0 differs from example to example");
 }
 
@@ -163,7 +161,7 @@ TEST(Vmap, RefusesWhatCannotBeMappedAndChangesNothing) {
   EXPECT_ERROR(run([&](const Tensor& a) { return total.add_(a); }), "only its own results");
   EXPECT_ERROR(run([](const Tensor& a) { return a[0].mul_(2); }), "changes argument 0 in place");
   const auto train = [&](const Tensor& a) {
-    inner_product(a, w).backward();
+    dot_product(a, w).backward();
     return a;
   };
   EXPECT_ERROR(run(train), "backward: under vmap");

@@ -10,7 +10,7 @@
 namespace weft::test {
 namespace {
 
-constexpr std::int64_t kClasses = 1000;
+constexpr std::int64_t kImageNetClasses = 1000;
 // Each of the 53 has three directions, but the images need no gradient.
 constexpr std::int64_t kConvolutions = 3 * 53 - 1;
 
@@ -35,7 +35,7 @@ TEST_P(FullSizeStep, CompilesWithoutSpillsAndGetsCudnnPlans) {
   ResNetTrainer trainer(seeded_resnet50(), Device::cuda(GetParam()), DType::Float32);
   for (const std::int64_t size : {1, 16}) {
     SCOPED_TRACE(testing::Message() << "batch " << size);
-    const Batch batch = Batch::random({size, 3, 224, 224}, kClasses);
+    const Batch batch = Batch::random({size, 3, 224, 224}, kImageNetClasses);
     const sim::DryRun dry_run;
     const sim::Counters before = sim::counters();
     trainer.train(batch).item<float>();
@@ -63,7 +63,7 @@ TEST(ResNet50, TrainsAtFullSize) {
   WEFT_GPU_ONLY();
   ResNetTrainer trainer(seeded_resnet50(), gpu(), DType::Float32);
   trainer.optimizer.set_lr(0.002);
-  const Batch batch = Batch::random({16, 3, 224, 224}, kClasses);
+  const Batch batch = Batch::random({16, 3, 224, 224}, kImageNetClasses);
   const auto first = trainer.train(batch).item<float>();
   for (int i = 0; i < 18; ++i) trainer.train(batch);
   EXPECT_LT(trainer.train(batch).item<float>(), first / 2);
@@ -88,7 +88,7 @@ struct StepResult {
 StepResult small_step(Device device, DType dtype) {
   models::ResNet net = seeded_resnet50();
   // The smallest size that leaves the last stage more than one position.
-  const Batch batch = Batch::random({2, 3, 33, 33}, kClasses);
+  const Batch batch = Batch::random({2, 3, 33, 33}, kImageNetClasses);
   StateDict start = net.state_dict();
   for (auto& [name, value] : start) value = value.clone();
 
