@@ -63,7 +63,7 @@ def differences(ours: State, theirs: State, start: State) -> dict[str, float]:
         if names := [name for name in theirs if name.partition(":")[0] == kind]:
             sizes = _norms([theirs[name] for name in names])
             found[kind] = (_distances(ours, theirs, names) / sizes).max().item()
-    if start.keys() <= theirs.keys():
+    if start and start.keys() <= theirs.keys():
         found |= _update_differences(ours, theirs, start)
     return found
 

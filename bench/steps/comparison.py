@@ -87,28 +87,38 @@ def _forget_inductors_tuning() -> None:
         choice.unlink(missing_ok=True)
 
 
+def weft_environment() -> dict[str, str]:
+    """The settings that name files, made absolute, since a worker runs in a temporary folder."""
+    paths = {name: os.environ.get(name, "") for name in ("WEFT_PROFILE", "WEFT_DUMP")}
+    return {name: os.path.abspath(p) for name, p in paths.items() if p not in ("", "0", "1")}
+
+
+def peer_environment(with_tcmalloc: bool) -> dict[str, str]:
+    folders = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
+    compilers = os.environ.get("TORCHINDUCTOR_COMPILE_THREADS")
+    env = {
+        "PYTHONPATH": os.pathsep.join(filter(None, folders)),
+        "TORCHINDUCTOR_CACHE_DIR": _inductor_cache(),
+        "TORCHINDUCTOR_COMPILE_THREADS": compilers or str(min(8, len(os.sched_getaffinity(0)))),
+    }
+    if with_tcmalloc:
+        env["LD_PRELOAD"] = find_tcmalloc()
+    return env
+
+
 def side_command(
     side: str, device: str, options: argparse.Namespace
 ) -> tuple[list[str], dict[str, str]]:
     """What starts a side's worker, and what that adds to the environment."""
     threads = str(options.threads)
     if side not in PEERS:
-        # The worker runs in a temporary folder.
-        paths = {name: os.environ.get(name, "") for name in ("WEFT_PROFILE", "WEFT_DUMP")}
-        env = {name: os.path.abspath(p) for name, p in paths.items() if p not in ("", "0", "1")}
+        env = weft_environment()
         if side in SWITCHED_OFF:
             env[SWITCHED_OFF[side]] = "0"
         if device == SIMULATED:
             device, env["WEFT_TEST_DEVICE"] = "cuda", "simulated"
         return [str(options.worker_dir.absolute() / "bench_steps"), device, threads], env
-    folders = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
-    env = {
-        "PYTHONPATH": os.pathsep.join(filter(None, folders)),
-        "TORCHINDUCTOR_CACHE_DIR": _inductor_cache(),
-        "TORCHINDUCTOR_COMPILE_THREADS": str(min(8, len(os.sched_getaffinity(0)))),
-    }
-    if PEERS[side].tuned and device == "cpu":
-        env["LD_PRELOAD"] = find_tcmalloc()
+    env = peer_environment(with_tcmalloc=PEERS[side].tuned and device == "cpu")
     return [sys.executable, "-m", "steps.torch_worker", side, torch_device(device), threads], env
 
 

@@ -103,7 +103,8 @@ class Verdict:
     def __str__(self) -> str:
         wanted = f"{'at most' if self.at_most else 'at least'} {self.limit:g}"
         detail = f" ({self.detail})" if self.detail else ""
-        return f"{_mark(self.passed)} {self.subject}: {self.value:.3f}, {wanted}{detail}"
+        value = self.value if isinstance(self.value, int) else f"{self.value:.3f}"
+        return f"{_mark(self.passed)} {self.subject}: {value}, {wanted}{detail}"
 
 
 def _judge_speed(group: list[Result], target: Target) -> list[Verdict]:

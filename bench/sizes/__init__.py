@@ -1,0 +1,1 @@
+"""Functions whose inputs have a new size on every call."""
