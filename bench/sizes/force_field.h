@@ -23,7 +23,7 @@ constexpr std::int64_t kWidth = 64;
 constexpr std::int64_t kGaussians = 32;
 constexpr std::int64_t kInteractions = 3;
 // In the spacings of the lattice that the atoms are scattered around.
-constexpr double kCutoff = 3;
+constexpr double kCutoff = 4;
 // Edges for each atom.
 constexpr Range kNeighbours{10, 26};
 
@@ -58,7 +58,7 @@ struct Model : nn::Module {
     const Tensor offsets =
         positions.index_select(0, senders) - positions.index_select(0, receivers);
     const Tensor distances = offsets.square().sum(1, {.keepdim = true}).sqrt();
-    const Tensor basis = exp(-10 * (distances - centres).square());
+    const Tensor basis = exp(-4 * (distances - centres).square());
     const Tensor envelope = 0.5 * (cos(distances * (std::numbers::pi / kCutoff)) + 1);
     Tensor x = species(system.at("species"));
     for (const Interaction& block : interactions) {

@@ -12,7 +12,7 @@ from steps.agreement import State
 
 _HEAD_WIDTH, _KEY_HEADS, _POSITIONS = 64, 3, 1024
 _PAD_ID = 0
-_CUTOFF = 3.0
+_CUTOFF = 4.0
 
 
 def _split_heads(x: Tensor) -> Tensor:
@@ -124,7 +124,7 @@ class ForceField(nn.Module):  # type: ignore[misc]
         senders, receivers = system["senders"], system["receivers"]
         offsets = positions.index_select(0, senders) - positions.index_select(0, receivers)
         distances = offsets.square().sum(1, keepdim=True).sqrt()
-        basis = torch.exp(-10 * (distances - self.centres).square())
+        basis = torch.exp(-4 * (distances - self.centres).square())
         envelope = 0.5 * (torch.cos(distances * (math.pi / _CUTOFF)) + 1)
         x = self.species(system["species"])
         for block in self.interactions:
