@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import fcntl
+import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -11,6 +14,8 @@ from pathlib import Path
 from scripts.environment import ROOT, has_cuda_toolkit
 
 BUILD = ROOT / "build/release"
+# Has the command for each unity group, and for each source alone. clangd looks here unasked.
+DATABASE = ROOT / "build/compile_commands.json"
 
 _OPTIONS = [
     "-GNinja",
@@ -41,7 +46,32 @@ def configure(folder: Path = BUILD, options: Sequence[str] = ()) -> None:
     stamp.write_text(recipe)
 
 
+def sources_of(unit: Path) -> list[Path]:
+    """The sources that compiling `unit` compiles: those of a unity group, or else itself."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [ROOT / name for name in re.findall(r'^#include "(.*)"', unit.read_text(), re.MULTILINE)]
+
+
+def _write_database() -> None:
+    entries = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        unit = entry["file"]
+        for file in (unit, *map(str, sources_of(Path(unit)))):
+            entries[file] = {**entry, "file": file, "command": entry["command"].replace(unit, file)}
+    # A reader never sees half of it.
+    draft = DATABASE.with_suffix(".draft")
+    draft.write_text(json.dumps(list(entries.values()), indent=1))
+    draft.replace(DATABASE)
+
+
 def build(*targets: str, folder: Path = BUILD, options: Sequence[str] = ()) -> None:
-    """Builds `targets`, or everything."""
-    configure(folder, options)
-    subprocess.run(["ninja", f"-j{jobs()}", *targets], cwd=folder, check=True, stdout=sys.stderr)
+    """Builds `targets`, or everything. Commands that run side by side take turns here."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        configure(folder, options)
+        command = ["ninja", f"-j{jobs()}", *targets]
+        subprocess.run(command, cwd=folder, check=True, stdout=sys.stderr)
+        if folder == BUILD:
+            _write_database()

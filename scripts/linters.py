@@ -12,10 +12,11 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from scripts.build import BUILD, build, jobs
+from scripts.build import DATABASE, build, jobs, sources_of
 from scripts.environment import ROOT, cache_folder, clang_tools
 
 _INCLUDE = re.compile(rb'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
+_NAMESPACE_ALIAS = re.compile(rb"\bnamespace\s+\w+\s*=")
 
 
 def _project_files() -> list[Path]:
@@ -59,7 +60,7 @@ def _tidy_one(source: Path, command: str) -> bool:
     passed = cache_folder() / "lint" / _tidy_key(source, command)
     if passed.exists():
         return True
-    options = ["--quiet", f"-p={BUILD}", f"--extra-arg=-idirafter{_gcc_headers()}"]
+    options = ["--quiet", f"-p={DATABASE.parent}", f"--extra-arg=-idirafter{_gcc_headers()}"]
     tidy = clang_tools() / "clang-tidy"
     result = subprocess.run([tidy, *options, source], capture_output=True, text=True)
     if result.returncode != 0:
@@ -70,14 +71,26 @@ def _tidy_one(source: Path, command: str) -> bool:
     return True
 
 
+def _tidy_units(files: set[Path], compiled: list[Path]) -> list[Path]:
+    """A unity group where all its sources are wanted, which takes a third of their time alone."""
+    groups = [unit for unit in compiled if unit not in files and files.issuperset(sources_of(unit))]
+    grouped = {source for group in groups for source in sources_of(group)}
+    # misc-unused-alias-decls looks only at the file that clang-tidy is given.
+    alone = [
+        unit
+        for unit in compiled
+        if unit in files and (unit not in grouped or _NAMESPACE_ALIAS.search(unit.read_bytes()))
+    ]
+    return groups + alone
+
+
 def _clang_tidy(files: list[Path]) -> bool:
     """Checks the sources that this configuration builds, and through them the headers."""
     build("build.ninja")
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = {Path(entry["file"]): entry["command"] for entry in entries}
-    sources = [file for file in files if file in commands]
+    commands = {Path(entry["file"]): entry["command"] for entry in json.loads(DATABASE.read_text())}
+    units = _tidy_units(set(files), list(commands))
     with ThreadPoolExecutor(jobs()) as pool:
-        return all(list(pool.map(lambda source: _tidy_one(source, commands[source]), sources)))
+        return all(list(pool.map(lambda unit: _tidy_one(unit, commands[unit]), units)))
 
 
 def _passes(command: list[str], files: list[Path]) -> bool:

@@ -1,7 +1,8 @@
 """Runs libFuzzer targets under AddressSanitizer and UndefinedBehaviorSanitizer.
 
 Clang compiles only the parsers and what they check their input with. The rest comes from the
-ordinary build's static libraries, whose own copies of those files the linker then leaves out.
+static libraries of a build without unity groups, so that the linker can leave out their own copies
+of those files.
 """
 
 from __future__ import annotations
@@ -16,6 +17,9 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT))
+
+from scripts.build import build as build_weft  # noqa: E402
 
 _IR = ["tracer/text/scanner", "tracer/text/parser", "tracer/ir/printer", "tracer/ir/shape_rules", "runtime/types/sizes"]
 _CACHE = ["runtime/cache/records", "runtime/cache/entry"]
@@ -98,11 +102,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", choices=list(TARGETS), help="default: all")
     parser.add_argument("--clang", default="clang++", help="a clang++ that has libFuzzer")
-    parser.add_argument("--build", type=Path, default=ROOT / "build/release")
+    parser.add_argument("--build", type=Path, default=ROOT / "build/ungrouped")
     parser.add_argument("--seconds", type=int, default=300, help="for each target")
     options = parser.parse_args()
     build = options.build.resolve()
-    subprocess.run(["ninja", "fuzz_test"], cwd=build, check=True)
+    build_weft("fuzz_test", folder=build, options=["-DWEFT_UNITY=OFF"])
     (build / "fuzz").mkdir(exist_ok=True)
     failed = [
         target
