@@ -1,3 +1,5 @@
+#include "runtime/base/settings.h"
+
 #include <weft/cache.h>
 #include <weft/settings.h>
 
@@ -15,7 +17,6 @@
 #include "runtime/base/fork.h"
 #include "runtime/base/parse.h"
 #include "runtime/base/processors.h"
-#include "runtime/dist/settings.h"
 
 namespace weft {
 namespace {
@@ -47,21 +48,6 @@ std::atomic<int>& thread_count() {
 }
 
 std::atomic<bool> threads_chosen = false;
-
-constexpr double kDefaultTimeoutSeconds = 600;
-
-std::atomic<double>& rank_timeout() {
-  static std::atomic<double> seconds = [] {
-    const std::string_view text = environment("WEFT_DIST_TIMEOUT");
-    if (text.empty()) return kDefaultTimeoutSeconds;
-    const double value = parse_number<double>(text).value_or(0);
-    if (!(value > 0)) {
-      fail("WEFT_DIST_TIMEOUT: expected a positive number of seconds, but got '{}'", text);
-    }
-    return value;
-  }();
-  return seconds;
-}
 
 // The name as a string that lives for ever.
 const char* known_cpu_target(const char* setting, std::string_view name) {
@@ -160,18 +146,9 @@ void set_num_threads(int threads) {
   threads_chosen = true;
 }
 
-void dist::share_processors(int ranks) {
+void share_processors(int ranks) {
   if (threads_chosen || threads_from_environment()) return;
   thread_count() = std::max(1, usable_processors() / ranks);
-}
-
-double dist::timeout_seconds() { return rank_timeout(); }
-
-void dist::set_timeout_seconds(double seconds) {
-  if (!(seconds > 0)) {
-    fail("set_timeout: expected a positive number of seconds, but got {}", seconds);
-  }
-  rank_timeout() = seconds;
 }
 
 std::string cpu_target() { return cpu_target_name().load(); }

@@ -13,6 +13,7 @@
 #include <string>
 
 #include "runtime/base/check.h"
+#include "runtime/base/settings.h"
 #include "runtime/dist/settings.h"
 #include "runtime/dist/transport.h"
 #include "runtime/dist/watchdog.h"

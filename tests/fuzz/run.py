@@ -21,9 +21,21 @@ sys.path.insert(0, str(ROOT))
 
 from scripts.build import build as build_weft  # noqa: E402
 
-_IR = ["tracer/text/scanner", "tracer/text/parser", "tracer/ir/printer", "tracer/ir/shape_rules", "runtime/types/sizes"]
+_IR = [
+    "tracer/text/scanner",
+    "tracer/text/parser",
+    "tracer/ir/printer",
+    "tracer/ir/spelling",
+    "tracer/ir/shape_rules",
+    "runtime/types/sizes",
+]
 _CACHE = ["runtime/cache/records", "runtime/cache/entry"]
-_TENSOR_FILES = ["frontend/io/source", "frontend/io/elements", "runtime/types/sizes", "runtime/base/file_kind"]
+_TENSOR_FILES = [
+    "frontend/io/source",
+    "frontend/io/elements",
+    "runtime/types/sizes",
+    "runtime/base/file_kind",
+]
 _IMAGES = ["frontend/io/image", "frontend/io/images/orientation", "frontend/io/images/samples"]
 
 # The files that are instrumented for each target of targets.cpp.

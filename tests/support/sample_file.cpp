@@ -6,6 +6,7 @@
 #include "runtime/base/check.h"
 #include "tests/support/dice.h"
 #include "tests/support/sample.h"
+#include "tracer/ir/spelling.h"
 #include "tracer/text/saved_ir.h"
 #include "tracer/text/scanner.h"
 

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "runtime/base/check.h"
+#include "tracer/ir/graph_check.h"
 #include "tracer/ir/result_types.h"
-#include "tracer/text/round_trip.h"
 
 namespace weft::ir {
 namespace {
@@ -65,7 +65,7 @@ Value Builder::apply(Primitive primitive, std::initializer_list<Value> inputs,
 
 Graph Builder::finish(std::span<const Value> outputs) && {
   for (const ValueId id : ids_in(*this, outputs)) graph_.add_output(id);
-  if (verifying()) check_round_trip(graph_);
+  if (check_finished_graph) check_finished_graph(graph_);
   return std::move(graph_);
 }
 

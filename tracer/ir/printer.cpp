@@ -6,12 +6,13 @@
 //   }
 //
 // Saved files hold this text, so it may change only as docs/guide/saved-ir.md allows.
+#include "tracer/ir/printer.h"
+
 #include <variant>
 
 #include "runtime/base/check.h"
 #include "tracer/ir/graph.h"
-#include "tracer/text/saved_ir.h"
-#include "tracer/text/scanner.h"
+#include "tracer/ir/spelling.h"
 
 namespace weft::ir {
 namespace {
@@ -112,8 +113,6 @@ std::string to_string(const Graph& graph, const Node& node) {
 }
 
 std::string to_string(const Graph& graph) { return graph_text(graph, {}); }
-
-std::string saved_ir_header() { return format_text("weft-ir {}\n", kSavedIrVersion); }
 
 std::string to_string(const Graph& graph, const Signature& signature) {
   return format_text(

@@ -10,6 +10,7 @@
 #include "runtime/base/check.h"
 #include "runtime/types/sizes.h"
 #include "tracer/ir/origin.h"
+#include "tracer/ir/spelling.h"
 #include "tracer/text/saved_ir.h"
 #include "tracer/text/scanner.h"
 
@@ -326,6 +327,8 @@ void read_header(Scanner& in) {
 }
 
 }  // namespace
+
+std::string saved_ir_header() { return format_text("weft-ir {}\n", kSavedIrVersion); }
 
 std::vector<SavedProgram> parse_saved_ir(std::string_view text) {
   if (text.size() > kMaxSavedIrBytes) fail("1:1: the text is over {} MiB", kMaxSavedIrBytes >> 20);

@@ -6,6 +6,7 @@
 
 #include "runtime/base/check.h"
 #include "runtime/base/environment.h"
+#include "tracer/ir/graph_check.h"
 #include "tracer/ir/graph_hash.h"
 #include "tracer/text/saved_ir.h"
 
@@ -34,6 +35,13 @@ void check(const std::string& text, const Compare& comes_back) {
     fail_internal(
         format_text("the IR does not survive printing: {}\n{:.10000}", error.what(), text));
   }
+}
+
+// Before any static, since that might build a graph.
+[[gnu::constructor(101)]] void check_finished_graphs() {
+  check_finished_graph = [](const Graph& graph) {
+    if (verifying()) check_round_trip(graph);
+  };
 }
 
 }  // namespace

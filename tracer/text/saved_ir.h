@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tracer/ir/executor.h"
+#include "tracer/ir/printer.h"
 
 namespace weft::ir {
 
@@ -19,9 +20,8 @@ struct SavedProgram {
   Signature signature;
 };
 
-// A file is this line, and then the text of each program.
+// A file is this line, and then to_string(graph, signature) of each program.
 std::string saved_ir_header();
-std::string to_string(const Graph& graph, const Signature& signature);
 
 // Returns only programs that the compiler can take. Otherwise throws Error, whose message starts
 // with the line and the column: "3:14: expected ...".

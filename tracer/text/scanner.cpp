@@ -7,6 +7,7 @@
 
 #include "runtime/base/check.h"
 #include "runtime/base/parse.h"
+#include "tracer/ir/spelling.h"
 
 namespace weft::ir {
 namespace {
@@ -16,16 +17,7 @@ constexpr std::size_t kMaxShownToken = 40;
 
 constexpr std::uint64_t kSignBit = std::uint64_t{1} << 63;
 constexpr std::uint64_t kExponentBits = std::uint64_t{0x7FF} << 52;
-constexpr std::uint64_t kFractionBits = (std::uint64_t{1} << 52) - 1;
-constexpr std::uint64_t kUsualNanFraction = std::uint64_t{1} << 51;
 constexpr std::string_view kNanWithFraction = "nan.";
-
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
-bool is_word_letter(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || is_digit(c) || c == '_' || c == '.' ||
-         c == '+' || c == '-';
-}
 
 std::optional<double> read_nan(std::string_view magnitude, bool negative) {
   std::optional<std::uint64_t> fraction;
@@ -46,34 +38,6 @@ std::optional<Number> read_number(std::string_view word) {
 }
 
 }  // namespace
-
-std::string real_text(double real) {
-  std::string text = format_text("{}", real);
-  const std::uint64_t fraction = std::bit_cast<std::uint64_t>(real) & kFractionBits;
-  if (std::isnan(real) && fraction != kUsualNanFraction) text += format_text(".{:x}", fraction);
-  return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
-}
-
-std::string string_text(std::string_view text) {
-  std::string out = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') {
-      out += {'\\', c};
-    } else if (c == '\n') {
-      out += "\\n";
-    } else if (c >= ' ' && c <= '~') {
-      out += c;
-    } else {
-      out += format_text("\\x{:02x}", static_cast<unsigned char>(c));
-    }
-  }
-  return out + '"';
-}
-
-std::string name_text(std::string_view name) {
-  return !name.empty() && std::ranges::all_of(name, is_word_letter) ? std::string(name)
-                                                                    : string_text(name);
-}
 
 Scanner::Scanner(std::string_view text)
     : text_(text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0)) {

@@ -1,4 +1,4 @@
-// The words, numbers and strings of the IR's text, both ways.
+// Reads the words, numbers and strings of the IR's text.
 #pragma once
 
 #include <cstddef>
@@ -9,13 +9,6 @@
 #include "runtime/types/number.h"
 
 namespace weft::ir {
-
-// The shortest text that reads back with the same bits, and never as an integer.
-std::string real_text(double real);
-// In quotes, and all printable ASCII.
-std::string string_text(std::string_view text);
-// As it is, if it is one word, and otherwise quoted.
-std::string name_text(std::string_view name);
 
 // Reads from the left, past spaces and comments. Throws Error, which starts with "line:column: ".
 class Scanner {

@@ -186,5 +186,15 @@ TEST(RoundTrip, NoticesWhatTheTextLoses) {
   EXPECT_INTERNAL_ERROR(check_round_trip(program.graph, signature), "reads back as something else");
 }
 
+TEST(RoundTrip, IsCheckedForEachGraphThatIsBuilt) {
+  if (!verifying()) GTEST_SKIP() << "WEFT_VERIFY is off";
+  Op misnamed = primitive_op(Primitive::Add);
+  misnamed.op_type_name = "prim.unknown";
+  Builder builder;
+  const Value x = builder.input({DType::Float32, {2}});
+  const std::vector<Value> sum = builder.apply(misnamed, std::array{x, x});
+  EXPECT_INTERNAL_ERROR(std::move(builder).finish(sum), "does not survive printing");
+}
+
 }  // namespace
 }  // namespace weft::ir
