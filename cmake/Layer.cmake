@@ -45,9 +45,12 @@ function(weft_unity_groups target)
 endfunction()
 
 # Adds the current folder's sources to `target`, those under cpu/ and cuda/ only when that back end
-# is on.
+# is on. INCLUDE or EXCLUDE and a regular expression may follow, to select some.
 function(weft_folder_sources target)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  if(ARGN)
+    list(FILTER sources ${ARGV1} REGEX ${ARGV2})
+  endif()
   if(NOT WEFT_CPU)
     list(FILTER sources EXCLUDE REGEX "(^|/)cpu/")
   endif()
@@ -58,11 +61,12 @@ function(weft_folder_sources target)
   weft_unity_groups(${target} ${sources})
 endfunction()
 
-# Makes the current folder the static library weft_<name>, on top of the layer `below`.
+# Makes the current folder the static library weft_<name>, on top of the layer BELOW. SOURCES goes
+# to weft_folder_sources().
 function(weft_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "BELOW" "")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" BELOW SOURCES)
   add_library(weft_${name} STATIC)
-  weft_folder_sources(weft_${name})
+  weft_folder_sources(weft_${name} ${arg_SOURCES})
   weft_compile_options(weft_${name})
   # Only what the installed headers declare is visible outside the shared library.
   set_target_properties(weft_${name} PROPERTIES CXX_VISIBILITY_PRESET hidden

@@ -6,7 +6,7 @@ include(GNUInstallDirs)
 
 add_library(weft SHARED)
 add_library(weft::weft ALIAS weft)
-foreach(layer runtime kernels tracer autograd jit frontend tools)
+foreach(layer runtime kernels tracer autograd jit frontend_core frontend tools)
   target_sources(weft PRIVATE $<TARGET_OBJECTS:weft_${layer}>)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/include)
     target_include_directories(weft INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)

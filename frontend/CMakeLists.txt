@@ -5,7 +5,12 @@ find_package(ZLIB REQUIRED)
 find_package(dlpack REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
-weft_layer(frontend BELOW jit)
+# The core is all that trains a model, and so all that `./dev run` waits for.
+set(file_rooms "^(io|data)/")
+weft_layer(frontend_core BELOW jit SOURCES EXCLUDE ${file_rooms})
+target_link_libraries(weft_frontend_core PRIVATE Boost::headers)
+
+weft_layer(frontend BELOW frontend_core SOURCES INCLUDE ${file_rooms})
 target_link_libraries(weft_frontend PRIVATE Boost::headers JPEG::JPEG PNG::PNG ZLIB::ZLIB
                                             dlpack::dlpack nlohmann_json::nlohmann_json)
 
