@@ -39,6 +39,9 @@ class Runner:
         # An earlier case's guards must not be checked on every call.
         torch.compiler.reset()
         counters.clear()
+        # Inductor parallelises by the first sizes that it sees, but leaves them out of its cache's
+        # keys. Without a tag, 2,048 atoms would get the code that it wrote for 32.
+        torch.compiler.config.cache_key_tag = name
         self.dtype = getattr(torch, CASES[name].dtype)
         self.inputs = load_inputs("inputs", str(self.device))
         self.calls = 0
@@ -146,6 +149,9 @@ def main() -> None:
     # Otherwise extents that are equal by chance in the first call cost a second compile.
     shapes_config.use_duck_shape = False
     runner = Runner(sys.argv[1] == "compile", device)
+    # The encoder's fast path is eager code's best. But it makes a layer one op that Inductor only
+    # calls, which took 107 ms of processor time against 46 for the layer compiled.
+    torch.backends.mha.set_fastpath_enabled(not runner.compiles)
     answer_commands(
         {name: getattr(runner, name) for name in ("load", "time", "results", "programs")}
     )
