@@ -2,18 +2,18 @@
 
 #include <utility>
 
-#include "jit/fusion/fuse.h"
+#include "jit/fusion/ordering.h"
 #include "jit/passes/half_products.h"
 #include "jit/passes/layouts.h"
-#include "jit/passes/library_calls.h"
+#include "jit/passes/product_fallbacks.h"
 #include "jit/passes/long_scatters.h"
 #include "jit/passes/simplify.h"
 #include "jit/planning/addresses.h"
-#include "jit/planning/batches.h"
+#include "jit/planning/horizontal_fusion.h"
 #include "jit/planning/epilogues.h"
 #include "jit/planning/in_place.h"
-#include "jit/planning/side_branch.h"
-#include "jit/planning/steady_weights.h"
+#include "jit/planning/side_stream.h"
+#include "jit/planning/preparations.h"
 #include "runtime/base/dump.h"
 #include "tracer/ir/collectives.h"
 #include "tracer/ir/graph_hash.h"
@@ -80,8 +80,8 @@ PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signatu
   const Target target = backend.target();
   FusedProgram fused = fuse(laid_out, signature, target);
   if (view_fusion) view_fusion(laid_out.graph, fused);
-  const Homes& homes = fused.homes;
-  const CallPlanner calls(laid_out, homes, signature, backend);
+  const Aliases& aliases = fused.aliases;
+  const CallPlanner calls(laid_out, aliases, signature, backend);
   attach_epilogues(fused, laid_out, signature, target, calls);
   if (!target.gpu) write_in_place(fused, laid_out.graph);
   Launches launches = make_launches(laid_out.graph, fused, signature, target, calls);
@@ -90,15 +90,15 @@ PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signatu
   PlannedProgram program{.report = {.refused_fusions = std::move(fused.refusals)}};
   std::vector<loop::TensorId> externals = laid_out.graph.inputs();
   for (const ir::ValueId output : laid_out.graph.outputs()) {
-    const bool is_update = laid_out.graph.producer(homes.memory(output)) == nullptr;
+    const bool is_update = laid_out.graph.producer(aliases.memory(output)) == nullptr;
     program.outputs.push_back({laid_out.layouts[output], launches.bytes[output], is_update});
     if (is_update) continue;
-    externals.push_back(homes.memory(output));
+    externals.push_back(aliases.memory(output));
     program.report.peak_bytes += launches.bytes[output];
   }
   attach_steady_weights(launches, laid_out.graph, externals);
   for (Launch& launch : launches.list) program.report.launches.push_back(std::move(launch.report));
-  program.plan = assign_addresses(std::move(launches), externals, signature.inputs.size(), homes);
+  program.plan = assign_addresses(std::move(launches), externals, signature.inputs.size(), aliases);
   program.plan.repeated = signature.repeated;
   program.report.arena_bytes = program.plan.arena_bytes;
   program.report.peak_bytes += program.plan.arena_bytes;

@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "jit/fusion/fuse.h"
+#include "jit/fusion/ordering.h"
 #include "jit/pipeline.h"
 
 namespace weft::tools {

@@ -36,8 +36,8 @@ loop::Workload workload_of(const Domain& domain, int state_parts) {
 class Fuser {
  public:
   Fuser(const ir::Graph& graph, const Stages& stages, const Target& target,
-        const std::set<ValueId>& solitary)
-      : graph_(graph), stages_(stages), target_(target), solitary_(solitary) {}
+        const std::set<ValueId>& unfused)
+      : graph_(graph), stages_(stages), target_(target), unfused_(unfused) {}
 
   Grouping run() && {
     for (int stage = 0; std::cmp_less(stage, stages_.list.size()); ++stage) add(stage);
@@ -49,7 +49,7 @@ class Fuser {
   const Stage& stage(int index) const { return stages_.list[index]; }
 
   bool may_fuse(int index) const {
-    return !stage(index).stands_alone && !solitary_.contains(stage(index).value());
+    return !stage(index).stands_alone && !unfused_.contains(stage(index).value());
   }
 
   void add(int index) {
@@ -167,7 +167,7 @@ class Fuser {
   const ir::Graph& graph_;
   const Stages& stages_;
   const Target& target_;
-  const std::set<ValueId>& solitary_;
+  const std::set<ValueId>& unfused_;
   // A group is numbered as its first stage, and is empty once merged into another.
   std::vector<Group> groups_;
   std::vector<int> group_of_;
@@ -187,8 +187,8 @@ Pattern Group::widen(const Stage& stage, const Pattern& pattern) const {
 }
 
 Grouping form_groups(const ir::Graph& graph, const Stages& stages, const Target& target,
-                     const std::set<ValueId>& solitary) {
-  return Fuser(graph, stages, target, solitary).run();
+                     const std::set<ValueId>& unfused) {
+  return Fuser(graph, stages, target, unfused).run();
 }
 
 }  // namespace weft::compiler

@@ -30,8 +30,8 @@ struct Grouping {
 };
 
 // Merges a stage with its producers, and with stages that read the same large tensor, wherever that
-// is right and the scheduler agrees. A stage whose value is in `solitary` is left alone.
+// is right and the scheduler agrees. A stage whose value is in `unfused` is left alone.
 Grouping form_groups(const ir::Graph& graph, const Stages& stages, const Target& target,
-                     const std::set<ir::ValueId>& solitary);
+                     const std::set<ir::ValueId>& unfused);
 
 }  // namespace weft::compiler

@@ -42,23 +42,23 @@ Reduction::Kind reduction_kind(const ir::Node& node, DType dtype) {
 
 }  // namespace
 
-Inliner::Inliner(const LaidOutGraph& laid_out, const Homes& homes, loop::Nest& nest,
+Inliner::Inliner(const LaidOutGraph& laid_out, const Aliases& aliases, loop::Nest& nest,
                  std::function<bool(ValueId)> is_loaded)
     : laid_out_(laid_out),
       graph_(laid_out.graph),
-      homes_(homes),
+      aliases_(aliases),
       nest_(nest),
       is_loaded_(std::move(is_loaded)) {}
 
 std::vector<Inliner::Defined> Inliner::define(ValueId value, std::span<const Index> axes) {
   const ir::Node& node = *graph_.producer(value);
-  const Iteration iteration = iteration_of(laid_out_, homes_, value);
+  const Iteration iteration = iteration_of(laid_out_, aliases_, value);
   Point point(iteration.shape.size());
   const Dims dims = iteration.axis_dims();
   for (std::size_t axis = 0; axis < dims.size(); ++axis) point[dims[axis]] = axes[axis];
 
   if (ir::is_scatter(*node.op->primitive)) return {scatter(node, point)};
-  if (writes_in_part(homes_, node)) return {write_slice(node, point)};
+  if (writes_in_part(aliases_, node)) return {write_slice(node, point)};
   if (ir::is_scan(*node.op->primitive)) {
     nest_.ordered = true;
     return {{value, address(value, point), reduce(node, point)[0]}};
@@ -115,7 +115,7 @@ ExprId Inliner::element(ValueId value, const Point& point) {
 
 ExprId Inliner::load(ValueId value, const Point& point) {
   const ir::Type& type = graph_.type(value);
-  return nest_.add(Expr{.kind = homes_.is_number[value] ? Expr::Kind::Argument : Expr::Kind::Load,
+  return nest_.add(Expr{.kind = aliases_.is_number[value] ? Expr::Kind::Argument : Expr::Kind::Load,
                         .dtype = type.dtype,
                         .source = value,
                         .index = address(value, point)});

@@ -9,7 +9,7 @@
 
 #include <vector>
 
-#include "jit/fusion/homes.h"
+#include "jit/fusion/aliasing.h"
 #include "jit/fusion/iteration.h"
 #include "jit/loop/nest.h"
 
@@ -19,7 +19,7 @@ namespace weft::compiler {
 class Inliner {
  public:
   // `is_loaded` tells the values to read from memory from those to compute where they are used.
-  Inliner(const LaidOutGraph& laid_out, const Homes& homes, loop::Nest& nest,
+  Inliner(const LaidOutGraph& laid_out, const Aliases& aliases, loop::Nest& nest,
           std::function<bool(ir::ValueId)> is_loaded);
 
   struct Defined {
@@ -66,7 +66,7 @@ class Inliner {
 
   const LaidOutGraph& laid_out_;
   const ir::Graph& graph_;
-  const Homes& homes_;
+  const Aliases& aliases_;
   loop::Nest& nest_;
   std::function<bool(ir::ValueId)> is_loaded_;
   std::map<ir::ValueId, loop::ExprId> everywhere_;  // The same at every point asked for.

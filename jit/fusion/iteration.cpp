@@ -89,15 +89,15 @@ bool is_unrolled(const LaidOutGraph& laid_out, const ir::Node& node) {
          (node.is(Primitive::Fold) || terms.shape.numel() / count >= kMinUnrolledResults);
 }
 
-bool writes_in_part(const Homes& homes, const ir::Node& node) {
+bool writes_in_part(const Aliases& aliases, const ir::Node& node) {
   const ir::ValueId value = node.outputs[0];
-  return homes.is_piece[value] || (homes.overwrites[value] && !node.is(Primitive::WithLayout));
+  return aliases.is_piece[value] || (aliases.overwrites[value] && !node.is(Primitive::WithLayout));
 }
 
-Iteration iteration_of(const LaidOutGraph& laid_out, const Homes& homes, ir::ValueId value) {
+Iteration iteration_of(const LaidOutGraph& laid_out, const Aliases& aliases, ir::ValueId value) {
   const ir::Node& node = *laid_out.graph.producer(value);
   if (is_reduction(node) && !is_unrolled(laid_out, node)) return terms_of(laid_out, node);
-  const ir::ValueId written = writes_in_part(homes, node) ? node.inputs[1] : value;
+  const ir::ValueId written = writes_in_part(aliases, node) ? node.inputs[1] : value;
   Iteration iteration{laid_out.graph.type(written).shape, {}, laid_out.layouts[value]};
   if (ir::is_scan(*node.op->primitive) || ir::is_scatter(*node.op->primitive)) {
     iteration.reduced = {node.attribute<std::int64_t>("dim")};

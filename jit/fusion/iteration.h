@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "jit/fusion/homes.h"
+#include "jit/fusion/aliasing.h"
 
 namespace weft::compiler {
 
@@ -44,10 +44,10 @@ bool is_unrolled(const LaidOutGraph& laid_out, const ir::Node& node);
 Iteration terms_of(const LaidOutGraph& laid_out, const ir::Node& node);
 
 // Whether the node stores only the elements that it changes.
-bool writes_in_part(const Homes& homes, const ir::Node& node);
+bool writes_in_part(const Aliases& aliases, const ir::Node& node);
 
 // The loops that compute and store `value`. A partial write runs over what it writes; a scan or a
 // scatter counts its dimension as reduced, and has it outermost.
-Iteration iteration_of(const LaidOutGraph& laid_out, const Homes& homes, ir::ValueId value);
+Iteration iteration_of(const LaidOutGraph& laid_out, const Aliases& aliases, ir::ValueId value);
 
 }  // namespace weft::compiler

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "jit/fusion/inliner.h"
-#include "jit/passes/library_problems.h"
+#include "jit/passes/call_site.h"
 #include "tracer/ops/common/math.h"
 
 namespace weft::compiler {
@@ -55,13 +55,13 @@ struct Demand {
   bool shuffled = false;
 };
 
-std::vector<Demand> find_demands(const ir::Graph& graph, const Homes& homes) {
+std::vector<Demand> find_demands(const ir::Graph& graph, const Aliases& aliases) {
   std::vector<Demand> demands(graph.value_count());
   for (const ir::Node& node : std::views::reverse(graph.nodes())) {
     const std::set<ValueId> operands(node.inputs.begin(), node.inputs.end());
     for (const ValueId operand : operands) {
       Demand passed{.consumers = 1};
-      if (is_view(node) && operand == node.inputs[0] && !homes.required[node.outputs[0]]) {
+      if (is_view(node) && operand == node.inputs[0] && !aliases.required[node.outputs[0]]) {
         passed = demands[node.outputs[0]];
       }
       Demand& demand = demands[operand];
@@ -137,24 +137,24 @@ Pattern pattern_of(const loop::Nest& nest, const loop::Index& address) {
 }
 
 // Inlines the stage on trial, to see what it reads and how.
-void describe(const LaidOutGraph& laid_out, const Homes& homes, const std::vector<int>& index,
+void describe(const LaidOutGraph& laid_out, const Aliases& aliases, const std::vector<int>& index,
               Stage& stage) {
   if (stage.is_library_call) {
-    for (const ValueId operand : stage.node->inputs) stage.reads.push_back({homes.root[operand]});
+    for (const ValueId operand : stage.node->inputs) stage.reads.push_back({aliases.root[operand]});
     return;
   }
-  stage.domain = iteration_of(laid_out, homes, stage.value()).domain();
+  stage.domain = iteration_of(laid_out, aliases, stage.value()).domain();
   loop::Nest nest;
   std::vector<loop::Index> axes;
   for (std::size_t axis = 0; axis < stage.domain.extents.size(); ++axis) {
     axes.push_back(nest.add_axis(stage.domain.extents[axis], stage.domain.reduced[axis]));
   }
-  Inliner inliner(laid_out, homes, nest, [&](ValueId value) { return index[value] >= 0; });
+  Inliner inliner(laid_out, aliases, nest, [&](ValueId value) { return index[value] >= 0; });
   const loop::Index written = inliner.define(stage.value(), axes)[0].address;
   stage.write = pattern_of(nest, written);
   stage.size = nest.exprs.size();
   const auto target =
-      writes_in_part(homes, *stage.node) ? homes.overwrites[stage.value()] : std::nullopt;
+      writes_in_part(aliases, *stage.node) ? aliases.overwrites[stage.value()] : std::nullopt;
   if (target) stage.reads.push_back({*target});
   for (const loop::Expr& expr : nest.exprs) {
     if (expr.kind != loop::Expr::Kind::Load || expr.source == stage.value()) continue;
@@ -169,13 +169,13 @@ void describe(const LaidOutGraph& laid_out, const Homes& homes, const std::vecto
 
 }  // namespace
 
-Stages choose_stages(const LaidOutGraph& laid_out, const Homes& homes,
+Stages choose_stages(const LaidOutGraph& laid_out, const Aliases& aliases,
                      const std::set<ValueId>& forced) {
   const ir::Graph& graph = laid_out.graph;
-  const std::vector<Demand> demands = find_demands(graph, homes);
+  const std::vector<Demand> demands = find_demands(graph, aliases);
   std::vector<Recipe> recipes(graph.value_count());
   for (const ValueId input : graph.inputs()) {
-    if (!homes.is_number[input]) recipes[input].tensors = {input};
+    if (!aliases.is_number[input]) recipes[input].tensors = {input};
   }
 
   Stages stages{.index = std::vector<int>(graph.value_count(), -1)};
@@ -185,10 +185,10 @@ Stages choose_stages(const LaidOutGraph& laid_out, const Homes& homes,
     const std::int64_t elements = graph.type(value).shape.numel();
     if (elements == 0) continue;
     const bool is_call = is_library_call(node);
-    const bool alone = is_call || ir::is_scan(*node.op->primitive) || writes_in_part(homes, node);
+    const bool alone = is_call || ir::is_scan(*node.op->primitive) || writes_in_part(aliases, node);
     recipes[value] = recipe_of(laid_out, node, recipes);
     const bool is_stage =
-        alone || homes.required[value] || forced.contains(value) ||
+        alone || aliases.required[value] || forced.contains(value) ||
         (is_reduction(node) && !is_unrolled(laid_out, node)) ||
         // A view may be far larger than its source, so it is the last to be stored.
         recipes[value].nodes > kMaxInlinedNodes * (is_view(node) ? 2 : 1) ||
@@ -198,7 +198,7 @@ Stages choose_stages(const LaidOutGraph& laid_out, const Homes& homes,
 
     Stage stage{
         .node = &node, .is_library_call = is_call, .stands_alone = alone, .calls_before = calls};
-    describe(laid_out, homes, stages.index, stage);
+    describe(laid_out, aliases, stages.index, stage);
     for (const ValueId output : node.outputs) {
       stages.index[output] = static_cast<int>(stages.list.size());
       recipes[output] = {.tensors = {output}, .follows_stage = !alone};

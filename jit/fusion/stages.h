@@ -8,7 +8,7 @@
 #include <set>
 #include <vector>
 
-#include "jit/fusion/homes.h"
+#include "jit/fusion/aliasing.h"
 #include "jit/fusion/iteration.h"
 
 namespace weft::compiler {
@@ -47,7 +47,7 @@ struct Stages {
 };
 
 // `forced` values become stages whatever they cost.
-Stages choose_stages(const LaidOutGraph& laid_out, const Homes& homes,
+Stages choose_stages(const LaidOutGraph& laid_out, const Aliases& aliases,
                      const std::set<ir::ValueId>& forced);
 
 }  // namespace weft::compiler

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <vector>
 
-#include "jit/passes/library_problems.h"
+#include "jit/passes/call_site.h"
 #include "jit/passes/rewrite.h"
 #include "tracer/ops/common/math.h"
 

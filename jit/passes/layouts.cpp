@@ -6,7 +6,7 @@
 #include <ranges>
 #include <utility>
 
-#include "jit/passes/library_problems.h"
+#include "jit/passes/call_site.h"
 #include "jit/passes/rewrite.h"
 #include "jit/passes/view_layouts.h"
 #include "tracer/ops/common/math.h"

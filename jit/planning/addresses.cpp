@@ -14,10 +14,10 @@ using loop::TensorId;
 using Places = std::map<TensorId, Operand>;
 
 void place_externals(const Launches& launches, const std::vector<TensorId>& externals,
-                     std::size_t inputs, const Homes& homes, Plan& plan, Places& places) {
+                     std::size_t inputs, const Aliases& aliases, Plan& plan, Places& places) {
   for (const TensorId tensor : externals) {
     places[tensor] = {Operand::Source::External, static_cast<std::int64_t>(plan.externals.size())};
-    plan.externals.push_back({.is_buffer = !homes.is_number[tensor],
+    plan.externals.push_back({.is_buffer = !aliases.is_number[tensor],
                               .read = plan.externals.size() < inputs,
                               .bytes = launches.bytes[tensor]});
   }
@@ -65,10 +65,10 @@ KernelLaunch::Instance place_instance(const loop::LoweredNest& lowered, const Pl
 }  // namespace
 
 Plan assign_addresses(Launches launches, const std::vector<TensorId>& externals, std::size_t inputs,
-                      const Homes& homes) {
+                      const Aliases& aliases) {
   Plan plan;
   Places places;
-  place_externals(launches, externals, inputs, homes, plan, places);
+  place_externals(launches, externals, inputs, aliases, plan, places);
   place_in_arena(launches, plan, places);
 
   std::unordered_map<Hash, std::size_t> kernels;

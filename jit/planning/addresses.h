@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "jit/fusion/homes.h"
+#include "jit/fusion/aliasing.h"
 #include "jit/plan/plan.h"
 #include "jit/planning/launches.h"
 
@@ -12,6 +12,6 @@ namespace weft::compiler {
 // part of the arena. The first `inputs` of them are inputs. Launches that are the same code come to
 // share one kernel.
 Plan assign_addresses(Launches launches, const std::vector<loop::TensorId>& externals,
-                      std::size_t inputs, const Homes& homes);
+                      std::size_t inputs, const Aliases& aliases);
 
 }  // namespace weft::compiler

@@ -2,14 +2,14 @@
 
 #include <utility>
 
-#include "jit/passes/library_problems.h"
-#include "jit/planning/steady_weights.h"
+#include "jit/passes/call_site.h"
+#include "jit/planning/preparations.h"
 
 namespace weft::compiler {
 
-CallPlanner::CallPlanner(const LaidOutGraph& laid_out, const Homes& homes,
+CallPlanner::CallPlanner(const LaidOutGraph& laid_out, const Aliases& aliases,
                          const ir::Signature& signature, Backend& backend)
-    : laid_out_(laid_out), homes_(homes), signature_(signature), backend_(backend) {
+    : laid_out_(laid_out), aliases_(aliases), signature_(signature), backend_(backend) {
   // A GPU's libraries take weights as they lie.
   if (signature.repeated && !backend.target().gpu) {
     steady_ = find_steady_operands(laid_out.graph, signature);
@@ -24,7 +24,7 @@ PlannedCall CallPlanner::plan(const ir::Node& node, bool adds_bias) const {
     problem.steady_weights =
         steady_.contains(b) && !node.is(ir::Primitive::ConvolutionWeightGradient);
     return PlannedCall{(backend_.*plan_it)(problem, signature_.repeated), to_string(problem),
-                       homes_.memory(a), homes_.memory(b), problem.steady_weights};
+                       aliases_.memory(a), aliases_.memory(b), problem.steady_weights};
   };
   if (!node.is(ir::Primitive::Matmul)) {
     return planned(convolution_problem(graph, node, signature_), &Backend::plan_convolution);

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "jit/fusion/homes.h"
+#include "jit/fusion/aliasing.h"
 #include "jit/loop/nest.h"
 #include "jit/plan/backend.h"
 
@@ -22,7 +22,7 @@ struct PlannedCall {
 
 class CallPlanner {
  public:
-  CallPlanner(const LaidOutGraph& laid_out, const Homes& homes, const ir::Signature& signature,
+  CallPlanner(const LaidOutGraph& laid_out, const Aliases& aliases, const ir::Signature& signature,
               Backend& backend);
 
   // With `adds_bias`, `node` is a matmul whose result is row-major.
@@ -30,7 +30,7 @@ class CallPlanner {
 
  private:
   const LaidOutGraph& laid_out_;
-  const Homes& homes_;
+  const Aliases& aliases_;
   const ir::Signature& signature_;
   Backend& backend_;
   std::set<ir::ValueId> steady_;

@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "jit/passes/library_problems.h"
+#include "jit/passes/call_site.h"
 
 namespace weft::compiler {
 namespace {
@@ -23,15 +23,15 @@ class EpilogueFinder {
   EpilogueFinder(FusedProgram& fused, const LaidOutGraph& laid_out, const ir::Signature& signature,
                  const Target& target, const CallPlanner& calls)
       : ops_(fused.ops),
-        homes_(fused.homes),
+        aliases_(fused.aliases),
         laid_out_(laid_out),
         graph_(laid_out.graph),
         signature_(signature),
         target_(target),
         calls_(calls) {
-    for (const ir::ValueId output : graph_.outputs()) ++uses_[homes_.memory(output)];
+    for (const ir::ValueId output : graph_.outputs()) ++uses_[aliases_.memory(output)];
     for (const FusedOp& op : ops_) {
-      for (const TensorId tensor : reads_of(op, homes_)) ++uses_[tensor];
+      for (const TensorId tensor : reads_of(op, aliases_)) ++uses_[tensor];
     }
   }
 
@@ -68,7 +68,7 @@ class EpilogueFinder {
 
   // The call waits for that kernel, so not past another call, which would keep more memory alive.
   FusedOp* first_reader(std::size_t position) const {
-    const std::vector<TensorId> operands = reads_of(ops_[position], homes_);
+    const std::vector<TensorId> operands = reads_of(ops_[position], aliases_);
     const TensorId result = writes_of(ops_[position])[0];
     for (std::size_t i = position + 1; i < ops_.size(); ++i) {
       FusedOp& op = ops_[i];
@@ -78,7 +78,7 @@ class EpilogueFinder {
           std::ranges::any_of(writes, is_operand) || contains(writes, result)) {
         break;
       }
-      if (contains(reads_of(op, homes_), result)) return &op;
+      if (contains(reads_of(op, aliases_), result)) return &op;
     }
     return nullptr;
   }
@@ -89,7 +89,7 @@ class EpilogueFinder {
     const auto strays = [&](const Expr& expr) {
       return expr.kind == Expr::Kind::Load && expr.source == result && !nest.is_linear(expr.index);
     };
-    const auto is_piece = [&](const loop::Store& store) { return homes_.is_piece[store.tensor]; };
+    const auto is_piece = [&](const loop::Store& store) { return aliases_.is_piece[store.tensor]; };
     return !nest.axes.empty() && nest.count(true) == 1 && nest.count(false) == elements &&
            nest.reductions.empty() && !nest.ordered &&
            elements <= std::numeric_limits<std::int32_t>::max() &&
@@ -138,7 +138,7 @@ class EpilogueFinder {
   }
 
   std::vector<FusedOp>& ops_;
-  const Homes& homes_;
+  const Aliases& aliases_;
   const LaidOutGraph& laid_out_;
   const ir::Graph& graph_;
   const ir::Signature& signature_;

@@ -5,7 +5,7 @@
 // cost no pass over memory, and round exactly as they would apart. cuBLASLt adds a bias.
 #pragma once
 
-#include "jit/fusion/fuse.h"
+#include "jit/fusion/ordering.h"
 #include "jit/plan/backend.h"
 #include "jit/planning/calls.h"
 

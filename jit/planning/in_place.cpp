@@ -15,10 +15,10 @@ using loop::TensorId;
 class InPlaceWriter {
  public:
   InPlaceWriter(FusedProgram& fused, const ir::Graph& graph)
-      : ops_(fused.ops), homes_(fused.homes), graph_(graph) {
-    for (const ir::ValueId output : graph.outputs()) outputs_.insert(homes_.memory(output));
+      : ops_(fused.ops), aliases_(fused.aliases), graph_(graph) {
+    for (const ir::ValueId output : graph.outputs()) outputs_.insert(aliases_.memory(output));
     for (std::size_t i = 0; i < ops_.size(); ++i) {
-      for (const TensorId tensor : reads_of(ops_[i], homes_)) last_use_[tensor] = i;
+      for (const TensorId tensor : reads_of(ops_[i], aliases_)) last_use_[tensor] = i;
       for (const TensorId tensor : writes_of(ops_[i])) {
         first_use_.try_emplace(tensor, i);
         last_use_[tensor] = i;
@@ -36,7 +36,7 @@ class InPlaceWriter {
         if (!is_fresh(*nest, store, i)) continue;
         const std::optional<TensorId> dead = dead_operand(*nest, store, i);
         if (!dead) continue;
-        homes_.overwrites[store.tensor] = dead;
+        aliases_.overwrites[store.tensor] = dead;
         last_use_[*dead] = last_use_[store.tensor];
         store.tensor = *dead;
       }
@@ -46,14 +46,14 @@ class InPlaceWriter {
  private:
   void rename(Nest& nest) const {
     for (Expr& expr : nest.exprs) {
-      if (expr.kind == Expr::Kind::Load) expr.source = homes_.memory(expr.source);
+      if (expr.kind == Expr::Kind::Load) expr.source = aliases_.memory(expr.source);
     }
-    for (loop::Store& store : nest.stores) store.tensor = homes_.memory(store.tensor);
+    for (loop::Store& store : nest.stores) store.tensor = aliases_.memory(store.tensor);
   }
 
   bool is_scratch(TensorId tensor) const {
     return graph_.producer(tensor) != nullptr && !outputs_.contains(tensor) &&
-           !homes_.is_piece[tensor];
+           !aliases_.is_piece[tensor];
   }
 
   // Whether the store makes a new tensor, an element at each point.
@@ -72,7 +72,7 @@ class InPlaceWriter {
         return expr.kind == Expr::Kind::Load && expr.source == tensor &&
                expr.index != store.address;
       };
-      const auto lies_there = [&](ir::ValueId value) { return homes_.memory(value) == tensor; };
+      const auto lies_there = [&](ir::ValueId value) { return aliases_.memory(value) == tensor; };
       return is_scratch(tensor) && last_use_.at(tensor) == position &&
              graph_.type(tensor).dtype == wanted.dtype &&
              graph_.type(tensor).bytes() == wanted.bytes() &&
@@ -89,7 +89,7 @@ class InPlaceWriter {
   }
 
   std::vector<FusedOp>& ops_;
-  Homes& homes_;
+  Aliases& aliases_;
   const ir::Graph& graph_;
   std::set<TensorId> outputs_;
   std::map<TensorId, std::size_t> first_use_;

@@ -4,7 +4,7 @@
 // 62 GB/s in place, and 29 GB/s into another.
 #pragma once
 
-#include "jit/fusion/fuse.h"
+#include "jit/fusion/ordering.h"
 
 namespace weft::compiler {
 

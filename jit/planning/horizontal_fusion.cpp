@@ -1,4 +1,4 @@
-#include "jit/planning/batches.h"
+#include "jit/planning/horizontal_fusion.h"
 
 #include <algorithm>
 #include <iterator>
@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "jit/planning/launch_maker.h"
+#include "jit/planning/scheduling.h"
 #include "jit/planning/waves.h"
 #include "runtime/base/check.h"
 
@@ -44,9 +44,9 @@ void join(Launch& launch, Launch other) {
 
 class Batcher {
  public:
-  Batcher(const ir::Graph& graph, const Homes& homes, const Target& target,
+  Batcher(const ir::Graph& graph, const Aliases& aliases, const Target& target,
           const CallPlanner& calls)
-      : graph_(graph), homes_(homes), target_(target), maker_(graph, homes, target, calls) {}
+      : graph_(graph), aliases_(aliases), target_(target), maker_(graph, aliases, target, calls) {}
 
   Launches run(std::vector<FusedOp> ops, bool generic_sizes) && {
     if (target_.gpu) add_preparations(ops);
@@ -114,7 +114,7 @@ class Batcher {
       const std::vector<TensorId> writes = writes_of(ops[i]);
       if (nest != nullptr && ops[i].product == nullptr && nest->passes() == 0 &&
           !concatenation_of(ops[i]) && std::ranges::all_of(writes, is_small_result) &&
-          std::ranges::all_of(reads_of(ops[i], homes_), is_small_input)) {
+          std::ranges::all_of(reads_of(ops[i], aliases_), is_small_input)) {
         early.push_back(i);
       }
       written.insert(writes.begin(), writes.end());
@@ -135,7 +135,7 @@ class Batcher {
     const auto* nest = std::get_if<Nest>(&op.work);
     if (nest == nullptr || nest->stores.empty()) return std::nullopt;
     const TensorId stored = nest->stores[0].tensor;
-    return homes_.is_piece[stored] ? std::optional(stored) : std::nullopt;
+    return aliases_.is_piece[stored] ? std::optional(stored) : std::nullopt;
   }
 
   // What moves as a whole: one op, or the pieces of a concatenation that follow one another. Those
@@ -163,7 +163,7 @@ class Batcher {
         if (is_call || (calls_follow && reads_large_intermediate(*nest)))
           footprint.may_wait = false;
         calls_follow |= is_call;
-        std::ranges::copy(reads_of(ops[i], homes_), std::back_inserter(footprint.reads));
+        std::ranges::copy(reads_of(ops[i], aliases_), std::back_inserter(footprint.reads));
         std::ranges::copy(writes_of(ops[i]), std::back_inserter(footprint.writes));
       }
     }
@@ -205,7 +205,7 @@ class Batcher {
   }
 
   const ir::Graph& graph_;
-  const Homes& homes_;
+  const Aliases& aliases_;
   const Target& target_;
   LaunchMaker maker_;
   std::vector<Launch> list_;
@@ -215,7 +215,7 @@ class Batcher {
 
 Launches make_launches(const ir::Graph& graph, FusedProgram& fused, const ir::Signature& signature,
                        const Target& target, const CallPlanner& calls) {
-  return Batcher(graph, fused.homes, target, calls)
+  return Batcher(graph, fused.aliases, target, calls)
       .run(std::move(fused.ops), signature.generic_sizes);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "jit/fusion/fuse.h"
+#include "jit/fusion/ordering.h"
 #include "jit/planning/calls.h"
 #include "jit/planning/launches.h"
 

@@ -1,4 +1,4 @@
-#include "jit/planning/side_branch.h"
+#include "jit/planning/side_stream.h"
 
 #include <algorithm>
 

@@ -9,7 +9,7 @@
 
 namespace weft::compiler {
 
-struct Homes {
+struct Aliases {
   // For a library operand or an output: the value whose bytes it is. That is the value itself when
   // it has to be copied, and the half value when the library widens it. For any other, itself.
   std::vector<ir::ValueId> root;
@@ -32,7 +32,7 @@ struct Homes {
 // An updated input that is changed only by scatters and writes to slices gets them directly, unless
 // it is in `rewritten`. Any other is written whole, and any other scatter works on a copy, which
 // a chain of them shares. A concatenation is stored piece by piece.
-Homes find_homes(const LaidOutGraph& laid_out, const ir::Signature& signature,
+Aliases find_aliases(const LaidOutGraph& laid_out, const ir::Signature& signature,
                  const std::set<ir::ValueId>& rewritten);
 
 }  // namespace weft::compiler

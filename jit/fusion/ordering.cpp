@@ -1,4 +1,4 @@
-#include "jit/fusion/fuse.h"
+#include "jit/fusion/ordering.h"
 
 #include <algorithm>
 #include <map>
@@ -16,9 +16,9 @@ using ir::ValueId;
 constexpr std::size_t kMaxRecomputedSize = 16;
 
 // What earlier attempts have learnt about updates that could not be written in place.
-struct Concessions {
+struct FusionConstraints {
   std::set<ValueId> stored;     // Values that become stages.
-  std::set<ValueId> solitary;   // Updates that are only a copy, in a kernel of their own.
+  std::set<ValueId> unfused;   // Updates that are only a copy, in a kernel of their own.
   std::set<ValueId> rewritten;  // Inputs that are written whole.
 };
 
@@ -26,19 +26,19 @@ struct Concessions {
 class Fusion {
  public:
   Fusion(const LaidOutGraph& laid_out, const ir::Signature& signature, const Target& target,
-         const Concessions& concessions)
+         const FusionConstraints& constraints)
       : laid_out_(laid_out),
         graph_(laid_out.graph),
-        homes_(find_homes(laid_out, signature, concessions.rewritten)),
-        stages_(choose_stages(laid_out, homes_, concessions.stored)),
-        grouping_(form_groups(graph_, stages_, target, concessions.solitary)),
+        aliases_(find_aliases(laid_out, signature, constraints.rewritten)),
+        stages_(choose_stages(laid_out, aliases_, constraints.stored)),
+        grouping_(form_groups(graph_, stages_, target, constraints.unfused)),
         groups_(grouping_.groups),
         group_of_(stages_.list.size()),
         recomputed_(groups_.size()),
         reads_(groups_.size()),
         successors_(groups_.size()),
-        stored_(homes_.required) {
-    for (const auto& input : homes_.overwrites) {
+        stored_(aliases_.required) {
+    for (const auto& input : aliases_.overwrites) {
       if (input) overwritten_.insert(*input);
     }
     for (std::size_t group = 0; group < groups_.size(); ++group) {
@@ -48,12 +48,12 @@ class Fusion {
   }
 
   // Orders each update after the other readers of its input. Where one cannot be, adds to
-  // `concessions` and returns false.
-  bool order_updates(Concessions& concessions) {
+  // `constraints` and returns false.
+  bool order_updates(FusionConstraints& constraints) {
     bool ordered = true;
     for (std::size_t index = 0; index < stages_.list.size(); ++index) {
       const Stage& stage = stages_.list[index];
-      const auto old = homes_.overwrites[stage.value()];
+      const auto old = aliases_.overwrites[stage.value()];
       if (!old) continue;
       const std::size_t writer = group_of_[index];
       const std::set<std::size_t>& readers = readers_[*old];
@@ -61,7 +61,7 @@ class Fusion {
                             ? !stage.reads_own_target
                             : reads_only_its_own_element(groups_[writer], stage, *old);
       if (!safe || reaches_any(writer, readers)) {
-        concede(stage, concessions);
+        constrain(stage, constraints);
         ordered = false;
         continue;
       }
@@ -82,7 +82,7 @@ class Fusion {
     for (std::size_t group = 0; group < groups_.size(); ++group) {
       if (waiting[group] == 0) ready.insert(group);
     }
-    FusedProgram program{.homes = homes_, .refusals = std::move(grouping_.refusals)};
+    FusedProgram program{.aliases = aliases_, .refusals = std::move(grouping_.refusals)};
     while (!ready.empty()) {
       const std::size_t group = ready.extract(ready.begin()).value();
       FusedOp& op = program.ops.emplace_back(build(group));
@@ -99,16 +99,16 @@ class Fusion {
 
  private:
   // The cheapest remedy first: to store what is about to be written.
-  void concede(const Stage& stage, Concessions& concessions) const {
+  void constrain(const Stage& stage, FusionConstraints& constraints) const {
     const std::vector<ValueId>& operands = stage.node->inputs;
     if (!stage.stands_alone) {
-      concessions.stored.insert(operands[0]);
-      WEFT_ASSERT(concessions.solitary.insert(stage.value()).second);
-    } else if (stage.reads_own_target && !concessions.stored.contains(operands[1])) {
-      concessions.stored.insert(operands.begin() + 1, operands.end());
+      constraints.stored.insert(operands[0]);
+      WEFT_ASSERT(constraints.unfused.insert(stage.value()).second);
+    } else if (stage.reads_own_target && !constraints.stored.contains(operands[1])) {
+      constraints.stored.insert(operands.begin() + 1, operands.end());
     } else {
-      WEFT_ASSERT(graph_.producer(homes_.memory(stage.value())) == nullptr);
-      concessions.rewritten.insert(homes_.memory(stage.value()));
+      WEFT_ASSERT(graph_.producer(aliases_.memory(stage.value())) == nullptr);
+      constraints.rewritten.insert(aliases_.memory(stage.value()));
     }
   }
 
@@ -120,7 +120,7 @@ class Fusion {
   // its large sources anyway. That is how a ReLU's gradient gets its mask from the batch norm's
   // input.
   bool is_recomputable(std::size_t group, ValueId value) const {
-    if (stages_.index[value] < 0 || !homes_.required[value]) return false;
+    if (stages_.index[value] < 0 || !aliases_.required[value]) return false;
     const Stage& stage = stages_.list[stages_.index[value]];
     if (stage.stands_alone || stages_.list[groups_[group].stages[0]].stands_alone ||
         stage.domain.reduces() || stage.size > kMaxRecomputedSize ||
@@ -192,7 +192,7 @@ class Fusion {
       all_axes.push_back(nest.add_axis(group.domain.extents[axis], group.domain.reduced[axis]));
       if (!group.domain.reduced[axis]) kept_axes.push_back(all_axes.back());
     }
-    Inliner inliner(laid_out_, homes_, nest, [&](ValueId value) {
+    Inliner inliner(laid_out_, aliases_, nest, [&](ValueId value) {
       return stages_.index[value] >= 0 && !recomputed_[index].contains(value);
     });
     for (const int member : group.stages) {
@@ -203,11 +203,11 @@ class Fusion {
       for (auto& [value, address, expr, condition] :
            inliner.define(stage.value(), everywhere ? all_axes : kept_axes)) {
         if (!stored_[value]) continue;
-        nest.stores.push_back({homes_.memory(value), std::move(address), expr, in_loop, condition});
+        nest.stores.push_back({aliases_.memory(value), std::move(address), expr, in_loop, condition});
       }
     }
     for (loop::Expr& expr : nest.exprs) {
-      if (expr.kind == loop::Expr::Kind::Load) expr.source = homes_.memory(expr.source);
+      if (expr.kind == loop::Expr::Kind::Load) expr.source = aliases_.memory(expr.source);
     }
     loop::coalesce_axes(nest);
     return {std::move(nest), first.node->origin};
@@ -215,7 +215,7 @@ class Fusion {
 
   const LaidOutGraph& laid_out_;
   const ir::Graph& graph_;
-  Homes homes_;
+  Aliases aliases_;
   Stages stages_;
   Grouping grouping_;
   const std::vector<Group>& groups_;
@@ -230,11 +230,11 @@ class Fusion {
 
 }  // namespace
 
-std::vector<loop::TensorId> reads_of(const FusedOp& op, const Homes& homes) {
+std::vector<loop::TensorId> reads_of(const FusedOp& op, const Aliases& aliases) {
   const auto* nest = std::get_if<loop::Nest>(&op.work);
   std::vector<loop::TensorId> tensors;
   if (const ir::Node* call = nest ? op.product : std::get<const ir::Node*>(op.work)) {
-    for (const ValueId operand : call->inputs) tensors.push_back(homes.memory(operand));
+    for (const ValueId operand : call->inputs) tensors.push_back(aliases.memory(operand));
   }
   if (nest == nullptr) return tensors;
   for (const loop::Expr& expr : nest->exprs) {
@@ -263,10 +263,10 @@ std::string kind_of(const ir::Node& library_call) {
 
 FusedProgram fuse(const LaidOutGraph& laid_out, const ir::Signature& signature,
                   const Target& target) {
-  Concessions concessions;
+  FusionConstraints constraints;
   while (true) {
-    Fusion fusion(laid_out, signature, target, concessions);
-    if (fusion.order_updates(concessions)) return std::move(fusion).finish();
+    Fusion fusion(laid_out, signature, target, constraints);
+    if (fusion.order_updates(constraints)) return std::move(fusion).finish();
   }
 }
 

@@ -7,14 +7,14 @@
 #include <variant>
 #include <vector>
 
-#include "jit/fusion/homes.h"
+#include "jit/fusion/aliasing.h"
 #include "jit/loop/nest.h"
 #include "jit/plan/backend.h"
 
 namespace weft::compiler {
 
 struct FusedOp {
-  // A nest's tensors are the values that name memory (Homes::memory), and the number inputs.
+  // A nest's tensors are the values that name memory (Aliases::memory), and the number inputs.
   std::variant<loop::Nest, const ir::Node*> work;
   // The op that it is named after when it only moves data.
   std::string_view origin;
@@ -28,7 +28,7 @@ struct FusedOp {
 };
 
 // The tensors that an op touches, with repeats.
-std::vector<loop::TensorId> reads_of(const FusedOp& op, const Homes& homes);
+std::vector<loop::TensorId> reads_of(const FusedOp& op, const Aliases& aliases);
 std::vector<loop::TensorId> writes_of(const FusedOp& op);
 
 // What reports call a launch of it.
@@ -36,7 +36,7 @@ std::string kind_of(const loop::Nest& nest);
 std::string kind_of(const ir::Node& library_call);
 
 struct FusedProgram {
-  Homes homes;
+  Aliases aliases;
   std::vector<FusedOp> ops;
   std::vector<std::string> refusals;
 };

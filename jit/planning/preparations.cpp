@@ -1,11 +1,11 @@
-#include "jit/planning/steady_weights.h"
+#include "jit/planning/preparations.h"
 
 #include <algorithm>
 #include <map>
 #include <utility>
 #include <vector>
 
-#include "jit/passes/library_problems.h"
+#include "jit/passes/call_site.h"
 #include "runtime/memory/derived.h"
 
 namespace weft::compiler {

@@ -1,4 +1,4 @@
-#include "jit/passes/library_problems.h"
+#include "jit/passes/call_site.h"
 
 namespace weft::compiler {
 

@@ -1,10 +1,10 @@
-#include "jit/fusion/homes.h"
+#include "jit/fusion/aliasing.h"
 
 #include <algorithm>
 #include <numeric>
 #include <ranges>
 
-#include "jit/passes/library_problems.h"
+#include "jit/passes/call_site.h"
 #include "jit/passes/view_layouts.h"
 
 namespace weft::compiler {
@@ -60,16 +60,16 @@ std::vector<ValueId> partial_writes(const LaidOutGraph& laid_out, ValueId input,
 }
 
 void place_update(const LaidOutGraph& laid_out, ValueId input, ValueId output, bool whole,
-                  Homes& homes) {
+                  Aliases& aliases) {
   std::vector<ValueId> chain = partial_writes(laid_out, input, output);
-  if (whole || std::ranges::any_of(chain, [&](ValueId link) { return homes.required[link]; })) {
+  if (whole || std::ranges::any_of(chain, [&](ValueId link) { return aliases.required[link]; })) {
     chain.clear();
   }
   if (chain.empty()) chain.push_back(output);
-  homes.root[output] = chain[0];
+  aliases.root[output] = chain[0];
   for (std::size_t i = 0; i < chain.size(); ++i) {
-    homes.overwrites[chain[i]] = i + 1 < chain.size() ? chain[i + 1] : input;
-    homes.required[chain[i]] = true;
+    aliases.overwrites[chain[i]] = i + 1 < chain.size() ? chain[i + 1] : input;
+    aliases.required[chain[i]] = true;
   }
 }
 
@@ -119,72 +119,72 @@ ValueId target_of(const LaidOutGraph& laid_out, const ir::Node& scatter,
 }
 
 void place_concatenations(const LaidOutGraph& laid_out, const std::vector<int>& uses,
-                          Homes& homes) {
+                          Aliases& aliases) {
   const ir::Graph& graph = laid_out.graph;
   for (const ir::Node& node : std::views::reverse(graph.nodes())) {
     const ValueId value = node.outputs[0];
-    if (!node.is(Primitive::UpdateSlice) || homes.is_piece[value]) continue;
+    if (!node.is(Primitive::UpdateSlice) || aliases.is_piece[value]) continue;
     const std::vector<ValueId> pieces = pieces_of(laid_out, node, uses);
     if (pieces.size() <= kMaxInlinedPieces &&
         graph.type(value).shape.numel() <= kMaxInlinedElements) {
       continue;
     }
     for (std::size_t i = 0; i < pieces.size(); ++i) {
-      homes.required[pieces[i]] = homes.is_piece[pieces[i]] = true;
-      if (i + 1 < pieces.size()) homes.overwrites[pieces[i]] = pieces[i + 1];
+      aliases.required[pieces[i]] = aliases.is_piece[pieces[i]] = true;
+      if (i + 1 < pieces.size()) aliases.overwrites[pieces[i]] = pieces[i + 1];
     }
   }
 }
 
 }  // namespace
 
-ValueId Homes::memory(ValueId value) const {
+ValueId Aliases::memory(ValueId value) const {
   value = root[value];
   while (const auto older = overwrites[value]) value = *older;
   return value;
 }
 
-Homes find_homes(const LaidOutGraph& laid_out, const ir::Signature& signature,
+Aliases find_aliases(const LaidOutGraph& laid_out, const ir::Signature& signature,
                  const std::set<ValueId>& rewritten) {
   const ir::Graph& graph = laid_out.graph;
   const std::size_t count = graph.value_count();
-  Homes homes{std::vector<ValueId>(count), std::vector<bool>(count),
+  Aliases aliases{std::vector<ValueId>(count), std::vector<bool>(count),
               std::vector<std::optional<ValueId>>(count), std::vector<bool>(count),
               std::vector<bool>(count)};
-  std::iota(homes.root.begin(), homes.root.end(), 0);
+  std::iota(aliases.root.begin(), aliases.root.end(), 0);
   for (std::size_t i = 0; i < graph.inputs().size(); ++i) {
-    homes.is_number[graph.inputs()[i]] = !signature.inputs[i];
+    aliases.is_number[graph.inputs()[i]] = !signature.inputs[i];
   }
   for (const ir::Update& update : signature.updates) {
     const ValueId input = graph.inputs()[update.input];
-    place_update(laid_out, input, graph.outputs()[update.output], rewritten.contains(input), homes);
+    place_update(laid_out, input, graph.outputs()[update.output], rewritten.contains(input), aliases);
   }
 
   for (const ValueId output : graph.outputs()) {
-    if (graph.type(output).shape.numel() == 0 || homes.memory(output) != output) continue;
+    if (graph.type(output).shape.numel() == 0 || aliases.memory(output) != output) continue;
     const ValueId root = root_of(laid_out, output);
-    const bool is_free = graph.producer(root) != nullptr && !homes.required[root];
-    if (is_free) homes.root[output] = root;
-    homes.required[homes.root[output]] = true;
+    const bool is_free = graph.producer(root) != nullptr && !aliases.required[root];
+    if (is_free) aliases.root[output] = root;
+    aliases.required[aliases.root[output]] = true;
   }
   const std::vector<int> uses = count_uses(graph);
   for (const ir::Node& node : graph.nodes()) {
-    if (ir::is_scatter(*node.op->primitive) && !homes.overwrites[node.outputs[0]]) {
+    if (ir::is_scatter(*node.op->primitive) && !aliases.overwrites[node.outputs[0]]) {
       const ValueId target = target_of(laid_out, node, uses);
-      homes.overwrites[node.outputs[0]] = target;
-      homes.required[target] = homes.required[node.outputs[0]] = true;
+      aliases.overwrites[node.outputs[0]] = target;
+      aliases.required[target] = aliases.required[node.outputs[0]] = true;
     }
     if (!is_library_call(node)) continue;
     const bool reads_halves = half_operands(graph, node).has_value();
     for (const ValueId operand : node.inputs) {
       const ValueId read = reads_halves ? graph.producer(operand)->inputs[0] : operand;
       const ValueId root = root_of(laid_out, read);
-      homes.root[operand] = homes.is_number[root] ? read : root;
-      homes.required[homes.root[operand]] = true;
+      aliases.root[operand] = aliases.is_number[root] ? read : root;
+      aliases.required[aliases.root[operand]] = true;
     }
   }
-  place_concatenations(laid_out, uses, homes);
-  return homes;
+  place_concatenations(laid_out, uses, aliases);
+  return aliases;
 }
 
 }  // namespace weft::compiler

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "jit/fusion/fuse.h"
+#include "jit/fusion/ordering.h"
 #include "jit/planning/calls.h"
 #include "jit/planning/launches.h"
 
@@ -14,7 +14,7 @@ namespace weft::compiler {
 
 class LaunchMaker {
  public:
-  LaunchMaker(const ir::Graph& graph, const Homes& homes, const Target& target,
+  LaunchMaker(const ir::Graph& graph, const Aliases& aliases, const Target& target,
               const CallPlanner& calls);
 
   // One launch, or two for a reduction that is split. A `generic` kernel takes sizes as arguments.
@@ -35,7 +35,7 @@ class LaunchMaker {
   Launch collective(const ir::Node& node);
 
   const ir::Graph& graph_;
-  const Homes& homes_;
+  const Aliases& aliases_;
   const Target& target_;
   const CallPlanner& calls_;
   std::vector<std::size_t> bytes_;

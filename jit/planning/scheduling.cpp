@@ -1,4 +1,4 @@
-#include "jit/planning/launch_maker.h"
+#include "jit/planning/scheduling.h"
 
 #include <algorithm>
 #include <map>
@@ -37,9 +37,9 @@ void note_origins(ir::LaunchReport& report, const Nest& nest, std::string_view o
 
 }  // namespace
 
-LaunchMaker::LaunchMaker(const ir::Graph& graph, const Homes& homes, const Target& target,
+LaunchMaker::LaunchMaker(const ir::Graph& graph, const Aliases& aliases, const Target& target,
                          const CallPlanner& calls)
-    : graph_(graph), homes_(homes), target_(target), calls_(calls) {
+    : graph_(graph), aliases_(aliases), target_(target), calls_(calls) {
   for (ir::ValueId value = 0; std::cmp_less(value, graph.value_count()); ++value) {
     bytes_.push_back(graph.type(value).bytes());
   }
@@ -182,7 +182,7 @@ Launch LaunchMaker::product_with_epilogue(const FusedOp& op) {
 
 // Its token has done its work by now, and takes no memory.
 Launch LaunchMaker::collective(const ir::Node& node) {
-  const TensorId in = homes_.memory(node.inputs[0]);
+  const TensorId in = aliases_.memory(node.inputs[0]);
   const TensorId out = node.outputs[0];
   auto call = std::make_shared<kernels::CollectiveCall>(
       ir::collective_of(node, graph_.type(node.inputs[0])));

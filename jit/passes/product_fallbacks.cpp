@@ -1,8 +1,8 @@
-#include "jit/passes/library_calls.h"
+#include "jit/passes/product_fallbacks.h"
 
 #include <algorithm>
 
-#include "jit/passes/library_problems.h"
+#include "jit/passes/call_site.h"
 #include "jit/passes/rewrite.h"
 #include "tracer/ops/common/math.h"
 
