@@ -10,8 +10,8 @@
 namespace weft::autograd {
 
 struct Batching {
-  std::int64_t size = 0;
   // For each input and output, where its batch dimension stands; none if all examples share it.
+  // At least one input has one.
   std::vector<std::optional<std::int64_t>> input_dims;
   std::vector<std::optional<std::int64_t>> output_dims;
   // For each input: if it is the offset of a random draw, whether each example gets numbers of its
@@ -19,9 +19,15 @@ struct Batching {
   std::vector<bool> draws_apart;
 };
 
-// A composite without attributes that does what `graph` does to each example, and has the same
-// derivatives. What no batch dimension reaches is computed once. Throws Error if an output without
-// a batch dimension needs one. Cached, and thread-safe.
-ir::OpRef batched_op(const ir::Graph& graph, const Batching& batching);
+struct BatchedCall {
+  ir::OpRef op;
+  ir::Attributes attributes;
+};
+
+// A call that does what `graph` does to each example, and has the same derivatives. What no batch
+// dimension reaches is computed once. Graphs that differ only in their sizes give the same op,
+// whatever the size of the batch. Applying it throws Error if an output without a batch dimension
+// needs one. Cached, and thread-safe.
+BatchedCall batched_call(const ir::Graph& graph, const Batching& batching);
 
 }  // namespace weft::autograd

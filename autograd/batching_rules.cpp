@@ -33,7 +33,7 @@ Attributes shifted_attributes(const BatchedNode& call) {
     if (name == "dim") {
       ++std::get<std::int64_t>(attribute);
     } else if (name == "shape") {
-      attribute = with_size(std::get<Shape>(attribute), 0, call.size);
+      attribute = with_size(as_extents(attribute), 0, call.size);
     } else if (name == "order" || call.node.is(Permute)) {
       Dims order{0};
       for (const std::int64_t dim : std::get<Dims>(attribute)) order.push_back(dim + 1);
@@ -65,10 +65,10 @@ Values slice_rule(const BatchedNode& call) {
   const std::int64_t dim = call.node.attribute<std::int64_t>("dim") + 1;
   const auto step = call.node.attribute<std::int64_t>("step");
   const Value x = operand(call, 0);
-  Shape shape = x.shape();
-  shape[dim] = reads ? call.node.attribute<std::int64_t>("length") : operand(call, 1).shape()[dim];
+  Extents shape = x.shape();
+  shape[dim] = reads ? call.node.attribute<Size>("length") : operand(call, 1).shape()[dim];
 
-  const std::int64_t last_start = x.shape()[dim] - 1 - (shape[dim] - 1) * step;
+  const Size last_start = x.shape()[dim] - 1 - (shape[dim] - 1) * step;
   const Value start = minimum(maximum(call.operands.back().value, 0), last_start);
   const Value steps = iota(call.builder, dim, {DType::Int64, shape}) * step;
   const Value index = along(start, 0, shape.size()) + steps;
@@ -84,24 +84,24 @@ struct Host {
 };
 
 // The shape of a mapped value, with the host dimension cut in two: groups, and what each holds.
-Shape cut(Shape shape, Host host) {
+Extents cut(Extents shape, Host host) {
   shape[host.dim + 1] /= host.groups;
   return with_size(shape, host.dim + 1, host.groups);
 }
 
 Value merge_batch(Value x, Host host) {
-  const Shape shape = x.shape();
-  Shape merged;
+  const Extents shape = x.shape();
+  Extents merged;
   for (std::size_t i = 1; i < shape.size(); ++i) merged.push_back(shape[i]);
   merged[host.dim] *= shape[0];
   return reshape(move_dim(reshape(x, cut(shape, host)), 0, host.dim + 1), merged);
 }
 
 // The inverse.
-Value split_batch(Value x, Host host, std::int64_t size) {
-  Shape example = x.shape();
+Value split_batch(Value x, Host host, Size size) {
+  Extents example = x.shape();
   example[host.dim] /= size;
-  Shape parts = example;
+  Extents parts = example;
   parts[host.dim] /= host.groups;
   parts = with_size(with_size(parts, host.dim, size), host.dim, host.groups);
   return reshape(move_dim(reshape(x, parts), host.dim + 1, 0), with_size(example, 0, size));
@@ -163,10 +163,12 @@ Values convolution_rule(const BatchedNode& call) {
   const Op& op = *call.node.op;
   Attributes attributes = call.node.attributes;
   if (call.operands[0].mapped && call.operands[1].mapped) {
-    std::get<std::int64_t>(attributes[op.attribute_index("groups")]) *= call.size;
+    std::get<std::int64_t>(attributes[op.attribute_index("groups")]) *= call.size.pinned();
   }
   if (!call.node.is(Convolution)) {
-    std::get<Shape>(attributes[op.attribute_index("shape")])[hosts.result.dim] *= call.size;
+    Extents shape = call.node.attribute<Extents>("shape");
+    shape[hosts.result.dim] *= call.size;
+    attributes[op.attribute_index("shape")] = shape;
   }
   return {split_batch(call.builder.apply(op, operands, attributes)[0], hosts.result, call.size)};
 }
@@ -205,7 +207,8 @@ Values composite_batching_rule(const BatchedNode& call) {
   }
   if (name == "normalize_batch") return normalize_batch_rule(call);
   if (name == "stop_gradient" || name == "relu" || name == "sigmoid" || name == "window_max" ||
-      name == "unpool" || name == "binary_surprise") {
+      name == "unpool" || name == "binary_surprise" || name == "sum_over_broadcast" ||
+      name == "check_with_sizes") {
     return along_front(call);
   }
   if (function_rule(*call.node.op) != nullptr) return along_front(call);
@@ -245,7 +248,7 @@ Values apply_batching_rule(const BatchedNode& call) {
   }
 }
 
-Value for_each_example(const Batched& x, std::int64_t size) {
+Value for_each_example(const Batched& x, Size size) {
   return x.mapped ? x.value : broadcast_to(x.value, with_size(x.value.shape(), 0, size));
 }
 
@@ -256,7 +259,7 @@ Value move_dim(Value x, std::int64_t from, std::int64_t to) {
   return permute(x, order);
 }
 
-Shape with_size(Shape shape, std::int64_t dim, std::int64_t size) {
+Extents with_size(Extents shape, std::int64_t dim, Size size) {
   shape.push_back(size);
   std::rotate(shape.begin() + dim, shape.end() - 1, shape.end());
   return shape;

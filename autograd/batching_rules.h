@@ -22,17 +22,17 @@ struct BatchedNode {
   const ir::Graph& graph;  // For one example, as is its `node`.
   const ir::Node& node;
   std::span<const Batched> operands;
-  std::int64_t size;
+  ir::Size size;
 };
 
 // The node's results, all mapped.
 std::vector<ir::Value> apply_batching_rule(const BatchedNode& call);
 
 // `x` as a mapped value, repeated if it is shared.
-ir::Value for_each_example(const Batched& x, std::int64_t size);
+ir::Value for_each_example(const Batched& x, ir::Size size);
 // `x` with its dimension `from` at `to`, and the others in their order.
 ir::Value move_dim(ir::Value x, std::int64_t from, std::int64_t to);
 // `shape` with a new dimension at `dim`.
-Shape with_size(Shape shape, std::int64_t dim, std::int64_t size);
+ir::Extents with_size(ir::Extents shape, std::int64_t dim, ir::Size size);
 
 }  // namespace weft::autograd

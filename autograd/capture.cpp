@@ -21,7 +21,7 @@ class Parameter final : public Node {
 
 }  // namespace
 
-CapturedFunction Capture::run(std::span<const ir::Type> parameters, Device device,
+CapturedFunction Capture::run(std::span<const ir::TensorType> parameters, Device device,
                               const Body& body) {
   Capture capture;
   trace::CapturedGraph recorded;
@@ -45,7 +45,7 @@ CapturedFunction Capture::run(std::span<const ir::Type> parameters, Device devic
   return function;
 }
 
-std::vector<trace::ArrayRef> Capture::record(std::span<const ir::Type> parameters,
+std::vector<trace::ArrayRef> Capture::record(std::span<const ir::TensorType> parameters,
                                              const Body& body) {
   trace_ = &trace::Trace::current();
   outer_ = std::exchange(innermost, this);
@@ -56,7 +56,7 @@ std::vector<trace::ArrayRef> Capture::record(std::span<const ir::Type> parameter
   const Restore restore{outer_};
 
   std::vector<Variable> arguments;
-  for (const ir::Type& type : parameters) {
+  for (const ir::TensorType& type : parameters) {
     arguments.push_back({trace_->add_placeholder(type)});
     if (is_floating_point(type.dtype)) arguments.back().edge = {std::make_shared<Parameter>()};
   }
@@ -94,7 +94,8 @@ void Capture::hold_constant(Variable& variable) {
 }
 
 std::vector<Variable> apply(const ir::Op& op, const CapturedFunction& function,
-                            std::span<const Variable> arguments, Device device) {
+                            std::span<const Variable> arguments, Device device,
+                            const ir::Attributes& attributes) {
   Inputs inputs(arguments.size() + function.captured.size());
   for (const Variable& argument : arguments) inputs.add(argument);
   for (const auto& input : function.captured) {
@@ -106,7 +107,7 @@ std::vector<Variable> apply(const ir::Op& op, const CapturedFunction& function,
         "inside",
         ir::base_name(op));
   }
-  return apply(op, std::move(inputs), {}, device);
+  return apply(op, std::move(inputs), attributes, device);
 }
 
 }  // namespace weft::autograd

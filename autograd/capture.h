@@ -26,7 +26,8 @@ struct CapturedFunction {
 // Records `op`, which is made from `function.graph` and takes the same captured inputs. Needs an
 // open scope.
 std::vector<Variable> apply(const ir::Op& op, const CapturedFunction& function,
-                            std::span<const Variable> arguments, Device device);
+                            std::span<const Variable> arguments, Device device,
+                            const ir::Attributes& attributes = {});
 
 class Capture {
  public:
@@ -34,7 +35,7 @@ class Capture {
 
   // Calls `body` on placeholders of the types `parameters`; Trace::capture() says what it may do.
   // It may take gradients of its own.
-  static CapturedFunction run(std::span<const ir::Type> parameters, Device device,
+  static CapturedFunction run(std::span<const ir::TensorType> parameters, Device device,
                               const Body& body);
 
   // The one that the thread's ops go into, if any.
@@ -48,7 +49,7 @@ class Capture {
   void note_custom_gradient() { has_custom_gradient_ = true; }
 
  private:
-  std::vector<trace::ArrayRef> record(std::span<const ir::Type> parameters, const Body& body);
+  std::vector<trace::ArrayRef> record(std::span<const ir::TensorType> parameters, const Body& body);
 
   trace::Trace* trace_ = nullptr;
   Capture* outer_ = nullptr;

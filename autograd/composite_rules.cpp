@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "autograd/rules.h"
+#include "tracer/ops/common/deferred_ops.h"
 #include "tracer/ops/common/op_table.h"
 #include "tracer/ops/common/windows.h"
 #include "tracer/ops/reductions.h"
@@ -13,8 +14,12 @@ namespace {
 
 using namespace ir;
 
-// Never applied, since the op's output is never active. Having a rule keeps the op whole.
-void stop_gradient_rule(const Step&) {}
+// For an op with no output that is ever active. Having a rule keeps it whole.
+void never_applied(const Step&) {}
+
+void sum_over_broadcast_rule(const Step& step) {
+  step.give(0, [&] { return broadcast_to(step.gradient(), step.input_type(0).shape); });
+}
 
 // From the result, which the next layer saves in any case.
 void relu_rule(const Step& step) {
@@ -70,8 +75,8 @@ void window_max_rule(const Step& step) {
     const ops::Windows windows = ops::Windows::from(step.node().attributes);
     const Value g = step.gradient();
     const Dims cell_dims = windows.cell_dims(g.type().rank());
-    Shape cells = g.shape();
-    for (const std::int64_t size : windows.window) cells.push_back(size);
+    Extents cells = g.shape();
+    for (const Size size : windows.window) cells.push_back(size);
     const Value stored = broadcast_to(unsqueeze(step.output(1), cell_dims), cells);
     const Value position = stored.dtype() == DType::Int64 ? stored : convert(stored, DType::Int32);
     const Value won = eq(ops::flat_index(g.builder(), cell_dims, position.type()), position);
@@ -121,7 +126,7 @@ void normalize_batch_rule(const Step& step) {
       result = g * spread(scale);
     }
     if (g_invstd) g_variance = plus(g_variance, g_invstd * invstd * invstd * invstd * -0.5);
-    const auto count = static_cast<double>(count_over(type.shape, dims));
+    const Size count = count_over(type.shape, dims);
     if (g_variance) result = plus(result, centered * spread(g_variance * 2 / count));
     if (g_mean) result = plus(result, broadcast_to(spread(g_mean / count), type.shape));
     return result;
@@ -132,7 +137,9 @@ void normalize_batch_rule(const Step& step) {
 
 Rule composite_rule(const Op& op) {
   static const std::pair<const Op*, Rule> rules[] = {
-      {&find_op("stop_gradient"), stop_gradient_rule},
+      {&find_op("stop_gradient"), never_applied},
+      {&check_with_sizes_op(), never_applied},
+      {&sum_over_broadcast_op(), sum_over_broadcast_rule},
       {&find_op("relu"), relu_rule},
       {&find_op("sigmoid"), sigmoid_rule},
       {&find_op("softmax"), softmax_rule},

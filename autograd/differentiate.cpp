@@ -2,15 +2,17 @@
 
 #include <algorithm>
 #include <atomic>
+#include <list>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <utility>
 
-#include "autograd/reverse_sweep.h"
-#include "autograd/rules.h"
 #include "runtime/base/check.h"
+#include "runtime/base/fork.h"
+#include "tracer/ir/call_templates.h"
 #include "tracer/ir/expand.h"
 #include "tracer/ir/graph_hash.h"
-#include "tracer/ir/recent_cache.h"
 
 namespace weft::autograd {
 
@@ -18,107 +20,151 @@ using namespace ir;
 
 namespace {
 
-Graph expand_to_rules(const Op& op, const Attributes& attributes, std::span<const Type> types) {
-  Builder builder;
-  std::vector<Value> inputs;
-  for (const Type& type : types) inputs.push_back(builder.input(type));
-  const std::vector<Value> outputs = builder.apply(op, inputs, attributes);
-  return expand_composites(std::move(builder).finish(outputs), has_composite_rule);
-}
-
-Graph with_outputs(const Graph& graph, std::span<const ValueId> outputs) {
-  Graph extended = graph;
-  for (const ValueId value : outputs.subspan(graph.outputs().size())) extended.add_output(value);
-  return extended;
-}
-
-std::size_t position_in(const std::vector<ValueId>& values, ValueId value) {
-  return static_cast<std::size_t>(std::ranges::find(values, value) - values.begin());
-}
-
-// ResNet-50 has under a hundred derivatives, so only sizes that keep changing fill a generation.
-constexpr std::size_t kGenerationSize = 2048;
+// Room for about 1,000 derivatives and 300 templates. ResNet-50 has under a hundred
+// derivatives, from a dozen templates.
+constexpr std::size_t kDerivativeCacheBytes = std::size_t{1} << 20;
+constexpr std::size_t kDerivativeTemplateBytes = std::size_t{3} << 20;
 
 std::atomic<std::uint64_t> look_ups = 0;
 std::atomic<std::uint64_t> misses = 0;
 
+// A call to differentiate. Deriving it again gives the same symbols and saved values.
+struct Recipe {
+  const Op* op;
+  OpRef kept_op;  // Null for an op of the table.
+  Attributes attributes;
+  std::vector<TensorType> inputs;
+  std::vector<bool> needs_gradient;
+};
+
+struct GeneralDerivation {
+  explicit GeneralDerivation(const Recipe& recipe) {
+    const auto needs = std::make_unique<bool[]>(recipe.inputs.size());
+    std::ranges::copy(recipe.needs_gradient, needs.get());
+    general = generalize_call(*recipe.op, recipe.inputs, recipe.attributes, [&](const auto& call) {
+      derivation.emplace(*recipe.op, call.attributes, call.inputs,
+                         std::span(needs.get(), recipe.inputs.size()));
+    });
+  }
+
+  std::optional<Derivation> derivation;
+  Generalized general;
+};
+
 }  // namespace
 
-Derivative::Derivative(const Op& op, const Attributes& attributes, std::span<const Type> inputs,
-                       std::span<const bool> needs_gradient)
-    : op_type_name_(base_name(op)),
-      graph_(expand_to_rules(op, attributes, inputs)),
-      active_(find_active_values(graph_, needs_gradient)),
-      outputs_(graph_.outputs()),
-      result_count_(outputs_.size()) {
-  choose_saved_values();
-  for (const ValueId output : outputs_) output_types_.push_back(graph_.type(output));
-  forward_ = graph_op(op_type_name_, with_outputs(graph_, outputs_));
-}
-
-// Sweeps with a gradient on every output, and saves what the rules ask for. A new residual is an
-// output that can have a gradient too, so this repeats until there is none.
-void Derivative::choose_saved_values() {
-  for (std::size_t swept = 0; swept != outputs_.size();) {
-    swept = outputs_.size();
-    ReverseSweep sweep(graph_, active_);
-    for (const ValueId output : outputs_) {
-      if (active_[output]) sweep.take_gradient(output);
+// What the derivatives of one class of sizes share. It keeps its recipe rather than its derivation,
+// whose Symbols are large and cannot be shared among threads.
+class DerivativeTemplate {
+ public:
+  DerivativeTemplate(Recipe recipe, const GeneralDerivation& derived)
+      : recipe_(std::move(recipe)),
+        result_count_(derived.derivation->result_count()),
+        differentiable_(derived.derivation->differentiable()),
+        saved_(derived.derivation->saved()) {
+    if (has_residuals()) {
+      GraphTemplate graph(derived.derivation->forward(), *derived.general.symbols);
+      bytes_ += graph.bytes();
+      forward_ = graph_op(name(), std::move(graph));
     }
-    sweep.run();
-
-    saved_.clear();
-    for (const ValueId value : sweep.taken()) {
-      if (graph_.producer(value) == nullptr) {
-        saved_.push_back({Saved::Kind::Input, position_in(graph_.inputs(), value)});
-        continue;
-      }
-      saved_.push_back({Saved::Kind::Output, position_in(outputs_, value)});
-      if (saved_.back().index == outputs_.size()) outputs_.push_back(value);
-    }
+    // Nearly always, the results have gradients and the residuals have none.
+    std::vector<bool> usual = differentiable_;
+    std::fill(usual.begin() + static_cast<std::ptrdiff_t>(result_count_), usual.end(), false);
+    bytes_ += add_backward(derived, std::move(usual));
   }
+
+  std::string_view name() const { return base_name(*recipe_.op); }
+  bool has_residuals() const { return differentiable_.size() > result_count_; }
+  const Op& forward() const { return has_residuals() ? *forward_ : *recipe_.op; }
+  std::size_t result_count() const { return result_count_; }
+  bool differentiable(std::size_t output) const { return differentiable_[output]; }
+  const std::vector<Saved>& saved() const { return saved_; }
+  // Without the backward ops for other sets of gradients, which are rare.
+  std::size_t bytes() const { return bytes_; }
+
+  const Backward& backward(std::span<const bool> has_gradient) const {
+    const std::scoped_lock lock(mutex_);
+    for (const CachedBackward& cached : backwards_) {
+      if (std::ranges::equal(cached.has_gradient, has_gradient)) return cached.backward;
+    }
+    add_backward(GeneralDerivation(recipe_), {has_gradient.begin(), has_gradient.end()});
+    return backwards_.back().backward;
+  }
+
+ private:
+  struct CachedBackward {
+    std::vector<bool> has_gradient;
+    Backward backward;
+  };
+
+  // Returns the bytes that it added.
+  std::size_t add_backward(const GeneralDerivation& derived, std::vector<bool> has_gradient) const {
+    auto [graph, inputs] = derived.derivation->backward(has_gradient);
+    GraphTemplate body(graph, *derived.general.symbols);
+    const std::size_t added = body.bytes();
+    OpRef op =
+        inputs.empty() ? nullptr : graph_op(format_text("{}_backward", name()), std::move(body));
+    backwards_.push_back({std::move(has_gradient), {std::move(op), std::move(inputs)}});
+    return added;
+  }
+
+  Recipe recipe_;
+  std::size_t result_count_;
+  std::vector<bool> differentiable_;
+  std::vector<Saved> saved_;
+  OpRef forward_;
+  std::size_t bytes_ = 0;
+
+  mutable ForkSafeMutex mutex_;
+  mutable std::list<CachedBackward> backwards_;
+};
+
+Derivative::Derivative(const Op& op, const Attributes& attributes,
+                       std::span<const TensorType> inputs, std::span<const bool> needs_gradient)
+    // First, so that an error speaks of the true sizes.
+    : forward_call_(infer_new_call(op, inputs, attributes)) {
+  using Cache = TemplateCache<DerivativeTemplate>;
+  static const Cache cache(kDerivativeTemplateBytes);
+  Key key;
+  key.add(forward_call_->key_without_sizes);
+  for (const bool needs : needs_gradient) key.add_word(needs ? 1 : 0);
+  auto [found, match] =
+      cache.find_or_make(key.hash(), slots_of(forward_call_->attribute_sizes, inputs), [&] {
+        ++misses;
+        Recipe recipe{&op,
+                      op.self.lock(),
+                      attributes,
+                      {inputs.begin(), inputs.end()},
+                      {needs_gradient.begin(), needs_gradient.end()}};
+        const GeneralDerivation derived(recipe);
+        return Cache::Template{derived.general.matcher(), {std::move(recipe), derived}};
+      });
+  template_ = std::move(found);
+  sizes_.emplace_back(Shape(match.symbols));
+  if (template_->has_residuals()) forward_call_ = infer_new_call(forward(), inputs, sizes_);
 }
+
+std::string_view Derivative::op_type_name() const { return template_->name(); }
+const Op& Derivative::forward() const { return template_->forward(); }
+std::size_t Derivative::result_count() const { return template_->result_count(); }
+bool Derivative::differentiable(std::size_t output) const {
+  return template_->differentiable(output);
+}
+const std::vector<Saved>& Derivative::saved() const { return template_->saved(); }
 
 const Backward& Derivative::backward(std::span<const bool> has_gradient) const {
-  const std::scoped_lock lock(mutex_);
-  for (const CachedBackward& cached : backwards_) {
-    if (std::ranges::equal(cached.has_gradient, has_gradient)) return cached.backward;
-  }
-  backwards_.push_back({{has_gradient.begin(), has_gradient.end()}, build_backward(has_gradient)});
-  return backwards_.back().backward;
+  return template_->backward(has_gradient);
 }
 
-Backward Derivative::build_backward(std::span<const bool> has_gradient) const {
-  WEFT_ASSERT(has_gradient.size() == outputs_.size());
-  ReverseSweep sweep(graph_, active_);
-  for (const auto [kind, index] : saved_) {
-    sweep.take_value(kind == Saved::Kind::Input ? graph_.inputs()[index] : outputs_[index]);
-  }
-  for (std::size_t i = 0; i < outputs_.size(); ++i) {
-    if (has_gradient[i]) sweep.take_gradient(outputs_[i]);
-  }
-  sweep.run();
-  WEFT_ASSERT(sweep.taken().size() == saved_.size());
-
-  Backward result;
-  std::vector<Value> gradients;
-  for (std::size_t i = 0; i < graph_.inputs().size(); ++i) {
-    if (const Value gradient = sweep.gradient(graph_.inputs()[i])) {
-      result.inputs.push_back(i);
-      gradients.push_back(gradient);
-    }
-  }
-  if (gradients.empty()) return result;
-  result.op =
-      graph_op(format_text("{}_backward", op_type_name_), std::move(sweep).finish(gradients));
-  return result;
+std::size_t Derivative::bytes() const {
+  return sizeof(Attribute) + sizeof(InferredCall) + forward_call_->bytes();
 }
 
 DerivativeRef differentiate(const Op& op, const Attributes& attributes,
-                            std::span<const Type> inputs, std::span<const bool> needs_gradient) {
+                            std::span<const TensorType> inputs,
+                            std::span<const bool> needs_gradient) {
   WEFT_ASSERT(inputs.size() == needs_gradient.size());
-  // Never destroyed: the destructor of a user's static may still run an op.
-  static auto* const cache = new RecentCache<Derivative>(kGenerationSize, /*bytes_each=*/8192);
+  static auto* const cache = new RecentCache<Derivative>(kDerivativeCacheBytes);
 
   Key key;
   key.add(op);
@@ -129,7 +175,6 @@ DerivativeRef differentiate(const Op& op, const Attributes& attributes,
   }
   ++look_ups;
   return cache->find_or_make(key.hash(), [&] {
-    ++misses;
     return std::make_shared<const Derivative>(op, attributes, inputs, needs_gradient);
   });
 }

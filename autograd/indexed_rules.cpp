@@ -13,7 +13,7 @@ Value positions(Value x, std::int64_t dim) {
   return iota(x.builder(), dim, {DType::Int64, x.shape()});
 }
 
-Value inside(Value index, std::int64_t size) {
+Value inside(Value index, Size size) {
   const Value from_start = index >= 0;
   return from_start & (index < size);
 }
@@ -41,7 +41,7 @@ Value product_gradient(const Step& step) {
   const auto last = static_cast<std::int64_t>(order.size());
   for (const std::int64_t dim : dims) order.push_back(dim);
   const Value moved = permute(x, order);
-  Shape flat = step.gradient().shape();
+  Extents flat = step.gradient().shape();
   flat.push_back(count_over(x.shape(), dims));
   const Value rows = reshape(moved, flat);
 
@@ -74,7 +74,7 @@ Value running_product_gradient(const Step& step) {
 
 Value gather_gradient(const Step& step) {
   const auto dim = step.get<std::int64_t>("dim");
-  const Shape& shape = step.input_type(0).shape;
+  const Extents& shape = step.input_type(0).shape;
   const Value g = widen(step.gradient());
   const Value index = minimum(maximum(step.input(1), 0), shape[dim] - 1);
   const Value zeros = constant(g.builder(), 0, {g.dtype(), shape});
@@ -82,7 +82,7 @@ Value gather_gradient(const Step& step) {
 }
 
 // Whether each update is the last to be written at its index.
-Value survives(Value index, const Shape& shape, std::int64_t dim) {
+Value survives(Value index, const Extents& shape, std::int64_t dim) {
   const Value turn = positions(index, dim);
   const Value nobody = constant(index.builder(), -1, {DType::Int64, shape});
   const Value writer = index.builder().apply(Scatter, {nobody, index, turn}, {dim});

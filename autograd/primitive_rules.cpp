@@ -126,7 +126,7 @@ Value fold_gradient(const Step& step) {
                        .stride = step.get<Dims>("stride"),
                        .dilation = step.get<Dims>("dilation"),
                        .padding = step.get<Dims>("padding")};
-  const Shape& cells = step.input_type(0).shape;
+  const Extents& cells = step.input_type(0).shape;
   for (std::size_t j = 0; j < windows.dims.size(); ++j) {
     windows.count.push_back(cells[windows.dims[j]]);
     windows.window.push_back(cells[cells.size() - windows.dims.size() + j]);
@@ -145,8 +145,8 @@ Value extreme_gradient(const Step& step) {
 
 Value moments_gradient(const Step& step) {
   const Dims& dims = step.get<Dims>("dims");
-  const Shape& shape = step.input_type(0).shape;
-  const std::int64_t count = count_over(shape, dims);
+  const Extents& shape = step.input_type(0).shape;
+  const Size count = count_over(shape, dims);
   Value result;
   if (const Value g = step.gradient(0)) result = broadcast_to(unsqueeze(g / count, dims), shape);
   if (const Value g = step.gradient(1)) {

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "autograd/pull_back.h"
 #include "autograd/rules.h"
 #include "runtime/base/check.h"
 #include "tracer/ops/common/op_table.h"
@@ -48,8 +49,10 @@ void ReverseSweep::run() {
   const auto has_gradient = [&](ValueId value) { return static_cast<bool>(gradients_[value]); };
   for (const ir::Node& node : std::views::reverse(forward_.nodes())) {
     if (std::ranges::none_of(node.outputs, has_gradient)) continue;
-    const Rule rule = node.op->primitive ? primitive_rule : composite_rule(*node.op);
-    rule(Step(*this, node));
+    const Rule rule = node.op->primitive             ? primitive_rule
+                      : is_transposed_late(*node.op) ? late_transposition_rule
+                                                     : composite_rule(*node.op);
+    (rule != nullptr ? rule : definition_rule)(Step(*this, node));
   }
 }
 

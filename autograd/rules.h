@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "autograd/reverse_sweep.h"
+#include "tracer/ir/expand.h"
 #include "tracer/ops/common/math.h"
 
 namespace weft::autograd {
@@ -17,8 +18,9 @@ class Step {
   Step(ReverseSweep& sweep, const ir::Node& node) : sweep_(sweep), node_(node) {}
 
   const ir::Node& node() const { return node_; }
+  ir::Graph definition() const { return definition_of(sweep_.forward(), node_); }
   template <typename T>
-  const T& get(std::string_view attribute) const {
+  decltype(auto) get(std::string_view attribute) const {
     return node_.attribute<T>(attribute);
   }
   const ir::Type& input_type(std::size_t i) const { return sweep_.forward().type(node_.inputs[i]); }
@@ -54,11 +56,16 @@ void primitive_rule(const Step& step);
 // Its part for gathers, scatters, scans and products.
 void indexed_rule(const Step& step, ir::Primitive primitive);
 
-// Null for a composite that is differentiated through its definition.
+// Null for a composite whose derivative is not written out.
 Rule composite_rule(const ir::Op& op);
 // Its part for the maths functions of one tensor.
 Rule function_rule(const ir::Op& op);
 
 inline bool has_composite_rule(const ir::Op& op) { return composite_rule(op) != nullptr; }
+
+// Whether the op is differentiated through its definition only once its sizes are known.
+bool is_transposed_late(const ir::Op& op);
+// The rule of such an op.
+void late_transposition_rule(const Step& step);
 
 }  // namespace weft::autograd

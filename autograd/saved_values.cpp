@@ -21,8 +21,8 @@ void run_as(const std::shared_ptr<Recomputation>& recomputation,
   body();
 }
 
-std::vector<ir::Type> types_of(const std::vector<trace::Operand>& values) {
-  std::vector<ir::Type> types;
+std::vector<ir::TensorType> types_of(const std::vector<trace::Operand>& values) {
+  std::vector<ir::TensorType> types;
   for (const trace::Operand& value : values) types.push_back(value.type());
   return types;
 }

@@ -28,7 +28,7 @@ class Recomputation : public std::enable_shared_from_this<Recomputation> {
   friend class SavedValues;
 
   struct Slot {
-    std::vector<ir::Type> types;
+    std::vector<ir::TensorType> types;
     std::optional<std::vector<trace::Operand>> values = {};
   };
 

@@ -59,7 +59,8 @@ class OpNode final : public Node {
       inputs.add(std::move(gradient));
     }
     trace::Trace::current().batch([&] {
-      std::vector<Variable> results = apply(*backward.op, std::move(inputs), {}, device);
+      std::vector<Variable> results =
+          apply(*backward.op, std::move(inputs), derivative_->sizes(), device);
       // Those that are dropped before the scope ends are never computed.
       for (std::size_t i = 0; i < results.size(); ++i) {
         const std::size_t input = backward.inputs[i];
@@ -166,7 +167,7 @@ std::vector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attribute
   const DerivativeRef derivative =
       differentiate(op, attributes, trace.types_of(operands), Flags(inputs.edges_).span());
   std::vector<trace::ArrayRef> arrays =
-      trace.record(derivative->forward(), operands, device, derivative->output_types());
+      trace.record(derivative->forward(), operands, device, derivative->forward_call());
 
   std::vector<trace::Operand> saved;
   saved.reserve(derivative->saved().size());
@@ -188,9 +189,9 @@ Variable apply(const ir::Op& op, Variable x, const ir::Attributes& attributes) {
   return std::move(apply(op, std::move(inputs), attributes, device).front());
 }
 
-Edge tape_view(const ir::Op& op, const ir::Attributes& attributes, const ir::Type& type, Edge edge,
-               std::span<const Number> numbers) {
-  std::vector<ir::Type> types{type};
+Edge tape_view(const ir::Op& op, const ir::Attributes& attributes, const ir::TensorType& type,
+               Edge edge, std::span<const Number> numbers) {
+  std::vector<ir::TensorType> types{type};
   for (const Number number : numbers) types.push_back(trace::Operand{nullptr, number}.type());
   std::vector<Edge> next(types.size());
   next.front() = std::move(edge);
@@ -218,7 +219,7 @@ Variable add_gradients(Variable a, Variable b) {
   return sum;
 }
 
-Variable filled(const ir::Type& type, Device device, std::int64_t value) {
+Variable filled(const ir::TensorType& type, Device device, std::int64_t value) {
   Variable result;
   trace::Trace::current().batch([&] {
     const ir::Attributes attributes{Number(value), type.dtype, type.shape};

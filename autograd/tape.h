@@ -115,12 +115,12 @@ Variable apply(const ir::Op& op, Variable x, const ir::Attributes& attributes = 
 
 // Puts an op on the tape without recording it. It takes a value of `type` and then `numbers`, and
 // its backward pass must need only those numbers, as that of a view does.
-Edge tape_view(const ir::Op& op, const ir::Attributes& attributes, const ir::Type& type, Edge edge,
-               std::span<const Number> numbers);
+Edge tape_view(const ir::Op& op, const ir::Attributes& attributes, const ir::TensorType& type,
+               Edge edge, std::span<const Number> numbers);
 
 // These open a scope if there is none.
 Variable add_gradients(Variable a, Variable b);
-Variable filled(const ir::Type& type, Device device, std::int64_t value);
+Variable filled(const ir::TensorType& type, Device device, std::int64_t value);
 
 // Calls `visit` once for each node that `roots` lead to, until it returns false.
 void for_each_node(std::span<const Edge> roots, const std::function<bool(const Node&)>& visit);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "jit/profiler/profiled_run.h"
+#include "runtime/base/fork.h"
 #include "runtime/memory/derived.h"
 
 namespace weft::compiler {
@@ -44,64 +45,108 @@ Binding bind(const Buffer& buffer) {
   return {reinterpret_cast<std::uintptr_t>(buffer.data()), buffer.serial(), &buffer};
 }
 
-class CompiledProgram final : public ir::Program {
- public:
-  CompiledProgram(PlannedProgram planned, Device device, Backend& backend)
-      : device_(device), outputs_(std::move(planned.outputs)), report_(std::move(planned.report)) {
-    if (planned.plan.repeated && backend.target().gpu) {
-      recycler_ = std::make_shared<ResultRecycler>(outputs_.size());
-    }
+// What a program has at every size.
+struct SharedCode {
+  SharedCode(PlannedProgram planned, Device on, Backend& backend)
+      : device(on),
+        planner(backend.planner()),
+        rules(planned.plan.sizes),
+        repeated(planned.plan.repeated),
+        outputs(std::move(planned.outputs)),
+        report_form(std::move(planned.report_form)) {
     for (std::size_t i = 0; i < planned.plan.externals.size(); ++i) {
       const External& external = planned.plan.externals[i];
-      if (external.read && external.written) updated_.push_back(i);
+      if (external.read && external.written) updated.push_back(i);
     }
-    runner_ = backend.load(std::move(planned.plan));
+    runner = backend.load(std::move(planned.plan));
+    if (runner->prefers_fixed_addresses())
+      recycler = std::make_shared<ResultRecycler>(outputs.size());
+  }
+
+  Device device;
+  kernels::Planner& planner;
+  SizeRules rules;
+  bool repeated;
+  std::vector<PlannedOutput> outputs;
+  ReportForm report_form;
+  std::vector<std::size_t> updated;  // Positions of inputs.
+  std::shared_ptr<ResultRecycler> recycler;
+  std::unique_ptr<Runner> runner;
+};
+
+class CompiledProgram final : public ir::Program {
+ public:
+  CompiledProgram(std::shared_ptr<const SharedCode> code, std::span<const std::int64_t> symbols,
+                  Sizing sizing)
+      : code_(std::move(code)),
+        symbols_(symbols.begin(), symbols.end()),
+        sizing_(std::move(sizing)) {}
+
+  std::shared_ptr<ir::Program> resized(std::span<const std::int64_t> symbols) const override {
+    std::optional<Sizing> sizing =
+        size_plan(code_->rules, code_->repeated, symbols, code_->planner, &sizing_);
+    return sizing ? std::make_shared<CompiledProgram>(code_, symbols, *std::move(sizing)) : nullptr;
   }
 
   std::vector<ir::Storage> run(std::span<const ir::Argument> arguments) override {
+    const auto& [device, planner, rules, repeated, outputs, report_form, updated, recycler,
+                 runner] = *code_;
     // An eager op's bindings fit on the stack.
     alignas(Binding) std::array<std::byte, 16 * sizeof(Binding)> stack;
     std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
     std::pmr::vector<Binding> bindings(&memory);
-    bindings.reserve(arguments.size() + outputs_.size());
+    bindings.reserve(arguments.size() + outputs.size());
     for (const ir::Argument& argument : arguments) {
       const auto* number = std::get_if<Number>(&argument);
       bindings.push_back(number != nullptr ? Binding{loop::to_word(*number)}
                                            : bind(*std::get<Buffer*>(argument)));
     }
 
-    std::vector<ir::Storage> results(outputs_.size());
-    for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      results[i].layout = outputs_[i].layout;
-      if (outputs_[i].is_update) continue;
-      results[i].buffer = recycler_ ? recycler_->take(i, device_, outputs_[i].bytes)
-                                    : std::make_shared<Buffer>(device_, outputs_[i].bytes);
+    std::vector<ir::Storage> results(outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      results[i].layout = outputs[i].layout;
+      if (outputs[i].is_update) continue;
+      const auto bytes = static_cast<std::size_t>(sizing_.value(outputs[i].bytes));
+      results[i].buffer = recycler && outputs[i].bytes.source == Operand::Source::Immediate
+                              ? recycler->take(i, device, bytes)
+                              : std::make_shared<Buffer>(device, bytes);
       bindings.push_back(bind(*results[i].buffer));
     }
-    for (const std::size_t input : updated_) forget_derived(*bindings[input].buffer);
+    for (const std::size_t input : updated) forget_derived(*bindings[input].buffer);
     if (profiler::detail::profiling()) {
-      profiler::detail::run_profiled(*runner_, bindings, report_, device_);
+      profiler::detail::run_profiled(*runner, bindings, sizing_, report(), device);
     } else {
-      runner_->run(bindings);
+      runner->run(bindings, sizing_);
     }
     return results;
   }
 
-  const ir::ProgramReport& report() const override { return report_; }
+  const ir::ProgramReport& report() const override {
+    const std::scoped_lock lock(reporting_);
+    if (!report_)
+      report_ = code_->report_form.fill(code_->rules, symbols_, sizing_, code_->planner);
+    return *report_;
+  }
 
  private:
-  Device device_;
-  std::vector<PlannedOutput> outputs_;
-  std::vector<std::size_t> updated_;  // Positions of inputs.
-  ir::ProgramReport report_;
-  std::shared_ptr<ResultRecycler> recycler_;
-  std::unique_ptr<Runner> runner_;
+  std::shared_ptr<const SharedCode> code_;
+  std::vector<std::int64_t> symbols_;
+  Sizing sizing_;
+  mutable ForkSafeMutex reporting_;
+  mutable std::optional<ir::ProgramReport> report_;
 };
 
 }  // namespace
 
-std::shared_ptr<ir::Program> load_program(PlannedProgram planned, Device device, Backend& backend) {
-  return std::make_shared<CompiledProgram>(std::move(planned), device, backend);
+std::shared_ptr<ir::Program> load_program(PlannedProgram planned,
+                                          std::span<const std::int64_t> symbols, Device device,
+                                          Backend& backend) {
+  std::optional<Sizing> sizing =
+      size_plan(planned.plan.sizes, planned.plan.repeated, symbols, backend.planner());
+  if (!sizing) return nullptr;
+  return std::make_shared<CompiledProgram>(
+      std::make_shared<const SharedCode>(std::move(planned), device, backend), symbols,
+      *std::move(sizing));
 }
 
 }  // namespace weft::compiler

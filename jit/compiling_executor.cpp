@@ -49,6 +49,10 @@ Backend* backend_of(Device device) {
 
 class CompilingExecutor final : public ir::Executor {
  public:
+  bool takes_symbols(Device device) const override {
+    return !exiting && backend_of(device) != nullptr;
+  }
+
   std::shared_ptr<ir::Program> compile(const ir::Graph& graph,
                                        const ir::Signature& signature) override {
     if (exiting) {

@@ -3,107 +3,129 @@
 #include <utility>
 
 #include "jit/fusion/ordering.h"
+#include "jit/pass_observer.h"
+#include "jit/passes/claims.h"
 #include "jit/passes/half_products.h"
 #include "jit/passes/layouts.h"
-#include "jit/passes/product_fallbacks.h"
 #include "jit/passes/long_scatters.h"
+#include "jit/passes/materialize.h"
+#include "jit/passes/product_fallbacks.h"
 #include "jit/passes/simplify.h"
 #include "jit/planning/addresses.h"
-#include "jit/planning/horizontal_fusion.h"
 #include "jit/planning/epilogues.h"
+#include "jit/planning/horizontal_fusion.h"
 #include "jit/planning/in_place.h"
-#include "jit/planning/side_stream.h"
 #include "jit/planning/preparations.h"
-#include "runtime/base/dump.h"
+#include "jit/planning/report.h"
+#include "jit/planning/scheduling.h"
+#include "jit/planning/side_stream.h"
 #include "tracer/ir/collectives.h"
-#include "tracer/ir/graph_hash.h"
-#include "tracer/text/round_trip.h"
-#include "tracer/text/saved_ir.h"
+#include "tracer/ir/sizes/symbols.h"
 
 namespace weft::compiler {
 namespace {
 
-// Verifies and dumps one program's IR as it goes through the passes.
-class PassObserver {
- public:
-  PassObserver(const ir::Graph& graph, const ir::Signature& signature) : signature_(signature) {
-    if (ir::verifying()) ir::check_round_trip(graph, signature);
-    if (dumping()) prefix_ = "program-" + to_string(ir::hash_of(graph)).substr(0, 12);
+struct Pipeline {
+  const ir::Signature& signature;
+  const Target target;
+  Claims claims;
+  const ir::Symbols& symbols;
+  PassObserver observer;
+
+  // Graph to graph.
+  LaidOutGraph optimize(const ir::Graph& given) {
+    observer.after("expand", given);
+    ir::Graph graph = expand_unclaimed(given, claims);
+    observer.after("claims", graph);
+    graph = simplify(ir::chain_collectives(graph));
+    observer.after("simplify", graph);
+    graph = widen_long_scatters(graph);
+    observer.after("long-scatters", graph);
+    graph = narrow_half_products(graph);
+    observer.after("half-products", graph);
+    graph = simplify(expand_unclaimed_products(graph, claims));
+    observer.after("product-fallbacks", graph);
+
+    LaidOutGraph laid_out = assign_layouts(std::move(graph), signature, claims);
+    observer.after("layouts", [&] { return to_string(laid_out); });
+    laid_out = materialize(laid_out, signature, target, claims);
+    observer.after("materialize", [&] { return to_string(laid_out); });
+    return laid_out;
   }
 
-  void after(std::string_view pass, const ir::Graph& graph) {
-    if (ir::verifying()) ir::verify(graph);
-    if (prefix_.empty()) return;
-    std::string text = ir::saved_ir_header() + to_string(graph, signature_);
-    if (text != last_text_) write(pass, "weft", text);
-    last_text_ = std::move(text);
-  }
-
-  void after_planning(const PlannedProgram& program) {
-    if (prefix_.empty()) return;
-    std::string text;
-    for (const ir::LaunchReport& launch : program.report.launches) text += launch.name + "\n";
-    for (const loop::Kernel& kernel : program.plan.kernels) {
-      text += format_text("\n// {}\n{}", to_string(hash_of(kernel)), to_string(kernel));
+  // Graph to nests and calls. It starts again when an update cannot be written in place.
+  FusedProgram fuse(const LaidOutGraph& laid_out) {
+    for (FusionConstraints constraints;;) {
+      const Aliases aliases = find_aliases(laid_out, signature, constraints.rewritten);
+      observer.after("aliasing", [&] { return to_string(aliases); });
+      const Stages stages = choose_stages(laid_out, aliases, constraints.stored);
+      observer.after("stages", [&] { return to_string(stages); });
+      const Grouping grouping = form_groups(laid_out.graph, stages, target, constraints.unfused);
+      observer.after("groups", [&] { return to_string(grouping, stages); });
+      if (auto fused = order_groups(laid_out, aliases, stages, grouping, constraints)) {
+        observer.after("ordering", [&] { return to_string(*fused); });
+        return *std::move(fused);
+      }
     }
-    write("loops", "txt", text);
   }
 
- private:
-  void write(std::string_view pass, std::string_view extension, std::string_view text) {
-    write_dump(format_text("{}.{}-{}.{}", prefix_, files_++, pass, extension), text);
-  }
+  // Nests and calls to a plan.
+  PlannedProgram plan(FusedProgram fused, const LaidOutGraph& laid_out) {
+    const ir::Graph& graph = laid_out.graph;
+    const auto ops = [&] { return to_string(fused); };
+    hoist_preparations(fused, graph);
+    observer.after("preparations", ops);
+    attach_epilogues(fused, laid_out, signature, claims);
+    observer.after("epilogues", ops);
+    if (target.writes_in_place) write_in_place(fused, graph);
+    observer.after("in-place", ops);
+    fuse_horizontally(fused, graph, target);
+    observer.after("horizontal-fusion", ops);
 
-  const ir::Signature& signature_;
-  std::string prefix_;
-  std::string last_text_;
-  int files_ = 0;
+    Launches launches =
+        schedule(std::move(fused.ops), fused.aliases, graph, signature, target, claims);
+    observer.after("schedule", [&] { return describe_schedules(launches); });
+    if (target.has_side_stream && signature.repeated) mark_side_launches(launches);
+    observer.after("side-stream", [&] { return describe_schedules(launches); });
+    lower_kernels(launches);
+    observer.after("loops", [&] { return describe_loops(launches); });
+
+    PlannedProgram program = assign_addresses(launches, laid_out, fused.aliases, symbols);
+    observer.after("addresses", [&] { return to_string(program.plan); });
+    program.plan.repeated = signature.repeated;
+    ir::Size result_bytes;
+    for (std::size_t i = 0; i < program.outputs.size(); ++i) {
+      if (!program.outputs[i].is_update) result_bytes += launches.bytes[graph.outputs()[i]];
+    }
+    program.report_form = describe_launches(launches, program.plan, result_bytes, symbols);
+    program.report_form.text.refused_fusions = std::move(fused.refusals);
+    return program;
+  }
 };
 
 }  // namespace
 
 PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signature,
                             Backend& backend, const FusionViewer& view_fusion) {
-  PassObserver observer(graph, signature);
-  observer.after("expand", graph);
-  const ir::Graph simplified = simplify(ir::chain_collectives(graph));
-  observer.after("simplify", simplified);
-  const ir::Graph accurate = widen_long_scatters(simplified);
-  observer.after("long-scatters", accurate);
-  const ir::Graph narrowed = narrow_half_products(accurate);
-  observer.after("half-products", narrowed);
-  const ir::Graph supported = simplify(lower_unsupported_calls(narrowed, signature, backend));
-  observer.after("library-calls", supported);
-  const LaidOutGraph laid_out = assign_layouts(supported, signature, backend);
-  observer.after("layouts", laid_out.graph);
-
-  const Target target = backend.target();
-  FusedProgram fused = fuse(laid_out, signature, target);
-  if (view_fusion) view_fusion(laid_out.graph, fused);
-  const Aliases& aliases = fused.aliases;
-  const CallPlanner calls(laid_out, aliases, signature, backend);
-  attach_epilogues(fused, laid_out, signature, target, calls);
-  if (!target.gpu) write_in_place(fused, laid_out.graph);
-  Launches launches = make_launches(laid_out.graph, fused, signature, target, calls);
-  if (target.gpu && signature.repeated) mark_side_launches(launches);
-
-  PlannedProgram program{.report = {.refused_fusions = std::move(fused.refusals)}};
-  std::vector<loop::TensorId> externals = laid_out.graph.inputs();
-  for (const ir::ValueId output : laid_out.graph.outputs()) {
-    const bool is_update = laid_out.graph.producer(aliases.memory(output)) == nullptr;
-    program.outputs.push_back({laid_out.layouts[output], launches.bytes[output], is_update});
-    if (is_update) continue;
-    externals.push_back(aliases.memory(output));
-    program.report.peak_bytes += launches.bytes[output];
+  const ir::Symbols none(ir::Heuristics::Estimated);
+  Pipeline pipeline{signature, backend.target(), Claims(backend, signature),
+                    graph.symbols() ? *graph.symbols() : none, PassObserver(graph, signature)};
+  while (true) {
+    try {
+      const LaidOutGraph laid_out = pipeline.optimize(graph);
+      FusedProgram fused = pipeline.fuse(laid_out);
+      if (view_fusion) view_fusion(laid_out.graph, fused);
+      return pipeline.plan(std::move(fused), laid_out);
+    } catch (const RefusedCall& refused) {
+      pipeline.claims.refuse(refused.site);
+    }
   }
-  attach_steady_weights(launches, laid_out.graph, externals);
-  for (Launch& launch : launches.list) program.report.launches.push_back(std::move(launch.report));
-  program.plan = assign_addresses(std::move(launches), externals, signature.inputs.size(), aliases);
-  program.plan.repeated = signature.repeated;
-  program.report.arena_bytes = program.plan.arena_bytes;
-  program.report.peak_bytes += program.plan.arena_bytes;
-  observer.after_planning(program);
-  return program;
+}
+
+ir::ProgramReport report_of(const PlannedProgram& program, Backend& backend) {
+  const Plan& plan = program.plan;
+  const Sizing sizing = size_plan(plan.sizes, plan.repeated, {}, backend.planner()).value();
+  return program.report_form.fill(plan.sizes, {}, sizing, backend.planner());
 }
 
 }  // namespace weft::compiler

@@ -5,20 +5,16 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/library_call.h"
+#include "kernels/products.h"
 
 namespace weft::kernels {
 
-// The elements of LibraryOperands' a, b and out.
+// The elements of ProductOperands' a, b and out.
 using OperandSizes = std::array<std::int64_t, 3>;
 
 inline OperandSizes operand_sizes(const ConvolutionProblem& problem) {
-  const std::int64_t x = problem.x.numel();
-  const std::int64_t w = problem.w.numel();
-  const std::int64_t y = problem.y.numel();
-  if (problem.kind == ConvolutionKind::Forward) return {x, w, y};
-  if (problem.kind == ConvolutionKind::DataGradient) return {y, w, x};
-  return {y, x, w};
+  const auto [a, b, out] = shapes_of(problem.kind);
+  return {(problem.*a).numel(), (problem.*b).numel(), (problem.*out).numel()};
 }
 
 inline OperandSizes operand_sizes(const MatmulProblem& problem) {

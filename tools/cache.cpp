@@ -68,6 +68,7 @@ std::string summary_of(const CachedFile& cached) {
     case Kind::Kernel: return format_text("{}: {}", field("target"), field("kernel"));
     case Kind::Cubin:
       return format_text("{}: {}", field("target"), counted(lines(field("kernels")) - 1, "kernel"));
+    case Kind::Sizes: return format_text("the sizes that vary in {:.12}", field("family"));
     case Kind::Tuning: break;
   }
   return format_text("{}: {}", field("problem"), value_of(entry.texts, "algorithm"));

@@ -54,8 +54,8 @@ Compilation compile(const Arguments& arguments) {
   std::vector<compiler::Plan> plans;
   for (const auto& [graph, signature] : programs) {
     compiler::PlannedProgram planned = compiler::plan_program(graph, signature, *target.backend);
+    result.programs.push_back(compiler::report_of(planned, *target.backend));
     plans.push_back(std::move(planned.plan));
-    result.programs.push_back(std::move(planned.report));
   }
   result.planning_seconds = stopwatch.lap();
   result.code = compile_kernels(plans, target);

@@ -5,18 +5,13 @@
 #include <set>
 #include <utility>
 
-#include "jit/fusion/ordering.h"
+#include "jit/fusion/fused_program.h"
 #include "jit/pipeline.h"
 
 namespace weft::tools {
 namespace {
 
 using ir::ValueId;
-
-std::string kind_of(const compiler::FusedOp& op) {
-  if (const auto* nest = std::get_if<loop::Nest>(&op.work)) return compiler::kind_of(*nest);
-  return compiler::kind_of(*std::get<const ir::Node*>(op.work));
-}
 
 class ProgramDrawer {
  public:
@@ -30,6 +25,7 @@ class ProgramDrawer {
                             to_string(graph_.type(input)), std::to_string(i)});
     }
     for (const compiler::FusedOp& op : ops) {
+      called_ = op.site ? op.site->kind->op : "";
       drawing_.groups.push_back({kind_of(op)});
       const std::size_t first = drawing_.nodes.size();
       stored_.merge(add_nodes(op.computes, {op.reads.begin(), op.reads.end()}));
@@ -63,8 +59,8 @@ class ProgramDrawer {
     const std::size_t first = drawing_.nodes.size();
     std::map<ValueId, std::size_t> local;
     for (const ir::Node* node : inside) {
-      Drawing::Node drawn{node->op->op_type_name, to_string(graph_.type(node->outputs[0])),
-                          std::string(node->origin)};
+      Drawing::Node drawn{node->op->primitive ? node->op->op_type_name : called_,
+                          to_string(graph_.type(node->outputs[0])), std::string(node->origin)};
       for (const ValueId input : node->inputs) {
         drawn.operands.push_back(local.contains(input) ? local[input] : home_of(input));
       }
@@ -101,6 +97,7 @@ class ProgramDrawer {
   const ir::Graph& graph_;
   const ir::Signature& signature_;
   std::map<ValueId, std::size_t> stored_;
+  std::string called_;  // The op of the call that is being drawn.
 };
 
 }  // namespace

@@ -8,26 +8,13 @@
 #include "runtime/base/hash.h"
 
 namespace weft::tools {
-namespace {
-
-std::vector<const compiler::KernelLaunch*> launches_of(const compiler::Step& step) {
-  if (const auto* launch = std::get_if<compiler::KernelLaunch>(&step.launch)) return {launch};
-  const auto& call = std::get<compiler::LibraryLaunch>(step.launch);
-  std::vector<const compiler::KernelLaunch*> launches;
-  if (call.steady && call.steady->preparation) launches.push_back(&*call.steady->preparation);
-  if (call.epilogue) launches.push_back(&*call.epilogue);
-  return launches;
-}
-
-}  // namespace
-
 std::vector<KernelUse> kernel_uses(std::span<const compiler::Plan> plans,
                                    const VariantOf& variant_of) {
   std::vector<KernelUse> uses;
   std::map<std::pair<Hash, int>, std::size_t> positions;
   for (const compiler::Plan& plan : plans) {
     for (const compiler::Step& step : plan.steps) {
-      for (const compiler::KernelLaunch* launch : launches_of(step)) {
+      for (const compiler::KernelLaunch* launch : kernel_launches_of(step)) {
         const loop::Kernel& kernel = plan.kernels[launch->kernel];
         const int variant = variant_of ? variant_of(*launch, plan) : 0;
         const auto [position, is_new] =

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "jit/absent_backend.h"
 #include "runtime/base/file.h"
 #include "runtime/base/file_kind.h"
 #include "runtime/base/parse.h"
@@ -14,45 +15,6 @@ namespace {
 
 constexpr char kDefaultMultiprocessors[] = "132";  // An H100's.
 constexpr int kMaxMultiprocessors = 4096;
-
-class UnplannedCall final : public kernels::LibraryCall {
- public:
-  explicit UnplannedCall(std::string library) : library_(std::move(library)) {}
-
-  std::string name() const override { return library_; }
-  std::size_t workspace_bytes() const override { return 0; }
-  void run(const kernels::LibraryOperands& /*operands*/) const override {
-    fail_internal("a call that was planned without a GPU cannot run");
-  }
-
- private:
-  std::string library_;
-};
-
-// The libraries choose an algorithm only with a GPU, so this assumes that they have one for reals.
-class AbsentGpu final : public compiler::Backend {
- public:
-  using Call = std::shared_ptr<const kernels::LibraryCall>;
-
-  explicit AbsentGpu(int multiprocessors) : multiprocessors_(multiprocessors) {}
-
-  compiler::Target target() const override {
-    return {.gpu = true, .multiprocessors = multiprocessors_};
-  }
-  Call plan_convolution(const kernels::ConvolutionProblem& /*problem*/, bool /*tune*/) override {
-    return std::make_shared<UnplannedCall>("cuDNN");
-  }
-  Call plan_matmul(const kernels::MatmulProblem& problem, bool /*tune*/) override {
-    return is_floating_point(problem.dtype) ? std::make_shared<UnplannedCall>("cuBLASLt") : nullptr;
-  }
-  std::unique_ptr<compiler::Runner> load(compiler::Plan /*plan*/) override {
-    fail_internal("a program that was planned without a GPU cannot be loaded");
-  }
-  std::int64_t kernels_compiled() const override { return 0; }
-
- private:
-  int multiprocessors_;
-};
 
 std::optional<int> positive_integer(std::string_view text) {
   const std::optional<int> value = parse_number<int>(text);
@@ -115,7 +77,8 @@ ChosenTarget chosen_target(const Arguments& arguments) {
   if (!architecture) {
     throw UsageError(format_text("--target: expected cpu or sm_ and a number, but got '{}'", name));
   }
-  return {name, architecture, std::make_shared<AbsentGpu>(*multiprocessors)};
+  return {name, architecture,
+          compiler::absent_backend(compiler::gpu_target(*multiprocessors), is_floating_point)};
 }
 
 std::vector<ir::SavedProgram> read_programs(const Arguments& arguments,

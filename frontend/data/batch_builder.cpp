@@ -75,7 +75,7 @@ void BatchBuilder::append(const std::function<void(Example&)>& write) {
 }
 
 void* BatchBuilder::allocate(const Shape& shape, DType dtype, const FieldOptions& options) {
-  const ir::Type type{dtype, shape};
+  const ir::TensorType type{dtype, shape};
   const bool channels_last = options.channels_last && shape.size() > 1;
   if (rows_ == 0) {
     detail::check_sizes("Example", ir::ops::joined(Shape{capacity_}, shape));

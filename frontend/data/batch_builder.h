@@ -19,7 +19,7 @@ namespace weft::data {
 // One field of some examples, each after the other.
 struct Column {
   // Of one example.
-  ir::Type type;
+  ir::TensorType type;
   bool channels_last = false;
   std::shared_ptr<Buffer> buffer;
   // Of integers that go to a GPU, which can then check them as labels without a wait.

@@ -11,7 +11,7 @@
 namespace weft::data {
 
 void Example::add(const Tensor& value) {
-  const ir::Type type = detail::impl_of(value, "Example::add").type();
+  const ir::TensorType type = detail::impl_of(value, "Example::add").type();
   value.copy_to(allocate(type.shape, type.dtype), type.shape.numel(), type.dtype);
 }
 
@@ -36,7 +36,7 @@ namespace {
 std::shared_ptr<Buffer> host_elements(const Tensor& tensor) {
   const trace::ArrayRef array =
       detail::computed_value(detail::impl_of(tensor, "TensorDataset"), {"TensorDataset"});
-  const ir::Type& type = array->type();
+  const ir::TensorType& type = array->type();
   const auto& [buffer, layout] = array->storage();
   if (array->device().is_cpu() && !buffer->borrowed() &&
       same_bytes(type.shape, layout, Layout::row_major(type.rank()))) {

@@ -81,7 +81,7 @@ IdxArray parse_idx(const fs::path& path) {
   Unzipper file(path);
   const Bytes magic = file.read(4);
   if (magic[0] != 0 || magic[1] != 0) fail("it is not an IDX file");
-  ir::Type type{.dtype = dtype_of(magic[2])};
+  ir::TensorType type{.dtype = dtype_of(magic[2])};
   for (int dim = 0; dim < magic[3]; ++dim) {
     std::int64_t size = 0;
     for (const std::uint8_t byte : file.read(4)) size = size << 8 | byte;

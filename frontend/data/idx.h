@@ -10,7 +10,7 @@
 namespace weft::data {
 
 struct IdxArray {
-  ir::Type type;
+  ir::TensorType type;
   // Row-major, in the host's byte order.
   std::vector<std::uint8_t> elements;
 };

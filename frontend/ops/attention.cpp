@@ -21,7 +21,7 @@ double default_scale(const Tensor& query) {
 // The draws that dropout needs. Bad operands are refused here, before the generator moves.
 std::int64_t count_weights(const ir::Op& op, std::span<const dispatch::Operand> operands,
                            const ir::Attributes& attributes) {
-  std::vector<ir::Type> types;
+  std::vector<ir::TensorType> types;
   for (const dispatch::Operand& operand : operands) types.push_back(operand.type());
   return ir::result_types(op, types, attributes)->back().shape.numel();
 }

@@ -132,7 +132,7 @@ Tensor masked_scatter(const Tensor& input, const Tensor& mask, const Tensor& sou
 }
 
 Tensor masked_select(const Tensor& input, const Tensor& mask, std::source_location at) {
-  const ir::Type given = impl_of(mask, "masked_select").type();
+  const ir::TensorType given = impl_of(mask, "masked_select").type();
   if (given.dtype != DType::Bool) fail("masked_select: mask must be bool, but is {}", given.dtype);
   const auto shape = ir::broadcast_shapes(impl_of(input, "masked_select").shape(), given.shape);
   if (!shape) {

@@ -1,5 +1,6 @@
 #include <weft/interpolate.h>
 
+#include <algorithm>
 #include <cmath>
 #include <string>
 #include <vector>
@@ -28,7 +29,8 @@ std::string name_of(InterpolationMode mode) {
 
 struct Scaled {
   Dims sizes;
-  // One for each dimension, or none if the sizes are exact multiples and so say as much.
+  // One of these two is empty. Whole factors are exact at every size, and so need no operand.
+  Dims multiples;
   std::vector<double> factors;
 };
 
@@ -51,8 +53,12 @@ Scaled scale(const Tensor& input, std::vector<double> factors) {
            ir::shape_rules::kMaxWindowSetting, factors[j]);
     }
     scaled.sizes.push_back(static_cast<std::int64_t>(size));
-    if (size != std::floor(size)) scaled.factors = factors;
   }
+  const auto is_whole = [](double factor) {
+    return factor == std::floor(factor) && factor < 0x1p31;
+  };
+  if (!std::ranges::all_of(factors, is_whole)) return {scaled.sizes, {}, factors};
+  for (const double factor : factors) scaled.multiples.push_back(static_cast<std::int64_t>(factor));
   return scaled;
 }
 
@@ -67,15 +73,15 @@ Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
     fail("interpolate: recompute_scale_factor needs scale_factor, not size");
   }
   const Scaled scaled =
-      by_size ? Scaled{ops::as_dims(options.size), {}} : scale(input, options.scale_factor.values);
+      by_size ? Scaled{ops::as_dims(options.size)} : scale(input, options.scale_factor.values);
   const Tensor x = options.mode == InterpolationMode::Area ? input : ops::autocast_up(input);
   std::vector<dispatch::Operand> operands{x};
   if (!options.recompute_scale_factor) {
     for (const double factor : scaled.factors) operands.emplace_back(Scalar(factor));
   }
-  return dispatch::apply(
-      ir::table_op<"interpolate">(), operands,
-      {scaled.sizes, name_of(options.mode), options.align_corners, options.antialias});
+  return dispatch::apply(ir::table_op<"interpolate">(), operands,
+                         {scaled.sizes, scaled.multiples, name_of(options.mode),
+                          options.align_corners, options.antialias});
 }
 
 }  // namespace weft

@@ -27,7 +27,7 @@ template <ir::OpName Name>
 Tensor draw(std::vector<Operand> operands, const ir::Attributes& attributes, Device device = {},
             const std::optional<Shape>& counters = std::nullopt) {
   const ir::Op& op = ir::table_op<Name>();
-  std::vector<ir::Type> types(operands.size() + 2, {DType::Int64, {}});
+  std::vector<ir::TensorType> types(operands.size() + 2, {DType::Int64, {}});
   std::ranges::transform(operands, types.begin(), &Operand::type);
   const Shape result = ir::result_types(op, types, attributes)->front().shape;
   const auto [seed, offset] = dispatch::reserve_random(counters.value_or(result).numel());

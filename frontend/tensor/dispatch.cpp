@@ -88,7 +88,7 @@ Variable fitted(std::string_view name, const Tensor& value, const TensorImpl& ta
 
 }  // namespace
 
-ir::Type Operand::type() const {
+ir::TensorType Operand::type() const {
   if (tensor != nullptr) return {tensor->dtype(), tensor->shape()};
   return {std::holds_alternative<double>(number) ? DType::Float64 : DType::Int64, {}};
 }

@@ -29,7 +29,7 @@ struct Operand {
                                          : Number(value.to<std::int64_t>())) {}
 
   // As the op sees it.
-  ir::Type type() const;
+  ir::TensorType type() const;
 
   const Tensor* tensor = nullptr;
   Number number;

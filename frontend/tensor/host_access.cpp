@@ -41,7 +41,7 @@ bool may_overflow(DType from, DType to) {
 // From host memory in any layout to host memory in row-major order. If an element does not fit,
 // nothing is written, and the error is in the name of `op`.
 void copy_elements(std::string_view op, void* to, DType to_dtype, const void* from,
-                   const ir::Type& type, const Layout& layout) {
+                   const ir::TensorType& type, const Layout& layout) {
   if (may_overflow(type.dtype, to_dtype)) {
     for (std::int64_t i = 0, count = type.shape.numel(); i < count; ++i) {
       const Number value = load_element(type.dtype, from, i);
@@ -79,7 +79,7 @@ void Tensor::read(const char* reader, void* out, std::size_t count, DType dtype,
   const trace::ArrayRef array = detail::computed_value(impl, {reader, at});
   if (count == 0) return;
 
-  const ir::Type& type = array->type();
+  const ir::TensorType& type = array->type();
   const auto& [buffer, layout] = array->storage();
   if (dtype == type.dtype && same_bytes(type.shape, layout, Layout::row_major(type.rank()))) {
     memory_of(array->device()).copy_to_host(out, buffer->data(), type.bytes());
@@ -91,7 +91,7 @@ void Tensor::read(const char* reader, void* out, std::size_t count, DType dtype,
 
 Tensor from_host(const void* data, const Shape& shape, DType dtype, const TensorOptions& options) {
   check_array("tensor", data, shape);
-  const ir::Type type{options.dtype.value_or(dtype), shape};
+  const ir::TensorType type{options.dtype.value_or(dtype), shape};
   const Device device = options.device.value_or(Device::cpu());
   std::shared_ptr<Buffer> on_host;
   if (type.dtype == dtype) {
@@ -111,8 +111,8 @@ Tensor from_host(const void* data, const Shape& shape, DType dtype, const Tensor
 Tensor borrow(const void* data, const Shape& shape, DType dtype, const BorrowOptions& options) {
   check_array("borrow", data, shape);
   memory_of(options.device);  // Throws when the device cannot be used.
-  auto buffer =
-      std::make_shared<Buffer>(options.device, data, ir::Type{dtype, shape}.bytes(), options.owner);
+  auto buffer = std::make_shared<Buffer>(options.device, data, ir::TensorType{dtype, shape}.bytes(),
+                                         options.owner);
   if (options.immutable && !options.owner && detail::current_trace().defers()) {
     buffer = copy_buffer(*buffer, options.device);
   }

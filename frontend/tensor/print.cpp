@@ -68,7 +68,8 @@ class Notation {
 
 class Printer {
  public:
-  Printer(const ir::Type& type, const Layout& layout, const void* data, const PrintOptions& options)
+  Printer(const ir::TensorType& type, const Layout& layout, const void* data,
+          const PrintOptions& options)
       : type_(type), strides_(layout.strides(type.shape)), data_(data), options_(options) {}
 
   std::string text() const {
@@ -128,7 +129,7 @@ class Printer {
     out += ']';
   }
 
-  const ir::Type& type_;
+  const ir::TensorType& type_;
   Dims strides_;
   const void* data_;
   PrintOptions options_;

@@ -120,7 +120,7 @@ Tensor make_tensor(Variable variable) {
   return TensorAccess::wrap(make_impl(std::move(variable)));
 }
 
-Tensor wrap_storage(ir::Type type, ir::Storage storage, bool changeable) {
+Tensor wrap_storage(ir::TensorType type, ir::Storage storage, bool changeable) {
   WEFT_ASSERT(storage.buffer->bytes() == type.bytes());
   return TensorAccess::wrap(
       make_impl({std::make_shared<trace::Array>(std::move(type), std::move(storage), changeable)}));
@@ -155,7 +155,7 @@ const Edge& history(const std::shared_ptr<TensorImpl>& impl) {
   }
   Edge edge = root->edge;
   if (edge) {
-    ir::Type type = root->type();
+    ir::TensorType type = root->type();
     const std::vector<const View*> steps = steps_of(*impl);
     for (const View* step : std::span(steps).subspan(steps_of(*root).size())) {
       edge = tape_step(*step, type, std::move(edge));

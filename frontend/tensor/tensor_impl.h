@@ -23,7 +23,7 @@ struct WEFT_INTERNAL TensorImpl {
 
   const Shape& shape() const { return view ? view->shape : cell->value->type().shape; }
   DType dtype() const { return cell->value->type().dtype; }
-  ir::Type type() const { return {dtype(), shape()}; }
+  ir::TensorType type() const { return {dtype(), shape()}; }
   Device device() const { return cell->value->device(); }
   // Whether it requires a gradient and no op made it.
   bool accumulates() const { return edge && edge.node == accumulator; }
@@ -76,7 +76,7 @@ Tensor make_tensor(autograd::Variable variable);
 std::shared_ptr<TensorImpl> make_impl(autograd::Variable variable);
 
 // One that takes over a filled buffer, which its owner may go on rewriting if it is `changeable`.
-Tensor wrap_storage(ir::Type type, ir::Storage storage, bool changeable = false);
+Tensor wrap_storage(ir::TensorType type, ir::Storage storage, bool changeable = false);
 
 // The view that is one `step` on from `source`, whose own last step is that one's `previous`.
 Tensor make_view(const std::shared_ptr<TensorImpl>& source, std::shared_ptr<const View> step);

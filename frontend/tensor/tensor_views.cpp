@@ -1,4 +1,5 @@
 // The methods that make views. None records or runs anything.
+#include <weft/guards.h>
 #include <weft/manipulation.h>
 #include <weft/tensor.h>
 
@@ -193,7 +194,7 @@ Tensor Tensor::slice(std::int64_t dim, std::optional<std::int64_t> start,
   const std::int64_t first = clamped(start.value_or(0));
   const std::int64_t span = clamped(end.value_or(sizes[dim])) - first;
   sizes[dim] = span <= 0 ? 0 : 1 + (span - 1) / step;
-  if (sizes[dim] <= 1) step = 1;
+  if (sizes[dim] <= 1) step = detail::untaken_step(step);
   Dims strides = strides_of(impl);
   strides[dim] *= step;
   return make_view(*this, View::Kind::Slice, {dim, sizes[dim], step}, sizes, strides, first);
@@ -226,7 +227,8 @@ Tensor diagonal(const Tensor& input, std::int64_t offset, std::int64_t dim1, std
   const Dims dims = detail::distinct_dims("diagonal", {dim1, dim2}, old_sizes.size());
   const Dims old_strides = strides_of(impl);
   Shape sizes = without(old_sizes, dims);
-  sizes.push_back(ir::ops::diagonal_length(old_sizes[dims[0]], old_sizes[dims[1]], offset));
+  sizes.push_back(
+      ir::ops::diagonal_length(old_sizes[dims[0]], old_sizes[dims[1]], offset).pinned());
   Dims strides = without(old_strides, dims);
   strides.push_back(old_strides[dims[0]] + old_strides[dims[1]]);
   return make_view(input, View::Kind::Diagonal, {offset, dims[0], dims[1]}, sizes, strides);
@@ -244,7 +246,7 @@ Tensor Tensor::unfold(std::int64_t dim, std::int64_t size, std::int64_t step) co
   if (sizes.empty()) return flatten().narrow(0, 0, size);
   sizes[dim] = (extent - size) / step + 1;
   // One window overlaps no other.
-  if (sizes[dim] == 1) step = extent + 1;
+  if (sizes[dim] == 1) step = step > detail::kMaxUntakenStep ? extent + 1 : std::max(step, size);
   sizes.push_back(size);
   Dims strides = strides_of(impl);
   strides.push_back(strides[dim]);
@@ -258,6 +260,12 @@ bool Tensor::is_contiguous() const {
   return detail::strides_for_reshape(impl.shape(), strides_of(impl), {count}) == Dims{1};
 }
 
-Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(); }
+Tensor Tensor::contiguous() const {
+  if (is_contiguous()) return *this;
+  if ((requires_grad() && is_grad_enabled()) || detail::current_trace().capturing()) return clone();
+  // Reading a view copies it already. With no further op, the trace is the same as at a size of 1,
+  // where the view happens to be contiguous.
+  return detail::make_tensor({detail::read(*this, "contiguous").value});
+}
 
 }  // namespace weft

@@ -134,7 +134,8 @@ Variable write_region(const Region& region, Variable source, Variable update) {
   return autograd::apply(ir::table_op<"update_region">(), std::move(inputs), attributes, device)[0];
 }
 
-autograd::Edge tape_step(const View& view, const ir::Type& source, autograd::Edge source_edge) {
+autograd::Edge tape_step(const View& view, const ir::TensorType& source,
+                         autograd::Edge source_edge) {
   std::vector<Number> numbers;
   if (view.offset) numbers.emplace_back(*view.offset);
   return autograd::tape_view(op_of(view), view.attributes, source, std::move(source_edge), numbers);

@@ -41,6 +41,11 @@ struct View {
   ~View();
 };
 
+// A slice of one element takes no step, but keeps the one that it was given, so that it is the same
+// op as a longer slice. Only a step that could make a stride overflow is dropped.
+inline constexpr std::int64_t kMaxUntakenStep = 1024;
+inline std::int64_t untaken_step(std::int64_t step) { return step > kMaxUntakenStep ? 1 : step; }
+
 const ir::Op& op_of(const View& view);
 
 // These record ops in the thread's open scope, and take just this one step.
@@ -67,7 +72,8 @@ autograd::Variable write_region(const Region& region, autograd::Variable source,
                                 autograd::Variable update);
 
 // The edge of the view of a value that has `source_edge`.
-autograd::Edge tape_step(const View& view, const ir::Type& source, autograd::Edge source_edge);
+autograd::Edge tape_step(const View& view, const ir::TensorType& source,
+                         autograd::Edge source_edge);
 
 // The strides with which `shape` shows the same elements, in order, if there are any.
 std::optional<Dims> strides_for_reshape(const Shape& old_shape, const Dims& old_strides,

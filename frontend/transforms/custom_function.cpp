@@ -21,7 +21,7 @@ std::optional<std::size_t> position_of(const Tensor& tensor, const std::vector<T
 
 // What a gradient for a tensor has to be.
 struct Place {
-  ir::Type type;
+  ir::TensorType type;
   Device device;
 };
 

@@ -18,7 +18,7 @@ using ir::ops::joined;
 
 Linearization linearize(const char* name, const TensorFunction& function, const Tensors& inputs) {
   for (const Tensor& input : inputs) {
-    const ir::Type type = impl_of(input, name).type();
+    const ir::TensorType type = impl_of(input, name).type();
     if (!is_floating_point(type.dtype)) {
       fail("{}: the argument must be floating-point, but is {}", name, type);
     }

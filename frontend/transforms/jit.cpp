@@ -11,6 +11,7 @@
 #include "jit/profiler/session.h"
 #include "runtime/base/file.h"
 #include "runtime/base/wording.h"
+#include "tracer/ir/expand.h"
 #include "tracer/text/saved_ir.h"
 
 namespace weft {
@@ -60,13 +61,19 @@ std::string describe_last_call(std::string_view title, const trace::Function::Hi
   for (const std::string& refusal : report.refused_fusions) {
     text += format_text("  not fused: {}\n", refusal);
   }
+  for (const trace::CompiledRef& compiled : history.last_call.programs) {
+    for (const std::string& line : compiled->compilation->varying)
+      text += format_text("  varies: {}\n", line);
+    std::vector<std::string> values;
+    for (const std::int64_t value : compiled->symbols)
+      values.push_back(format_text("s{} = {}", values.size(), value));
+    if (!values.empty()) text += format_text("  in this call: {}\n", listed(values));
+  }
   for (const trace::Break& where : history.last_call.breaks) {
     text += format_text("  break: {}\n", to_string(where));
   }
   if (history.compiles == 0) return text;
-  return text + format_text("  last compiled{}: {}\n",
-                            history.generic_sizes ? ", with kernels for any size" : "",
-                            history.last_compile_reason);
+  return text + format_text("  last compiled: {}\n", history.last_compile_reason);
 }
 
 }  // namespace
@@ -124,7 +131,8 @@ void JitBase::save_ir(const std::filesystem::path& path) const {
                       std::back_inserter(programs));
     std::string text = ir::saved_ir_header();
     for (const trace::CompiledRef& compiled : programs) {
-      text += to_string(lower(*compiled->source).graph, compiled->source->signature);
+      const trace::Source source = compiled->source();
+      text += to_string(ir::expand_composites(lower(source).graph), source.signature);
     }
     if (text.size() > ir::kMaxSavedIrBytes) {
       fail("saved IR takes at most {}", in_units(ir::kMaxSavedIrBytes));

@@ -79,8 +79,8 @@ class Vmap {
     CapturedFunction captured = capture(function);
     forget_unwatched_history(captured);
 
-    const ir::OpRef op = autograd::batched_op(captured.graph, batching_);
-    std::vector<Variable> results = autograd::apply(*op, captured, arguments, device_);
+    const auto [op, attributes] = autograd::batched_call(captured.graph, batching_);
+    std::vector<Variable> results = autograd::apply(*op, captured, arguments, device_, attributes);
     Tensors tensors;
     auto next = results.begin();
     for (const bool defined : defined_results_) {
@@ -104,22 +104,22 @@ class Vmap {
            given_dim);
     }
     if (mapped_.empty()) {
-      batching_.size = shape[dim];
+      size_ = shape[dim];
       device_ = impl.device();
-    } else if (shape[dim] != batching_.size || impl.device() != device_) {
+    } else if (shape[dim] != size_ || impl.device() != device_) {
       fail("vmap: argument {} has {} examples on {}, but argument {} has {} on {}",
-           mapped_.front().argument, batching_.size, device_, argument, shape[dim], impl.device());
+           mapped_.front().argument, size_, device_, argument, shape[dim], impl.device());
     }
     mapped_.push_back({argument, input});
     batching_.input_dims.emplace_back(dim);
-    ir::Type& example = examples_.emplace_back(impl.dtype());
+    ir::TensorType& example = examples_.emplace_back(impl.dtype());
     for (std::int64_t i = 0; i < std::ssize(shape); ++i) {
       if (i != dim) example.shape.push_back(shape[i]);
     }
   }
 
   CapturedFunction capture(const TensorFunction& function) {
-    BatchDraws draws(options_.randomness, batching_.size);
+    BatchDraws draws(options_.randomness, size_);
     // It reads the result of every op, and here there are none to read.
     const autograd::DetectAnomalyGuard no_anomalies(false);
     CapturedFunction captured =
@@ -180,8 +180,9 @@ class Vmap {
   const Tensors& inputs_;
   const VmapOptions& options_;
   Device device_;
+  std::int64_t size_ = 0;
   std::vector<Mapped> mapped_;
-  std::vector<ir::Type> examples_;
+  std::vector<ir::TensorType> examples_;
   std::vector<bool> defined_results_;
   autograd::Batching batching_;
 };

@@ -9,59 +9,38 @@
 #include "jit/cpu/products/choice.h"
 #include "jit/cpu/products/timing.h"
 #include "jit/cpu/runner.h"
-#include "runtime/base/check.h"
+#include "kernels/planner.h"
 #include "runtime/base/once_cache.h"
-#include "runtime/cpu/thread_pool.h"
-#include "runtime/memory/reclaimable.h"
 
 namespace weft::cpu {
 namespace {
 
-using SharedCall = std::shared_ptr<const kernels::LibraryCall>;
-using Calls = OnceCache<std::string, SharedCall>;
-
-// Measured for the generated GEMM. oneDNN's machine code is counted apart.
-constexpr std::size_t kPlanBytes = 2048;
-
 class CpuBackend final : public compiler::Backend {
  public:
-  explicit CpuBackend(std::string_view target) : kernels_(find_processor(target)) {}
+  explicit CpuBackend(std::string_view target)
+      : kernels_(find_processor(target)), planner_(tuning_device(kernels_)) {
+    claim_products(planner_, kernels_);
+  }
 
   compiler::Target target() const override {
     const Processor& processor = kernels_.processor();
-    return {.vector_bytes = processor.vector_bytes, .cache_bytes = processor.l3_bytes};
+    return compiler::host_target(processor.vector_bytes, processor.l3_bytes);
   }
 
-  cache::Fields environment() const override { return algorithm_environment(kernels_); }
-
-  SharedCall plan_convolution(const kernels::ConvolutionProblem& problem, bool tune) override {
-    return plan(problem, tune);
-  }
-  SharedCall plan_matmul(const kernels::MatmulProblem& problem, bool tune) override {
-    return plan(problem, tune);
-  }
+  cache::Fields environment() const override { return planner_.environment(); }
+  kernels::Planner& planner() override { return planner_; }
 
   std::unique_ptr<compiler::Runner> load(compiler::Plan plan) override {
     release_timing_memory();
-    return make_runner(plan, kernels_.load(plan.kernels));
+    std::vector<Code> functions = kernels_.load(plan.kernels);
+    return make_runner(std::move(plan), std::move(functions));
   }
 
   std::int64_t kernels_compiled() const override { return kernels_.compiled(); }
 
  private:
-  template <typename Problem>
-  SharedCall plan(const Problem& problem, bool tune) {
-    tune = tune && tuning_enabled();
-    const std::string key = format_text("{} threads={}", to_string(problem), team_size());
-    return (tune ? timed_ : modelled_).get(key, [&] {
-      return choose_algorithm(problem, tune, kernels_);
-    });
-  }
-
   KernelCache kernels_;
-  // Another timing might choose otherwise, so empty_cache() leaves these.
-  Calls timed_{kernels::kRememberedPlans};
-  Calls& modelled_ = make_reclaimable_cache<Calls>(kernels::kRememberedPlans, kPlanBytes);
+  kernels::Planner planner_;
 };
 
 }  // namespace

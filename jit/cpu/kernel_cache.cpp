@@ -21,7 +21,38 @@ cache::Fields describe(const Processor& processor) {
   return {{"target", processor.name}, {"features", features}, {"llvm", llvm_version()}};
 }
 
+void compile_on_all_threads(std::size_t count, const std::function<void(std::size_t)>& compile) {
+  std::vector<std::exception_ptr> errors(count);
+  // Compile times differ widely, so each thread takes the next kernel instead of its own range.
+  std::atomic<std::size_t> next = 0;
+  parallel_ranges(std::ssize(errors), [&](std::int64_t /*begin*/, std::int64_t /*end*/) {
+    for (std::size_t i = next++; i < count; i = next++) {
+      try {
+        Progress::report(format_text("compiling kernel {} of {}", i + 1, count));
+        compile(i);
+      } catch (...) {
+        errors[i] = std::current_exception();
+      }
+    }
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
 }  // namespace
+
+KernelFunction RoutineFamily::prepare(std::size_t variant) {
+  if ((*this)[variant] == nullptr) functions_[variant] = load_(variant);
+  return (*this)[variant];
+}
+
+void RoutineFamily::expect_any() {
+  // A program that multiplies only this often does not wait for variants that it never runs.
+  constexpr std::int64_t kFewPlans = 3;
+  if (varying_plans_++ != kFewPlans) return;
+  compile_on_all_threads(functions_.size(), [&](std::size_t variant) { prepare(variant); });
+}
 
 KernelCache::KernelCache(Processor processor, std::size_t capacity)
     : toolchain_(std::move(processor)),
@@ -53,22 +84,7 @@ Code KernelCache::load(const loop::Kernel& kernel) {
 
 std::vector<Code> KernelCache::load(std::span<const loop::Kernel> kernels) {
   std::vector<Code> functions(kernels.size());
-  std::vector<std::exception_ptr> errors(kernels.size());
-  // Compile times differ widely, so each thread takes the next kernel instead of its own range.
-  std::atomic<std::size_t> next = 0;
-  parallel_ranges(std::ssize(kernels), [&](std::int64_t /*begin*/, std::int64_t /*end*/) {
-    for (std::size_t i = next++; i < kernels.size(); i = next++) {
-      try {
-        Progress::report(format_text("compiling kernel {} of {}", i + 1, kernels.size()));
-        functions[i] = load(kernels[i]);
-      } catch (...) {
-        errors[i] = std::current_exception();
-      }
-    }
-  });
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
+  compile_on_all_threads(kernels.size(), [&](std::size_t i) { functions[i] = load(kernels[i]); });
   return functions;
 }
 

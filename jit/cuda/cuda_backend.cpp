@@ -1,5 +1,3 @@
-#include <weft/settings.h>
-
 #include <algorithm>
 #include <iterator>
 #include <utility>
@@ -8,7 +6,6 @@
 #include "jit/cuda/launcher.h"
 #include "jit/cuda/runners.h"
 #include "jit/plan/backend.h"
-#include "kernels/collective_call.h"
 #include "kernels/cuda/errata.h"
 #include "kernels/cuda/planner.h"
 #include "runtime/cuda/per_device.h"
@@ -19,37 +16,24 @@ namespace {
 
 void keep_only_collectives_aside(Plan& plan) {
   for (Step& step : plan.steps) {
-    const auto* library = std::get_if<LibraryLaunch>(&step.launch);
-    if (library == nullptr || kernels::collective_of(library->call.get()) == nullptr) {
-      step.join.reset();
-    }
+    if (!std::holds_alternative<CollectiveLaunch>(step.launch)) step.join.reset();
   }
 }
 
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(cuda::Context& context)
-      : context_(context), planner_(context), kernels_(context) {}
+      : context_(context), planner_(cuda::make_planner(context)), kernels_(context) {}
 
-  Target target() const override {
-    return {.gpu = true, .vector_bytes = 16, .multiprocessors = context_.multiprocessors()};
-  }
+  Target target() const override { return gpu_target(context_.multiprocessors()); }
 
   cache::Fields environment() const override {
     cache::Fields fields = kernels_.environment();
-    std::ranges::copy(planner_.environment(), std::back_inserter(fields));
+    std::ranges::copy(planner_->environment(), std::back_inserter(fields));
     return fields;
   }
 
-  std::shared_ptr<const kernels::LibraryCall> plan_convolution(
-      const kernels::ConvolutionProblem& problem, bool tune) override {
-    return planner_.plan(problem, tune && tuning_enabled());
-  }
-
-  std::shared_ptr<const kernels::LibraryCall> plan_matmul(const kernels::MatmulProblem& problem,
-                                                          bool tune) override {
-    return planner_.plan(problem, tune && tuning_enabled());
-  }
+  kernels::Planner& planner() override { return *planner_; }
 
   std::unique_ptr<Runner> load(Plan plan) override {
     if (!cuda::parallel_branch_enabled() ||
@@ -65,7 +49,7 @@ class CudaBackend final : public Backend {
 
  private:
   cuda::Context& context_;
-  cuda::Planner planner_;
+  std::unique_ptr<kernels::Planner> planner_;
   cuda::KernelCache kernels_;
 };
 

@@ -15,12 +15,12 @@ class DirectRunner final : public compiler::Runner {
   DirectRunner(Context& context, KernelCache& cache, compiler::Plan plan)
       : context_(context), launcher_(context, cache, std::move(plan)) {}
 
-  void run(std::span<const compiler::Binding> bindings,
+  void run(std::span<const compiler::Binding> bindings, const compiler::Sizing& sizing,
            const compiler::StepWrapper* wrapper) override {
     WEFT_ASSERT(bindings.size() == launcher_.externals().size());
-    const Buffer arena(context_.device(), launcher_.arena_bytes());
+    const Buffer arena(context_.device(), sizing.arena_bytes);
     const Buffer parameter_block(context_.device(), launcher_.parameter_bytes());
-    const Frame frame{bindings, device_address(arena.data()),
+    const Frame frame{{bindings, sizing, device_address(arena.data())},
                       device_address(parameter_block.data())};
     if (parameter_block.bytes() > 0) {
       std::vector<std::uint64_t> words;

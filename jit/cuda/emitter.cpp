@@ -359,6 +359,13 @@ Prologue prologue(const loop::Kernel& kernel, Convention convention, bool early)
   if (convention == Convention::Record) {
     return {"_record", "const Word* record", own_task + unpacking};
   }
+  if (convention == Convention::Bounded) {
+    // A spare block leaves whole, so no barrier waits for it. Nor need it wait for the previous
+    // kernel: that does not write the record, and block 0, which is never spare, does wait.
+    return {"_bounded", "const Word* record",
+            format_text("{}  if (task >= op::argument<int>(record, {})) return;\n{}", own_task,
+                        kernel.parameters.size(), unpacking)};
+  }
   return {"_instances", "const Word* records, const Assignment* blocks",
           format_text("  const auto [instance, task] = op::load(blocks + blockIdx.x);\n"
                       "  const Word* record = records + instance * {};\n{}",

@@ -13,6 +13,7 @@ namespace weft::cuda {
 enum class Convention : std::uint8_t {
   ByValue,    // (arguments...)
   Record,     // (const Word* record): a word for each argument, in device memory.
+  Bounded,    // The same, and one more word for the number of tasks. Blocks past that do nothing.
   Instances,  // (const Word* records, const Assignment* blocks): a record for each instance, and
               // for each block its instance and its task, as two int32.
 };

@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <deque>
+#include <iterator>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
+#include "jit/cuda/bounds.h"
 #include "jit/cuda/launcher.h"
 #include "jit/cuda/runners.h"
 #include "jit/cuda/staging.h"
@@ -34,6 +37,10 @@ class Branches {
       earliest_join = join;
       awaited_before_[join] = &ended_[step];
     }
+  }
+
+  std::span<const compiler::Step> steps() const {
+    return std::span(launcher_.steps()).subspan(begin_, end_ - begin_);
   }
 
   // When this returns, all of the work lies before the end of the main stream.
@@ -77,13 +84,14 @@ class Branches {
   std::map<std::size_t, const Event*> awaited_before_;
 };
 
-// Steps that are replayed as one CUDA Graph, and the collective after them. NCCL's calls can be
-// captured, but Weft queues each itself so that it can watch over it. So a plan is cut where one
-// starts and where one must have ended. Most plans have none.
+// Steps that are replayed as one CUDA Graph, and the step after them that is not. A plan is cut at
+// each call whose sizes vary. NCCL's calls can be captured, but Weft queues each itself so that it
+// can watch over it. So a plan is also cut where one starts and where one must have ended.
 struct Segment {
   std::optional<std::size_t> awaits;  // The last earlier segment whose collective it needs.
-  std::optional<Branches> branches;   // None if it has no steps.
+  std::optional<Branches> branches;   // None if it has no graph.
   std::optional<Graph> graph;
+  std::vector<std::size_t> in_line;       // The steps that are then queued one by one.
   std::optional<std::size_t> collective;  // Its step.
   Event steps_ended;
   Event collective_ended;
@@ -93,23 +101,35 @@ std::deque<Segment> cut_into_segments(const Launcher& launcher) {
   const std::vector<compiler::Step>& steps = launcher.steps();
   std::deque<Segment> segments;
   std::map<std::size_t, std::size_t> due;  // Before this step, the collective of that segment.
-  for (std::size_t begin = 0; begin < steps.size();) {
+  for (std::size_t step = 0; step < steps.size();) {
+    const std::size_t begin = step;
     Segment& segment = segments.emplace_back();
     if (const auto found = due.find(begin); found != due.end()) segment.awaits = found->second;
-    const auto runs_on = [&](std::size_t step) {
+    const auto runs_on = [&] {
       return step < steps.size() && (step == begin || !due.contains(step));
     };
-    std::size_t end = begin;
-    while (runs_on(end) && !launcher.is_collective(end)) ++end;
-    if (end > begin) segment.branches.emplace(launcher, begin, end);
-    if (runs_on(end)) {
-      segment.collective = end;
-      due[steps[end].join.value_or(end + 1)] = segments.size() - 1;
-      ++end;
+    while (runs_on() && is_capturable(steps[step], launcher.plan())) ++step;
+    // A graph of one step would save no launch.
+    if (step == begin + 1) segment.in_line.push_back(begin);
+    if (step > begin + 1) segment.branches.emplace(launcher, begin, step);
+    if (!runs_on()) continue;
+    if (launcher.is_collective(step)) {
+      segment.collective = step;
+      due[steps[step].join.value_or(step + 1)] = segments.size() - 1;
+    } else {
+      segment.in_line.push_back(step);
     }
-    begin = end;
+    ++step;
   }
   return segments;
+}
+
+std::vector<compiler::Step> captured_steps(const std::deque<Segment>& segments) {
+  std::vector<compiler::Step> steps;
+  for (const Segment& segment : segments) {
+    if (segment.branches) std::ranges::copy(segment.branches->steps(), std::back_inserter(steps));
+  }
+  return steps;
 }
 
 // Runs share the arena and the parameter block, which is safe because each is queued whole, under
@@ -121,20 +141,24 @@ class GraphRunner final : public compiler::Runner {
         memory_(memory_of(context.device())),
         launcher_(context, cache, std::move(plan)),
         segments_(cut_into_segments(launcher_)),
-        staging_(context.device(), launcher_.steps(), launcher_.externals()),
+        staging_(context.device(), captured_steps(segments_), launcher_.externals()),
+        bounds_(launcher_.plan(), context.multiprocessors()),
         parameter_block_(context.device(), launcher_.parameter_bytes()) {}
 
   ~GraphRunner() override {
     context_.clean_up([this] { segments_.clear(); });
   }
 
-  void run(std::span<const compiler::Binding> bindings,
+  bool prefers_fixed_addresses() const override { return true; }
+
+  void run(std::span<const compiler::Binding> bindings, const compiler::Sizing& sizing,
            const compiler::StepWrapper* wrapper) override {
     WEFT_ASSERT(bindings.size() == launcher_.externals().size());
     const std::scoped_lock lock(mutex_);
-    if (!arena_) arena_.emplace(context_.device(), launcher_.arena_bytes());
-    const Frame frame{staging_.redirect(bindings), device_address(arena_->data()),
-                      device_address(parameter_block_.data())};
+    if (!arena_ || launcher_.plan().sizes.vary) take_sizes(sizing);
+    const Frame frame{{staging_.redirect(bindings), sizing_, device_address(arena_->data())},
+                      device_address(parameter_block_.data()),
+                      bounds_.grids()};
     context_.make_current();
     const bool stale = !captured_ || captured_addresses_ != staging_.fixed_addresses();
     if (warm_ && stale && wrapper == nullptr) {
@@ -153,6 +177,33 @@ class GraphRunner final : public compiler::Runner {
   }
 
  private:
+  void take_sizes(const compiler::Sizing& sizing) {
+    const std::vector<kernels::Problem>& problems = launcher_.plan().sizes.problems;
+    sizing_.sizes = sizing.sizes;
+    sizing_.arena_bytes = sizing.arena_bytes;
+    sizing_.calls.resize(problems.size());
+    for (std::size_t i = 0; i < problems.size(); ++i) {
+      // The graphs hold the kernels of a fixed problem's first call, so that one stays.
+      if (problems[i].sizes_vary || !sizing_.calls[i].call) sizing_.calls[i] = sizing.calls[i];
+    }
+    if (bounds_.cover(sizing_) || !arena_) make_arena();
+  }
+
+  void make_arena() {
+    captured_ = false;
+    arena_.reset();
+    const auto allocate = [&] {
+      sizing_.offsets = bounds_.offsets();
+      arena_.emplace(context_.device(), bounds_.arena_bytes());
+    };
+    try {
+      allocate();
+    } catch (const OutOfMemoryError&) {
+      bounds_.tighten(sizing_);
+      allocate();
+    }
+  }
+
   void upload_parameters(const Frame& frame) {
     launcher_.fill_parameters(frame, parameters_);
     if (parameters_ == uploaded_parameters_) return;
@@ -170,6 +221,9 @@ class GraphRunner final : public compiler::Runner {
           segment.graph->launch(work);
         } else if (segment.branches) {
           run_uncaptured(*segment.branches, frame);
+        }
+        for (const std::size_t step : segment.in_line) {
+          launcher_.queue(step, frame, work, EarlyStart::No);
         }
         if (!segment.collective) continue;
         start_collective(segment, frame);
@@ -230,6 +284,8 @@ class GraphRunner final : public compiler::Runner {
   std::mutex mutex_;
   std::deque<Segment> segments_;
   Staging staging_;
+  Bounds bounds_;
+  compiler::Sizing sizing_;  // The latest run's, but with the offsets of the bounds.
   std::optional<Buffer> arena_;
   Buffer parameter_block_;
   std::vector<std::uint64_t> parameters_;

@@ -23,7 +23,7 @@ void dump(std::span<const KernelSource> sources) {
 }
 
 cache::Fields describe(const KernelCache::Request& request) {
-  static constexpr std::array kConventions = {"by value", "record", "instances"};
+  static constexpr std::array kConventions = {"by value", "record", "bounded", "instances"};
   return {{"kernel", compiler::unique_name(*request.kernel)},
           {"convention", kConventions.at(static_cast<std::size_t>(request.convention))}};
 }

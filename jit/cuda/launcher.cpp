@@ -5,7 +5,6 @@
 #include <limits>
 #include <utility>
 
-#include "kernels/collective_call.h"
 #include "runtime/base/check.h"
 #include "runtime/cuda/collectives.h"
 #include "runtime/cuda/handles.h"
@@ -15,7 +14,7 @@ namespace weft::cuda {
 namespace {
 
 using compiler::KernelLaunch;
-using compiler::LibraryLaunch;
+
 using compiler::Operand;
 
 constexpr std::size_t kMaxArgumentsByValue = 32'764 / sizeof(std::uint64_t);
@@ -24,15 +23,35 @@ constexpr std::size_t kMaxArgumentsByValue = 32'764 / sizeof(std::uint64_t);
 // convolutions at batch 1, with 318 small kernels among them, from 1.51 to 1.33 ms.
 constexpr int kEarlyStartArchitecture = 90;
 
+bool is_immediate(const Operand& operand) { return operand.source == Operand::Source::Immediate; }
+
 }  // namespace
+
+bool is_capturable(const compiler::Step& step, const compiler::Plan& plan) {
+  const auto* call = std::get_if<compiler::CallLaunch>(&step.launch);
+  if (call == nullptr) return std::holds_alternative<KernelLaunch>(step.launch);
+  // A buffer whose size varies could not be staged.
+  const auto has_one_size = [&](const Operand& buffer) {
+    return buffer.source != Operand::Source::External ||
+           is_immediate(plan.externals[buffer.value].bytes);
+  };
+  const auto stays = [&](const compiler::CallOperand& operand) {
+    return has_one_size(operand.buffer) && is_immediate(operand.offset) && operand.shifts.empty();
+  };
+  return !plan.sizes.problems[call->problem].sizes_vary &&
+         std::ranges::all_of(call->operands, stays) &&
+         std::ranges::all_of(call->results, has_one_size);
+}
 
 // A replay repeats the arguments that were passed by value, so those that change need a record.
 Convention convention_of(const KernelLaunch& launch, const compiler::Plan& plan) {
   if (launch.instances.size() > 1) return Convention::Instances;
-  const std::vector<Operand>& arguments = launch.instances.at(0).arguments;
+  const auto& [arguments, tasks] = launch.instances.at(0);
+  if (is_replayed(plan) && !is_immediate(tasks)) return Convention::Bounded;
   const bool changes =
       is_replayed(plan) && std::ranges::any_of(arguments, [](const Operand& operand) {
-        return operand.source == Operand::Source::External;
+        return operand.source == Operand::Source::External ||
+               operand.source == Operand::Source::Size;
       });
   return changes || arguments.size() > kMaxArgumentsByValue ? Convention::Record
                                                             : Convention::ByValue;
@@ -75,19 +94,20 @@ Launcher::Grid Launcher::lay_out(const KernelLaunch& launch,
   std::int64_t blocks = 0;
   std::int32_t position = 0;
   for (const KernelLaunch::Instance& instance : launch.instances) {
-    blocks += instance.tasks;
+    blocks += instance.tasks.value;
     if (grid.convention != Convention::ByValue) {
       recorded_.insert(recorded_.end(), instance.arguments.begin(), instance.arguments.end());
     }
+    if (grid.convention == Convention::Bounded) recorded_.push_back(instance.tasks);
     if (grid.convention == Convention::Instances) {
-      for (std::int32_t task = 0; task < instance.tasks; ++task) {
+      for (std::int32_t task = 0; task < instance.tasks.value; ++task) {
         assignments.insert(assignments.end(), {position, task});
       }
     }
     ++position;
   }
   WEFT_ASSERT(blocks <= std::numeric_limits<std::int32_t>::max());
-  grid.blocks = static_cast<unsigned>(blocks);
+  grid.blocks = launch.instances.size() == 1 ? launch.instances[0].tasks : Operand{.value = blocks};
   return grid;
 }
 
@@ -100,10 +120,10 @@ void Launcher::fill_parameters(const Frame& frame, std::vector<std::uint64_t>& w
 std::vector<std::uint64_t> Launcher::arguments(const KernelLaunch& launch, const Grid& grid,
                                                const Frame& frame) const {
   const CUdeviceptr record = frame.parameter_block + grid.record_offset;
-  if (grid.convention == Convention::Record) return {record};
   if (grid.convention == Convention::Instances) {
     return {record, device_address(assignments_->data()) + grid.assignment_offset};
   }
+  if (grid.convention != Convention::ByValue) return {record};
   const std::vector<Operand>& operands = launch.instances.front().arguments;
   std::vector<std::uint64_t> words(operands.size());
   std::ranges::transform(operands, words.begin(),
@@ -112,23 +132,26 @@ std::vector<std::uint64_t> Launcher::arguments(const KernelLaunch& launch, const
 }
 
 bool Launcher::is_collective(std::size_t step) const {
-  const auto* library = std::get_if<LibraryLaunch>(&plan_.steps[step].launch);
-  return library != nullptr && kernels::collective_of(library->call.get()) != nullptr;
+  return std::holds_alternative<compiler::CollectiveLaunch>(plan_.steps[step].launch);
 }
 
 void Launcher::queue(std::size_t step, const Frame& frame, CUstream stream,
                      EarlyStart early) const {
-  if (const auto* library = std::get_if<LibraryLaunch>(&plan_.steps[step].launch)) {
-    const auto pointer = [&](const Operand& operand) {
-      return device_pointer(frame.word(operand));
-    };
-    if (const dist::Collective* collective = kernels::collective_of(library->call.get())) {
-      return queue_collective(device_, *collective, pointer(library->a), pointer(library->out),
-                              stream);
-    }
-    library->call->run({pointer(library->a), pointer(library->b), pointer(library->out),
-                        pointer(library->workspace), stream, pointer(library->bias)});
-    return;
+  const auto pointer = [&](const Operand& operand) { return device_pointer(frame.word(operand)); };
+  if (const auto* sent = std::get_if<compiler::CollectiveLaunch>(&plan_.steps[step].launch)) {
+    return queue_collective(device_, sent->collective, pointer(sent->in), pointer(sent->out),
+                            stream);
+  }
+  if (const auto* call = std::get_if<compiler::CallLaunch>(&plan_.steps[step].launch)) {
+    std::vector<const void*> operands(call->operands.size());
+    std::ranges::transform(call->operands, operands.begin(),
+                           [&](const compiler::CallOperand& operand) {
+                             return device_pointer(frame.address(operand));
+                           });
+    std::vector<void*> results(call->results.size());
+    std::ranges::transform(call->results, results.begin(), pointer);
+    return frame.sizing.calls[call->problem].call->run(
+        {operands, results, pointer(call->workspace), stream});
   }
   const Grid& grid = grids_[step];
   std::vector<std::uint64_t> words =
@@ -141,7 +164,9 @@ void Launcher::queue(std::size_t step, const Frame& frame, CUstream stream,
   CUlaunchAttribute start_early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
   start_early.value.programmaticStreamSerializationAllowed = 1;
   const bool starts_early = grid.may_start_early && early == EarlyStart::Yes;
-  const CUlaunchConfig config{.gridDimX = grid.blocks,
+  const bool bounded = grid.convention == Convention::Bounded && !frame.grids.empty();
+  const std::uint64_t blocks = bounded ? frame.grids[step] : frame.word(grid.blocks);
+  const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(blocks),
                               .gridDimY = 1,
                               .gridDimZ = 1,
                               .blockDimX = grid.threads,

@@ -9,20 +9,15 @@
 
 #include "jit/cuda/kernel_cache.h"
 #include "jit/plan/backend.h"
-#include "jit/plan/operand_word.h"
+#include "jit/plan/frame.h"
 #include "runtime/memory/memory.h"
 
 namespace weft::cuda {
 
-// What one run's operands stand for.
-struct Frame {
-  std::span<const compiler::Binding> bindings;
-  CUdeviceptr arena = 0;
+struct Frame : compiler::Frame {
   CUdeviceptr parameter_block = 0;
-
-  std::uint64_t word(const compiler::Operand& operand) const {
-    return compiler::word_of(operand, bindings, arena);
-  }
+  // If not empty, Bounds::grids(). Otherwise each grid has as many blocks as it has tasks.
+  std::span<const std::size_t> grids;
 };
 
 // Whether a kernel may be started before the previous step of its stream has ended. It then waits
@@ -35,6 +30,11 @@ inline bool is_replayed(const compiler::Plan& plan) {
   return plan.repeated && plan.steps.size() > 1;
 }
 
+// Whether a graph can hold the step. A kernel reads what changes from the parameter block. A call
+// cannot, so its sizes, and the places of its tensors in their buffers, must be the same in each
+// run.
+bool is_capturable(const compiler::Step& step, const compiler::Plan& plan);
+
 // How one of the plan's launches gets its arguments.
 Convention convention_of(const compiler::KernelLaunch& launch, const compiler::Plan& plan);
 
@@ -44,9 +44,10 @@ class Launcher {
   // Compiles the kernels that `cache` lacks.
   Launcher(const Context& context, KernelCache& cache, compiler::Plan plan);
 
+  // Without its kernels.
+  const compiler::Plan& plan() const { return plan_; }
   const std::vector<compiler::Step>& steps() const { return plan_.steps; }
   const std::vector<compiler::External>& externals() const { return plan_.externals; }
-  std::size_t arena_bytes() const { return plan_.arena_bytes; }
 
   // The parameter block holds the records of the launches that do not take arguments by value.
   std::size_t parameter_bytes() const { return recorded_.size() * sizeof(std::uint64_t); }
@@ -65,7 +66,7 @@ class Launcher {
     Function function;
     Convention convention = Convention::ByValue;
     bool may_start_early = false;
-    unsigned blocks = 0;
+    compiler::Operand blocks;
     unsigned threads = 0;
     std::size_t record_offset = 0;      // In bytes, in the parameter block.
     std::size_t assignment_offset = 0;  // In bytes, in assignments_.

@@ -13,7 +13,7 @@ std::unique_ptr<compiler::Runner> direct_runner(Context& context, KernelCache& c
                                                 compiler::Plan plan);
 
 // Keeps its memory, runs side steps on a parallel branch, and from the second run on replays a CUDA
-// Graph.
+// Graph. Steps that cannot be captured run between parts of that.
 std::unique_ptr<compiler::Runner> graph_runner(Context& context, KernelCache& cache,
                                                compiler::Plan plan);
 

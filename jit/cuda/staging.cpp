@@ -17,10 +17,11 @@ constexpr std::int64_t kRunsToSettle = 16;
 std::set<std::size_t> externals_of_library_calls(std::span<const compiler::Step> steps) {
   std::set<std::size_t> positions;
   for (const compiler::Step& step : steps) {
-    const auto* library = std::get_if<compiler::LibraryLaunch>(&step.launch);
-    if (library == nullptr) continue;
-    for (const Operand& operand :
-         {library->a, library->b, library->out, library->workspace, library->bias}) {
+    const auto* call = std::get_if<compiler::CallLaunch>(&step.launch);
+    if (call == nullptr) continue;
+    std::vector<Operand> operands = call->results;
+    for (const compiler::CallOperand& operand : call->operands) operands.push_back(operand.buffer);
+    for (const Operand& operand : operands) {
       if (operand.source == Operand::Source::External) {
         positions.insert(static_cast<std::size_t>(operand.value));
       }
@@ -59,7 +60,7 @@ void Staging::observe(Watched& watched, const Binding& binding) const {
     if (watched.runs_here >= watched.runs_to_settle) {
       watched.runs_to_settle *= 2;
     } else if (!watched.stage) {
-      watched.stage = std::make_unique<Buffer>(device_, watched.use.bytes);
+      watched.stage = std::make_unique<Buffer>(device_, watched.use.bytes.value);
     }
     watched.runs_here = 0;
   }
@@ -71,7 +72,7 @@ void Staging::copy_in() const {
   for (const Watched& watched : watched_) {
     if (!watched.stage || !watched.use.read) continue;
     memory_.copy_within(watched.stage->data(), device_pointer(watched.bound.word),
-                        watched.use.bytes);
+                        watched.use.bytes.value);
   }
 }
 
@@ -79,7 +80,7 @@ void Staging::copy_out() const {
   for (const Watched& watched : watched_) {
     if (!watched.stage || !watched.use.written) continue;
     memory_.copy_within(device_pointer(watched.bound.word), watched.stage->data(),
-                        watched.use.bytes);
+                        watched.use.bytes.value);
   }
 }
 

@@ -17,6 +17,7 @@ namespace weft::cuda {
 // cost of a new capture.
 class Staging {
  public:
+  // `steps` are those that are captured.
   Staging(Device device, std::span<const compiler::Step> steps,
           std::span<const compiler::External> externals);
 

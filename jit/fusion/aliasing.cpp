@@ -50,8 +50,8 @@ std::vector<ValueId> partial_writes(const LaidOutGraph& laid_out, ValueId input,
   std::vector<ValueId> chain;
   for (ValueId value = root_of(laid_out, output); value != input;) {
     const ir::Node* node = laid_out.graph.producer(value);
-    const bool writes = node != nullptr &&
-                        (node->is(Primitive::UpdateSlice) || ir::is_scatter(*node->op->primitive));
+    const bool writes =
+        node != nullptr && (node->is(Primitive::UpdateSlice) || ir::is_scatter(node->primitive()));
     if (!writes || !keeps_layout(laid_out, *node)) return {};
     chain.push_back(value);
     value = root_of(laid_out, node->inputs[0]);
@@ -81,21 +81,21 @@ std::vector<ValueId> pieces_of(const LaidOutGraph& laid_out, const ir::Node& las
                                const std::vector<int>& uses) {
   const ir::Graph& graph = laid_out.graph;
   const auto dim = last.attribute<std::int64_t>("dim");
-  std::int64_t start = graph.type(last.outputs[0]).shape[dim];
+  ir::Size start = graph.type(last.outputs[0]).shape[dim];
   std::vector<ValueId> pieces;
   const ir::Node* node = &last;
   for (; node != nullptr && node->is(Primitive::UpdateSlice);
        node = graph.producer(node->inputs[0])) {
     start -= graph.type(node->inputs[1]).shape[dim];
-    const ir::Node* given = graph.producer(node->inputs[2]);
-    const bool adjoins = is_constant(given) && given->attribute<Number>("value") == Number(start) &&
+    const std::optional<ir::Size> given = constant_start(graph, node->inputs[2]);
+    const bool adjoins = given && same(*given, start) &&
                          node->attribute<std::int64_t>("dim") == dim &&
                          node->attribute<std::int64_t>("step") == 1;
     const bool continues = uses[node->inputs[0]] == 1 && keeps_layout(laid_out, *node);
-    if (!adjoins || (start > 0 && !continues)) return {};
+    if (!adjoins || (!same(start, 0) && !continues)) return {};
     pieces.push_back(node->outputs[0]);
   }
-  return start == 0 && is_constant(node) ? pieces : std::vector<ValueId>();
+  return same(start, 0) && is_constant(node) ? pieces : std::vector<ValueId>();
 }
 
 std::vector<int> count_uses(const ir::Graph& graph) {
@@ -113,7 +113,7 @@ ValueId target_of(const LaidOutGraph& laid_out, const ir::Node& scatter,
   const ir::Node& copy = *laid_out.graph.producer(scatter.inputs[0]);
   const ValueId original = copy.inputs[0];
   const ir::Node* earlier = laid_out.graph.producer(original);
-  const bool continues = earlier != nullptr && ir::is_scatter(*earlier->op->primitive) &&
+  const bool continues = earlier != nullptr && ir::is_scatter(earlier->primitive()) &&
                          uses[original] == 1 && moves_no_bytes(laid_out, copy);
   return continues ? original : scatter.inputs[0];
 }
@@ -126,7 +126,7 @@ void place_concatenations(const LaidOutGraph& laid_out, const std::vector<int>& 
     if (!node.is(Primitive::UpdateSlice) || aliases.is_piece[value]) continue;
     const std::vector<ValueId> pieces = pieces_of(laid_out, node, uses);
     if (pieces.size() <= kMaxInlinedPieces &&
-        graph.type(value).shape.numel() <= kMaxInlinedElements) {
+        likely_at_most(graph.type(value).shape.numel(), kMaxInlinedElements)) {
       continue;
     }
     for (std::size_t i = 0; i < pieces.size(); ++i) {
@@ -145,23 +145,24 @@ ValueId Aliases::memory(ValueId value) const {
 }
 
 Aliases find_aliases(const LaidOutGraph& laid_out, const ir::Signature& signature,
-                 const std::set<ValueId>& rewritten) {
+                     const std::set<ValueId>& rewritten) {
   const ir::Graph& graph = laid_out.graph;
   const std::size_t count = graph.value_count();
   Aliases aliases{std::vector<ValueId>(count), std::vector<bool>(count),
-              std::vector<std::optional<ValueId>>(count), std::vector<bool>(count),
-              std::vector<bool>(count)};
+                  std::vector<std::optional<ValueId>>(count), std::vector<bool>(count),
+                  std::vector<bool>(count)};
   std::iota(aliases.root.begin(), aliases.root.end(), 0);
   for (std::size_t i = 0; i < graph.inputs().size(); ++i) {
     aliases.is_number[graph.inputs()[i]] = !signature.inputs[i];
   }
   for (const ir::Update& update : signature.updates) {
     const ValueId input = graph.inputs()[update.input];
-    place_update(laid_out, input, graph.outputs()[update.output], rewritten.contains(input), aliases);
+    place_update(laid_out, input, graph.outputs()[update.output], rewritten.contains(input),
+                 aliases);
   }
 
   for (const ValueId output : graph.outputs()) {
-    if (graph.type(output).shape.numel() == 0 || aliases.memory(output) != output) continue;
+    if (graph.type(output).shape.has_zero() || aliases.memory(output) != output) continue;
     const ValueId root = root_of(laid_out, output);
     const bool is_free = graph.producer(root) != nullptr && !aliases.required[root];
     if (is_free) aliases.root[output] = root;
@@ -169,22 +170,32 @@ Aliases find_aliases(const LaidOutGraph& laid_out, const ir::Signature& signatur
   }
   const std::vector<int> uses = count_uses(graph);
   for (const ir::Node& node : graph.nodes()) {
-    if (ir::is_scatter(*node.op->primitive) && !aliases.overwrites[node.outputs[0]]) {
+    if (ir::is_scatter(node.primitive()) && !aliases.overwrites[node.outputs[0]]) {
       const ValueId target = target_of(laid_out, node, uses);
       aliases.overwrites[node.outputs[0]] = target;
       aliases.required[target] = aliases.required[node.outputs[0]] = true;
     }
-    if (!is_library_call(node)) continue;
-    const bool reads_halves = half_operands(graph, node).has_value();
+    if (!is_opaque(node)) continue;
     for (const ValueId operand : node.inputs) {
-      const ValueId read = reads_halves ? graph.producer(operand)->inputs[0] : operand;
-      const ValueId root = root_of(laid_out, read);
-      aliases.root[operand] = aliases.is_number[root] ? read : root;
+      const ValueId root = root_of(laid_out, operand);
+      aliases.root[operand] = aliases.is_number[root] ? operand : root;
       aliases.required[aliases.root[operand]] = true;
     }
   }
   place_concatenations(laid_out, uses, aliases);
   return aliases;
+}
+
+std::string to_string(const Aliases& aliases) {
+  std::string text;
+  for (ValueId value = 0; value < std::ssize(aliases.root); ++value) {
+    if (const ValueId memory = aliases.memory(value); memory != value) {
+      text += format_text("%{} lies in %{}\n", value, memory);
+    } else if (aliases.required[value]) {
+      text += format_text("%{} is stored\n", value);
+    }
+  }
+  return text;
 }
 
 }  // namespace weft::compiler

@@ -5,15 +5,16 @@
 #include <set>
 #include <vector>
 
+#include <string>
 #include "jit/passes/layouts.h"
 
 namespace weft::compiler {
 
 struct Aliases {
-  // For a library operand or an output: the value whose bytes it is. That is the value itself when
-  // it has to be copied, and the half value when the library widens it. For any other, itself.
+  // For a call's operand or an output: the value whose bytes it is. That is the value itself when
+  // it has to be copied. For any other, itself.
   std::vector<ir::ValueId> root;
-  // Whether a library call reads the value's bytes, or the caller gets them.
+  // Whether a call reads the value's bytes, or the caller gets them.
   std::vector<bool> required;
   // For a value that is written over another, in whole or in part: that other value.
   std::vector<std::optional<ir::ValueId>> overwrites;
@@ -33,6 +34,9 @@ struct Aliases {
 // it is in `rewritten`. Any other is written whole, and any other scatter works on a copy, which
 // a chain of them shares. A concatenation is stored piece by piece.
 Aliases find_aliases(const LaidOutGraph& laid_out, const ir::Signature& signature,
-                 const std::set<ir::ValueId>& rewritten);
+                     const std::set<ir::ValueId>& rewritten);
+
+// A line for each value that must be in memory, or that lies in another's.
+std::string to_string(const Aliases& aliases);
 
 }  // namespace weft::compiler

@@ -62,7 +62,8 @@ class Fuser {
     std::set<int> siblings;
     for (const Access& read : added.reads) {
       if (stages_.index[read.value] >= 0) producers.insert(stages_.index[read.value]);
-      if (read.uniform || graph_.type(read.value).shape.numel() < added.domain.points()) continue;
+      if (read.uniform || likely_less(graph_.type(read.value).shape.numel(), added.domain.points()))
+        continue;
       std::vector<int>& readers = readers_[read.value];
       for (const int reader : readers | std::views::reverse | std::views::take(kMaxSiblingsTried)) {
         siblings.insert(reader);
@@ -82,7 +83,7 @@ class Fuser {
     }
     for (const auto& [other, reason] : refused) {
       refusals_.insert(format_text("{} over {} stays apart from the {} that it reads: {}",
-                                   added.node->origin, Shape(added.domain.extents),
+                                   added.node->origin, added.domain.extents,
                                    stage(other).node->origin, reason));
     }
   }
@@ -126,7 +127,7 @@ class Fuser {
         if (!std::ranges::binary_search(group.stages, source)) continue;
         const Stage& producer = stage(source);
         if (!read.pattern ||
-            group.widen(member, read.pattern) != group.widen(producer, producer.write)) {
+            !same(group.widen(member, read.pattern), group.widen(producer, producer.write))) {
           return "it reads elements other than the one just computed";
         }
         revisits |= group.is_per_element(member) &&
@@ -179,9 +180,8 @@ class Fuser {
 
 Pattern Group::widen(const Stage& stage, const Pattern& pattern) const {
   if (!pattern || is_per_element(stage)) return pattern;
-  std::vector<std::int64_t> strides;
-  strides.reserve(domain.reduced.size());
-  auto next = pattern->begin();
+  ir::Extents strides;
+  const ir::Size* next = pattern->begin();
   for (const bool reduced : domain.reduced) strides.push_back(reduced ? 0 : *next++);
   return strides;
 }
@@ -189,6 +189,17 @@ Pattern Group::widen(const Stage& stage, const Pattern& pattern) const {
 Grouping form_groups(const ir::Graph& graph, const Stages& stages, const Target& target,
                      const std::set<ValueId>& unfused) {
   return Fuser(graph, stages, target, unfused).run();
+}
+
+std::string to_string(const Grouping& grouping, const Stages& stages) {
+  std::string text;
+  for (const Group& group : grouping.groups) {
+    text += format_text("over {}:", group.domain.extents);
+    for (const int stage : group.stages) text += format_text(" %{}", stages.list[stage].value());
+    text += '\n';
+  }
+  for (const std::string& refusal : grouping.refusals) text += format_text("# {}\n", refusal);
+  return text;
 }
 
 }  // namespace weft::compiler

@@ -11,15 +11,17 @@
 #include <vector>
 
 #include "jit/fusion/stages.h"
-#include "jit/plan/backend.h"
+#include "jit/loop/target.h"
 
 namespace weft::compiler {
 
 struct Group {
-  std::vector<int> stages;  // Ascending. A library call is alone.
+  std::vector<int> stages;  // Ascending. A call is alone.
   Domain domain;
 
-  bool is_per_element(const Stage& stage) const { return stage.domain.extents == domain.extents; }
+  bool is_per_element(const Stage& stage) const {
+    return same(stage.domain.extents, domain.extents);
+  }
   // A pattern of `stage`, over the group's axes.
   Pattern widen(const Stage& stage, const Pattern& pattern) const;
 };
@@ -33,5 +35,8 @@ struct Grouping {
 // is right and the scheduler agrees. A stage whose value is in `unfused` is left alone.
 Grouping form_groups(const ir::Graph& graph, const Stages& stages, const Target& target,
                      const std::set<ir::ValueId>& unfused);
+
+// A line for each group, and for each refusal.
+std::string to_string(const Grouping& grouping, const Stages& stages);
 
 }  // namespace weft::compiler

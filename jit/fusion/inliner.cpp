@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "jit/passes/view_layouts.h"
 #include "tracer/ops/common/math.h"
 
 namespace weft::compiler {
 namespace {
 
+using ir::Extents;
 using ir::Primitive;
+using ir::Size;
 using ir::ValueId;
 using loop::Expr;
 using loop::ExprId;
@@ -17,7 +20,7 @@ using loop::Reduction;
 
 // A scan cannot be summed in blocks, and no order makes the roundings of a product fewer.
 DType arithmetic_type(const ir::Node& node, DType dtype) {
-  const bool drifts = ir::is_scan(*node.op->primitive) || node.is(Primitive::ReduceProduct);
+  const bool drifts = ir::is_scan(node.primitive()) || node.is(Primitive::ReduceProduct);
   return drifts && is_floating_point(dtype) ? DType::Float64 : compute_type(dtype);
 }
 
@@ -28,7 +31,7 @@ DType accumulator_type(const ir::Node& node, DType dtype) {
 }
 
 Reduction::Kind reduction_kind(const ir::Node& node, DType dtype) {
-  switch (*node.op->primitive) {
+  switch (node.primitive()) {
     case Primitive::ReduceMax: return Reduction::Kind::Max;
     case Primitive::ReduceMin: return Reduction::Kind::Min;
     case Primitive::ReduceProduct:
@@ -57,9 +60,9 @@ std::vector<Inliner::Defined> Inliner::define(ValueId value, std::span<const Ind
   const Dims dims = iteration.axis_dims();
   for (std::size_t axis = 0; axis < dims.size(); ++axis) point[dims[axis]] = axes[axis];
 
-  if (ir::is_scatter(*node.op->primitive)) return {scatter(node, point)};
+  if (ir::is_scatter(node.primitive())) return {scatter(node, point)};
   if (writes_in_part(aliases_, node)) return {write_slice(node, point)};
-  if (ir::is_scan(*node.op->primitive)) {
+  if (ir::is_scan(node.primitive())) {
     nest_.ordered = true;
     return {{value, address(value, point), reduce(node, point)[0]}};
   }
@@ -87,7 +90,7 @@ Inliner::Defined Inliner::write_slice(const ir::Node& node, const Point& point) 
 Inliner::Defined Inliner::scatter(const ir::Node& node, const Point& point) {
   const ValueId result = node.outputs[0];
   const auto dim = node.attribute<std::int64_t>("dim");
-  const std::int64_t extent = graph_.type(result).shape[dim];
+  const Size extent = graph_.type(result).shape[dim];
   const ExprId index = element(node.inputs[1], point);
   Point target = point;
   target[dim] = nest_.indexer.dynamic(index, extent);
@@ -122,7 +125,7 @@ ExprId Inliner::load(ValueId value, const Point& point) {
 }
 
 ExprId Inliner::compute(const ir::Node& node, const Point& point) {
-  const Primitive primitive = *node.op->primitive;
+  const Primitive primitive = node.primitive();
   const ir::Type& type = graph_.type(node.outputs[0]);
   ExprId result = 0;
   if (ir::is_elementwise(primitive)) {
@@ -133,7 +136,9 @@ ExprId Inliner::compute(const ir::Node& node, const Point& point) {
   } else if (is_reduction(node)) {
     result = unrolled(node, point);
   } else if (primitive == Primitive::Constant) {
-    result = constant(type.dtype, node.attribute<Number>("value"));
+    const std::optional<Size> size = ir::constant_size(node);
+    result = size && !size->is_constant() ? convert(position({*size}), type.dtype)
+                                          : constant(type.dtype, node.attribute<Number>("value"));
   } else if (primitive == Primitive::Iota) {
     result = convert(position(point[node.attribute<std::int64_t>("dim")]), type.dtype);
   } else if (primitive == Primitive::RandomBits) {
@@ -150,17 +155,17 @@ ExprId Inliner::compute(const ir::Node& node, const Point& point) {
 
 ExprId Inliner::view(const ir::Node& node, Point point) {
   const ValueId source = node.inputs[0];
-  const Shape& from = graph_.type(source).shape;
-  const Shape& to = graph_.type(node.outputs[0]).shape;
-  switch (*node.op->primitive) {
+  const Extents& from = graph_.type(source).shape;
+  const Extents& to = graph_.type(node.outputs[0]).shape;
+  switch (node.primitive()) {
     case Primitive::Broadcast:
       for (std::size_t dim = 0; dim < from.size(); ++dim) {
-        if (from[dim] == 1) point[dim] = {};
+        if (from[dim].is(1)) point[dim] = {};
       }
       break;
     case Primitive::Reshape: {
       const Index flat = address(to, Layout::row_major(to.size()), point);
-      const Dims strides = Layout::row_major(from.size()).strides(from);
+      const Extents strides = strides_of(from, Layout::row_major(from.size()).order);
       point.resize(from.size());
       for (std::size_t dim = 0; dim < from.size(); ++dim) {
         point[dim] = nest_.indexer.mod(nest_.indexer.div(flat, strides[dim]), from[dim]);
@@ -187,30 +192,27 @@ ExprId Inliner::view(const ir::Node& node, Point point) {
 }
 
 // Where `point` of a Slice's or UpdateSlice's slice, of the given shape, lies in the whole.
-Inliner::Point Inliner::in_slice(const ir::Node& node, const Shape& slice, Point point) {
+Inliner::Point Inliner::in_slice(const ir::Node& node, const Extents& slice, Point point) {
   const auto dim = node.attribute<std::int64_t>("dim");
   point[dim] = point[dim] * node.attribute<std::int64_t>("step") + slice_start(node, slice[dim]);
   return point;
 }
 
-Index Inliner::slice_start(const ir::Node& node, std::int64_t length) {
+Index Inliner::slice_start(const ir::Node& node, Size length) {
   const ValueId start = node.inputs.back();
-  const std::int64_t extent =
-      graph_.type(node.inputs[0]).shape[node.attribute<std::int64_t>("dim")];
+  const Size extent = graph_.type(node.inputs[0]).shape[node.attribute<std::int64_t>("dim")];
   // From the slice's first element to its last.
-  const std::int64_t span = (length - 1) * node.attribute<std::int64_t>("step");
-  const ir::Node* source = graph_.producer(start);
-  if (source != nullptr && source->is(Primitive::Constant)) {
-    const Number known = round_to(DType::Int64, source->attribute<Number>("value"));
-    return {std::clamp<std::int64_t>(std::get<std::int64_t>(known), 0, extent - span - 1)};
-  }
-  return extent - span == 1 ? Index{} : nest_.indexer.dynamic(element(start, {}), extent - span);
+  const Size span = (length - 1) * node.attribute<std::int64_t>("step");
+  if (const auto known = constant_start(graph_, start))
+    return {clamp(*known, 0, extent - span - 1)};
+  return same(extent - span, 1) ? Index{}
+                                : nest_.indexer.dynamic(element(start, {}), extent - span);
 }
 
 ExprId Inliner::update_slice(const ir::Node& node, const Point& point) {
   const auto dim = node.attribute<std::int64_t>("dim");
   const auto step = node.attribute<std::int64_t>("step");
-  const std::int64_t length = graph_.type(node.inputs[1]).shape[dim];
+  const Size length = graph_.type(node.inputs[1]).shape[dim];
   const Index offset = point[dim] - slice_start(node, length);
   std::vector<ExprId> conditions;
   inside(nest_.indexer.mod(offset, step), 1, conditions);
@@ -278,12 +280,13 @@ ExprId Inliner::unrolled(const ir::Node& node, const Point& point) {
   if (node.is(Primitive::ReduceProduct)) combine = Primitive::Mul;
   std::optional<ExprId> total;
   if (combine == Primitive::Add) total = constant(wide, std::int64_t{0});
-  for (std::int64_t flat = 0; flat < ir::count_over(terms.shape, terms.reduced); ++flat) {
+  const std::int64_t count = ir::count_over(terms.shape, terms.reduced).pinned();
+  for (std::int64_t flat = 0; flat < count; ++flat) {
     std::int64_t rest = flat;
     for (std::size_t i = terms.reduced.size(); i-- > 0;) {
       const std::int64_t dim = terms.reduced[i];
-      at[dim] = {rest % terms.shape[dim]};
-      rest /= terms.shape[dim];
+      at[dim] = {rest % terms.shape[dim].pinned()};
+      rest /= terms.shape[dim].pinned();
     }
     const ExprId next = convert(term(node, at), wide);
     total = total ? apply(combine, wide, {*total, next}) : next;
@@ -312,17 +315,16 @@ Index Inliner::address(ValueId value, const Point& point) {
   return address(graph_.type(value).shape, laid_out_.layouts[value], point);
 }
 
-Index Inliner::address(const Shape& shape, const Layout& layout, const Point& point) {
-  const Dims strides = layout.strides(shape);
-  return nest_.indexer.flatten(point, {strides.begin(), strides.end()});
+Index Inliner::address(const Extents& shape, const Layout& layout, const Point& point) {
+  return nest_.indexer.flatten(point, strides_of(shape, layout.order));
 }
 
 // An index that is always safe to read at. Adds the condition under which it is the one asked for.
-Index Inliner::inside(const Index& index, std::int64_t extent, std::vector<ExprId>& conditions) {
+Index Inliner::inside(const Index& index, Size extent, std::vector<ExprId>& conditions) {
   Index clamped = nest_.indexer.clamp(index, extent);
   if (clamped != index) {
     conditions.push_back(nest_.add(
-        Expr{.kind = Expr::Kind::InRange, .dtype = DType::Bool, .number = extent, .index = index}));
+        Expr{.kind = Expr::Kind::InRange, .dtype = DType::Bool, .index = index, .limit = extent}));
   }
   return clamped;
 }

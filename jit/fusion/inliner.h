@@ -51,10 +51,10 @@ class Inliner {
   std::vector<loop::ExprId> reduce(const ir::Node& node, const Point& point);
 
   loop::Index address(ir::ValueId value, const Point& point);
-  loop::Index address(const Shape& shape, const Layout& layout, const Point& point);
-  Point in_slice(const ir::Node& node, const Shape& slice, Point point);
-  loop::Index slice_start(const ir::Node& node, std::int64_t length);
-  loop::Index inside(const loop::Index& index, std::int64_t extent,
+  loop::Index address(const ir::Extents& shape, const Layout& layout, const Point& point);
+  Point in_slice(const ir::Node& node, const ir::Extents& slice, Point point);
+  loop::Index slice_start(const ir::Node& node, ir::Size length);
+  loop::Index inside(const loop::Index& index, ir::Size extent,
                      std::vector<loop::ExprId>& conditions);
   loop::ExprId guarded(const std::vector<loop::ExprId>& conditions, loop::ExprId value,
                        const std::function<loop::ExprId()>& otherwise);

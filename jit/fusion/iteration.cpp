@@ -1,10 +1,7 @@
 #include "jit/fusion/iteration.h"
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
 
-#include "runtime/base/arithmetic.h"
 #include "tracer/ops/common/math.h"
 
 namespace weft::compiler {
@@ -30,14 +27,10 @@ Domain Domain::kept() const {
   return result;
 }
 
-std::int64_t Domain::points() const {
-  return std::accumulate(extents.begin(), extents.end(), std::int64_t{1}, std::multiplies());
-}
-
 Dims Iteration::axis_dims() const {
   Dims dims;
   for (const std::int64_t dim : layout.order) {
-    if (shape[dim] != 1) dims.push_back(dim);
+    if (!shape[dim].is(1)) dims.push_back(dim);
   }
   return dims;
 }
@@ -52,17 +45,17 @@ Domain Iteration::domain() const {
 }
 
 bool is_view(const ir::Node& node) {
-  const Primitive primitive = *node.op->primitive;
+  const Primitive primitive = node.primitive();
   return primitive >= Primitive::Broadcast && primitive <= Primitive::WithLayout &&
          primitive != Primitive::UpdateSlice;
 }
 
 bool is_reduction(const ir::Node& node) {
-  return node.op->primitive >= Primitive::ReduceSum && node.op->primitive <= Primitive::Fold;
+  return node.primitive() >= Primitive::ReduceSum && node.primitive() <= Primitive::Fold;
 }
 
 Iteration terms_of(const LaidOutGraph& laid_out, const ir::Node& node) {
-  const Shape& operand = laid_out.graph.type(node.inputs[0]).shape;
+  const ir::Extents& operand = laid_out.graph.type(node.inputs[0]).shape;
   if (!node.is(Primitive::Fold)) {
     return {operand, node.attribute<Dims>("dims"), laid_out.layouts[node.inputs[0]]};
   }
@@ -84,9 +77,9 @@ Iteration terms_of(const LaidOutGraph& laid_out, const ir::Node& node) {
 bool is_unrolled(const LaidOutGraph& laid_out, const ir::Node& node) {
   if (node.is(Primitive::Moments)) return false;
   const Iteration terms = terms_of(laid_out, node);
-  const std::int64_t count = ir::count_over(terms.shape, terms.reduced);
-  return count <= kMaxUnrolledTerms &&
-         (node.is(Primitive::Fold) || terms.shape.numel() / count >= kMinUnrolledResults);
+  const ir::Size results = laid_out.graph.type(node.outputs[0]).shape.numel();
+  return (node.is(Primitive::Fold) || likely_at_most(kMinUnrolledResults, results)) &&
+         small_value(ir::count_over(terms.shape, terms.reduced), kMaxUnrolledTerms);
 }
 
 bool writes_in_part(const Aliases& aliases, const ir::Node& node) {
@@ -99,7 +92,7 @@ Iteration iteration_of(const LaidOutGraph& laid_out, const Aliases& aliases, ir:
   if (is_reduction(node) && !is_unrolled(laid_out, node)) return terms_of(laid_out, node);
   const ir::ValueId written = writes_in_part(aliases, node) ? node.inputs[1] : value;
   Iteration iteration{laid_out.graph.type(written).shape, {}, laid_out.layouts[value]};
-  if (ir::is_scan(*node.op->primitive) || ir::is_scatter(*node.op->primitive)) {
+  if (ir::is_scan(node.primitive()) || ir::is_scatter(node.primitive())) {
     iteration.reduced = {node.attribute<std::int64_t>("dim")};
     Dims& order = iteration.layout.order;
     auto* const place = std::ranges::find(order, iteration.reduced[0]);

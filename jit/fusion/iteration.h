@@ -8,23 +8,26 @@
 
 namespace weft::compiler {
 
-// Axes in memory order, outermost first. No extent is 1.
+// Axes in memory order, outermost first. No extent is the constant 1.
 struct Domain {
-  std::vector<std::int64_t> extents;
+  ir::Extents extents;
   std::vector<bool> reduced;
 
   bool reduces() const;
   // The same without the reduced axes.
   Domain kept() const;
-  std::int64_t points() const;
+  ir::Size points() const { return extents.numel(); }
 
-  friend bool operator==(const Domain&, const Domain&) = default;
+  // For all sizes.
+  friend bool operator==(const Domain& a, const Domain& b) {
+    return a.reduced == b.reduced && same(a.extents, b.extents);
+  }
 };
 
 // The logical form: an element-wise node runs over its result, a reduction over its operand, and a
 // Fold over its result and then the windows that may cover each element.
 struct Iteration {
-  Shape shape;
+  ir::Extents shape;
   Dims reduced;
   Layout layout;
 

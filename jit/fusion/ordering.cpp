@@ -4,7 +4,6 @@
 #include <map>
 #include <set>
 
-#include "jit/fusion/groups.h"
 #include "jit/fusion/inliner.h"
 
 namespace weft::compiler {
@@ -15,23 +14,15 @@ using ir::ValueId;
 // A normalisation and its activation are about this many expressions.
 constexpr std::size_t kMaxRecomputedSize = 16;
 
-// What earlier attempts have learnt about updates that could not be written in place.
-struct FusionConstraints {
-  std::set<ValueId> stored;     // Values that become stages.
-  std::set<ValueId> unfused;   // Updates that are only a copy, in a kernel of their own.
-  std::set<ValueId> rewritten;  // Inputs that are written whole.
-};
-
-// One attempt at fusion.
-class Fusion {
+class Ordering {
  public:
-  Fusion(const LaidOutGraph& laid_out, const ir::Signature& signature, const Target& target,
-         const FusionConstraints& constraints)
+  Ordering(const LaidOutGraph& laid_out, const Aliases& aliases, const Stages& stages,
+           const Grouping& grouping)
       : laid_out_(laid_out),
         graph_(laid_out.graph),
-        aliases_(find_aliases(laid_out, signature, constraints.rewritten)),
-        stages_(choose_stages(laid_out, aliases_, constraints.stored)),
-        grouping_(form_groups(graph_, stages_, target, constraints.unfused)),
+        aliases_(aliases),
+        stages_(stages),
+        grouping_(grouping),
         groups_(grouping_.groups),
         group_of_(stages_.list.size()),
         recomputed_(groups_.size()),
@@ -82,7 +73,7 @@ class Fusion {
     for (std::size_t group = 0; group < groups_.size(); ++group) {
       if (waiting[group] == 0) ready.insert(group);
     }
-    FusedProgram program{.aliases = aliases_, .refusals = std::move(grouping_.refusals)};
+    FusedProgram program{.aliases = aliases_, .refusals = grouping_.refusals};
     while (!ready.empty()) {
       const std::size_t group = ready.extract(ready.begin()).value();
       FusedOp& op = program.ops.emplace_back(build(group));
@@ -124,14 +115,14 @@ class Fusion {
     const Stage& stage = stages_.list[stages_.index[value]];
     if (stage.stands_alone || stages_.list[groups_[group].stages[0]].stands_alone ||
         stage.domain.reduces() || stage.size > kMaxRecomputedSize ||
-        stage.domain.extents != groups_[group].domain.extents) {
+        !same(stage.domain.extents, groups_[group].domain.extents)) {
       return false;
     }
     return std::ranges::all_of(stage.reads, [&](const Access& read) {
       if (overwritten_.contains(read.value) || recomputed_[group].contains(read.value))
         return false;
-      const bool small = graph_.type(read.value).shape.numel() < stage.domain.points();
-      return small || (read.pattern == stage.write && reads_[group].contains(read.value));
+      const bool small = likely_less(graph_.type(read.value).shape.numel(), stage.domain.points());
+      return small || (same(read.pattern, stage.write) && reads_[group].contains(read.value));
     });
   }
 
@@ -160,7 +151,7 @@ class Fusion {
       const Stage& member = stages_.list[index];
       return std::ranges::all_of(member.reads, [&](const Access& read) {
         return read.value != old ||
-               group.widen(member, read.pattern) == group.widen(update, update.write);
+               same(group.widen(member, read.pattern), group.widen(update, update.write));
       });
     });
   }
@@ -183,7 +174,12 @@ class Fusion {
   FusedOp build(std::size_t index) const {
     const Group& group = groups_[index];
     const Stage& first = stages_.list[group.stages[0]];
-    if (first.is_library_call) return {first.node, first.node->origin};
+    if (first.is_call) {
+      const auto site = laid_out_.calls.find(first.value());
+      return {.node = first.node,
+              .site = site == laid_out_.calls.end() ? std::nullopt : std::optional(site->second),
+              .origin = first.node->origin};
+    }
 
     loop::Nest nest;
     std::vector<loop::Index> all_axes;
@@ -203,21 +199,22 @@ class Fusion {
       for (auto& [value, address, expr, condition] :
            inliner.define(stage.value(), everywhere ? all_axes : kept_axes)) {
         if (!stored_[value]) continue;
-        nest.stores.push_back({aliases_.memory(value), std::move(address), expr, in_loop, condition});
+        nest.stores.push_back(
+            {aliases_.memory(value), std::move(address), expr, in_loop, condition});
       }
     }
     for (loop::Expr& expr : nest.exprs) {
       if (expr.kind == loop::Expr::Kind::Load) expr.source = aliases_.memory(expr.source);
     }
     loop::coalesce_axes(nest);
-    return {std::move(nest), first.node->origin};
+    return {.nest = std::move(nest), .origin = first.node->origin};
   }
 
   const LaidOutGraph& laid_out_;
   const ir::Graph& graph_;
-  Aliases aliases_;
-  Stages stages_;
-  Grouping grouping_;
+  const Aliases& aliases_;
+  const Stages& stages_;
+  const Grouping& grouping_;
   const std::vector<Group>& groups_;
   std::vector<std::size_t> group_of_;  // Of each stage.
   std::vector<std::set<ValueId>> recomputed_;
@@ -230,44 +227,12 @@ class Fusion {
 
 }  // namespace
 
-std::vector<loop::TensorId> reads_of(const FusedOp& op, const Aliases& aliases) {
-  const auto* nest = std::get_if<loop::Nest>(&op.work);
-  std::vector<loop::TensorId> tensors;
-  if (const ir::Node* call = nest ? op.product : std::get<const ir::Node*>(op.work)) {
-    for (const ValueId operand : call->inputs) tensors.push_back(aliases.memory(operand));
-  }
-  if (nest == nullptr) return tensors;
-  for (const loop::Expr& expr : nest->exprs) {
-    if (expr.kind == loop::Expr::Kind::Load) tensors.push_back(expr.source);
-  }
-  return tensors;
-}
-
-std::vector<loop::TensorId> writes_of(const FusedOp& op) {
-  const auto* nest = std::get_if<loop::Nest>(&op.work);
-  if (nest == nullptr) return std::get<const ir::Node*>(op.work)->outputs;
-  std::vector<loop::TensorId> tensors;
-  if (op.product != nullptr) tensors = op.product->outputs;
-  for (const loop::Store& store : nest->stores) tensors.push_back(store.tensor);
-  return tensors;
-}
-
-std::string kind_of(const loop::Nest& nest) {
-  return nest.reductions.empty() ? "elementwise" : "reduction";
-}
-
-std::string kind_of(const ir::Node& library_call) {
-  if (ir::is_collective(*library_call.op->primitive)) return "collective";
-  return library_call.is(ir::Primitive::Matmul) ? "matmul" : "convolution";
-}
-
-FusedProgram fuse(const LaidOutGraph& laid_out, const ir::Signature& signature,
-                  const Target& target) {
-  FusionConstraints constraints;
-  while (true) {
-    Fusion fusion(laid_out, signature, target, constraints);
-    if (fusion.order_updates(constraints)) return std::move(fusion).finish();
-  }
+std::optional<FusedProgram> order_groups(const LaidOutGraph& laid_out, const Aliases& aliases,
+                                         const Stages& stages, const Grouping& grouping,
+                                         FusionConstraints& constraints) {
+  Ordering ordering(laid_out, aliases, stages, grouping);
+  if (!ordering.order_updates(constraints)) return std::nullopt;
+  return std::move(ordering).finish();
 }
 
 }  // namespace weft::compiler

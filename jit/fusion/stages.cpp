@@ -11,6 +11,7 @@ namespace weft::compiler {
 namespace {
 
 using ir::Primitive;
+using ir::Size;
 using ir::ValueId;
 
 // Work is counted in additions. Around 8 of them per element hide behind the memory traffic.
@@ -27,7 +28,7 @@ constexpr std::int64_t kMaxInlinedNodes = 200;
 constexpr int kMaxNestedDivisions = 5;
 
 std::int64_t work_of(const ir::Node& node) {
-  const Primitive primitive = *node.op->primitive;
+  const Primitive primitive = node.primitive();
   if (is_view(node) || node.inputs.empty()) return 0;
   if (primitive == Primitive::RandomBits) return 100;
   if (primitive == Primitive::Sqrt || primitive == Primitive::Div) return 3;
@@ -37,12 +38,14 @@ std::int64_t work_of(const ir::Node& node) {
 // Whether it is a reshape that merges dimensions, whose coordinates then come from divisions.
 bool divides_index(const ir::Graph& graph, const ir::Node& node) {
   if (!node.is(Primitive::Reshape)) return false;
-  const Shape& from = graph.type(node.inputs[0]).shape;
-  const Shape& to = graph.type(node.outputs[0]).shape;
-  const Dims kept = Layout::row_major(to.size()).strides(to);
+  const ir::Extents& from = graph.type(node.inputs[0]).shape;
+  const ir::Extents& to = graph.type(node.outputs[0]).shape;
+  ir::Extents kept = strides_of(to, Layout::row_major(to.size()).order);
+  kept.push_back(1);
+  kept.push_back(from.numel());
   return std::ranges::any_of(
-      Layout::row_major(from.size()).strides(from), [&](std::int64_t stride) {
-        return stride != 1 && stride != from.numel() && std::ranges::count(kept, stride) == 0;
+      strides_of(from, Layout::row_major(from.size()).order), [&](Size stride) {
+        return std::ranges::none_of(kept, [&](Size other) { return same(stride, other); });
       });
 }
 
@@ -68,10 +71,11 @@ std::vector<Demand> find_demands(const ir::Graph& graph, const Aliases& aliases)
       demand.consumers += passed.consumers;
       demand.broadcast |= passed.broadcast || node.is(Primitive::Broadcast);
       const bool gathers = node.is(Primitive::Gather) && operand == node.inputs[0];
-      const std::int64_t gathered = gathers ? graph.type(node.outputs[0]).shape.numel() : 0;
-      const std::int64_t elements = graph.type(operand).shape.numel();
-      demand.windowed |= passed.windowed || node.is(Primitive::Unfold) || gathered > elements;
-      demand.shuffled |= passed.shuffled || 2 * gathered >= elements;
+      const Size gathered = gathers ? graph.type(node.outputs[0]).shape.numel() : 0;
+      const Size elements = graph.type(operand).shape.numel();
+      demand.windowed |= passed.windowed || node.is(Primitive::Unfold) ||
+                         (gathers && likely_less(elements, gathered));
+      demand.shuffled |= passed.shuffled || (gathers && likely_at_most(elements, 2 * gathered));
     }
   }
   return demands;
@@ -103,19 +107,19 @@ Recipe recipe_of(const LaidOutGraph& laid_out, const ir::Node& node,
     recipe.follows_stage |= part.follows_stage;
   }
   if (divides_index(laid_out.graph, node)) ++recipe.nested_divisions;
-  if (is_reduction(node)) {
+  if (is_reduction(node) && is_unrolled(laid_out, node)) {
     const Iteration terms = terms_of(laid_out, node);
-    const std::int64_t count = ir::count_over(terms.shape, terms.reduced);
+    const std::int64_t count = ir::count_over(terms.shape, terms.reduced).pinned();
     recipe.work *= count;
     recipe.nodes *= count;
   }
   return recipe;
 }
 
-bool is_worth_storing(const Recipe& recipe, const Demand& demand, std::int64_t elements) {
+bool is_worth_storing(const Recipe& recipe, const Demand& demand, Size elements) {
   if (recipe.work == 0) return false;
   // A scalar made of numbers alone, such as a learning rate, is hoisted out of every loop.
-  if (recipe.tensors.empty() && elements == 1) return false;
+  if (recipe.tensors.empty() && elements.is(1)) return false;
   if (demand.broadcast && !recipe.tensors.empty()) {
     return recipe.follows_stage || recipe.work > kBroadcastWork || demand.consumers > 1;
   }
@@ -128,18 +132,17 @@ bool is_worth_storing(const Recipe& recipe, const Demand& demand, std::int64_t e
 }
 
 Pattern pattern_of(const loop::Nest& nest, const loop::Index& address) {
-  std::vector<std::int64_t> strides;
-  strides.reserve(nest.axes.size());
+  ir::Extents strides;
   for (const loop::Axis& axis : nest.axes) strides.push_back(address.coefficient(axis.atom));
-  const auto used = std::ranges::count_if(strides, [](std::int64_t stride) { return stride != 0; });
-  if (address.offset != 0 || std::cmp_not_equal(used, address.terms.size())) return std::nullopt;
+  const auto used = std::ranges::count_if(strides, [](Size stride) { return !stride.is(0); });
+  if (!address.offset.is(0) || std::cmp_not_equal(used, address.terms.size())) return std::nullopt;
   return strides;
 }
 
 // Inlines the stage on trial, to see what it reads and how.
 void describe(const LaidOutGraph& laid_out, const Aliases& aliases, const std::vector<int>& index,
               Stage& stage) {
-  if (stage.is_library_call) {
+  if (stage.is_call) {
     for (const ValueId operand : stage.node->inputs) stage.reads.push_back({aliases.root[operand]});
     return;
   }
@@ -182,10 +185,10 @@ Stages choose_stages(const LaidOutGraph& laid_out, const Aliases& aliases,
   int calls = 0;
   for (const ir::Node& node : graph.nodes()) {
     const ValueId value = node.outputs[0];
-    const std::int64_t elements = graph.type(value).shape.numel();
-    if (elements == 0) continue;
-    const bool is_call = is_library_call(node);
-    const bool alone = is_call || ir::is_scan(*node.op->primitive) || writes_in_part(aliases, node);
+    if (graph.type(value).shape.has_zero()) continue;
+    const Size elements = graph.type(value).shape.numel();
+    const bool is_call = is_opaque(node);
+    const bool alone = is_call || ir::is_scan(node.primitive()) || writes_in_part(aliases, node);
     recipes[value] = recipe_of(laid_out, node, recipes);
     const bool is_stage =
         alone || aliases.required[value] || forced.contains(value) ||
@@ -196,8 +199,7 @@ Stages choose_stages(const LaidOutGraph& laid_out, const Aliases& aliases,
         (!is_view(node) && is_worth_storing(recipes[value], demands[value], elements));
     if (!is_stage) continue;
 
-    Stage stage{
-        .node = &node, .is_library_call = is_call, .stands_alone = alone, .calls_before = calls};
+    Stage stage{.node = &node, .is_call = is_call, .stands_alone = alone, .calls_before = calls};
     describe(laid_out, aliases, stages.index, stage);
     for (const ValueId output : node.outputs) {
       stages.index[output] = static_cast<int>(stages.list.size());
@@ -207,6 +209,19 @@ Stages choose_stages(const LaidOutGraph& laid_out, const Aliases& aliases,
     calls += is_call ? 1 : 0;
   }
   return stages;
+}
+
+std::string to_string(const Stages& stages) {
+  std::string text;
+  for (const Stage& stage : stages.list) {
+    text += format_text("%{} = {} of {} over {}, reading", stage.value(),
+                        stage.node->op->op_type_name, stage.node->origin, stage.domain.extents);
+    for (const Access& read : stage.reads) {
+      text += format_text(" %{}{}", read.value, read.pattern ? to_string(*read.pattern) : "");
+    }
+    text += stage.stands_alone ? ", alone\n" : "\n";
+  }
+  return text;
 }
 
 }  // namespace weft::compiler

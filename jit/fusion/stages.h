@@ -8,13 +8,19 @@
 #include <set>
 #include <vector>
 
+#include <string>
 #include "jit/fusion/aliasing.h"
 #include "jit/fusion/iteration.h"
 
 namespace weft::compiler {
 
 // The stride of an access along each axis of a domain; none when it is not that simple.
-using Pattern = std::optional<std::vector<std::int64_t>>;
+using Pattern = std::optional<ir::Extents>;
+
+// For all sizes. Two that are not simple count as the same.
+inline bool same(const Pattern& a, const Pattern& b) {
+  return a && b ? ir::same(*a, *b) : !a && !b;
+}
 
 struct Access {
   ir::ValueId value;
@@ -25,7 +31,7 @@ struct Access {
 
 struct Stage {
   const ir::Node* node = nullptr;
-  bool is_library_call = false;
+  bool is_call = false;  // Or a collective.
   // A call, a scan or a partial write, which shares its kernel with no other stage.
   bool stands_alone = false;
   // A partial write that reads elements of its target which it may have overwritten by then.
@@ -35,7 +41,7 @@ struct Stage {
   Pattern write;
   // Scalar expressions, as a measure of code.
   std::size_t size = 0;
-  // How many library calls come before it in the program.
+  // How many calls come before it in the program.
   int calls_before = 0;
 
   ir::ValueId value() const { return node->outputs[0]; }
@@ -49,5 +55,8 @@ struct Stages {
 // `forced` values become stages whatever they cost.
 Stages choose_stages(const LaidOutGraph& laid_out, const Aliases& aliases,
                      const std::set<ir::ValueId>& forced);
+
+// A line for each stage, with what it reads.
+std::string to_string(const Stages& stages);
 
 }  // namespace weft::compiler

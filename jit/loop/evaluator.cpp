@@ -12,18 +12,22 @@ namespace {
 // 32 bits, when every sum on the way to any index or loop bound fits with room to spare.
 DType index_type_for(const Nest& nest) {
   constexpr std::int64_t kLimit = std::int64_t{1} << 30;
-  std::int64_t largest = nest.count(false) * nest.count(true);
+  bool fits = true;
+  // 64 bits serve any size, so only fitting needs a guard.
+  const auto must_fit = [&](Size size) { fits = fits && size.sample() < kLimit && size < kLimit; };
+  must_fit(nest.points());
   const auto note = [&](const Index& index) {
-    std::int64_t magnitude = std::abs(index.offset);
+    Size magnitude = max(index.offset, -index.offset);
     for (const auto& [atom, coefficient] : index.terms) {
-      magnitude += std::abs(coefficient) * nest.indexer.bounds({0, {{atom, 1}}}).max;
-      largest = std::max(largest, nest.indexer.atom(atom).n);
+      const Size step = coefficient < 0 ? -coefficient : coefficient;
+      magnitude += step * nest.indexer.bounds({0, {{atom, 1}}}).max;
+      must_fit(nest.indexer.atom(atom).n);
     }
-    largest = std::max(largest, magnitude);
+    must_fit(magnitude);
   };
   for (const Expr& expr : nest.exprs) nest.indexer.for_each_part(expr.index, note);
   for (const Store& store : nest.stores) nest.indexer.for_each_part(store.address, note);
-  return largest < kLimit ? DType::Int32 : DType::Int64;
+  return fits ? DType::Int32 : DType::Int64;
 }
 
 }  // namespace
@@ -33,9 +37,22 @@ Evaluator::Evaluator(Builder& builder, const Nest& nest, const Schedule& schedul
 
 Id Evaluator::constant(DType dtype, Number value) {
   if (!schedule_.generic) return builder_.literal(dtype, value);
+  return argument(dtype, to_word(round_to(dtype, value)));
+}
+
+Id Evaluator::size(DType dtype, Size value) {
+  if (value.is_constant()) return constant(dtype, value.sample());
+  // A generic kernel's parameters must not depend on which of its sizes are equal.
+  if (schedule_.generic) return argument(dtype, value);
+  const auto [entry, is_new] = sizes_.try_emplace({dtype, value.id()});
+  if (is_new) entry->second = argument(dtype, value);
+  return entry->second;
+}
+
+Id Evaluator::argument(DType dtype, Size word) {
   DType passed = is_floating_point(dtype) ? DType::Float64 : DType::Int64;
   if (dtype == DType::Int32) passed = dtype;
-  arguments_.push_back({.word = to_word(round_to(dtype, value))});
+  arguments_.push_back({.word = word});
   const int position = builder_.add_parameter(Parameter::Kind::Value, passed, "n");
   return builder_.convert(builder_.parameter_value(position), dtype);
 }
@@ -77,8 +94,7 @@ Id Evaluator::compute(const Expr& expr) {
     case Expr::Kind::InRange: {
       const Id index = position(expr.index, false);
       const Id from_start = builder_.apply(Opcode::LessEqual, {integer(0), index});
-      return builder_.apply(Opcode::And,
-                            {from_start, builder_.less(index, constant(index_type_, expr.number))});
+      return builder_.apply(Opcode::And, {from_start, builder_.less(index, size(expr.limit))});
     }
     case Expr::Kind::Load: {
       const int pointer = parameter(expr.source, expr.dtype, /*is_number=*/false);
@@ -112,11 +128,11 @@ bool Evaluator::streams(const Store& store) const {
          !nest_.loads(store.tensor) && is_contiguous(store.address, /*aligned=*/true);
 }
 
-void Evaluator::prefetch(AtomId axis, std::int64_t distance) {
+void Evaluator::prefetch(AtomId axis, Size distance) {
   constexpr std::int64_t kLineBytes = 64;
   for (const Expr& expr : nest_.exprs) {
-    const std::int64_t stride = expr.index.coefficient(axis);
-    if (expr.kind != Expr::Kind::Load || stride == 0 || !nest_.is_affine(expr.index) ||
+    const Size stride = expr.index.coefficient(axis);
+    if (expr.kind != Expr::Kind::Load || stride.is(0) || !nest_.is_affine(expr.index) ||
         !is_contiguous(expr.index, /*aligned=*/false)) {
       continue;
     }
@@ -124,7 +140,7 @@ void Evaluator::prefetch(AtomId axis, std::int64_t distance) {
     const Id here = builder_.convert(position(expr.index, true), DType::Int64);
     const auto line = kLineBytes / static_cast<std::int64_t>(element_size(expr.dtype));
     for (std::int64_t lane = 0; lane < schedule_.lanes; lane += line) {
-      const Id ahead = builder_.literal(DType::Int64, distance * stride + lane);
+      const Id ahead = size(DType::Int64, distance * stride + lane);
       builder_.prefetch(pointer, builder_.add(here, ahead));
     }
   }
@@ -132,14 +148,14 @@ void Evaluator::prefetch(AtomId axis, std::int64_t distance) {
 
 // Scalar terms are summed first, so that only the last additions are vector ones.
 Id Evaluator::position(const Index& index, bool first_lane) {
-  Id sum = index.offset == 0 ? integer(0) : size(index.offset);
+  Id sum = index.offset.is(0) ? integer(0) : size(index.offset);
   std::vector<Id> vectors;
   for (const auto& [atom, coefficient] : index.terms) {
     if (nest_.indexer.atom(atom).kind == Atom::Kind::Axis && !point_.axes.contains(atom)) {
       continue;  // Merged into the next axis.
     }
     Id term = atom_value(atom, first_lane);
-    if (coefficient != 1) term = builder_.mul(term, size(coefficient));
+    if (!coefficient.is(1)) term = builder_.mul(term, size(coefficient));
     if (builder_.type(term).lanes == 1) {
       sum = builder_.add(sum, term);
     } else {
@@ -163,7 +179,7 @@ Id Evaluator::atom_value(AtomId id, bool first_lane) {
       return builder_.ramp(point_.axes.at(id), is_vector ? schedule_.lanes : 1);
     }
     case Atom::Kind::Dynamic: {
-      const Id last = constant(DType::Int64, atom.n - 1);
+      const Id last = size(DType::Int64, atom.n - 1);
       return builder_.convert(clamp(evaluate(atom.id), last), index_type_);
     }
     case Atom::Kind::Div:
@@ -184,9 +200,9 @@ bool Evaluator::is_contiguous(const Index& address, bool aligned) const {
   const auto is_aligned = [&](const auto& term) {
     const bool merged = nest_.indexer.atom(term.first).kind == Atom::Kind::Axis &&
                         !point_.axes.contains(term.first);
-    return merged || term.second % schedule_.lanes == 0;
+    return merged || is_multiple(term.second, schedule_.lanes);
   };
-  return rest.offset % schedule_.lanes == 0 && std::ranges::all_of(rest.terms, is_aligned);
+  return is_multiple(rest.offset, schedule_.lanes) && std::ranges::all_of(rest.terms, is_aligned);
 }
 
 Evaluator::Access Evaluator::access(const Index& address) {

@@ -30,15 +30,17 @@ class Evaluator {
   DType index_type() const { return index_type_; }
   // A number that is part of the code.
   Id integer(std::int64_t value) { return builder_.literal(index_type_, value); }
-  // A number that follows from the tensors' sizes: an argument in a generic kernel.
-  Id size(std::int64_t value) { return constant(index_type_, value); }
+  // A number that follows from the tensors' sizes: an argument if it varies, and in a generic
+  // kernel.
+  Id size(Size value) { return size(index_type_, value); }
+  bool is_argument(Size value) const { return schedule_.generic || !value.is_constant(); }
 
   Id evaluate(ExprId id);
   // Evaluates all the values before it stores any, since a store may overwrite what they read.
   void store(std::span<const Store> stores);
 
   // Fetches the lines that the nest's consecutive loads will read `distance` further along `axis`.
-  void prefetch(AtomId axis, std::int64_t distance);
+  void prefetch(AtomId axis, Size distance);
 
   const std::vector<KernelArgument>& arguments() const { return arguments_; }
 
@@ -50,6 +52,8 @@ class Evaluator {
   };
 
   Id constant(DType dtype, Number value);
+  Id size(DType dtype, Size value);
+  Id argument(DType dtype, Size word);
   int parameter(TensorId tensor, DType dtype, bool is_number);
   Id compute(const Expr& expr);
   Id position(const Index& index, bool first_lane);
@@ -65,6 +69,7 @@ class Evaluator {
   DType index_type_;
   Point point_;
   std::map<TensorId, int> parameters_;
+  std::map<std::pair<DType, std::int32_t>, Id> sizes_;  // By Size::id().
   std::vector<KernelArgument> arguments_;
 };
 

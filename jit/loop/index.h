@@ -7,27 +7,34 @@
 #include <functional>
 #include <map>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
+#include "tracer/ir/sizes/extents.h"
 
 namespace weft::loop {
+
+using ir::Extents;
+using ir::Size;
 
 using AtomId = std::int32_t;
 
 // offset + the sum of coefficient * atom.
 struct Index {
-  std::int64_t offset = 0;
+  Size offset;
   // Sorted by atom. No coefficient is 0.
-  std::vector<std::pair<AtomId, std::int64_t>> terms;
+  std::vector<std::pair<AtomId, Size>> terms;
 
-  std::int64_t coefficient(AtomId atom) const;
+  Size coefficient(AtomId atom) const;
 
-  friend auto operator<=>(const Index&, const Index&) = default;
+  // These compare the expressions, and add no guard.
+  friend std::strong_ordering operator<=>(const Index& a, const Index& b);
+  friend bool operator==(const Index& a, const Index& b) { return a <=> b == 0; }
 };
 
 Index operator+(const Index& a, const Index& b);
-Index operator+(Index a, std::int64_t b);
-Index operator*(Index a, std::int64_t b);
+Index operator+(Index a, Size b);
+Index operator*(Index a, Size b);
 inline Index operator-(const Index& a, const Index& b) { return a + b * -1; }
 
 // What is not affine.
@@ -41,31 +48,33 @@ struct Atom {
   };
 
   Kind kind = Kind::Axis;
-  std::int64_t n = 1;
+  Size n = 1;
   std::int32_t id = 0;
   Index inner;
 
-  friend auto operator<=>(const Atom&, const Atom&) = default;
+  friend bool operator<(const Atom& a, const Atom& b) {
+    return std::forward_as_tuple(a.kind, structure_of(a.n), a.id, a.inner) <
+           std::forward_as_tuple(b.kind, structure_of(b.n), b.id, b.inner);
+  }
 };
 
 struct Interval {
-  std::int64_t min = 0;
-  std::int64_t max = 0;
+  Size min;
+  Size max;
 };
 
-// Owns the atoms of one nest's indices. Division rounds down.
+// Owns the atoms of one nest's indices. Division rounds down. Only what holds for all sizes is
+// simplified.
 class Indexer {
  public:
-  Index axis(std::int32_t id, std::int64_t extent) {
-    return bounded({Atom::Kind::Axis, extent, id});
-  }
-  Index dynamic(std::int32_t id, std::int64_t n) { return bounded({Atom::Kind::Dynamic, n, id}); }
-  Index div(const Index& index, std::int64_t n);
-  Index mod(const Index& index, std::int64_t n);
-  Index clamp(const Index& index, std::int64_t n);
+  Index axis(std::int32_t id, Size extent) { return bounded({Atom::Kind::Axis, extent, id}); }
+  Index dynamic(std::int32_t id, Size n) { return bounded({Atom::Kind::Dynamic, n, id}); }
+  Index div(const Index& index, Size n);
+  Index mod(const Index& index, Size n);
+  Index clamp(const Index& index, Size n);
 
   // The sum of coordinate * stride, with quotients and remainders put back together.
-  Index flatten(std::span<const Index> coordinates, std::span<const std::int64_t> strides);
+  Index flatten(std::span<const Index> coordinates, const Extents& strides);
 
   Interval bounds(const Index& index) const;
   const Atom& atom(AtomId id) const { return atoms_[id].first; }
@@ -80,9 +89,9 @@ class Indexer {
 
   Index bounded(const Atom& atom);
   Index intern(const Atom& atom, Interval range);
-  bool within(const Index& index, std::int64_t n) const;
-  Split split(const Index& index, std::int64_t n) const;
-  std::int64_t exact_factor(const Index& index, std::int64_t n) const;
+  bool within(const Index& index, Size n) const;
+  Split split(const Index& index, Size n) const;
+  Size exact_factor(const Index& index, Size n) const;
   int complexity(const Index& index) const;
   bool recombine(Index& index);
 

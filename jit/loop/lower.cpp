@@ -7,7 +7,6 @@
 
 #include "jit/loop/evaluator.h"
 #include "jit/loop/reducer.h"
-#include "runtime/base/arithmetic.h"
 #include "runtime/base/check.h"
 
 namespace weft::loop {
@@ -60,12 +59,12 @@ class Lowering {
   }
 
   LoweredNest run() && {
-    const std::int64_t blocks = divide_up(kept_units_, schedule_.units_per_task);
-    const std::int64_t tasks = blocks * schedule_.splits;
+    const Size blocks = divide_up(kept_units_, schedule_.units_per_task);
+    const Size tasks = blocks * schedule_.splits;
     if (tasks > std::numeric_limits<std::int32_t>::max()) {
       throw OutOfMemoryError(
           format_text("out of memory: no device has room for an operation on {} elements",
-                      nest_.count(false) * nest_.count(true)));
+                      nest_.points().sample()));
     }
     locate_thread();
     Id block = as_index(b_.task());
@@ -78,7 +77,7 @@ class Lowering {
     threads_ == 1 ? walk_alone(block) : walk_together(block);
     Kernel kernel = std::move(b_).finish();
     kernel.few_tasks = schedule_.few_tasks;
-    return {std::move(kernel), evaluator_.arguments(), static_cast<std::int32_t>(tasks)};
+    return {std::move(kernel), evaluator_.arguments(), tasks};
   }
 
  private:
@@ -99,45 +98,79 @@ class Lowering {
     const Id count = evaluator_.size(schedule_.units_per_task);
     const Id first = b_.mul(block, count);
     const Id end = b_.minimum(b_.add(first, count), evaluator_.size(kept_units_));
-    b_.loop(first, end, evaluator_.integer(1), 0,
-            [&](Id unit) { at_unit(unit, /*reduced=*/false, [&] { emit_kept_point(); }); });
+    walk_units(first, end, /*reduced=*/false, [&] { emit_kept_point(); });
   }
 
   // A thread past the end repeats the last unit and stores nothing, so that it still reaches every
   // barrier and its loads need no guard.
   void walk_together(Id block) {
-    const Id first = b_.add(b_.mul(block, evaluator_.integer(schedule_.units_per_task)),
-                            as_index(position_.kept));
+    const std::int64_t units = schedule_.units_per_task.pinned();
+    const Id first = b_.add(b_.mul(block, evaluator_.integer(units)), as_index(position_.kept));
     const Id last = evaluator_.size(kept_units_ - 1);
     const auto visit = [&](Id unit) {
       active_ = b_.apply(Opcode::LessEqual, {unit, last});
-      at_unit(b_.minimum(unit, last), /*reduced=*/false, [&] { emit_kept_point(); });
+      at_unit(b_.minimum(unit, last), axes_of(/*reduced=*/false), [&] { emit_kept_point(); });
     };
-    const auto rounds = static_cast<int>(schedule_.units_per_task / schedule_.kept_threads);
+    const auto rounds = static_cast<int>(units / schedule_.kept_threads);
     if (rounds == 1) return visit(first);
-    b_.loop(evaluator_.integer(0), evaluator_.integer(schedule_.units_per_task),
+    b_.loop(evaluator_.integer(0), evaluator_.integer(units),
             evaluator_.integer(schedule_.kept_threads), rounds,
             [&](Id offset) { visit(b_.add(first, offset)); });
   }
 
-  // Runs `body` with the kept axes, or the reduced ones, at `unit`.
-  void at_unit(Id unit, bool reduced, const std::function<void()>& body) {
-    const Evaluator::Point outside = evaluator_.point();
+  std::vector<Axis> axes_of(bool reduced) const {
     std::vector<Axis> axes = nest_.axes;
     std::erase_if(axes, [&](const Axis& axis) { return axis.reduced != reduced; });
+    return axes;
+  }
+
+  bool is_innermost(const Axis& axis) const { return axis.atom == nest_.axes.back().atom; }
+  int lanes_of(const Axis& axis) const { return is_innermost(axis) ? schedule_.lanes : 1; }
+  Size units_of(const Axis& axis) const { return divide_up(axis.extent, lanes_of(axis)); }
+
+  // Runs `body` with `axes` at their unit number `unit`.
+  void at_unit(Id unit, std::span<const Axis> axes, const std::function<void()>& body) {
+    const Evaluator::Point outside = evaluator_.point();
     for (const Axis& axis : std::views::reverse(axes)) {
-      const int lanes = axis.atom == nest_.axes.back().atom ? schedule_.lanes : 1;
       Id coordinate = unit;
       if (axis.atom != axes.front().atom) {
-        const Id count = evaluator_.size(divide_up(axis.extent, lanes));
+        const Id count = evaluator_.size(units_of(axis));
         coordinate = b_.apply(Opcode::IndexRem, {unit, count});
         unit = b_.apply(Opcode::IndexDiv, {unit, count});
       }
-      evaluator_.point().axes[axis.atom] = b_.mul(coordinate, evaluator_.integer(lanes));
+      evaluator_.point().axes[axis.atom] = b_.mul(coordinate, evaluator_.integer(lanes_of(axis)));
     }
-    const bool has_partial_vector = schedule_.masked && nest_.axes.back().reduced == reduced;
-    has_partial_vector ? with_mask(body) : body();
+    schedule_.masked && !axes.empty() && is_innermost(axes.back()) ? with_mask(body) : body();
     evaluator_.point() = outside;
+  }
+
+  // A lone thread's loop over a range of the kept units, or of the reduced ones. Dividing by an
+  // argument takes longer than most units do, so that is done in an outer loop, once for each run
+  // of the axes from the innermost such divisor on.
+  void walk_units(Id begin, Id end, bool reduced, const std::function<void()>& body) {
+    const std::vector<Axis> axes = axes_of(reduced);
+    const Id one = evaluator_.integer(1);
+    std::size_t cut = axes.size();
+    Size run = 1;
+    while (cut > 0) {
+      run *= units_of(axes[--cut]);
+      if (evaluator_.is_argument(run)) break;
+    }
+    const auto walk_run = [&](Id from, Id to) {
+      b_.loop(from, to, one, 0,
+              [&](Id unit) { at_unit(unit, std::span(axes).subspan(cut), body); });
+    };
+    if (cut == 0) return walk_run(begin, end);
+
+    const Id length = evaluator_.size(run);
+    const Id runs = b_.apply(Opcode::IndexDiv, {b_.sub(b_.add(end, length), one), length});
+    b_.loop(b_.apply(Opcode::IndexDiv, {begin, length}), runs, one, 0, [&](Id number) {
+      const Id first = b_.mul(number, length);
+      at_unit(number, std::span(axes).first(cut), [&] {
+        walk_run(b_.maximum(b_.sub(begin, first), evaluator_.integer(0)),
+                 b_.minimum(b_.sub(end, first), length));
+      });
+    });
   }
 
   void with_mask(const std::function<void()>& body) {
@@ -230,16 +263,16 @@ class Lowering {
   // A split column reduction looks to the next columns if there are many, or else to the next
   // split.
   void look_ahead(int pass) {
-    const auto fetch_along = [&](bool reduced, std::int64_t distance) {
+    const auto fetch_along = [&](bool reduced, Size distance) {
       const auto axes = std::views::reverse(nest_.axes);
       const auto axis = std::ranges::find(axes, reduced, &Axis::reduced);
       if (axis != axes.end()) evaluator_.prefetch(axis->atom, distance);
     };
     if (position_.rows) {
       if (pass == 1) fetch_along(/*reduced=*/false, divide_up(kElementsAhead, nest_.count(true)));
-    } else if (split_atom_ && kept_units_ > 1) {
-      kept_units_ > kManyColumnUnits ? fetch_along(/*reduced=*/false, schedule_.lanes)
-                                     : fetch_along(/*reduced=*/true, steps_);
+    } else if (split_atom_ && likely_less(1, kept_units_)) {
+      likely_less(kManyColumnUnits, kept_units_) ? fetch_along(/*reduced=*/false, schedule_.lanes)
+                                                 : fetch_along(/*reduced=*/true, steps_);
     }
   }
 
@@ -257,9 +290,9 @@ class Lowering {
       }
       store_if(active_, stores);
     };
-    b_.loop(begin, end, evaluator_.integer(schedule_.reduce_threads),
-            threads_ > 1 ? gpu_unroll(nest_) : 0,
-            [&](Id unit) { at_unit(unit, /*reduced=*/true, step); });
+    if (threads_ == 1) return walk_units(begin, end, /*reduced=*/true, step);
+    b_.loop(begin, end, evaluator_.integer(schedule_.reduce_threads), gpu_unroll(nest_),
+            [&](Id unit) { at_unit(unit, axes_of(/*reduced=*/true), step); });
   }
 
   void emit_pass(int pass) {
@@ -273,7 +306,7 @@ class Lowering {
     }
 
     Reducers reducers = start_reducers(pass);
-    if (steps_ <= kBlockSteps || reducers.empty() || nest_.ordered) {
+    if (reducers.empty() || nest_.ordered || !may_exceed(steps_, kBlockSteps)) {
       emit_steps(pass, begin, end, reducers);
     } else {
       const Id stride = evaluator_.integer(kBlockSteps * schedule_.reduce_threads);
@@ -304,9 +337,9 @@ class Lowering {
   int threads_;
   Builder b_;
   Evaluator evaluator_;
-  std::int64_t kept_units_;
-  std::int64_t reduced_units_;
-  std::int64_t steps_;  // That one thread takes over the reduced units.
+  Size kept_units_;
+  Size reduced_units_;
+  Size steps_;  // That one thread takes over the reduced units.
   ThreadPosition position_;
   std::optional<Id> active_;  // Whether this thread has a kept unit of its own.
 };

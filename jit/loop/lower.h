@@ -11,16 +11,16 @@
 
 namespace weft::loop {
 
-// One of the nest's tensors or numbers, or else a word that is known now.
+// One of the nest's tensors or numbers, or else a word: a size, or the bits of a constant.
 struct KernelArgument {
   std::optional<TensorId> tensor;
-  std::uint64_t word = 0;
+  Size word;
 };
 
 struct LoweredNest {
   Kernel kernel;
   std::vector<KernelArgument> arguments;
-  std::int32_t tasks = 1;
+  Size tasks = 1;  // It fits an int32.
 };
 
 // `split_atom` is given for the partial half of a split reduction.

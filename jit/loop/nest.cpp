@@ -19,7 +19,7 @@ bool used_as_one(const Nest& nest, const Axis& outer, const Axis& inner) {
   bool as_one = outer.reduced == inner.reduced;
   const auto check = [&](const Index& index) {
     as_one =
-        as_one && index.coefficient(outer.atom) == index.coefficient(inner.atom) * inner.extent;
+        as_one && same(index.coefficient(outer.atom), index.coefficient(inner.atom) * inner.extent);
   };
   for (const Expr& expr : nest.exprs) nest.indexer.for_each_part(expr.index, check);
   for (const Store& store : nest.stores) nest.indexer.for_each_part(store.address, check);
@@ -84,7 +84,7 @@ std::vector<ExprId> Nest::add(Reduction reduction) {
   return results;
 }
 
-Index Nest::add_axis(std::int64_t extent, bool reduced) {
+Index Nest::add_axis(Size extent, bool reduced) {
   Index index = indexer.axis(static_cast<std::int32_t>(axes.size()), extent);
   axes.push_back({index.terms[0].first, extent, reduced});
   return index;
@@ -112,12 +112,12 @@ bool Nest::is_affine(const Index& index) const {
 }
 
 bool Nest::is_linear(const Index& index) const {
-  std::int64_t stride = 1;
+  Size stride = 1;
   for (const Axis& axis : std::views::reverse(axes)) {
-    if (index.coefficient(axis.atom) != stride) return false;
+    if (!same(index.coefficient(axis.atom), stride)) return false;
     stride *= axis.extent;
   }
-  return index.offset == 0 && is_affine(index);
+  return index.offset.is(0) && is_affine(index);
 }
 
 bool Nest::depends_on(const Index& index, AtomId atom) const {
@@ -136,8 +136,8 @@ bool Nest::depends_on(ExprId expr, AtomId atom) const {
   return (exprs[expr].axes & bit_of(atom)) != 0;
 }
 
-std::int64_t Nest::count(bool reduced) const {
-  std::int64_t product = 1;
+Size Nest::count(bool reduced) const {
+  Size product = 1;
   for (const Axis& axis : axes) product *= axis.reduced == reduced ? axis.extent : 1;
   return product;
 }
@@ -158,8 +158,8 @@ void share_destinations(Nest& nest, std::int64_t owners) {
   const ExprId owned =
       nest.add(Expr{.kind = Expr::Kind::InRange,
                     .dtype = DType::Bool,
-                    .number = std::int64_t{1},
-                    .index = nest.indexer.mod(nest.destination.value(), owners) - owner});
+                    .index = nest.indexer.mod(nest.destination.value(), owners) - owner,
+                    .limit = 1});
   for (Store& store : nest.stores) {
     store.condition = nest.add(Expr{Expr::Kind::Elementwise,
                                     DType::Bool,
@@ -168,7 +168,7 @@ void share_destinations(Nest& nest, std::int64_t owners) {
   }
 }
 
-SplitNest split_reduction(const Nest& nest, std::int64_t splits, TensorId first_scratch) {
+SplitNest split_reduction(const Nest& nest, Size splits, TensorId first_scratch) {
   SplitNest parts{nest};
   const Index split = parts.partial.indexer.axis(kSplitAxis, splits);
   parts.split_atom = split.terms[0].first;

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <string>
 #include "jit/loop/index.h"
 #include "runtime/types/number.h"
 #include "tracer/ir/primitives.h"
@@ -21,7 +22,7 @@ using TensorId = std::int32_t;
 
 struct Axis {
   AtomId atom = 0;
-  std::int64_t extent = 1;
+  Size extent = 1;
   bool reduced = false;
 };
 
@@ -30,7 +31,7 @@ struct Expr {
     Constant,     // `number`.
     Argument,     // The run-time number `source`.
     Position,     // `index`, converted to `dtype`.
-    InRange,      // Whether 0 <= index < number.
+    InRange,      // Whether 0 <= index < limit.
     Load,         // Element `index` of the buffer `source`.
     Elementwise,  // `primitive` of `operands`.
     RandomBits,   // Of the operands (seed, counter).
@@ -45,6 +46,7 @@ struct Expr {
   std::int32_t source = 0;
   std::int32_t part = 0;
   Index index;
+  Size limit;
   // How many passes over the reduced axes must end before this is known.
   int pass = 0;
   // A bit for the atom of each axis that it varies along.
@@ -78,7 +80,7 @@ struct Store {
 };
 
 struct Nest {
-  // Outermost first, as the main tensors lie in memory. No extent is 1.
+  // Outermost first, as the main tensors lie in memory. No extent is the constant 1.
   std::vector<Axis> axes;
   Indexer indexer;
   std::vector<Expr> exprs;
@@ -94,7 +96,7 @@ struct Nest {
   ExprId add(Expr expr);
   // Returns the Result for each part.
   std::vector<ExprId> add(Reduction reduction);
-  Index add_axis(std::int64_t extent, bool reduced);
+  Index add_axis(Size extent, bool reduced);
 
   // How many times the kernel goes over the reduced axes.
   int passes() const;
@@ -106,7 +108,8 @@ struct Nest {
   bool depends_on(const Index& index, AtomId atom) const;
   bool depends_on(ExprId expr, AtomId atom) const;
   // The product of the extents of the reduced axes, or of the kept ones.
-  std::int64_t count(bool reduced) const;
+  Size count(bool reduced) const;
+  Size points() const { return count(false) * count(true); }
 };
 
 // Merges neighbouring axes that every index uses as one. The outer axis of a merged pair leaves
@@ -126,6 +129,9 @@ struct SplitNest {
   // The dtype of each scratch tensor, numbered from `first_scratch`.
   std::vector<DType> scratch;
 };
-SplitNest split_reduction(const Nest& nest, std::int64_t splits, TensorId first_scratch);
+SplitNest split_reduction(const Nest& nest, Size splits, TensorId first_scratch);
+
+// A line for each axis, expression and store.
+std::string to_string(const Nest& nest);
 
 }  // namespace weft::loop

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/base/arithmetic.h"
-
 namespace weft::loop {
 namespace {
 
@@ -39,55 +37,67 @@ constexpr std::int64_t kGpuWaves = 4;
 // A launch costs about as long as a thread needs for this many dependent steps.
 constexpr std::int64_t kGpuUnsplitSteps = 8;
 
-int power_of_two_in(std::int64_t wanted, int low, int high) {
-  return static_cast<int>(
-      std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(wanted, low, high))));
+// When a reduction is split: a size that varies may be far from its estimate.
+enum class Split : std::uint8_t { Never, IfLikelyLong, IfPossiblyLong };
+
+bool is_long(Size length, Size limit, Split split) {
+  if (split == Split::Never) return false;
+  return split == Split::IfLikelyLong ? likely_less(limit, length) : may_exceed(length, limit);
 }
 
-Schedule cpu_schedule(const Workload& work, const Target& target, bool generic, bool may_split) {
+int power_of_two_in(Size wanted, int low, int high) {
+  auto power = static_cast<int>(std::bit_ceil(static_cast<unsigned>(low)));
+  while (power < high && likely_less(power, wanted)) power *= 2;
+  return power;
+}
+
+Schedule cpu_schedule(const Workload& work, const Target& target, bool generic, Split split) {
   Schedule schedule{.generic = generic};
   const int native = target.vector_bytes / work.element_bytes;
-  if (work.inner > 1) {
+  if (!work.inner.is(1)) {
     int registers = work.state_parts == 0 ? 1 : work.state_parts > 4 ? 2 : kCpuAccumulators;
-    if (work.ordered && !generic && work.inner >= kCpuMinWideScatterRow)
+    if (work.ordered && !generic && likely_at_most(kCpuMinWideScatterRow, work.inner))
       registers = kCpuAccumulators;
     const int widest = std::min(native * registers, kCpuMaxLanes);
     schedule.lanes = generic ? widest : power_of_two_in(work.inner, 1, widest);
-    schedule.masked = generic || work.inner % schedule.lanes != 0;
+    schedule.masked = generic || !is_multiple(work.inner, schedule.lanes);
     schedule.peeled = schedule.masked && target.vector_bytes < 64;  // AVX-512 masks are free.
   }
 
-  if (may_split && !work.ordered && work.kept * work.reduced > 2 * kCpuTaskElements) {
+  if (!work.ordered && is_long(work.kept * work.reduced, 2 * kCpuTaskElements, split)) {
+    Size splits = 1;
     if (!work.rows) {
-      schedule.splits = work.reduced / std::max(kCpuMinSplitRows, kCpuTaskElements / work.kept);
-    } else if (work.kept < kCpuMinRowTasks) {
-      schedule.splits = work.reduced / kCpuTaskElements;
+      splits = work.reduced / max(kCpuMinSplitRows, kCpuTaskElements / work.kept);
+    } else if (likely_less(work.kept, kCpuMinRowTasks)) {
+      splits = work.reduced / kCpuTaskElements;
     }
-    schedule.splits = std::clamp<std::int64_t>(schedule.splits, 1, kCpuMaxSplits);
+    if (is_long(splits, 1, split)) schedule.splits = clamp(splits, 1, kCpuMaxSplits);
   }
-  const std::int64_t unit_elements =
-      work.reduced / schedule.splits * (work.rows ? 1 : schedule.lanes);
+  const Size unit_elements =
+      max(work.reduced / schedule.splits, 1) * (work.rows ? 1 : schedule.lanes);
   schedule.units_per_task = divide_up(kCpuTaskElements, unit_elements);
 
   if (generic || work.ordered || schedule.lanes < native) return schedule;
-  const std::int64_t bytes = work.kept * work.reduced * work.element_bytes;
-  schedule.prefetches = bytes >= kCpuMinPrefetchedBytes;
+  const Size bytes = work.kept * work.reduced * work.element_bytes;
+  schedule.prefetches = likely_at_most(kCpuMinPrefetchedBytes, bytes);
   // A result that does not fit the cache beside its operand has left it before anyone reads it.
-  // Not fetching its old contents first makes a copy 1.6 times as fast.
-  schedule.streams = !schedule.masked && target.cache_bytes > 0 && 2 * bytes > target.cache_bytes;
+  // Not fetching its old contents first makes a copy 1.6 times as fast. Any other loses far
+  // more by it, so an estimate will not do.
+  schedule.streams =
+      !schedule.masked && target.cache_bytes > 0 && surely_less(target.cache_bytes, 2 * bytes);
   return schedule;
 }
 
 int gpu_lanes(const Workload& work, const Target& target, bool generic) {
   int lanes = target.vector_bytes / std::max(work.element_bytes, work.state_parts > 3 ? 4 : 2);
-  while (work.inner % lanes != 0) lanes = generic ? 1 : lanes / 2;
+  while (!is_multiple(work.inner, lanes)) lanes = generic ? 1 : lanes / 2;
   return lanes;
 }
 
 void spread_rows(const Workload& work, const Target& target, Schedule& schedule) {
-  const std::int64_t units = unit_count(work, schedule.lanes, true);
+  const Size units = unit_count(work, schedule.lanes, true);
   // With rows enough to fill the GPU, a thread may as well do more of one.
-  const std::int64_t steps = work.kept >= kGpuWaves * target.multiprocessors ? 4 : 1;
+  const std::int64_t steps = likely_at_most(kGpuWaves * target.multiprocessors, work.kept) ? 4 : 1;
   schedule.reduce_threads = power_of_two_in(divide_up(units, steps), 1, kGpuThreads);
   if (schedule.generic) schedule.reduce_threads = schedule.reduce_threads > 64 ? kGpuThreads : 32;
   schedule.kept_threads = kGpuThreads / schedule.reduce_threads;
@@ -96,7 +106,7 @@ void spread_rows(const Workload& work, const Target& target, Schedule& schedule)
 // A block that keeps whole columns takes few, so that there are blocks for every multiprocessor,
 // but no fewer than fill a 32-byte sector.
 void spread_columns(const Workload& work, const Target& target, bool whole, Schedule& schedule) {
-  const std::int64_t units = unit_count(work, schedule.lanes, false);
+  const Size units = unit_count(work, schedule.lanes, false);
   if (schedule.generic) {
     schedule.kept_threads = 16;
   } else if (whole) {
@@ -112,9 +122,9 @@ void spread_columns(const Workload& work, const Target& target, bool whole, Sche
       schedule.generic ? most : power_of_two_in(work.reduced, 32 / schedule.kept_threads, most);
 }
 
-Schedule gpu_schedule(const Workload& work, const Target& target, bool generic, bool may_split) {
+Schedule gpu_schedule(const Workload& work, const Target& target, bool generic, Split split) {
   Schedule schedule{.lanes = gpu_lanes(work, target, generic), .aligned = true, .generic = generic};
-  const std::int64_t kept_units = unit_count(work, schedule.lanes, false);
+  const Size kept_units = unit_count(work, schedule.lanes, false);
   const std::int64_t enough_blocks = kGpuWaves * target.multiprocessors;
   if (work.ordered) {
     // Each thread runs for long, so small blocks spread them over the multiprocessors.
@@ -123,24 +133,37 @@ Schedule gpu_schedule(const Workload& work, const Target& target, bool generic, 
   }
   if (work.state_parts == 0) {
     schedule.kept_threads = kGpuThreads;
-    const bool large = generic || kept_units >= 4 * enough_blocks * kGpuThreads;
+    const bool large = generic || likely_at_most(4 * enough_blocks * kGpuThreads, kept_units);
     schedule.units_per_task = std::int64_t{kGpuThreads} * (large ? 2 : 1);
     return schedule;
   }
 
-  const std::int64_t reduced_units = unit_count(work, schedule.lanes, true);
+  const Size reduced_units = unit_count(work, schedule.lanes, true);
   const auto spread = [&](bool whole) {
     work.rows ? spread_rows(work, target, schedule) : spread_columns(work, target, whole, schedule);
     schedule.units_per_task = schedule.kept_threads;
     return divide_up(reduced_units, schedule.reduce_threads);
   };
-  if (spread(/*whole=*/true) > kGpuUnsplitSteps && may_split) {
-    const std::int64_t steps = spread(/*whole=*/false);
-    const std::int64_t blocks = divide_up(kept_units, schedule.kept_threads);
-    schedule.splits = std::clamp<std::int64_t>(enough_blocks / blocks, 1, divide_up(steps, 4));
+  if (is_long(spread(/*whole=*/true), kGpuUnsplitSteps, split)) {
+    const Size steps = spread(/*whole=*/false);
+    const Size blocks = divide_up(kept_units, schedule.kept_threads);
+    const Size splits = clamp(enough_blocks / blocks, 1, divide_up(steps, 4));
+    // Many rows, or columns, seldom become so few that it would pay.
+    if (likely_at_most(2 * blocks, enough_blocks) && is_long(splits, 1, split))
+      schedule.splits = splits;
   }
-  const std::int64_t tasks = divide_up(kept_units, schedule.kept_threads) * schedule.splits;
-  schedule.few_tasks = !generic && tasks <= enough_blocks / 2;
+  const Size tasks = divide_up(kept_units, schedule.kept_threads) * schedule.splits;
+  schedule.few_tasks = !generic && surely_at_most(tasks, enough_blocks / 2);
+  return schedule;
+}
+
+Schedule schedule_for(const Workload& work, const Target& target, bool generic, Split split) {
+  Schedule schedule = target.gpu ? gpu_schedule(work, target, generic, split)
+                                 : cpu_schedule(work, target, generic, split);
+  if (schedule.splits.is(1)) return schedule;
+  // No split may be left without work.
+  const Size steps = divide_up(unit_count(work, schedule.lanes, true), schedule.reduce_threads);
+  schedule.splits = divide_up(steps, divide_up(steps, schedule.splits));
   return schedule;
 }
 
@@ -177,30 +200,38 @@ Workload workload_of(const Nest& nest) {
   return work;
 }
 
-std::int64_t unit_count(const Workload& work, int lanes, bool reduced) {
-  const std::int64_t points = reduced ? work.reduced : work.kept;
+Size unit_count(const Workload& work, int lanes, bool reduced) {
+  const Size points = reduced ? work.reduced : work.kept;
   return reduced == work.rows ? points / work.inner * divide_up(work.inner, lanes) : points;
 }
 
 Schedule choose_schedule(const Workload& work, const Target& target, bool generic, bool may_split) {
-  Schedule schedule = target.gpu ? gpu_schedule(work, target, generic, may_split)
-                                 : cpu_schedule(work, target, generic, may_split);
-  // No split may be left without work.
-  const std::int64_t steps =
-      divide_up(unit_count(work, schedule.lanes, true), schedule.reduce_threads);
-  schedule.splits = divide_up(steps, divide_up(steps, schedule.splits));
-  return schedule;
+  return schedule_for(work, target, generic, may_split ? Split::IfPossiblyLong : Split::Never);
+}
+
+std::string to_string(const Schedule& schedule) {
+  std::string text = format_text("{} lanes, {} x {} threads, {} units a task, {} splits",
+                                 schedule.lanes, schedule.kept_threads, schedule.reduce_threads,
+                                 schedule.units_per_task, schedule.splits);
+  for (const auto& [set, word] : {std::pair(schedule.masked, "masked"),
+                                  {schedule.peeled, "peeled"},
+                                  {schedule.streams, "streaming"},
+                                  {schedule.prefetches, "prefetching"},
+                                  {schedule.generic, "generic"}}) {
+    if (set) text += format_text(", {}", word);
+  }
+  return text;
 }
 
 std::int64_t scatter_owners(const Workload& work, const Target& target) {
   // Every owner reads all the indices, which only a GPU has the threads to spare for.
-  if (!target.gpu || work.reduced <= kGpuUnsplitSteps) return 1;
+  if (!target.gpu || !may_exceed(work.reduced, kGpuUnsplitSteps)) return 1;
   const std::int64_t threads = std::int64_t{kGpuThreads} * target.multiprocessors;
   return power_of_two_in(threads / work.kept, 1, kGpuThreads);
 }
 
 bool prefers_resident(const Workload& work, const Target& target) {
-  return choose_schedule(work, target, /*generic=*/false, /*may_split=*/true).splits == 1;
+  return schedule_for(work, target, /*generic=*/false, Split::IfLikelyLong).splits.is(1);
 }
 
 }  // namespace weft::loop

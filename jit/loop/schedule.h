@@ -4,24 +4,28 @@
 // a point of the kept axes, or of the reduced ones, counting that axis in vectors. A task takes
 // `units_per_task` kept units and one of `splits` ranges of the reduced units. On the CPU it has
 // one thread.
+//
+// Where sizes vary, the shape of the code follows from their estimates, and the counts of tasks and
+// splits from the true sizes.
 #pragma once
 
 #include <cstdint>
 
+#include <string>
 #include "jit/loop/nest.h"
-#include "jit/plan/backend.h"
+#include "jit/loop/target.h"
 
 namespace weft::loop {
 
 // The sizes that a schedule is chosen by.
 struct Workload {
-  std::int64_t kept = 1;
-  std::int64_t reduced = 1;
-  std::int64_t inner = 1;  // The innermost axis's extent.
-  bool rows = false;       // Whether that axis is reduced.
-  int element_bytes = 4;   // Of the widest tensor that runs along it.
-  int state_parts = 0;     // Of all reductions together.
-  bool ordered = false;    // See Nest.
+  Size kept = 1;
+  Size reduced = 1;
+  Size inner = 1;         // The innermost axis's extent.
+  bool rows = false;      // Whether that axis is reduced.
+  int element_bytes = 4;  // Of the widest tensor that runs along it.
+  int state_parts = 0;    // Of all reductions together.
+  bool ordered = false;   // See Nest.
 };
 
 Workload workload_of(const Nest& nest);
@@ -36,24 +40,26 @@ struct Schedule {
   bool aligned = false;
   int kept_threads = 1;
   int reduce_threads = 1;
-  std::int64_t units_per_task = 1;
-  // Above 1, a second kernel merges the partial results.
-  std::int64_t splits = 1;
+  Size units_per_task = 1;
+  // Unless it is the constant 1, a second kernel merges the partial results.
+  Size splits = 1;
   bool few_tasks = false;  // See Kernel.
   // Whole tensors are written past the caches, where alignment allows.
   bool streams = false;
   // A reduction fetches what the next rows will read.
   bool prefetches = false;
-  // Sizes and constants are arguments.
+  // Even the sizes that are constant are arguments, and so are constants.
   bool generic = false;
 };
 
 // The workload's kept units, or its reduced ones.
-std::int64_t unit_count(const Workload& work, int lanes, bool reduced);
+Size unit_count(const Workload& work, int lanes, bool reduced);
 
 // Without `may_split`, each reduction ends within one task, which can then use its result.
 Schedule choose_schedule(const Workload& work, const compiler::Target& target, bool generic,
                          bool may_split);
+
+std::string to_string(const Schedule& schedule);
 
 // How many owners a scatter's destinations are best shared between.
 std::int64_t scatter_owners(const Workload& work, const compiler::Target& target);

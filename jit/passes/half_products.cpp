@@ -71,15 +71,16 @@ Value narrowed_product(const ir::Node& node, std::span<const Value> inputs, DTyp
 
 ir::Graph narrow_half_products(const ir::Graph& graph) {
   const std::vector<DType> needed = needed_types(graph);
-  return rewrite(
-      graph, [&](ir::Builder& builder, const ir::Node& node, std::span<const Value> inputs) {
-        const ir::ValueId output = node.outputs[0];
-        Value narrowed;
-        if (is_product(node)) narrowed = narrowed_product(node, inputs, needed[output]);
-        if (node.is(Primitive::Convert)) narrowed = half_source(inputs[0]);
-        return narrowed && narrowed.type() == graph.type(output) ? std::vector{narrowed}
-                                                                 : copy_node(builder, node, inputs);
-      });
+  return rewrite(graph,
+                 [&](ir::Builder& builder, const ir::Node& node, std::span<const Value> inputs) {
+                   const ir::ValueId output = node.outputs[0];
+                   Value narrowed;
+                   if (is_product(node)) narrowed = narrowed_product(node, inputs, needed[output]);
+                   if (node.is(Primitive::Convert)) narrowed = half_source(inputs[0]);
+                   return narrowed && narrowed.dtype() == graph.type(output).dtype
+                              ? std::vector{narrowed}
+                              : copy_node(builder, node, inputs);
+                 });
 }
 
 }  // namespace weft::compiler

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
-#include "jit/plan/backend.h"
-#include "runtime/types/layout.h"
-#include "tracer/ir/executor.h"
+#include "jit/passes/call_site.h"
 
 namespace weft::compiler {
 
@@ -12,23 +12,17 @@ namespace weft::compiler {
 struct LaidOutGraph {
   ir::Graph graph;
   std::vector<Layout> layouts;
+  // By first result, once materialize() has made them.
+  std::map<ir::ValueId, CallSite> calls;
 };
 
-// Stores convolution operands channels-last and carries that layout through the ops between them,
-// so that no transposing kernel separates two convolutions. A value that nothing upstream has an
-// opinion on, such as a matmul's result, takes the layout that its consumers want.
-//
-// Every library operand and every output of the result is a WithLayout node of its own, which
-// costs nothing unless the bytes have to move. An update's output is two of them, so that the new
-// value can be stored apart before it overwrites the old. The tensor that a scatter writes into is
-// one as well: the copy that it works on.
-//
-// Where the back end has a call that gives a float32 product of half operands, each operand is
-// instead a conversion of such a node. That is never computed.
-LaidOutGraph assign_layouts(const ir::Graph& graph, const ir::Signature& signature,
-                            Backend& backend);
+// Gives calls the layouts that they declare, such as channels-last for convolutions, and carries
+// those through the ops between them, so that no transposing kernel separates two. A value that
+// nothing upstream has an opinion on, such as a matmul's result, takes the layout that its
+// consumers want.
+LaidOutGraph assign_layouts(ir::Graph graph, const ir::Signature& signature, const Claims& claims);
 
-// Whether a matrix, or each of a batch, is stored column-major.
-bool is_transposed_matrix(const Shape& shape, const Layout& layout);
+// The graph, and then each layout that is not row-major.
+std::string to_string(const LaidOutGraph& laid_out);
 
 }  // namespace weft::compiler

@@ -1,11 +1,9 @@
 #include "jit/passes/long_scatters.h"
 
-#include <algorithm>
 #include <limits>
 #include <vector>
 
 #include "jit/passes/rewrite.h"
-#include "runtime/base/arithmetic.h"
 #include "tracer/ops/common/math.h"
 #include "tracer/ops/common/slices.h"
 
@@ -13,6 +11,7 @@ namespace weft::compiler {
 namespace {
 
 using ir::Primitive;
+using ir::Size;
 using ir::Value;
 using ir::ops::with_dim_as;
 
@@ -32,20 +31,23 @@ Value without_repeats(Value index, int depth = kMaxIndexDepth) {
   if (producer == nullptr || depth == 0) return index;
   const ir::Node node = *producer;  // The graph grows below.
   if (node.is(Primitive::Broadcast)) return without_repeats({builder, node.inputs[0]}, depth - 1);
-  ir::Type type{index.dtype(), std::vector(index.type().rank(), 1)};
-  if (node.is(Primitive::Constant)) return constant(builder, node.attribute<Number>("value"), type);
+  ir::Type type{index.dtype(), Shape(std::vector(index.type().rank(), 1))};
+  if (node.is(Primitive::Constant)) {
+    return builder.apply(Primitive::Constant, {},
+                         {node.attributes.front(), type.dtype, type.shape});
+  }
   if (node.is(Primitive::Iota)) {
     const auto dim = node.attribute<std::int64_t>("dim");
     type.shape[dim] = index.shape()[dim];
     return iota(builder, dim, type);
   }
-  if (!ir::is_elementwise(*node.op->primitive)) return index;
+  if (!ir::is_elementwise(node.primitive())) return index;
   std::vector<Value> operands;
   for (const ir::ValueId input : node.inputs) {
     operands.push_back(without_repeats({builder, input}, depth - 1));
     type.shape = ir::broadcast_shapes(type.shape, operands.back().shape()).value();
   }
-  if (type == index.type()) return index;
+  if (same(type, index.type())) return index;
   for (Value& operand : operands) operand = broadcast_to(operand, type.shape);
   return copy_node(builder, node, operands)[0];
 }
@@ -58,7 +60,7 @@ Value scatter_add(Value x, std::int64_t dim, Value index, Value updates) {
 
 // The float64 sum of the updates to each of `size` destinations. Where there are none it is -0,
 // the one number whose addition changes nothing.
-Value wide_sums(std::int64_t size, std::int64_t dim, Value index, Value updates) {
+Value wide_sums(Size size, std::int64_t dim, Value index, Value updates) {
   const ir::Type type{DType::Float64, with_dim_as(updates.shape(), dim, {size})};
   const auto sums = [&](Value terms) {
     return scatter_add(constant(terms.builder(), -0.0, type), dim, index, terms);
@@ -76,8 +78,8 @@ Value wide_sums(std::int64_t size, std::int64_t dim, Value index, Value updates)
 }
 
 // One position in each stretch of kSampleStride, at an offset that follows no period of the data.
-Value sample_positions(ir::Builder& builder, std::int64_t count) {
-  const Shape shape{divide_up(count, kSampleStride)};
+Value sample_positions(ir::Builder& builder, Size count) {
+  const ir::Extents shape{divide_up(count, kSampleStride)};
   const Value zero = constant(builder, 0, {DType::Int64, {}});
   const Value bits = builder.apply(Primitive::RandomBits, {zero, zero}, {shape});
   return iota(builder, 0, {DType::Int64, shape}) * kSampleStride + (bits & (kSampleStride - 1));
@@ -88,20 +90,25 @@ Value sample_positions(ir::Builder& builder, std::int64_t count) {
 // A table with an entry for each of the `size` destinations would do, but could be far larger than
 // the updates. So an index is looked up a digit at a time: each table takes the sample that stands
 // for the digits so far, and the next digit.
-Value find_samples(Value index, Value samples, std::int64_t dim, std::int64_t size) {
+Value find_samples(Value index, Value samples, std::int64_t dim, Size size) {
   ir::Builder& builder = index.builder();
-  const std::int64_t count = samples.shape()[dim];
+  const Size count = samples.shape()[dim];
   const Value numbers = iota(builder, dim, {DType::Int32, samples.shape()});
   const Value from_start = samples >= 0;
   const Value is_inside = from_start & (samples < size);
   Value own = zeros_like(samples);
   Value found = zeros_like(index);
-  for (std::int64_t unit = 1, known = 1; unit < size; known = count) {
-    const std::int64_t digits = divide_up(size, unit);
-    const std::int64_t radix = std::min(digits, count * kSampleStride * kTableEntries / known);
+  Size unit = 1;
+  Size known = 1;
+  for (bool is_last = size.is(1); !is_last; known = count) {
+    const Size digits = divide_up(size, unit);
+    const Size room = count * kSampleStride * kTableEntries / known;
+    // The last table takes all the digits that are left, also if they are more than were likely.
+    is_last = likely_at_most(digits, room);
+    const Size radix = is_last ? digits : room;
     const auto key = [&](Value sample, Value destination) {
       const Value rest = destination / unit;
-      return sample * radix + (radix == digits ? rest : rest % radix);
+      return sample * radix + (is_last ? rest : rest % radix);
     };
     const Value keys = where(is_inside, key(own, samples), -1);
     const Value blank =
@@ -109,20 +116,20 @@ Value find_samples(Value index, Value samples, std::int64_t dim, std::int64_t si
     const Value table = builder.apply(Primitive::Scatter, {blank, keys, numbers}, {dim});
     own = convert(gather(table, keys, dim), DType::Int64);
     found = convert(gather(table, key(found, index), dim), DType::Int64);
-    unit = radix == digits ? size : unit * radix;
+    unit *= radix;
   }
   return where(eq(gather(samples, found, dim), index), found, -1);
 }
 
 Value accurate_scatter_add(Value x, std::int64_t dim, Value given, Value updates) {
-  const std::int64_t size = x.shape()[dim];
-  const std::int64_t count = updates.shape()[dim];
+  const Size size = x.shape()[dim];
+  const Size count = updates.shape()[dim];
   Value index = without_repeats(given);
   index = broadcast_to(index, with_dim_as(index.shape(), dim, {count}));
 
   // Sums for all destinations, if those take little more memory than samples and tables would.
-  const std::int64_t sampled = updates.shape().numel() / kSampleStride;
-  if (x.shape().numel() <= sampled + index.shape().numel() * 2 * kTableEntries) {
+  const Size sampled = updates.shape().numel() / kSampleStride;
+  if (likely_at_most(x.shape().numel(), sampled + index.shape().numel() * 2 * kTableEntries)) {
     const Value sums = wide_sums(size, dim, index, updates);
     return convert(convert(x, DType::Float64) + sums, x.dtype());
   }
@@ -141,7 +148,7 @@ ir::Graph widen_long_scatters(const ir::Graph& graph) {
                     std::span<const Value> inputs) -> std::vector<Value> {
                    if (node.is(Primitive::ScatterAdd) && is_floating_point(inputs[0].dtype())) {
                      const auto dim = node.attribute<std::int64_t>("dim");
-                     if (inputs[1].shape()[dim] > kMaxRoundedUpdates) {
+                     if (may_exceed(inputs[1].shape()[dim], kMaxRoundedUpdates)) {
                        return {accurate_scatter_add(inputs[0], dim, inputs[1], inputs[2])};
                      }
                    }

@@ -2,29 +2,26 @@
 
 #include <algorithm>
 
-#include "jit/passes/call_site.h"
 #include "jit/passes/rewrite.h"
 #include "tracer/ops/common/math.h"
 
 namespace weft::compiler {
 namespace {
 
+using ir::Extents;
 using ir::Primitive;
 using ir::Value;
-using kernels::ConvolutionKind;
 
 template <typename List>
-List joined(std::initializer_list<IntegerList> parts) {
+List joined(std::initializer_list<List> parts) {
   List list;
-  for (const IntegerList& part : parts) {
-    for (const std::int64_t entry : part) list.push_back(entry);
+  for (const List& part : parts) {
+    for (const auto entry : part) list.push_back(entry);
   }
   return list;
 }
 
-Dims spatial_sizes(const Shape& shape) {
-  return std::vector<std::int64_t>(shape.begin() + 2, shape.end());
-}
+Extents spatial_sizes(const Extents& shape) { return Extents(std::span(shape).subspan(2)); }
 
 Value matmul_as_loops(Value a, Value b) {
   const auto rank = static_cast<std::int64_t>(a.type().rank());
@@ -36,20 +33,18 @@ bool prefers_loops(const ir::Graph& graph, const ir::Node& node) {
   // With a vector, oneDNN keeps one running sum for each result, which is 0.3% off after 300,000
   // equal terms. Layers are narrower than this, and so keep their packed weights.
   constexpr std::int64_t kMaxVectorTerms = 32'768;
-  // Widening the second operand for a library moves 10 bytes an element. Loops read its 2 bytes
-  // once for each row of the first. So it is with a batch of attention's values, while decoding.
-  // A lone matrix is left to the library, which may keep it widened and packed.
-  constexpr std::int64_t kMaxMixedRows = 4;
+  // A call first copies or widens its second operand. Loops read that where it lies, once from
+  // memory and then from the cache for each further row of the first. So it is with a batch of
+  // attention's keys and values, while decoding. A lone matrix is left to the call, which may keep
+  // it packed.
+  constexpr std::int64_t kMaxBatchedRows = 4;
 
   if (!node.is(Primitive::Matmul)) return false;
-  const Shape& first = graph.type(node.inputs[0]).shape;
-  const std::int64_t rows = first[first.size() - 2];
-  const bool has_vector = rows == 1 || graph.type(node.inputs[1]).shape.back() == 1;
-  if (has_vector && first.back() > kMaxVectorTerms) return true;
-  const ir::Node* second = graph.producer(node.inputs[1]);
-  const bool is_batch = first.numel() > rows * first.back();
-  return is_batch && rows <= kMaxMixedRows && second != nullptr && widens_half(graph, *second) &&
-         !half_operands(graph, node);
+  const Extents& first = graph.type(node.inputs[0]).shape;
+  const ir::Size rows = first[first.size() - 2];
+  const bool has_vector = rows.is(1) || graph.type(node.inputs[1]).shape.back().is(1);
+  if (has_vector && may_exceed(first.back(), kMaxVectorTerms)) return true;
+  return !same(first.numel(), rows * first.back()) && likely_at_most(rows, kMaxBatchedRows);
 }
 
 // All three convolutions are sums of products over one space,
@@ -57,22 +52,26 @@ bool prefers_loops(const ir::Graph& graph, const ir::Node& node) {
 // which walks each operand in its channels-last order.
 class ConvolutionLoops {
  public:
-  explicit ConvolutionLoops(const kernels::ConvolutionProblem& problem)
-      : problem_(problem),
-        d_(problem.x.size() - 2),
-        positions_(spatial_sizes(problem.y)),
-        window_(spatial_sizes(problem.w)),
-        group_outputs_{problem.groups, problem.w[0] / problem.groups} {}
+  ConvolutionLoops(const ir::Graph& graph, const ir::Node& node)
+      : node_(node),
+        x_(shape_of(graph, node.is(Primitive::Convolution) ? 0
+                           : is_of_weights()               ? 1
+                                                           : kResult)),
+        w_(shape_of(graph, is_of_weights() ? kResult : 1)),
+        y_(shape_of(graph, node.is(Primitive::Convolution) ? kResult : 0)),
+        d_(x_.size() - 2),
+        groups_(node.attribute<std::int64_t>("groups")),
+        positions_(spatial_sizes(y_)),
+        window_(spatial_sizes(w_)),
+        group_outputs_{groups_, w_[0] / groups_} {}
 
   Value compute(Value a, Value b) const {
-    switch (problem_.kind) {
-      case ConvolutionKind::Forward:
-        return channels_first(ir::sum(spread_x(a) * spread_w(b), ir::dim_range(d_ + 3, 2 * d_ + 4)),
-                              problem_.y);
-      case ConvolutionKind::WeightGradient:
-        return channels_first(ir::sum(spread_y(a) * spread_x(b), ir::dim_range(0, d_ + 1)),
-                              problem_.w);
-      case ConvolutionKind::DataGradient: break;
+    if (node_.is(Primitive::Convolution)) {
+      return channels_first(ir::sum(spread_x(a) * spread_w(b), ir::dim_range(d_ + 3, 2 * d_ + 4)),
+                            y_);
+    }
+    if (is_of_weights()) {
+      return channels_first(ir::sum(spread_y(a) * spread_x(b), ir::dim_range(0, d_ + 1)), w_);
     }
     // [batch, positions..., group, window..., channel], and then the window last, for Fold.
     const Value windows = ir::sum(spread_y(a) * spread_w(b), {d_ + 2});
@@ -81,88 +80,84 @@ class ConvolutionLoops {
                                            ir::dim_range(d_ + 2, 2 * d_ + 2)}));
     return channels_first(
         a.builder().apply(Primitive::Fold, {ordered},
-                          {ir::dim_range(1, d_ + 1), problem_.stride, problem_.dilation,
-                           problem_.padding, spatial_sizes(problem_.x)}),
-        problem_.x);
+                          {ir::dim_range(1, d_ + 1), option("stride"), option("dilation"),
+                           option("padding"), spatial_sizes(x_)}),
+        x_);
   }
 
  private:
+  static constexpr int kResult = -1;
+
+  bool is_of_weights() const { return node_.is(Primitive::ConvolutionWeightGradient); }
+  Extents shape_of(const ir::Graph& graph, int operand) const {
+    return graph.type(operand == kResult ? node_.outputs[0] : node_.inputs[operand]).shape;
+  }
+  const Dims& option(const char* name) const { return node_.attribute<Dims>(name); }
+
   Value channels_last(Value value) const {
     return ir::permute(value, Layout::channels_last(d_ + 2).order);
   }
 
-  Value channels_first(Value value, const Shape& shape) const {
-    const auto stored = joined<Shape>({Dims{shape[0]}, spatial_sizes(shape), Dims{shape[1]}});
+  Value channels_first(Value value, const Extents& shape) const {
+    const auto stored = joined<Extents>({{shape[0]}, spatial_sizes(shape), {shape[1]}});
     return ir::permute(ir::reshape(value, stored),
                        joined<Dims>({Dims{0, d_ + 1}, ir::dim_range(1, d_ + 1)}));
   }
 
   Value spread_x(Value x) const {
-    const Value grouped =
-        ir::reshape(channels_last(x), joined<Shape>({Dims{problem_.x[0]}, spatial_sizes(problem_.x),
-                                                     Dims{problem_.groups, 1, problem_.w[1]}}));
-    const Value windows =
-        x.builder().apply(Primitive::Unfold, {grouped},
-                          {ir::dim_range(1, d_ + 1), window_, problem_.stride, problem_.dilation,
-                           problem_.padding, positions_, Number(0.0)});
+    const Value grouped = ir::reshape(
+        channels_last(x), joined<Extents>({{x_[0]}, spatial_sizes(x_), {groups_, 1, w_[1]}}));
+    const Value windows = x.builder().apply(
+        Primitive::Unfold, {grouped},
+        {ir::dim_range(1, d_ + 1), Dims(window_.pinned().to_vector()), option("stride"),
+         option("dilation"), option("padding"), positions_, Number(0.0)});
     return ir::permute(windows, joined<Dims>({ir::dim_range(0, d_ + 3),
                                               ir::dim_range(d_ + 4, 2 * d_ + 4), Dims{d_ + 3}}));
   }
 
   Value spread_w(Value w) const {
-    return ir::reshape(channels_last(w),
-                       joined<Shape>({group_outputs_, window_, Dims{problem_.w[1]}}));
+    return ir::reshape(channels_last(w), joined<Extents>({group_outputs_, window_, {w_[1]}}));
   }
 
   Value spread_y(Value y) const {
-    const Value grouped = ir::reshape(
-        channels_last(y), joined<Shape>({Dims{problem_.y[0]}, positions_, group_outputs_}));
+    const Value grouped =
+        ir::reshape(channels_last(y), joined<Extents>({{y_[0]}, positions_, group_outputs_}));
     return ir::unsqueeze(grouped, ir::dim_range(d_ + 3, 2 * d_ + 4));
   }
 
-  kernels::ConvolutionProblem problem_;
+  const ir::Node& node_;
+  Extents x_;
+  Extents w_;
+  Extents y_;
   std::size_t d_;  // Spatial dimensions.
-  Dims positions_;
-  Dims window_;
-  Dims group_outputs_;
+  std::int64_t groups_;
+  Extents positions_;
+  Extents window_;
+  Extents group_outputs_;
 };
+
+Value fallback(const ir::Graph& graph, const Claims& claims, const ir::Node& node, Value a, Value b,
+               bool loops) {
+  const std::vector<Value> wide = {ir::widen(a), ir::widen(b)};
+  if (!loops && is_half(a.dtype()) && claims.takes(graph, node, DType::Float32)) {
+    return copy_node(a.builder(), node, wide)[0];
+  }
+  return node.is(Primitive::Matmul) ? matmul_as_loops(wide[0], wide[1])
+                                    : ConvolutionLoops(graph, node).compute(wide[0], wide[1]);
+}
 
 }  // namespace
 
-ir::Graph lower_unsupported_calls(const ir::Graph& graph, const ir::Signature& signature,
-                                  Backend& backend) {
-  const auto is_supported = [&](const ir::Node& node, DType dtype) {
-    if (node.is(Primitive::Matmul)) {
-      // Untimed: the operands' layouts, and so the problem that will run, are not known yet.
-      auto problem = matmul_problem(graph, node, signature);
-      problem.dtype = dtype;
-      problem.wide_result = false;
-      return backend.plan_matmul(problem, /*tune=*/false) != nullptr;
-    }
-    auto problem = convolution_problem(graph, node, signature);
-    problem.dtype = dtype;
-    return backend.plan_convolution(problem, signature.repeated && backend.target().gpu) != nullptr;
-  };
-
+ir::Graph expand_unclaimed_products(const ir::Graph& graph, const Claims& claims) {
   return rewrite(graph,
                  [&](ir::Builder& builder, const ir::Node& node,
                      std::span<const Value> inputs) -> std::vector<Value> {
                    const bool loops = prefers_loops(graph, node);
-                   if (!is_product(node) || (!loops && is_supported(node, inputs[0].dtype()))) {
+                   if (!is_product(node) || (!loops && claims.takes(graph, node))) {
                      return copy_node(builder, node, inputs);
                    }
-                   const DType dtype = inputs[0].dtype();
-                   const std::vector<Value> wide = {ir::widen(inputs[0]), ir::widen(inputs[1])};
-                   Value result;
-                   if (!loops && is_half(dtype) && is_supported(node, DType::Float32)) {
-                     result = copy_node(builder, node, wide)[0];
-                   } else if (node.is(Primitive::Matmul)) {
-                     result = matmul_as_loops(wide[0], wide[1]);
-                   } else {
-                     result = ConvolutionLoops(convolution_problem(graph, node, signature))
-                                  .compute(wide[0], wide[1]);
-                   }
-                   return {ir::convert(result, dtype)};
+                   return {ir::convert(fallback(graph, claims, node, inputs[0], inputs[1], loops),
+                                       inputs[0].dtype())};
                  });
 }
 

@@ -6,15 +6,16 @@
 
 namespace weft::compiler {
 
+bool is_live(const ir::Node& node, const std::vector<bool>& needed) {
+  return ir::is_collective(node.primitive()) ||
+         std::ranges::any_of(node.outputs, [&](ir::ValueId value) { return needed[value]; });
+}
+
 ir::Graph rewrite(const ir::Graph& graph, const NodeRewriter& rewrite_node) {
   std::vector<bool> needed(graph.value_count());
-  const auto is_live = [&](const ir::Node& node) {
-    return ir::is_collective(*node.op->primitive) ||
-           std::ranges::any_of(node.outputs, [&](ir::ValueId value) { return needed[value]; });
-  };
   for (const ir::ValueId output : graph.outputs()) needed[output] = true;
   for (const ir::Node& node : std::views::reverse(graph.nodes())) {
-    if (!is_live(node)) continue;
+    if (!is_live(node, needed)) continue;
     for (const ir::ValueId input : node.inputs) needed[input] = true;
   }
 
@@ -28,7 +29,7 @@ ir::Graph rewrite(const ir::Graph& graph, const NodeRewriter& rewrite_node) {
   };
   for (const ir::ValueId input : graph.inputs()) renamed[input] = builder.input(graph.type(input));
   for (const ir::Node& node : graph.nodes()) {
-    if (!is_live(node)) continue;
+    if (!is_live(node, needed)) continue;
     builder.set_origin(node.origin);
     const std::vector<ir::Value> results = rewrite_node(builder, node, rename(node.inputs));
     for (std::size_t i = 0; i < results.size(); ++i) renamed[node.outputs[i]] = results[i];

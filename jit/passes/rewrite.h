@@ -17,6 +17,9 @@ using NodeRewriter = std::function<std::vector<ir::Value>(ir::Builder&, const ir
 // of the one they replace.
 ir::Graph rewrite(const ir::Graph& graph, const NodeRewriter& rewrite_node);
 
+// Whether the node has a result that is `needed`, or is a collective.
+bool is_live(const ir::Node& node, const std::vector<bool>& needed);
+
 // The NodeRewriter that changes nothing.
 std::vector<ir::Value> copy_node(ir::Builder& builder, const ir::Node& node,
                                  std::span<const ir::Value> inputs);

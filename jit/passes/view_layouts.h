@@ -17,4 +17,14 @@ std::optional<Layout> result_layout_of_view(const ir::Graph& graph, const ir::No
 std::optional<Layout> operand_layout_of_view(const ir::Graph& graph, const ir::Node& view,
                                              const Layout& layout);
 
+// Whether both layouts put each element of `shape` in the same place, for all sizes.
+bool same_bytes(const ir::Extents& shape, const Layout& a, const Layout& b);
+
+// The strides at which a reshape's result lies in its operand's memory, if it has any.
+std::optional<ir::Extents> reshaped_strides(const ir::Extents& from, const ir::Extents& strides,
+                                            const ir::Extents& to);
+
+// The start of a Slice or an UpdateSlice, before it is clamped, if it is a constant.
+std::optional<ir::Size> constant_start(const ir::Graph& graph, ir::ValueId start);
+
 }  // namespace weft::compiler

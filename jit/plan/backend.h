@@ -1,4 +1,5 @@
-// What a device gives the compiler: its description, its libraries, and a way to run a Plan.
+// What a device gives the compiler: its description, the ops that it claims, and a way to run a
+// Plan.
 #pragma once
 
 #include <weft/device.h>
@@ -9,20 +10,12 @@
 #include <memory>
 #include <span>
 
-#include "jit/plan/plan.h"
-#include "kernels/library_call.h"
+#include "jit/loop/target.h"
+#include "jit/plan/sizing.h"
 #include "runtime/cache/entry.h"
 #include "runtime/memory/memory.h"
 
 namespace weft::compiler {
-
-// What scheduling needs to know.
-struct Target {
-  bool gpu = false;
-  int vector_bytes = 16;         // The widest register on the CPU; the widest access on a GPU.
-  int multiprocessors = 0;       // GPU only. CPU schedules never depend on the number of threads.
-  std::int64_t cache_bytes = 0;  // CPU only: the last level's, if it is known.
-};
 
 // One of Plan::externals, for one run.
 struct Binding {
@@ -41,7 +34,11 @@ class Runner {
 
   // Finds the arena and runs the steps; on a GPU, queues them. Allocates all that it needs before
   // the first step. With `wrapper`, the steps go through it, one after another. Thread-safe.
-  virtual void run(std::span<const Binding> bindings, const StepWrapper* wrapper = nullptr) = 0;
+  virtual void run(std::span<const Binding> bindings, const Sizing& sizing,
+                   const StepWrapper* wrapper = nullptr) = 0;
+
+  // Whether runs are faster when a result comes back in the buffer that it had before.
+  virtual bool prefers_fixed_addresses() const { return false; }
 };
 
 // Thread-safe.
@@ -54,12 +51,8 @@ class Backend {
   // versions, and the settings that it heeds.
   virtual cache::Fields environment() const { return {}; }
 
-  // Null when the libraries have nothing for the problem, which the compiler then computes another
-  // way. With `tune`, candidates may be timed, on memory of the back end's own. Plans are cached.
-  virtual std::shared_ptr<const kernels::LibraryCall> plan_convolution(
-      const kernels::ConvolutionProblem& problem, bool tune) = 0;
-  virtual std::shared_ptr<const kernels::LibraryCall> plan_matmul(
-      const kernels::MatmulProblem& problem, bool tune) = 0;
+  // Knows the ops that the back end claims, and plans their calls.
+  virtual kernels::Planner& planner() = 0;
 
   // Compiles those of the plan's kernels that it finds neither in memory nor on disk.
   virtual std::unique_ptr<Runner> load(Plan plan) = 0;

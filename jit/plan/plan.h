@@ -1,24 +1,25 @@
 // A compiled program before it becomes machine code: what to launch, in what order, on what memory.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <variant>
 #include <vector>
 
 #include "jit/loop/loop_ir.h"
-#include "kernels/library_call.h"
+#include "kernels/problem.h"
+#include "runtime/dist/collective.h"
+#include "tracer/ir/sizes/formulas.h"
 
 namespace weft::compiler {
 
-// Where one 64-bit argument comes from.
+// Where one 64-bit word comes from.
 struct Operand {
   enum class Source : std::uint8_t {
     Immediate,  // `value` itself.
-    Arena,      // The arena's address plus `value`, a multiple of kBufferAlignment.
+    Size,       // Result number `value` of SizeRules::formulas.
+    Arena,      // The address of block number `value`, a multiple of kBufferAlignment.
     External,   // The word of the run's binding number `value`: an address or a number.
   };
 
@@ -31,37 +32,61 @@ struct Operand {
 struct KernelLaunch {
   struct Instance {
     std::vector<Operand> arguments;  // One for each of the kernel's parameters.
-    std::int32_t tasks = 1;          // At least 1.
+    // At least 1. Immediate, unless it is the only instance.
+    Operand tasks = {.value = 1};
   };
 
   std::size_t kernel = 0;  // In Plan::kernels.
   std::vector<Instance> instances;
 };
 
-// A call's `b` that depends on one buffer alone, which the program does not write. The CPU keeps
-// it, packed, between runs.
-struct SteadyWeights {
-  std::size_t source = 0;  // In Plan::externals.
-  // Makes `b` of the source, in one instance. Without it, `b` is the source.
-  std::optional<KernelLaunch> preparation;
-  std::size_t bytes = 0;  // Of `b`.
+// The address at which a call's operand starts. Distances count bytes.
+struct CallOperand {
+  // Adds `stride` times `number`, clamped to [0, last].
+  struct Shift {
+    Operand number;
+    Operand last;
+    Operand stride;
+  };
+
+  Operand buffer;
+  Operand offset;
+  std::vector<Shift> shifts;
 };
 
-struct LibraryLaunch {
-  std::shared_ptr<const kernels::LibraryCall> call;
-  Operand a;
-  Operand b;
-  Operand out;
+// A small program that makes a call's constant operand, and ends by packing it for the call. Its
+// result is kept for as long as its sources stay as they are. While none is kept, the kernels run
+// before the call, and the call packs as it goes.
+struct Preparation {
+  std::size_t operand = 0;
+  // Equal for preparations that make the same of the same sources.
+  Hash recipe;
+  std::vector<std::size_t> sources;  // In Plan::externals. The first is a buffer.
+  std::vector<KernelLaunch> kernels;
+  // Of the buffer that those write. 0 if there are none.
+  std::size_t bytes = 0;
+};
+
+struct CallLaunch {
+  std::size_t problem = 0;  // In SizeRules::problems.
+  std::vector<CallOperand> operands;
+  std::vector<Operand> results;
   Operand workspace;
-  Operand bias;  // If the problem has one.
-  // A kernels::Epilogue, of one instance, and its companions.
+  // A kernels::Epilogue, of one instance. It runs afterwards if the call has other lanes.
   std::optional<KernelLaunch> epilogue;
-  std::vector<Operand> companions;
-  std::optional<SteadyWeights> steady;
+  std::int32_t epilogue_lanes = 0;
+  std::vector<Operand> prefetched;
+  std::optional<Preparation> preparation;
+};
+
+struct CollectiveLaunch {
+  dist::Collective collective;
+  Operand in;
+  Operand out;
 };
 
 struct Step {
-  std::variant<KernelLaunch, LibraryLaunch> launch;
+  std::variant<KernelLaunch, CallLaunch, CollectiveLaunch> launch;
   // When set, the step may run beside those after it, once all before it that are not themselves
   // such side steps have finished. It must finish before step `join` starts; `join` may be the
   // number of steps. Side steps run in order among themselves, collectives apart from the others.
@@ -74,15 +99,40 @@ struct External {
   bool is_buffer = false;  // Otherwise a number.
   bool read = false;       // Its contents at the start of the run matter.
   bool written = false;
-  std::size_t bytes = 0;
+  Operand bytes;
+};
+
+// A part of the arena, which is scratch memory: nothing in it outlasts a run.
+struct Block {
+  Operand bytes;
+  // If set, it is instead as large as the workspace of that problem's call.
+  std::optional<std::size_t> workspace_of;
+  // It starts after the ends of these earlier blocks.
+  std::vector<std::uint32_t> below;
+};
+
+// All of a plan that depends on the values of its symbols.
+struct SizeRules {
+  // Their guards say which values the plan serves.
+  ir::Formulas formulas;
+  // Distinct. Each size, stride and integer attribute is the number of a result of `formulas`.
+  std::vector<kernels::Problem> problems;
+  std::vector<Block> blocks;
+  bool vary = false;  // Whether there are any symbols.
 };
 
 struct Plan {
   std::vector<loop::Kernel> kernels;  // Distinct.
   std::vector<Step> steps;
   std::vector<External> externals;
-  std::size_t arena_bytes = 0;  // Scratch memory: nothing in it outlasts a run.
-  bool repeated = false;        // See ir::Signature.
+  SizeRules sizes;
+  bool repeated = false;  // See ir::Signature.
 };
+
+// Those of a step: itself, or a call's preparation and then its epilogue.
+std::vector<const KernelLaunch*> kernel_launches_of(const Step& step);
+
+// A line for each step and each block.
+std::string to_string(const Plan& plan);
 
 }  // namespace weft::compiler

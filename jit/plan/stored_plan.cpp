@@ -3,60 +3,12 @@
 #include <bit>
 #include <boost/pfr/core.hpp>
 #include <concepts>
-#include <map>
 #include <utility>
 
-#include "kernels/collective_call.h"
 #include "runtime/base/check.h"
 
 namespace weft::compiler {
 namespace {
-
-using Call = std::shared_ptr<const kernels::LibraryCall>;
-
-// What a library call is stored as.
-struct Request {
-  std::variant<kernels::ConvolutionProblem, kernels::MatmulProblem, dist::Collective> problem;
-  bool tune = false;
-
-  Call plan(Backend& backend) const {
-    if (const auto* collective = std::get_if<dist::Collective>(&problem)) {
-      return std::make_shared<kernels::CollectiveCall>(*collective);
-    }
-    const auto* matmul = std::get_if<kernels::MatmulProblem>(&problem);
-    return matmul != nullptr ? backend.plan_matmul(*matmul, tune)
-                             : backend.plan_convolution(std::get<0>(problem), tune);
-  }
-};
-
-// Passes everything on, and notes which request gave each call.
-class NotingBackend final : public Backend {
- public:
-  explicit NotingBackend(Backend& real) : real_(real) {}
-
-  Target target() const override { return real_.target(); }
-  Call plan_convolution(const kernels::ConvolutionProblem& problem, bool tune) override {
-    return note({problem, tune});
-  }
-  Call plan_matmul(const kernels::MatmulProblem& problem, bool tune) override {
-    return note({problem, tune});
-  }
-  std::unique_ptr<Runner> load(Plan plan) override { return real_.load(std::move(plan)); }
-  std::int64_t kernels_compiled() const override { return real_.kernels_compiled(); }
-
-  Request request_for(const Call& call) const {
-    const dist::Collective* collective = kernels::collective_of(call.get());
-    return collective != nullptr ? Request{*collective} : requests_.at(call);
-  }
-
- private:
-  Call note(const Request& request) {
-    return requests_.try_emplace(request.plan(real_), request).first->first;
-  }
-
-  Backend& real_;
-  std::map<Call, Request> requests_;
-};
 
 template <typename T>
 concept Integer = std::integral<T> || std::is_enum_v<T>;
@@ -70,8 +22,6 @@ concept Struct = std::is_aggregate_v<T>;
 // Structs go field by field, by reflection, so none can be forgotten.
 class Writer {
  public:
-  explicit Writer(const NotingBackend& backend) : backend_(backend) {}
-
   std::string take() && { return std::move(bytes_); }
 
   // Seven bits to a byte.
@@ -98,20 +48,14 @@ class Writer {
   void write(const Struct auto& value) {
     boost::pfr::for_each_field(value, [this](const auto& field) { write(field); });
   }
-  void write(const Call& call) {
-    write(backend_.request_for(call));
-    write(call->name());
-    write(call->workspace_bytes());
-  }
 
  private:
-  const NotingBackend& backend_;
   std::string bytes_;
 };
 
 class Reader {
  public:
-  Reader(std::string_view bytes, Backend& backend) : bytes_(bytes), backend_(backend) {}
+  explicit Reader(std::string_view bytes) : bytes_(bytes) {}
 
   template <typename T>
   T next() {
@@ -160,31 +104,18 @@ class Reader {
   void read(Struct auto& value) {
     boost::pfr::for_each_field(value, [this](auto& field) { read(field); });
   }
-  void read(Call& call) {
-    call = next<Request>().plan(backend_);
-    const auto name = next<std::string>();
-    if (!call || call->name() != name || call->workspace_bytes() != next<std::size_t>()) {
-      fail("it was planned for {}, which is no longer the choice", name);
-    }
-  }
 
   std::string_view bytes_;
-  Backend& backend_;
 };
 
 }  // namespace
 
-StoredPlan plan_for_storing(const ir::Graph& graph, const ir::Signature& signature,
-                            Backend& backend) {
-  NotingBackend noting(backend);
-  PlannedProgram program = plan_program(graph, signature, noting);
-  Writer writer(noting);
+std::string store_plan(const PlannedProgram& program) {
+  Writer writer;
   writer.write(program);
-  return {std::move(program), std::move(writer).take()};
+  return std::move(writer).take();
 }
 
-PlannedProgram restore_plan(std::string_view bytes, Backend& backend) {
-  return Reader(bytes, backend).next<PlannedProgram>();
-}
+PlannedProgram restore_plan(std::string_view bytes) { return Reader(bytes).next<PlannedProgram>(); }
 
 }  // namespace weft::compiler

@@ -1,17 +1,15 @@
 #pragma once
 
-#include <vector>
-
 #include "jit/fusion/aliasing.h"
-#include "jit/plan/plan.h"
+#include "jit/plan/planned_program.h"
 #include "jit/planning/launches.h"
 
 namespace weft::compiler {
 
-// Gives every tensor its place: a run's binding number i if it is `externals[i]`, and otherwise a
-// part of the arena. The first `inputs` of them are inputs. Launches that are the same code come to
-// share one kernel.
-Plan assign_addresses(Launches launches, const std::vector<loop::TensorId>& externals,
-                      std::size_t inputs, const Aliases& aliases);
+// Gives every tensor its place: a run's binding if it is an input or a result, and otherwise a
+// block of the arena. Launches that are the same code come to share one kernel. It takes the guards
+// of `symbols`, so nothing may add one afterwards. The report is left empty.
+PlannedProgram assign_addresses(const Launches& launches, const LaidOutGraph& laid_out,
+                                const Aliases& aliases, const ir::Symbols& symbols);
 
 }  // namespace weft::compiler

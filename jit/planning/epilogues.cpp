@@ -4,8 +4,7 @@
 #include <limits>
 #include <map>
 #include <optional>
-
-#include "jit/passes/call_site.h"
+#include "jit/passes/view_layouts.h"
 
 namespace weft::compiler {
 namespace {
@@ -21,14 +20,13 @@ bool contains(const std::vector<TensorId>& tensors, TensorId tensor) {
 class EpilogueFinder {
  public:
   EpilogueFinder(FusedProgram& fused, const LaidOutGraph& laid_out, const ir::Signature& signature,
-                 const Target& target, const CallPlanner& calls)
+                 const Claims& claims)
       : ops_(fused.ops),
         aliases_(fused.aliases),
         laid_out_(laid_out),
         graph_(laid_out.graph),
         signature_(signature),
-        target_(target),
-        calls_(calls) {
+        claims_(claims) {
     for (const ir::ValueId output : graph_.outputs()) ++uses_[aliases_.memory(output)];
     for (const FusedOp& op : ops_) {
       for (const TensorId tensor : reads_of(op, aliases_)) ++uses_[tensor];
@@ -45,70 +43,91 @@ class EpilogueFinder {
 
  private:
   bool attach(std::size_t position) {
-    const auto* node = std::get_if<const ir::Node*>(&ops_[position].work);
-    if (node == nullptr || !is_product(**node)) return false;
-    FusedOp* reader = first_reader(position);
+    FusedOp& call = ops_[position];
+    FusedOp* reader = call.site ? first_reader(position) : nullptr;
     if (reader == nullptr) return false;
-    const Nest& nest = std::get<Nest>(reader->work);
-    if (!walks_result(nest, (*node)->outputs[0])) return false;
-
-    if (target_.gpu) {
-      const std::optional<TensorId> bias = added_bias(nest, **node);
-      if (!bias || !calls_.plan(**node, /*adds_bias=*/true).call) return false;
-      reader->bias = bias;
-    } else {
-      // Generic sizes would need a second set of kernels.
-      const auto call = signature_.generic_sizes ? nullptr : calls_.plan(**node).call;
-      if (!call || call->epilogue_lanes() == 0 || nest.axes.back().extent % call->epilogue_lanes())
-        return false;
-    }
-    reader->product = *node;
+    const Nest& nest = reader->nest.value();
+    if (!walks_result(nest, call.node->outputs[0])) return false;
+    if (!absorbs_bias(call, *reader) && !runs_as_epilogue(*call.site, nest)) return false;
+    reader->node = call.node;
+    reader->site = std::move(call.site);
+    reader->origin = call.origin;
+    reader->preparation = std::move(call.preparation);
     return true;
+  }
+
+  bool absorbs_bias(FusedOp& call, FusedOp& reader) const {
+    CallSite site = call.site.value();
+    const DType dtype = site.operands[0].dtype;
+    const auto bias =
+        site.kind->adds_bias ? added_bias(reader.nest.value(), *call.node, dtype) : std::nullopt;
+    if (!bias) return false;
+    site.adds_bias = true;
+    site.operands.push_back({dtype, {site.results[0].shape.back()}, {1}});
+    site.results[0].dtype = dtype;
+    site.allow_tf32 &= dtype == DType::Float32;
+    if (claims_.plan(site) == nullptr) return false;
+    call.site = std::move(site);
+    reader.bias = bias;
+    return true;
+  }
+
+  bool runs_as_epilogue(const CallSite& site, const Nest& nest) const {
+    // Generic sizes would need a second set of kernels.
+    if (!site.kind->runs_epilogues || signature_.generic_sizes) return false;
+    const kernels::CallRef call = claims_.plan(site);
+    return call && call->epilogue_lanes() > 0 &&
+           is_multiple(nest.axes.back().extent, call->epilogue_lanes());
   }
 
   // The call waits for that kernel, so not past another call, which would keep more memory alive.
   FusedOp* first_reader(std::size_t position) const {
     const std::vector<TensorId> operands = reads_of(ops_[position], aliases_);
-    const TensorId result = writes_of(ops_[position])[0];
+    const std::vector<TensorId> results = writes_of(ops_[position]);
+    const auto is_touched = [&](TensorId tensor) {
+      return contains(operands, tensor) || contains(results, tensor);
+    };
+    const auto is_later_result = [&](TensorId tensor) {
+      return tensor != results[0] && contains(results, tensor);
+    };
     for (std::size_t i = position + 1; i < ops_.size(); ++i) {
       FusedOp& op = ops_[i];
-      const auto is_operand = [&](TensorId tensor) { return contains(operands, tensor); };
-      const std::vector<TensorId> writes = writes_of(op);
-      if (!std::holds_alternative<Nest>(op.work) || op.product != nullptr ||
-          std::ranges::any_of(writes, is_operand) || contains(writes, result)) {
+      const std::vector<TensorId> reads = reads_of(op, aliases_);
+      if (op.node != nullptr || std::ranges::any_of(writes_of(op), is_touched) ||
+          std::ranges::any_of(reads, is_later_result)) {
         break;
       }
-      if (contains(reads_of(op, aliases_), result)) return &op;
+      if (contains(reads, results[0])) return &op;
     }
     return nullptr;
   }
 
   // Whether the nest has a point for each element of `result`, in its order, and reads no other.
   bool walks_result(const Nest& nest, TensorId result) const {
-    const std::int64_t elements = graph_.type(result).shape.numel();
+    const ir::Size elements = graph_.type(result).shape.numel();
     const auto strays = [&](const Expr& expr) {
       return expr.kind == Expr::Kind::Load && expr.source == result && !nest.is_linear(expr.index);
     };
     const auto is_piece = [&](const loop::Store& store) { return aliases_.is_piece[store.tensor]; };
-    return !nest.axes.empty() && nest.count(true) == 1 && nest.count(false) == elements &&
+    return !nest.axes.empty() && nest.count(true).is(1) && same(nest.count(false), elements) &&
            nest.reductions.empty() && !nest.ordered &&
            elements <= std::numeric_limits<std::int32_t>::max() &&
            std::ranges::none_of(nest.exprs, strays) && std::ranges::none_of(nest.stores, is_piece);
   }
 
-  // The vector that the nest adds to each row of a matmul, if it does nothing else and nothing else
+  // The vector that the nest adds to each row of a matrix, if it does nothing else and nothing else
   // needs the rows. cuBLASLt's activations are left alone, since it does not say what they make of
   // a NaN.
-  std::optional<TensorId> added_bias(const Nest& nest, const ir::Node& node) const {
+  std::optional<TensorId> added_bias(const Nest& nest, const ir::Node& node, DType dtype) const {
     const TensorId result = node.outputs[0];
-    const Shape& shape = graph_.type(result).shape;
-    if (!node.is(ir::Primitive::Matmul) || shape.size() != 2 || uses_.at(result) != 1 ||
-        is_transposed_matrix(shape, laid_out_.layouts[result]) || nest.stores.size() != 1) {
+    const ir::Extents& shape = graph_.type(result).shape;
+    if (shape.size() != 2 || uses_.at(result) != 1 ||
+        !same_bytes(shape, laid_out_.layouts[result], Layout::row_major(2)) ||
+        nest.stores.size() != 1) {
       return std::nullopt;
     }
     const loop::Store& store = nest.stores[0];
-    // A half type is added in float32, by the library too.
-    const DType dtype = matmul_problem(graph_, node, signature_).dtype;
+    // A half type is added in float32, by the call too.
     const auto unconverted = [&](loop::ExprId id, DType from, DType to) -> const Expr& {
       const Expr& expr = nest.exprs[id];
       const bool converts = expr.kind == Expr::Kind::Elementwise &&
@@ -130,7 +149,7 @@ class EpilogueFinder {
     const Expr& second = unconverted(sum.operands[1], dtype, sum.dtype);
     const Expr& bias = is_result(first) ? second : first;
     if (is_result(first) == is_result(second) || bias.kind != Expr::Kind::Load ||
-        bias.dtype != dtype || columns.extent != shape[1] ||
+        bias.dtype != dtype || !same(columns.extent, shape[1]) ||
         bias.index != loop::Index{0, {{columns.atom, 1}}}) {
       return std::nullopt;
     }
@@ -142,17 +161,15 @@ class EpilogueFinder {
   const LaidOutGraph& laid_out_;
   const ir::Graph& graph_;
   const ir::Signature& signature_;
-  const Target& target_;
-  const CallPlanner& calls_;
+  const Claims& claims_;
   std::map<TensorId, int> uses_;
 };
 
 }  // namespace
 
 void attach_epilogues(FusedProgram& fused, const LaidOutGraph& laid_out,
-                      const ir::Signature& signature, const Target& target,
-                      const CallPlanner& calls) {
-  EpilogueFinder(fused, laid_out, signature, target, calls).run();
+                      const ir::Signature& signature, const Claims& claims) {
+  EpilogueFinder(fused, laid_out, signature, claims).run();
 }
 
 }  // namespace weft::compiler

@@ -3,220 +3,188 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
-#include <optional>
 #include <utility>
 
 #include "jit/planning/scheduling.h"
 #include "jit/planning/waves.h"
-#include "runtime/base/check.h"
 
 namespace weft::compiler {
 namespace {
 
-using loop::Nest;
-using loop::TensorId;
-
-// A kernel that waits for its batch keeps its operands alive. Before the last library call, while
+// A kernel that waits for its bundle keeps its operands alive. Before the last call, while
 // activations fill memory, only one with operands this small may wait.
 constexpr std::size_t kMaxDelayedBytes = std::size_t{64} << 10;
-// A batch takes sizes as arguments, which costs little only in an element-wise kernel at the end.
-// Others are batched when a wave is wider than a model's branches are, as a list of parameters is.
+// A bundle takes sizes as arguments, which costs little only in an element-wise kernel at the end.
+// Others are bundled when a wave is wider than a model's branches are, as a list of parameters is.
 constexpr std::size_t kMinWideWave = 8;
-// An H100 moves this much in 2 us, which is an estimate of what a launch costs it.
-constexpr std::size_t kMaxPreparedBytes = std::size_t{6} << 20;
 
-// Adds the instance of `other` to a launch of the same kernel.
-void join(Launch& launch, Launch other) {
-  auto& instances = std::get<KernelWork>(launch.work);
-  instances.push_back(std::move(std::get<KernelWork>(other.work)[0]));
-  launch.reads.merge(other.reads);
-  launch.writes.merge(other.writes);
-  ir::LaunchReport& report = launch.report;
-  report.name = format_text("{}, {} sets of tensors", instances[0].kernel.name, instances.size());
-  for (std::string& op : other.report.ops) {
-    if (std::ranges::count(report.ops, op) == 0) report.ops.push_back(std::move(op));
-  }
-  report.bytes_read += other.report.bytes_read;
-  report.bytes_written += other.report.bytes_written;
-  report.flops += other.report.flops;
-  report.transposes |= other.report.transposes;
-}
-
-class Batcher {
+class HorizontalFuser {
  public:
-  Batcher(const ir::Graph& graph, const Aliases& aliases, const Target& target,
-          const CallPlanner& calls)
-      : graph_(graph), aliases_(aliases), target_(target), maker_(graph, aliases, target, calls) {}
+  HorizontalFuser(FusedProgram& fused, const ir::Graph& graph, const Target& target)
+      : ops_(std::exchange(fused.ops, {})),
+        ordered_(fused.ops),
+        graph_(graph),
+        aliases_(fused.aliases),
+        target_(target) {}
 
-  Launches run(std::vector<FusedOp> ops, bool generic_sizes) && {
-    if (target_.gpu) add_preparations(ops);
-    const std::vector<Ops> units = find_units(ops);
-    const Waves waves(footprints_of(ops, units));
-    std::vector<Parts> parts(ops.size());
+  void run() {
+    if (target_.launch_bytes > 0) hoist_parameter_kernels();
+    const std::vector<Positions> units = find_units();
+    const Waves waves(footprints_of(units));
     for (std::size_t wave = 0; wave < waves.count(); ++wave) {
       const bool wide = waves.members(wave).size() >= kMinWideWave;
-      Ops candidates;
+      Positions candidates;
       for (const std::size_t unit : waves.members(wave)) {
-        const Nest& nest = std::get<Nest>(ops[units[unit][0]].work);
+        const loop::Nest& nest = ops_[units[unit][0]].nest.value();
         const bool gains =
             wide ? !nest.ordered && nest.passes() <= 1 : wave == 0 && nest.passes() == 0;
         if (gains && units[unit].size() == 1) candidates.push_back(units[unit][0]);
       }
-      find_alike(ops, candidates, parts);
+      find_alike(candidates);
     }
-    std::vector<bool> batched;
-    for (const Ops& unit : units) {
-      batched.push_back(!parts[unit[0]].empty());
-      find_alike(ops, unit, parts);
+    std::vector<bool> bundled;
+    for (const Positions& unit : units) {
+      bundled.push_back(!ops_[unit[0]].shared_kernels.empty());
+      find_alike(unit);
     }
-
-    for (const std::vector<std::size_t>& run : waves.order(batched)) {
-      Ops members;
+    for (const std::vector<std::size_t>& run : waves.order(bundled)) {
+      Positions members;
       for (const std::size_t unit : run)
         std::ranges::copy(units[unit], std::back_inserter(members));
-      for (const std::size_t i : members) {
-        if (parts[i].empty())
-          std::ranges::move(maker_.make(ops[i], generic_sizes), std::back_inserter(list_));
-      }
-      add_batches(members, parts);
+      const auto shared = std::ranges::stable_partition(
+          members, [&](std::size_t i) { return ops_[i].shared_kernels.empty(); });
+      std::for_each(members.begin(), shared.begin(),
+                    [&](std::size_t i) { ordered_.push_back(std::move(ops_[i])); });
+      add_bundle(shared);
     }
-    return {std::move(list_), maker_.bytes()};
   }
 
  private:
-  // Positions in the program.
-  using Ops = std::vector<std::size_t>;
-  // A nest's launches, each with its kernel's hash.
-  using Parts = std::vector<std::pair<Hash, Launch>>;
+  using Positions = std::vector<std::size_t>;  // In the program.
 
-  bool reads_large_intermediate(const Nest& nest) const {
+  bool is_within(loop::TensorId tensor, std::size_t bytes) const {
+    return likely_at_most(graph_.type(tensor).bytes(), bytes);
+  }
+
+  bool reads_large_intermediate(const loop::Nest& nest) const {
     return std::ranges::any_of(nest.exprs, [&](const loop::Expr& expr) {
       return expr.kind == loop::Expr::Kind::Load && graph_.producer(expr.source) != nullptr &&
-             maker_.bytes()[expr.source] > kMaxDelayedBytes;
+             !is_within(expr.source, kMaxDelayedBytes);
     });
   }
 
   // Many layers prepare a parameter: they cast it, or make a batch norm's coefficients. Where a
-  // launch costs more than the work, all those that are alike go first, together, and leave `ops`.
-  void add_preparations(std::vector<FusedOp>& ops) {
-    std::set<TensorId> written;
-    const auto is_small_input = [&](TensorId tensor) {
-      return graph_.producer(tensor) == nullptr && !written.contains(tensor) &&
-             maker_.bytes()[tensor] <= kMaxPreparedBytes;
+  // launch costs more than the work, all those that are alike go first, together.
+  void hoist_parameter_kernels() {
+    std::set<loop::TensorId> written;
+    const auto is_small = [&](bool is_input) {
+      return [&, is_input](loop::TensorId tensor) {
+        return (graph_.producer(tensor) == nullptr) == is_input && !written.contains(tensor) &&
+               is_within(tensor, target_.launch_bytes);
+      };
     };
-    const auto is_small_result = [&](TensorId tensor) {
-      return graph_.producer(tensor) != nullptr && !written.contains(tensor) &&
-             maker_.bytes()[tensor] <= kMaxPreparedBytes;
-    };
-    Ops early;
-    for (std::size_t i = 0; i < ops.size(); ++i) {
-      const Nest* nest = std::get_if<Nest>(&ops[i].work);
-      const std::vector<TensorId> writes = writes_of(ops[i]);
-      if (nest != nullptr && ops[i].product == nullptr && nest->passes() == 0 &&
-          !concatenation_of(ops[i]) && std::ranges::all_of(writes, is_small_result) &&
-          std::ranges::all_of(reads_of(ops[i], aliases_), is_small_input)) {
+    Positions early;
+    for (std::size_t i = 0; i < ops_.size(); ++i) {
+      const FusedOp& op = ops_[i];
+      const std::vector<loop::TensorId> writes = writes_of(op);
+      if (op.node == nullptr && op.nest.value().passes() == 0 && !concatenation_of(op) &&
+          std::ranges::all_of(writes, is_small(false)) &&
+          std::ranges::all_of(reads_of(op, aliases_), is_small(true))) {
         early.push_back(i);
       }
       written.insert(writes.begin(), writes.end());
     }
     if (early.size() < kMinWideWave) return;
-    std::vector<Parts> parts(ops.size());
-    find_alike(ops, early, parts);
-    add_batches(early, parts);
+    find_alike(early);
     std::vector<FusedOp> rest;
-    for (std::size_t i = 0; i < ops.size(); ++i) {
-      if (parts[i].empty()) rest.push_back(std::move(ops[i]));
+    early.clear();
+    for (std::size_t i = 0; i < ops_.size(); ++i) {
+      ops_[i].shared_kernels.empty() ? rest.push_back(std::move(ops_[i])) : early.push_back(i);
     }
-    ops = std::move(rest);
+    add_bundle(early);
+    ops_ = std::move(rest);
   }
 
   // The memory of the concatenation that `op` writes a piece of, if it does.
-  std::optional<TensorId> concatenation_of(const FusedOp& op) const {
-    const auto* nest = std::get_if<Nest>(&op.work);
-    if (nest == nullptr || nest->stores.empty()) return std::nullopt;
-    const TensorId stored = nest->stores[0].tensor;
+  std::optional<loop::TensorId> concatenation_of(const FusedOp& op) const {
+    if (!op.nest || op.nest->stores.empty()) return std::nullopt;
+    const loop::TensorId stored = op.nest->stores[0].tensor;
     return aliases_.is_piece[stored] ? std::optional(stored) : std::nullopt;
   }
 
   // What moves as a whole: one op, or the pieces of a concatenation that follow one another. Those
-  // can run in any order, so they batch among themselves.
-  std::vector<Ops> find_units(const std::vector<FusedOp>& ops) const {
-    std::vector<Ops> units;
-    for (std::size_t i = 0; i < ops.size(); ++i) {
-      const auto whole = concatenation_of(ops[i]);
-      if (i == 0 || !whole || whole != concatenation_of(ops[i - 1])) units.emplace_back();
+  // can run in any order, so they are bundled among themselves.
+  std::vector<Positions> find_units() const {
+    std::vector<Positions> units;
+    for (std::size_t i = 0; i < ops_.size(); ++i) {
+      const auto whole = concatenation_of(ops_[i]);
+      if (i == 0 || !whole || whole != concatenation_of(ops_[i - 1])) units.emplace_back();
       units.back().push_back(i);
     }
     return units;
   }
 
-  std::vector<Footprint> footprints_of(const std::vector<FusedOp>& ops,
-                                       const std::vector<Ops>& units) const {
+  std::vector<Footprint> footprints_of(const std::vector<Positions>& units) const {
     std::vector<Footprint> footprints(units.size());
     bool calls_follow = false;
     for (std::size_t unit = units.size(); unit-- > 0;) {
       Footprint& footprint = footprints[unit];
       footprint.may_wait = true;
       for (const std::size_t i : units[unit]) {
-        const Nest* nest = std::get_if<Nest>(&ops[i].work);
-        const bool is_call = nest == nullptr || ops[i].product != nullptr;
-        if (is_call || (calls_follow && reads_large_intermediate(*nest)))
+        const FusedOp& op = ops_[i];
+        const bool is_call = op.node != nullptr;
+        if (is_call || (calls_follow && reads_large_intermediate(op.nest.value())))
           footprint.may_wait = false;
         calls_follow |= is_call;
-        std::ranges::copy(reads_of(ops[i], aliases_), std::back_inserter(footprint.reads));
-        std::ranges::copy(writes_of(ops[i]), std::back_inserter(footprint.writes));
+        std::ranges::copy(reads_of(op, aliases_), std::back_inserter(footprint.reads));
+        std::ranges::copy(writes_of(op), std::back_inserter(footprint.writes));
       }
     }
     return footprints;
   }
 
-  // Sets the parts of those `members` that can share a kernel with another.
-  void find_alike(const std::vector<FusedOp>& ops, const Ops& members, std::vector<Parts>& parts) {
+  // Sets the shared kernels of those `members` that have one in common with another. The instances
+  // of a launch have fixed numbers of tasks.
+  void find_alike(Positions members) {
+    std::erase_if(members, [&](std::size_t i) {
+      return !ops_[i].nest || !ops_[i].nest->points().is_constant();
+    });
     if (members.size() < 2) return;
     std::map<Hash, int> users;
     for (const std::size_t i : members) {
-      for (Launch& launch : maker_.make(ops[i], /*generic=*/true)) {
-        const Hash kernel = loop::hash_of(std::get<KernelWork>(launch.work)[0].kernel);
+      scratch_.resize(graph_.value_count());
+      for (const KernelWork& work :
+           schedule_nest(ops_[i].nest.value(), {}, target_, /*generic=*/true, scratch_)) {
+        const Hash kernel = hash_of(lower(work.nest, work.schedule, work.split_atom).kernel);
         ++users[kernel];
-        parts[i].emplace_back(kernel, std::move(launch));
+        ops_[i].shared_kernels.push_back(kernel);
       }
     }
-    const auto is_alone = [&](const auto& part) { return users[part.first] == 1; };
     for (const std::size_t i : members) {
-      if (std::ranges::all_of(parts[i], is_alone)) parts[i].clear();
+      std::vector<Hash>& kernels = ops_[i].shared_kernels;
+      if (std::ranges::all_of(kernels, [&](Hash kernel) { return users[kernel] == 1; }))
+        kernels.clear();
     }
   }
 
-  // One launch for each kernel of `members`, with the first halves of split reductions first.
-  void add_batches(const Ops& members, std::vector<Parts>& parts) {
-    for (const std::size_t from_end : {2, 1}) {
-      std::map<Hash, std::size_t> positions;
-      for (const std::size_t i : members) {
-        if (parts[i].size() < from_end) continue;
-        auto& [kernel, launch] = parts[i][parts[i].size() - from_end];
-        const auto [entry, is_new] = positions.try_emplace(kernel, list_.size());
-        if (is_new) {
-          list_.push_back(std::move(launch));
-        } else {
-          join(list_[entry->second], std::move(launch));
-        }
-      }
-    }
+  void add_bundle(std::span<const std::size_t> members) {
+    ++bundles_;
+    for (const std::size_t i : members) ordered_.emplace_back(std::move(ops_[i])).bundle = bundles_;
   }
 
+  std::vector<FusedOp> ops_;
+  std::vector<FusedOp>& ordered_;
   const ir::Graph& graph_;
   const Aliases& aliases_;
   const Target& target_;
-  LaunchMaker maker_;
-  std::vector<Launch> list_;
+  std::vector<ir::Size> scratch_;  // For kernels that are lowered on trial.
+  std::size_t bundles_ = 0;
 };
 
 }  // namespace
 
-Launches make_launches(const ir::Graph& graph, FusedProgram& fused, const ir::Signature& signature,
-                       const Target& target, const CallPlanner& calls) {
-  return Batcher(graph, fused.aliases, target, calls)
-      .run(std::move(fused.ops), signature.generic_sizes);
+void fuse_horizontally(FusedProgram& fused, const ir::Graph& graph, const Target& target) {
+  HorizontalFuser(fused, graph, target).run();
 }
 
 }  // namespace weft::compiler

@@ -1,14 +1,12 @@
 #pragma once
 
-#include "jit/fusion/ordering.h"
-#include "jit/planning/calls.h"
-#include "jit/planning/launches.h"
+#include "jit/fusion/fused_program.h"
+#include "jit/loop/target.h"
 
 namespace weft::compiler {
 
-// Turns the ops, which it takes out of `fused`, into launches. Independent kernels that differ only
-// in their sizes, such as those that clip or update each parameter, become one launch.
-Launches make_launches(const ir::Graph& graph, FusedProgram& fused, const ir::Signature& signature,
-                       const Target& target, const CallPlanner& calls);
+// Bundles independent kernels that differ only in their sizes, such as those that clip or update
+// each parameter, so that each kind is one launch. Ops are reordered to bring a bundle together.
+void fuse_horizontally(FusedProgram& fused, const ir::Graph& graph, const Target& target);
 
 }  // namespace weft::compiler

@@ -16,8 +16,11 @@ class InPlaceWriter {
  public:
   InPlaceWriter(FusedProgram& fused, const ir::Graph& graph)
       : ops_(fused.ops), aliases_(fused.aliases), graph_(graph) {
-    for (const ir::ValueId output : graph.outputs()) outputs_.insert(aliases_.memory(output));
+    for (const ir::ValueId output : graph.outputs()) kept_.insert(aliases_.memory(output));
     for (std::size_t i = 0; i < ops_.size(); ++i) {
+      for (const FusedOp& step : ops_[i].preparation) {
+        for (const TensorId tensor : reads_of(step, aliases_)) kept_.insert(tensor);
+      }
       for (const TensorId tensor : reads_of(ops_[i], aliases_)) last_use_[tensor] = i;
       for (const TensorId tensor : writes_of(ops_[i])) {
         first_use_.try_emplace(tensor, i);
@@ -28,8 +31,8 @@ class InPlaceWriter {
 
   void run() {
     for (std::size_t i = 0; i < ops_.size(); ++i) {
-      auto* nest = std::get_if<Nest>(&ops_[i].work);
-      if (nest == nullptr) continue;
+      std::optional<Nest>& nest = ops_[i].nest;
+      if (!nest) continue;
       rename(*nest);
       if (nest->ordered) continue;
       for (loop::Store& store : nest->stores) {
@@ -52,7 +55,7 @@ class InPlaceWriter {
   }
 
   bool is_scratch(TensorId tensor) const {
-    return graph_.producer(tensor) != nullptr && !outputs_.contains(tensor) &&
+    return graph_.producer(tensor) != nullptr && !kept_.contains(tensor) &&
            !aliases_.is_piece[tensor];
   }
 
@@ -66,7 +69,7 @@ class InPlaceWriter {
   std::optional<TensorId> dead_operand(const Nest& nest, const loop::Store& store,
                                        std::size_t position) const {
     const ir::Type& wanted = graph_.type(store.tensor);
-    const ir::Node* product = ops_[position].product;
+    const ir::Node* call = ops_[position].node;
     const auto fits = [&](TensorId tensor) {
       const auto read_elsewhere = [&](const Expr& expr) {
         return expr.kind == Expr::Kind::Load && expr.source == tensor &&
@@ -75,13 +78,13 @@ class InPlaceWriter {
       const auto lies_there = [&](ir::ValueId value) { return aliases_.memory(value) == tensor; };
       return is_scratch(tensor) && last_use_.at(tensor) == position &&
              graph_.type(tensor).dtype == wanted.dtype &&
-             graph_.type(tensor).bytes() == wanted.bytes() &&
+             same(graph_.type(tensor).bytes(), wanted.bytes()) &&
              std::ranges::none_of(nest.exprs, read_elsewhere) &&
              std::ranges::count(nest.stores, tensor, &loop::Store::tensor) == 0 &&
-             (product == nullptr || std::ranges::none_of(product->inputs, lies_there));
+             (call == nullptr || std::ranges::none_of(call->inputs, lies_there));
     };
-    // What a product has just written is in the cache.
-    if (product != nullptr && fits(product->outputs[0])) return product->outputs[0];
+    // What a call has just written is in the cache.
+    if (call != nullptr && fits(call->outputs[0])) return call->outputs[0];
     for (const Expr& expr : nest.exprs) {
       if (expr.kind == Expr::Kind::Load && fits(expr.source)) return expr.source;
     }
@@ -91,7 +94,7 @@ class InPlaceWriter {
   std::vector<FusedOp>& ops_;
   Aliases& aliases_;
   const ir::Graph& graph_;
-  std::set<TensorId> outputs_;
+  std::set<TensorId> kept_;  // Outputs, and what preparations read.
   std::map<TensorId, std::size_t> first_use_;
   std::map<TensorId, std::size_t> last_use_;
 };

@@ -4,7 +4,7 @@
 // 62 GB/s in place, and 29 GB/s into another.
 #pragma once
 
-#include "jit/fusion/ordering.h"
+#include "jit/fusion/fused_program.h"
 
 namespace weft::compiler {
 

@@ -2,50 +2,69 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
+#include <functional>
 #include <optional>
 #include <set>
+#include <string>
 #include <variant>
 #include <vector>
 
 #include "jit/loop/lower.h"
-#include "kernels/library_call.h"
-#include "tracer/ir/executor.h"
+#include "jit/passes/call_site.h"
 
 namespace weft::compiler {
 
-// Instances of one kernel.
-using KernelWork = std::vector<loop::LoweredNest>;
+struct KernelWork {
+  loop::Nest nest;
+  loop::Schedule schedule;
+  std::optional<loop::AtomId> split_atom;  // For the first half of a split reduction.
+  std::string_view origin;
+  loop::LoweredNest lowered;  // Set by lower_kernels().
+};
 
-struct LibraryWork {
-  std::shared_ptr<const kernels::LibraryCall> call;
-  loop::TensorId a = 0;
-  loop::TensorId b = 0;
-  loop::TensorId out = 0;
+// Instances of one kernel.
+using KernelInstances = std::vector<KernelWork>;
+
+// See CallLaunch.
+struct CallWork {
+  CallSite site;
+  std::string_view origin;
+  std::vector<loop::TensorId> operands;
+  std::vector<loop::TensorId> results;
   loop::TensorId workspace = 0;
-  // See LibraryLaunch.
-  std::optional<loop::TensorId> bias;
-  KernelWork epilogue;
-  std::vector<loop::TensorId> companions;
-  bool steady_weights = false;  // As in its problem.
-  // See SteadyWeights.
-  std::optional<loop::TensorId> source;
-  KernelWork preparation;
+  std::optional<KernelWork> epilogue;
+  std::vector<loop::TensorId> prefetched;
+  std::optional<loop::Nest> absorbed;  // What the call computes itself, by adding a bias.
+  std::vector<KernelWork> preparation;
+};
+
+struct CollectiveWork {
+  dist::Collective collective;
+  std::string_view origin;
+  loop::TensorId in = 0;
+  loop::TensorId out = 0;
 };
 
 struct Launch {
-  std::variant<KernelWork, LibraryWork> work;
+  std::variant<KernelInstances, CallWork, CollectiveWork> work;
   // Numbers are in neither.
   std::set<loop::TensorId> reads;
   std::set<loop::TensorId> writes;
-  ir::LaunchReport report;
   std::optional<std::size_t> join;  // See Step.
 };
 
 struct Launches {
   std::vector<Launch> list;
-  // The size of each tensor: the graph's values, then scratch.
-  std::vector<std::size_t> bytes;
+  // The size of each tensor: the graph's values, then scratch. A workspace's is at the sample.
+  std::vector<ir::Size> bytes;
 };
+
+// Gives each kernel its loop IR.
+void lower_kernels(Launches& launches);
+
+// Each launch, with its nests and their schedules.
+std::string describe_schedules(const Launches& launches);
+// Each distinct kernel's loop IR.
+std::string describe_loops(const Launches& launches);
 
 }  // namespace weft::compiler

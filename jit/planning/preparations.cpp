@@ -1,98 +1,69 @@
 #include "jit/planning/preparations.h"
 
 #include <algorithm>
-#include <map>
+#include <set>
 #include <utility>
-#include <vector>
-
-#include "jit/passes/call_site.h"
-#include "runtime/memory/derived.h"
 
 namespace weft::compiler {
 namespace {
 
-using loop::TensorId;
+using Tensors = std::set<loop::TensorId>;
 
-// Follows primitives of one operand back.
-ir::ValueId origin_of(const ir::Graph& graph, ir::ValueId value) {
-  while (graph.producer(value) != nullptr && graph.producer(value)->inputs.size() == 1) {
-    value = graph.producer(value)->inputs[0];
-  }
-  return value;
+bool writes_any(const FusedOp& op, const Tensors& tensors) {
+  return std::ranges::any_of(writes_of(op), [&](auto tensor) { return tensors.contains(tensor); });
 }
 
-// Whether the launch makes one tensor of one other, and of no number that a run gives it.
-bool only_converts(const Launch& launch) {
-  const auto* instances = std::get_if<KernelWork>(&launch.work);
-  if (instances == nullptr || instances->size() != 1) return false;
-  const auto is_other = [&](const loop::KernelArgument& argument) {
-    return argument.tensor && !launch.reads.contains(*argument.tensor) &&
-           !launch.writes.contains(*argument.tensor);
-  };
-  return launch.reads.size() == 1 && launch.writes.size() == 1 &&
-         std::ranges::none_of(instances->front().arguments, is_other);
+std::optional<loop::TensorId> constant_of(const FusedOp& op, const Aliases& aliases) {
+  if (!op.site || !op.site->constant) return std::nullopt;
+  return aliases.memory(op.node->inputs[op.site->constant->position]);
+}
+
+// By position: the kernels whose every result is read only as a constant operand, or by another of
+// them. All that a constant follows from stays the same during a run, so they can run at any time.
+std::vector<bool> find_preparing_ops(const FusedProgram& fused, const ir::Graph& graph) {
+  const Aliases& aliases = fused.aliases;
+  Tensors needed(graph.inputs().begin(), graph.inputs().end());
+  for (const ir::ValueId output : graph.outputs()) needed.insert(aliases.memory(output));
+  std::vector<bool> prepares(fused.ops.size());
+  for (std::size_t i = fused.ops.size(); i-- > 0;) {
+    const FusedOp& op = fused.ops[i];
+    prepares[i] = op.node == nullptr && !writes_any(op, needed);
+    if (prepares[i]) continue;
+    std::vector<loop::TensorId> reads = reads_of(op, aliases);
+    if (constant_of(op, aliases)) {
+      reads.erase(reads.begin() +
+                  static_cast<std::ptrdiff_t>(op.site.value().constant.value().position));
+    }
+    needed.insert(reads.begin(), reads.end());
+    // It may write only a part, over what an earlier kernel has written.
+    for (const loop::TensorId tensor : writes_of(op)) needed.insert(tensor);
+  }
+  return prepares;
 }
 
 }  // namespace
 
-std::set<ir::ValueId> find_steady_operands(const ir::Graph& graph, const ir::Signature& signature) {
-  std::map<ir::ValueId, std::vector<ir::ValueId>> operands;  // By origin.
-  for (const ir::Node& node : graph.nodes()) {
-    if (!is_product(node)) continue;
-    for (const ir::ValueId operand : node.inputs)
-      operands[origin_of(graph, operand)].push_back(operand);
-  }
-  for (const ir::Update& update : signature.updates) operands.erase(graph.inputs()[update.input]);
-  std::set<ir::ValueId> steady;
-  for (const auto& [origin, uses] : operands) {
-    if (graph.producer(origin) == nullptr && uses.size() == 1 &&
-        graph.type(origin).bytes() >= kSmallestDerivedSource) {
-      steady.insert(uses[0]);
-    }
-  }
-  return steady;
-}
-
-void attach_steady_weights(Launches& launches, const ir::Graph& graph,
-                           const std::vector<TensorId>& externals) {
-  std::map<TensorId, std::vector<std::size_t>> writers;
-  std::map<TensorId, int> readers;
-  for (const TensorId tensor : externals) ++readers[tensor];
-  for (std::size_t i = 0; i < launches.list.size(); ++i) {
-    for (const TensorId tensor : launches.list[i].writes) writers[tensor].push_back(i);
-    for (const TensorId tensor : launches.list[i].reads) ++readers[tensor];
-  }
-  const auto is_constant = [&](TensorId tensor) {
-    return std::cmp_less(tensor, graph.value_count()) && graph.producer(tensor) == nullptr &&
-           !writers.contains(tensor);
+void hoist_preparations(FusedProgram& fused, const ir::Graph& graph) {
+  const auto has_constant = [&](const FusedOp& op) {
+    return constant_of(op, fused.aliases).has_value();
   };
-
-  for (Launch& launch : launches.list) {
-    auto* work = std::get_if<LibraryWork>(&launch.work);
-    if (work == nullptr || !work->steady_weights) continue;
-    if (is_constant(work->b)) {
-      work->source = work->b;
-      continue;
+  if (std::ranges::none_of(fused.ops, has_constant)) return;
+  const std::vector<bool> prepares = find_preparing_ops(fused, graph);
+  std::vector<FusedOp> hoisted;
+  std::vector<FusedOp> rest;
+  for (std::size_t i = 0; i < prepares.size(); ++i) {
+    FusedOp& op = (prepares[i] ? hoisted : rest).emplace_back(std::move(fused.ops[i]));
+    const std::optional<loop::TensorId> constant = constant_of(op, fused.aliases);
+    if (!constant) continue;
+    Tensors wanted = {*constant};
+    for (std::size_t step = hoisted.size(); step-- > 0;) {
+      if (!writes_any(hoisted[step], wanted)) continue;
+      op.preparation.insert(op.preparation.begin(), hoisted[step]);
+      for (const loop::TensorId tensor : reads_of(hoisted[step], fused.aliases))
+        wanted.insert(tensor);
     }
-    const auto is_b = [&](const loop::KernelArgument& argument) {
-      return argument.tensor == work->b;
-    };
-    if (!writers.contains(work->b) || writers[work->b].size() != 1 || readers[work->b] != 1 ||
-        work->a == work->b ||
-        (!work->epilogue.empty() && std::ranges::any_of(work->epilogue[0].arguments, is_b))) {
-      continue;
-    }
-    Launch& writer = launches.list[writers[work->b][0]];
-    if (!only_converts(writer) || !is_constant(*writer.reads.begin())) continue;
-    work->source = *writer.reads.begin();
-    work->preparation.swap(std::get<KernelWork>(writer.work));
-    launch.reads.insert(*work->source);
-    launch.writes.insert(work->b);
   }
-  std::erase_if(launches.list, [](const Launch& launch) {
-    const auto* instances = std::get_if<KernelWork>(&launch.work);
-    return instances != nullptr && instances->empty();
-  });
+  fused.ops = std::move(rest);
 }
 
 }  // namespace weft::compiler

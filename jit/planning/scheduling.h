@@ -1,44 +1,26 @@
-// Schedules and lowers a nest, or plans a library call, and says what the launch reads, writes and
-// costs.
+// From fused ops to launches: a schedule for each nest, and a planned call for each site.
 #pragma once
 
-#include <cstddef>
-#include <string_view>
 #include <vector>
 
-#include "jit/fusion/ordering.h"
-#include "jit/planning/calls.h"
+#include "jit/fusion/fused_program.h"
 #include "jit/planning/launches.h"
 
 namespace weft::compiler {
 
-class LaunchMaker {
- public:
-  LaunchMaker(const ir::Graph& graph, const Aliases& aliases, const Target& target,
-              const CallPlanner& calls);
+// One kernel, or two for a reduction that is split, whose scratch tensors are added to `bytes`. A
+// `generic` kernel takes all its sizes as arguments.
+std::vector<KernelWork> schedule_nest(loop::Nest nest, std::string_view origin,
+                                      const Target& target, bool generic,
+                                      std::vector<ir::Size>& bytes);
 
-  // One launch, or two for a reduction that is split. A `generic` kernel takes sizes as arguments.
-  std::vector<Launch> make(const FusedOp& op, bool generic);
-
-  // See Launches. It grows as launches need scratch memory.
-  const std::vector<std::size_t>& bytes() const { return bytes_; }
-
- private:
-  loop::TensorId add_scratch(std::size_t bytes);
-  void describe(Launch& launch, const loop::Nest& nest, std::string_view origin) const;
-  Launch kernel_launch(const loop::Nest& nest, loop::LoweredNest lowered,
-                       std::string_view origin) const;
-  std::vector<Launch> kernel_launches(const FusedOp& op, bool generic);
-  Launch product(const ir::Node& node, bool adds_bias);
-  std::vector<loop::TensorId> companions_of(const loop::Nest& nest, loop::TensorId result) const;
-  Launch product_with_epilogue(const FusedOp& op);
-  Launch collective(const ir::Node& node);
-
-  const ir::Graph& graph_;
-  const Aliases& aliases_;
-  const Target& target_;
-  const CallPlanner& calls_;
-  std::vector<std::size_t> bytes_;
+// Thrown for a call that the back end took at first, and refuses in its final form, as when every
+// candidate gives a wrong result while it is tuned.
+struct RefusedCall {
+  CallSite site;
 };
+
+Launches schedule(std::vector<FusedOp> ops, const Aliases& aliases, const ir::Graph& graph,
+                  const ir::Signature& signature, const Target& target, const Claims& claims);
 
 }  // namespace weft::compiler

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/collective_call.h"
-
 namespace weft::compiler {
 namespace {
 
@@ -20,9 +18,8 @@ bool overlap(const std::set<loop::TensorId>& a, const std::set<loop::TensorId>& 
 void mark_side_launches(Launches& launches) {
   std::vector<Launch>& list = launches.list;
   for (std::size_t i = 0; i < list.size(); ++i) {
-    const auto* work = std::get_if<LibraryWork>(&list[i].work);
-    if (work == nullptr) continue;
-    const bool collective = kernels::collective_of(work->call.get()) != nullptr;
+    if (std::holds_alternative<KernelInstances>(list[i].work)) continue;
+    const bool collective = std::holds_alternative<CollectiveWork>(list[i].work);
     const std::size_t limit = collective ? list.size() : std::min(i + kMaxLag, list.size());
     std::size_t join = i + 1;
     while (join < limit && !overlap(list[i].writes, list[join].reads) &&

@@ -51,7 +51,7 @@ Waves::Waves(const std::vector<Footprint>& ops)
   for (std::vector<std::size_t>& members : members_) std::ranges::reverse(members);
 }
 
-std::vector<std::vector<std::size_t>> Waves::order(const std::vector<bool>& batched) const {
+std::vector<std::vector<std::size_t>> Waves::order(const std::vector<bool>& bundled) const {
   std::vector<std::size_t> place(wave_.size());
   std::iota(place.begin(), place.end(), 0);
   // Runs with the same place stay in the order of their insertion.
@@ -68,9 +68,9 @@ std::vector<std::vector<std::size_t>> Waves::order(const std::vector<bool>& batc
     runs.emplace(last, std::move(run));
   };
   for (std::size_t wave = members_.size(); wave-- > 0;) {
-    std::vector<std::size_t> batch;
-    for (const std::size_t op : members_[wave]) batched[op] ? batch.push_back(op) : add_run({op});
-    if (!batch.empty()) add_run(std::move(batch));
+    std::vector<std::size_t> bundle;
+    for (const std::size_t op : members_[wave]) bundled[op] ? bundle.push_back(op) : add_run({op});
+    if (!bundle.empty()) add_run(std::move(bundle));
   }
 
   std::vector<std::vector<std::size_t>> ordered;

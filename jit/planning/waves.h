@@ -29,9 +29,9 @@ class Waves {
   const std::vector<std::size_t>& members(std::size_t wave) const { return members_[wave]; }
   std::size_t count() const { return members_.size(); }
 
-  // The ops in an order that they can run in, as runs: one op, or all of a wave's `batched` ones.
-  // An op is delayed only to be in a batch, or to come after one.
-  std::vector<std::vector<std::size_t>> order(const std::vector<bool>& batched) const;
+  // The ops in an order that they can run in, as runs: one op, or all of a wave's `bundled` ones.
+  // An op is delayed only to be in a bundle, or to come after one.
+  std::vector<std::vector<std::size_t>> order(const std::vector<bool>& bundled) const;
 
  private:
   std::vector<std::vector<std::size_t>> successors_;

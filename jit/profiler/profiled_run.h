@@ -10,6 +10,6 @@ namespace weft::profiler::detail {
 
 // Runs a program one step at a time, and tells the active sessions of each.
 void run_profiled(compiler::Runner& runner, std::span<const compiler::Binding> bindings,
-                  const ir::ProgramReport& report, Device device);
+                  const compiler::Sizing& sizing, const ir::ProgramReport& report, Device device);
 
 }  // namespace weft::profiler::detail

@@ -79,7 +79,8 @@ const ProcessProfile kProcessProfile;
 }  // namespace
 
 void detail::run_profiled(compiler::Runner& runner, std::span<const compiler::Binding> bindings,
-                          const ir::ProgramReport& report, Device device) {
+                          const compiler::Sizing& sizing, const ir::ProgramReport& report,
+                          Device device) {
   const compiler::StepWrapper timed = [&](std::size_t step, const std::function<void()>& launch) {
     const ir::LaunchReport& what = report.launches.at(step);
     Activity activity{.kind = what.kind,
@@ -93,7 +94,7 @@ void detail::run_profiled(compiler::Runner& runner, std::span<const compiler::Bi
     const Range range(std::move(activity));
     launch();
   };
-  runner.run(bindings, &timed);
+  runner.run(bindings, sizing, &timed);
 }
 
 Profile::Profile(const ProfileOptions& options)

@@ -11,7 +11,7 @@
 namespace weft::reference {
 namespace {
 
-Array zeros(const ir::Type& type) {
+Array zeros(const ir::TensorType& type) {
   const auto count = static_cast<std::size_t>(type.shape.numel());
   if (is_floating_point(type.dtype)) return {type, Reals(count)};
   return {type, Integers(count)};
@@ -19,7 +19,7 @@ Array zeros(const ir::Type& type) {
 
 // Converts by storing as the dtype and loading again, a block at a time.
 template <typename T>
-Array converted(const ir::Type& type, std::span<const T> from) {
+Array converted(const ir::TensorType& type, std::span<const T> from) {
   constexpr std::size_t kBlock = 1024;
   WEFT_ASSERT(static_cast<std::int64_t>(from.size()) == type.shape.numel());
   Array result = zeros(type);
@@ -36,21 +36,21 @@ Array converted(const ir::Type& type, std::span<const T> from) {
 
 }  // namespace
 
-Array make_array(const ir::Type& type, const Integers& elements) {
+Array make_array(const ir::TensorType& type, const Integers& elements) {
   return converted(type, std::span(elements));
 }
 
-Array make_array(const ir::Type& type, const Reals& elements) {
+Array make_array(const ir::TensorType& type, const Reals& elements) {
   return converted(type, std::span(elements));
 }
 
-Array filled(const ir::Type& type, Number value) {
+Array filled(const ir::TensorType& type, Number value) {
   const auto count = static_cast<std::size_t>(type.shape.numel());
   return std::visit([&](auto held) { return Array{type, std::vector(count, held)}; },
                     round_to(type.dtype, value));
 }
 
-Array load(const ir::Type& type, const Buffer& buffer, const Layout& layout) {
+Array load(const ir::TensorType& type, const Buffer& buffer, const Layout& layout) {
   if (!buffer.device().is_cpu()) return load(type, *copy_buffer(buffer, Device::cpu()), layout);
   WEFT_ASSERT(buffer.bytes() >= type.bytes() && layout.order.size() == type.rank());
   Array stored = zeros(type);

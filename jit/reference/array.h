@@ -23,7 +23,7 @@ using Reals = std::vector<double>;
 // each of them a value that the dtype has. A primitive computes on those and rounds to its dtype,
 // which for float32's arithmetic gives the very bits that computing in float32 does.
 struct Array {
-  ir::Type type;
+  ir::TensorType type;
   std::variant<Integers, Reals> elements;
 
   const Integers& integers() const { return std::get<Integers>(elements); }
@@ -35,11 +35,11 @@ template <typename Elements>
 using ElementOf = typename std::remove_cvref_t<Elements>::value_type;
 
 // These three convert as the Convert primitive does.
-Array make_array(const ir::Type& type, const Integers& elements);
-Array make_array(const ir::Type& type, const Reals& elements);
-Array filled(const ir::Type& type, Number value);
+Array make_array(const ir::TensorType& type, const Integers& elements);
+Array make_array(const ir::TensorType& type, const Reals& elements);
+Array filled(const ir::TensorType& type, Number value);
 
-Array load(const ir::Type& type, const Buffer& buffer, const Layout& layout);
+Array load(const ir::TensorType& type, const Buffer& buffer, const Layout& layout);
 // A new buffer on the host.
 std::shared_ptr<Buffer> store(const Array& array, const Layout& layout);
 

@@ -14,7 +14,7 @@ struct Call {
   const ir::Node& node;
   std::span<const Array* const> inputs;
   // The type of each of its results.
-  ir::Type result;
+  ir::TensorType result;
 
   ir::Primitive primitive() const { return *node.op->primitive; }
   const Array& input(std::size_t position) const { return *inputs[position]; }

@@ -2,10 +2,11 @@
 #include <new>
 #include <utility>
 
-#include "jit/executors.h"
 #include "jit/reference/evaluate.h"
+#include "jit/reference/interpreter.h"
 #include "runtime/base/check.h"
 #include "runtime/memory/derived.h"
+#include "tracer/ir/expand.h"
 
 namespace weft::reference {
 namespace {
@@ -37,7 +38,7 @@ const char* launch_kind(ir::Primitive primitive) {
 
 std::size_t bytes_of(const ir::Graph& graph, const std::vector<ir::ValueId>& values) {
   std::size_t bytes = 0;
-  for (const ir::ValueId value : values) bytes += graph.type(value).bytes();
+  for (const ir::ValueId value : values) bytes += graph.type(value).pinned().bytes();
   return bytes;
 }
 
@@ -57,7 +58,7 @@ ir::ProgramReport report_on(const ir::Graph& graph, const ir::Signature& signatu
   // Intermediate values are on the host's heap, not in an arena.
   report.peak_bytes = bytes_of(graph, graph.outputs());
   for (const ir::Update& update : signature.updates) {
-    report.peak_bytes -= graph.type(graph.outputs()[update.output]).bytes();
+    report.peak_bytes -= graph.type(graph.outputs()[update.output]).pinned().bytes();
   }
   return report;
 }
@@ -74,7 +75,7 @@ std::vector<const ir::Node*> last_uses(const ir::Graph& graph) {
 }
 
 // Asks first, since under AddressSanitizer a `new` that fails ends the process.
-void require_room(const ir::Type& type) {
+void require_room(const ir::TensorType& type) {
   constexpr std::size_t kSurelyFits = std::size_t{1} << 27;
   const auto count = static_cast<std::size_t>(type.shape.numel());
   if (count <= kSurelyFits) return;
@@ -96,7 +97,7 @@ class InterpretedProgram final : public ir::Program {
     try {
       std::vector<Array> values = load_inputs(arguments);
       for (const ir::Node& node : graph_.nodes()) {
-        for (const ir::ValueId result : node.outputs) require_room(graph_.type(result));
+        for (const ir::ValueId result : node.outputs) require_room(graph_.type(result).pinned());
         run_node(node, values);
       }
       return store_outputs(values, arguments);
@@ -116,8 +117,9 @@ class InterpretedProgram final : public ir::Program {
       const ir::ValueId input = graph_.inputs()[i];
       const std::optional<Layout>& layout = signature_.inputs[i];
       WEFT_ASSERT(layout.has_value() == std::holds_alternative<Buffer*>(arguments[i]));
-      values[input] = layout ? load(graph_.type(input), *std::get<Buffer*>(arguments[i]), *layout)
-                             : filled(graph_.type(input), std::get<Number>(arguments[i]));
+      const ir::TensorType type = graph_.type(input).pinned();
+      values[input] = layout ? load(type, *std::get<Buffer*>(arguments[i]), *layout)
+                             : filled(type, std::get<Number>(arguments[i]));
     }
     return values;
   }
@@ -125,7 +127,7 @@ class InterpretedProgram final : public ir::Program {
   void run_node(const ir::Node& node, std::vector<Array>& values) const {
     std::vector<const Array*> inputs;
     for (const ir::ValueId value : node.inputs) inputs.push_back(&values[value]);
-    std::vector<Array> results = evaluate({node, inputs, graph_.type(node.outputs[0])});
+    std::vector<Array> results = evaluate({node, inputs, graph_.type(node.outputs[0]).pinned()});
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (last_use_[node.outputs[i]] != &node) values[node.outputs[i]] = std::move(results[i]);
     }
@@ -180,8 +182,10 @@ class Interpreter final : public ir::Executor {
   std::shared_ptr<ir::Program> compile(const ir::Graph& graph,
                                        const ir::Signature& signature) override {
     WEFT_ASSERT(signature.inputs.size() == graph.inputs().size());
-    for (const ir::Node& node : graph.nodes()) WEFT_ASSERT(node.op->primitive && !node.is(Check));
-    return std::make_shared<InterpretedProgram>(graph, signature);
+    ir::Graph primitives = graph.has_composites() ? ir::expand_composites(graph) : graph;
+    for (const ir::Node& node : primitives.nodes())
+      WEFT_ASSERT(node.op->primitive && !node.is(Check));
+    return std::make_shared<InterpretedProgram>(std::move(primitives), signature);
   }
 };
 

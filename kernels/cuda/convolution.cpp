@@ -8,12 +8,14 @@
 #include "kernels/cuda/cudnn_engine.h"
 #include "kernels/cuda/cudnn_session.h"
 #include "runtime/base/check.h"
+#include "runtime/base/parse.h"
 #include "runtime/memory/memory.h"
 #include "runtime/types/layout.h"
 
 namespace weft::cuda {
 namespace {
 
+using kernels::Candidate;
 using kernels::ConvolutionKind;
 using kernels::ConvolutionProblem;
 
@@ -22,8 +24,11 @@ using kernels::ConvolutionProblem;
 constexpr std::size_t kMaxSuggestions = 64;
 constexpr std::size_t kPlansToTime = 12;
 constexpr std::size_t kPlansWithoutTiming = 3;
+// Reading suggestions is most of the cost of a plan: with cuDNN 9.19 on Zen 5, one plan takes
+// 0.17 ms if only the first is read, and 1 to 7 ms if all are. So more are read only when needed.
+constexpr std::array<std::size_t, 3> kSuggestionsToRead = {1, 8, kMaxSuggestions};
 
-// The identifiers of LibraryOperands' a, b and out.
+// The identifiers of ProductOperands' a, b and out.
 constexpr std::array<std::int64_t, 3> kOperandIds = {'a', 'b', 'o'};
 
 // What cuDNN calls the parts of one kind of convolution.
@@ -33,7 +38,6 @@ struct Operation {
   Descriptor::Name beta;
   Descriptor::Name geometry;
   std::array<Descriptor::Name, 3> operands;
-  std::array<Shape ConvolutionProblem::*, 3> shapes;
 };
 
 constexpr Operation kForward = {
@@ -42,24 +46,21 @@ constexpr Operation kForward = {
     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA,
     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
     {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y},
-    {&ConvolutionProblem::x, &ConvolutionProblem::w, &ConvolutionProblem::y}};
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y}};
 constexpr Operation kDataGradient = {
     CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA,
     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
     {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX},
-    {&ConvolutionProblem::y, &ConvolutionProblem::w, &ConvolutionProblem::x}};
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX}};
 constexpr Operation kWeightGradient = {
     CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA,
     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
     {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW},
-    {&ConvolutionProblem::y, &ConvolutionProblem::x, &ConvolutionProblem::w}};
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW}};
 
 const Operation& operation_of(ConvolutionKind kind) {
   if (kind == ConvolutionKind::Forward) return kForward;
@@ -133,7 +134,7 @@ std::shared_ptr<const Description> describe(const CudnnSession& session,
   };
   for (std::size_t i = 0; i < kOperandIds.size(); ++i) {
     attach(names.operands[i],
-           describe_tensor(kOperandIds[i], problem.dtype, problem.*names.shapes[i]));
+           describe_tensor(kOperandIds[i], problem.dtype, problem.*shapes_of(problem.kind)[i]));
   }
   attach(names.geometry, describe_geometry(problem));
   if (problem.dtype == DType::Float64) {
@@ -150,7 +151,7 @@ std::shared_ptr<const Description> describe(const CudnnSession& session,
   return description->graph.try_finalize() ? description : nullptr;
 }
 
-class Convolution final : public kernels::LibraryCall {
+class Convolution final : public kernels::ProductCall {
  public:
   Convolution(CudnnSession& session, std::shared_ptr<const Description> description,
               Descriptor configuration, Descriptor plan, std::string name)
@@ -176,7 +177,7 @@ class Convolution final : public kernels::LibraryCall {
   std::string name() const override { return name_; }
   std::size_t workspace_bytes() const override { return workspace_bytes_; }
 
-  void run(const kernels::LibraryOperands& operands) const override {
+  void run(const kernels::ProductOperands& operands) const override {
     Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     pack.set_list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, kOperandIds);
     pack.set_list(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
@@ -205,9 +206,14 @@ class Search {
         description_(describe(session, problem)) {}
 
   std::vector<Candidate> candidates(bool many, std::optional<std::size_t> only) {
-    for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-      std::vector<Candidate> found = candidates_of(mode, many, only);
-      if (!found.empty()) return found;
+    // An engine that compiles its kernel takes about a second for each size.
+    for (const bool may_compile : {false, true}) {
+      if (!may_compile && !problem_.sizes_vary) continue;
+      may_compile_ = may_compile;
+      for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+        std::vector<Candidate> found = candidates_of(mode, many, only);
+        if (!found.empty()) return found;
+      }
     }
     // To say that there is no plan would put loops in cuDNN's place, and keep them in the disk
     // cache.
@@ -231,23 +237,27 @@ class Search {
   std::vector<Candidate> candidates_of(cudnnBackendHeurMode_t mode, bool many,
                                        std::optional<std::size_t> only) {
     std::vector<Candidate> found;
-    std::size_t next = mode == CUDNN_HEUR_MODE_FALLBACK ? kMaxSuggestions : 0;
-    for (Descriptor& configuration : suggestions(mode)) {
-      const std::size_t suggestion = next++;
-      if (only && suggestion != *only) continue;
-      std::optional<Candidate> candidate = build(std::move(configuration));
-      if (!candidate) continue;
-      candidate->suggestion = suggestion;
-      found.push_back(std::move(*candidate));
-      if (many ? found.size() == kPlansToTime
-               : found.size() == kPlansWithoutTiming || found.back().deterministic) {
-        break;
+    const std::size_t first = mode == CUDNN_HEUR_MODE_FALLBACK ? kMaxSuggestions : 0;
+    if (only && (*only < first || *only >= first + kMaxSuggestions)) return found;
+    std::size_t next = only ? *only - first : 0;
+    for (const std::size_t limit : kSuggestionsToRead) {
+      if (limit <= next || (many && limit < kMaxSuggestions)) continue;
+      std::vector<Descriptor> configurations = suggestions(mode, limit);
+      for (; next < configurations.size(); ++next) {
+        std::optional<Candidate> candidate = build(std::move(configurations[next]), first + next);
+        if (candidate) found.push_back(*std::move(candidate));
+        if (only || suffice(found, many)) return found;
       }
     }
     return found;
   }
 
-  std::vector<Descriptor> suggestions(cudnnBackendHeurMode_t mode) {
+  static bool suffice(const std::vector<Candidate>& found, bool many) {
+    if (many) return found.size() == kPlansToTime;
+    return found.size() == kPlansWithoutTiming || (!found.empty() && found.back().deterministic);
+  }
+
+  std::vector<Descriptor> suggestions(cudnnBackendHeurMode_t mode, std::size_t limit) {
     if (description_ == nullptr) return {};
     Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, description_->graph);
@@ -255,13 +265,14 @@ class Search {
     session_.aim_heuristic(heuristic);
     if (!try_finalize(heuristic)) return {};
     return heuristic.descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                                 kMaxSuggestions);
+                                 limit);
   }
 
-  std::optional<Candidate> build(Descriptor configuration) {
+  std::optional<Candidate> build(Descriptor configuration, std::size_t suggestion) {
     const Engine engine = engine_of(configuration);
     const bool strict_float32 = problem_.dtype == DType::Float32 && !problem_.allow_tf32;
-    if (!keeps_precision(engine, strict_float32) || is_faulty(engine, session_.context())) {
+    if (!keeps_precision(engine, strict_float32) || is_faulty(engine, session_.context()) ||
+        (engine.compiles && !may_compile_)) {
       return std::nullopt;
     }
     Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
@@ -270,17 +281,22 @@ class Search {
     if (!try_finalize(plan)) return std::nullopt;
     const bool deterministic =
         is_deterministic(engine, session_.context(), {&operation_of(problem_.kind).type, 1});
-    auto call = std::make_shared<Convolution>(
+    const kernels::CallRef call = std::make_shared<Convolution>(
         session_, description_, std::move(configuration), std::move(plan),
         format_text("cuDNN engine {}{}", engine.index, deterministic ? "" : " (nondeterministic)"));
     if (call->workspace_bytes() > max_workspace_bytes_) return std::nullopt;
-    return Candidate{std::move(call), deterministic};
+    // The engine is in the name too, so that another one in a suggestion's place is not taken for
+    // the winner.
+    return Candidate{.name = format_text("{} {}", suggestion, call->name()),
+                     .plan = [call] { return call; },
+                     .deterministic = deterministic};
   }
 
   CudnnSession& session_;
   ConvolutionProblem problem_;
   std::size_t max_workspace_bytes_;
   std::shared_ptr<const Description> description_;
+  bool may_compile_ = true;
   std::exception_ptr failure_;
 };
 
@@ -300,9 +316,12 @@ std::vector<Candidate> convolution_candidates(Context& context, const Convolutio
   return find(context, problem, max_workspace_bytes, many, std::nullopt);
 }
 
-std::vector<Candidate> convolution_suggestion(Context& context, const ConvolutionProblem& problem,
-                                              std::size_t max_workspace_bytes,
-                                              std::size_t suggestion) {
+std::vector<Candidate> named_convolution_candidate(Context& context,
+                                                   const ConvolutionProblem& problem,
+                                                   std::size_t max_workspace_bytes,
+                                                   std::string_view name) {
+  const auto suggestion = parse_number<std::size_t>(name.substr(0, name.find(' ')));
+  if (!suggestion) return {};
   return find(context, problem, max_workspace_bytes, /*many=*/false, suggestion);
 }
 

@@ -45,7 +45,8 @@ Engine engine_of(const Descriptor& configuration) {
       engine.list<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, kMaxNotes);
   return {engine.integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX),
           engine.list<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, kMaxNotes),
-          contains(behaviours, kCublasltDependency)};
+          contains(behaviours, kCublasltDependency),
+          contains(behaviours, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)};
 }
 
 bool keeps_precision(const Engine& engine, bool strict_float32) {

@@ -14,6 +14,7 @@ struct Engine {
   std::int64_t index = 0;
   std::vector<cudnnBackendNumericalNote_t> notes;
   bool calls_cublaslt = false;
+  bool compiles = false;  // It makes a kernel for each plan, with NVRTC.
 };
 
 Engine engine_of(const Descriptor& configuration);

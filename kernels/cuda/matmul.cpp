@@ -18,6 +18,7 @@
 namespace weft::cuda {
 namespace {
 
+using kernels::Candidate;
 using kernels::MatmulProblem;
 
 constexpr int kAlgorithmsToTime = 8;
@@ -79,21 +80,21 @@ MatmulOperation describe_operation(const MatmulProblem& problem, const void* bia
   return operation;
 }
 
-// One of our [rows, columns] matrices, as the column-major matrix that has the same bytes.
-Matrix describe_matrix(const MatmulProblem& problem, DType dtype, std::int64_t rows,
-                       std::int64_t columns, bool transposed) {
-  const auto [inner, outer] = transposed ? std::pair(rows, columns) : std::pair(columns, rows);
+// A batch of our matrices, as the column-major ones that have the same bytes.
+Matrix describe_matrices(const kernels::Strided& matrices, bool transposed) {
+  const std::size_t inner = transposed ? 1 : 2;
+  const std::size_t outer = transposed ? 2 : 1;
   cublasLtMatrixLayout_t raw = nullptr;
-  check(cublaslt().cublasLtMatrixLayoutCreate(&raw, cublas_type(dtype),
-                                              static_cast<std::uint64_t>(inner),
-                                              static_cast<std::uint64_t>(outer), inner),
+  check(cublaslt().cublasLtMatrixLayoutCreate(
+            &raw, cublas_type(matrices.dtype), static_cast<std::uint64_t>(matrices.shape[inner]),
+            static_cast<std::uint64_t>(matrices.shape[outer]), matrices.strides[outer]),
         "describe a matrix");
   Matrix matrix(raw);
-  if (problem.batch > 1) {
+  if (matrices.shape[0] > 1) {
     const auto setter = cublaslt().cublasLtMatrixLayoutSetAttribute;
     set(setter, matrix, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
-        static_cast<std::int32_t>(problem.batch));
-    set(setter, matrix, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, rows * columns);
+        static_cast<std::int32_t>(matrices.shape[0]));
+    set(setter, matrix, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrices.strides[0]);
   }
   return matrix;
 }
@@ -117,7 +118,9 @@ Preference describe_preference(const MatmulProblem& problem) {
 bool is_too_large(const Context& context, const MatmulProblem& problem) {
   constexpr std::int64_t kMost = std::numeric_limits<std::int32_t>::max();
   const auto width = static_cast<std::int64_t>(element_size(problem.result_type()));
-  const bool wide = std::max({problem.m, problem.n, problem.k}) > kMost / width;
+  const bool wide =
+      std::max({problem.m, problem.n, problem.k, problem.a_strides.leading,
+                problem.b_strides.leading, problem.out_strides.leading}) > kMost / width;
   return problem.batch > kMost || (wide && has_erratum(context, Erratum::WideMatrixOverflows));
 }
 
@@ -134,13 +137,14 @@ void warn_of_loops(const Context& context) {
 // cuBLASLt is column-major, so it is asked for out' = b' x a', where ' is the transpose: its first
 // operand is our second.
 struct MatmulDescription {
-  MatmulDescription(const Context& context, const MatmulProblem& described)
+  MatmulDescription(const Context& context, const MatmulProblem& described,
+                    const std::array<kernels::Strided, 3>& tensors)
       : problem(described),
         handle(handle_of(context)),
         operation(describe_operation(problem, nullptr)),
-        a(describe_matrix(problem, problem.dtype, problem.m, problem.k, problem.a_transposed)),
-        b(describe_matrix(problem, problem.dtype, problem.k, problem.n, problem.b_transposed)),
-        out(describe_matrix(problem, problem.result_type(), problem.m, problem.n, false)) {}
+        a(describe_matrices(tensors[0], problem.a_transposed)),
+        b(describe_matrices(tensors[1], problem.b_transposed)),
+        out(describe_matrices(tensors[2], false)) {}
 
   MatmulProblem problem;
   cublasLtHandle_t handle;
@@ -150,7 +154,7 @@ struct MatmulDescription {
   Matrix out;
 };
 
-class Matmul final : public kernels::LibraryCall {
+class Matmul final : public kernels::ProductCall {
  public:
   Matmul(std::shared_ptr<const MatmulDescription> description,
          const cublasLtMatmulHeuristicResult_t& choice, int rank)
@@ -159,14 +163,14 @@ class Matmul final : public kernels::LibraryCall {
   std::string name() const override { return format_text("cuBLASLt suggestion {}", rank_); }
   std::size_t workspace_bytes() const override { return choice_.workspaceSize; }
 
-  void run(const kernels::LibraryOperands& operands) const override {
+  void run(const kernels::ProductOperands& operands) const override {
     description_->problem.dtype == DType::Float64 ? run_scaled<double>(operands)
                                                   : run_scaled<float>(operands);
   }
 
  private:
   template <typename Scale>
-  void run_scaled(const kernels::LibraryOperands& operands) const {
+  void run_scaled(const kernels::ProductOperands& operands) const {
     const MatmulDescription& matmul = *description_;
     const Scale one = 1;
     const Scale zero = 0;
@@ -191,13 +195,16 @@ class Matmul final : public kernels::LibraryCall {
 
 std::vector<Candidate> matmul_candidates(Context& context, const MatmulProblem& problem,
                                          bool many) {
-  if (!is_floating_point(problem.dtype) || is_too_large(context, problem)) return {};
+  if (problem.narrow_b || problem.batch_shape.size() > 1 || is_too_large(context, problem)) {
+    return {};
+  }
   if (has_erratum(context, Erratum::MatmulAccessesIllegally)) {
     warn_of_loops(context);
     return {};
   }
   context.make_current();
-  const auto matmul = std::make_shared<const MatmulDescription>(context, problem);
+  const auto matmul =
+      std::make_shared<const MatmulDescription>(context, problem, tensors_of(problem));
   std::array<cublasLtMatmulHeuristicResult_t, kAlgorithmsToTime> choices{};
   int count = 0;
   const cublasStatus_t status = cublaslt().cublasLtMatmulAlgoGetHeuristic(
@@ -211,7 +218,8 @@ std::vector<Candidate> matmul_candidates(Context& context, const MatmulProblem& 
   for (int rank = 0; rank < count; ++rank) {
     const cublasLtMatmulHeuristicResult_t& choice = choices.at(static_cast<std::size_t>(rank));
     if (choice.state != CUBLAS_STATUS_SUCCESS) continue;
-    candidates.push_back({std::make_shared<Matmul>(matmul, choice, rank)});
+    const kernels::CallRef call = std::make_shared<Matmul>(matmul, choice, rank);
+    candidates.push_back({call->name(), [call] { return call; }});
   }
   return candidates;
 }

@@ -46,6 +46,15 @@ class OnceCache {
     return *std::move(made);
   }
 
+  // Makes nothing, and waits for nothing that is being made.
+  std::optional<Value> find(const Key& key) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = index_.find(key);
+    if (found == index_.end()) return std::nullopt;
+    order_.splice(order_.begin(), order_, found->second);
+    return order_.front().second->value;
+  }
+
   // Most recently used first.
   std::vector<Value> values() const {
     const std::scoped_lock lock(mutex_);

@@ -14,10 +14,11 @@ enum class Kind : std::uint8_t {
   Program,  // What to launch, and on what memory.
   Kernel,   // An object file on the CPU; on CUDA, which Cubin holds the kernel.
   Cubin,    // CUDA kernels that were compiled together.
-  Tuning,   // The algorithm that timing chose for a convolution or a matmul.
+  Tuning,   // The algorithm that timing chose for a call.
+  Sizes,    // Which sizes of a jitted function have varied.
 };
-inline constexpr std::array<std::string_view, 4> kKindNames = {"program", "kernel", "cubin",
-                                                               "tuning"};
+inline constexpr std::array<std::string_view, 5> kKindNames = {"program", "kernel", "cubin",
+                                                               "tuning", "sizes"};
 
 inline std::string_view name_of(Kind kind) { return kKindNames.at(static_cast<std::size_t>(kind)); }
 std::optional<Kind> kind_named(std::string_view name);

@@ -63,23 +63,27 @@ Slot::Slot(Kind kind, Fields subject, const Fields& environment) : key_{kind, st
 
 std::optional<Entry> Slot::find() {
   if (!cache_enabled()) return std::nullopt;
-  std::optional<Entry> entry;
   // A dump needs the compiler to run, but should show the algorithms that are in use.
-  if (dumping() && key_.kind != Kind::Tuning) {
-    rejection_ = "WEFT_DUMP was set";
-  } else {
-    with_folder([&](const Folder& folder) {
-      const std::string name = file_name(key_);
-      try {
-        entry = folder.read(name);
-      } catch (const Error& error) {
-        rejection_ = error.what();
-        log_info(format_text("the cache entry {} is made again: {}", name, rejection_));
-      }
-      if (entry) folder.mark_used(name);
-    });
-  }
+  const bool ignored = dumping() && key_.kind != Kind::Tuning;
+  if (ignored) rejection_ = "WEFT_DUMP was set";
+  std::optional<Entry> entry = ignored ? std::nullopt : peek();
   ++(entry ? hits : misses);
+  return entry;
+}
+
+std::optional<Entry> Slot::peek() {
+  if (!cache_enabled()) return std::nullopt;
+  std::optional<Entry> entry;
+  with_folder([&](const Folder& folder) {
+    const std::string name = file_name(key_);
+    try {
+      entry = folder.read(name);
+    } catch (const Error& error) {
+      rejection_ = error.what();
+      log_info(format_text("the cache entry {} is made again: {}", name, rejection_));
+    }
+    if (entry) folder.mark_used(name);
+  });
   return entry;
 }
 

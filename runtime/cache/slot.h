@@ -17,6 +17,8 @@ class Slot {
   const Key& key() const { return key_; }
 
   std::optional<Entry> find();
+  // The same for an entry that most keys never get, and so counts as neither a hit nor a miss.
+  std::optional<Entry> peek();
   // Says that what find() gave is of no use after all.
   void reject(std::string reason);
   void store(std::string data, Fields texts = {});

@@ -29,7 +29,6 @@
   X(cuMemcpyHtoDAsync)           \
   X(cuMemcpyDtoHAsync)           \
   X(cuMemcpyDtoDAsync)           \
-  X(cuMemsetD32Async)            \
   X(cuStreamCreateWithPriority)  \
   X(cuStreamSynchronize)         \
   X(cuStreamWaitEvent)           \

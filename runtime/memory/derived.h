@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 
+#include <optional>
 #include "runtime/base/hash.h"
 #include "runtime/memory/memory.h"
 
@@ -19,9 +20,14 @@ inline constexpr std::size_t kMostDerivedBytes = std::size_t{1} << 30;
 
 // The form of `source` that `fill` writes into `bytes` of memory, or null if it is not kept. It is
 // made when it is asked for the second time, so a buffer that keeps changing costs nothing. Null
-// too for a borrowed source, and when memory is short.
+// too for a borrowed source, and when memory is short. A source with many forms loses those that
+// were used least recently.
 std::shared_ptr<const Buffer> derived_from(const Buffer& source, Hash form, std::size_t bytes,
                                            const std::function<void(void*)>& fill);
+
+// Stands for the contents of a host buffer, so that a form which also depends on them can have them
+// in its name. None for a large one that code outside Weft might write.
+std::optional<Hash> state_of(const Buffer& buffer);
 
 // Must be called before `source` is written over.
 void forget_derived(const Buffer& source) noexcept;

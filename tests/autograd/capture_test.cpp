@@ -11,7 +11,7 @@ using autograd::Variable;
 
 // The identity transformation: `function` is captured, and its graph applied as one op.
 Tensor through_graph(const std::function<Tensor(Tensor)>& function, const Tensor& x) {
-  const ir::Type type{x.dtype(), x.shape()};
+  const ir::TensorType type{x.dtype(), x.shape()};
   Tensor result;
   detail::current_trace().batch([&] {
     auto captured = autograd::Capture::run({&type, 1}, x.device(), [&](std::vector<Variable> in) {

@@ -397,6 +397,7 @@ TEST(History, CanBeWalkedAndDrawn) {
 
 TEST(History, BackwardGraphsAreCachedByOpAndType) {
   const Tensor x = ones({13, 1, 7}).requires_grad_();
+  empty_cache();
   const autograd::BackwardCacheStats before = autograd::backward_cache_stats();
   x.cos().cos().cos();
   const autograd::BackwardCacheStats after = autograd::backward_cache_stats();

@@ -8,7 +8,7 @@
 #include "frontend/tensor/jit_state.h"
 #include "jit/executors.h"
 #include "tests/frontend/modes.h"
-#include "tracer/recording/program_cache.h"
+#include "tracer/recording/compiled.h"
 
 namespace weft {
 namespace {
@@ -200,7 +200,7 @@ TEST_P(Jit, SizesThatKeepChangingShareKernels) {
     ASSERT_EQ((x * 2 + 1).sum().item<float>(), 3.F * length);
   }
   EXPECT_LE(compiler::kernels_compiled(device()) - before, 30);
-  EXPECT_EXPLAINS(f, "with kernels for any size");
+  EXPECT_EXPLAINS(f, "varies: input 0: float32[s0]\n  in this call: s0 = 200");
 }
 
 TEST_P(Jit, ThreadsShareOneProgram) {

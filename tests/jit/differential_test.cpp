@@ -85,7 +85,7 @@ TEST(RandomSamples, ComeBackFromTextWithTheirData) {
 // Adding in order is correct, though with equal terms it drifts faster than the square root.
 TEST(Expectations, AllowForEqualTermsRoundingAlikeAndOnlyForThose) {
   constexpr int kCount = 400;
-  const ir::Type type{DType::Float32, {kCount}};
+  const ir::TensorType type{DType::Float32, {kCount}};
   ir::Builder builder;
   const ir::Value total = builder.apply(ReduceSum, {builder.input(type)}, {Dims{0}});
   const ir::Graph graph = std::move(builder).finish(std::array{total});

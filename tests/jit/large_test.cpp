@@ -21,7 +21,7 @@ class LargeValues : public testing::TestWithParam<bool> {
   }
 
   reference::Array run(Value result, Number argument) {
-    const ir::Type type = result.type();
+    const ir::TensorType type = result.type().pinned();
     const auto program = compiler::compiling_executor().compile(
         std::move(builder).finish(std::array{result}),
         {.inputs = {std::nullopt}, .generic_sizes = GetParam()});

@@ -27,7 +27,7 @@ TEST(ChainsOfViews, MatchTheInterpreter) {
   for (int i = 0; i < 20; ++i) x = reshape(permute(x, {2, 1, 0}), type.shape) * 3;
   const Sample sample{std::move(builder).finish(std::array{x}),
                       {.inputs = {Layout::row_major(3)}},
-                      {stock_data(type, 0)}};
+                      {stock_data(type.pinned(), 0)}};
   EXPECT_EQ(check_sample(compiler::compiling_executor(), sample).fault, "");
 }
 

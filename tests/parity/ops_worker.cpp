@@ -10,7 +10,7 @@
 #include "runtime/base/check.h"
 #include "tests/frontend/ops/variants.h"
 #include "tests/parity/worker.h"
-#include "tracer/recording/program_cache.h"
+#include "tracer/recording/compiled.h"
 
 namespace weft::test {
 namespace {

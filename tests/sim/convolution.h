@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/library_call.h"
+#include "kernels/products.h"
 #include "tests/sim/strided.h"
 
 namespace weft::sim {

@@ -276,7 +276,8 @@ cublasStatus_t matmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t description,
                       std::size_t workspace_bytes, cudaStream_t stream) {
   return call("cublasLtMatmul", [&] {
     Product product = product_of(handle, description, {a_layout, b_layout, c_layout, d_layout});
-    product.alpha = scale_at(alpha, product.operands[0].dtype);
+    product.alpha =
+        scale_at(alpha, product.operands[0].dtype) * error_factor(WrongResults::Library::Cublaslt);
     product.beta = scale_at(beta, product.operands[0].dtype);
     Algorithm algorithm{.alignments = Preference().alignments};
     if (chosen != nullptr) Setting{chosen, sizeof(algorithm)}.into(algorithm);

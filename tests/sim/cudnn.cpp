@@ -265,7 +265,7 @@ Convolution convolution_of(const Notes& plan, const Notes& pack) {
           .flipped = window.list(CUDNN_ATTR_CONVOLUTION_CONV_MODE).at(0) == CUDNN_CONVOLUTION,
           .tf32 = plan.traits.rounds_operands,
           .spreads_errors = plan.traits.spreads_errors,
-          .alpha = operation.number(names.alpha, 1),
+          .alpha = operation.number(names.alpha, 1) * error_factor(WrongResults::Library::Cudnn),
           .beta = operation.number(names.beta, 0)};
 }
 

@@ -157,17 +157,6 @@ void copy_within(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream s
                   }});
 }
 
-void fill(CUdeviceptr to, unsigned word, std::size_t count, CUstream stream) {
-  if (count == 0) return;
-  const std::size_t bytes = count * sizeof(word);
-  require(to % sizeof(word) == 0, "{:#x} is misaligned", to);
-  require_allocated(current_device(), to, bytes);
-  submit(stream, {.name = "a memset", .run = [=](const Actor& actor) {
-                    void* words = touch(actor, to, bytes, Access::Write);
-                    std::fill_n(static_cast<unsigned*>(words), count, word);
-                  }});
-}
-
 Launch checked_launch(const CUlaunchConfig& config, const Function& function, void** arguments) {
   require_current(function.module->device(), "the kernel");
   function.module->require_loaded();
@@ -311,9 +300,6 @@ void add_memory(cuda::Driver& table) {
   };
   table.cuMemcpyDtoDAsync = [](auto... arguments) {
     return call("cuMemcpyDtoDAsync", [&] { copy_within(arguments...); });
-  };
-  table.cuMemsetD32Async = [](auto... arguments) {
-    return call("cuMemsetD32Async", [&] { fill(arguments...); });
   };
 }
 

@@ -129,6 +129,16 @@ FirstEngineNote::~FirstEngineNote() {
   state().first_engine_note.reset();
 }
 
+WrongResults::WrongResults(Library library) : library_(library) {
+  const std::scoped_lock lock(state().mutex);
+  state().wrong_libraries.insert(library);
+}
+
+WrongResults::~WrongResults() {
+  const std::scoped_lock lock(state().mutex);
+  state().wrong_libraries.erase(library_);
+}
+
 MemoryLimit::MemoryLimit(int device, std::size_t bytes) : device_(device) {
   const std::scoped_lock lock(state().mutex);
   previous_ = std::exchange(memory_capacity(device), memory_in_use(device) + bytes);

@@ -90,6 +90,20 @@ class FirstEngineNote {
   FirstEngineNote& operator=(const FirstEngineNote&) = delete;
 };
 
+// While one lives, all that a library computes is a tenth too large.
+class WrongResults {
+ public:
+  enum class Library : std::uint8_t { Cublaslt, Cudnn };
+
+  explicit WrongResults(Library library);
+  ~WrongResults();
+  WrongResults(const WrongResults&) = delete;
+  WrongResults& operator=(const WrongResults&) = delete;
+
+ private:
+  Library library_;
+};
+
 // While one lives, `device` has only `bytes` more than it has handed out so far. With none to
 // spare, it cannot load a module, instantiate a graph or build a cuDNN plan either.
 class MemoryLimit {

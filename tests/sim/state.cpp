@@ -36,6 +36,10 @@ void require_current(int device, const char* what) {
           what, device, current_device());
 }
 
+double error_factor(WrongResults::Library library) {
+  return state().wrong_libraries.contains(library) ? 1.1 : 1;
+}
+
 void require_sound_cublaslt(int device) {
   const std::size_t version = state().cublaslt_version;
   if (state().architectures.at(device) / 10 == 12 && version >= 130'500 && version < 130'601) {

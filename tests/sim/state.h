@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct State {
   std::array<int, kDevices> architectures = std::to_array(kArchitectures);
   std::size_t cublaslt_version = 130'100;  // That of CUDA 13.0.
   std::optional<FirstEngineNote::Note> first_engine_note;
+  std::set<WrongResults::Library> wrong_libraries;
   // Set during a DryRun: the kernels launched.
   std::optional<std::map<std::string, const Function*>> dry_run;
 };
@@ -69,6 +71,9 @@ std::optional<int> current_device_if_any();
 void set_current_device(std::optional<int> device);
 // `what` belongs to `device`, which must be the current one.
 void require_current(int device, const char* what);
+
+// What the library multiplies its results by: 1, unless it has WrongResults.
+double error_factor(WrongResults::Library library);
 
 // For work that runs a kernel of cuBLASLt's on `device`: the fault of 13.5 and 13.6.0 on sm_12x.
 void require_sound_cublaslt(int device);

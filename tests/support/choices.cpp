@@ -87,7 +87,7 @@ Number Choices::any_literal(DType dtype) {
   return is_floating_point(dtype) ? Number(any_real()) : Number(any_integer(dtype));
 }
 
-reference::Array Choices::any_array(const ir::Type& type) {
+reference::Array Choices::any_array(const ir::TensorType& type) {
   if (!is_floating_point(type.dtype)) {
     reference::Integers elements(type.shape.numel());
     for (std::int64_t& element : elements) element = any_integer(type.dtype);

@@ -39,7 +39,7 @@ class Choices {
   Dims some_dims(std::size_t rank, double probability = 0.4);
   // Often one that tempts a simplifier.
   Number any_literal(DType dtype);
-  reference::Array any_array(const ir::Type& type);
+  reference::Array any_array(const ir::TensorType& type);
 
   Dice dice_;
   std::optional<Tangle> tangle_;

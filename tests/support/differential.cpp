@@ -143,7 +143,7 @@ ir::Storage storage_of(const Sample& sample, const Run& run, std::size_t output)
   const ir::ValueId value = sample.graph.outputs()[output];
   const ir::Node* producer = sample.graph.producer(value);
   if (producer != nullptr && producer->is(ir::Primitive::WithLayout) &&
-      !same_bytes(sample.graph.type(value).shape, result.layout,
+      !same_bytes(sample.graph.type(value).shape.pinned(), result.layout,
                   {producer->attribute<Dims>("order")})) {
     fail("output {} has the layout {}, not the one asked for", output, result.layout.order);
   }

@@ -431,7 +431,7 @@ class Analysis {
   const ir::Node& node_;
   std::vector<const Expectation*> inputs_;
   const std::vector<Array>& results_;
-  ir::Type type_;
+  ir::TensorType type_;
 };
 
 }  // namespace
@@ -448,7 +448,8 @@ std::vector<Expectation> expectations(const ir::Graph& graph, std::span<const Ar
       operands.push_back(&expected[value]);
       arrays.push_back(&expected[value].value);
     }
-    std::vector<Array> results = reference::evaluate({node, arrays, graph.type(node.outputs[0])});
+    std::vector<Array> results =
+        reference::evaluate({node, arrays, graph.type(node.outputs[0]).pinned()});
     std::vector<Reals> tolerances = Analysis(node, std::move(operands), results).tolerances();
     for (std::size_t i = 0; i < results.size(); ++i) {
       expected[node.outputs[i]] = {std::move(results[i]), std::move(tolerances[i])};

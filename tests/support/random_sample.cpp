@@ -7,7 +7,7 @@
 #include <optional>
 #include <utility>
 
-#include "autograd/differentiate.h"
+#include "autograd/derivation.h"
 #include "tests/support/choices.h"
 #include "tests/support/sample.h"
 #include "tracer/ir/expand.h"
@@ -17,13 +17,17 @@ namespace weft::test {
 namespace {
 
 using ir::Primitive;
-using ir::Type;
+using ir::TensorType;
 using ir::Value;
 using enum ir::Primitive;
 
 constexpr std::size_t kMaxRank = 5;
 // A derivative has about three times the nodes, and takes as much longer to compile.
 constexpr std::size_t kMaxDifferentiatedNodes = 100;
+
+// A sample's sizes are constant.
+TensorType type_of(Value x) { return x.type().pinned(); }
+Shape shape_of(Value x) { return x.shape().pinned(); }
 
 bool has(const Dims& dims, std::size_t dim) {
   return std::ranges::count(dims, static_cast<std::int64_t>(dim)) > 0;
@@ -51,19 +55,21 @@ class Generator : Choices {
     return builder_.input(sample_.inputs.emplace_back(std::move(array)).type);
   }
 
-  Value tensor_input(const Type& type) { return input(any_array(type), any_layout(type.rank())); }
+  Value tensor_input(const TensorType& type) {
+    return input(any_array(type), any_layout(type.rank()));
+  }
 
   Value number_input(Number number) {
     const DType dtype = std::holds_alternative<double>(number) ? DType::Float64 : DType::Int64;
     return input(reference::filled({dtype, {}}, number), std::nullopt);
   }
 
-  Value constant(Number value, const Type& type) {
+  Value constant(Number value, const TensorType& type) {
     return builder_.apply(Constant, {}, {value, type.dtype, type.shape});
   }
 
   Value index(std::int64_t value) {
-    const Type type{DType::Int64, {}};
+    const TensorType type{DType::Int64, {}};
     if (dice_.chance(0.45)) return number_input(value);
     if (dice_.chance(0.2)) {
       const Value terms = input(reference::filled({DType::Int64, {3}}, value), Layout{{0}});
@@ -91,14 +97,14 @@ class Generator : Choices {
     return builder_.apply(Broadcast, {builder_.apply(Reshape, {x}, {kept})}, {shape});
   }
 
-  Value operand(const Type& type) {
+  Value operand(const TensorType& type) {
     std::vector<Value> known;
     for (const Value value : values_) {
-      if (value.shape().numel() == type.shape.numel()) known.push_back(value);
+      if (shape_of(value).numel() == type.shape.numel()) known.push_back(value);
     }
     if (!known.empty() && dice_.chance(tangle_ ? 0.75 : 0.4)) {
       const Value x = convert(dice_.pick(known), type.dtype);
-      return x.shape() == type.shape ? x : builder_.apply(Reshape, {x}, {type.shape});
+      return shape_of(x) == type.shape ? x : builder_.apply(Reshape, {x}, {type.shape});
     }
     switch (dice_.between(0, 9)) {
       case 0: return constant(any_literal(type.dtype), type);
@@ -113,7 +119,7 @@ class Generator : Choices {
     }
   }
 
-  Value generated(const Type& type) {
+  Value generated(const TensorType& type) {
     if (type.rank() > 0 && dice_.chance(0.6)) {
       return builder_.apply(Iota, {}, {dice_.between(0, type.rank() - 1), type.dtype, type.shape});
     }
@@ -124,7 +130,7 @@ class Generator : Choices {
     return convert(is_floating_point(type.dtype) ? convert(bits, DType::Int8) : bits, type.dtype);
   }
 
-  Value broadcast_input(const Type& type) {
+  Value broadcast_input(const TensorType& type) {
     const Dims missing = type.rank() == 0 ? Dims() : some_dims(type.rank(), 0.6);
     Shape shape;
     for (std::size_t dim = 0; dim < type.rank(); ++dim) {
@@ -136,7 +142,7 @@ class Generator : Choices {
   // Mostly moves `x` to where a logarithm is finite, so that NaNs do not drown the rest of a graph.
   Value mostly_positive(Value x) {
     if (!is_floating_point(x.dtype()) || dice_.chance(0.1)) return x;
-    return builder_.apply(Add, {builder_.apply(Abs, {x}), constant(0.5, x.type())});
+    return builder_.apply(Add, {builder_.apply(Abs, {x}), constant(0.5, type_of(x))});
   }
 
   // Steps.
@@ -184,7 +190,7 @@ class Generator : Choices {
       const Primitive primitive = dice_.one_of({Exp2, Expm1, Tan, Asin, Acos, Erfc});
       // Clear of the poles, and of the ends of the domain, where no bound is tight.
       if (primitive >= Tan && primitive <= Acos) {
-        x = builder_.apply(Mul, {builder_.apply(Tanh, {x}), constant(0.875, x.type())});
+        x = builder_.apply(Mul, {builder_.apply(Tanh, {x}), constant(0.875, type_of(x))});
       }
       return builder_.apply(primitive, {x});
     }
@@ -201,7 +207,7 @@ class Generator : Choices {
 
   Value binary(Value a) {
     const Primitive primitive = any_binary(a.dtype());
-    Value b = operand(a.type());
+    Value b = operand(type_of(a));
     if (dice_.chance(0.5)) std::swap(a, b);
     if (primitive == Pow) a = mostly_positive(a);
     if (primitive == Div || primitive == Rem) b = mostly_positive(b);
@@ -210,15 +216,15 @@ class Generator : Choices {
 
   Value compare(Value x) {
     const Value condition =
-        builder_.apply(dice_.one_of({Equal, NotEqual, Less, LessEqual}), {x, operand(x.type())});
+        builder_.apply(dice_.one_of({Equal, NotEqual, Less, LessEqual}), {x, operand(type_of(x))});
     if (dice_.chance(0.25)) return condition;
-    return builder_.apply(Select, {keep(condition), x, operand(x.type())});
+    return builder_.apply(Select, {keep(condition), x, operand(type_of(x))});
   }
 
   Value cast(Value x) { return builder_.apply(Convert, {x}, {any_dtype()}); }
 
   Value broadcast(Value x) {
-    std::vector<std::int64_t> sizes = x.shape().to_vector();
+    std::vector<std::int64_t> sizes = shape_of(x).to_vector();
     const std::int64_t dim = dice_.between(0, std::ssize(sizes));
     sizes.insert(sizes.begin() + dim, small_size());
     return sizes.size() <= kMaxRank && fits(sizes) ? spread(x, {dim}, sizes) : unary(x);
@@ -227,7 +233,7 @@ class Generator : Choices {
   // Merges and splits neighbouring dimensions, which may leave no boundary where it was.
   Value reshape(Value x) {
     std::vector<std::int64_t> sizes;
-    for (const std::int64_t size : x.shape()) {
+    for (const std::int64_t size : shape_of(x)) {
       if (!sizes.empty() && dice_.chance(0.5)) {
         sizes.back() *= size;
       } else {
@@ -249,7 +255,7 @@ class Generator : Choices {
   Value relayout(Value x) { return builder_.apply(WithLayout, {x}, {any_order(x.type().rank())}); }
 
   Value at_least_a_vector(Value x) {
-    return x.shape().empty() ? spread(x, {0}, {small_size()}) : x;
+    return shape_of(x).empty() ? spread(x, {0}, {small_size()}) : x;
   }
 
   struct Cut {
@@ -272,7 +278,7 @@ class Generator : Choices {
 
   Value slice(Value x) {
     x = at_least_a_vector(x);
-    const Cut cut = any_cut(x.shape());
+    const Cut cut = any_cut(shape_of(x));
     return builder_.apply(Slice, {x, cut.start}, {cut.dim, cut.length, cut.step});
   }
 
@@ -280,8 +286,8 @@ class Generator : Choices {
   // early.
   Value update_slice(Value x) {
     x = at_least_a_vector(x);
-    const Cut cut = any_cut(x.shape());
-    Type type = x.type();
+    const Cut cut = any_cut(shape_of(x));
+    TensorType type = type_of(x);
     type.shape[cut.dim] = cut.length;
     const Value from = dice_.chance(0.5) ? cut.start : index(dice_.between(0, 3));
     const Value update =
@@ -293,7 +299,7 @@ class Generator : Choices {
 
   // An index for `x` along `dim`, at times out of range, and at times the same across the lines.
   Value any_index(Value x, std::int64_t dim) {
-    Type type{DType::Int64, x.shape()};
+    TensorType type{DType::Int64, shape_of(x)};
     type.shape[dim] = dice_.one_of({1, 2, 5, 40});
     if (!fits(type.shape)) type.shape[dim] = 1;
     return dice_.chance(0.5) ? broadcast_input(type) : tensor_input(type);
@@ -302,7 +308,7 @@ class Generator : Choices {
   Value gather(Value x) {
     x = at_least_a_vector(x);
     const std::int64_t dim = dice_.between(0, x.type().rank() - 1);
-    if (x.shape()[dim] == 0) return unary(x);
+    if (shape_of(x)[dim] == 0) return unary(x);
     return builder_.apply(Gather, {x, any_index(x, dim)}, {dim});
   }
 
@@ -310,9 +316,9 @@ class Generator : Choices {
     x = at_least_a_vector(x);
     const std::int64_t dim = dice_.between(0, x.type().rank() - 1);
     const Value at = any_index(x, dim);
-    const Value updates = x.shape()[dim] > 0 && dice_.chance(0.3)
+    const Value updates = shape_of(x)[dim] > 0 && dice_.chance(0.3)
                               ? binary(builder_.apply(Gather, {x, at}, {dim}))
-                              : operand({x.dtype(), at.shape()});
+                              : operand({x.dtype(), shape_of(at)});
     const bool adds = x.dtype() != DType::Bool && dice_.chance(0.6);
     return builder_.apply(adds ? ScatterAdd : Scatter, {x, at, updates}, {dim});
   }
@@ -326,7 +332,7 @@ class Generator : Choices {
   // Unfolds, and then pools, folds back, or leaves the windows as they are.
   Value windows(Value x) {
     x = numeric(at_least_a_vector(x));
-    const Shape shape = x.shape();
+    const Shape shape = shape_of(x);
     const Dims dims = some_dims(shape.size());
     Dims window, stride, dilation, padding, count, size, appended;
     Shape unfolded_shape = shape;
@@ -359,7 +365,7 @@ class Generator : Choices {
       keep(moments[0]);
       return moments[1];
     }
-    if (x.shape().numel() > 0 && dice_.chance(0.35)) {
+    if (shape_of(x).numel() > 0 && dice_.chance(0.35)) {
       return builder_.apply(dice_.one_of({ReduceMax, ReduceMin}), {x}, {dims});
     }
     return builder_.apply(dice_.chance(0.1) ? ReduceProduct : ReduceSum, {numeric(x)}, {dims});
@@ -375,7 +381,7 @@ class Generator : Choices {
   // Feeds reductions back into what they reduced, as softmax and batch norm do.
   Value normalize(Value x) {
     x = numeric(at_least_a_vector(x));
-    const Shape shape = x.shape();
+    const Shape shape = shape_of(x);
     const Dims dims = dice_.chance(0.4) ? Dims{shape.size() - 1} : some_dims(shape.size(), 0.6);
     do {
       Value statistic = keep(reduce_over(x, dims));
@@ -393,10 +399,10 @@ class Generator : Choices {
     const bool on_left = dice_.chance(0.5);
     const std::size_t shared = on_left ? row + 1 : row;
     const std::size_t free = on_left ? row : row + 1;
-    Shape result = x.shape();
+    Shape result = shape_of(x);
     result[shared] = small_size();
-    Type other = {x.dtype(), result};
-    other.shape[free] = x.shape()[shared];
+    TensorType other = {x.dtype(), result};
+    other.shape[free] = shape_of(x)[shared];
     if (!fits(result) || !fits(other.shape)) return unary(x);
     const Value y = operand(other);
     return on_left ? builder_.apply(Matmul, {x, y}) : builder_.apply(Matmul, {y, x});
@@ -404,13 +410,13 @@ class Generator : Choices {
 
   // A convolution of `x`, or of a new image, and perhaps one of its gradients.
   Value convolve(Value x) {
-    if (x.type().rank() < 3 || x.type().rank() > 5 || !fits(x.shape(), kMaxSmallElements)) {
+    if (x.type().rank() < 3 || x.type().rank() > 5 || !fits(shape_of(x), kMaxSmallElements)) {
       x = keep(tensor_input({any_dtype(),
                              {dice_.between(1, 3), dice_.one_of({1, 3, 4, 8, 16}),
                               dice_.between(1, 9), dice_.between(1, 9)}}));
     }
     x = real(x);
-    const Shape shape = x.shape();
+    const Shape shape = shape_of(x);
     std::int64_t groups = dice_.one_of<std::int64_t>({1, 1, 1, 2, shape[1]});
     if (groups == 0 || shape[1] % groups != 0) groups = 1;
     Shape filter = {groups * (groups > 1 ? dice_.between(1, 3) : dice_.one_of({1, 3, 8, 16})),
@@ -426,7 +432,7 @@ class Generator : Choices {
     const Value w = operand({x.dtype(), filter});
     const Value y = builder_.apply(Convolution, {x, w}, {stride, padding, dilation, groups});
     if (dice_.chance(0.4)) return y;
-    const Value dy = dice_.chance(0.5) ? operand(y.type()) : binary(keep(y));
+    const Value dy = dice_.chance(0.5) ? operand(type_of(y)) : binary(keep(y));
     return dice_.chance(0.5) ? builder_.apply(ConvolutionDataGradient, {dy, w},
                                               {stride, padding, dilation, groups, shape})
                              : builder_.apply(ConvolutionWeightGradient, {dy, x},
@@ -456,7 +462,7 @@ class Generator : Choices {
   std::int64_t channel_count() { return dice_.one_of({3, 16, 17, 24, 32, 32, 32, 32, 48, 64}); }
 
   // Small, so that a deep network's values stay near 1.
-  Value weight(const Type& type) {
+  Value weight(const TensorType& type) {
     reference::Reals elements = any_array(type).reals();
     for (double& element : elements) element /= 16;
     return input(reference::make_array(type, elements), any_layout(type.rank()));
@@ -464,17 +470,17 @@ class Generator : Choices {
 
   Value linear_layer(Value x) {
     const std::int64_t features = channel_count();
-    if (dice_.chance(0.3)) return ir::matmul(x, weight({x.dtype(), {x.shape()[1], features}}));
-    return ir::matmul(x, transpose(weight({x.dtype(), {features, x.shape()[1]}}), 0, 1));
+    if (dice_.chance(0.3)) return ir::matmul(x, weight({x.dtype(), {shape_of(x)[1], features}}));
+    return ir::matmul(x, transpose(weight({x.dtype(), {features, shape_of(x)[1]}}), 0, 1));
   }
 
   Value convolution_layer(Value x) {
-    const std::int64_t channels = x.shape()[1];
+    const std::int64_t channels = shape_of(x)[1];
     const std::int64_t filters = dice_.chance(0.5) ? channels : channel_count();
     const std::int64_t groups = filters == channels && dice_.chance(0.1) ? channels : 1;
     const std::int64_t window = dice_.one_of({1, 3, 3});
     const std::int64_t stride = dice_.one_of({1, 1, 1, 2});
-    const bool may_shrink = std::min(x.shape()[2], x.shape()[3]) >= window;
+    const bool may_shrink = std::min(shape_of(x)[2], shape_of(x)[3]) >= window;
     const std::int64_t padding = may_shrink && dice_.chance(0.2) ? 0 : window / 2;
     const Value w = weight({x.dtype(), {filters, channels / groups, window, window}});
     return builder_.apply(Convolution, {x, w},
@@ -487,7 +493,7 @@ class Generator : Choices {
     switch (dice_.between(0, 9)) {
       case 0:
       case 1:
-      case 2: return x + along(tensor_input({x.dtype(), {x.shape()[1]}}), 1, rank);
+      case 2: return x + along(tensor_input({x.dtype(), {shape_of(x)[1]}}), 1, rank);
       case 3:
       case 4: return where(x <= 0, 0, x);
       case 5: return unary(x);
@@ -508,7 +514,7 @@ class Generator : Choices {
   Value pool(Value x) {
     const std::int64_t window = dice_.between(2, 3);
     const std::int64_t padding = window - 2;
-    const Dims count = {(x.shape()[2] + 1) / 2, (x.shape()[3] + 1) / 2};
+    const Dims count = {(shape_of(x)[2] + 1) / 2, (shape_of(x)[3] + 1) / 2};
     const bool largest = dice_.chance(0.5);
     const Value windows = builder_.apply(
         Unfold, {x},
@@ -523,33 +529,34 @@ class Generator : Choices {
   // flows.
   std::optional<Sample> differentiate(const Sample& forward) && {
     std::vector<Value> inputs;
-    std::vector<Type> types;
+    std::vector<ir::Type> types;
     const std::size_t count = forward.inputs.size();
     const auto needs_gradient = std::make_unique<bool[]>(count);
     for (std::size_t i = 0; i < count; ++i) {
       const std::optional<Layout>& layout = forward.signature.inputs[i];
       inputs.push_back(input(forward.inputs[i], layout));
-      types.push_back(inputs[i].type());
+      types.push_back(type_of(inputs[i]));
       needs_gradient[i] = layout && is_floating_point(types[i].dtype) && dice_.chance(0.8);
     }
-    const autograd::Derivative derivative(*graph_op("graph", forward.graph), {}, types,
+    const autograd::Derivation derivative(*graph_op("graph", forward.graph), {}, types,
                                           {needs_gradient.get(), count});
-    const std::vector<Value> outputs = builder_.apply(derivative.forward(), inputs);
+    const std::vector<Value> outputs = inline_graph(derivative.forward(), builder_, inputs);
 
     std::vector<Value> operands;
     for (const auto [kind, index] : derivative.saved()) {
       operands.push_back(kind == autograd::Saved::Kind::Input ? inputs[index] : outputs[index]);
     }
-    const auto has_gradient = std::make_unique<bool[]>(outputs.size());
+    const std::vector<bool> differentiable = derivative.differentiable();
+    std::vector<bool> has_gradient(outputs.size());
     for (std::size_t i = 0; i < derivative.result_count(); ++i) {
       if (dice_.chance(0.5)) keep(outputs[i]);
-      has_gradient[i] = derivative.differentiable(i) && (i == 0 || dice_.chance(0.6));
-      if (has_gradient[i]) operands.push_back(operand(outputs[i].type()));
+      has_gradient[i] = differentiable[i] && (i == 0 || dice_.chance(0.6));
+      if (has_gradient[i]) operands.push_back(operand(type_of(outputs[i])));
     }
-    const autograd::Backward& backward = derivative.backward({has_gradient.get(), outputs.size()});
-    if (!backward.op) return std::nullopt;
+    const auto backward = derivative.backward(has_gradient);
+    if (backward.inputs.empty()) return std::nullopt;
 
-    const std::vector<Value> gradients = builder_.apply(*backward.op, operands);
+    const std::vector<Value> gradients = inline_graph(backward.graph, builder_, operands);
     const bool descends = dice_.chance(0.4);
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       keep(descends ? inputs[backward.inputs[i]] - gradients[i] * 0.25 : gradients[i]);

@@ -28,7 +28,7 @@ Sample random_sample(std::uint32_t seed);
 Sample shrink(Sample sample, const std::function<bool(const Sample&)>& fails);
 
 // Data that depend on an input's type and position alone, so that a file need not hold them.
-reference::Array stock_data(const ir::Type& type, std::size_t position);
+reference::Array stock_data(const ir::TensorType& type, std::size_t position);
 
 // A file of saved IR. An input's elements, unless they are stock data, follow in a comment.
 std::string to_string(const Sample& sample);

@@ -30,7 +30,7 @@ std::string elements_text(const Array& array) {
   return text;
 }
 
-Array parse_elements(std::string_view line, const ir::Type& type) {
+Array parse_elements(std::string_view line, const ir::TensorType& type) {
   ir::Scanner scanner(line);
   Array array = reference::filled(type, 0.0);
   std::visit(
@@ -46,7 +46,7 @@ Array parse_elements(std::string_view line, const ir::Type& type) {
 
 }  // namespace
 
-Array stock_data(const ir::Type& type, std::size_t position) {
+Array stock_data(const ir::TensorType& type, std::size_t position) {
   Dice dice(static_cast<std::uint32_t>(position));
   reference::Reals elements(type.shape.numel());
   for (double& element : elements) {
@@ -77,7 +77,7 @@ Sample parse_sample(std::string_view text) {
     }
   }
   for (std::size_t i = 0; i < sample.graph.inputs().size(); ++i) {
-    const ir::Type& type = sample.graph.type(sample.graph.inputs()[i]);
+    const ir::TensorType type = sample.graph.type(sample.graph.inputs()[i]).pinned();
     const std::string label = label_of(i);
     const std::size_t start = text.find(label);
     if (start == std::string_view::npos) {

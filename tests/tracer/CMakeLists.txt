@@ -1,1 +1,1 @@
-weft_test(tracer weft_tracer FOLDERS ir ops text recording)
+weft_test(tracer weft_tracer FOLDERS ir ir/sizes ops text recording)

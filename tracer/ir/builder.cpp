@@ -1,28 +1,12 @@
 #include "tracer/ir/builder.h"
 
-#include <algorithm>
-#include <memory>
-
 #include "runtime/base/check.h"
+#include "tracer/ir/attribute_sizes.h"
 #include "tracer/ir/graph_check.h"
 #include "tracer/ir/result_types.h"
 
 namespace weft::ir {
 namespace {
-
-// In a braced list, a bare 0 or 0.5 becomes a std::int64_t or a double even where a Number is
-// meant.
-void wrap_numbers(const Op& op, Attributes& attributes) {
-  static const std::size_t kNumberKind = Attribute(Number()).index();
-  for (std::size_t i = 0; i < std::min(attributes.size(), op.attributes.size()); ++i) {
-    if (op.attributes[i].kind != kNumberKind) continue;
-    if (const auto* integer = std::get_if<std::int64_t>(&attributes[i])) {
-      attributes[i] = Number(*integer);
-    } else if (const auto* real = std::get_if<double>(&attributes[i])) {
-      attributes[i] = Number(*real);
-    }
-  }
-}
 
 std::vector<ValueId> ids_in(const Builder& builder, std::span<const Value> values) {
   std::vector<ValueId> ids;
@@ -38,18 +22,22 @@ std::vector<ValueId> ids_in(const Builder& builder, std::span<const Value> value
 
 std::vector<Value> Builder::apply(const Op& op, std::span<const Value> inputs,
                                   Attributes attributes) {
-  std::vector<ValueId> ids = ids_in(*this, inputs);
   std::vector<Type> types;
-  types.reserve(ids.size());
-  for (const ValueId id : ids) types.push_back(graph_.type(id));
-  wrap_numbers(op, attributes);
+  types.reserve(inputs.size());
+  for (const Value input : inputs) {
+    WEFT_ASSERT(input);
+    types.push_back(input.type());
+  }
+  normalize_attributes(op, attributes);
 
-  // A shape rule is about as quick as a look-up, and its answers would fill most of the cache.
-  const auto inferred =
-      op.primitive ? std::make_shared<const InferredCall>(infer_afresh(op, types, attributes))
-                   : infer_call(op, types, attributes);
-  if (inferred->has_checks) graph_.note_checks();
-  const Node& node = graph_.add_node(op, std::move(ids), std::move(attributes), inferred->results,
+  const InferredTypes inferred = infer_types(op, types, attributes);
+  if (inferred.has_checks) graph_.note_checks();
+  return append(op, inputs, std::move(attributes), inferred.results);
+}
+
+std::vector<Value> Builder::append(const Op& op, std::span<const Value> inputs,
+                                   Attributes attributes, std::span<const Type> results) {
+  const Node& node = graph_.add_node(op, ids_in(*this, inputs), std::move(attributes), results,
                                      origin_.empty() ? base_name(op) : origin_);
   std::vector<Value> values;
   for (const ValueId id : node.outputs) values.emplace_back(*this, id);
@@ -73,6 +61,21 @@ std::vector<Value> add_inputs_of(const Graph& graph, Builder& builder) {
   std::vector<Value> inputs;
   for (const ValueId input : graph.inputs()) inputs.push_back(builder.input(graph.type(input)));
   return inputs;
+}
+
+Graph graph_of_call(const Op& op, std::span<const Type> inputs, const Attributes& attributes) {
+  Builder builder;
+  std::vector<Value> operands;
+  for (const Type& type : inputs) operands.push_back(builder.input(type));
+  const std::vector<Value> outputs = builder.apply(op, operands, attributes);
+  return std::move(builder).finish(outputs);
+}
+
+std::vector<Value> inline_graph(const Graph& graph, Builder& builder,
+                                std::span<const Value> inputs) {
+  return replay(graph, inputs, [&](const Node& node, std::span<const Value> operands) {
+    return builder.apply(*node.op, operands, node.attributes);
+  });
 }
 
 std::vector<Value> replay(

@@ -22,8 +22,8 @@ class Value {
   ValueId id() const { return id_; }
   // By value, since the graph may grow while the caller holds it.
   Type type() const;
-  Shape shape() const { return type().shape; }
-  DType dtype() const { return type().dtype; }
+  Extents shape() const;
+  DType dtype() const;
 
  private:
   Builder* builder_ = nullptr;
@@ -43,6 +43,10 @@ class Builder {
   // The same, for a primitive with one result.
   Value apply(Primitive primitive, std::initializer_list<Value> inputs, Attributes attributes = {});
 
+  // Appends a node whose result types are known, with no check.
+  std::vector<Value> append(const Op& op, std::span<const Value> inputs, Attributes attributes,
+                            std::span<const Type> results);
+
   // Nodes appended from now on have this origin; when it is empty, their own op's name.
   void set_origin(std::string_view origin) { origin_ = origin; }
 
@@ -55,9 +59,18 @@ class Builder {
 };
 
 inline Type Value::type() const { return builder_->graph().type(id_); }
+inline Extents Value::shape() const { return builder_->graph().type(id_).shape; }
+inline DType Value::dtype() const { return builder_->graph().type(id_).dtype; }
 
 // Gives `builder` an input like each of `graph`'s.
 std::vector<Value> add_inputs_of(const Graph& graph, Builder& builder);
+
+// The graph whose one node is that call.
+Graph graph_of_call(const Op& op, std::span<const Type> inputs, const Attributes& attributes);
+
+// Appends the nodes of `graph` to `builder`, and returns the outputs.
+std::vector<Value> inline_graph(const Graph& graph, Builder& builder,
+                                std::span<const Value> inputs);
 
 // Walks `graph` from `inputs`, with `apply(node, operands)` giving each node's results, and returns
 // the outputs. `apply` may give none for a node whose results nothing uses.

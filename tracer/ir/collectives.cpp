@@ -11,7 +11,7 @@ using Kind = dist::Collective::Kind;
 dist::Collective collective_of(const Node& node, const Type& x) {
   dist::Collective collective{.kind = Kind::AllGather,
                               .dtype = x.dtype,
-                              .count = x.shape.numel(),
+                              .count = x.shape.numel().pinned(),
                               .ranks = static_cast<int>(node.attribute<std::int64_t>("ranks"))};
   if (node.is(Primitive::AllReduce)) {
     collective.kind = Kind::AllReduce;

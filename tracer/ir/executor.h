@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include <cstdint>
 #include "runtime/memory/memory.h"
 #include "runtime/types/layout.h"
 #include "runtime/types/number.h"
@@ -39,7 +40,8 @@ struct Signature {
   std::vector<std::optional<Layout>> inputs;
   std::vector<Update> updates;
   Tf32Policy tf32;
-  // Kernels take sizes as arguments, so that programs which differ only in sizes share them.
+  // Kernels take even their fixed sizes as arguments, so that programs which differ only in those
+  // share them.
   bool generic_sizes = false;
   // The program will run many times: worth timing algorithms for, keeping its memory, and
   // replaying as a CUDA Graph. True for a jitted function, false for an eager op.
@@ -52,7 +54,7 @@ struct Signature {
 using Argument = std::variant<Buffer*, Number>;
 
 struct LaunchReport {
-  // "elementwise", "reduction", "convolution", "matmul" or "collective".
+  // "elementwise", "reduction", "convolution", "matmul", "collective", or a claimed op's name.
   std::string kind;
   // The kernel's or the library algorithm's name, with its sizes.
   std::string name;
@@ -60,7 +62,7 @@ struct LaunchReport {
   std::vector<std::string> ops;
   std::size_t bytes_read = 0;
   std::size_t bytes_written = 0;
-  // Floating-point operations, as jit/planning/flops.h counts them.
+  // Floating-point operations, as jit/planning/report.h counts them.
   double flops = 0;
   // Whether it reads a whole tensor in another order than it writes.
   bool transposes = false;
@@ -87,6 +89,12 @@ class Program {
   virtual std::vector<Storage> run(std::span<const Argument> arguments) = 0;
 
   virtual const ProgramReport& report() const = 0;
+
+  // For a program of a graph with symbols: the same for other values of those, or null if it does
+  // not serve them. It takes microseconds, and shares the code. Thread-safe.
+  virtual std::shared_ptr<Program> resized(std::span<const std::int64_t> /*symbols*/) const {
+    return nullptr;
+  }
 };
 
 // Whether nothing but `storage` can see its buffer.
@@ -98,8 +106,11 @@ class Executor {
  public:
   virtual ~Executor() = default;
 
-  // `graph` holds only primitives, and no Check. Thread-safe. Programs are not cached here, but
-  // kernels are.
+  // Whether a graph for that device may have symbols. Its program is then for their samples.
+  virtual bool takes_symbols(Device /*device*/) const { return false; }
+
+  // `graph` holds only primitives and claimable composites, and no Check. Thread-safe. Programs are
+  // not cached here, but kernels are.
   virtual std::shared_ptr<Program> compile(const Graph& graph, const Signature& signature) = 0;
 };
 

@@ -16,17 +16,23 @@ namespace {
 
 using Keep = std::function<bool(const Op&)>;
 
+Graph defined_on(const Node& node, std::span<const Type> types) {
+  Builder body;
+  std::vector<Value> parameters;
+  for (const Type& type : types) parameters.push_back(body.input(type));
+  const std::vector<Value> results = node.op->define(body, parameters, node.attributes);
+  return std::move(body).finish(results);
+}
+
 std::vector<Value> expand_node(Builder& builder, const Node& node, std::span<const Value> operands,
                                const Keep& keep) {
   if (!node.op->define || keep(*node.op)) {
     return builder.apply(*node.op, operands, node.attributes);
   }
   // A definition may use other composites, so it is written apart and then expanded in turn.
-  Builder body;
-  std::vector<Value> parameters;
-  for (const Value operand : operands) parameters.push_back(body.input(operand.type()));
-  const std::vector<Value> results = node.op->define(body, parameters, node.attributes);
-  return replay(std::move(body).finish(results), operands,
+  std::vector<Type> types;
+  for (const Value operand : operands) types.push_back(operand.type());
+  return replay(defined_on(node, types), operands,
                 [&](const Node& inner, std::span<const Value> inner_operands) {
                   return expand_node(builder, inner, inner_operands, keep);
                 });
@@ -49,20 +55,44 @@ Graph expand_composites(const Graph& graph, const Keep& keep) {
   return std::move(builder).finish(outputs);
 }
 
-OpRef graph_op(std::string_view name, Graph graph) {
+Graph definition_of(const Graph& graph, const Node& node) {
+  std::vector<Type> types;
+  for (const ValueId input : node.inputs) types.push_back(graph.type(input));
+  return defined_on(node, types);
+}
+
+std::shared_ptr<Op> make_hashed_op(std::string_view name, Hash hash) {
   const auto op = std::make_shared<Op>();
-  op->op_type_name = format_text("{}#{}", name, to_string(hash_of(graph)));
+  op->op_type_name = format_text("{}#{}", name, to_string(hash));
   op->inputs = {{"inputs", ArgTuple::Arity::Variadic}};
   op->outputs = {{"outputs", ArgTuple::Arity::Variadic}};
-  op->has_checks = graph.has_checks();
-  op->define = [body = std::move(graph)](Builder& builder, std::span<const Value> inputs,
-                                         const Attributes&) {
-    return replay(body, inputs, [&](const Node& node, std::span<const Value> operands) {
-      return builder.apply(*node.op, operands, node.attributes);
-    });
-  };
   op->self = op;
   op->label = lasting_origin(name);
+  return op;
+}
+
+OpRef graph_op(std::string_view name, Graph graph) {
+  WEFT_ASSERT(graph.symbols() == nullptr);
+  const auto op = make_hashed_op(name, hash_of(graph));
+  op->define = [body = std::move(graph)](Builder& builder, std::span<const Value> inputs,
+                                         const Attributes&) {
+    return inline_graph(body, builder, inputs);
+  };
+  return op;
+}
+
+OpRef graph_op(std::string_view name, GraphTemplate graph) {
+  const auto body = std::make_shared<const GraphTemplate>(std::move(graph));
+  const auto op = make_hashed_op(name, hash_of(body->graph()));
+  op->attributes = {size_attribute<Shape>("sizes")};
+  op->has_checks = body->graph().has_checks();
+  op->infer = [body](std::span<const Type> inputs, const Attributes& attributes) {
+    return body->result_types(inputs, as_extents(attributes.front()));
+  };
+  op->define = [body](Builder& builder, std::span<const Value> inputs,
+                      const Attributes& attributes) {
+    return body->apply(builder, inputs, as_extents(attributes.front()));
+  };
   return op;
 }
 

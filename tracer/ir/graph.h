@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,13 +26,20 @@ struct Node {
   // reports. The text is never freed.
   std::string_view origin;
 
+  Primitive primitive() const { return op->primitive.value_or(Primitive::None); }
   bool is(Primitive primitive) const { return op->primitive == primitive; }
 
   template <typename T>
-  const T& attribute(std::string_view name) const {
-    return std::get<T>(attributes[op->attribute_index(name)]);
+  decltype(auto) attribute(std::string_view name) const {
+    return attribute_as<T>(attributes[op->attribute_index(name)]);
   }
 };
+
+// The value of a Constant that is a Size, which it converts to its dtype, or an integer. None for
+// any other node.
+std::optional<Size> constant_size(const Node& node);
+// The value of a Constant that is not a Size, in its dtype. None for any other node.
+std::optional<Number> constant_number(const Node& node);
 
 class Graph {
  public:
@@ -49,6 +57,14 @@ class Graph {
 
   // Whether it has a Check node, or would have if its composites were expanded.
   bool has_checks() const { return has_checks_; }
+
+  // The owner of its sizes, which must outlive any use of it. Null if they are all constant.
+  Symbols* symbols() const { return symbols_; }
+  // Roughly what it holds on the heap.
+  std::size_t bytes() const;
+
+  // Whether any node is not a primitive.
+  bool has_composites() const;
 
   std::size_t value_count() const { return values_.size(); }
   const Type& type(ValueId value) const { return values_[value].type; }
@@ -69,6 +85,7 @@ class Graph {
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
   bool has_checks_ = false;
+  Symbols* symbols_ = nullptr;
 };
 
 // The graph as text, a node to a line.

@@ -22,6 +22,8 @@ struct AddAttribute {
   void operator()(const Shape& shape) const { key.add(shape); }
   void operator()(const Dims& dims) const { key.add(dims); }
   void operator()(const std::string& text) const { key.add_text(text); }
+  void operator()(Size size) const { key.add_word(size.fingerprint()); }
+  void operator()(const Extents& sizes) const { key.add(sizes); }
 };
 
 }  // namespace
@@ -39,12 +41,14 @@ void Key::add_text(std::string_view text) {
   add_word(word);
 }
 
+void Key::add_attribute(const Attribute& attribute) {
+  add_word(attribute.index());
+  std::visit(AddAttribute{*this}, attribute);
+}
+
 void Key::add(const Attributes& attributes) {
   add_word(attributes.size());
-  for (const Attribute& attribute : attributes) {
-    add_word(attribute.index());
-    std::visit(AddAttribute{*this}, attribute);
-  }
+  for (const Attribute& attribute : attributes) add_attribute(attribute);
 }
 
 void Key::grow() {

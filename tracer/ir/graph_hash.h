@@ -32,12 +32,22 @@ class Key {
     add_word(list.size());
     for (const std::int64_t entry : list) add_word(static_cast<std::uint64_t>(entry));
   }
+  // Sizes go in by their fingerprints, so a key with symbols means nothing without their values.
+  void add(const Extents& sizes) {
+    add_word(sizes.size());
+    for (const Size size : sizes) add_word(size.fingerprint());
+  }
+  void add(const TensorType& type) {
+    add_word(static_cast<std::uint64_t>(type.dtype));
+    add(type.shape);
+  }
   void add(const Type& type) {
     add_word(static_cast<std::uint64_t>(type.dtype));
     add(type.shape);
   }
   // By its name.
   void add(const Op& op) { add_text(op.op_type_name); }
+  void add_attribute(const Attribute& attribute);
   void add(const Attributes& attributes);
   void add(Hash hash) {
     add_word(hash.low);

@@ -6,6 +6,17 @@
 
 namespace weft::ir {
 
+Size as_size(const Attribute& attribute) {
+  const auto* constant = std::get_if<std::int64_t>(&attribute);
+  return constant != nullptr ? *constant : std::get<Size>(attribute);
+}
+
+Extents as_extents(const Attribute& attribute) {
+  if (const auto* shape = std::get_if<Shape>(&attribute)) return *shape;
+  if (const auto* list = std::get_if<Dims>(&attribute)) return *list;
+  return std::get<Extents>(attribute);
+}
+
 std::size_t ArgTuple::count_of(Arity arity) const {
   return static_cast<std::size_t>(std::ranges::count(args_, arity, &Arg::arity));
 }

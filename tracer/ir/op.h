@@ -4,6 +4,7 @@
 #include <weft/dtype.h>
 #include <weft/shape.h>
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -26,8 +27,27 @@ class Value;
 
 // What shapes an op's code, as opposed to the numbers that it runs on. An attribute named `shape`
 // is a Shape, other lists are Dims, `dtype` is a DType, and a lone integer is a std::int64_t.
-using Attribute = std::variant<bool, std::int64_t, double, Number, DType, Shape, Dims, std::string>;
+//
+// One that holds sizes is a Size or Extents instead, but only while some of them are not constant.
+using Attribute = std::variant<bool, std::int64_t, double, Number, DType, Shape, Dims, std::string,
+                               Size, Extents>;
 using Attributes = std::vector<Attribute>;
+
+// The sizes that an attribute holds, in either form.
+Size as_size(const Attribute& attribute);
+Extents as_extents(const Attribute& attribute);
+
+// A reference to the alternative T, or for Size and Extents the value of either form.
+template <typename T>
+decltype(auto) attribute_as(const Attribute& attribute) {
+  if constexpr (std::same_as<T, Size>) {
+    return as_size(attribute);
+  } else if constexpr (std::same_as<T, Extents>) {
+    return as_extents(attribute);
+  } else {
+    return std::get<T>(attribute);
+  }
+}
 
 // The names of an op's inputs or outputs. Maps (name, index) to a position and back.
 class ArgTuple {
@@ -61,8 +81,21 @@ class ArgTuple {
 
 struct AttributeSpec {
   std::string name;
-  std::size_t kind;  // The index of its alternative in Attribute.
+  std::size_t kind;  // The index of its alternative in Attribute, when it is constant.
+  // Whether it is a size, or a list of sizes, which may vary among the calls that a program serves.
+  bool holds_sizes = false;
 };
+
+template <typename T>
+AttributeSpec attribute(const char* name) {
+  return {name, Attribute(std::in_place_type<T>).index()};
+}
+
+// `T` is std::int64_t, Shape or Dims.
+template <typename T>
+AttributeSpec size_attribute(const char* name) {
+  return {name, attribute<T>(name).kind, true};
+}
 
 // Those of the table live as long as the process, and those of graph_op() as long as an OpRef.
 struct Op {
@@ -71,17 +104,23 @@ struct Op {
   ArgTuple outputs;
   std::vector<AttributeSpec> attributes;
 
-  // A primitive has a shape rule, which throws Error on operands that it cannot take.
+  // A primitive has a shape rule, which throws Error on operands that it cannot take. A composite
+  // may have one.
   std::optional<Primitive> primitive;
   std::function<std::vector<Type>(std::span<const Type>, const Attributes&)> infer;
 
-  // A composite has a definition in terms of other ops, which also gives its shapes.
+  // A composite has a definition in terms of other ops, which otherwise gives its shapes.
   std::function<std::vector<Value>(Builder&, std::span<const Value>, const Attributes&)> define;
 
-  // Only for an op from graph_op(): itself, its name without the hash, which is never freed, and
-  // whether its graph has checks.
+  // Whether a back end may take this composite whole, as a call. Where none does, its definition
+  // runs, which must have no check.
+  bool claimable = false;
+
+  // Only for an op that was made from a graph: itself, and its name without the hash, which is
+  // never freed.
   std::weak_ptr<const Op> self;
   std::string_view label;
+  // Only for an op with a shape rule: whether it is a Check, or expands to some.
   bool has_checks = false;
 
   // The position of the attribute `name`.
@@ -89,6 +128,8 @@ struct Op {
 };
 
 using OpRef = std::shared_ptr<const Op>;
+
+inline bool is_claimable(const Op& op) { return op.claimable; }
 
 // The op's name for people, without any hash. The text is never freed.
 inline std::string_view base_name(const Op& op) {

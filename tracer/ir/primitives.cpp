@@ -54,6 +54,11 @@ std::size_t kind_of(std::string_view name) {
   return Attribute(Dims()).index();
 }
 
+bool holds_sizes(std::string_view name) {
+  return name == "value" || name == "shape" || name == "length" || name == "count" ||
+         name == "size";
+}
+
 std::string list_operands(const rules::Call& call) {
   std::string text;
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
@@ -97,7 +102,10 @@ void Table::add(const Definition& definition) {
   op.primitive = definition.primitive;
   op.inputs = definition.inputs;
   op.outputs = definition.outputs;
-  for (const char* name : definition.attributes) op.attributes.push_back({name, kind_of(name)});
+  op.has_checks = definition.primitive == Check;
+  for (const char* name : definition.attributes) {
+    op.attributes.push_back({name, kind_of(name), holds_sizes(name)});
+  }
   op.infer = [&op, domain = definition.domain, rule = definition.rule](
                  std::span<const Type> inputs, const Attributes& attributes) {
     return infer({op, inputs, attributes}, domain, rule);

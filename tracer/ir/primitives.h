@@ -1,8 +1,11 @@
-// The primitives: all that an executor knows. This list is their specification.
+// The primitives: all that an executor needs to know. This list is their specification.
 //
 // Nothing is implicit: the operands of an element-wise primitive have one shape and, unless noted,
 // one dtype. Dimensions in attributes are never negative. Half types compute in float32 and round
 // once per primitive. Integers wrap. No primitive traps or reads out of bounds, whatever its input.
+//
+// These attributes hold sizes, which may have symbols: every `shape`, `length`, `count` and `size`,
+// and a Constant's `value`, which is then a Size that is converted to the dtype.
 #pragma once
 
 #include <cstdint>
@@ -116,6 +119,9 @@ enum class Primitive : std::uint8_t {
   // the shape of `ok`, and one of its elements that fail takes the place of "{}" in the message.
   // Lowered away before a graph reaches an executor.
   Check,
+
+  // No primitive: what Node::primitive() gives for any other op.
+  None,
 };
 
 // Starts every primitive's op_type_name, as in "prim.reduce_sum": composites have PyTorch's names.

@@ -1,4 +1,5 @@
 #include "tracer/ir/range_analysis.h"
+#include "tracer/ir/graph_template.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -69,20 +70,22 @@ std::optional<Interval> binary(Primitive primitive, DType dtype, Interval a, Int
 
 // Of a node's one result, which is no real. None if it could be anything.
 std::optional<ValueRange> infer(const Graph& graph, const Node& node,
-                                std::span<const ValueRange> ranges) {
+                                std::span<const ValueRange> ranges, std::span<const Size> sizes) {
   const Type& type = graph.type(node.outputs[0]);
   const auto operand = [&](std::size_t i) { return ranges[node.inputs[i]]; };
+  const auto value_of = [&](Size size) { return substituted(size, sizes).pinned(); };
   const auto is_real = [&](ValueId id) { return is_floating_point(graph.type(id).dtype); };
   if (std::ranges::any_of(node.inputs, is_real)) return std::nullopt;
 
   switch (const Primitive primitive = *node.op->primitive) {
     case Constant: {
       const auto value =
-          std::get<std::int64_t>(round_to(type.dtype, node.attribute<Number>("value")));
+          std::get<std::int64_t>(round_to(type.dtype, value_of(constant_size(node).value())));
       return Interval{value, value};
     }
     case Iota:
-      return spanning(type.dtype, {0, type.shape[node.attribute<std::int64_t>("dim")] - 1});
+      return spanning(type.dtype,
+                      {0, value_of(type.shape[node.attribute<std::int64_t>("dim")]) - 1});
     case Convert: {
       const Interval from = operand(0).hull();
       if (type.dtype == DType::Bool) return negation(equality(from, kFalse));
@@ -114,10 +117,11 @@ std::optional<ValueRange> infer(const Graph& graph, const Node& node,
   }
 }
 
-void infer_node(const Graph& graph, const Node& node, std::span<ValueRange> ranges) {
+void infer_node(const Graph& graph, const Node& node, std::span<ValueRange> ranges,
+                std::span<const Size> sizes) {
   for (const ValueId result : node.outputs) {
     const DType dtype = graph.type(result).dtype;
-    const auto known = is_floating_point(dtype) ? std::nullopt : infer(graph, node, ranges);
+    const auto known = is_floating_point(dtype) ? std::nullopt : infer(graph, node, ranges, sizes);
     ranges[result] = known.value_or(limits_of(dtype));
   }
 }
@@ -125,31 +129,34 @@ void infer_node(const Graph& graph, const Node& node, std::span<ValueRange> rang
 // Whether `ok` holds wherever the element of `subject` is in `piece`. That narrows only the values
 // whose elements each come from the same element of `subject`.
 bool holds_for(const Graph& graph, ValueId ok, ValueId subject, Interval piece,
-               std::span<const ValueRange> ranges) {
+               std::span<const ValueRange> ranges, std::span<const Size> sizes) {
   std::vector<ValueRange> narrowed(ranges.begin(), ranges.end());
   narrowed[subject] = piece;
   for (const Node& node : graph.nodes()) {
     if (node.outputs.empty() || node.outputs[0] <= subject) continue;
-    if (is_elementwise(*node.op->primitive) || node.is(Reshape)) infer_node(graph, node, narrowed);
+    if (is_elementwise(*node.op->primitive) || node.is(Reshape))
+      infer_node(graph, node, narrowed, sizes);
   }
   return narrowed[ok].hull() == kTrue;
 }
 
 }  // namespace
 
-std::vector<ValueRange> infer_ranges(const Graph& graph, std::span<const ValueRange> inputs) {
+std::vector<ValueRange> infer_ranges(const Graph& graph, std::span<const ValueRange> inputs,
+                                     std::span<const Size> sizes) {
   std::vector<ValueRange> ranges(graph.value_count());
   for (std::size_t i = 0; i < inputs.size(); ++i) ranges[graph.inputs()[i]] = inputs[i];
-  for (const Node& node : graph.nodes()) infer_node(graph, node, ranges);
+  for (const Node& node : graph.nodes()) infer_node(graph, node, ranges, sizes);
   return ranges;
 }
 
-bool checks_must_pass(const Graph& graph, std::span<const ValueRange> ranges) {
+bool checks_must_pass(const Graph& graph, std::span<const ValueRange> ranges,
+                      std::span<const Size> sizes) {
   return std::ranges::all_of(graph.nodes(), [&](const Node& node) {
     if (!node.is(Check) || ranges[node.inputs[0]].hull() == kTrue) return true;
     const ValueId subject = node.inputs.back();
     return std::ranges::all_of(ranges[subject].pieces, [&](Interval piece) {
-      return holds_for(graph, node.inputs[0], subject, piece, ranges);
+      return holds_for(graph, node.inputs[0], subject, piece, ranges, sizes);
     });
   });
 }

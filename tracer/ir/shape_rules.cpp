@@ -57,39 +57,38 @@ std::int64_t collective_ranks(const Call& call) {
 }
 
 // The list attribute `name`, which has `count` entries, none below `low`.
-const Dims& window_setting(const Call& call, std::string_view name, std::size_t count,
-                           std::int64_t low, std::int64_t high = kMaxWindowSetting) {
-  const Dims& list = call.attribute<Dims>(name);
+Extents window_setting(const Call& call, std::string_view name, std::size_t count, std::int64_t low,
+                       std::optional<std::int64_t> high = kMaxWindowSetting) {
+  const Extents list = call.attribute<Extents>(name);
   if (list.size() != count) fail("{} {} must have {} entries", name, list, count);
-  for (const std::int64_t entry : list) {
+  for (const Size entry : list) {
     if (entry < low) fail("{} {} must be at least {}", name, list, low);
-    if (entry > high) fail("{} {} must be at most {}", name, list, high);
+    if (high && entry > *high) fail("{} {} must be at most {}", name, list, *high);
   }
   return list;
 }
 
 // `shape` with the sizes of the list attribute `name` at `dims`, after checking what Unfold and
 // Fold share.
-Shape resized_by_windows(const Call& call, Shape shape, std::string_view name) {
+Extents resized_by_windows(const Call& call, Extents shape, std::string_view name) {
   const Dims& dims = call.attribute<Dims>("dims");
   require_ascending(dims, shape.size());
   window_setting(call, "stride", dims.size(), 1);
   window_setting(call, "dilation", dims.size(), 1);
   window_setting(call, "padding", dims.size(), -kMaxWindowSetting);
-  const Dims& sizes =
-      window_setting(call, name, dims.size(), 0, std::numeric_limits<std::int64_t>::max());
+  const Extents sizes = window_setting(call, name, dims.size(), 0, std::nullopt);
   for (std::size_t j = 0; j < dims.size(); ++j) shape[dims[j]] = sizes[j];
   return shape;
 }
 
 // The type of `length` elements of the first operand, along the call's `dim` and by its `step`.
-Type sliced(const Call& call, std::int64_t length) {
+Type sliced(const Call& call, Size length) {
   Type type = call.inputs[0];
   const auto dim = call.attribute<std::int64_t>("dim");
   const auto step = call.attribute<std::int64_t>("step");
   require_dim(dim, type.rank());
   if (step < 1) fail("step {} must be at least 1", step);
-  const std::int64_t size = type.shape[dim];
+  const Size size = type.shape[dim];
   if (length < 0 || length > (size == 0 ? 0 : (size - 1) / step + 1)) {
     fail("{} elements with step {} do not fit dimension {}, of size {}", length, step, dim, size);
   }
@@ -115,7 +114,7 @@ Type reduced(const Call& call) {
 std::int64_t indexed_dim(const Call& call) {
   const auto dim = call.attribute<std::int64_t>("dim");
   const Type& index = call.inputs[1];
-  Shape expected = call.inputs[0].shape;
+  Extents expected = call.inputs[0].shape;
   require_dim(dim, expected.size());
   if (index.dtype != DType::Int64) fail("index must be int64, not {}", index.dtype);
   if (index.rank() == expected.size()) expected[dim] = index.shape[dim];
@@ -123,7 +122,7 @@ std::int64_t indexed_dim(const Call& call) {
   return dim;
 }
 
-void require_matching_channels(const Shape& x, const Shape& w, std::int64_t groups) {
+void require_matching_channels(const Extents& x, const Extents& w, std::int64_t groups) {
   if (groups < 1) fail("groups={} must be at least 1", groups);
   if (w[0] % groups != 0) fail("weight {} does not split into {} groups", w, groups);
   if (x[1] % groups != 0 || x[1] / groups != w[1]) {
@@ -133,53 +132,59 @@ void require_matching_channels(const Shape& x, const Shape& w, std::int64_t grou
 }
 
 // The shape of the forward convolution's result.
-Shape convolved(const Call& call, const Shape& x, const Shape& w) {
+Extents convolved(const Call& call, const Extents& x, const Extents& w) {
   require_one_dtype(call.inputs[0], call.inputs[1]);
   if (x.size() < 3 || x.size() > 5 || w.size() != x.size()) {
     fail("input {} and weight {} must have one rank, from 3 to 5", x, w);
   }
   require_matching_channels(x, w, call.attribute<std::int64_t>("groups"));
   const std::size_t spatial = x.size() - 2;
-  const Dims& stride = window_setting(call, "stride", spatial, 1);
-  const Dims& padding = window_setting(call, "padding", spatial, 0);
-  const Dims& dilation = window_setting(call, "dilation", spatial, 1);
-  Shape y = {x[0], w[0]};
+  const Extents stride = window_setting(call, "stride", spatial, 1);
+  const Extents padding = window_setting(call, "padding", spatial, 0);
+  const Extents dilation = window_setting(call, "dilation", spatial, 1);
+  Extents y = {x[0], w[0]};
   for (std::size_t j = 0; j < spatial; ++j) {
-    const std::int64_t padded = x[j + 2] + 2 * padding[j];
-    const std::int64_t window = w[j + 2];
-    if (window < 1 || padded < 1 || window - 1 > (padded - 1) / dilation[j]) {
+    const Size padded = x[j + 2] + 2 * padding[j];
+    const Size window = w[j + 2];
+    if (window < 1 || padded < 1 || window - 1 > floor_divide(padded - 1, dilation[j])) {
       fail("weight {} with dilation {} does not fit input {} with padding {}", w, dilation, x,
            padding);
     }
-    y.push_back((padded - (window - 1) * dilation[j] - 1) / stride[j] + 1);
+    y.push_back(floor_divide(padded - (window - 1) * dilation[j] - 1, stride[j]) + 1);
   }
   return y;
 }
 
 // The call's `shape`, with the first operand's dtype.
 Type reshaped(const Call& call) {
-  Type type{call.inputs[0].dtype, call.attribute<Shape>("shape")};
+  Type type{call.inputs[0].dtype, call.attribute<Extents>("shape")};
   require_representable(type);
   return type;
 }
 
-void require_gradient_of(const Call& call, const Shape& x, const Shape& w) {
-  const Shape y = convolved(call, x, w);
+void require_gradient_of(const Call& call, const Extents& x, const Extents& w) {
+  const Extents y = convolved(call, x, w);
   if (call.inputs[0].shape != y) fail("dy must have the convolution's shape, {}", y);
 }
 
 }  // namespace
 
+std::optional<std::string> fault_in(const Type& type) {
+  if (auto fault = fault_in_sizes(type.shape.sample(), type.dtype)) return fault;
+  for (const Size size : type.shape) WEFT_ASSERT(size >= 0);
+  return std::nullopt;
+}
+
 void require_representable(const Type& type) {
-  if (const auto fault = fault_in_sizes(type.shape, type.dtype)) fail("{}", *fault);
+  if (const auto fault = fault_in(type)) fail("{}", *fault);
 }
 
 Results constant(const Call& call) {
-  return {{call.attribute<DType>("dtype"), call.attribute<Shape>("shape")}};
+  return {{call.attribute<DType>("dtype"), call.attribute<Extents>("shape")}};
 }
 
 Results iota(const Call& call) {
-  require_dim(call.attribute<std::int64_t>("dim"), call.attribute<Shape>("shape").size());
+  require_dim(call.attribute<std::int64_t>("dim"), call.attribute<Extents>("shape").size());
   return constant(call);
 }
 
@@ -207,9 +212,9 @@ Results select(const Call& call) {
 }
 
 Results broadcast(const Call& call) {
-  const Shape& from = call.inputs[0].shape;
+  const Extents& from = call.inputs[0].shape;
   const Type result = reshaped(call);
-  const auto reaches = [](std::int64_t size, std::int64_t to) { return size == to || size == 1; };
+  const auto reaches = [](Size size, Size to) { return broadcast_sizes(size, to) == to; };
   if (!std::ranges::equal(from, result.shape, reaches)) {
     fail("{} does not broadcast to {}: the rank stays, and only sizes of 1 change", from,
          result.shape);
@@ -218,7 +223,7 @@ Results broadcast(const Call& call) {
 }
 
 Results reshape(const Call& call) {
-  const Shape& from = call.inputs[0].shape;
+  const Extents& from = call.inputs[0].shape;
   const Type result = reshaped(call);
   if (result.shape.numel() != from.numel()) {
     fail("shape {} does not hold {} elements", result.shape, from.numel());
@@ -237,7 +242,7 @@ Results permute(const Call& call) {
 
 Results slice(const Call& call) {
   require_integer_scalar(call, 1);
-  return {sliced(call, call.attribute<std::int64_t>("length"))};
+  return {sliced(call, call.attribute<Size>("length"))};
 }
 
 Results update_slice(const Call& call) {
@@ -251,9 +256,9 @@ Results update_slice(const Call& call) {
 }
 
 Results unfold(const Call& call) {
-  Shape shape = resized_by_windows(call, call.inputs[0].shape, "count");
+  Extents shape = resized_by_windows(call, call.inputs[0].shape, "count");
   const std::size_t count = call.attribute<Dims>("dims").size();
-  for (const std::int64_t size : window_setting(call, "window", count, 0)) shape.push_back(size);
+  for (const Size size : window_setting(call, "window", count, 0)) shape.push_back(size);
   return {{call.inputs[0].dtype, shape}};
 }
 
@@ -278,14 +283,14 @@ Results fold(const Call& call) {
   const Type& x = call.inputs[0];
   const std::size_t windows = call.attribute<Dims>("dims").size();
   if (windows > x.rank()) fail("x has too few dimensions for {} windows", windows);
-  Shape outer;
+  Extents outer;
   for (std::size_t dim = 0; dim < x.rank() - windows; ++dim) outer.push_back(x.shape[dim]);
   return {{x.dtype, resized_by_windows(call, outer, "size")}};
 }
 
 Results gather(const Call& call) {
   const std::int64_t dim = indexed_dim(call);
-  const Shape& shape = call.inputs[1].shape;
+  const Extents& shape = call.inputs[1].shape;
   if (call.inputs[0].shape[dim] == 0 && shape.numel() > 0) fail("dimension {} of x is empty", dim);
   return {{call.inputs[0].dtype, shape}};
 }

@@ -4,7 +4,9 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -22,8 +24,8 @@ struct Call {
   const Attributes& attributes;
 
   template <typename T>
-  const T& attribute(std::string_view name) const {
-    return std::get<T>(attributes[op.attribute_index(name)]);
+  decltype(auto) attribute(std::string_view name) const {
+    return attribute_as<T>(attributes[op.attribute_index(name)]);
   }
 };
 
@@ -67,7 +69,10 @@ Results all_gather(const Call& call);
 
 Results check(const Call& call);
 
-// Refuses a type with a negative size, or with more bytes than an offset can count.
+// Why no value can have this type, if so: a negative size, or more bytes than an offset can count.
+// With symbols, only the first is guarded.
+std::optional<std::string> fault_in(const Type& type);
+// Refuses such a type.
 void require_representable(const Type& type);
 
 }  // namespace weft::ir::shape_rules

@@ -16,13 +16,13 @@ void require_defined(const std::vector<bool>& defined, const std::vector<ValueId
 void check_types(const Graph& graph, const Node& node) {
   std::vector<Type> inputs;
   for (const ValueId value : node.inputs) inputs.push_back(graph.type(value));
-  const auto expected = result_types(*node.op, inputs, node.attributes);
-  if (expected->size() != node.outputs.size()) {
-    fail("the op gives {} results, not {}", expected->size(), node.outputs.size());
+  const std::vector<Type> expected = infer_types(*node.op, inputs, node.attributes).results;
+  if (expected.size() != node.outputs.size()) {
+    fail("the op gives {} results, not {}", expected.size(), node.outputs.size());
   }
-  for (std::size_t i = 0; i < expected->size(); ++i) {
-    if (graph.type(node.outputs[i]) != (*expected)[i]) {
-      fail("%{} should be {}", node.outputs[i], (*expected)[i]);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (graph.type(node.outputs[i]) != expected[i]) {
+      fail("%{} should be {}", node.outputs[i], expected[i]);
     }
   }
 }

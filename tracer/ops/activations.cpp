@@ -67,9 +67,10 @@ Value leaky_relu(const Call& call, Value x) { return leaky(x, number(call, "nega
 Value prelu(const Call& call, Value x) {
   const Value weight = call.typed_like("input", "weight");
   const std::size_t rank = x.type().rank();
-  const std::int64_t channels = rank < 2 ? 1 : x.shape()[1];
-  const bool shared = weight.shape().numel() == 1;
-  if (weight.type().rank() > 1 || (!shared && weight.shape().numel() != channels)) {
+  const Size channels = rank < 2 ? 1 : x.shape()[1];
+  const Size slopes = weight.shape().numel();
+  const bool shared = slopes.is(1) || rank < 2;
+  if (weight.type().rank() > 1 || broadcast_sizes(slopes, channels) != channels) {
     call.refuse("weight must have one slope, or one for each of the {} channels, but is {}",
                 channels, weight.shape());
   }
@@ -131,11 +132,11 @@ Value softsign(const Call& call) {
 Value log_sigmoid_op(const Call&, Value x) { return log_sigmoid(x); }
 
 Value glu(const Call& call, Value x) {
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   if (shape.empty()) call.refuse("input needs a dimension to halve, but is a scalar");
   const std::int64_t dim = call.wrap_dim(call.get<std::int64_t>("dim"), shape.size());
   if (shape[dim] % 2 != 0) call.refuse("dimension {} of {} must have an even size", dim, shape);
-  const std::int64_t length = shape[dim] / 2;
+  const Size length = shape[dim] / 2;
   const Value gate = logistic(slice(x, dim, length, length));
   return slice(x, dim, 0, length) * gate;
 }

@@ -20,20 +20,20 @@ struct Merged {
 
 // `coordinates`, which broadcast, are for the dimensions of `x` from `first` on.
 Merged merge(Value x, std::int64_t first, const std::vector<Value>& coordinates) {
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   const std::size_t end = first + coordinates.size();
   Value index = coordinates.front();
   for (std::size_t i = 1; i < coordinates.size(); ++i) {
     index = index * shape[first + i] + coordinates[i];
   }
-  const Shape before = sizes_of(shape, dim_range(0, first));
-  const Shape after = sizes_of(shape, dim_range(end, shape.size()));
-  const std::int64_t size = count_over(shape, dim_range(first, end));
+  const Extents before = sizes_of(shape, dim_range(0, first));
+  const Extents after = sizes_of(shape, dim_range(end, shape.size()));
+  const Size size = count_over(shape, dim_range(first, end));
   return {reshape(x, joined(joined(before, {size}), after)), first, index};
 }
 
-Shape common_shape(const Call& call, const std::vector<Value>& indices) {
-  Shape common;
+Extents common_shape(const Call& call, const std::vector<Value>& indices) {
+  Extents common;
   for (const Value index : indices) {
     const auto both = broadcast_shapes(common, index.shape());
     if (!both) call.refuse("the indices {} and {} do not broadcast", common, index.shape());
@@ -59,16 +59,16 @@ std::int64_t place_of_indices(const Dims& dims, const std::vector<Value>& indice
 struct Selection {
   Merged merged;
   // What take() gives, and the order of its dimensions in the result.
-  Shape taken;
+  Extents taken;
   Dims order;
 };
 
 // `dims` ascend, and each has an int64 index.
 Selection selection_of(const Call& call) {
-  const Shape shape = call["input"].shape();
+  const Extents shape = call["input"].shape();
   const Dims& dims = call.get<Dims>("dims");
   const std::vector<Value> indices = call.list("indices");
-  const Shape common = common_shape(call, indices);
+  const Extents common = common_shape(call, indices);
   const std::int64_t first = dims[0];
 
   // The merged index has the dimensions of the indices, and then the kept ones that it spans.
@@ -86,7 +86,7 @@ Selection selection_of(const Call& call) {
     ++next;
   }
   const Merged merged = merge(call["input"], first, coordinates);
-  const Shape taken = with_dim_as(merged.x.shape(), first, merged.index.shape());
+  const Extents taken = with_dim_as(merged.x.shape(), first, merged.index.shape());
 
   const Dims of_indices = dim_range(first, first + common.size());
   Dims order = joined(other_dims(of_indices, taken.size()), of_indices);
@@ -102,11 +102,11 @@ Value index(const Call& call) {
 }
 
 // The values, in the input's dtype and broadcast to `shape`. They may have extra leading 1s.
-Value values_for(const Call& call, const Shape& shape) {
+Value values_for(const Call& call, const Extents& shape) {
   const Value values = convert(call["values"], call["input"].dtype());
   const auto both = broadcast_shapes(values.shape(), shape);
   const std::size_t extra = both ? both->size() - shape.size() : 0;
-  if (both != joined(Shape(std::vector(extra, 1)), shape)) {
+  if (both != joined<Extents>(Shape(std::vector(extra, 1)), shape)) {
     call.refuse("the values {} do not broadcast to what is indexed, {}", values.shape(), shape);
   }
   return reshape(broadcast_to(values, *both), shape);

@@ -1,9 +1,9 @@
 // Scaled dot-product attention. Scores and weights are float32 beside half operands: a score of 128
 // in bfloat16 could be off by a half, which changes its weight by 65%.
-#include <algorithm>
 #include <limits>
 
 #include "tracer/ops/common/definition.h"
+#include "tracer/ops/common/slices.h"
 
 namespace weft::ir::ops {
 namespace {
@@ -11,15 +11,12 @@ namespace {
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
 // The size of a dimension that is counted from the end: 1 is the last.
-std::int64_t from_end(Value x, std::size_t back) { return x.shape()[x.type().rank() - back]; }
+Size from_end(Value x, std::size_t back) { return x.shape()[x.type().rank() - back]; }
 
-Shape batch_of(Value x) {
-  const Shape shape = x.shape();
-  return std::vector(shape.begin(), shape.end() - 2);
-}
+Extents batch_of(Value x) { return sizes_between(x.shape(), 0, x.type().rank() - 2); }
 
 // How many query heads share each head of the operand `name`.
-std::int64_t group_size(const Call& call, const char* name) {
+Size group_size(const Call& call, const char* name) {
   if (!call.get<bool>("enable_gqa")) return 1;
   const Value query = call["query"];
   const Value shared = call[name];
@@ -28,12 +25,12 @@ std::int64_t group_size(const Call& call, const char* name) {
     call.refuse("with enable_gqa, the heads of {} {} must divide those of query {}", name,
                 shared.shape(), query.shape());
   }
-  return std::max<std::int64_t>(from_end(query, 3) / from_end(shared, 3), 1);
+  return max(from_end(query, 3) / from_end(shared, 3), 1);
 }
 
 // [..., heads, rows, columns] with another number of heads, and rows to match.
-Value regroup(Value x, std::int64_t heads, std::int64_t rows) {
-  Shape shape = x.shape();
+Value regroup(Value x, Size heads, Size rows) {
+  Extents shape = x.shape();
   shape[shape.size() - 3] = heads;
   shape[shape.size() - 2] = rows;
   return reshape(x, shape);
@@ -42,9 +39,9 @@ Value regroup(Value x, std::int64_t heads, std::int64_t rows) {
 // `a` times `b`, which is the operand `name` or its transpose. The heads of a group become the rows
 // of one product, so keys and values are never repeated in memory.
 Value product_by_heads(const Call& call, Value a, Value b, const char* name) {
-  const std::int64_t group = group_size(call, name);
-  const std::int64_t rows = from_end(a, 2);
-  if (group > 1) a = regroup(a, from_end(a, 3) / group, rows * group);
+  const Size group = group_size(call, name);
+  const Size rows = from_end(a, 2);
+  if (!group.is(1)) a = regroup(a, from_end(b, 3), rows * group);
   if (!broadcast_shapes(batch_of(a), batch_of(b))) {
     const bool are_groups = !call.get<bool>("enable_gqa") && a.type().rank() > 2 &&
                             b.type().rank() > 2 && from_end(a, 3) > from_end(b, 3) &&
@@ -54,7 +51,7 @@ Value product_by_heads(const Call& call, Value a, Value b, const char* name) {
                 are_groups ? "; for groups of query heads to share a head, set enable_gqa" : "");
   }
   const Value product = ir::call(table_op<"matmul">(), {a, b});
-  return group > 1 ? regroup(product, from_end(product, 3) * group, rows) : product;
+  return group.is(1) ? product : regroup(product, from_end(call["query"], 3), rows);
 }
 
 void check_operands(const Call& call) {
@@ -83,7 +80,7 @@ Value scaled_scores(const Call& call) {
 }
 
 Value masked(const Call& call, Value scores) {
-  const Shape shape = scores.shape();
+  const Extents shape = scores.shape();
   if (const Value mask = call["attn_mask"]) {
     if (broadcast_shapes(shape, mask.shape()) != shape) {
       call.refuse("attn_mask {} does not broadcast to the scores {}", mask.shape(), shape);

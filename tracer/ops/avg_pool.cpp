@@ -16,7 +16,7 @@ Value window_means(Value x, const Windows& windows, bool count_padding) {
   const Value sums = window_sums(x, windows);
   Value cells = full_like(sums, 1);
   for (std::size_t j = 0; j < windows.dims.size(); ++j) {
-    const std::int64_t size = x.shape()[windows.dims[j]];
+    const Size size = x.shape()[windows.dims[j]];
     const std::int64_t margin = count_padding ? windows.padding[j] : 0;
     if (!windows.overhangs(j, size, margin)) {
       cells = cells * windows.window[j];
@@ -62,11 +62,12 @@ Value uneven_means(Value x, std::int64_t dim, const Bins& bins) {
 
 Value adaptive_avg_pool(const Call& call, std::size_t rank) {
   const Value input = call.real("input");
-  const Dims count = call.sizes("output_size", rank, 0);
+  const Extents count = call.extents("output_size", rank, 0);
   Value x = widen(input);
   // PyTorch refuses little here. A global pool is a plain mean, even of nothing, and past one
   // dimension takes any rank that has those to reduce. Only 3D needs a channel.
-  const bool global = count == Dims(std::vector(rank, 1));
+  const Shape ones = std::vector(rank, 1);
+  const bool global = count.sample() == ones && count == ones;
   const bool any_rank = global && rank > 1 && x.type().rank() >= rank;
   if (!any_rank && has_batch(call, rank) && rank == 3) expect_some_channel(call, rank);
   if (global) {
@@ -74,11 +75,11 @@ Value adaptive_avg_pool(const Call& call, std::size_t rank) {
     return convert(unsqueeze(sum(x, all) / count_over(x.shape(), all), all), input.dtype());
   }
   const Dims dims = spatial_dims(call, rank);
-  Dims window;
+  Extents window;
   for (std::size_t j = 0; j < rank; ++j) {
     const Bins bins{x.shape()[dims[j]], count[j]};
-    if (count[j] > 0 && !bins.are_even()) x = uneven_means(x, dims[j], bins);
-    window.push_back(count[j] == 0 ? 1 : x.shape()[dims[j]] / count[j]);
+    if (!count.has_zero() && !bins.are_even()) x = uneven_means(x, dims[j], bins);
+    window.push_back(count.has_zero() ? 1 : x.shape()[dims[j]] / count[j]);
   }
   const Windows tiles = Windows::tiles(dims, window, count);
   return convert(window_means(x, tiles, /*count_padding=*/false), input.dtype());
@@ -95,7 +96,8 @@ void list_avg_pool(Table& table) {
               [rank](const Call& call) { return avg_pool(call, rank); });
     table.add(format_text("tf_avg_pool_{}d", rank), {"input"}, tensorflow_attributes(),
               [rank](const Call& call) { return tf_avg_pool(call, rank); });
-    table.add(format_text("adaptive_avg_pool_{}d", rank), {"input"}, {list("output_size")},
+    table.add(format_text("adaptive_avg_pool_{}d", rank), {"input"},
+              {size_attribute<Dims>("output_size")},
               [rank](const Call& call) { return adaptive_avg_pool(call, rank); });
   }
 }

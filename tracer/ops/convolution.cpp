@@ -18,13 +18,13 @@ struct ConvolutionOperands {
   std::int64_t groups;
 
   // From the kernel's first cell to its last.
-  std::int64_t reach(std::size_t j) const { return dilation[j] * (weight.shape()[dims[j]] - 1); }
+  Size reach(std::size_t j) const { return dilation[j] * (weight.shape()[dims[j]] - 1); }
 };
 
 ConvolutionOperands checked_operands(const Call& call, std::size_t rank) {
   call.real("input");
   const Value input = factor(call, "input");
-  const Shape w = call.typed_like("input", "weight").shape();
+  const Extents w = call.typed_like("input", "weight").shape();
   if (w.size() != rank + 2) call.refuse("weight must have {} dimensions, but is {}", rank + 2, w);
   const Value x = has_batch(call, rank) ? input : unsqueeze(input, {0});
   const auto groups = call.get<std::int64_t>("groups");
@@ -38,25 +38,25 @@ ConvolutionOperands checked_operands(const Call& call, std::size_t rank) {
   return {x, weight, dims, call.sizes("stride", rank, 1), call.sizes("dilation", rank, 1), groups};
 }
 
-void expect_channels(const Call& call, const ConvolutionOperands& operands, std::int64_t expected) {
+void expect_channels(const Call& call, const ConvolutionOperands& operands, Size expected) {
   if (operands.x.shape()[1] == expected) return;
   call.refuse("input has {} channels, but weight {} with groups={} expects {}",
               operands.x.shape()[1], operands.weight.shape(), operands.groups, expected);
 }
 
 // `x` with zeros after its last element along each of `dims`, up to `sizes`.
-Value extended(Value x, const Dims& dims, const Shape& sizes) {
-  const Shape shape = resized(x.shape(), dims, sizes);
-  if (shape == x.shape()) return x;
-  return reshape(Windows::tiles(dims, std::vector(dims.size(), 1), sizes.to_vector()).unfold(x, 0),
+Value extended(Value x, const Dims& dims, const Extents& sizes) {
+  const Extents shape = resized(x.shape(), dims, sizes);
+  if (same(shape, x.shape())) return x;
+  return reshape(Windows::tiles(dims, Shape(std::vector(dims.size(), 1)), sizes).unfold(x, 0),
                  shape);
 }
 
 // Adds the bias, and drops the batch dimension if the input had none.
 Value finished(const Call& call, Value product) {
   const Value y = biased(call, product, 1);
-  const Shape shape = y.shape();
-  return reshape(y, std::vector(shape.end() - call["input"].type().rank(), shape.end()));
+  const Extents shape = y.shape();
+  return reshape(y, sizes_between(shape, shape.size() - call["input"].type().rank(), shape.size()));
 }
 
 // An empty `padding` is "same".
@@ -64,16 +64,17 @@ Value convolution(const Call& call, std::size_t rank) {
   const ConvolutionOperands operands = checked_operands(call, rank);
   const auto& [x, weight, dims, stride, dilation, groups] = operands;
   expect_channels(call, operands, weight.shape()[1] * groups);
-  const bool same = call.get<Dims>("padding").empty();
-  if (same && std::ranges::max(stride) > 1) {
+  const bool keeps_size = call.get<Dims>("padding").empty();
+  if (keeps_size && std::ranges::max(stride) > 1) {
     call.refuse(R"(padding "same" needs a stride of 1, not {})", stride);
   }
-  Dims padding = same ? Dims() : call.sizes("padding", rank, 0);
-  Shape sizes = sizes_of(x.shape(), dims);
-  for (std::size_t j = 0; same && j < rank; ++j) {
+  Dims padding = keeps_size ? Dims() : call.sizes("padding", rank, 0);
+  Extents sizes = sizes_of(x.shape(), dims);
+  for (std::size_t j = 0; keeps_size && j < rank; ++j) {
     // The primitive pads evenly, so an odd cell joins the input.
-    padding.push_back(operands.reach(j) / 2);
-    sizes[j] += operands.reach(j) % 2;
+    const std::int64_t reach = operands.reach(j).pinned();
+    padding.push_back(reach / 2);
+    sizes[j] += reach % 2;
   }
   for (std::size_t j = 0; j < rank; ++j) {
     if (operands.reach(j) < sizes[j] + 2 * padding[j]) continue;
@@ -92,8 +93,8 @@ Value transposed_convolution(const Call& call, std::size_t rank) {
   expect_channels(call, operands, weight.shape()[0]);
   const Dims padding = call.sizes("padding", rank, 0);
   const Dims extra = call.sizes("output_padding", rank, 0);
-  Shape sizes = sizes_of(call["input"].shape(), spatial_dims(call, rank));
-  Shape shape{x.shape()[0], weight.shape()[1] * groups};
+  Extents sizes = sizes_of(call["input"].shape(), spatial_dims(call, rank));
+  Extents shape{x.shape()[0], weight.shape()[1] * groups};
   for (std::size_t j = 0; j < rank; ++j) {
     if (extra[j] >= std::max(stride[j], dilation[j])) {
       call.refuse("output_padding {} must be less than stride {} or than dilation {}", extra,
@@ -112,14 +113,14 @@ Value transposed_convolution(const Call& call, std::size_t rank) {
                                              {stride, padding, dilation, groups, shape}));
 }
 
-Windows image_windows(const Call& call, const Shape& image, const Dims& dims) {
+Windows image_windows(const Call& call, const Extents& image, const Dims& dims) {
   Windows windows{.dims = dims,
                   .window = call.sizes("kernel_size", 2, 1),
                   .stride = call.sizes("stride", 2, 1),
                   .dilation = call.sizes("dilation", 2, 1),
                   .padding = call.sizes("padding", 2, 0)};
   for (std::size_t j = 0; j < 2; ++j) {
-    const std::int64_t room = image[windows.dims[j]] + 2 * windows.padding[j] - windows.extent(j);
+    const Size room = image[windows.dims[j]] + 2 * windows.padding[j] - windows.extent(j);
     if (room < 0) {
       call.refuse("kernel_size {} with dilation {} does not fit image {} with padding {}",
                   windows.window, windows.dilation, image, windows.padding);
@@ -137,8 +138,8 @@ Value exchange_pairs(Value x) {
 }
 
 // [batch..., channels * cells of a window, windows].
-Shape shape_of_columns(const Shape& image, const Windows& windows) {
-  Shape shape = std::vector(image.begin(), image.end() - 1);
+Extents shape_of_columns(const Extents& image, const Windows& windows) {
+  Extents shape = sizes_between(image, 0, image.size() - 1);
   shape[shape.size() - 2] *= windows.window[0] * windows.window[1];
   shape[shape.size() - 1] = windows.count[0] * windows.count[1];
   return shape;
@@ -155,19 +156,18 @@ Value im2col(const Call& call) {
 Value col2im(const Call& call) {
   const Value x = call.real("input");
   expect_some_channel(call, 1);
-  const Shape given = x.shape();
+  const Extents given = x.shape();
   const Dims window = call.sizes("kernel_size", 2, 1);
-  Shape image = std::vector(given.begin(), given.end() - 1);
+  Extents image = sizes_between(given, 0, given.size() - 1);
   image[image.size() - 1] /= window[0] * window[1];
-  Shape cells = image;
-  for (const std::int64_t size : call.sizes("output_size", 2, 0)) image.push_back(size);
+  Extents cells = image;
+  image = joined(image, call.extents("output_size", 2, 0));
   const Windows windows = image_windows(call, image, dim_range(image.size() - 2, image.size()));
   if (shape_of_columns(image, windows) != given) {
     call.refuse("input is {}, but must have a multiple of {} rows, and {} columns for {} windows",
                 given, window[0] * window[1], windows.count[0] * windows.count[1], windows.count);
   }
-  for (const std::int64_t size : window) cells.push_back(size);
-  for (const std::int64_t size : windows.count) cells.push_back(size);
+  cells = joined(joined(cells, window), windows.count);
   return windows.fold(exchange_pairs(reshape(x, cells)), image);
 }
 
@@ -187,7 +187,7 @@ void list_convolution(Table& table) {
   }
   std::vector windows{list("kernel_size"), list("dilation"), list("padding"), list("stride")};
   table.add("im2col", {"input"}, windows, im2col);
-  windows.push_back(list("output_size"));
+  windows.push_back(size_attribute<Dims>("output_size"));
   table.add("col2im", {"input"}, windows, col2im);
 }
 

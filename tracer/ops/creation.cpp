@@ -1,9 +1,7 @@
 // New tensors.
 #include "tracer/ops/creation.h"
 
-#include <algorithm>
-
-#include "runtime/types/sizes.h"
+#include "tracer/ir/shape_rules.h"
 
 namespace weft::ir::ops {
 namespace {
@@ -27,8 +25,8 @@ Value arange(const Call& call) {
 
 // In float64, and each half from its own end.
 Value evenly_spaced(const Call& call) {
-  const Shape shape = requested_type(call).shape;
-  const std::int64_t last = std::max<std::int64_t>(shape[0] - 1, 1);
+  const Extents shape = requested_type(call).shape;
+  const Size last = max(shape[0] - 1, 1);
   const Value index = iota(call.builder(), 0, {DType::Float64, shape});
   const Value step = (call["end"] - call["start"]) / last;
   const Value from_start = index * 2 < last;
@@ -52,12 +50,12 @@ Value eye(const Call& call) {
 }  // namespace
 
 std::vector<AttributeSpec> type_attributes() {
-  return {attribute<DType>("dtype"), attribute<Shape>("shape")};
+  return {attribute<DType>("dtype"), size_attribute<Shape>("shape")};
 }
 
 Type requested_type(const Call& call) {
-  Type type{call.get<DType>("dtype"), call.get<Shape>("shape")};
-  if (const auto fault = fault_in_sizes(type.shape, type.dtype)) call.refuse("{}", *fault);
+  Type type{call.get<DType>("dtype"), call.get<Extents>("shape")};
+  if (const auto fault = shape_rules::fault_in(type)) call.refuse("{}", *fault);
   return type;
 }
 

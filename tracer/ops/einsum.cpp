@@ -81,25 +81,25 @@ std::vector<Labelled> label_operands(const Call& call, std::string_view text) {
 // How often each label occurs, after checking that its sizes agree.
 std::map<std::int64_t, int> count_labels(const Call& call, const std::vector<Labelled>& factors) {
   struct Seen {
-    std::int64_t size;
+    Size size;
     std::size_t operand;
   };
   std::map<std::int64_t, int> counts;
   std::map<std::int64_t, Seen> broadcast;
   for (std::size_t operand = 0; operand < factors.size(); ++operand) {
     const auto& [value, labels] = factors[operand];
-    std::map<std::int64_t, std::int64_t> own;
+    std::map<std::int64_t, Size> own;
     for (std::size_t dim = 0; dim < labels.size(); ++dim) {
       const std::int64_t label = labels[dim];
-      const std::int64_t size = value.shape()[dim];
+      const Size size = value.shape()[dim];
       ++counts[label];
       if (own.try_emplace(label, size).first->second != size) {
         call.refuse("{} is repeated in operand {}, but has the sizes {} and {} there",
                     name_of(label), operand, own[label], size);
       }
-      if (size == 1) continue;
+      if (size.is(1)) continue;
       if (const Seen seen = broadcast.try_emplace(label, Seen{size, operand}).first->second;
-          seen.size != size) {
+          !broadcast_sizes(seen.size, size)) {
         call.refuse("{} has size {} in operand {}, but {} in operand {}", name_of(label), seen.size,
                     seen.operand, size, operand);
       }

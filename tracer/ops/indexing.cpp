@@ -10,9 +10,9 @@ std::int64_t indexed_dim(const Call& call) {
 }
 
 // The leading part of `x`, the input `name`, that has the index's sizes along `dims`.
-Value crop(const Call& call, const char* name, Value x, const Shape& index, const Dims& dims) {
+Value crop(const Call& call, const char* name, Value x, const Extents& index, const Dims& dims) {
   x = at_least_1d(x);
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   if (shape.size() != index.size()) {
     call.refuse("index {} must have as many dimensions as {} {}", index, name, shape);
   }
@@ -27,7 +27,7 @@ Value crop(const Call& call, const char* name, Value x, const Shape& index, cons
 
 // `x` with its leading part replaced; the sizes agree before dimension `dim`.
 Value paste(Value x, Value part, std::int64_t dim = 0) {
-  if (x.shape() == part.shape()) return part;
+  if (dim == std::ssize(x.shape()) || same(x.shape(), part.shape())) return part;
   return update_slice(x, paste(slice(x, dim, 0, part.shape()[dim]), part, dim + 1), dim, 0);
 }
 
@@ -102,7 +102,7 @@ Value index_select(const Call& call) {
 
 Value write_slices(const Call& call, Value source, Write write) {
   const auto [dim, x, index] = slice_operands(call);
-  const Shape expected = with_dim_as(x.shape(), dim, index.shape());
+  const Extents expected = with_dim_as(x.shape(), dim, index.shape());
   if (at_least_1d(source).shape() != expected) {
     call.refuse("source must be {} for input {} and index {} along dimension {}, but is {}",
                 expected, call["input"].shape(), index.shape(), dim, source.shape());
@@ -133,12 +133,12 @@ Value embedding(const Call& call) {
   const Value weight = call["weight"];
   if (weight.type().rank() != 2) call.refuse("weight must be a matrix, but is {}", weight.shape());
   const Value ids = integers(call, "input");
-  const std::int64_t count = weight.shape()[0];
+  const Size count = weight.shape()[0];
   if (count == 0 && ids.shape().numel() > 0) call.refuse("weight {} has no rows", weight.shape());
-  check((ids >= 0) & (ids < count), ids,
-        format_text("embedding: the id {{}} is out of range for a table of {0} rows; it must be in "
-                    "[0, {0})",
-                    count));
+  check(
+      (ids >= 0) & (ids < count), ids,
+      "embedding: the id {} is out of range for a table of {size} rows; it must be in [0, {size})",
+      {count, count});
   const Value rows = take(weight, 0, ids);
   const Value padding = call["padding_idx"];
   if (!padding) return rows;
@@ -147,12 +147,11 @@ Value embedding(const Call& call) {
 
 Value one_hot(const Call& call) {
   const Value labels = integers(call, "input");
-  const auto classes = call.get<std::int64_t>("num_classes");
+  const Size classes = call.get<Size>("num_classes");
   if (classes < 1) call.refuse("num_classes must be positive, but is {}", classes);
-  check(
-      (labels >= 0) & (labels < classes), labels,
-      format_text("one_hot: the label {{}} is out of range for {0} classes; it must be in [0, {0})",
-                  classes));
+  check((labels >= 0) & (labels < classes), labels,
+        "one_hot: the label {} is out of range for {size} classes; it must be in [0, {size})",
+        {classes, classes});
   const Value each = positions(call.builder(), classes);
   return convert(eq(unsqueeze(labels, {labels.type().rank()}), each), DType::Int64);
 }
@@ -170,7 +169,7 @@ void list_indexing(Table& table) {
   table.add("index_add", {"input", "index", "source", "alpha"}, {dim}, index_add);
   table.add("index_fill", {"input", "index", "value"}, {dim}, index_fill);
   table.add("embedding", {"input", "weight", {"padding_idx", kOptional}}, {}, embedding);
-  table.add("one_hot", {"input"}, {attribute<std::int64_t>("num_classes")}, one_hot);
+  table.add("one_hot", {"input"}, {size_attribute<std::int64_t>("num_classes")}, one_hot);
 }
 
 }  // namespace weft::ir::ops

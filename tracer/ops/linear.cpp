@@ -6,25 +6,25 @@
 namespace weft::ir::ops {
 namespace {
 
-Shape leading(const Shape& shape, std::size_t dropped) {
+Extents leading(const Extents& shape, std::size_t dropped) {
   return sizes_of(shape, dim_range(0, shape.size() - dropped));
 }
 
 // [rows..., k] x [k, n] as one product, with no batch.
 Value times_matrix(Value a, Value matrix) {
-  const Shape rows = leading(a.shape(), 1);
+  const Extents rows = leading(a.shape(), 1);
   const Value product = matmul(reshape(a, {rows.numel(), a.shape().back()}), matrix);
   return reshape(product, joined(rows, {matrix.shape().back()}));
 }
 
 Value batched_product(const Call& call, Value a, Value b) {
-  const Shape a_shape = a.shape();
-  const Shape b_shape = b.shape();
+  const Extents a_shape = a.shape();
+  const Extents b_shape = b.shape();
   const auto batch = broadcast_shapes(leading(a_shape, 2), leading(b_shape, 2));
   if (!batch) {
     call.refuse("the batch dimensions of {} and {} do not broadcast", a_shape, b_shape);
   }
-  const std::int64_t inner = a_shape.back();
+  const Size inner = a_shape.back();
   a = broadcast_to(a, joined(*batch, {a_shape[a_shape.size() - 2], inner}));
   return matmul(a, broadcast_to(b, joined(*batch, {inner, b_shape.back()})));
 }
@@ -32,12 +32,12 @@ Value batched_product(const Call& call, Value a, Value b) {
 Value matmul_op(const Call& call) {
   const Value a = call.numeric("input");
   const Value b = call.typed_like("input", "other");
-  const Shape a_shape = a.shape();
-  const Shape b_shape = b.shape();
+  const Extents a_shape = a.shape();
+  const Extents b_shape = b.shape();
   if (a_shape.empty() || b_shape.empty()) {
     call.refuse("both operands need a dimension, but their shapes are {} and {}", a_shape, b_shape);
   }
-  const std::int64_t rows = b_shape[b_shape.size() == 1 ? 0 : b_shape.size() - 2];
+  const Size rows = b_shape[b_shape.size() == 1 ? 0 : b_shape.size() - 2];
   if (a_shape.back() != rows) {
     call.refuse(
         "cannot multiply {} by {}: the first has {} columns, so the second needs {} rows, not {}",
@@ -51,8 +51,8 @@ Value matmul_op(const Call& call) {
 }
 
 Value linear(const Call& call) {
-  const Shape x = call.numeric("input").shape();
-  const Shape w = call.typed_like("input", "weight").shape();
+  const Extents x = call.numeric("input").shape();
+  const Extents w = call.typed_like("input", "weight").shape();
   if (w.size() != 2) call.refuse("weight must be [out_features, in_features], but is {}", w);
   if (x.empty() || x.back() != w[1]) {
     call.refuse("input is {}, but weight {} expects {} features in its last dimension", x, w, w[1]);
@@ -70,7 +70,7 @@ Value factor(const Call& call, std::string_view input) {
 Value biased(const Call& call, Value y, std::size_t dim) {
   if (!call["bias"]) return y;
   const Value bias = call.typed_like("input", "bias");
-  if (const Shape expected{y.shape()[dim]}; bias.shape() != expected) {
+  if (const Extents expected{y.shape()[dim]}; bias.shape() != expected) {
     call.refuse("bias is {}, but weight {} expects {}", bias.shape(), call["weight"].shape(),
                 expected);
   }

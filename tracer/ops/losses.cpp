@@ -19,7 +19,7 @@ Value reduce_loss(const Call& call, Value losses, Value shares = {}) {
   if (reduction == "sum") return total;
   if (reduction == "batchmean") {
     if (call.name() != "kl_div") call.refuse("only kl_div takes Reduction::BatchMean");
-    const Shape input = call["input"].shape();
+    const Extents input = call["input"].shape();
     return input.empty() ? total : total / input[0];
   }
   WEFT_ASSERT(reduction == "mean");
@@ -130,7 +130,7 @@ Value binary_cross_entropy_with_logits(const Call& call, Value input, Value targ
 class Scores {
  public:
   Scores(const Call& call, bool are_logits) : call_(call), shifted_(widen(call.real("input"))) {
-    const Shape shape = shifted_.shape();
+    const Extents shape = shifted_.shape();
     if (shape.empty()) call.refuse("input must be [C], [N, C] or [N, C, ...], but is a scalar");
     dim_ = shape.size() == 1 ? 0 : 1;
     classes_ = shape[dim_];
@@ -188,18 +188,18 @@ class Scores {
     if (is_floating_point(target.dtype()) || target.dtype() == DType::Bool) {
       call_.refuse("target must hold integer class indices, but is {}", target.dtype());
     }
-    const Shape scores = shifted_.shape();
-    const Shape expected = sizes_of(scores, other_dims({dim_}, scores.size()));
+    const Extents scores = shifted_.shape();
+    const Extents expected = sizes_of(scores, other_dims({dim_}, scores.size()));
     if (target.shape() != expected) {
       call_.refuse("target is {}, but input {} expects {}", target.shape(), scores, expected);
     }
     const Value labels = convert(target, DType::Int64);
     const Value in_range = (labels >= 0) & (labels < classes_);
     check(in_range | eq(labels, call_["ignore_index"]), labels,
-          format_text(
-              "{}: the target {{}} is out of range; with {} classes, each must be in [0, {}) or "
-              "equal ignore_index",
-              call_.name(), classes_, classes_));
+          format_text("{}: the target {{}} is out of range; with {{size}} classes, each must be in "
+                      "[0, {{size}}) or equal ignore_index",
+                      call_.name()),
+          {classes_, classes_});
     return labels;
   }
 
@@ -219,7 +219,7 @@ class Scores {
   Value log_total_;  // Null when the scores are log-probabilities already.
   Value weight_;     // Null when the classes count alike.
   std::int64_t dim_ = 0;
-  std::int64_t classes_ = 0;
+  Size classes_ = 0;
 };
 
 Value cross_entropy(const Call& call) {

@@ -1,7 +1,6 @@
 // Writing through a mask of bools, and finding where it is set.
 #include <vector>
 
-#include "runtime/types/layout.h"
 #include "tracer/ops/common/definition.h"
 #include "tracer/ops/common/slices.h"
 
@@ -32,10 +31,10 @@ Value masked_fill(const Call& call) {
 Value masked_scatter(const Call& call) {
   const Value mask = mask_of(call);
   const Value source = flatten(call.typed_like("input", "source"));
-  const std::int64_t count = source.shape().numel();
+  const Size count = source.shape().numel();
   const Value ranks = ranks_in(flatten(mask));
-  check(ranks < count,
-        format_text("masked_scatter: the mask selects more than the {} elements of source", count));
+  check(ranks < count, "masked_scatter: the mask selects more than the {size} elements of source",
+        {count});
   if (count == 0) return broadcast_to(call["input"], mask.shape());
   return where(mask, reshape(take(source, 0, ranks), mask.shape()), call["input"]);
 }
@@ -43,8 +42,8 @@ Value masked_scatter(const Call& call) {
 // The caller has read the count from the input.
 Value nonzero(const Call& call) {
   Builder& builder = call.builder();
-  const Shape shape = call["input"].shape();
-  const auto count = call.get<std::int64_t>("count");
+  const Extents shape = call["input"].shape();
+  const Size count = call.get<Size>("count");
   if (count == 0 || shape.empty()) {
     return constant(builder, 0, {DType::Int64, {count, shape.size()}});
   }
@@ -52,7 +51,7 @@ Value nonzero(const Call& call) {
   const Value slots = where(mask, ranks_in(mask), -1);
   const Value found = scatter(constant(builder, 0, {DType::Int64, {count}}), 0, slots,
                               positions(builder, shape.numel()), Write::Replace);
-  const Dims strides = Layout::row_major(shape.size()).strides(shape);
+  const Extents strides = strides_of(shape, dim_range(0, shape.size()));
   std::vector<Value> columns;
   for (std::size_t dim = 0; dim < shape.size(); ++dim) {
     columns.push_back(unsqueeze(found / strides[dim] % shape[dim], {1}));
@@ -65,7 +64,7 @@ Value nonzero(const Call& call) {
 void list_masks(Table& table) {
   table.add("masked_fill", {"input", "mask", "value"}, {}, masked_fill);
   table.add("masked_scatter", {"input", "mask", "source"}, {}, masked_scatter);
-  table.add("nonzero", {"input"}, {attribute<std::int64_t>("count")}, nonzero);
+  table.add("nonzero", {"input"}, {size_attribute<std::int64_t>("count")}, nonzero);
 }
 
 }  // namespace weft::ir::ops

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <utility>
+#include <limits>
 
-#include "runtime/types/sizes.h"
+#include "tracer/ir/shape_rules.h"
 #include "tracer/ops/common/slices.h"
 #include "tracer/ops/common/windows.h"
 #include "tracer/ops/reductions.h"
@@ -9,18 +9,18 @@
 namespace weft::ir::ops {
 namespace {
 
-DType narrowest_integer(std::int64_t largest) {
-  if (std::in_range<std::uint8_t>(largest)) return DType::UInt8;
-  if (std::in_range<std::int16_t>(largest)) return DType::Int16;
-  return std::in_range<std::int32_t>(largest) ? DType::Int32 : DType::Int64;
+DType narrowest_integer(Size largest) {
+  if (surely_at_most(largest, std::numeric_limits<std::uint8_t>::max())) return DType::UInt8;
+  if (surely_at_most(largest, std::numeric_limits<std::int16_t>::max())) return DType::Int16;
+  return largest <= std::numeric_limits<std::int32_t>::max() ? DType::Int32 : DType::Int64;
 }
 
 // Whether each cell lies at or after the input's start, in every dimension. The first such cell of
 // a window is an element of the input, if any of its cells is.
 Value past_padding(Value x, const Windows& windows) {
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   for (std::size_t j = 0; j < windows.dims.size(); ++j) {
-    shape[windows.dims[j]] = std::max(shape[windows.dims[j]], windows.end(j));
+    shape[windows.dims[j]] = max(shape[windows.dims[j]], windows.end(j));
   }
   return windows.unfold(constant(x.builder(), 1, {DType::Bool, shape}), 0);
 }
@@ -38,8 +38,8 @@ std::vector<Value> window_max(const Call& call) {
   Value wins = eq(cells, unsqueeze(largest, cell_dims));
   // Padding ties with an element of the lowest value, and must not win.
   if (std::ranges::max(windows.padding) > 0) wins = wins & past_padding(x, windows);
-  const std::int64_t count = count_over(cells.shape(), cell_dims);
-  const DType narrow = narrowest_integer(count);
+  const Size count = count_over(cells.shape(), cell_dims);
+  const DType narrow = call.get<DType>("dtype");
   const DType wide = narrow == DType::Int64 ? narrow : DType::Int32;
   const Value position = flat_index(x.builder(), cell_dims, {wide, cells.shape()});
   // The lowest rank wins. That of a NaN is negative, and falls as its position rises.
@@ -49,17 +49,19 @@ std::vector<Value> window_max(const Call& call) {
 }
 
 std::vector<Value> pool(Value x, const Windows& windows) {
-  return x.builder().apply(table_op<"window_max">(), {&x, 1}, windows.attributes());
+  Attributes attributes = windows.attributes();
+  attributes.emplace_back(narrowest_integer(windows.window.numel()));
+  return x.builder().apply(table_op<"window_max">(), {&x, 1}, attributes);
 }
 
 // From positions within windows to row-major indices among the spatial dimensions of `shape`.
 // `locate(j, cell)` gives the index along `windows.dims[j]` of that cell of each window.
 template <typename Locate>
-Value spatial_index(Value position, const Windows& windows, const Shape& shape,
+Value spatial_index(Value position, const Windows& windows, const Extents& shape,
                     const Locate& locate) {
   Value rest = convert(position, DType::Int64);
   Value index = zeros_like(rest);
-  std::int64_t step = 1;
+  Size step = 1;
   for (std::size_t j = windows.dims.size(); j-- > 0;) {
     index = index + locate(j, rest % windows.window[j]) * step;
     rest = rest / windows.window[j];
@@ -89,15 +91,15 @@ Value bin_element(const Bins& bins, Value bin, Value cell) {
 std::vector<Value> adaptive_max_pool(const Call& call, std::size_t rank) {
   Value x = call.real("input");
   Builder& builder = call.builder();
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   const Dims dims = spatial_dims(call, rank);
   if (has_batch(call, rank)) expect_some_channel(call, rank);
-  const Dims count = call.sizes("output_size", rank, 0);
+  const Extents count = call.extents("output_size", rank, 0);
   const auto bins = [&](std::size_t j) { return Bins{shape[dims[j]], count[j]}; };
-  Dims window;
+  Extents window;
   for (std::size_t j = 0; j < rank; ++j) {
-    window.push_back(count[j] == 0 ? 1 : bins(j).longest());
-    if (count[j] == 0 || bins(j).are_even()) continue;
+    window.push_back(count.has_zero() ? 1 : bins(j).longest());
+    if (count.has_zero() || bins(j).are_even()) continue;
     const Type table{DType::Int64, {count[j], window[j]}};
     const Value bin = iota(builder, 0, table);
     x = gather_tiles(x, dims[j], bin_element(bins(j), bin, iota(builder, 1, table)));
@@ -116,37 +118,38 @@ std::vector<Value> adaptive_max_pool(const Call& call, std::size_t rank) {
 Value unpool(const Call& call) {
   const Value x = call["input"];
   const auto dim = call.get<std::int64_t>("dim");
-  const Shape shape = with_dim_as(x.shape(), dim, {call.get<std::int64_t>("size")});
+  const Extents shape = with_dim_as(x.shape(), dim, {call.get<Size>("size")});
   const Value zeros = constant(call.builder(), 0, {x.dtype(), shape});
   return call.builder().apply(Primitive::Scatter, {zeros, call["index"], x}, {dim});
 }
 
-Shape unpooled_sizes(const Call& call, const Shape& pooled) {
+Extents unpooled_sizes(const Call& call, const Extents& pooled) {
   const std::size_t rank = pooled.size();
   const Dims window = call.sizes("kernel_size", rank, 1);
   const Dims stride = stride_or_window(call, "stride", window);
   const Dims padding = call.sizes("padding", rank, 0);
-  const Dims& given = call.get<Dims>("output_size");
+  const Extents given = call.get<Extents>("output_size");
   if (!given.empty() && given.size() != rank && given.size() != call["input"].type().rank()) {
     call.refuse("output_size must be {} spatial sizes or a whole shape, but is {}", rank, given);
   }
-  Shape sizes;
+  Extents sizes;
   for (std::size_t j = 0; j < rank; ++j) {
-    const std::int64_t usual = (pooled[j] - 1) * stride[j] + window[j] - 2 * padding[j];
+    const Size usual = (pooled[j] - 1) * stride[j] + window[j] - 2 * padding[j];
     sizes.push_back(given.empty() ? usual : given[given.size() - rank + j]);
     if (sizes[j] <= usual - stride[j] || sizes[j] >= usual + stride[j]) {
       call.refuse("output_size {} must be from {} to {} in spatial dimension {}", given,
                   usual - stride[j] + 1, usual + stride[j] - 1, j);
     }
   }
-  if (std::ranges::min(sizes) < 0) call.refuse("the output would have the sizes {}", sizes);
+  if (std::ranges::any_of(sizes, [](Size size) { return size < 0; }))
+    call.refuse("the output would have the sizes {}", sizes);
   return sizes;
 }
 
 Value max_unpool(const Call& call, std::size_t rank) {
   const Value x = call.real("input");
   const Value indices = call["indices"];
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   const Dims dims = spatial_dims(call, rank);
   expect_some_channel(call, rank);
   if (const Type expected{DType::Int64, shape}; indices.type() != expected) {
@@ -154,16 +157,19 @@ Value max_unpool(const Call& call, std::size_t rank) {
                 indices.type());
   }
   const Type result{x.dtype(), resized(shape, dims, unpooled_sizes(call, sizes_of(shape, dims)))};
-  if (const auto fault = fault_in_sizes(result.shape, result.dtype)) call.refuse("{}", *fault);
-  const std::int64_t size = count_over(result.shape, dims);
+  if (const auto fault = shape_rules::fault_in(result)) call.refuse("{}", *fault);
+  const Size size = count_over(result.shape, dims);
   if (size == 0) return reshape(slice(x, dims[0], 0, 0), result.shape);
   const Value from_start = indices >= 0;
+  std::string places = "{size}";
+  for (std::size_t j = 1; j < rank; ++j) places += ", {size}";
   check(
       from_start & (indices < size), indices,
-      format_text("{}: the index {{}} is out of range for an output of the sizes {}; it must be in "
-                  "[0, {})",
-                  call.name(), sizes_of(result.shape, dims), size));
-  Shape flat = std::vector(shape.begin(), shape.begin() + dims[0]);
+      format_text("{}: the index {{}} is out of range for an output of the sizes [{}]; it must be "
+                  "in [0, {{size}})",
+                  call.name(), places),
+      joined(sizes_of(result.shape, dims), {size}));
+  Extents flat = sizes_between(shape, 0, dims[0]);
   flat.push_back(count_over(shape, dims));
   const Value rows = reshape(x, flat);
   return reshape(ir::call(table_op<"unpool">(), {rows, reshape(indices, flat)}, {dims[0], size}),
@@ -174,9 +180,12 @@ Value max_unpool(const Call& call, std::size_t rank) {
 
 void list_max_pool(Table& table) {
   const auto list = attribute<Dims>;
-  table.add("window_max", {"input"}, {"output", "position"}, Windows::specs(), window_max);
+  const AttributeSpec output_size = size_attribute<Dims>("output_size");
+  std::vector<AttributeSpec> windows = Windows::specs();
+  windows.push_back(attribute<DType>("dtype"));  // That of the position.
+  table.add("window_max", {"input"}, {"output", "position"}, windows, window_max);
   table.add("unpool", {"input", "index"},
-            {attribute<std::int64_t>("dim"), attribute<std::int64_t>("size")}, unpool);
+            {attribute<std::int64_t>("dim"), size_attribute<std::int64_t>("size")}, unpool);
   for (std::size_t rank = 1; rank <= kMaxSpatialRank; ++rank) {
     table.add(format_text("max_pool_{}d", rank), {"input"}, {"output", {"indices", kOptional}},
               {list("kernel_size"), list("stride"), list("padding"), list("dilation"),
@@ -187,11 +196,10 @@ void list_max_pool(Table& table) {
                 return pool(call.numeric("input"), Windows::tensorflow(call, rank))[0];
               });
     table.add(format_text("adaptive_max_pool_{}d", rank), {"input"},
-              {"output", {"indices", kOptional}},
-              {list("output_size"), attribute<bool>("return_indices")},
+              {"output", {"indices", kOptional}}, {output_size, attribute<bool>("return_indices")},
               [rank](const Call& call) { return adaptive_max_pool(call, rank); });
     table.add(format_text("max_unpool_{}d", rank), {"input", "indices"},
-              {list("kernel_size"), list("stride"), list("padding"), list("output_size")},
+              {list("kernel_size"), list("stride"), list("padding"), output_size},
               [rank](const Call& call) { return max_unpool(call, rank); });
   }
 }

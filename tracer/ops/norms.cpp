@@ -41,7 +41,7 @@ void expect_channels(const Call& call, std::initializer_list<const char*> vector
   for (const char* name : vectors) {
     const Value vector = call[name];
     if (!vector) continue;
-    if (vector.shape() != Shape{input.shape[1]}) {
+    if (vector.shape() != Extents{input.shape[1]}) {
       call.refuse("input has {} channels, but {} is {}", input.shape[1], name, vector.shape());
     }
     expect_dtype_for_input(call, name);
@@ -52,6 +52,10 @@ Value moving_average(Value running, Value latest, Value momentum) {
   const Value rate = convert(momentum, latest.dtype());
   const Value kept = (1 - rate) * widen(running);
   return stop_gradient(convert(kept + rate * latest, running.dtype()));
+}
+
+Value unbiased(Value variance, Size count) {
+  return variance * quotient_of_sizes(variance.builder(), count, count - 1, variance.dtype());
 }
 
 std::vector<Value> batch_norm(const Call& call, bool training) {
@@ -70,7 +74,7 @@ std::vector<Value> batch_norm(const Call& call, bool training) {
     return {convert(normalize(x, widen(running_mean), invstd, weight, bias), input.dtype())};
   }
 
-  const auto count = static_cast<double>(count_over(x.shape(), other_dims({1}, x.type().rank())));
+  const Size count = count_over(x.shape(), other_dims({1}, x.type().rank()));
   if (count == 1) {
     call.refuse("training needs more than one value for each channel, but input is {}", x.shape());
   }
@@ -84,7 +88,7 @@ std::vector<Value> batch_norm(const Call& call, bool training) {
   const Value y = convert(batch[0], input.dtype());
   if (!running_var) return {y};
   return {y, moving_average(running_mean, batch[1], call["momentum"]),
-          moving_average(running_var, batch[2] * (count / (count - 1)), call["momentum"])};
+          moving_average(running_var, unbiased(batch[2], count), call["momentum"])};
 }
 
 Value inverse_deviation(const Call& call, Value variance) {
@@ -115,7 +119,7 @@ std::vector<Value> instance_norm(const Call& call) {
   expect_channels(call, {"weight", "bias", "running_mean", "running_var"});
   const Value x = widen(call["input"]);
   const Dims dims = dim_range(2, x.type().rank());
-  const auto count = static_cast<double>(count_over(x.shape(), dims));
+  const Size count = count_over(x.shape(), dims);
   if (count == 1) {
     call.refuse("each instance needs more than one value, but input is {}", x.shape());
   }
@@ -126,19 +130,19 @@ std::vector<Value> instance_norm(const Call& call) {
     return moving_average(call[running], sum(latest, {0}) / x.shape()[0], call["momentum"]);
   };
   return {y, update("running_mean", statistics.mean),
-          update("running_var", statistics.variance * (count / (count - 1)))};
+          update("running_var", unbiased(statistics.variance, count))};
 }
 
 Value group_norm(const Call& call) {
   expect_channels(call, {"weight", "bias"});
-  const Shape shape = call["input"].shape();
+  const Extents shape = call["input"].shape();
   const auto groups = call.get<std::int64_t>("num_groups");
   if (groups < 1 || shape[1] % groups != 0) {
     call.refuse("num_groups={} must be positive and divide the {} channels of input {}", groups,
                 shape[1], shape);
   }
   // Only the channels are split, which moves no bytes in any layout.
-  Shape grouped{shape[0], groups, shape[1] / groups};
+  Extents grouped{shape[0], groups, shape[1] / groups};
   for (std::size_t dim = 2; dim < shape.size(); ++dim) grouped.push_back(shape[dim]);
   const Value x = reshape(widen(call["input"]), grouped);
   const Dims dims = dim_range(2, grouped.size());
@@ -147,8 +151,8 @@ Value group_norm(const Call& call) {
 
 // The input's last dimensions, which must be `normalized_shape`.
 Dims trailing_dims(const Call& call) {
-  const Shape shape = call.real("input").shape();
-  const Dims& sizes = call.get<Dims>("normalized_shape");
+  const Extents shape = call.real("input").shape();
+  const Extents sizes = call.get<Extents>("normalized_shape");
   if (sizes.empty()) call.refuse("normalized_shape must have a dimension");
   if (sizes.size() > shape.size() ||
       !std::equal(sizes.begin(), sizes.end(), shape.end() - sizes.size())) {
@@ -181,7 +185,7 @@ Value cosine_similarity(const Call& call) {
   call.expect_broadcastable();
   const DType dtype = call.get<DType>("dtype");
   if (!is_floating_point(dtype)) call.refuse("x1 or x2 must be floating-point, but is {}", dtype);
-  const Shape shape = broadcast_shapes(call["x1"].shape(), call["x2"].shape()).value();
+  const Extents shape = broadcast_shapes(call["x1"].shape(), call["x2"].shape()).value();
   const Dims dims =
       softmax_dims(call.wrap_dim(call.get<std::int64_t>("dim"), shape.size()), shape.size());
   const Value a = broadcast_to(convert(call["x1"], compute_type(dtype)), shape);
@@ -218,8 +222,8 @@ void list_norms(Table& table) {
 
   const ArgTuple plain = {"input", "eps", {"weight", kOptional}, {"bias", kOptional}};
   table.add("group_norm", plain, {attribute<std::int64_t>("num_groups")}, group_norm);
-  table.add("layer_norm", plain, {attribute<Dims>("normalized_shape")}, layer_norm);
-  table.add("rms_norm", plain, {attribute<Dims>("normalized_shape")}, rms_norm);
+  table.add("layer_norm", plain, {size_attribute<Dims>("normalized_shape")}, layer_norm);
+  table.add("rms_norm", plain, {size_attribute<Dims>("normalized_shape")}, rms_norm);
   table.add("cosine_similarity", {"x1", "x2", "eps"},
             {attribute<DType>("dtype"), attribute<std::int64_t>("dim")}, cosine_similarity);
 }

@@ -34,7 +34,7 @@ void expect_one_dtype(const Call& call, Value a, Value b) {
   }
 }
 
-bool fits(const Form& form, const Shape& left, const Shape& right) {
+bool fits(const Form& form, const Extents& left, const Extents& right) {
   if (left.size() != form.left.size() || right.size() != form.right.size()) return false;
   for (std::size_t dim = 0; dim < left.size(); ++dim) {
     const std::size_t other = form.right.find(form.left[dim]);
@@ -73,8 +73,8 @@ Value scaled_sum(const Call& call, const Form& form, Value a, Value b) {
 
 Value tensordot(const Call& call) {
   expect_one_dtype(call, call["a"], call["b"]);
-  const Shape a = call["a"].shape();
-  const Shape b = call["b"].shape();
+  const Extents a = call["a"].shape();
+  const Extents b = call["b"].shape();
   const Dims& dims_a = call.get<Dims>("dims_a");
   const Dims& dims_b = call.get<Dims>("dims_b");
   if (dims_a.size() != dims_b.size() || dims_a.size() > std::min(a.size(), b.size())) {
@@ -89,7 +89,7 @@ Value tensordot(const Call& call) {
     if (std::ranges::count(paired, dim_a) + std::ranges::count(paired, labels_b[dim_b]) > 0) {
       call.refuse("a dimension appears twice in {} or in {}", dims_a, dims_b);
     }
-    if (a[dim_a] != b[dim_b] && a[dim_a] != 1 && b[dim_b] != 1) {
+    if (!broadcast_sizes(a[dim_a], b[dim_b])) {
       call.refuse("dimension {} of {} and dimension {} of {} must have one size", dim_a, a, dim_b,
                   b);
     }

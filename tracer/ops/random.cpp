@@ -11,7 +11,7 @@
 namespace weft::ir::ops {
 namespace {
 
-Value random_bits(const Call& call, const Shape& shape) {
+Value random_bits(const Call& call, const Extents& shape) {
   return call.builder().apply(Primitive::RandomBits, {call["seed"], call["offset"]}, {shape});
 }
 
@@ -71,7 +71,7 @@ Value normal(const Call& call) {
   // The caller has checked a number, and so spared the run a status.
   if (call.get<bool>("checks_std"))
     check(deviation >= 0, deviation, "normal: an element of std is negative or NaN: {}");
-  const Value draw = standard_normal(random_bits(call, call.get<Shape>("shape")), wide);
+  const Value draw = standard_normal(random_bits(call, call.get<Extents>("shape")), wide);
   return convert(draw * deviation + mean, dtype);
 }
 
@@ -112,9 +112,9 @@ Value randperm(const Call& call) {
   return convert(sorted_indices(keys, 0, type.shape[0], Order::Ascending), type.dtype);
 }
 
-Value checked_weights(const Call& call, std::int64_t count) {
+Value checked_weights(const Call& call, Size count) {
   const Value weights = widen(stop_gradient(call.real("input")));
-  const Shape shape = weights.shape();
+  const Extents shape = weights.shape();
   if (shape.size() != 1 && shape.size() != 2) {
     call.refuse("input must be a vector or a matrix, but is {}", shape);
   }
@@ -130,21 +130,21 @@ Value checked_weights(const Call& call, std::int64_t count) {
 // Each category finishes after an exponential time whose rate is its weight, and the first to
 // finish are drawn. Takes a counter for each weight.
 Value multinomial(const Call& call) {
-  const auto count = call.get<std::int64_t>("num_samples");
+  const Size count = call.get<Size>("num_samples");
   const Value weights = checked_weights(call, count);
-  const Shape shape = weights.shape();
+  const Extents shape = weights.shape();
   if (count > shape.back()) {
     call.refuse("cannot draw {} of {} categories without replacement", count, shape.back());
   }
   const auto dim = static_cast<std::int64_t>(shape.size()) - 1;
   const Value speeds = weights / standard_exponential(random_bits(call, shape), weights.dtype());
-  if (count == 1) return ir::call(table_op<"argmax">(), {speeds}, {Dims{dim}, true});
+  if (count.is(1)) return ir::call(table_op<"argmax">(), {speeds}, {Dims{dim}, true});
   return sorted_indices(speeds, dim, count, Order::Descending);
 }
 
 // Looks uniform draws up in the running sums of the weights. Takes a counter for each sample.
 Value multinomial_with_replacement(const Call& call) {
-  const auto count = call.get<std::int64_t>("num_samples");
+  const Size count = call.get<Size>("num_samples");
   const Value weights = convert(checked_weights(call, count), DType::Float64);
   const auto dim = static_cast<std::int64_t>(weights.type().rank()) - 1;
   const Value sums = cumulative_sum(weights, dim);
@@ -177,13 +177,14 @@ void list_random(Table& table) {
   table.add("randn", {"seed", "offset"}, type_attributes(), randn);
   table.add("randint", {"low", "range", "seed", "offset"}, type_attributes(), randint);
   table.add("randperm", {"seed", "offset"}, type_attributes(), randperm);
-  table.add("normal", {"mean", "std", "seed", "offset"},
-            {attribute<DType>("dtype"), attribute<Shape>("shape"), attribute<bool>("checks_std")},
-            normal);
+  table.add(
+      "normal", {"mean", "std", "seed", "offset"},
+      {attribute<DType>("dtype"), size_attribute<Shape>("shape"), attribute<bool>("checks_std")},
+      normal);
   table.add("exponential", {"lambd", "seed", "offset"}, type_attributes(), exponential);
   table.add("bernoulli", {"input", "seed", "offset"}, {}, bernoulli);
   table.add("fixed_bernoulli", {"p", "seed", "offset"}, type_attributes(), fixed_bernoulli);
-  const AttributeSpec count = attribute<std::int64_t>("num_samples");
+  const AttributeSpec count = size_attribute<std::int64_t>("num_samples");
   table.add("multinomial", {"input", "seed", "offset"}, {count}, multinomial);
   table.add("multinomial_with_replacement", {"input", "seed", "offset"}, {count},
             multinomial_with_replacement);

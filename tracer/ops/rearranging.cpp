@@ -18,14 +18,14 @@ Value flip(const Call& call) {
     }
     flipped.push_back(dim);
     if (x.type().rank() == 0) continue;
-    const std::int64_t size = x.shape()[dim];
+    const Size size = x.shape()[dim];
     x = take(x, dim, size - 1 - positions(call.builder(), size));
   }
   return x;
 }
 
 Value roll_along(Value x, std::int64_t dim, Value shift) {
-  const std::int64_t size = x.shape()[dim];
+  const Size size = x.shape()[dim];
   if (size == 0) return x;
   const Value at = positions(x.builder(), size) - (shift % size + size) % size;
   return take(x, dim, where(at < 0, at + size, at));
@@ -48,7 +48,7 @@ Value roll(const Call& call) {
 
 // For each element of a matrix, how far above the main diagonal it lies.
 Value heights(const Call& call) {
-  const Shape shape = call["input"].shape();
+  const Extents shape = call["input"].shape();
   if (shape.size() < 2) call.refuse("input must have at least 2 dimensions, but is {}", shape);
   const Type matrix{DType::Int64, {shape[shape.size() - 2], shape.back()}};
   const Value column = iota(call.builder(), 1, matrix);
@@ -61,15 +61,15 @@ Value triu(const Call& call) { return where(heights(call) >= call["diagonal"], c
 
 // The input's batch dimensions, followed by its channels, height and width.
 struct Images {
-  Shape batch;
-  std::int64_t channels;
-  std::int64_t height;
-  std::int64_t width;
+  Extents batch;
+  Size channels;
+  Size height;
+  Size width;
   std::int64_t factor;
 };
 
 Images images_of(const Call& call) {
-  const Shape shape = call["input"].shape();
+  const Extents shape = call["input"].shape();
   if (shape.size() < 3) call.refuse("input must have at least 3 dimensions, but is {}", shape);
   const auto factor = call.get<std::int64_t>("factor");
   // Far past any real use, and its square cannot overflow.
@@ -87,7 +87,7 @@ Value pixel_shuffle(const Call& call) {
   if (channels % (n * n) != 0) {
     call.refuse("the {} channels must be a multiple of the factor's square, {}", channels, n * n);
   }
-  const std::int64_t kept = channels / (n * n);
+  const Size kept = channels / (n * n);
   const Value cut = reshape(call["input"], {batch.numel(), kept, n, n, height, width});
   return reshape(permute(cut, {0, 1, 4, 2, 5, 3}), joined(batch, {kept, height * n, width * n}));
 }

@@ -3,6 +3,7 @@
 #include "tracer/ops/reductions.h"
 
 #include <algorithm>
+#include <limits>
 #include <string>
 #include <utility>
 #include <vector>
@@ -93,7 +94,7 @@ Value flat_at_zero(Value x, const Function& function) {
 std::vector<Value> spread_and_mean(const Call& call, bool root) {
   const Dims dims = reduced_dims(call);
   const Value x = widen(call.real("input"));
-  const std::int64_t size = count_over(x.shape(), dims);
+  const Size size = count_over(x.shape(), dims);
   const Value scale = size / maximum(size - convert(call["correction"], DType::Float64), 0);
   const auto [average, variance] = moments(x, dims);
   const Value spread = variance * convert(scale, x.dtype());
@@ -113,7 +114,7 @@ Value logsumexp(const Call& call, const Dims& dims) {
 }
 
 void expect_elements(const Call& call, const Dims& dims) {
-  if (const Shape shape = call["input"].shape(); count_over(shape, dims) == 0) {
+  if (const Extents shape = call["input"].shape(); count_over(shape, dims) == 0) {
     call.refuse("there are no elements along the dimensions {} of {}", dims, shape);
   }
 }
@@ -169,9 +170,10 @@ Value flat_index(Builder& builder, const Dims& dims, const Type& type) {
 }
 
 Value first_index(Value candidate, const Dims& dims) {
-  const Shape shape = candidate.shape();
-  const std::int64_t count = count_over(shape, dims);
-  const DType dtype = std::in_range<std::int32_t>(count) ? DType::Int32 : DType::Int64;
+  const Extents shape = candidate.shape();
+  const Size count = count_over(shape, dims);
+  const DType dtype =
+      count <= std::numeric_limits<std::int32_t>::max() ? DType::Int32 : DType::Int64;
   return amin(where(candidate, flat_index(candidate.builder(), dims, {dtype, shape}), count), dims);
 }
 

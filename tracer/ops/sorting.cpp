@@ -5,7 +5,6 @@
 #include "tracer/ops/sorting.h"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 #include <utility>
 
@@ -16,8 +15,11 @@
 namespace weft::ir::ops {
 namespace {
 
-std::int64_t power_of_two_from(std::int64_t least) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(least)));
+// The network's depth depends on it, so each power of two is a class of sizes.
+std::int64_t power_of_two_from(Size least) {
+  std::int64_t power = 1;
+  while (power < least) power *= 2;
+  return power;
 }
 
 // Ordered by key and then by rank. No key is NaN, and no two ranks in a row are equal.
@@ -35,7 +37,7 @@ struct Entries {
 Entries entries_of(Value x, std::int64_t size, Order order) {
   const bool real = is_floating_point(x.dtype());
   const bool ascending = order == Order::Ascending;
-  const Shape shape{size, x.shape()[1]};
+  const Extents shape{size, x.shape()[1]};
   const DType rank_type = std::in_range<std::int32_t>(3 * size) ? DType::Int32 : DType::Int64;
   const Value index = iota(x.builder(), 0, {rank_type, shape});
   const Value padding = index >= x.shape()[0];
@@ -61,7 +63,7 @@ Entries entries_of(Value x, std::int64_t size, Order order) {
 // differs in the bits of `mask`, which is odd, and the even row takes the lesser entries. With
 // `halve`, only the even rows are kept.
 Entries exchange(const Entries& entries, std::int64_t rows, std::int64_t mask, bool halve) {
-  const std::int64_t columns = entries.keys.shape().numel() / rows;
+  const Size columns = entries.keys.shape().numel() / rows;
   const Entries all = entries.map([&](Value x) { return reshape(x, {rows, columns}); });
   const Value row = positions(all.keys.builder(), halve ? rows / 2 : rows) * (halve ? 2 : 1);
   const Entries own = halve ? all.map([&](Value x) { return take(x, 0, row); }) : all;
@@ -85,7 +87,7 @@ Value reverse_bits(Value x, std::int64_t size) {
 // The entries form sorted runs, each down a column, with its positions in bit-reversed order.
 // Neighbours in a run, which meet most often, then lie furthest apart in memory, so nearly every
 // step compares long contiguous rows. Once runs hold `count` entries, a merge drops its upper half.
-Value sorted_columns(Value x, std::int64_t count, Order order) {
+Value sorted_columns(Value x, Size count, Order order) {
   const std::int64_t size = power_of_two_from(x.shape()[0]);
   Entries entries = entries_of(x, size, order);
   std::int64_t run = 1;
@@ -107,17 +109,17 @@ struct Line {
         is_scalar(call["input"].type().rank() == 0),
         dim(call.wrap_dim(call.get<std::int64_t>("dim"), x.type().rank())) {}
 
-  std::int64_t size() const { return x.shape()[dim]; }
+  Size size() const { return x.shape()[dim]; }
 
   // The elements at `indices`, and those. Without `keepdim` they have one entry along `dim`.
   std::vector<Value> results(Value indices, bool keepdim = true) const {
     if (keepdim && !is_scalar) return {gather(x, indices, dim), indices};
-    const Shape shape = with_dim_as(x.shape(), dim, {});
+    const Extents shape = with_dim_as(x.shape(), dim, {});
     return {reshape(gather(x, indices, dim), shape), reshape(indices, shape)};
   }
 
   // The index of the `k`th smallest element, counted from 1.
-  Value kth(std::int64_t k) const {
+  Value kth(Size k) const {
     return slice(sorted_indices(x, dim, k, Order::Ascending), dim, k - 1, 1);
   }
 
@@ -136,8 +138,8 @@ Line nonempty_line(const Call& call) {
   return line;
 }
 
-std::int64_t checked_k(const Call& call, const Line& line, std::int64_t least) {
-  const auto k = call.get<std::int64_t>("k");
+Size checked_k(const Call& call, const Line& line, std::int64_t least) {
+  const Size k = call.get<Size>("k");
   if (k < least || k > line.size()) {
     call.refuse("k must be from {} to {}, the size of dimension {}, but is {}", least, line.size(),
                 line.dim, k);
@@ -152,7 +154,7 @@ std::vector<Value> sort(const Call& call) {
 
 std::vector<Value> topk(const Call& call) {
   const Line line(call);
-  const std::int64_t k = checked_k(call, line, line.is_scalar ? 1 : 0);
+  const Size k = checked_k(call, line, line.is_scalar ? 1 : 0);
   return line.results(sorted_indices(line.x, line.dim, k, order_of(call)));
 }
 
@@ -198,8 +200,8 @@ Value searchsorted(const Call& call) {
   const DType dtype = call.get<DType>("dtype");
   const Value sequence = convert(call["sorted_sequence"], dtype);
   const Value values = convert(call["values"], dtype);
-  const Shape from = sequence.shape();
-  const Shape shape = values.shape();
+  const Extents from = sequence.shape();
+  const Extents shape = values.shape();
   const bool right = call.get<bool>("right");
   if (from.size() == 1) {
     return reshape(insertion_points(sequence, flatten(values), right), shape);
@@ -215,12 +217,12 @@ Value searchsorted(const Call& call) {
 
 }  // namespace
 
-Value sorted_indices(Value x, std::int64_t dim, std::int64_t count, Order order) {
+Value sorted_indices(Value x, std::int64_t dim, Size count, Order order) {
   const Dims moved = joined(Dims{dim}, other_dims({dim}, x.type().rank()));
-  const Shape shape = with_dim_as(sizes_of(x.shape(), moved), 0, {count});
+  const Extents shape = with_dim_as(sizes_of(x.shape(), moved), 0, {count});
   Value indices = constant(x.builder(), 0, {DType::Int64, shape});
   if (shape.numel() > 0) {
-    const Shape matrix{x.shape()[dim], shape.numel() / count};
+    const Extents matrix{x.shape()[dim], shape.numel() / count};
     indices = reshape(
         sorted_columns(reshape(permute(stop_gradient(x), moved), matrix), count, order), shape);
   }
@@ -230,7 +232,7 @@ Value sorted_indices(Value x, std::int64_t dim, std::int64_t count, Order order)
 // A binary search, which settles one bit of the answer at each step.
 Value insertion_points(Value sequence, Value values, bool right) {
   const auto last = static_cast<std::int64_t>(values.type().rank()) - 1;
-  const std::int64_t size = sequence.shape().back();
+  const Size size = sequence.shape().back();
   Value point = constant(values.builder(), 0, {DType::Int64, values.shape()});
   for (std::int64_t step = power_of_two_from(size + 1) / 2; step > 0; step /= 2) {
     const Value further = point + step;
@@ -243,7 +245,7 @@ Value insertion_points(Value sequence, Value values, bool right) {
 
 void list_sorting(Table& table) {
   const AttributeSpec dim = attribute<std::int64_t>("dim");
-  const AttributeSpec k = attribute<std::int64_t>("k");
+  const AttributeSpec k = size_attribute<std::int64_t>("k");
   const AttributeSpec descending = attribute<bool>("descending");
   const AttributeSpec keepdim = attribute<bool>("keepdim");
   const ArgTuple chosen = {"values", "indices"};
@@ -253,8 +255,8 @@ void list_sorting(Table& table) {
   table.add("median", {"input"}, chosen, {dim, keepdim}, median);
   table.add("max", {"input"}, chosen, {dim, keepdim}, extreme_and_index<amax>);
   table.add("min", {"input"}, chosen, {dim, keepdim}, extreme_and_index<amin>);
-  table.add("cummax", {"input"}, chosen, {dim}, running_extreme<operator>= >);
-  table.add("cummin", {"input"}, chosen, {dim}, running_extreme<operator<= >);
+  table.add("cummax", {"input"}, chosen, {dim}, running_extreme<(&operator>=)>);
+  table.add("cummin", {"input"}, chosen, {dim}, running_extreme<(&operator<=)>);
   table.add("searchsorted", {"sorted_sequence", "values"},
             {attribute<DType>("dtype"), attribute<bool>("right")}, searchsorted);
 }

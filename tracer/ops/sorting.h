@@ -10,7 +10,7 @@ enum class Order : std::uint8_t { Ascending, Descending };
 
 // The int64 indices along `dim` of the first `count` elements of `x` in that order. Equal elements
 // keep theirs, and NaN is above infinity.
-Value sorted_indices(Value x, std::int64_t dim, std::int64_t count, Order order);
+Value sorted_indices(Value x, std::int64_t dim, Size count, Order order);
 
 // Where each of `values` goes in the ascending last dimension of `sequence`, as int64: before the
 // elements that equal it, or with `right` after them. Their other sizes are equal.

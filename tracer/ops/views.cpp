@@ -1,6 +1,4 @@
 // Views, copies and conversions, as pure functions. What aliases what is the tensor's business.
-#include <algorithm>
-
 #include "tracer/ops/common/definition.h"
 #include "tracer/ops/common/slices.h"
 
@@ -13,7 +11,7 @@ Value to(const Call& call) { return convert(call["input"], call.get<DType>("dtyp
 
 Value expand(const Call& call) {
   const Value x = call["input"];
-  const Shape& shape = call.get<Shape>("shape");
+  const Extents shape = call.get<Extents>("shape");
   if (broadcast_shapes(x.shape(), shape) != shape) {
     call.refuse("{} cannot be broadcast to {}", x.shape(), shape);
   }
@@ -22,7 +20,7 @@ Value expand(const Call& call) {
 
 Value copy(const Call& call) { return convert(expand(call), call.get<DType>("dtype")); }
 
-Value reshape_op(const Call& call) { return reshape(call["input"], call.get<Shape>("shape")); }
+Value reshape_op(const Call& call) { return reshape(call["input"], call.get<Extents>("shape")); }
 
 Value permute_op(const Call& call) { return permute(call["input"], call.get<Dims>("dims")); }
 
@@ -34,9 +32,9 @@ Value transpose_op(const Call& call) {
 }
 
 Value slice_op(const Call& call) {
-  return call.builder().apply(Primitive::Slice, {call["input"], call["start"]},
-                              {call.get<std::int64_t>("dim"), call.get<std::int64_t>("length"),
-                               call.get<std::int64_t>("step")});
+  return call.builder().apply(
+      Primitive::Slice, {call["input"], call["start"]},
+      {call.get<std::int64_t>("dim"), call.get<Size>("length"), call.get<std::int64_t>("step")});
 }
 
 Value select(const Call& call) {
@@ -55,28 +53,31 @@ Value update_slice_op(const Call& call) {
 // A diagonal is a slice of its matrix, once that is laid flat in the last dimension.
 struct Diagonal {
   Dims order;
-  Shape moved;
-  Shape flat;
+  Extents moved;
+  Extents flat;
   std::int64_t dim;
-  std::int64_t start;
-  std::int64_t length;
-  std::int64_t step;
+  Size start;
+  Size length;
+  Size step;
+
+  // The step of a slice cannot vary, so a diagonal whose step does is gathered from these.
+  Value indices(Builder& builder) const { return positions(builder, length) * step + start; }
 };
 
 Diagonal find_diagonal(const Call& call) {
-  const Shape shape = call["input"].shape();
+  const Extents shape = call["input"].shape();
   const auto dim1 = call.get<std::int64_t>("dim1");
   const auto dim2 = call.get<std::int64_t>("dim2");
-  const std::int64_t rows = shape[dim1];
-  const std::int64_t columns = shape[dim2];
-  const std::int64_t offset = std::clamp(call.get<std::int64_t>("offset"), -rows, columns);
+  const Size rows = shape[dim1];
+  const Size columns = shape[dim2];
+  const auto offset = call.get<std::int64_t>("offset");
   const Dims batch = other_dims({dim1, dim2}, shape.size());
   const Dims order = joined(batch, {dim1, dim2});
   return {.order = order,
           .moved = sizes_of(shape, order),
           .flat = joined(sizes_of(shape, batch), {rows * columns}),
           .dim = std::ssize(batch),
-          .start = offset < 0 ? -offset * columns : offset,
+          .start = offset < 0 ? -max(offset, -rows) * columns : min(offset, columns),
           .length = diagonal_length(rows, columns, offset),
           .step = columns + 1};
 }
@@ -84,13 +85,18 @@ Diagonal find_diagonal(const Call& call) {
 Value diagonal(const Call& call) {
   const Diagonal line = find_diagonal(call);
   const Value flat = reshape(permute(call["input"], line.order), line.flat);
-  return slice(flat, line.dim, line.start, line.length, line.step);
+  if (!line.step.is_constant()) return take(flat, line.dim, line.indices(call.builder()));
+  return slice(flat, line.dim, line.start, line.length, line.step.pinned());
 }
 
 Value update_diagonal(const Call& call) {
   const Diagonal line = find_diagonal(call);
   const Value flat = reshape(permute(call["input"], line.order), line.flat);
-  const Value written = update_slice(flat, call["update"], line.dim, line.start, line.step);
+  const Value update = call["update"];
+  const Value written =
+      line.step.is_constant()
+          ? update_slice(flat, update, line.dim, line.start, line.step.pinned())
+          : put(flat, line.dim, line.indices(call.builder()), update, Write::Replace);
   return permute(reshape(written, line.moved), inverse_permutation(line.order));
 }
 
@@ -99,10 +105,10 @@ Value windows(const Call& call) {
   const auto dim = call.get<std::int64_t>("dim");
   const auto size = call.get<std::int64_t>("size");
   const auto step = call.get<std::int64_t>("step");
-  const std::int64_t count = (x.shape()[dim] - size) / step + 1;
+  const Size count = (x.shape()[dim] - size) / step + 1;
   return x.builder().apply(
       Primitive::Unfold, {x},
-      {Dims{dim}, Dims{size}, Dims{step}, Dims{1}, Dims{0}, Dims{count}, Number(0.0)});
+      {Dims{dim}, Dims{size}, Dims{step}, Dims{1}, Dims{0}, Extents{count}, Number(0.0)});
 }
 
 // The windows do not overlap, and `size` is at most `step`.
@@ -114,7 +120,7 @@ Value update_windows(const Call& call) {
   const auto size = call.get<std::int64_t>("size");
   const auto step = call.get<std::int64_t>("step");
   const std::size_t rank = x.type().rank();
-  const std::int64_t count = update.shape()[dim];
+  const Size count = update.shape()[dim];
   const Dims order = joined(joined(dim_range(0, dim + 1), {rank}), dim_range(dim + 1, rank));
   const Value cells = reshape(permute(update, order), with_dim_as(x.shape(), dim, {count * size}));
 
@@ -134,7 +140,7 @@ Value with_layout(const Call& call) {
 void list_views(Table& table) {
   const auto integer = attribute<std::int64_t>;
   const AttributeSpec dtype = attribute<DType>("dtype");
-  const AttributeSpec shape = attribute<Shape>("shape");
+  const AttributeSpec shape = size_attribute<Shape>("shape");
 
   table.add("clone", {"input"}, {}, identity);
   table.add("stop_gradient", {"input"}, {}, identity);
@@ -144,8 +150,8 @@ void list_views(Table& table) {
   table.add("reshape", {"input"}, {shape}, reshape_op);
   table.add("permute", {"input"}, {attribute<Dims>("dims")}, permute_op);
   table.add("transpose", {"input"}, {integer("dim0"), integer("dim1")}, transpose_op);
-  table.add("slice", {"input", "start"}, {integer("dim"), integer("length"), integer("step")},
-            slice_op);
+  table.add("slice", {"input", "start"},
+            {integer("dim"), size_attribute<std::int64_t>("length"), integer("step")}, slice_op);
   table.add("select", {"input", "index"}, {integer("dim")}, select);
   table.add("update_slice", {"input", "update", "start"}, {integer("dim"), integer("step")},
             update_slice_op);

@@ -23,19 +23,19 @@ class Recording;
 class Array {
  public:
   // The exception to that is `changeable` memory, whose owner may rewrite it between two ops.
-  Array(ir::Type type, ir::Storage storage, bool changeable = false)
+  Array(ir::TensorType type, ir::Storage storage, bool changeable = false)
       : type_(std::move(type)),
         device_(storage.buffer->device()),
         changeable_(changeable),
         exposed_(changeable),
         storage_(std::move(storage)) {}
-  Array(const ir::Type& type, Device device, const Recording& recording, ir::ValueId id)
+  Array(const ir::TensorType& type, Device device, const Recording& recording, ir::ValueId id)
       : type_(type), device_(device), recording_(&recording), id_(id) {}
   ~Array() { delete range_.load(std::memory_order_relaxed); }
   Array(const Array&) = delete;
   Array& operator=(const Array&) = delete;
 
-  const ir::Type& type() const { return type_; }
+  const ir::TensorType& type() const { return type_; }
   Device device() const { return device_; }
   bool changeable() const { return changeable_; }
 
@@ -71,7 +71,7 @@ class Array {
     recording_.store(nullptr, std::memory_order_release);
   }
 
-  ir::Type type_;
+  ir::TensorType type_;
   Device device_;
   bool changeable_ = false;
   mutable std::atomic<bool> exposed_ = false;
@@ -92,7 +92,7 @@ struct Operand {
   ArrayRef array;
   Number number = {};
 
-  ir::Type type() const {
+  ir::TensorType type() const {
     if (array) return array->type();
     return {std::holds_alternative<double>(number) ? DType::Float64 : DType::Int64, {}};
   }

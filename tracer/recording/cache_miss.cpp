@@ -132,8 +132,9 @@ auto nearness(const Source& old, const Source& now) {
 Miss explain_miss(const Source& source, std::span<const CompiledRef> known) {
   const Source* nearest = nullptr;
   for (const CompiledRef& compiled : known) {
-    const Source* other = compiled->source.get();
-    if (other == nullptr) continue;
+    const std::optional<Source>& source_of_other = compiled->compilation->source;
+    if (!source_of_other) continue;
+    const Source* other = &*source_of_other;
     if (nearest == nullptr || nearness(*other, source) > nearness(*nearest, source)) {
       nearest = other;
     }

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "tracer/recording/program_cache.h"
+#include "tracer/recording/compiled.h"
 
 namespace weft::trace {
 

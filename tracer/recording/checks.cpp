@@ -19,7 +19,7 @@ std::vector<ValueId> partial_writes(const Graph& graph, const Node& commit) {
   for (ValueId value = commit.inputs[0]; value != commit.inputs[1]; value = earliest->inputs[0]) {
     earliest = graph.producer(value);
     if (earliest == nullptr || is_commit(*earliest)) return {};
-    if (earliest->is(Primitive::UpdateSlice) || is_scatter(*earliest->op->primitive)) {
+    if (earliest->is(Primitive::UpdateSlice) || is_scatter(earliest->primitive())) {
       chain.push_back(value);
     } else if (!earliest->is(Primitive::Reshape)) {
       return {};

@@ -15,7 +15,8 @@ namespace weft::trace {
 // Throws the error of a check that fails. Whether the checks are settled depends only on what has
 // been recorded, and never on values, so it cannot make a function compile again.
 Recording::Checks decide_checks(const Recording& recording, const ir::Op& op,
-                                std::span<const Operand> operands, std::span<const ir::Type> types,
+                                std::span<const Operand> operands,
+                                std::span<const ir::TensorType> types,
                                 const ir::InferredCall& call);
 
 // Gives the integer outputs of a sealed recording the bounds that follow from its inputs', so that

@@ -11,10 +11,14 @@
 #include <vector>
 
 #include "runtime/base/fork.h"
-#include "tracer/recording/program_cache.h"
+#include "runtime/base/once_cache.h"
+#include "tracer/recording/cache_miss.h"
+#include "tracer/recording/compiled.h"
 #include "tracer/recording/recording.h"
 
 namespace weft::trace {
+
+class Recording;
 
 // A place where a trace had to run before its function returned.
 struct Break {
@@ -33,7 +37,8 @@ struct CallRecord {
   std::vector<Break> breaks;
 };
 
-// Thread-safe.
+// The first sizes that it meets get a program of their own. Once some have varied, one program
+// serves all values of those, and a size that keeps coming back earns its own. Thread-safe.
 class Function {
  public:
   struct Options {
@@ -46,18 +51,19 @@ class Function {
     std::int64_t calls = 0;
     std::int64_t compiles = 0;
     std::string last_compile_reason;
-    bool generic_sizes = false;  // Of the last compile.
+
     CallRecord last_call;
   };
 
-  explicit Function(const Options& options) : options_(options), cache_(options.max_programs) {}
+  explicit Function(const Options& options)
+      : options_(options), own_(options.max_programs), families_(options.max_programs) {}
 
   // The program of a sealed recording.
   CompiledRef program_for(const Recording& recording, Hash key);
   bool allows_breaks() const { return !options_.error_on_break; }
   void finish_call(CallRecord record);
 
-  // Refuses all further compiles.
+  // Refuses all further compiles, once it can serve each size that has varied.
   void freeze();
   History history() const;
 
@@ -65,15 +71,24 @@ class Function {
   std::shared_ptr<Function> backward_function();
 
  private:
-  Compiled compile_recording(const Recording& recording);
+  struct Family;
+
+  CompiledRef find_general(Family& family, const Recording& recording, Hash key,
+                           const Sizes& sizes);
+  CompiledRef own_program(const Recording& recording, Hash key, bool earned);
+  CompiledRef add_general(Family& family, Source source, std::span<const std::int64_t> slots);
+  bool may_compile_for_speed() const;
+  Miss explain(const Source& source) const;
   void admit_compile(const std::string& reason);
+  void note_compile(const Compiled& compiled, std::string reason);
 
   Options options_;
-  ProgramCache cache_;
+  OnceCache<Hash, CompiledRef> own_;  // By the recording's key.
+  OnceCache<Hash, std::shared_ptr<Family>> families_;
 
   mutable ForkSafeMutex mutex_;
   bool frozen_ = false;
-  int resizes_ = 0;
+  int lone_resizes_ = 0;  // Programs for new sizes of ops that no program with symbols can serve.
   History history_;
   std::shared_ptr<Function> backward_;
 };

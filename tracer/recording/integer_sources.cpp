@@ -1,9 +1,10 @@
-// The part of Recording that finds the integer ops behind an index, and copies them.
+// The part of Recording that finds the integer ops behind an index, copies them and bounds them.
 #include <algorithm>
 #include <cstddef>
 #include <utility>
 #include <vector>
 
+#include "tracer/recording/call_ranges.h"
 #include "tracer/recording/checks.h"
 #include "tracer/recording/recording.h"
 
@@ -60,7 +61,9 @@ bool Recording::copy_integer_sources(std::span<Operand> operands, Recording& to)
     const Node& node = nodes_[index];
     std::vector<Operand> taken;
     for (const ir::ValueId id : operands_of(index)) taken.push_back(copy_of(id));
-    const auto is_large = [&](const ir::Type& type) { return type.shape.numel() > modest_size; };
+    const auto is_large = [&](const ir::TensorType& type) {
+      return type.shape.numel() > modest_size;
+    };
     const bool wasteful = std::ranges::any_of(taken, is_large, &Operand::type) ||
                           std::ranges::any_of(node.call->results, is_large);
     if (wasteful && ++node.wasteful_copies > kMaxWastefulCopies) return false;
@@ -70,6 +73,29 @@ bool Recording::copy_integer_sources(std::span<Operand> operands, Recording& to)
     if (is_pending(operand)) operand = copy_of(operand.array->id_);
   }
   return true;
+}
+
+std::vector<ValueRange> Recording::infer_ranges(
+    const std::function<ValueRange(const Operand&)>& range_of_input) const {
+  std::vector<ValueRange> ranges(values_.size());
+  for (const Input& input : inputs_) ranges[input.id] = range_of_input(input.operand);
+  std::vector<ir::TensorType> types;
+  std::vector<ValueRange> operands;
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+    types.clear();
+    operands.clear();
+    for (const ir::ValueId id : operands_of(i)) {
+      const Value& value = values_[id];
+      const Node* producer = value.node == kNone ? nullptr : &nodes_[value.node];
+      types.push_back(producer != nullptr ? producer->call->results[id - producer->first_result]
+                                          : inputs_[value.input].operand.type());
+      operands.push_back(ranges[id]);
+    }
+    const Node& node = nodes_[i];
+    std::ranges::copy(result_ranges(*node.op, types, *node.call, operands),
+                      ranges.begin() + node.first_result);
+  }
+  return ranges;
 }
 
 }  // namespace weft::trace

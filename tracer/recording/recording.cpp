@@ -35,8 +35,10 @@ Number read_scalar(const ir::Storage& storage, DType dtype) {
 }
 
 // Never throws, since the program has changed its inputs by now.
-std::exception_ptr error_of(const ir::LoweredCheck& check, std::span<const ir::Storage> culprits) {
+std::exception_ptr error_of(const Compiled& compiled, std::size_t number,
+                            std::span<const ir::Storage> culprits) {
   try {
+    const ir::LoweredCheck check = compiled.check(number);
     if (!check.culprit_type) throw Error(check.message);
     throw Error(check.describe(read_scalar(culprits[check.culprit_index], *check.culprit_type)));
   } catch (...) {
@@ -76,7 +78,7 @@ class Recording::Addition {
 };
 
 std::vector<ArrayRef> Recording::append(const ir::Op& op, std::span<const Operand> operands,
-                                        CallRef call, std::span<const ir::Type> results,
+                                        CallRef call, std::span<const ir::TensorType> results,
                                         const Stamp& stamp) {
   if (empty()) tf32_ = tf32_policy();
   Addition addition(*this);
@@ -93,7 +95,7 @@ std::vector<ArrayRef> Recording::append(const ir::Op& op, std::span<const Operan
 
   std::vector<ArrayRef> arrays;
   arrays.reserve(results.size());
-  for (const ir::Type& type : results) {
+  for (const ir::TensorType& type : results) {
     Value& value = values_.emplace_back();
     value.array = arrays.emplace_back(make_recycled<Array>(type, device_, *this, id));
     value.node = node;
@@ -144,7 +146,7 @@ int Recording::add_input(const Operand& operand) {
   return index;
 }
 
-ArrayRef Recording::add_placeholder(const ir::Type& type) {
+ArrayRef Recording::add_placeholder(const ir::TensorType& type) {
   const auto id = static_cast<ir::ValueId>(values_.size());
   auto array = std::make_shared<Array>(type, device_, *this, id);
   Addition addition(*this);
@@ -234,17 +236,53 @@ void Recording::cut_short(const Failure& failure) {
 
 Hash Recording::seal() {
   for (const Value& value : values_) {
-    ArrayRef array = value.array.lock();
-    if (!array) continue;
-    key_.add_word(kOutput);
-    key_.add_word(array->id_);
-    key_.add_word(value.updates_input);
-    add_output(std::move(array), value);
+    if (ArrayRef array = value.array.lock()) add_output(std::move(array), value);
   }
-  key_.add_word(kEnd);
-  key_.add_word(device_.is_cpu() ? 0 : 1 + device_.index());
-  key_.add_word((tf32_.convolution ? 1 : 0) + (tf32_.matmul ? 2 : 0));
+  add_ending(key_);
   return key_.hash();
+}
+
+void Recording::add_ending(ir::Key& key) const {
+  for (const ArrayRef& output : outputs_) {
+    key.add_word(kOutput);
+    key.add_word(output->id_);
+    key.add_word(values_[output->id_].updates_input);
+  }
+  key.add_word(kEnd);
+  key.add_word(device_.is_cpu() ? 0 : 1 + device_.index());
+  key.add_word((tf32_.convolution ? 1 : 0) + (tf32_.matmul ? 2 : 0));
+}
+
+Sizes Recording::sizes() const {
+  Sizes sizes;
+  ir::Key key;
+  for (const auto& [operand, id, updated] : inputs_) {
+    key.add_word(id);
+    if (!operand.array) {
+      key.add_word(kNumber);
+      key.add_word(operand.number.index());
+      continue;
+    }
+    const auto& [dtype, shape] = operand.array->type();
+    key.add_word(kArray);
+    key.add_word(static_cast<std::uint64_t>(dtype));
+    key.add(operand.array->storage_.layout.order);
+    sizes.slots.insert(sizes.slots.end(), shape.begin(), shape.end());
+  }
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+    const Node& node = nodes_[i];
+    key.add_word(kNode + (node.call ? 1 : 0) + (node.stamp.checks.settled ? 2 : 0));
+    key.add_word(node.stamp.checks.count);
+    node.call ? key.add(node.call->family) : key.add(*node.op);
+    key.add_word(operands_of(i).size());
+    for (const ir::ValueId id : operands_of(i)) key.add_word(id);
+    if (!node.call) continue;
+    const std::vector<std::int64_t>& own = node.call->attribute_sizes;
+    sizes.slots.insert(sizes.slots.end(), own.begin(), own.end());
+  }
+  add_ending(key);
+  sizes.family = key.hash();
+  return sizes;
 }
 
 ir::Graph Recording::graph(std::span<const ArrayRef> outputs) const {
@@ -342,7 +380,7 @@ std::optional<Failure> Recording::run(const Compiled& compiled) {
       outcome.empty() ? 0 : std::get<std::int64_t>(read_scalar(outcome.front(), DType::Int32));
   if (status != 0) {
     const Node& node = node_of_late_check(status - 1);
-    failure = {error_of(compiled.checks[status - 1], outcome.subspan(1)), node.stamp.time, true};
+    failure = {error_of(compiled, status - 1, outcome.subspan(1)), node.stamp.time, true};
     first_void = node.first_result;
   }
   for (std::size_t i = 0; i < outputs_.size(); ++i) {

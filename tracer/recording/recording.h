@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <memory_resource>
 #include <optional>
@@ -16,8 +17,8 @@
 #include "tracer/ir/graph_hash.h"
 #include "tracer/ir/result_types.h"
 #include "tracer/recording/array.h"
+#include "tracer/recording/compiled.h"
 #include "tracer/recording/journal.h"
-#include "tracer/recording/program_cache.h"
 
 namespace weft::trace {
 
@@ -55,7 +56,7 @@ class Recording {
 
   // Names a pending value without keeping it alive.
   struct Mark {
-    ir::Type type;
+    ir::TensorType type;
     ir::ValueId id;
     Time start_time;  // Of the recording, which tells it from any other.
   };
@@ -79,10 +80,10 @@ class Recording {
   // Each array must be computed, or pending here. Like all that fill it, this changes nothing if it
   // throws.
   std::vector<ArrayRef> append(const ir::Op& op, std::span<const Operand> operands, CallRef call,
-                               std::span<const ir::Type> results, const Stamp& stamp);
+                               std::span<const ir::TensorType> results, const Stamp& stamp);
 
   // A pending input that stands for any value, for a recording that becomes a graph and never runs.
-  ArrayRef add_placeholder(const ir::Type& type);
+  ArrayRef add_placeholder(const ir::TensorType& type);
   // In the order of the graph's.
   std::vector<Operand> inputs() const;
 
@@ -99,6 +100,12 @@ class Recording {
   // and replaces the operands with their results. If not, `to` is of no use.
   bool copy_integer_sources(std::span<Operand> operands, Recording& to) const;
 
+  // Bounds on each value, by id, from those on the inputs. Every op has a call.
+  std::vector<ValueRange> infer_ranges(
+      const std::function<ValueRange(const Operand&)>& range_of_input) const;
+  // Of an array that is pending here.
+  ir::ValueId value_id(const Array& array) const { return array.id_; }
+
   Mark mark(const Array& array) const { return {array.type(), array.id_, start_time()}; }
   // The value, also if nothing refers to it any more. Null if the mark is another recording's.
   ArrayRef revive(const Mark& mark);
@@ -107,6 +114,8 @@ class Recording {
   // source() depends on.
   Hash seal();
   void unseal();
+  // Of a sealed recording.
+  Sizes sizes() const;
   // Seals it without the ops from the failing one on, and so with no key. A tensor that they
   // changed goes back to the value that it had, and one that they made fails.
   void cut_short(const Failure& failure);
@@ -169,6 +178,7 @@ class Recording {
   int find_input(const Array& array) const;
   int add_input(const Operand& operand);
   void add_output(ArrayRef array, const Value& value);
+  void add_ending(ir::Key& key) const;
   bool find_integer_sources(ir::ValueId id, std::vector<int>& nodes) const;
   std::vector<ir::Storage> claim_updated_buffers();
   const Node& node_of_late_check(std::size_t check) const;

@@ -30,8 +30,8 @@ std::optional<Time> Recording::first_statement_without_room() const {
     const Value& value = values_[id];
     if (value.node == kNone || value.replaces != kNone) continue;
     if (last_use[id] <= statement_of[value.node]) continue;
-    change[statement_of[value.node]] += whole.type(id).bytes();
-    change[last_use[id] + 1] -= whole.type(id).bytes();
+    change[statement_of[value.node]] += whole.type(id).pinned().bytes();
+    change[last_use[id] + 1] -= whole.type(id).pinned().bytes();
   }
   constexpr long double kTooMuch = std::numeric_limits<std::ptrdiff_t>::max();
   std::vector<std::size_t> peaks;

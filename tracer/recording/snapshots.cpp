@@ -5,7 +5,7 @@
 
 namespace weft::trace {
 
-ArrayRef copy_to(Device device, const ir::Type& type, const ir::Storage& source) {
+ArrayRef copy_to(Device device, const ir::TensorType& type, const ir::Storage& source) {
   const auto& [buffer, layout] = source;
   auto copy = std::make_shared<Array>(type, ir::Storage{copy_buffer(*buffer, device), layout});
   if (buffer->device().is_cpu() && device.is_cuda() && is_worth_measuring(type.dtype)) {

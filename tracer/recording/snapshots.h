@@ -12,7 +12,7 @@ namespace weft::trace {
 
 // Integers that go from the host to a GPU take their range along, so that they can be checked there
 // without a wait.
-ArrayRef copy_to(Device device, const ir::Type& type, const ir::Storage& source);
+ArrayRef copy_to(Device device, const ir::TensorType& type, const ir::Storage& source);
 
 // What a computed array holds now, in memory that Weft owns.
 ArrayRef private_copy(const Array& array);

@@ -125,12 +125,12 @@ CapturedGraph Trace::capture(Device device, const std::function<std::vector<Arra
   return {end.recording.graph(outputs), end.recording.inputs()};
 }
 
-ArrayRef Trace::add_placeholder(const ir::Type& type) {
+ArrayRef Trace::add_placeholder(const ir::TensorType& type) {
   WEFT_ASSERT(capturing());
   return recordings_.front()->add_placeholder(type);
 }
 
-std::span<const ir::Type> Trace::types_of(std::span<const Operand> operands) {
+std::span<const ir::TensorType> Trace::types_of(std::span<const Operand> operands) {
   operand_types_.clear();
   for (const Operand& operand : operands) operand_types_.push_back(operand.type());
   return operand_types_;
@@ -138,14 +138,12 @@ std::span<const ir::Type> Trace::types_of(std::span<const Operand> operands) {
 
 std::vector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> operands,
                                     const ir::Attributes& attributes, Device device) {
-  Recording::CallRef call = ir::infer_call(op, types_of(operands), attributes);
-  const std::span<const ir::Type> results = call->results;
-  return append(op, operands, std::move(call), device, results);
+  return record(op, operands, device, ir::infer_call(op, types_of(operands), attributes));
 }
 
-std::vector<ArrayRef> Trace::append(const ir::Op& op, std::span<const Operand> operands,
-                                    Recording::CallRef call, Device device,
-                                    std::span<const ir::Type> results) {
+std::vector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> operands,
+                                    Device device, Recording::CallRef call) {
+  const std::span<const ir::TensorType> results = call->results;
   WEFT_ASSERT(open_);
   for (const Operand& operand : operands) {
     if (!operand.array) continue;
@@ -163,10 +161,8 @@ std::vector<ArrayRef> Trace::append(const ir::Op& op, std::span<const Operand> o
 
   Recording::Stamp stamp{
       .time = now_, .checks = {}, .starts_statement = starts_statement_ || recording.empty()};
-  if (call ? call->has_checks : op.has_checks) {
-    const std::span<const ir::Type> types = types_of(operands);
-    stamp.checks = decide_checks(recording, op, operands, types,
-                                 call ? *call : *ir::infer_call(op, types, {}));
+  if (call->has_checks) {
+    stamp.checks = decide_checks(recording, op, operands, types_of(operands), *call);
   }
   const bool late = stamp.checks.late();
   // A program knows only of its own checks.

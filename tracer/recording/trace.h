@@ -64,7 +64,7 @@ class Trace {
   CapturedGraph capture(Device device, const std::function<std::vector<ArrayRef>()>& body);
   bool capturing() const { return outer_ != nullptr; }
   // While capturing: a new input of the graph.
-  ArrayRef add_placeholder(const ir::Type& type);
+  ArrayRef add_placeholder(const ir::TensorType& type);
   // While capturing: calls `body` with the trace that this one stands in for.
   void outside(const std::function<void()>& body) { outer_->as_current(body); }
   // Whether `array` is pending in this trace.
@@ -74,13 +74,11 @@ class Trace {
   // throws.
   std::vector<ArrayRef> record(const ir::Op& op, std::span<const Operand> operands,
                                const ir::Attributes& attributes, Device device);
-  // The same for an op from graph_op(), whose results are known.
+  // The same, for a call that has been inferred from the types of these operands.
   std::vector<ArrayRef> record(const ir::Op& op, std::span<const Operand> operands, Device device,
-                               std::span<const ir::Type> results) {
-    return append(op, operands, nullptr, device, results);
-  }
+                               Recording::CallRef call);
   // Valid until the next call of this or of record().
-  std::span<const ir::Type> types_of(std::span<const Operand> operands);
+  std::span<const ir::TensorType> types_of(std::span<const Operand> operands);
 
   // Gives `cell` a value of the same type and device, in its old value's buffer and layout if that
   // one is computed. Needs an open scope.
@@ -164,9 +162,6 @@ class Trace {
 
   void as_current(const std::function<void()>& body);
   void call_body(const std::function<void()>& body);
-  std::vector<ArrayRef> append(const ir::Op& op, std::span<const Operand> operands,
-                               Recording::CallRef call, Device device,
-                               std::span<const ir::Type> results);
   void check_room();
   Recording& recording_for(Device device);
   Recording* recording_of(const Array& array) const;
@@ -189,7 +184,7 @@ class Trace {
   // No value passes from one to another without being computed, so they run in any order. At most
   // one has late checks, and it runs first.
   std::vector<std::unique_ptr<Recording>> recordings_;
-  std::vector<ir::Type> operand_types_;
+  std::vector<ir::TensorType> operand_types_;
   Snapshots snapshots_;
   std::int64_t reads_ = 0;
 

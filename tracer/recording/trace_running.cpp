@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "tracer/recording/eager_programs.h"
 #include "tracer/recording/early_checks.h"
 #include "tracer/recording/trace.h"
 
@@ -139,7 +140,7 @@ Failure Trace::roll_back(Failure failure) {
       }
       if (unfinished == nullptr) break;
       unfinished->cut_short(failure);
-      failure = run_and_clear(*unfinished, compile_generic(*unfinished)).value_or(failure);
+      failure = run_and_clear(*unfinished, *compile_generic(*unfinished)).value_or(failure);
     } catch (...) {
       WEFT_ASSERT(unfinished != nullptr);
       failure.time = unfinished->start_time();

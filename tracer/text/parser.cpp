@@ -1,5 +1,6 @@
 // Reads what printer.cpp writes, and verifies each node as it goes. The grammar has no recursion.
 #include <algorithm>
+#include <concepts>
 #include <map>
 #include <optional>
 #include <unordered_map>
@@ -66,7 +67,7 @@ void read(Scanner& in, IntegerList& list) {
   read_items(in, '[', ']', [&] { list.push_back(in.integer()); });
 }
 
-void read(Scanner& in, Type& type) {
+void read(Scanner& in, TensorType& type) {
   const std::size_t start = in.position();
   read(in, type.dtype);
   read(in, type.shape);
@@ -78,7 +79,8 @@ void read(Scanner& in, Type& type) {
 
 template <std::size_t Kind = 0>
 Attribute read_attribute(Scanner& in, std::size_t kind) {
-  if constexpr (Kind + 1 < std::variant_size_v<Attribute>) {
+  // The alternatives from Size on have symbols.
+  if constexpr (!std::same_as<std::variant_alternative_t<Kind + 1, Attribute>, Size>) {
     if (kind != Kind) return read_attribute<Kind + 1>(in, kind);
   }
   Attribute attribute(std::in_place_index<Kind>);
@@ -156,7 +158,7 @@ class GraphReader {
   struct Definition {
     std::size_t position = 0;
     std::string_view name;
-    Type type;
+    TensorType type;
   };
 
   Definition read_definition() {
@@ -187,7 +189,8 @@ class GraphReader {
     define(input, graph_.add_input(input.type));
     const std::size_t start = in_.position();
     if (in_.accept("number")) {
-      if (input.type != Type{DType::Int64, {}} && input.type != Type{DType::Float64, {}}) {
+      if (input.type != TensorType{DType::Int64, {}} &&
+          input.type != TensorType{DType::Float64, {}}) {
         in_.fail_at(start, format_text("a number is int64[] or float64[], not {}", input.type));
       }
       signature_.inputs.emplace_back();
@@ -279,7 +282,7 @@ class GraphReader {
     }
     const Node& node = graph_.add_node(op, std::move(inputs), std::move(attributes), types, origin);
     for (std::size_t i = 0; i < results.size(); ++i) {
-      if (results[i].type != types[i]) {
+      if (Type(results[i].type) != types[i]) {
         in_.fail_at(results[i].position,
                     format_text("{} gives {}, not {}", op.op_type_name, types[i], results[i].type));
       }

@@ -52,6 +52,7 @@ bool verifying() {
 }
 
 void check_round_trip(const Graph& graph) {
+  if (graph.symbols() != nullptr) return;
   std::set<const Op*> composites;
   for (const Node& node : graph.nodes()) {
     if (!node.op->primitive) composites.insert(node.op);
@@ -63,6 +64,7 @@ void check_round_trip(const Graph& graph) {
 }
 
 void check_round_trip(const Graph& graph, const Signature& signature) {
+  if (graph.symbols() != nullptr) return;
   const std::string text = saved_ir_header() + to_string(graph, signature);
   check(text, [&] {
     const std::vector<SavedProgram> programs = parse_saved_ir(text);

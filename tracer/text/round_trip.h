@@ -9,7 +9,8 @@ namespace weft::ir {
 // WEFT_VERIFY is 1, as it is for the tests.
 bool verifying();
 
-// Throw InternalError unless the same comes back.
+// Throw InternalError unless the same comes back. A graph with symbols is not checked, since the
+// parser reads only constant sizes.
 void check_round_trip(const Graph& graph);
 void check_round_trip(const Graph& graph, const Signature& signature);
 

@@ -10,11 +10,22 @@
 
 namespace weft::cpu {
 
-// The bits of a bfloat16.
+// The bits of a float16 or a bfloat16.
 using Half = std::uint16_t;
 
 inline constexpr std::int64_t kFloatBytes = sizeof(float);
-inline constexpr std::int64_t kLineFloats = 16;
+inline constexpr std::int64_t kLineBytes = 64;
+inline constexpr std::int64_t kLineFloats = kLineBytes / kFloatBytes;
+
+// Times, in float32 multiply-adds, of which a core with AVX-512 does 32 a cycle. Bringing an
+// element from memory takes about half a cycle that is not hidden, and waking the pool about 2 us.
+inline constexpr double kElementCost = 16;
+inline constexpr double kWakeCost = 200'000;
+
+// How many of `threads` to share work among, so that each has more to do than it takes to wake.
+constexpr std::int64_t workers_for(double cost, std::int64_t threads) {
+  return static_cast<std::int64_t>(std::clamp(cost / kWakeCost, 1.0, static_cast<double>(threads)));
+}
 
 // The multiple of `unit` that cuts `extent` most evenly into blocks of at most about `limit`.
 constexpr std::int64_t even_block(std::int64_t extent, std::int64_t limit, std::int64_t unit) {
@@ -41,10 +52,23 @@ struct Range {
   friend bool operator==(const Range&, const Range&) = default;
 };
 
-// Lays arrays of floats out one after another.
+// `items` counts through a table that has `row_length` of them in each row. Calls
+// `visit(row, columns)` on its pieces, each within one row and at most `longest`.
+template <typename Visit>
+void for_each_piece(Range items, std::int64_t row_length, std::int64_t longest,
+                    const Visit& visit) {
+  while (!items.empty()) {
+    const Range columns =
+        Range{0, row_length}.block(items.begin % row_length, std::min(longest, items.size()));
+    visit(items.begin / row_length, columns);
+    items.begin += columns.size();
+  }
+}
+
+// Lays arrays out one after another.
 class WorkspaceLayout {
  public:
-  // `copies` arrays of equal size.
+  // `copies` arrays of equal size, counted in floats.
   struct Region {
     std::int64_t offset = 0;
     std::int64_t stride = 0;
@@ -52,12 +76,20 @@ class WorkspaceLayout {
     float* in(void* workspace, std::int64_t copy = 0) const {
       return static_cast<float*>(workspace) + offset + copy * stride;
     }
+    std::byte* bytes_in(void* workspace, std::int64_t copy = 0) const {
+      return reinterpret_cast<std::byte*>(in(workspace, copy));
+    }
+    std::int64_t stride_bytes() const { return stride * kFloatBytes; }
   };
 
   Region add(std::int64_t floats, std::int64_t copies = 1) {
     const Region region{floats_, round_up(floats, kBufferAlignment / kFloatBytes)};
     floats_ += region.stride * copies;
     return region;
+  }
+
+  Region add_bytes(std::int64_t bytes, std::int64_t copies = 1) {
+    return add(divide_up(bytes, kFloatBytes), copies);
   }
 
   std::size_t bytes() const { return static_cast<std::size_t>(floats_ * kFloatBytes); }
@@ -67,10 +99,13 @@ class WorkspaceLayout {
 };
 
 // The offset, in elements, that leads from `base` to `to`, which may be in another array.
+inline std::int64_t offset_to(const void* base, const void* to, std::int64_t element_bytes) {
+  return (reinterpret_cast<std::intptr_t>(to) - reinterpret_cast<std::intptr_t>(base)) /
+         element_bytes;
+}
 template <typename Element>
 std::int64_t offset_to(const Element* base, const void* to) {
-  return (reinterpret_cast<std::intptr_t>(to) - reinterpret_cast<std::intptr_t>(base)) /
-         static_cast<std::int64_t>(sizeof(Element));
+  return offset_to(base, to, sizeof(Element));
 }
 
 }  // namespace weft::cpu

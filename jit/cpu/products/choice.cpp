@@ -2,108 +2,43 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <functional>
+#include <limits>
+#include <optional>
 #include <ranges>
+#include <utility>
 #include <vector>
 
 #include "jit/cpu/products/gemm_calls.h"
+#include "jit/cpu/products/joint_packing.h"
 #include "jit/cpu/products/onednn.h"
 #include "jit/cpu/products/stray_nans.h"
 #include "jit/cpu/products/tile.h"
-#include "jit/cpu/products/timing.h"
 #include "jit/cpu/products/winograd.h"
 #include "jit/cpu/products/winograd_transform.h"
-#include "kernels/problem_sizes.h"
-#include "kernels/tuned_choice.h"
-#include "runtime/base/check.h"
-#include "runtime/base/log.h"
+#include "kernels/product_kinds.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/types/number.h"
 
 namespace weft::cpu {
 namespace {
 
-using kernels::Choice;
+using kernels::CallKind;
+using kernels::Candidate;
 using kernels::ConvolutionKind;
 using kernels::ConvolutionProblem;
-using Call = std::shared_ptr<const kernels::LibraryCall>;
+using kernels::MatmulProblem;
 
-// The model is seldom further off than this, so an algorithm that it puts further behind is not
-// worth timing.
-constexpr double kDoubt = 1.3;
-// A timing overrules the model only when it wins by more than noise.
-constexpr double kClearWin = 0.95;
-// Any matmul may be timed in this much scratch memory, however small its operands.
-constexpr std::size_t kNegligibleBytes = 1 << 20;
-
-struct Candidate {
-  std::string name;
-  double cost;  // The time it should take, counted in multiply-adds at the core's peak.
-  std::function<Call()> plan;
-  // If set, plans a smaller problem to be timed in its place.
-  std::function<Call()> plan_sample;
-  // Its timing is multiplied by this, for work that it leaves to others.
-  double handicap = 1;
-};
-
-// What is timed.
-struct Trial {
-  template <typename Problem>
-  Trial(const Problem& problem, DType result) {
-    const kernels::OperandSizes sizes = kernels::operand_sizes(problem);
-    const std::array dtypes = {problem.dtype, problem.dtype, result};
-    for (std::size_t i = 0; i < sizes.size(); ++i)
-      bytes[i] = static_cast<std::size_t>(sizes[i]) * element_size(dtypes[i]);
-  }
-
-  OperandBytes bytes{};
-  // If it would take more scratch memory than this, the model decides.
-  std::size_t most_scratch = SIZE_MAX;
-};
-
-// The token is the candidate's name.
-Choice choose_afresh(std::vector<Candidate> candidates, bool tune, const Trial& trial,
-                     const std::string& problem) {
-  std::ranges::stable_sort(candidates, {}, &Candidate::cost);
-  std::vector<Choice> choices;
-  std::vector<const Candidate*> sources;
-  for (const Candidate& candidate : candidates) {
-    if (!choices.empty() && (!tune || candidate.cost > kDoubt * sources.front()->cost)) break;
-    Call call = candidate.plan();
-    if (call == nullptr) continue;
-    choices.push_back({std::move(call), candidate.name});
-    sources.push_back(&candidate);
-  }
-  if (choices.size() < 2) return choices.empty() ? Choice() : choices.front();
-
-  std::vector<Call> calls;
-  for (std::size_t i = 0; i < choices.size(); ++i) {
-    calls.push_back(sources[i]->plan_sample ? sources[i]->plan_sample() : choices[i].call);
-    if (calls.back() == nullptr) return choices.front();
-  }
-  if (timing_bytes(calls, trial.bytes) > trial.most_scratch) return choices.front();
-  std::vector<double> seconds = time_calls(calls, trial.bytes);
-  for (std::size_t i = 0; i < choices.size(); ++i) {
-    log_debug(
-        format_text("{}: {} takes {:.3f} ms", problem, choices[i].call->name(), 1e3 * seconds[i]));
-    seconds[i] *= sources[i]->handicap;
-  }
-  if (std::isinf(seconds.front())) return choices.front();
-  seconds.front() *= kClearWin;
-  return choices[std::ranges::min_element(seconds) - seconds.begin()];
+// Whether the GEMM computes a half type in float32.
+bool widens(DType dtype, const Processor& processor) {
+  return find_format(dtype, dtype, processor)->widens_a();
 }
 
-Call choose(std::vector<Candidate> candidates, bool tune, const Trial& trial,
-            const std::string& problem, const KernelCache& kernels) {
-  const auto afresh = [&] { return choose_afresh(std::move(candidates), tune, trial, problem); };
-  const auto recall = [&](const std::string& name) {
-    const auto chosen = std::ranges::find(candidates, name, &Candidate::name);
-    return chosen == candidates.end() ? nullptr : chosen->plan();
-  };
-  if (!tune) return afresh().call;
-  return kernels::recall_or_choose(problem, algorithm_environment(kernels), recall, afresh);
+// So it is with AMX, which does 8 times the multiply-adds of AVX-512 BF16 at its peak.
+bool onednn_is_far_ahead(DType dtype, const Processor& processor) {
+  return dtype == DType::BFloat16 && widens(dtype, processor) && kernels::onednn_takes(dtype);
 }
 
+// Times are counted in multiply-adds at the core's peak.
 // The constants are fitted to ResNet-50's layers at batches of 1, 4 and 16, with the weights out of
 // the cache, on one core of an Ice Lake Xeon.
 class CostModel {
@@ -112,12 +47,15 @@ class CostModel {
       : problem_(problem),
         weights_(static_cast<double>(problem.w.numel())),
         pixels_(problem.y.numel() / problem.w[0]),
-        direct_(weights_ * static_cast<double>(pixels_)) {
-    // A tile less than half as wide as a panel takes as long as one of that width.
-    const std::int64_t columns = problem.w[problem.kind == ConvolutionKind::Forward ? 0 : 1];
-    const std::int64_t paid = round_up(columns, panel_width(processor) / 2);
-    waste_ = static_cast<double>(paid) / static_cast<double>(columns);
-  }
+        filters_(problem.w[0] / problem.groups),
+        unfolds_(gemm_unfolds_windows(problem)),
+        run_(unfolds_ ? problem.w.numel() / problem.w[0] : problem.w[1]),
+        step_(find_format(problem.dtype, problem.dtype, processor)->step),
+        direct_(weights_ * static_cast<double>(pixels_)),
+        // A tile less than half as wide as a panel takes as long as one of that width.
+        narrowest_tile_(panel_width(processor) / 2) {}
+
+  double products() const { return direct_; }
 
   // It reads the weights, writes them in its own layout, and reads them again.
   double onednn() const {
@@ -126,24 +64,26 @@ class CostModel {
     return with_weights(direct_ * (gradient ? 1.4 : wide_window ? 1.05 : 1.2), 3);
   }
 
-  // Steady weights mean inference, where an element-wise kernel nearly always follows. oneDNN takes
-  // no epilogue, so that kernel reads and writes the result once more.
+  // Constant weights mean inference, where an element-wise kernel nearly always follows. oneDNN
+  // takes no epilogue, so that kernel reads and writes the result once more.
   double onednn_handicap() const {
-    if (!problem_.steady_weights) return 1;
+    if (!problem_.constant_weights) return 1;
     return 1 + kWeightCost * static_cast<double>(problem_.y.numel()) / onednn();
   }
 
-  // Starting and finishing a tile costs as much as 12 steps of its depth. In bfloat16 a step is a
-  // pair, and a weight gradient has to copy both operands to make those.
+  // Starting and finishing a tile costs as much as 12 steps of its depth. Where a step is a pair, a
+  // weight gradient has to copy both operands to make those. On Zen 5, unfolding a window costs as
+  // much as 16 more filters, and so does taking a group's channels from among the others.
   double gemm() const {
-    const std::array depths = {problem_.w[1], problem_.w[0], pixels_};
+    const std::array depths = {run_, filters_, pixels_};
     const auto depth = static_cast<double>(depths.at(static_cast<std::size_t>(problem_.kind)));
-    const bool halves = problem_.dtype == DType::BFloat16;
-    double overhead = (halves ? 24 : 12) / depth;
-    if (halves && problem_.kind == ConvolutionKind::WeightGradient) {
-      overhead += 32 / static_cast<double>(problem_.w[0]) + 32 / static_cast<double>(problem_.w[1]);
+    const auto filters = static_cast<double>(filters_);
+    double overhead = 12 * step_ / depth;
+    if (step_ > 1 && problem_.kind == ConvolutionKind::WeightGradient) {
+      overhead += 32 / filters + 32 / static_cast<double>(run_);
     }
-    return with_weights(direct_ * waste_ * (1 + overhead), 1);
+    overhead += 16 * (unfolds_ + (problem_.groups > 1)) / filters;
+    return with_weights(direct_ * waste(run_) * (1 + overhead), 1);
   }
 
   // Transformed tensors cost about 30 an element, and fewer tiles mean less of what the split by
@@ -156,14 +96,15 @@ class CostModel {
     const auto filters = static_cast<double>(problem_.w[0]);
     const auto channels = static_cast<double>(problem_.w[1]);
     const double pairs = filters * channels;
-    const double work = 1.15 * waste_ * tiles * pairs + 30 * tiles * (filters + channels);
+    const double work =
+        1.15 * waste(problem_.w[1]) * tiles * pairs + 30 * tiles * (filters + channels);
     // It multiplies floats, which takes as long as pairs of bfloat16.
     const bool of_weights = problem_.kind == ConvolutionKind::WeightGradient;
     const double cost =
         (of_weights ? kSampleCost * pairs : 0) +
         static_cast<double>(winograd::positions_of(variant.tile_side) + winograd::kGuardPositions) *
-            (problem_.dtype == DType::BFloat16 ? 2 : 1) *
-            (problem_.steady_weights ? std::max(work, kPackedCost * pairs) : work + 30 * pairs);
+            step_ *
+            (problem_.constant_weights ? std::max(work, kPackedCost * pairs) : work + 30 * pairs);
     const double even_at = std::max(filters, channels) * (of_weights ? 1.5 : 0.5);
     const double misfit =
         variant.split == winograd::Split::Tiles ? even_at / tiles : tiles / even_at;
@@ -177,102 +118,187 @@ class CostModel {
   // Zen 5.
   static constexpr double kSampleCost = 300;
 
+  // For the lanes that stay empty. `channels` are the columns of a gradient.
+  double waste(std::int64_t channels) const {
+    const std::int64_t columns = problem_.kind == ConvolutionKind::Forward ? filters_ : channels;
+    return static_cast<double>(round_up(columns, narrowest_tile_)) / static_cast<double>(columns);
+  }
+
   double with_weights(double work, int passes) const {
-    return problem_.steady_weights ? std::max(work, kPackedCost * weights_)
-                                   : work + passes * kWeightCost * weights_;
+    return problem_.constant_weights ? std::max(work, kPackedCost * weights_)
+                                     : work + passes * kWeightCost * weights_;
   }
 
   const ConvolutionProblem& problem_;
   double weights_;
   std::int64_t pixels_;
+  std::int64_t filters_;  // Of one group.
+  bool unfolds_;
+  std::int64_t run_;  // The elements of a window that the GEMM finds in a row.
+  int step_;
   double direct_;
-  double waste_;
+  std::int64_t narrowest_tile_;
 };
 
 // The smallest tile, and the best of the larger ones. Their errors are lost in the rounding to
 // bfloat16, but not in float32, and their filters take too long to transform on every run.
 std::vector<std::int64_t> tile_sides(const ConvolutionProblem& problem, const CostModel& model,
                                      winograd::Split split) {
-  if (problem.dtype != DType::BFloat16 || !problem.steady_weights) return {winograd::kSmallestTile};
+  if (problem.dtype != DType::BFloat16 || !problem.constant_weights)
+    return {winograd::kSmallestTile};
   const auto larger = std::views::iota(winograd::kSmallestTile + 1, winograd::kLargestTile + 1);
   return {winograd::kSmallestTile, std::ranges::min(larger, {}, [&](std::int64_t side) {
             return model.winograd({split, side});
           })};
 }
 
-// The part of the batch that is timed. Beyond this many pixels, more images are only more of the
+bool offers_winograd(const ConvolutionProblem& problem, const Processor& processor) {
+  // Transformed filters are float32. Only a timing may prefer keeping those to keeping pairs.
+  const bool keeps_pairs = problem.sizes_vary && problem.constant_weights &&
+                           is_half(problem.dtype) && !widens(problem.dtype, processor);
+  return winograd::applies_to(problem) && !keeps_pairs &&
+         !onednn_is_far_ahead(problem.dtype, processor);
+}
+
+// Where the GEMM would widen a half type, the compiler can as well do that first, and ask again in
+// float32. That is better where another algorithm, which takes only float32, is several times
+// faster.
+bool offers_gemm(ConvolutionProblem problem, const Processor& processor) {
+  if (!widens(std::exchange(problem.dtype, DType::Float32), processor)) return true;
+  return problem.groups == 1 &&
+         !(problem.kind == ConvolutionKind::WeightGradient && winograd::applies_to(problem));
+}
+
+// The part of the batch that is tried. Beyond this many pixels, more images are only more of the
 // same work. Timing them all adds about 1.8 s to ResNet-50's first step at a batch of 16.
-ConvolutionProblem sample_of(ConvolutionProblem problem) {
+std::optional<kernels::Problem> sample_of(ConvolutionProblem problem, const Processor& processor) {
   constexpr std::int64_t kPixels = 768;
   const std::int64_t per_image = problem.y.numel() / problem.y[0] / problem.y[1];
   const std::int64_t images = round_up(divide_up(kPixels, per_image), team_size());
-  problem.x[0] = problem.y[0] = std::min(problem.x[0], images);
-  return problem;
+  // Which of Winograd's splits is better depends on the size of the whole.
+  if (images >= problem.x[0] || offers_winograd(problem, processor)) return std::nullopt;
+  problem.x[0] = problem.y[0] = images;
+  return problem_of(problem);
 }
 
-// The GEMM's is 1. Both work on the operands as they lie, so mostly only a timing can tell them
-// apart. A tie goes to the GEMM, which takes an epilogue, and whose code serves every size: oneDNN
-// makes over 1 MiB of code and tables for each.
-double onednn_cost(const kernels::MatmulProblem& problem, bool tune) {
-  // A call of oneDNN takes 6 us more to start: longer than one core needs for 2^15 products.
-  if (problem.batch * problem.m * problem.n * problem.k <= 1 << 15) return 10;
-  // On Zen 5, oneDNN is 4 times as fast for one column, and 2 to 4 times for one row by large
-  // weights, which the GEMM copies unless they are steady. From 16 of either, they are within 25%.
-  const bool few_columns = problem.n < 8;
-  const bool few_rows = problem.m < 16 && problem.n * problem.k > 1 << 16;
-  return few_columns || (few_rows && !tune) ? 0.99 : 1.01;
+// oneDNN makes code for each size, in about a millisecond. So where sizes vary it is the last
+// resort, unless it is far ahead on so many multiply-adds that float32 tiles would take as long.
+double with_planning(double cost, double products, const auto& problem,
+                     const Processor& processor) {
+  constexpr double kMillisecond = 1e8;
+  const bool is_ahead = onednn_is_far_ahead(problem.dtype, processor);
+  if (problem.sizes_vary && !(is_ahead && products > kMillisecond))
+    return std::numeric_limits<double>::infinity();
+  return is_ahead ? cost / 8 : cost;
+}
+
+// Where sizes vary, the faster of the two may change with them, but what a program has built around
+// the call stays: its routines are compiled, its epilogue fits, and its weights are packed.
+kernels::CallRef plan_winograd_or_gemm(const ConvolutionProblem& problem, KernelCache& cache) {
+  const CostModel model(problem, cache.processor());
+  const winograd::Variant variant =
+      std::ranges::min({winograd::Variant{winograd::Split::Tiles}, {winograd::Split::Filters}}, {},
+                       [&](winograd::Variant each) { return model.winograd(each); });
+  const std::array calls = {winograd::plan(problem, variant, cache),
+                            without_stray_nans(plan_gemm(problem, cache), problem)};
+  const bool fits = calls[1]->epilogue_lanes() == calls[0]->epilogue_lanes();
+  const std::size_t chosen = fits && model.gemm() < model.winograd(variant) ? 1 : 0;
+  return calls[1]->packing().bytes > 0 ? with_joint_packing(calls, chosen)
+                                       : calls[problem.constant_weights ? 0 : chosen];
+}
+
+std::vector<Candidate> convolution_candidates(const ConvolutionProblem& given, KernelCache& cache) {
+  const Processor& processor = cache.processor();
+  const auto problem = std::make_shared<const ConvolutionProblem>(given);
+  const bool has_winograd = offers_winograd(given, processor);
+  if (has_winograd && given.sizes_vary) {
+    return {
+        {"Winograd or GEMM", [problem, &cache] { return plan_winograd_or_gemm(*problem, cache); }}};
+  }
+  const CostModel model(given, processor);
+  std::vector<Candidate> candidates = {
+      {.name = "oneDNN",
+       .plan = [problem] { return without_stray_nans(plan_onednn(*problem), *problem); },
+       .cost = with_planning(model.onednn() * model.onednn_handicap(), model.products(), given,
+                             processor),
+       .handicap = model.onednn_handicap()}};
+  if (offers_gemm(given, processor)) {
+    candidates.push_back(
+        {.name = "GEMM",
+         .plan = [problem,
+                  &cache] { return without_stray_nans(plan_gemm(*problem, cache), *problem); },
+         .cost = model.gemm()});
+  }
+  if (!has_winograd) return candidates;
+  for (const auto split : {winograd::Split::Tiles, winograd::Split::Filters}) {
+    for (const std::int64_t side : tile_sides(given, model, split)) {
+      const winograd::Variant variant{split, side};
+      candidates.push_back(
+          {.name = winograd::name_of(variant),
+           .plan = [problem, variant, &cache] { return winograd::plan(*problem, variant, cache); },
+           .cost = model.winograd(variant)});
+    }
+  }
+  return candidates;
+}
+
+// Both work on the operands as they lie, so mostly only a timing can tell them apart. A tie goes to
+// the GEMM, which takes an epilogue, and whose code serves every size: oneDNN makes over 1 MiB of
+// code and tables for each.
+std::vector<Candidate> matmul_candidates(const MatmulProblem& given, KernelCache& cache) {
+  // A call of oneDNN takes 6 us more to start: longer than one core needs for this many products.
+  constexpr double kFewProducts = 1 << 15;
+  // With a vector, oneDNN keeps one running sum for each result, which is 0.3% off after 300,000
+  // equal terms.
+  constexpr std::int64_t kMostVectorTerms = 32'768;
+  if (given.adds_bias) return {};
+  const auto problem = std::make_shared<const MatmulProblem>(given);
+  std::vector<Candidate> candidates = {
+      {.name = "GEMM", .plan = [problem, &cache] { return plan_gemm(*problem, cache); }}};
+  const double products =
+      static_cast<double>(given.batch * given.m * given.n) * static_cast<double>(given.k);
+  const bool has_vector = given.m == 1 || given.n == 1;
+  if (products > kFewProducts && !(has_vector && given.k > kMostVectorTerms)) {
+    candidates.push_back({.name = "oneDNN",
+                          .plan = [problem] { return plan_onednn(*problem); },
+                          .cost = with_planning(1.01, products, given, cache.processor())});
+  }
+  return candidates;
+}
+
+CallKind matmul_kind(KernelCache& cache) {
+  CallKind kind = kernels::matmul_kind([&cache](const MatmulProblem& problem, bool /*tune*/) {
+    return matmul_candidates(problem, cache);
+  });
+  kind.operands.moving_start = true;
+  kind.runs_epilogues = true;
+  // Any may be timed in 1 MiB. The rest is still under twice the tensors when the allocator has
+  // rounded it up by an eighth.
+  kind.max_timing_bytes = [](const kernels::Problem& problem) {
+    return std::max(std::size_t{1} << 20, bytes_of(problem) / 4 * 7);
+  };
+  return kind;
+}
+
+CallKind convolution_kind(ConvolutionKind direction, KernelCache& cache) {
+  CallKind kind = kernels::convolution_kind(
+      direction, [&cache](const ConvolutionProblem& problem, bool /*tune*/) {
+        return convolution_candidates(problem, cache);
+      });
+  kind.runs_epilogues = true;
+  kind.sample = [&cache](const kernels::Problem& problem) {
+    return sample_of(convolution_of(problem).value(), cache.processor());
+  };
+  return kind;
 }
 
 }  // namespace
 
-cache::Fields algorithm_environment(const KernelCache& cache) {
-  const Processor& processor = cache.processor();
-  cache::Fields fields = cache.environment();
-  fields.insert(fields.end(),
-                {{"cpu caches", format_text("{}, {} and {}", processor.l1_bytes, processor.l2_bytes,
-                                            processor.l3_bytes)},
-                 {"threads", std::to_string(team_size())},
-                 {"onednn", kernels::onednn_version()},
-                 {"onednn instructions", format_text("{:#x}", kernels::onednn_instructions())}});
-  return fields;
-}
-
-Call choose_algorithm(const ConvolutionProblem& problem, bool tune, KernelCache& cache) {
-  const CostModel model(problem, cache.processor());
-  std::vector<Candidate> candidates = {
-      {.name = "oneDNN",
-       .cost = model.onednn() * model.onednn_handicap(),
-       .plan = [&] { return without_stray_nans(plan_onednn(problem), problem); },
-       .handicap = model.onednn_handicap()},
-      {"GEMM", model.gemm(),
-       [&] { return without_stray_nans(plan_gemm(problem, cache), problem); }}};
-  ConvolutionProblem timed = problem;
-  // With AMX, oneDNN is far ahead in bfloat16.
-  if (winograd::applies_to(problem) &&
-      (problem.dtype == DType::Float32 || cache.processor().multiplies_bfloat16)) {
-    // Which split is better depends on the size of the whole.
-    for (const auto split : {winograd::Split::Tiles, winograd::Split::Filters}) {
-      for (const std::int64_t side : tile_sides(problem, model, split)) {
-        const winograd::Variant variant{split, side};
-        candidates.push_back({winograd::name_of(variant), model.winograd(variant),
-                              [&, variant] { return winograd::plan(problem, variant, cache); }});
-      }
-    }
-  } else if (timed = sample_of(problem); timed.x != problem.x) {
-    candidates[0].plan_sample = [&] { return plan_onednn(timed); };
-    candidates[1].plan_sample = [&] { return plan_gemm(timed, cache); };
+void claim_products(kernels::Planner& planner, KernelCache& cache) {
+  planner.claim(matmul_kind(cache));
+  for (const ConvolutionKind direction : kernels::kConvolutionKinds) {
+    planner.claim(convolution_kind(direction, cache));
   }
-  return choose(std::move(candidates), tune, Trial(timed, timed.dtype), to_string(problem), cache);
-}
-
-Call choose_algorithm(const kernels::MatmulProblem& problem, bool tune, KernelCache& cache) {
-  Trial trial(problem, problem.result_type());
-  // Still under twice the operands when the allocator has rounded it up by an eighth.
-  trial.most_scratch =
-      std::max(kNegligibleBytes, (trial.bytes[0] + trial.bytes[1] + trial.bytes[2]) / 4 * 7);
-  return choose({{"oneDNN", onednn_cost(problem, tune), [&] { return plan_onednn(problem); }},
-                 {"GEMM", 1, [&] { return plan_gemm(problem, cache); }}},
-                tune, trial, to_string(problem), cache);
 }
 
 }  // namespace weft::cpu

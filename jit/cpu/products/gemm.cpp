@@ -1,12 +1,10 @@
 #include "jit/cpu/products/gemm.h"
 
-#include <array>
-#include <limits>
+#include <cstring>
+#include <numeric>
 #include <optional>
-#include <type_traits>
-#include <utility>
 
-#include "jit/cpu/products/packing.h"
+#include "jit/cpu/products/cursor.h"
 #include "jit/cpu/products/stealing.h"
 #include "runtime/base/check.h"
 #include "runtime/cpu/thread_pool.h"
@@ -14,109 +12,66 @@
 namespace weft::cpu {
 namespace {
 
-// No block is longer along any axis.
-constexpr std::int64_t kLongestBlock = 1024;
-
-// In multiply-adds, of which a core does 32 a cycle: bringing an element from memory takes about
-// half a cycle that is not hidden, and waking the pool about 2 us.
-constexpr double kElementCost = 16;
-constexpr double kWakeCost = 200'000;
-
-// With no more rows than this, each element of B is fetched in about the time that it is used.
-constexpr std::int64_t kFewRows = 102;
-
-// Of each share, when workers may take each other's.
-constexpr std::int64_t kPieces = 5;
-
-// The part of a matrix that a block uses.
-struct Window {
-  Range rows;
-  Range columns;
-  std::array<std::int64_t, kLongestBlock> offsets;
-};
-
-// One matrix, as a worker moves over it: the window in use, and the one after it.
-template <typename Element>
-class Cursor {
- public:
-  Cursor(const Matrix& matrix, const Element* data, const void* padding)
-      : matrix_(matrix), data_(data), padding_(offset_to(data, padding)) {}
-
-  const std::int64_t* offsets() const { return windows_[current_].offsets.data(); }
-  // Whether the last advance() changed the window.
-  bool moved() const { return moved_; }
-
-  void look_ahead(Range rows, Range columns, Prefetches& prefetches) {
-    if (matrix_.transposed) std::swap(rows, columns);
-    const Window& current = windows_[current_];
-    will_move_ = rows != current.rows || columns != current.columns;
-    if (!will_move_) return;
-    Window& next = windows_[1 - current_];
-    next.rows = rows;
-    next.columns = columns;
-    matrix_.find_rows(rows, columns.begin, padding_, next.offsets.data());
-    if (!matrix_.patches && columns.size() == matrix_.stride) {
-      return prefetches.add(data_ + next.offsets[0], rows.size() * columns.size());
-    }
-    for (std::int64_t i = 0; i < rows.size(); ++i) {
-      prefetches.add(data_ + next.offsets[i], columns.size());
-    }
-  }
-
-  void advance() {
-    moved_ = std::exchange(will_move_, false);
-    if (moved_) current_ = 1 - current_;
-  }
-
- private:
-  const Matrix& matrix_;
-  const Element* data_;
-  std::int64_t padding_;
-  std::array<Window, 2> windows_;
-  int current_ = 0;
-  bool will_move_ = false;
-  bool moved_ = false;
-};
-
 Range within_run(Range block, std::int64_t run_length) {
   return {block.begin, std::min(block.end, (block.begin / run_length + 1) * run_length)};
+}
+
+void space_evenly(std::int64_t* offsets, std::int64_t count, std::int64_t stride) {
+  Matrix{stride}.find_rows(0, {0, count}, 0, 0, offsets);
+}
+
+// The stride of copied rows: whole vectors, with room to complete a step, and an odd number of
+// lines so that the rows spread over the cache's sets.
+std::int64_t staging_stride(std::int64_t columns) {
+  return round_up(columns, 2 * kLineFloats) + kLineFloats;
 }
 
 }  // namespace
 
 // Computes one share, block after block: a block of B is packed into panels once, and stays in the
 // cache while the rows of A and C stream past it.
-template <typename Element>
 class Gemm::Worker {
  public:
-  // The share's sums go to `c`, and when they are whole to `result`, unless that is null. In
-  // float32 those are the same.
+  // The sums go to the product's `c`, or else to `partial_result`, which is dense.
   Worker(const Gemm& gemm, std::int64_t index, const Block& share,
-         const kernels::LibraryOperands& operands, float* c, Element* result)
+         const kernels::ProductOperands& operands, std::int64_t tap, std::byte* partial_result)
       : gemm_(gemm),
-        epilogue_(result == nullptr ? nullptr : operands.epilogue),
+        product_(gemm.product_),
+        format_(gemm.format_),
+        blocking_(gemm.blocking_),
+        index_(index),
         share_(share),
-        a_(static_cast<const Element*>(operands.a)),
-        b_(static_cast<const Element*>(operands.b)),
-        packed_(static_cast<const float*>(operands.packed)),
-        c_(c),
-        result_(result),
-        panels_(gemm.panels_.in(operands.workspace, index)),
-        strips_(gemm.strips_.in(operands.workspace, index)),
-        padding_(gemm.padding_.in(operands.workspace, index)),
-        a_cursor_(gemm.product_.a, a_, padding_),
-        b_cursor_(gemm.product_.b, b_, padding_),
-        c_cursor_(gemm.product_.c, result != nullptr ? result : reinterpret_cast<Element*>(c),
-                  padding_) {
-    std::fill_n(padding_, gemm.padding_.stride, 0.0F);
+        workspace_(operands.workspace),
+        is_partial_(partial_result != nullptr),
+        epilogue_(is_partial_ ? nullptr : operands.epilogue),
+        packed_(static_cast<const std::byte*>(operands.packed)),
+        dense_{product_.n},
+        c_(is_partial_ ? partial_result : static_cast<std::byte*>(operands.out)),
+        c_type_(is_partial_ ? format_.sum : product_.result),
+        first_c_column_(tap * product_.n),
+        a_cursor_(product_.a, operands.a, format_.a, own(gemm.padding_)),
+        b_cursor_(product_.b, operands.b, format_.b, own(gemm.padding_)),
+        c_cursor_(is_partial_ ? dense_ : product_.c, c_, c_type_, own(gemm.padding_)) {
+    std::memset(own(gemm.padding_), 0, gemm.padding_.stride_bytes());
+    if (format_.widens_b()) space_evenly(panel_rows_.data(), blocking_.k, gemm.tiles_.width());
+    if (product_.b.unfolded) space_evenly(b_rows_.data(), blocking_.k, gemm.b_staging_.stride);
+    if (gemm.a_staging_.stride > 0) {
+      space_evenly(a_rows_.data(), product_.a.transposed ? blocking_.k : blocking_.m,
+                   gemm.a_staging_.stride);
+    }
+    if (rounds()) space_evenly(unrounded_rows_.data(), blocking_.m, blocking_.n);
+    tile_.a_stride = blocking_.packs_a ? kTileRows * format_.step
+                     : gemm.widen_a_   ? gemm.a_staging_.stride
+                                       : product_.a.stride;
+    tile_.panel_stride = share.m.size() > kTileRows ? gemm.tiles_.width() : 0;
   }
 
   void run() {
-    std::optional<Block> next = starting_at(share_.m.begin, share_.n.begin, share_.k.begin);
+    std::optional<Block> next = first_of(share_.batch.begin);
     look_ahead(*next);
     while (next) {
       const Block block = *next;
-      for (Cursor<Element>* cursor : {&a_cursor_, &b_cursor_, &c_cursor_}) cursor->advance();
+      for (Cursor* cursor : {&a_cursor_, &b_cursor_, &c_cursor_}) cursor->advance();
       next = after(block);
       prefetches_.clear();
       if (packed_ != nullptr) prefetch_packed(block);
@@ -126,336 +81,411 @@ class Gemm::Worker {
   }
 
  private:
-  static constexpr bool kHalves = std::is_same_v<Element, Half>;
-  static constexpr std::int64_t kPair = kHalves ? 2 : 1;
+  std::byte* own(const WorkspaceLayout::Region& region) const {
+    return region.bytes_in(workspace_, index_);
+  }
+  bool rounds() const { return c_type_ != format_.sum; }
+  bool ends_sums(const Block& block) const { return block.k.end == share_.k.end; }
 
-  Block starting_at(std::int64_t m, std::int64_t n, std::int64_t k) const {
-    return {share_.m.block(m, gemm_.block_m_), gemm_.block_of_n(share_.n, n),
+  Block starting_at(std::int64_t matrix, std::int64_t m, std::int64_t n, std::int64_t k) const {
+    return {{matrix, matrix + 1},
+            share_.m.block(m, blocking_.m),
+            gemm_.block_of_n(share_.n, n),
             gemm_.block_of_k(share_.k, k)};
+  }
+  Block first_of(std::int64_t matrix) const {
+    return starting_at(matrix, share_.m.begin, share_.n.begin, share_.k.begin);
   }
 
   std::optional<Block> after(const Block& block) const {
-    const auto& [m, n, k] = block;
-    if (m.end < share_.m.end) return starting_at(m.end, n.begin, k.begin);
-    if (k.end < share_.k.end) return starting_at(share_.m.begin, n.begin, k.end);
-    if (n.end < share_.n.end) return starting_at(share_.m.begin, n.end, share_.k.begin);
+    const auto& [batch, m, n, k] = block;
+    if (m.end < share_.m.end) return Block{batch, share_.m.block(m.end, blocking_.m), n, k};
+    if (k.end < share_.k.end) return starting_at(batch.begin, share_.m.begin, n.begin, k.end);
+    if (n.end < share_.n.end)
+      return starting_at(batch.begin, share_.m.begin, n.end, share_.k.begin);
+    if (batch.end < share_.batch.end) return first_of(batch.end);
     return std::nullopt;
   }
 
   void look_ahead(const Block& block) {
-    if (packed_ == nullptr) b_cursor_.look_ahead(block.k, block.n, prefetches_);
-    a_cursor_.look_ahead(block.m, block.k, prefetches_);
-    c_cursor_.look_ahead(block.m, block.n, prefetches_);
-    if (!is_finished_by(block)) return;
-    for (const void* companion : epilogue_->companions) {
-      for_each_run(block, [&](std::int64_t first, std::int64_t count) {
-        prefetches_.add(static_cast<const Element*>(companion) + first, count);
+    const Batch::Offsets origins = product_.batch[block.batch.begin];
+    if (packed_ == nullptr) b_cursor_.look_ahead(origins.b, block.k, block.n, prefetches_);
+    a_cursor_.look_ahead(origins.a, block.m, block.k, prefetches_);
+    if (rounds() && !ends_sums(block)) return;
+    c_cursor_.look_ahead(is_partial_ ? block.batch.begin * product_.m * product_.n : origins.c,
+                         block.m, {first_c_column_ + block.n.begin, first_c_column_ + block.n.end},
+                         prefetches_);
+    if (epilogue_ == nullptr || !ends_sums(block)) return;
+    const std::int64_t bytes = bytes_of(c_type_);
+    for (const void* other : epilogue_->prefetched) {
+      product_.c.for_each_run(origins.c, block.m, block.n, [&](auto first, auto count) {
+        prefetches_.add(static_cast<const std::byte*>(other) + first * bytes, count * bytes);
       });
     }
   }
 
+  const std::byte* packed_panel(const Block& block, std::int64_t k, std::int64_t column) const {
+    return packed_ +
+           gemm_.packed_offset(product_.batch.distinct_b_index(block.batch.begin), k, column);
+  }
+
   // The blocks that use one block of B each fetch their part of the next.
   void prefetch_packed(const Block& block) {
-    const std::optional<Block> next = after({share_.m, block.n, block.k});
+    const std::optional<Block> next = after({block.batch, share_.m, block.n, block.k});
     if (!next) return;
-    const std::int64_t width = gemm_.tiles_.width();
     const auto row_at = [&](std::int64_t m) {
       return next->k.begin + next->k.size() * (m - share_.m.begin) / share_.m.size();
     };
-    for (std::int64_t column = next->n.begin; column < next->n.end; column += width) {
-      const std::int64_t first = gemm_.packed_offset(row_at(block.m.begin), column);
-      prefetches_.add(packed_ + first, gemm_.packed_offset(row_at(block.m.end), column) - first);
-    }
+    const std::int64_t first = row_at(block.m.begin);
+    const std::int64_t width = gemm_.tiles_.width();
+    const std::int64_t bytes = (row_at(block.m.end) - first) * width * bytes_of(format_.b);
+    for (std::int64_t column = next->n.begin; column < next->n.end; column += width)
+      prefetches_.add(packed_panel(*next, first, column), bytes);
   }
 
-  bool is_finished_by(const Block& block) const {
-    return epilogue_ != nullptr && block.k.end == share_.k.end;
+  // Makes whatever copies the tiles need of this block of A.
+  void stage_a() {
+    const Staging& staging = gemm_.a_staging_;
+    const std::int64_t rows = a_cursor_.window().rows.size();
+    const std::int64_t columns = a_cursor_.window().columns.size();
+    a_ = a_cursor_.rows();
+    // A tile would read a whole step past the end of such a row.
+    const bool ends_midstep = !product_.a.transposed && columns % format_.step != 0;
+    if (product_.a.unfolded || ends_midstep) {
+      std::byte* copy = own(staging.copied);
+      a_cursor_.copy_to(copy, staging.stride);
+      a_ = {copy, a_rows_.data()};
+      const std::int64_t bytes = bytes_of(format_.a);
+      for (std::int64_t row = 0; ends_midstep && row < rows; ++row)
+        std::memset(copy + (a_rows_[row] + columns) * bytes, 0, (format_.step - 1) * bytes);
+    }
+    if (gemm_.widen_a_) {
+      (*gemm_.widen_a_)(a_, rows, columns, own(staging.widened), staging.stride);
+      a_ = {own(staging.widened), a_rows_.data()};
+    }
+    if (blocking_.packs_a) fill_strips(format_, a_, columns, rows, own(gemm_.strips_));
   }
 
-  // Visits the consecutive elements that the block has of a dense result.
-  template <typename Visit>
-  void for_each_run(const Block& block, const Visit& visit) const {
-    const std::int64_t n = gemm_.product_.n;
-    if (block.n.size() == n) return visit(block.m.begin * n, block.m.size() * n);
-    for (std::int64_t row = block.m.begin; row < block.m.end; ++row) {
-      visit(row * n + block.n.begin, block.n.size());
-    }
+  void stage_b() {
+    b_ = b_cursor_.rows();
+    if (!product_.b.unfolded) return;
+    b_cursor_.copy_to(own(gemm_.b_staging_.copied), gemm_.b_staging_.stride);
+    b_ = {own(gemm_.b_staging_.copied), b_rows_.data()};
   }
+
+  // An address that depends on a tile's place in its block.
+  template <typename Byte>
+  struct Place {
+    Byte* first = nullptr;
+    std::int64_t step = 0;  // For each row, or for each column.
+
+    Byte* at(std::int64_t i) const { return first + i * step; }
+  };
 
   void multiply(const Block& block) {
     const std::int64_t width = gemm_.tiles_.width();
     const std::int64_t rows = block.m.size();
     const std::int64_t columns = block.n.size();
-    prefetches_.spread_over(divide_up(rows, kTileRows) * divide_up(columns, width) *
-                            divide_up(block.k.size(), kPair));
-    if (gemm_.packs_a_ && a_cursor_.moved()) {
-      fill_strips(a_, a_cursor_.offsets(), rows, block.k.size(), strips_);
-    }
-    if (gemm_.panel_outer_) {
+    const std::int64_t steps = divide_up(block.k.size(), format_.step);
+    // The first strip to use the panels has them made.
+    const bool makes_panels =
+        block.m.begin == share_.m.begin && (packed_ == nullptr || format_.widens_b());
+    const bool reads_b = makes_panels && (gemm_.reads_b_in_place() || format_.widens_b());
+    const std::int64_t strip_steps = divide_up(columns, width) * steps;
+    prefetches_.spread_over(divide_up(rows, kTileRows) * strip_steps, reads_b ? strip_steps : 0);
+    if (a_cursor_.moved()) stage_a();
+    if (b_cursor_.moved()) stage_b();
+
+    tile_.depth = steps;
+    tile_.accumulates = product_.accumulate || block.k.begin > share_.k.begin;
+    tile_.rounds = rounds() && ends_sums(block);
+    const Place a = find_a(steps);
+    const Place panels = find_panels(block, steps);
+    const Place<std::byte> result{c_, bytes_of(c_type_)};
+    const std::int64_t* result_rows = c_cursor_.rows().offsets;
+    const Place sums = rounds() ? find_unrounded(block) : result;
+    const std::int64_t* sum_rows = rounds() ? unrounded_rows_.data() : result_rows;
+    const auto start_strip = [&](std::int64_t row) {
+      tile_.rows = std::min(kTileRows, rows - row);
+      tile_.a = a.at(row);
+      tile_.a_rows = a_.offsets + row;
+      tile_.c_rows = sum_rows + row;
+      tile_.rounded_rows = result_rows + row;
+    };
+    const auto start_panel = [&](std::int64_t column) {
+      tile_.columns = std::min(width, columns - column);
+      tile_.panel = panels.at(column);
+      tile_.c = sums.at(column);
+      tile_.rounded = result.at(column);
+    };
+    const auto run_tile = [&](std::int64_t row, std::int64_t column) {
+      tile_.b = nullptr;
+      if (row == 0 && makes_panels) make_panel(block, column);
+      gemm_.tiles_.run(tile_, prefetches_);
+    };
+
+    if (blocking_.panel_outer) {
       for (std::int64_t column = 0; column < columns; column += width) {
-        for (std::int64_t row = 0; row < rows; row += kTileRows) run_tile(block, row, column);
+        start_panel(column);
+        for (std::int64_t row = 0; row < rows; row += kTileRows) {
+          start_strip(row);
+          run_tile(row, column);
+        }
       }
-      finish(block);
-    } else {
-      for (std::int64_t row = 0; row < rows; row += kTileRows) {
-        for (std::int64_t column = 0; column < columns; column += width)
-          run_tile(block, row, column);
-        // While the strip is in L1.
-        finish({block.m.block(block.m.begin + row, kTileRows), block.n, block.k});
+      return finish(block, block.m);
+    }
+    for (std::int64_t row = 0; row < rows; row += kTileRows) {
+      start_strip(row);
+      for (std::int64_t column = 0; column < columns; column += width) {
+        start_panel(column);
+        run_tile(row, column);
       }
+      finish(block, block.m.block(block.m.begin + row, kTileRows));  // While it is in L1.
     }
   }
 
-  void finish(const Block& block) {
-    if (is_finished_by(block)) for_each_run(block, *epilogue_);
+  void finish(const Block& block, Range rows) {
+    if (epilogue_ != nullptr && ends_sums(block))
+      product_.c.for_each_run(c_cursor_.window().origin, rows, block.n, *epilogue_);
   }
 
-  void run_tile(const Block& block, std::int64_t row, std::int64_t column) {
-    const Product& product = gemm_.product_;
-    const std::int64_t width = gemm_.tiles_.width();
-    // A panel that no later block needs can take the place, in L1, of the one before it.
-    const bool reuses_panel = gemm_.panel_outer_ && block.m == share_.m;
-    const std::int64_t steps = divide_up(block.k.size(), kPair);
-    float* panel = panels_ + (reuses_panel ? 0 : column * steps);
-    TileOperands tile{.a = product.a.transposed ? a_ + a_cursor_.offsets()[0] + row : a_,
-                      .a_rows = a_cursor_.offsets() + row,
-                      .a_stride = product.a.stride,
-                      .panel = panel,
-                      .c = c_ + column,
-                      .c_rows = c_cursor_.offsets() + row,
-                      .rows = std::min(kTileRows, block.m.size() - row),
-                      .columns = std::min(width, block.n.size() - column),
-                      .depth = steps,
-                      .accumulate = product.accumulate || block.k.begin > share_.k.begin};
-    if (gemm_.packs_a_) {
-      tile.a = strips_ + row * steps;
-      tile.a_stride = kTileRows * kPair;
-    }
-    if constexpr (kHalves) {
-      const bool rounds = result_ != nullptr && !product.wide_c;
-      if (rounds && block.k.end == share_.k.end) tile.rounded = result_ + column;
-    }
+  Place<const std::byte> find_a(std::int64_t steps) const {
+    if (blocking_.packs_a) return {own(gemm_.strips_), steps * sum_bytes_};
+    if (product_.a.transposed) return {a_.data + a_.offsets[0] * sum_bytes_, sum_bytes_};
+    return {a_.data, 0};
+  }
+
+  Place<const std::byte> find_panels(const Block& block, std::int64_t steps) const {
+    if (packed_ != nullptr && !format_.widens_b())
+      return {packed_panel(block, block.k.begin, block.n.begin), gemm_.packed_offset(0, 0, 1)};
+    // A panel that no later block or strip needs can take the place, in L1, of the one before it.
+    const bool reuses_panel =
+        blocking_.panel_outer ? block.m == share_.m : share_.m.size() <= kTileRows;
+    return {own(gemm_.panels_), reuses_panel ? 0 : steps * sum_bytes_};
+  }
+
+  Place<std::byte> find_unrounded(const Block& block) const {
+    const std::int64_t rows_above = block.m.begin - share_.m.begin;
+    return {own(gemm_.unrounded_) + rows_above * blocking_.n * sum_bytes_, sum_bytes_};
+  }
+
+  // Packs the tile's panel, or has the tile do so as it reads B.
+  void make_panel(const Block& block, std::int64_t column) {
+    const std::int64_t bytes = bytes_of(format_.b);
     if (packed_ != nullptr) {
-      tile.panel = packed_ + gemm_.packed_offset(block.k.begin, block.n.begin + column);
-    } else if (row == 0 && b_cursor_.moved()) {
-      if (product.b.transposed) {
-        fill_panel_transposing(b_ + b_cursor_.offsets()[column], product.b.stride, tile.columns,
-                               block.k.size(), panel, width);
-      } else if constexpr (kHalves) {
-        fill_panel(b_ + column, b_cursor_.offsets(), tile.columns, block.k.size(), panel, width);
-      } else {
-        tile.b = b_ + column;
-        tile.b_rows = b_cursor_.offsets();
-      }
+      tile_.b = packed_panel(block, block.k.begin, block.n.begin + column);
+      tile_.b_rows = panel_rows_.data();
+      return;
     }
-    gemm_.tiles_.run(tile, prefetches_);
+    const RowTable rows{b_.data + column * bytes, b_.offsets};
+    if (gemm_.reads_b_in_place()) {
+      tile_.b = rows.data;
+      tile_.b_rows = rows.offsets;
+      return;
+    }
+    auto* panel = static_cast<std::byte*>(const_cast<void*>(tile_.panel));
+    if (format_.widens_b()) {
+      tile_.b = panel = own(gemm_.narrow_panel_);
+      tile_.b_rows = panel_rows_.data();
+    }
+    if (product_.b.transposed) {
+      gemm_.packer_.from_columns(b_.data + b_.offsets[column] * bytes, product_.b.stride,
+                                 tile_.columns, block.k.size(), panel);
+    } else {
+      gemm_.packer_.from_rows(rows, tile_.columns, block.k.size(), panel);
+    }
   }
 
   const Gemm& gemm_;
-  const kernels::Epilogue* epilogue_;
+  const Product& product_;
+  Format format_;
+  const Blocking& blocking_;
+  std::int64_t index_;
   Block share_;
-  const Element* a_;
-  const Element* b_;
-  const float* packed_;
-  float* c_;
-  Element* result_;
-  float* panels_;
-  float* strips_;
-  float* padding_;  // Zeros to read, or room for results that nobody wants; never both.
-  Cursor<Element> a_cursor_;
-  Cursor<Element> b_cursor_;
-  Cursor<Element> c_cursor_;
+  void* workspace_;
+  bool is_partial_;
+  const kernels::Epilogue* epilogue_;
+  const std::byte* packed_;
+  Matrix dense_;
+  std::byte* c_;
+  DType c_type_;
+  std::int64_t first_c_column_;
+
+  // Those of a step of A, and of a step of a panel's column, are the same.
+  std::int64_t sum_bytes_ = bytes_of(format_.sum);
+
+  // The block in use, where tiles read it.
+  RowTable a_{};
+  RowTable b_{};
+  TileOperands tile_{};
+
+  Cursor a_cursor_;
+  Cursor b_cursor_;
+  Cursor c_cursor_;
+  // The rows of what the worker has copied.
+  BlockOffsets a_rows_;
+  BlockOffsets b_rows_;
+  BlockOffsets panel_rows_;
+  BlockOffsets unrounded_rows_;
   Prefetches prefetches_;
 };
 
+std::int32_t epilogue_lanes_for(const Product& product, const Processor& processor) {
+  if (product.accumulate) return 0;
+  std::int64_t unit = std::gcd(product.b.run_length(product.n), product.c.stride);
+  for (const Batch::Axis& axis : product.batch.axes()) unit = std::gcd(unit, axis.strides.c);
+  // A single row is little work, so it must be cut finely to be shared evenly.
+  if (product.m == 1) unit = std::gcd(unit, product.format->lanes(processor));
+  return epilogue_lanes_for(unit, processor, *product.format);
+}
+
 Gemm::Gemm(const Product& product, int threads, KernelCache& cache)
-    : product_(product), tiles_(cache, product.a.transposed, product.dtype) {
-  share_out(threads);
-  choose_blocks(cache.processor());
-  for (const Block& share : shares_) {
-    for (Range n = block_of_n(share.n, share.n.begin); !n.empty(); n = block_of_n(share.n, n.end)) {
-      tiles_.prepare(share.m.size(), n.size(), !product.b.transposed && pair() == 1);
-    }
-  }
-  if (product.steady_b && k_parts_ == 1 && shares_.size() > 1) cut_pieces();
-  taken_ = workspace_.add(std::ssize(pieces_));
-  panels_ = workspace_.add(block_k_ / pair() * block_n_, std::ssize(shares_));
-  strips_ = workspace_.add(packs_a_ ? block_k_ / pair() * block_m_ : 0, std::ssize(shares_));
-  padding_ = workspace_.add(std::max(block_k_, block_n_), std::ssize(shares_));
-  partial_sums_ = workspace_.add(product.m * product.n, k_parts_ - 1);
-  const bool in_one_go = block_of_k(shares_[0].k, 0).end == product.k;
-  unrounded_ =
-      workspace_.add(pair() == 1 || product.wide_c || in_one_go ? 0 : product.m * product.n);
+    : product_(product),
+      format_(*product.format),
+      blocking_(choose_blocking(product, threads, cache.processor())),
+      tiles_(cache, product.a.transposed, format_),
+      packer_(format_, cache.processor()),
+      lanes_(epilogue_lanes_for(product, cache.processor())) {
+  if (format_.widens_a()) widen_a_.emplace(format_, cache);
+  if (blocking_.partial_results() > 1) add_parts_.emplace(format_.sum, product.result, cache);
+  for (const Block& share : blocking_.shares) prepare_tiles(share);
+  for (const Block& piece : blocking_.pieces) prepare_tiles(piece);
+  lay_out_workspace();
 }
 
-// Cuts m, n and k into the numbers of parts that leave the least to the busiest worker.
-void Gemm::share_out(int threads) {
-  const std::int64_t m = product_.m;
-  const std::int64_t n = product_.n;
-  const std::int64_t k = product_.k;
-  const std::int64_t strips = divide_up(m, kTileRows);
-  const std::int64_t panels = divide_up(n, tiles_.width());
-  const bool dense_result = !product_.accumulate && !product_.c.patches && product_.c.stride == n;
-  const std::int64_t slices = dense_result ? divide_up(k, kLineFloats) : 1;
-  std::array<std::int64_t, 3> best{};
-  double least = std::numeric_limits<double>::infinity();
-  for (std::int64_t pk = 1; pk <= std::min<std::int64_t>(threads, slices); ++pk) {
-    for (std::int64_t pn = 1; pn <= std::min(threads / pk, panels); ++pn) {
-      for (const std::int64_t pm : {std::int64_t{1}, std::min(threads / pk / pn, strips)}) {
-        const auto rows = static_cast<double>(divide_up(strips, pm) * kTileRows);
-        const auto columns = static_cast<double>(divide_up(panels, pn) * tiles_.width());
-        const auto depth = static_cast<double>(divide_up(k, pk));
-        const double results = rows * columns * (pk > 1 ? 3 : 1);
-        const double cost = rows * columns * depth +
-                            kElementCost * ((rows + columns) * depth + results) +
-                            kWakeCost * ((pm * pn * pk > 1) + (pk > 1));
-        if (cost < least) least = cost, best = {pm, pn, pk};
-      }
-    }
-  }
-  const auto [pm, pn, pk] = best;
-  k_parts_ = pk;
-  for (std::int64_t i = 0; i < pm * pn * pk; ++i) {
-    shares_.push_back({Range{0, m}.part(i / pn % pm, pm, kTileRows),
-                       Range{0, n}.part(i % pn, pn, tiles_.width()),
-                       Range{0, k}.part(i / pn / pm, pk, kLineFloats)});
-  }
+void Gemm::expect_any_size(const Product& product, KernelCache& cache) {
+  const Format& format = *product.format;
+  Tiles(cache, product.a.transposed, format).expect_any_size();
+  if (format.widens_a()) RowWidener(format, cache);
+  PartialSums(format.sum, product.result, cache);
 }
 
-// Cores seldom run equally fast, so the end of each share is cut into ever smaller pieces, for a
-// worker that finishes early to take. That changes no sum. Each piece reads the whole of A or of
-// B, so the cut goes across the larger.
-void Gemm::cut_pieces() {
-  for (const Block& share : shares_) {
-    const bool by_rows = share.m.size() >= share.n.size();
-    Range rest = by_rows ? share.m : share.n;
-    for (std::int64_t i = 0; i < kPieces; ++i) {
-      const std::int64_t unit = by_rows ? kTileRows : tiles_.width();
-      const std::int64_t size = i + 1 == kPieces ? rest.size() : rest.size() * (i == 0 ? 3 : 2) / 4;
-      Block& piece = pieces_.emplace_back(share);
-      (by_rows ? piece.m : piece.n) = rest.block(rest.begin, round_up(size, unit));
-      rest.begin = (by_rows ? piece.m : piece.n).end;
-    }
-  }
+void Gemm::prepare_tiles(const Block& share) const {
+  const std::int64_t rows = share.m.size();
+  // Blocks begin with whole panels, both at the start of a share and at that of a run.
+  const std::int64_t run_length = product_.b.run_length(product_.n);
+  for_each_piece(share.n, run_length, run_length, [&](std::int64_t /*run*/, Range columns) {
+    tiles_.prepare(rows, columns.size());
+    if (reads_b_in_place() || format_.widens_b())
+      tiles_.prepare(std::min(rows, kTileRows), columns.size(), /*reads_b=*/true);
+  });
 }
 
-void Gemm::choose_blocks(const Processor& processor) {
-  Block largest;
-  for (const auto& [m, n, k] : shares_) {
-    largest.m.end = std::max(largest.m.end, m.size());
-    largest.n.end = std::max(largest.n.end, n.size());
-    largest.k.end = std::max(largest.k.end, k.size());
-  }
-  const std::int64_t depth = std::min(largest.k.size(), product_.a.run_length(product_.k));
-  const std::int64_t columns = std::min(largest.n.size(), product_.b.run_length(product_.n));
-  const std::int64_t width = tiles_.width();
-  const auto set = [&](std::int64_t m, std::int64_t k, std::int64_t b_bytes) {
-    block_m_ = even_block(largest.m.size(), m, kTileRows);
-    block_k_ = even_block(depth, std::min(kLongestBlock, k * pair()), kLineFloats * pair());
-    block_n_ = even_block(
-        columns, std::min(kLongestBlock, b_bytes / kFloatBytes * pair() / block_k_), width);
+void Gemm::lay_out_workspace() {
+  const std::int64_t workers = std::ssize(blocking_.shares);
+  const auto for_each_worker = [&](bool needed, std::int64_t elements, DType dtype) {
+    return workspace_.add_bytes(needed ? elements * bytes_of(dtype) : 0, workers);
   };
-  const std::int64_t l1_depth = processor.l1_bytes * 2 / 3 / kFloatBytes / width;
-  const std::int64_t l2 = processor.l2_bytes;
-  if (product_.a.transposed) {
-    // Columns of A that lie far apart share cache sets, and a narrow panel has little work to hide
-    // the misses behind. Copying A gains up to 50% when enough panels use the copy. Otherwise it is
-    // read in place, with the panel held in L1. Pairs have to be made by a copy.
-    packs_a_ = pair() > 1 || (product_.a.stride >= 8 * width && columns >= 4 * width);
-    panel_outer_ = !packs_a_;
-    return packs_a_ ? set(48, 256, l2 * 2 / 5) : set(264, l1_depth, l2 / 5);
+  const std::int64_t m = blocking_.m;
+  const std::int64_t n = blocking_.n;
+  const std::int64_t k = blocking_.k;
+  const Matrix& a = product_.a;
+  taken_ = workspace_.add(std::ssize(blocking_.pieces));
+  panels_ = for_each_worker(true, k * n, format_.panel);
+  narrow_panel_ =
+      for_each_worker(format_.widens_b() && product_.b.transposed, k * tiles_.width(), format_.b);
+  strips_ = for_each_worker(blocking_.packs_a, k * m, format_.panel);
+  const bool copies_a = a.unfolded || (!a.transposed && product_.k % format_.step != 0);
+  if (copies_a || format_.widens_a()) {
+    const std::int64_t stride = staging_stride(a.transposed ? m : k);
+    const std::int64_t elements = stride * (a.transposed ? k : m);
+    a_staging_ = {stride, for_each_worker(copies_a, elements, format_.a),
+                  for_each_worker(format_.widens_a(), elements, format_.panel)};
   }
-  // Packed panels cost nothing to start, so a tile goes as deep as it can.
-  if (product_.steady_b)
-    return largest.m.size() > kFewRows ? set(72, kLongestBlock, l2 / 4)
-                                       : set(kFewRows, kLongestBlock, l2 / 8);
-  // Rows of A stay in L1 and B streams from L2. Depth matters most: 512 is 20% faster than 128.
-  if (largest.m.size() > kFewRows) return set(36, 512, l2 / 4);
-  // Fetching B sets the pace, so blocks are small, and long in the direction of its memory.
-  return product_.b.transposed ? set(kFewRows, l1_depth, 0) : set(kFewRows, 64, l2 / 8);
+  if (product_.b.unfolded)
+    b_staging_ = {staging_stride(n), for_each_worker(true, k * staging_stride(n), format_.b)};
+  // Zeros to read, or room for results that nobody wants; never both.
+  padding_ = for_each_worker(product_.has_patches(), std::max(k, n), format_.sum);
+  if (add_parts_) {
+    partial_results_ = workspace_.add_bytes(
+        product_.batch.size() * product_.m * product_.n * bytes_of(format_.sum),
+        blocking_.partial_results());
+  }
+  const bool in_one_go = block_of_k({0, product_.k}, 0).end == product_.k;
+  unrounded_ = for_each_worker(product_.result != format_.sum && !add_parts_ && !in_one_go,
+                               blocking_.most_rows * n, format_.sum);
 }
 
 Range Gemm::block_of_n(Range share, std::int64_t first) const {
-  return within_run(share.block(first, block_n_), product_.b.run_length(product_.n));
+  return within_run(share.block(first, blocking_.n), product_.b.run_length(product_.n));
 }
 
 Range Gemm::block_of_k(Range share, std::int64_t first) const {
-  return within_run(share.block(first, block_k_), product_.a.run_length(product_.k));
+  return within_run(share.block(first, blocking_.k), product_.a.run_length(product_.k));
 }
 
-template <typename Element>
-void Gemm::run_as(const kernels::LibraryOperands& operands) const {
+void Gemm::run_on_tap(const kernels::ProductOperands& operands, std::int64_t tap) const {
   void* workspace = operands.workspace;
-  auto* result = static_cast<Element*>(operands.out);
-  const bool rounds = pair() > 1 && !product_.wide_c;
-  float* sums = rounds ? unrounded_.in(workspace) : static_cast<float*>(operands.out);
-  const std::int64_t workers = std::ssize(shares_);
-  if (operands.packed != nullptr && !pieces_.empty()) {
-    return run_stealing(
-        workers, kPieces, taken_.in(workspace), [&](std::int64_t worker, std::int64_t piece) {
-          if (!pieces_[piece].m.empty() && !pieces_[piece].n.empty())
-            Worker<Element>(*this, worker, pieces_[piece], operands, sums, result).run();
-        });
+  const std::int64_t workers = std::ssize(blocking_.shares);
+  if (operands.packed != nullptr && !blocking_.pieces.empty()) {
+    return run_stealing(workers, Blocking::kPieces, taken_.in(workspace),
+                        [&](std::int64_t worker, std::int64_t index) {
+                          const Block& piece = blocking_.pieces[index];
+                          if (!piece.m.empty() && !piece.n.empty())
+                            Worker(*this, worker, piece, operands, tap, nullptr).run();
+                        });
   }
+  const std::int64_t segments = blocking_.segments;
   parallel_ranges(workers, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t i = begin; i < end; ++i) {
-      const std::int64_t k_part = i / (workers / k_parts_);
-      Worker<Element>(*this, i, shares_[i], operands,
-                      k_part == 0 ? sums : partial_sums_.in(workspace, k_part - 1),
-                      k_parts_ == 1 ? result : nullptr)
-          .run();
+    for (std::int64_t worker = begin; worker < end; ++worker) {
+      const std::int64_t first_part = worker / (workers / blocking_.k_parts) * segments;
+      for (std::int64_t i = 0; i < segments; ++i) {
+        Block segment = blocking_.shares[worker];
+        segment.k = segment.k.part(i, segments, kLineFloats);
+        std::byte* part =
+            add_parts_ ? partial_results_.bytes_in(workspace, first_part + i) : nullptr;
+        Worker(*this, worker, segment, operands, tap, part).run();
+      }
     }
   });
-  if (k_parts_ == 1) return;
-
-  const std::int64_t elements = product_.m * product_.n;
-  add_partial_sums(partial_sums_.in(workspace), partial_sums_.stride, k_parts_ - 1, sums, elements);
-  if (rounds) round_sums(sums, static_cast<Half*>(operands.out), elements);
-  if (operands.epilogue == nullptr) return;
-  parallel_ranges(product_.m, [&](std::int64_t begin, std::int64_t end) {
-    const std::int64_t first = begin * product_.n;
-    (*operands.epilogue)(first, end* product_.n - first);
-  });
+  if (!add_parts_) return;
+  add_parts_->finish({partial_results_.in(workspace), blocking_.partial_results(),
+                      partial_results_.stride_bytes()},
+                     product_, operands);
 }
 
-void Gemm::run(const kernels::LibraryOperands& operands) const {
-  pair() == 1 ? run_as<float>(operands) : run_as<Half>(operands);
+std::int64_t Gemm::packed_offset(std::int64_t index, std::int64_t k, std::int64_t column) const {
+  const std::int64_t width = tiles_.width();
+  const std::int64_t columns_before = index * round_up(product_.n, width) + column;
+  return (columns_before * round_up(product_.k, format_.step) + k * width) * bytes_of(format_.b);
 }
 
 kernels::Packing Gemm::packing() const {
-  if (!product_.steady_b) return {};
-  const std::int64_t words = packed_offset(0, round_up(product_.n, tiles_.width()));
-  return {format_text("panels of {} {} from {} by {}{}", tiles_.width(), product_.dtype, product_.k,
-                      product_.n, product_.b.transposed ? " transposed" : ""),
-          static_cast<std::size_t>(words * kFloatBytes)};
+  if (!product_.constant_b) return {};
+  const Batch distinct = product_.batch.distinct_b();
+  std::string name = format_text("{} panels of {} from {} by {}, {} {} apart", format_.name,
+                                 tiles_.width(), product_.k, product_.n,
+                                 product_.b.transposed ? "columns" : "rows", product_.b.stride);
+  for (const auto& [size, strides] : distinct.axes())
+    name += format_text(", {} times {} apart", size, strides.b);
+  return {name, static_cast<std::size_t>(packed_offset(distinct.size(), 0, 0))};
 }
 
-template <typename Element>
-void Gemm::pack_as(const Element* b, float* panels) const {
-  const std::int64_t width = tiles_.width();
+void Gemm::pack(const kernels::ProductOperands& operands) const {
+  const Batch distinct = product_.batch.distinct_b();
   const Matrix& matrix = product_.b;
-  parallel_ranges(divide_up(product_.n, width), [&](std::int64_t begin, std::int64_t end) {
-    std::array<std::int64_t, kLongestBlock> offsets;
-    for (std::int64_t column = begin * width; column < end * width; column += width) {
-      const std::int64_t columns = std::min(width, product_.n - column);
+  const std::int64_t width = tiles_.width();
+  const std::int64_t panels = divide_up(product_.n, width);
+  parallel_ranges(distinct.size() * panels, [&](std::int64_t begin, std::int64_t end) {
+    BlockOffsets offsets;
+    space_evenly(offsets.data(), std::min(product_.k, kLongestBlock), matrix.stride);
+    for (std::int64_t i = begin; i < end; ++i) {
+      const Range columns = Range{0, product_.n}.block(i % panels * width, width);
+      const std::int64_t origin = distinct[i / panels].b + columns.begin * matrix.column_step();
       for (std::int64_t k = 0; k < product_.k; k += kLongestBlock) {
-        const Range rows = Range{0, product_.k}.block(k, kLongestBlock);
-        float* panel = panels + packed_offset(k, column);
+        const std::int64_t depth = std::min(kLongestBlock, product_.k - k);
+        const std::byte* from = static_cast<const std::byte*>(operands.b) +
+                                (origin + k * matrix.row_step()) * bytes_of(format_.b);
+        std::byte* panel =
+            static_cast<std::byte*>(operands.out) + packed_offset(i / panels, k, columns.begin);
         if (matrix.transposed) {
-          fill_panel_transposing(b + column * matrix.stride + k, matrix.stride, columns,
-                                 rows.size(), panel, width);
+          packer_.from_columns(from, matrix.stride, columns.size(), depth, panel);
         } else {
-          matrix.find_rows(rows, column, 0, offsets.data());
-          fill_panel(b, offsets.data(), columns, rows.size(), panel, width);
+          packer_.from_rows({from, offsets.data()}, columns.size(), depth, panel);
         }
       }
     }
   });
-}
-
-void Gemm::pack(const void* b, float* panels) const {
-  pair() == 1 ? pack_as(static_cast<const float*>(b), panels)
-              : pack_as(static_cast<const Half*>(b), panels);
 }
 
 }  // namespace weft::cpu

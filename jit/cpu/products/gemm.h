@@ -1,91 +1,79 @@
-// A float32 or bfloat16 matrix product on operands as they lie: blocked for the caches, shared
-// among threads, and computed by generated tiles.
+// The general algorithm for a Product: blocked for the caches, shared among threads, and computed
+// by generated tiles.
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <optional>
+#include <string>
 
-#include "jit/cpu/products/matrix.h"
+#include "jit/cpu/products/blocking.h"
+#include "jit/cpu/products/packing.h"
+#include "jit/cpu/products/partial_sums.h"
 #include "jit/cpu/products/tile.h"
 
 namespace weft::cpu {
 
-// c[m, n] (+)= a[m, k] x b[k, n]. Patches are never transposed, and neither is `c`. When `c` is
-// patches, it is one tap of them.
-struct Product {
-  std::int64_t m;
-  std::int64_t n;
-  std::int64_t k;
-  Matrix a;
-  Matrix b;
-  Matrix c;
-  bool accumulate = false;
-  // In bfloat16, `c` is dense and does not accumulate, and k is even in every run of a row.
-  DType dtype = DType::Float32;
-  // The product is blocked for `b` being packed beforehand. It is not patches then.
-  bool steady_b = false;
-  bool wide_c = false;  // `c` is float32, whatever `dtype` is.
-};
+// Call::epilogue_lanes() for an algorithm that cuts the rows of the result only between panels.
+std::int32_t epilogue_lanes_for(const Product& product, const Processor& processor);
 
-class Gemm {
+class Gemm final : public kernels::ProductCall {
  public:
   // The order of the sums, and so the result, depends on `threads` but not on who runs it.
   Gemm(const Product& product, int threads, KernelCache& cache);
 
-  std::size_t workspace_bytes() const { return workspace_.bytes(); }
-  // An epilogue needs `c` to be dense.
-  void run(const kernels::LibraryOperands& operands) const;
+  // Readies the routines that products like this one need at other sizes. See RoutineFamily.
+  static void expect_any_size(const Product& product, KernelCache& cache);
 
-  // All of `b` as panels, one after another, each of the whole depth.
-  kernels::Packing packing() const;
-  void pack(const void* b, float* panels) const;
+  std::string name() const override { return "generated GEMM"; }
+  std::size_t workspace_bytes() const override { return workspace_.bytes(); }
+  std::int32_t epilogue_lanes() const override { return lanes_; }
+  void run(const kernels::ProductOperands& operands) const override { run_on_tap(operands, 0); }
+  // When `c` is patches, the product goes to this tap of them.
+  void run_on_tap(const kernels::ProductOperands& operands, std::int64_t tap) const;
+
+  // Each B as panels, one after another, each of the whole depth.
+  kernels::Packing packing() const override;
+  void pack(const kernels::ProductOperands& operands) const override;
 
  private:
-  template <typename Element>
   class Worker;
 
-  struct Block {
-    Range m;
-    Range n;
-    Range k;
+  // Where a worker copies its blocks of one operand to, in rows `stride` elements apart.
+  struct Staging {
+    std::int64_t stride = 0;
+    WorkspaceLayout::Region copied;
+    WorkspaceLayout::Region widened;
   };
 
-  template <typename Element>
-  void run_as(const kernels::LibraryOperands& operands) const;
-  template <typename Element>
-  void pack_as(const Element* b, float* panels) const;
-  // Where the panel that starts at `column` has row `k`, in the packing.
-  std::int64_t packed_offset(std::int64_t k, std::int64_t column) const {
-    return column * divide_up(product_.k, pair()) + k / pair() * tiles_.width();
-  }
-  // How much of k a tile takes in one step.
-  std::int64_t pair() const { return product_.dtype == DType::BFloat16 ? 2 : 1; }
-  void share_out(int threads);
-  void cut_pieces();
-  void choose_blocks(const Processor& processor);
+  void prepare_tiles(const Block& share) const;
+  void lay_out_workspace();
   Range block_of_n(Range share, std::int64_t first) const;
   Range block_of_k(Range share, std::int64_t first) const;
+  // In bytes: where the panel that starts at `column` has row `k`, in the packing of a distinct B.
+  std::int64_t packed_offset(std::int64_t index, std::int64_t k, std::int64_t column) const;
+  // Whether tiles can read B as it lies. Otherwise a PanelPacker goes first.
+  bool reads_b_in_place() const { return !product_.b.transposed && format_.step == 1; }
 
   Product product_;
+  const Format& format_;
+  Blocking blocking_;
   Tiles tiles_;
-  // One for each worker. Those with the same part of k are together, and all parts but the first
-  // go to `partial_sums_`.
-  std::vector<Block> shares_;
-  std::vector<Block> pieces_;  // The shares, cut for workers to take from each other; or none.
-  std::int64_t k_parts_ = 1;
-  std::int64_t block_m_ = 0;
-  std::int64_t block_n_ = 0;
-  std::int64_t block_k_ = 0;
-  bool panel_outer_ = false;  // Within a block, tiles go down a panel instead of along a strip.
-  bool packs_a_ = false;
+  PanelPacker packer_;
+  std::optional<RowWidener> widen_a_;
+  std::optional<PartialSums> add_parts_;
+  std::int32_t lanes_;
 
   WorkspaceLayout workspace_;
   WorkspaceLayout::Region taken_;
   WorkspaceLayout::Region panels_;
+  WorkspaceLayout::Region narrow_panel_;  // One of a transposed B, before a tile widens it.
   WorkspaceLayout::Region strips_;
+  Staging a_staging_;
+  Staging b_staging_;
   WorkspaceLayout::Region padding_;
-  WorkspaceLayout::Region partial_sums_;
-  WorkspaceLayout::Region unrounded_;  // Takes the place of `c` until the sums are whole.
+  WorkspaceLayout::Region partial_results_;
+  // The sums of a share's rows in one block of columns, until they are whole and can be rounded.
+  WorkspaceLayout::Region unrounded_;
 };
 
 }  // namespace weft::cpu

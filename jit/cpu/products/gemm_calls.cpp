@@ -1,9 +1,12 @@
 #include "jit/cpu/products/gemm_calls.h"
 
 #include <cstring>
-#include <vector>
+#include <optional>
+#include <utility>
 
 #include "jit/cpu/products/gemm.h"
+#include "jit/cpu/products/gemv.h"
+#include "jit/cpu/products/small_gemm.h"
 #include "kernels/problem_sizes.h"
 #include "runtime/cpu/thread_pool.h"
 
@@ -12,131 +15,194 @@ namespace {
 
 using kernels::ConvolutionKind;
 using kernels::ConvolutionProblem;
-using kernels::LibraryCall;
-using kernels::LibraryOperands;
+using kernels::ProductCall;
+using kernels::ProductOperands;
 
-class GemmCall final : public LibraryCall {
+// patches(dx) += dy x w. Windows overlap, but no two share a pixel at the same tap, so it is a
+// product for each tap in turn.
+class ScatteringGemm final : public ProductCall {
  public:
-  GemmCall(const Product& product, KernelCache& cache)
+  ScatteringGemm(const Product& product, const ConvolutionProblem& problem, KernelCache& cache)
       : gemm_(product, team_size(), cache),
-        lanes_(epilogue_lanes_for(product.b.run_length(product.n), cache.processor())) {}
+        taps_(product.b.stride / product.n),
+        tap_bytes_(product.n * bytes_of(product.format->b)),
+        elements_(problem.x.numel()),
+        sum_bytes_(bytes_of(product.result)) {
+    workspace_.add_bytes(static_cast<std::int64_t>(gemm_.workspace_bytes()));
+    if (problem.dtype == product.result) return;
+    round_.emplace(product.result, problem.dtype, cache);
+    unrounded_ = workspace_.add_bytes(elements_ * sum_bytes_);
+  }
 
-  std::string name() const override { return "generated GEMM"; }
-  std::size_t workspace_bytes() const override { return gemm_.workspace_bytes(); }
-  std::int32_t epilogue_lanes() const override { return lanes_; }
-  void run(const LibraryOperands& operands) const override { gemm_.run(operands); }
-  kernels::Packing packing() const override { return gemm_.packing(); }
-  void pack(const LibraryOperands& operands) const override {
-    gemm_.pack(operands.b, static_cast<float*>(operands.out));
+  std::string name() const override { return "generated GEMM for each tap"; }
+  std::size_t workspace_bytes() const override { return workspace_.bytes(); }
+
+  void run(const ProductOperands& operands) const override {
+    std::byte* sums =
+        round_ ? unrounded_.bytes_in(operands.workspace) : static_cast<std::byte*>(operands.out);
+    parallel_ranges(elements_, [&](std::int64_t begin, std::int64_t end) {
+      std::memset(sums + begin * sum_bytes_, 0, (end - begin) * sum_bytes_);
+    });
+    for (std::int64_t tap = 0; tap < taps_; ++tap) {
+      const std::byte* w = static_cast<const std::byte*>(operands.b) + tap * tap_bytes_;
+      gemm_.run_on_tap({operands.a, w, sums, operands.workspace}, tap);
+    }
+    if (round_) round_->add_in_parallel({sums}, elements_, operands.out);
   }
 
  private:
   Gemm gemm_;
-  std::int32_t lanes_;
+  std::int64_t taps_;
+  std::int64_t tap_bytes_;
+  std::int64_t elements_;
+  std::int64_t sum_bytes_;
+  std::optional<PartialSums> round_;
+  WorkspaceLayout workspace_;  // It starts with the GEMM's.
+  WorkspaceLayout::Region unrounded_;
 };
 
-// A convolution's sizes as those of y[pixels, filters] = patches[pixels, patch] x w[filters,
-// patch]'.
-struct Sizes {
-  explicit Sizes(const ConvolutionProblem& problem)
-      : filters(problem.w[0]),
-        channels(problem.w[1]),
-        pixels(problem.y.numel() / filters),
-        patch(problem.w.numel() / filters) {}
-
-  std::int64_t filters;
-  std::int64_t channels;
-  std::int64_t pixels;
-  std::int64_t patch;
-};
-
-// patches(dx) += dy x w. Windows overlap, but no two share a pixel at the same tap, so it is a
-// product for each tap in turn.
-class ScatteringGemmCall final : public LibraryCall {
+// Computes a x b, where b is one column, as b' x a'.
+class Turned final : public ProductCall {
  public:
-  ScatteringGemmCall(const ConvolutionProblem& problem, KernelCache& cache)
-      : channels_(problem.w[1]), elements_(problem.x.numel()) {
-    const Sizes sizes(problem);
-    for (std::int64_t tap = 0; tap < sizes.patch / channels_; ++tap) {
-      taps_.emplace_back(Product{sizes.pixels,
-                                 channels_,
-                                 sizes.filters,
-                                 {sizes.filters},
-                                 {sizes.patch},
-                                 {.patches = Patches(problem, tap)},
-                                 /*accumulate=*/true},
-                         team_size(), cache);
-    }
-  }
+  explicit Turned(std::shared_ptr<const ProductCall> call) : call_(std::move(call)) {}
 
-  std::string name() const override { return "generated GEMM for each tap"; }
-  std::size_t workspace_bytes() const override { return taps_.front().workspace_bytes(); }
-
-  void run(const LibraryOperands& operands) const override {
-    auto* dx = static_cast<float*>(operands.out);
-    parallel_ranges(elements_, [&](std::int64_t begin, std::int64_t end) {
-      std::memset(dx + begin, 0, (end - begin) * sizeof(float));
-    });
-    const auto* w = static_cast<const float*>(operands.b);
-    for (const Gemm& tap : taps_) {
-      tap.run({operands.a, w, dx, operands.workspace});
-      w += channels_;
-    }
+  std::string name() const override { return call_->name(); }
+  std::size_t workspace_bytes() const override { return call_->workspace_bytes(); }
+  void run(const ProductOperands& operands) const override {
+    call_->run({operands.b, operands.a, operands.out, operands.workspace});
   }
 
  private:
-  std::int64_t channels_;
-  std::int64_t elements_;
-  std::vector<Gemm> taps_;
+  std::shared_ptr<const ProductCall> call_;
 };
 
-// Panels are padded to their whole width, so those of a narrow B are mostly zeros: 64 times its
-// size for one column.
+// It looks only at B, and at whether A is a single row, so all other sizes share the packing.
 bool is_worth_packing(const Product& product, const Processor& processor) {
   constexpr std::int64_t kNegligibleElements = 1 << 16;
-  const std::int64_t padded = round_up(product.n, panel_width(processor));
+  if (product.k * product.n <= SmallGemm::kSmallB ||
+      Gemv::suits(product, Gemv::Vectors::ColumnsOfB, processor) ||
+      (product.m == 1 && Gemv::suits(product, Gemv::Vectors::RowsOfA, processor))) {
+    return false;
+  }
+  // Panels are padded to their whole width, so those of a narrow B are mostly empty.
+  const std::int64_t padded = round_up(product.n, panel_width(processor, *product.format));
   return 2 * padded <= 3 * product.n || padded * product.k <= kNegligibleElements;
 }
 
-// Null if tiles cannot compute it in `dtype`.
-std::shared_ptr<const LibraryCall> plan(Product product, const auto& problem, KernelCache& cache) {
-  const DType dtype = product.dtype = problem.dtype;
-  product.steady_b = problem.steady_weights && is_worth_packing(product, cache.processor());
-  const bool reads_pairs = !product.a.transposed || product.b.transposed;
-  const bool in_pairs = dtype == DType::BFloat16 && cache.processor().multiplies_bfloat16 &&
-                        (!reads_pairs || product.a.run_length(product.k) % 2 == 0);
-  return dtype == DType::Float32 || in_pairs ? std::make_shared<GemmCall>(product, cache) : nullptr;
+// What Turned computes, where that is better: with a transposed A and one column, tiles would use
+// one lane of each vector.
+std::optional<Product> turn(const Product& product) {
+  if (product.n > 1 || !product.a.transposed || product.c.stride != 1 || product.has_patches() ||
+      product.format->a != product.format->b) {
+    return std::nullopt;
+  }
+  Product turned{1,
+                 product.m,
+                 product.k,
+                 {product.b.row_step(), /*transposed=*/true},
+                 {product.a.stride},
+                 {product.m},
+                 {},
+                 product.format,
+                 product.result};
+  for (const auto& [size, strides] : product.batch.axes())
+    turned.batch.add({size, {strides.b, strides.a, strides.c}});
+  return turned;
+}
+
+std::shared_ptr<const ProductCall> plan_fastest(const Product& product, KernelCache& cache) {
+  // The GEMV makes two calls for each product, where one call of a tile goes over many.
+  constexpr std::int64_t kTinyProduct = 512;
+  const Processor& processor = cache.processor();
+  const bool is_small = SmallGemm::suits(product);
+  const bool is_tiny = is_small && product.m * product.n * product.k <= kTinyProduct;
+  if (!product.constant_b && !is_tiny) {
+    const auto vectors = product.m <= product.n && product.b.row_step() == 1
+                             ? Gemv::Vectors::RowsOfA
+                             : Gemv::Vectors::ColumnsOfB;
+    if (Gemv::suits(product, vectors, processor))
+      return std::make_shared<Gemv>(product, vectors, team_size(), cache);
+  }
+  if (is_small) return std::make_shared<SmallGemm>(product, team_size(), cache);
+  return std::make_shared<Gemm>(product, team_size(), cache);
+}
+
+std::shared_ptr<const ProductCall> plan(Product product, const auto& problem, KernelCache& cache) {
+  if (problem.sizes_vary) {
+    Gemm::expect_any_size(product, cache);
+    if (!product.has_patches()) Gemv::expect_any_size(product, cache);
+  }
+  if (const std::optional<Product> turned = turn(product))
+    return std::make_shared<Turned>(plan_fastest(*turned, cache));
+  product.constant_b = problem.constant_weights && is_worth_packing(product, cache.processor());
+  return plan_fastest(product, cache);
+}
+
+// The product for each group: y[pixels, filters] = patches[pixels, patch] x w[filters, patch]', or
+// one of its gradients.
+Product product_of(const ConvolutionProblem& problem, const Format& format) {
+  const std::int64_t filters = problem.w[0] / problem.groups;
+  const std::int64_t channels = problem.w[1];
+  const std::int64_t pixels = problem.y.numel() / problem.y[1];
+  const std::int64_t patch = problem.w.numel() / problem.w[0];
+  Matrix x{problem.x[1]};
+  if (!kernels::is_pointwise(problem)) {
+    x.patches.emplace(problem);
+    // The steps of a tile cannot span two taps.
+    const bool splits_step =
+        problem.kind == ConvolutionKind::Forward && channels % format.step != 0;
+    x.unfolded = gemm_unfolds_windows(problem) || splits_step;
+  }
+  const auto in_groups = [&](Product product, const Batch::Offsets& strides) {
+    product.batch.add({problem.groups, strides});
+    product.format = &format;
+    product.accumulate = product.c.patches.has_value();
+    product.result = product.accumulate ? format.sum : problem.dtype;
+    return product;
+  };
+  switch (problem.kind) {
+    case ConvolutionKind::Forward:
+      return in_groups({pixels, filters, patch, x, {patch, /*transposed=*/true}, {problem.y[1]}},
+                       {channels, filters * patch, filters});
+    case ConvolutionKind::WeightGradient:
+      return in_groups({filters, patch, pixels, {problem.y[1], /*transposed=*/true}, x, {patch}},
+                       {filters, channels, filters * patch});
+    case ConvolutionKind::DataGradient: break;
+  }
+  return in_groups({pixels, channels, filters, {problem.y[1]}, {patch}, x},
+                   {filters, filters * patch, channels});
 }
 
 }  // namespace
 
-std::shared_ptr<const LibraryCall> plan_gemm(const ConvolutionProblem& problem,
-                                             KernelCache& cache) {
-  if (problem.groups != 1) return nullptr;
-  const auto [filters, channels, pixels, patch] = Sizes(problem);
-  const Matrix x =
-      kernels::is_pointwise(problem) ? Matrix{channels} : Matrix{.patches = Patches(problem, 0)};
-  const auto call = [&](const Product& product) { return plan(product, problem, cache); };
-  switch (problem.kind) {
-    case ConvolutionKind::Forward:
-      return call({pixels, filters, patch, x, {patch, /*transposed=*/true}, {filters}});
-    case ConvolutionKind::WeightGradient:
-      return call({filters, patch, pixels, {filters, /*transposed=*/true}, x, {patch}});
-    case ConvolutionKind::DataGradient: break;
-  }
-  if (!x.patches) return call({pixels, patch, filters, {filters}, {patch}, x});
-  if (problem.dtype != DType::Float32) return nullptr;
-  return std::make_shared<ScatteringGemmCall>(problem, cache);
+bool gemm_unfolds_windows(const ConvolutionProblem& problem) {
+  if (problem.w.numel() == problem.w[0] * problem.w[1]) return false;
+  // On Zen 5, a 3x3 layer of 8, 16, 32 and 64 channels takes 0.45, 0.64, 0.84 and 1.0 to 1.2 of the
+  // time in float32 when it does. With 64 it takes 0.8 in float64 and 0.9 in bfloat16.
+  if (problem.kind == ConvolutionKind::Forward)
+    return problem.w[1] <= (problem.dtype == DType::Float32 ? 32 : 64);
+  // Its weight gradient takes 0.64, 0.98 and 1.12 with 16, 32 and 64.
+  return problem.kind == ConvolutionKind::WeightGradient && problem.w[1] < 32;
 }
 
-std::shared_ptr<const LibraryCall> plan_gemm(const kernels::MatmulProblem& problem,
+std::shared_ptr<const ProductCall> plan_gemm(const ConvolutionProblem& problem,
                                              KernelCache& cache) {
-  if (problem.batch != 1) return nullptr;
-  const Matrix a{problem.a_transposed ? problem.m : problem.k, problem.a_transposed};
-  const Matrix b{problem.b_transposed ? problem.k : problem.n, problem.b_transposed};
-  Product product{problem.m, problem.n, problem.k, a, b, {problem.n}};
-  product.wide_c = problem.wide_result;
-  return plan(product, problem, cache);
+  const Format* format = find_format(problem.dtype, problem.dtype, cache.processor());
+  if (format == nullptr || (problem.groups > 1 && problem.w[1] == 1)) return nullptr;
+  const Product product = product_of(problem, *format);
+  if (!product.accumulate) return plan(product, problem, cache);
+  if (problem.sizes_vary) Gemm::expect_any_size(product, cache);
+  return std::make_shared<ScatteringGemm>(product, problem, cache);
+}
+
+std::shared_ptr<const ProductCall> plan_gemm(const kernels::MatmulProblem& problem,
+                                             KernelCache& cache) {
+  Product product = lay_out(problem);
+  product.format =
+      find_format(problem.dtype, problem.narrow_b.value_or(problem.dtype), cache.processor());
+  if (product.format == nullptr || problem.adds_bias) return nullptr;
+  product.result = problem.result_type();
+  return plan(std::move(product), problem, cache);
 }
 
 }  // namespace weft::cpu

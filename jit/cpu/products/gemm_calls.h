@@ -4,17 +4,23 @@
 #include <memory>
 
 #include "jit/cpu/kernel_cache.h"
-#include "kernels/library_call.h"
+#include "kernels/products.h"
 
 namespace weft::cpu {
 
-// Both take float32, and most problems in bfloat16 if the processor multiplies that.
+// Both are null unless format.cpp has a row for the operands' types. Neither makes code for one
+// size alone. Where sizes vary, the lanes of the epilogue depend only on the result's columns and
+// strides, and the packing only on the weights; but a product of a single row is a class of its
+// own.
 
-// Null unless the problem has one group.
-std::shared_ptr<const kernels::LibraryCall> plan_gemm(const kernels::ConvolutionProblem& problem,
+// Also null for a depthwise convolution, whose products would each have a single channel.
+std::shared_ptr<const kernels::ProductCall> plan_gemm(const kernels::ConvolutionProblem& problem,
                                                       KernelCache& cache);
-// Null unless the problem has a batch of 1.
-std::shared_ptr<const kernels::LibraryCall> plan_gemm(const kernels::MatmulProblem& problem,
+std::shared_ptr<const kernels::ProductCall> plan_gemm(const kernels::MatmulProblem& problem,
                                                       KernelCache& cache);
+
+// Whether the GEMM copies the windows of x into rows, a block at a time. Otherwise it reads them
+// in place, and no tile goes beyond the channels of one tap.
+bool gemm_unfolds_windows(const kernels::ConvolutionProblem& problem);
 
 }  // namespace weft::cpu

@@ -70,7 +70,7 @@ struct Argument {
 
 struct Description {
   dnnl::primitive_desc primitive;
-  std::array<Argument, 3> arguments;  // LibraryOperands' a, b and out.
+  std::array<Argument, 3> arguments;  // ProductOperands' a, b and out.
   // What a gradient was described from. next_impl() reads it, but `primitive` does not own it.
   dnnl::primitive_desc forward = {};
 };
@@ -127,7 +127,7 @@ class Pipeline {
   // How the primitive wants `b`.
   const Desc& weights_desc() const { return weights_; }
 
-  void run(const LibraryOperands& operands) const {
+  void run(const ProductOperands& operands) const {
     const dnnl::stream stream(engine());
     for (std::size_t i = 0; i < stages_.size(); ++i) {
       if (operands.packed == nullptr || !packing_ || i != packing_->stage)
@@ -135,7 +135,7 @@ class Pipeline {
     }
   }
 
-  void pack(const LibraryOperands& operands) const {
+  void pack(const ProductOperands& operands) const {
     execute(stages_[packing_.value().stage],
             {.b = operands.b, .workspace = operands.workspace, .packed = operands.out},
             dnnl::stream(engine()));
@@ -164,7 +164,7 @@ class Pipeline {
     Place place;
   };
 
-  void execute(const Stage& stage, const LibraryOperands& operands,
+  void execute(const Stage& stage, const ProductOperands& operands,
                const dnnl::stream& stream) const {
     const std::array<const void*, 4> bases = {operands.a, operands.b, operands.out,
                                               operands.workspace};
@@ -267,20 +267,20 @@ RecentPipelines& recent_convolutions() {
 // What oneDNN is asked for.
 struct Request {
   std::string label;
-  bool steady_weights;
+  bool constant_weights;
   Describe describe;
   Filter unsound;
   RecentPipelines* recent;
 };
 
 // Makes a pipeline for each size of team that it meets, and again if they have been dropped.
-class OneDnnCall final : public LibraryCall {
+class OneDnnCall final : public ProductCall {
  public:
   explicit OneDnnCall(Request request) : request_(std::move(request)), threads_(team_size()) {
     const std::shared_ptr<const Pipeline> first = pipeline(threads_);
     name_ = "oneDNN " + first->name();
     workspace_bytes_ = first->workspace_bytes();
-    if (!request_.steady_weights) return;
+    if (!request_.constant_weights) return;
     Desc& weights = weights_.emplace(first->weights_desc());
     if (!first->reorders_weights()) return;
     const std::vector<std::uint8_t> blob = weights.get_blob();
@@ -296,14 +296,14 @@ class OneDnnCall final : public LibraryCall {
     return bytes > workspace_bytes_ ? bytes : 0;
   }
 
-  void run(const LibraryOperands& operands) const override { apply(&Pipeline::run, operands); }
+  void run(const ProductOperands& operands) const override { apply(&Pipeline::run, operands); }
   std::shared_ptr<const void> retain() const override { return pipeline(threads_); }
 
   Packing packing() const override { return packing_; }
-  void pack(const LibraryOperands& operands) const override { apply(&Pipeline::pack, operands); }
+  void pack(const ProductOperands& operands) const override { apply(&Pipeline::pack, operands); }
 
  private:
-  void apply(void (Pipeline::*action)(const LibraryOperands&) const, LibraryOperands operands) const
+  void apply(void (Pipeline::*action)(const ProductOperands&) const, ProductOperands operands) const
       try {
     const int threads = team_size();
     const std::shared_ptr<const Pipeline> chosen = pipeline(threads);
@@ -355,7 +355,7 @@ class OneDnnCall final : public LibraryCall {
 };
 
 // Null unless oneDNN has an optimised implementation that is not unsound.
-std::shared_ptr<const LibraryCall> plan(const Request& request) try {
+std::shared_ptr<const ProductCall> plan(const Request& request) try {
   const OpenMpThreads setting(team_size());
   if (Description found = request.describe({});
       !skip_to_optimised(found.primitive, request.unsound))
@@ -419,15 +419,23 @@ Description describe(const ConvolutionProblem& problem, DataType type, bool repa
           forward};
 }
 
+// It has no primitive if oneDNN cannot express the strides.
 Description describe(const MatmulProblem& problem, DataType type) {
-  const auto matrix = [&](std::int64_t rows, std::int64_t columns, bool transposed) {
-    return Desc({problem.batch, rows, columns}, type, transposed ? Tag::acb : Tag::abc);
+  constexpr bool kAllowEmpty = true;
+  const auto matrices = [](Strided tensor, DataType element) {
+    const auto extent = static_cast<std::int64_t>(extent_of(tensor));
+    for (std::size_t d = 0; d + 2 < tensor.shape.size(); ++d) {
+      // oneDNN broadcasts a dimension of size 1.
+      if (tensor.strides[d] == 0) tensor.shape[d] = 1, tensor.strides[d] = extent;
+    }
+    return Desc(tensor.shape.to_vector(), element, tensor.strides.to_vector(), kAllowEmpty);
   };
-  const Desc a = matrix(problem.m, problem.k, problem.a_transposed);
-  const Desc b = matrix(problem.k, problem.n, problem.b_transposed);
-  const Desc out({problem.batch, problem.m, problem.n}, problem.wide_result ? DataType::f32 : type,
-                 Tag::abc);
-  return {dnnl::matmul::primitive_desc(engine(), a, b, out, attributes(), /*allow_empty=*/true),
+  const std::array tensors = tensors_of(problem);
+  const Desc a = matrices(tensors[0], type);
+  const Desc b = matrices(tensors[1], type);
+  const Desc out = matrices(tensors[2], problem.wide_result ? DataType::f32 : type);
+  if (!a || !b || !out) return {};
+  return {dnnl::matmul::primitive_desc(engine(), a, b, out, attributes(), kAllowEmpty),
           {{{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, out}}}};
 }
 
@@ -440,11 +448,13 @@ std::string onednn_version() {
 
 unsigned onednn_instructions() { return static_cast<unsigned>(dnnl::get_effective_cpu_isa()); }
 
-std::shared_ptr<const LibraryCall> plan_onednn(const ConvolutionProblem& problem) {
+bool onednn_takes(DType dtype) { return native_type(dtype).has_value(); }
+
+std::shared_ptr<const ProductCall> plan_onednn(const ConvolutionProblem& problem) {
   const std::optional<DataType> type = native_type(problem.dtype);
   if (!type) return nullptr;
   for (const bool repack : {false, true}) {
-    auto call = plan({to_string(problem), problem.steady_weights,
+    auto call = plan({to_string(problem), problem.constant_weights,
                       [=](const std::optional<Desc>& weights) {
                         return describe(problem, *type, repack, weights);
                       },
@@ -455,10 +465,10 @@ std::shared_ptr<const LibraryCall> plan_onednn(const ConvolutionProblem& problem
   return nullptr;
 }
 
-std::shared_ptr<const LibraryCall> plan_onednn(const MatmulProblem& problem) {
+std::shared_ptr<const ProductCall> plan_onednn(const MatmulProblem& problem) {
   const std::optional<DataType> type = native_type(problem.dtype);
-  if (!type) return nullptr;
-  return plan({to_string(problem), /*steady_weights=*/false,
+  if (!type || problem.narrow_b || onednn_is_unsound(problem)) return nullptr;
+  return plan({to_string(problem), /*constant_weights=*/false,
                [=](const auto&) { return describe(problem, *type); },
                [](std::string_view) { return false; }, &recent_matmuls()});
 }

@@ -28,7 +28,24 @@ std::vector<Axis> axes_of(const ConvolutionProblem& problem) {
   return axes;
 }
 
+// Whether each dimension of the batch steps over all those after it, or repeats them.
+bool is_nested(const Strided& tensor) {
+  std::int64_t extent = 1;
+  for (std::size_t d = tensor.shape.size(); d-- > 0;) {
+    const std::int64_t span = (tensor.shape[d] - 1) * tensor.strides[d];
+    if (d + 2 < tensor.shape.size() && span > 0 && tensor.strides[d] < extent) return false;
+    extent += span;
+  }
+  return true;
+}
+
 }  // namespace
+
+// It accepts matrices whose rows are interleaved, as attention's heads are, but finds the wrong
+// elements in some of them.
+bool onednn_is_unsound(const MatmulProblem& problem) {
+  return !std::ranges::all_of(tensors_of(problem), is_nested);
+}
 
 bool onednn_is_unsound(std::string_view implementation, const ConvolutionProblem& problem) {
   // These two have no code that is generated for the geometry.

@@ -1,41 +1,57 @@
-// The copies that a generated product makes of its operands, and the sum of its partial results.
+// The copies that a generated product makes of its operands.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
-#include "jit/cpu/products/blocks.h"
+#include "jit/cpu/kernel_cache.h"
+#include "jit/cpu/products/format.h"
+#include "jit/cpu/products/matrix.h"
 
 namespace weft::cpu {
 
-// Writes `depth` rows of a panel from `columns` rows of `from`, which lie `stride` apart. The rest
-// of its width gets zeros.
-void fill_panel_transposing(const float* from, std::int64_t stride, std::int64_t columns,
-                            std::int64_t depth, float* panel, std::int64_t width);
-void fill_panel_transposing(const Half* from, std::int64_t stride, std::int64_t columns,
-                            std::int64_t depth, float* panel, std::int64_t width);
+// Writes the transpose of `rows` by `columns` words of 1, 2, 4 or 8 bytes. Strides are in bytes.
+using Transpose = void (*)(const void* from, std::int64_t from_stride, std::int64_t rows,
+                           std::int64_t columns, void* to, std::int64_t to_stride);
+Transpose find_transpose(std::int64_t word_bytes, const Processor& processor);
 
-// Likewise from `depth` rows of `from`, found at `offsets`. An odd one out is paired with zeros.
-void fill_panel(const float* from, const std::int64_t* offsets, std::int64_t columns,
-                std::int64_t depth, float* panel, std::int64_t width);
-void fill_panel(const Half* from, const std::int64_t* offsets, std::int64_t columns,
-                std::int64_t depth, float* panel, std::int64_t width);
+// Makes panels in the type that B is stored in. Zeros complete a last vector and a last step.
+class PanelPacker {
+ public:
+  PanelPacker(const Format& format, const Processor& processor);
 
-// Makes two rows of floats of each of a bfloat16 panel's first `steps` rows, in place.
-void widen_panel(float* panel, std::int64_t steps, std::int64_t width);
+  // From a transposed B, whose `columns` lie `stride` elements apart.
+  void from_columns(const std::byte* from, std::int64_t stride, std::int64_t columns,
+                    std::int64_t depth, std::byte* panel) const;
+  void from_rows(RowTable from, std::int64_t columns, std::int64_t depth, std::byte* panel) const;
 
-// Copies `depth` columns of a transposed A, found at `offsets`, into a strip for each row of tiles.
-// A strip has kTileRows words for each step.
-void fill_strips(const float* from, const std::int64_t* offsets, std::int64_t rows,
-                 std::int64_t depth, float* strips);
-void fill_strips(const Half* from, const std::int64_t* offsets, std::int64_t rows,
-                 std::int64_t depth, float* strips);
+ private:
+  void clear_last_vector(std::int64_t columns, std::int64_t depth, std::byte* panel) const;
 
-// Adds `parts` arrays of `count` floats, which lie `stride` apart, to `sum`: in order, on all
-// threads.
-void add_partial_sums(const float* first, std::int64_t stride, std::int64_t parts, float* sum,
-                      std::int64_t count);
+  std::int64_t element_bytes_;
+  std::int64_t step_;
+  std::int64_t word_bytes_;  // One column of one step.
+  std::int64_t row_bytes_;   // All columns of it.
+  std::int64_t lanes_;
+  Transpose transpose_;
+};
 
-// Rounds `count` floats to bfloat16, on all threads.
-void round_sums(const float* sums, Half* rounded, std::int64_t count);
+// Copies `depth` columns of a transposed A, in the format's `panel` type, into a strip for each row
+// of tiles. A strip has the elements of kTileRows rows for each step.
+void fill_strips(const Format& format, RowTable from, std::int64_t rows, std::int64_t depth,
+                 std::byte* strips);
+
+// Converts rows of A to the format's `panel` type.
+class RowWidener {
+ public:
+  RowWidener(const Format& format, KernelCache& cache);
+
+  // It writes whole vectors. `to_stride` is in elements.
+  void operator()(RowTable from, std::int64_t rows, std::int64_t columns, void* to,
+                  std::int64_t to_stride) const;
+
+ private:
+  KernelFunction function_;
+};
 
 }  // namespace weft::cpu

@@ -15,14 +15,14 @@ namespace weft::cpu {
 namespace {
 
 using kernels::ConvolutionProblem;
-using kernels::LibraryCall;
-using kernels::LibraryOperands;
+using kernels::ProductCall;
+using kernels::ProductOperands;
 
 // `Bits` is the unsigned integer as wide as an element.
 template <typename Bits>
-class WeightGradient final : public LibraryCall {
+class WeightGradient final : public ProductCall {
  public:
-  WeightGradient(std::shared_ptr<const LibraryCall> call, const ConvolutionProblem& problem,
+  WeightGradient(std::shared_ptr<const ProductCall> call, const ConvolutionProblem& problem,
                  Bits infinity)
       : call_(std::move(call)),
         problem_(problem),
@@ -36,7 +36,7 @@ class WeightGradient final : public LibraryCall {
   std::size_t spare_bytes() const override { return call_->spare_bytes(); }
   std::shared_ptr<const void> retain() const override { return call_->retain(); }
 
-  void run(const LibraryOperands& operands) const override {
+  void run(const ProductOperands& operands) const override {
     call_->run(operands);
     if (!may_have_strays(static_cast<const Bits*>(operands.out))) return;
     // A program must not fail once it has begun to write.
@@ -76,7 +76,8 @@ class WeightGradient final : public LibraryCall {
       for (std::int64_t i = 0; i < count; ++i) marks[i] |= is_finite(values[i]) ? 0 : 1;
     };
     for (std::int64_t tap = 0; tap < taps_; ++tap) {
-      Patches(problem_, tap).find_rows({0, std::ssize(offsets)}, 0, kPadding, offsets.data());
+      Patches(problem_).find_rows(0, {0, std::ssize(offsets)}, tap * depth_, kPadding,
+                                  offsets.data());
       std::uint8_t* marks = &tainted[tap * (channels + filters_)];
       for (std::int64_t pixel = 0; pixel < std::ssize(offsets); ++pixel) {
         if (offsets[pixel] == kPadding) continue;
@@ -94,7 +95,7 @@ class WeightGradient final : public LibraryCall {
   }
 
   // An element whose own terms are all finite is what it would be without the others.
-  void replace_strays(LibraryOperands operands) const {
+  void replace_strays(ProductOperands operands) const {
     auto* dw = static_cast<Bits*>(operands.out);
     const std::vector<std::uint8_t> tainted =
         find_tainted(static_cast<const Bits*>(operands.a), static_cast<const Bits*>(operands.b));
@@ -122,7 +123,7 @@ class WeightGradient final : public LibraryCall {
     for (const std::int64_t i : strays) dw[i] = static_cast<const Bits*>(again.data())[i];
   }
 
-  std::shared_ptr<const LibraryCall> call_;
+  std::shared_ptr<const ProductCall> call_;
   ConvolutionProblem problem_;
   Bits infinity_;
   std::int64_t filters_;
@@ -132,11 +133,15 @@ class WeightGradient final : public LibraryCall {
 
 }  // namespace
 
-std::shared_ptr<const LibraryCall> without_stray_nans(std::shared_ptr<const LibraryCall> call,
+std::shared_ptr<const ProductCall> without_stray_nans(std::shared_ptr<const ProductCall> call,
                                                       const ConvolutionProblem& problem) {
   if (call == nullptr || problem.kind != kernels::ConvolutionKind::WeightGradient ||
       kernels::is_pointwise(problem)) {
     return call;
+  }
+  if (problem.dtype == DType::Float64) {
+    return std::make_shared<WeightGradient<std::uint64_t>>(std::move(call), problem,
+                                                           0x7FF0000000000000);
   }
   if (problem.dtype == DType::Float32)
     return std::make_shared<WeightGradient<std::uint32_t>>(std::move(call), problem, 0x7F800000);

@@ -7,12 +7,12 @@
 
 #include <memory>
 
-#include "kernels/library_call.h"
+#include "kernels/products.h"
 
 namespace weft::cpu {
 
 // `call` itself if it is null, or if the problem is no weight gradient or has no such zeros.
-std::shared_ptr<const kernels::LibraryCall> without_stray_nans(
-    std::shared_ptr<const kernels::LibraryCall> call, const kernels::ConvolutionProblem& problem);
+std::shared_ptr<const kernels::ProductCall> without_stray_nans(
+    std::shared_ptr<const kernels::ProductCall> call, const kernels::ConvolutionProblem& problem);
 
 }  // namespace weft::cpu

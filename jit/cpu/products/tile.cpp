@@ -2,110 +2,112 @@
 
 #include <xmmintrin.h>
 
-#include <functional>
+#include <bit>
 #include <numeric>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include "jit/loop/builder.h"
+#include "jit/cpu/products/routine_builder.h"
 #include "runtime/base/check.h"
 
 namespace weft::cpu {
 namespace {
 
 using loop::Id;
-using Kind = loop::Parameter::Kind;
-
-constexpr std::int64_t kLineBytes = 64;
 
 struct TileShape {
+  Format format;
   int rows;
   int vectors;
   int lanes;
   std::int64_t panel_width;
-  bool ragged;  // The last vector is not whole.
+  bool masked;  // The last vector need not be whole.
   bool a_transposed;
-  bool fills_panel;
-  DType dtype;
+  bool reads_b;
 
-  // The elements of a row of A in one step.
-  int pair() const { return dtype == DType::BFloat16 ? 2 : 1; }
+  bool may_round() const { return format.a != format.sum; }
 
+  // Formats that differ only in how B is stored share the tiles that read panels.
   std::string name() const {
-    return format_text("tile_{}_{}x{}{}{}{}", dtype, rows, vectors * lanes, ragged ? "_ragged" : "",
-                       a_transposed ? "_transposed" : "", fills_panel ? "_filling" : "");
+    return format_text("tile_{}_{}x{}{}{}{}{}", format.panel, rows, vectors * lanes,
+                       masked ? "_masked" : "", a_transposed ? "_transposed" : "",
+                       reads_b ? "_from_" + to_string(format.b) : "",
+                       may_round() ? "_to_" + to_string(format.a) : "");
   }
 };
 
 class TileWriter {
  public:
-  explicit TileWriter(const TileShape& shape) : shape_(shape), code_(shape.name(), 1) {}
+  explicit TileWriter(const TileShape& shape)
+      : shape_(shape), format_(shape.format), code_(shape.name()) {}
 
   loop::Kernel write() && {
-    const Id zero = code_.splat(code_.literal(DType::Float32, 0.0), shape_.lanes);
+    const Id zero = code_.zeros(format_.sum, shape_.lanes);
     for (int i = 0; i < shape_.rows * shape_.vectors; ++i) sums_.push_back(code_.variable(zero));
-    const Id unrolled = code_.apply(loop::Opcode::And, {depth_, index(-kDepthUnit)});
-    code_.loop(index(0), unrolled, index(kDepthUnit), 0, [&](Id k) {
-      prefetch(k);
-      for (int i = 0; i < kDepthUnit; ++i) step(plus(k, i));
+    // With several steps that read B in one turn, LLVM loads for all of them first, and spills.
+    const std::int64_t unit = shape_.reads_b ? 1 : kDepthUnit;
+    const Id unrolled = code_.round_down(depth_, unit);
+    code_.loop(code_.index(0), unrolled, code_.index(unit), 0, [&](Id k) {
+      if (shape_.reads_b) {
+        code_.when(code_.convert(rate_, DType::Bool), [&] { prefetch(k); });
+      } else {
+        prefetch(k);
+      }
+      for (int i = 0; i < unit; ++i) step(code_.plus(k, i));
     });
-    code_.loop(unrolled, depth_, index(1), 0, [&](Id k) { step(k); });
-    const Id accumulate = code_.convert(accumulate_, DType::Bool);
-    either(accumulate, [&](bool adds) {
-      if (shape_.pair() == 1) return store(adds, /*round=*/false);
-      either(code_.convert(rounds_, DType::Bool), [&](bool round) { store(adds, round); });
+    if (unit > 1) code_.loop(unrolled, depth_, code_.index(1), 0, [&](Id k) { step(k); });
+    code_.either(accumulate_, [&](bool adds) {
+      if (!shape_.may_round()) return store(adds, /*round=*/false);
+      code_.either(rounds_, [&](bool round) { store(adds, round); });
     });
     return std::move(code_).finish();
   }
 
  private:
-  int pointer(Kind kind, DType dtype, const char* name) {
-    return code_.add_parameter(kind, dtype, name);
-  }
-  int table(const char* name) { return pointer(Kind::ReadPointer, DType::Int64, name); }
-  Id number(const char* name) {
-    return code_.parameter_value(code_.add_parameter(Kind::Value, DType::Int64, name));
-  }
-  Id index(std::int64_t value) { return code_.literal(DType::Int64, value); }
-  Id plus(Id a, std::int64_t b) { return code_.add(a, index(b)); }
-  Id entry(int from, Id position) { return code_.load(from, position, 1, {}); }
-
-  void either(Id condition, const std::function<void(bool)>& body) {
-    code_.when(condition, [&] { body(true); });
-    code_.when(code_.apply(loop::Opcode::Not, {condition}), [&] { body(false); });
-  }
-
   std::optional<Id> mask(int vector) {
-    if (!shape_.ragged || vector + 1 < shape_.vectors) return std::nullopt;
-    const Id first = code_.literal(DType::Int32, std::int64_t{vector} * shape_.lanes);
-    return code_.less(code_.ramp(first, shape_.lanes), code_.convert(columns_, DType::Int32));
+    if (!shape_.masked || vector + 1 < shape_.vectors) return std::nullopt;
+    return code_.first_lanes(code_.plus(columns_, -column_of(vector)), shape_.lanes);
+  }
+  std::int64_t column_of(int vector) const { return std::int64_t{vector} * shape_.lanes; }
+
+  // `offset` in this repeat.
+  Id moved(Id offset, Id step) {
+    return shape_.reads_b ? code_.add(offset, code_.mul(code_.task_index(), step)) : offset;
   }
 
   void prefetch(Id k) {
     const Id position = code_.add(position_, code_.mul(k, rate_));
-    const Id address = entry(addresses_, code_.apply(loop::Opcode::ShiftRight,
-                                                     {position, index(Prefetches::kFractionBits)}));
+    const Id address = code_.entry(
+        addresses_,
+        code_.apply(loop::Opcode::ShiftRight, {position, code_.index(Prefetches::kFractionBits)}));
     for (std::int64_t byte = 0; byte < Prefetches::kEntryBytes; byte += kLineBytes) {
-      code_.prefetch(memory_, plus(address, byte));
+      code_.prefetch(memory_, code_.plus(address, byte));
     }
   }
 
   Id load_b(Id k, int vector) {
-    const int column = vector * shape_.lanes;
-    const std::int64_t pair = shape_.pair();
-    const Id in_panel = plus(code_.mul(k, index(shape_.panel_width * pair)), column * pair);
-    if (!shape_.fills_panel) return code_.load(panel_, in_panel, shape_.lanes * shape_.pair(), {});
-    const Id value = code_.load(b_, plus(entry(b_rows_, k), column), shape_.lanes, mask(vector));
-    code_.store(panel_, in_panel, value, {});
+    const std::int64_t column = column_of(vector);
+    if (!shape_.reads_b) {
+      const Id offset =
+          code_.plus(code_.times(k, shape_.panel_width * format_.step), column * format_.step);
+      return code_.load(panel_, offset, shape_.lanes * format_.step, {});
+    }
+    const Id offset = code_.plus(moved(code_.entry(b_rows_, k), b_step_), column);
+    const Id value =
+        code_.convert(code_.load(b_, offset, shape_.lanes, mask(vector)), format_.panel);
+    if (shape_.rows == kTileRows)
+      code_.store(panel_, code_.plus(code_.mul(k, panel_stride_), column), value, {});
     return value;
   }
 
   Id load_a(Id k, int row) {
-    const std::int64_t pair = shape_.pair();
-    const Id offset = shape_.a_transposed
-                          ? plus(code_.mul(k, code_.parameter_value(a_layout_)), row * pair)
-                          : code_.add(entry(a_layout_, index(row)), code_.mul(k, index(pair)));
-    return code_.load(a_, offset, shape_.pair(), {});
+    const Id offset =
+        shape_.a_transposed
+            ? code_.plus(moved(code_.mul(k, a_stride_), a_step_), std::int64_t{row} * format_.step)
+            : code_.add(moved(code_.entry(a_rows_, code_.index(row)), a_step_),
+                        code_.times(k, format_.step));
+    return code_.load(a_, offset, format_.step, {});
   }
 
   void step(Id k) {
@@ -116,8 +118,8 @@ class TileWriter {
       for (int vector = 0; vector < shape_.vectors; ++vector) {
         const Id sum = sums_[row * shape_.vectors + vector];
         const Id before = code_.read(sum);
-        code_.assign(sum, shape_.pair() == 1 ? code_.add(before, code_.mul(a, b[vector]))
-                                             : code_.dot_pairs(before, a, b[vector]));
+        code_.assign(sum, format_.step == 1 ? code_.add(before, code_.mul(a, b[vector]))
+                                            : code_.dot_pairs(before, a, b[vector]));
       }
     }
   }
@@ -125,57 +127,97 @@ class TileWriter {
   void store(bool accumulate, bool round) {
     for (int row = 0; row < shape_.rows; ++row) {
       for (int vector = 0; vector < shape_.vectors; ++vector) {
-        const Id offset = plus(entry(c_rows_, index(row)), std::int64_t{vector} * shape_.lanes);
+        const auto offset = [&](int rows) {
+          return code_.plus(moved(code_.entry(rows, code_.index(row)), c_step_), column_of(vector));
+        };
         Id sum = code_.read(sums_[row * shape_.vectors + vector]);
-        if (accumulate) sum = code_.add(sum, code_.load(c_, offset, shape_.lanes, mask(vector)));
-        if (round) sum = code_.convert(sum, DType::BFloat16);
-        code_.store(round ? rounded_ : c_, offset, sum, mask(vector));
+        if (accumulate)
+          sum = code_.add(sum, code_.load(c_, offset(c_rows_), shape_.lanes, mask(vector)));
+        if (round) {
+          code_.store(rounded_, offset(rounded_rows_), code_.convert(sum, format_.a), mask(vector));
+        } else {
+          code_.store(c_, offset(c_rows_), sum, mask(vector));
+        }
       }
     }
   }
 
   TileShape shape_;
-  loop::Builder code_;
+  Format format_;
+  RoutineBuilder code_;
   std::vector<Id> sums_;
 
-  // The parameters, in the order of Tiles::run's arguments.
-  int a_ = pointer(Kind::ReadPointer, shape_.dtype, "a");
-  int a_layout_ =
-      pointer(shape_.a_transposed ? Kind::Value : Kind::ReadPointer, DType::Int64, "a_layout");
+  // The parameters, in the order of TileOperands.
+  int a_ = code_.input(format_.panel, "a");
+  int a_rows_ = code_.table("a_rows");
+  Id a_stride_ = code_.number("a_stride");
   int panel_ =
-      pointer(shape_.fills_panel ? Kind::WritePointer : Kind::ReadPointer, shape_.dtype, "panel");
-  int b_ = pointer(Kind::ReadPointer, DType::Float32, "b");
-  int b_rows_ = table("b_rows");
-  int c_ = pointer(Kind::WritePointer, DType::Float32, "c");
-  int rounded_ = pointer(Kind::WritePointer, DType::BFloat16, "rounded");
-  Id rounds_ = number("rounds");
-  int c_rows_ = table("c_rows");
-  Id columns_ = number("columns");
-  Id depth_ = number("depth");
-  Id accumulate_ = number("accumulate");
-  int memory_ = pointer(Kind::ReadPointer, DType::UInt8, "memory");  // Null: offsets are addresses.
-  int addresses_ = table("addresses");
-  Id position_ = number("position");
-  Id rate_ = number("rate");
+      shape_.reads_b ? code_.output(format_.panel, "panel") : code_.input(format_.panel, "panel");
+  int c_ = code_.output(format_.sum, "c");
+  int c_rows_ = code_.table("c_rows");
+  [[maybe_unused]] Id rows_ = code_.number("rows");
+  Id columns_ = code_.number("columns");
+  Id depth_ = code_.number("depth");
+  Id accumulate_ = code_.number("accumulate");
+  Id rounds_ = code_.number("rounds");
+  int rounded_ = code_.output(format_.a, "rounded");
+  int rounded_rows_ = code_.table("rounded_rows");
+  int b_ = code_.input(shape_.reads_b ? format_.b : format_.panel, "b");
+  int b_rows_ = code_.table("b_rows");
+  Id panel_stride_ = code_.number("panel_stride");
+  Id a_step_ = code_.number("a_step");
+  Id b_step_ = code_.number("b_step");
+  Id c_step_ = code_.number("c_step");
+  int memory_ = code_.input(DType::UInt8, "memory");  // Null: offsets are addresses.
+  int addresses_ = code_.table("addresses");
+  Id position_ = code_.number("position");
+  Id rate_ = code_.number("rate");
 };
+
+// Its positions are those of Tiles::variant.
+RoutineFamily& family_of(const Format& format, bool a_transposed, KernelCache& cache) {
+  const std::int64_t width = panel_width(cache.processor(), format);
+  const int lanes = format.lanes(cache.processor());
+  const int vectors = static_cast<int>(width) / lanes;
+  const auto load = [=, &cache](std::size_t variant) -> KernelFunction {
+    const auto edge = static_cast<int>(variant / 2 / kTileRows);
+    const TileShape shape{.format = format,
+                          .rows = static_cast<int>(variant / 2 % kTileRows) + 1,
+                          .vectors = edge == 0 ? vectors : edge,
+                          .lanes = lanes,
+                          .panel_width = width,
+                          .masked = edge > 0,
+                          .a_transposed = a_transposed,
+                          .reads_b = variant % 2 == 1};
+    if (shape.reads_b && format.step > 1) return nullptr;
+    return cache.routine(shape.name(), [&] { return TileWriter(shape).write(); });
+  };
+  return cache.family(std::string(a_transposed ? "tile_t " : "tile ") + format.name,
+                      (vectors + 1) * kTileRows * 2, load);
+}
 
 }  // namespace
 
 // Six rows of sums, a row of B and an element of A fit the registers.
-std::int64_t panel_width(const Processor& processor) {
-  return (processor.vector_registers - 1) / (kTileRows + 1) * processor.float_lanes();
+std::int64_t panel_width(const Processor& processor, const Format& format) {
+  return (processor.vector_registers - 1) / (kTileRows + 1) * format.lanes(processor);
 }
 
-std::int32_t epilogue_lanes_for(std::int64_t columns, const Processor& processor) {
-  const auto lanes = static_cast<std::int32_t>(std::gcd(columns, panel_width(processor)));
-  return lanes < processor.float_lanes() ? 0 : lanes;
+std::int32_t epilogue_lanes_for(std::int64_t columns, const Processor& processor,
+                                const Format& format) {
+  const auto lanes = static_cast<std::int32_t>(std::gcd(columns, panel_width(processor, format)));
+  return lanes < format.lanes(processor) ? 0 : lanes;
 }
 
-void Prefetches::spread_over(std::int64_t steps) {
+void Prefetches::spread_over(std::int64_t steps, std::int64_t reading_steps) {
+  constexpr std::int64_t kOne = std::int64_t{1} << kFractionBits;
   // Tiles always fetch something.
   if (size_ == 0) addresses_[0] = reinterpret_cast<std::int64_t>(this);
-  rate_ =
-      std::min((size_ << kFractionBits) / steps, (std::int64_t{1} << kFractionBits) / kDepthUnit);
+  // Each turn of a tile's loop fetches one entry.
+  reading_rate_ = rate_ = std::min(size_ * kOne / steps, kOne / kDepthUnit);
+  if (reading_steps == 0) return;
+  const std::int64_t left = size_ * kOne - rate_ * (steps - reading_steps);
+  reading_rate_ = std::min(left / reading_steps, kOne);
 }
 
 void Prefetches::fetch_now() const {
@@ -186,33 +228,16 @@ void Prefetches::fetch_now() const {
   }
 }
 
-Tiles::Tiles(KernelCache& cache, bool a_transposed, DType dtype)
-    : cache_(&cache),
-      a_transposed_(a_transposed),
-      dtype_(dtype),
-      width_(panel_width(cache.processor())),
-      lane_bits_(std::countr_zero(static_cast<unsigned>(cache.processor().float_lanes()))) {}
+Tiles::Tiles(KernelCache& cache, bool a_transposed, const Format& format)
+    : width_(panel_width(cache.processor(), format)),
+      lane_bits_(std::countr_zero(static_cast<unsigned>(format.lanes(cache.processor())))),
+      family_(&family_of(format, a_transposed, cache)) {}
 
-void Tiles::prepare(std::int64_t rows, std::int64_t columns, bool fill_panels) {
-  const int lanes = cache_->processor().float_lanes();
-  const auto compile = [&](std::int64_t height, std::int64_t width, bool fills) {
-    if (height == 0 || width == 0) return;
-    KernelFunction& function = functions_[fills][height - 1][kind_of(width)];
-    if (function != nullptr) return;
-    const TileShape shape{static_cast<int>(height),
-                          static_cast<int>(divide_up(width, lanes)),
-                          lanes,
-                          width_,
-                          width % lanes != 0,
-                          a_transposed_,
-                          fills,
-                          dtype_};
-    function = cache_->routine(shape.name(), [&] { return TileWriter(shape).write(); });
-  };
+void Tiles::prepare(std::int64_t rows, std::int64_t columns, bool reads_b) const {
   for (const std::int64_t width : {std::min(columns, width_), columns % width_}) {
-    compile(std::min(rows, kTileRows), width, false);
-    compile(rows % kTileRows, width, false);
-    if (fill_panels) compile(std::min(rows, kTileRows), width, true);
+    for (const std::int64_t height : {std::min(rows, kTileRows), rows % kTileRows}) {
+      if (height > 0 && width > 0) family_->prepare(variant(height, width, reads_b));
+    }
   }
 }
 

@@ -3,23 +3,24 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstdint>
 
 #include "jit/cpu/kernel_cache.h"
 #include "jit/cpu/products/blocks.h"
+#include "jit/cpu/products/product.h"
 
 namespace weft::cpu {
 
 inline constexpr std::int64_t kTileRows = 6;
-// Tiles take this many steps of their depth at a time.
+// Tiles that read panels take this many steps of their depth at a time.
 inline constexpr std::int64_t kDepthUnit = 4;
 
 // The columns of a whole tile. A panel is that many columns of B, with its rows one after another.
-// In bfloat16 a step of the depth is two rows, whose elements alternate.
-std::int64_t panel_width(const Processor& processor);
-// LibraryCall::epilogue_lanes() for a result that is cut into panels every `columns`.
-std::int32_t epilogue_lanes_for(std::int64_t columns, const Processor& processor);
+// Where a step of the depth is two rows, their elements alternate.
+std::int64_t panel_width(const Processor& processor, const Format& format = float32_format());
+// Call::epilogue_lanes() for a result that is cut into panels every `columns`.
+std::int32_t epilogue_lanes_for(std::int64_t columns, const Processor& processor,
+                                const Format& format = float32_format());
 
 // Memory to bring into L2, a little at each step of the tiles that run meanwhile. Asking for it all
 // at once would stall the core for as long as a miss would.
@@ -28,7 +29,7 @@ class Prefetches {
   static constexpr std::int64_t kEntryBytes = 256;
   static constexpr int kFractionBits = 16;
 
-  void clear() { size_ = position_ = rate_ = 0; }
+  void clear() { size_ = position_ = 0; }
 
   template <typename Element>
   void add(const Element* first, std::int64_t count) {
@@ -44,8 +45,9 @@ class Prefetches {
     size_ += entries;
   }
 
-  // Ends the list. `steps` is the sum of the depths of the tiles that will work through it.
-  void spread_over(std::int64_t steps);
+  // Ends the list. `steps` is the sum of the depths of the tiles that will work through it, and
+  // `reading_steps` the share of those that read B as it is stored, which can fetch more.
+  void spread_over(std::int64_t steps, std::int64_t reading_steps = 0);
   // Or, with no work to do meanwhile.
   void fetch_now() const;
 
@@ -56,78 +58,81 @@ class Prefetches {
 
   std::array<std::int64_t, kCapacity + kGroup> addresses_;
   std::int64_t size_ = 0;
-  std::int64_t position_ = 0;  // Fixed-point, as is the rate: entries for each step.
+  std::int64_t position_ = 0;  // Fixed-point, as are the rates: entries for each step.
   std::int64_t rate_ = 0;
+  std::int64_t reading_rate_ = 0;
 };
 
-// c (+)= a x b. Tables give where each row starts, as an offset from the matrix's pointer.
+// c (+)= a x b. Tables give where each row starts, as an offset from the matrix's pointer. A kernel
+// takes this as its arguments, so each field is one word.
 struct TileOperands {
-  const void* a;
+  const void* a;               // In the format's `panel` type.
   const std::int64_t* a_rows;  // Unless `a` is transposed,
   std::int64_t a_stride;       // in which case its steps are this far apart.
-  const float* panel;
-  float* c;
+  const void* panel;
+  void* c;
   const std::int64_t* c_rows;
   std::int64_t rows;
   std::int64_t columns;
   std::int64_t depth;  // In steps.
-  bool accumulate;
-  // When set, the tile reads `b` instead of the panel, and fills the panel for the tiles after it.
-  const float* b = nullptr;
+  std::int64_t accumulates;
+
+  // Whether the sums go to `rounded` in place of `c`, in the format's `a`.
+  std::int64_t rounds = 0;
+  void* rounded = nullptr;
+  const std::int64_t* rounded_rows = nullptr;
+
+  // When set, the tile reads `b` as it is stored, instead of the panel. Only where a step is one
+  // element. The next fields are for such a tile.
+  const void* b = nullptr;
   const std::int64_t* b_rows = nullptr;
-  // When set, the sums go here in place of `c`, rounded.
-  Half* rounded = nullptr;
+  // If it has all kTileRows, it writes what it reads to the panel, for the tiles below it, in rows
+  // this far apart. 0 keeps the writes in L1 when there are none.
+  std::int64_t panel_stride = 0;
+  // How far a, b and c move on from one repeat to the next.
+  Batch::Offsets steps;
+
+  // Tiles::run sets these.
+  const void* null = nullptr;
+  const std::int64_t* prefetched = nullptr;
+  std::int64_t prefetch_position = 0;
+  std::int64_t prefetch_rate = 0;
 };
 
-// The tile kernels that one product needs. Sizes and strides are arguments, so all products share
-// a small set.
+// The tile kernels of one format. Sizes and strides are arguments, so all products share them.
 class Tiles {
  public:
-  // `dtype` is that of a and b. Only float32 tiles fill panels, and only bfloat16 ones round.
-  Tiles(KernelCache& cache, bool a_transposed, DType dtype = DType::Float32);
+  Tiles(KernelCache& cache, bool a_transposed, const Format& format = float32_format());
 
   std::int64_t width() const { return width_; }
 
-  // Compiles what it takes to cover a block of this size with tiles, from its top left corner. With
-  // `fill_panels`, the first row of tiles may fill them.
-  void prepare(std::int64_t rows, std::int64_t columns, bool fill_panels);
+  // Compiles what it takes to cover a block of this size with tiles, from its top left corner: with
+  // those that read B as it is stored, or else with those that read panels.
+  void prepare(std::int64_t rows, std::int64_t columns, bool reads_b = false) const;
+  // See RoutineFamily.
+  void expect_any_size() const { family_->expect_any(); }
 
-  void run(const TileOperands& tile, Prefetches& prefetches) const {
-    const auto word = [](auto value) { return std::bit_cast<std::uint64_t>(value); };
-    const std::array arguments = {word(tile.a),
-                                  a_transposed_ ? word(tile.a_stride) : word(tile.a_rows),
-                                  word(tile.panel),
-                                  word(tile.b),
-                                  word(tile.b_rows),
-                                  word(tile.c),
-                                  word(tile.rounded),
-                                  std::uint64_t{tile.rounded != nullptr},
-                                  word(tile.c_rows),
-                                  word(tile.columns),
-                                  word(tile.depth),
-                                  std::uint64_t{tile.accumulate},
-                                  std::uint64_t{0},
-                                  word(prefetches.addresses_.data()),
-                                  word(prefetches.position_),
-                                  word(prefetches.rate_)};
-    prefetches.position_ += prefetches.rate_ * tile.depth;
-    functions_[tile.b != nullptr][tile.rows - 1][kind_of(tile.columns)](arguments.data(), 0, 1);
+  // Only a tile that reads B as it is stored can repeat.
+  void run(TileOperands& tile, Prefetches& prefetches, std::int64_t repeats = 1) const {
+    const bool reads_b = tile.b != nullptr;
+    tile.prefetched = prefetches.addresses_.data();
+    tile.prefetch_position = prefetches.position_;
+    tile.prefetch_rate = reads_b ? prefetches.reading_rate_ : prefetches.rate_;
+    prefetches.position_ += tile.prefetch_rate * tile.depth;
+    (*family_)[variant(tile.rows, tile.columns, reads_b)](
+        reinterpret_cast<const std::uint64_t*>(&tile), 0, static_cast<std::int32_t>(repeats));
   }
 
  private:
-  static constexpr std::size_t kMostVectors = 4;
-
-  // Two for each number of vectors, since the last may be ragged.
-  std::int64_t kind_of(std::int64_t columns) const {
-    return (columns >> lane_bits_) + ((columns - 1) >> lane_bits_);
+  // The first is for a whole panel. The others are for a narrower one, by its number of vectors.
+  std::size_t variant(std::int64_t rows, std::int64_t columns, bool reads_b) const {
+    const std::int64_t edge = columns == width_ ? 0 : ((columns - 1) >> lane_bits_) + 1;
+    return static_cast<std::size_t>((edge * kTileRows + rows - 1) * 2 + (reads_b ? 1 : 0));
   }
 
-  KernelCache* cache_;
-  bool a_transposed_;
-  DType dtype_;
   std::int64_t width_;
   int lane_bits_;
-  KernelFunction functions_[2][kTileRows][2 * kMostVectors] = {};
+  RoutineFamily* family_;
 };
 
 }  // namespace weft::cpu

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <optional>
 #include <span>
-#include <type_traits>
 #include <vector>
 
 #include "jit/cpu/products/packing.h"
@@ -12,6 +12,7 @@
 #include "jit/cpu/products/winograd_transform.h"
 #include "runtime/base/check.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/types/number.h"
 
 namespace weft::cpu::winograd {
 namespace {
@@ -31,17 +32,17 @@ constexpr std::int64_t kMostTiles = 11 * kTileRows;
 //   patches   [tile][position][input]
 //   filters   [panel][position][input][output in panel]
 //   products  [tile][position][output in panel]
-class Convolution final : public kernels::LibraryCall {
+class Convolution final : public kernels::ProductCall {
  public:
   Convolution(const ConvolutionProblem& problem, Variant variant, KernelCache& cache);
 
   std::string name() const override { return name_of({split_, tile_side_}); }
   std::size_t workspace_bytes() const override { return workspace_.bytes(); }
   std::int32_t epilogue_lanes() const override { return lanes_; }
-  void run(const kernels::LibraryOperands& operands) const override;
+  void run(const kernels::ProductOperands& operands) const override;
   // The transformed filters, and then the weights as they lie, for the direct method.
   kernels::Packing packing() const override;
-  void pack(const kernels::LibraryOperands& operands) const override;
+  void pack(const kernels::ProductOperands& operands) const override;
 
  private:
   template <typename Element>
@@ -55,9 +56,22 @@ class Convolution final : public kernels::LibraryCall {
     Range inputs;
   };
 
-  void on_all_workers(Stage stage, const kernels::LibraryOperands& operands) const;
+  // One worker's part. Its blocks go through the inputs, then the panels, and then the tiles.
+  struct Share {
+    Range tiles;
+    Range outputs;
+    std::int64_t block_tiles;
+  };
+
+  void on_all_workers(Stage stage, const kernels::ProductOperands& operands) const;
   void choose_blocks(const Processor& processor);
-  void list_blocks();
+  void share_out();
+  Block block_at(const Share& share, std::int64_t tile, std::int64_t output,
+                 std::int64_t input) const {
+    return {share.tiles.block(tile, share.block_tiles), share.outputs.block(output, tiles_.width()),
+            Range{0, source_.channels()}.block(input, block_inputs_)};
+  }
+  std::optional<Block> after(const Share& share, const Block& block) const;
   std::int64_t patch_stride() const { return source_.channels() + kLineFloats; }
   std::int64_t patch_row() const { return positions_ * patch_stride() + kLineFloats; }
   std::int64_t product_row() const { return positions_ * product_stride() + kLineFloats; }
@@ -70,7 +84,7 @@ class Convolution final : public kernels::LibraryCall {
 
   bool forward_;
   DType dtype_;
-  bool steady_weights_;
+  bool constant_weights_;
   Split split_;
   std::int64_t tile_side_;
   std::int64_t positions_;
@@ -80,13 +94,14 @@ class Convolution final : public kernels::LibraryCall {
   Transform transform_input_;
   Transform transform_filter_;
   Transform transform_output_;
+  Transpose transpose_;
   Tiles tiles_;
   DirectTile direct_;
 
   bool shared_stays_in_cache_ = false;
   std::int64_t block_tiles_ = 0;
   std::int64_t block_inputs_ = 0;
-  std::vector<std::vector<Block>> blocks_;  // For each worker.
+  std::vector<Share> shares_;
 
   WorkspaceLayout workspace_;
   WorkspaceLayout::Region patches_;
@@ -101,7 +116,7 @@ class Convolution final : public kernels::LibraryCall {
 template <typename Element>
 class Convolution::Worker {
  public:
-  Worker(const Convolution& plan, const kernels::LibraryOperands& operands, std::int64_t index)
+  Worker(const Convolution& plan, const kernels::ProductOperands& operands, std::int64_t index)
       : plan_(plan),
         index_(index),
         by_tiles_(plan.split_ == Split::Tiles),
@@ -126,7 +141,7 @@ class Convolution::Worker {
  private:
   void pack(float* to) {
     transform_all_filters(to);
-    const Range own = Range{0, plan_.weights()}.part(index_, std::ssize(plan_.blocks_));
+    const Range own = Range{0, plan_.weights()}.part(index_, std::ssize(plan_.shares_));
     std::copy(weights_ + own.begin, weights_ + own.end,
               reinterpret_cast<Element*>(to + plan_.all_filters()) + own.begin);
   }
@@ -134,7 +149,7 @@ class Convolution::Worker {
   // This worker's part of what all of them need.
   void transform_shared() {
     if (!by_tiles_) {
-      transform_patches(Range{0, plan_.source_.tiles()}.part(index_, std::ssize(plan_.blocks_)));
+      transform_patches(Range{0, plan_.source_.tiles()}.part(index_, std::ssize(plan_.shares_)));
     } else if (packed_ == nullptr) {
       transform_all_filters(plan_.filters_.in(workspace_));
     }
@@ -142,7 +157,7 @@ class Convolution::Worker {
 
   // Each worker transforms only its own part of them.
   void transform_all_filters(float* to) {
-    const std::int64_t workers = std::ssize(plan_.blocks_);
+    const std::int64_t workers = std::ssize(plan_.shares_);
     const Range outputs{0, plan_.destination_.channels()};
     const std::int64_t width = plan_.tiles_.width();
     const std::int64_t lines = plan_.source_.channels() / kLineFloats;
@@ -161,14 +176,16 @@ class Convolution::Worker {
   }
 
   void convolve() {
-    const std::vector<Block>& blocks = plan_.blocks_[index_];
-    for (std::size_t i = 0; i < blocks.size(); ++i) {
-      const Block& block = blocks[i];
+    const Share& share = plan_.shares_[index_];
+    std::optional<Block> next = plan_.block_at(share, share.tiles.begin, share.outputs.begin, 0);
+    while (next) {
+      const Block block = *next;
+      next = plan_.after(share, block);
       if (by_tiles_ && block.outputs.begin == 0) transform_patches(block.tiles);
       if (!by_tiles_ && packed_ == nullptr)
         transform_filters(block, plan_.filters_.in(workspace_, index_));
       for (std::int64_t position = 0; position < plan_.positions_; ++position) {
-        look_ahead(block, i + 1 < blocks.size() ? &blocks[i + 1] : nullptr, position);
+        look_ahead(block, next ? &*next : nullptr, position);
         multiply(block, position);
       }
       if (block.inputs.end == plan_.source_.channels()) transform_products(block);
@@ -216,14 +233,13 @@ class Convolution::Worker {
     }
     // The weights have their inputs innermost, and a panel its outputs.
     const std::int64_t tap = plan_.source_.channels();
-    float* transposed = plan_.transposed_.in(workspace_, index_);
+    auto* transposed = reinterpret_cast<Element*>(plan_.transposed_.in(workspace_, index_));
+    constexpr std::int64_t kBytes = sizeof(Element);
     const Offsets taps = evenly_spaced(kLineFloats * width + kLineFloats);
     for (std::int64_t line = inputs.begin; line < inputs.end; line += kLineFloats) {
       for (std::int64_t i = 0; i < kTaps; ++i) {
-        fill_panel_transposing(weights_ + (outputs.begin * kTaps + i) * tap + line, kTaps * tap,
-                               outputs.size(), kLineFloats, transposed + taps[i], width);
-        if constexpr (std::is_same_v<Element, Half>)
-          widen_panel(transposed + taps[i], kLineFloats / 2, width);
+        plan_.transpose_(weights_ + (outputs.begin * kTaps + i) * tap + line, kTaps * tap * kBytes,
+                         outputs.size(), kLineFloats, transposed + taps[i], width * kBytes);
       }
       for (std::int64_t i = 0; i < kLineFloats; ++i, to += width) {
         plan_.transform_filter_(transposed + i * width, taps, to, positions, outputs.size());
@@ -337,7 +353,7 @@ class Convolution::Worker {
                                     prefetches_);
       };
       fetch(destination_);
-      if (epilogue_ != nullptr) std::ranges::for_each(epilogue_->companions, fetch);
+      if (epilogue_ != nullptr) std::ranges::for_each(epilogue_->prefetched, fetch);
     }
     if (next != nullptr && !by_tiles_ && packed_ == nullptr)
       prefetch_weights(*next, position, plan_.positions_);
@@ -351,20 +367,20 @@ class Convolution::Worker {
   void multiply(const Block& block, std::int64_t position) {
     const float* a =
         patches(block.tiles.begin) + position * plan_.patch_stride() + block.inputs.begin;
-    TileOperands tile{
-        .a = a,
-        .a_rows = patch_rows_.data(),
-        .panel = filters(block) + position * plan_.filter_stride(),
-        .c = plan_.products_.in(workspace_, index_) + position * plan_.product_stride(),
-        .c_rows = product_rows_.data(),
-        .columns = block.outputs.size(),
-        .depth = block.inputs.size(),
-        .accumulate = block.inputs.begin > 0};
+    float* c = plan_.products_.in(workspace_, index_) + position * plan_.product_stride();
+    TileOperands tile{.a = a,
+                      .a_rows = patch_rows_.data(),
+                      .panel = filters(block) + position * plan_.filter_stride(),
+                      .c = c,
+                      .c_rows = product_rows_.data(),
+                      .columns = block.outputs.size(),
+                      .depth = block.inputs.size(),
+                      .accumulates = block.inputs.begin > 0};
     for (std::int64_t left = block.tiles.size(); left > 0; left -= kTileRows) {
       tile.rows = std::min(left, kTileRows);
       plan_.tiles_.run(tile, prefetches_);
       tile.a = a += patch_rows_[kTileRows];
-      tile.c += product_rows_[kTileRows];
+      tile.c = c += product_rows_[kTileRows];
     }
   }
 
@@ -405,7 +421,7 @@ TiledImages destination_of(const ConvolutionProblem& problem, std::int64_t tile_
 Convolution::Convolution(const ConvolutionProblem& problem, Variant variant, KernelCache& cache)
     : forward_(problem.kind == ConvolutionKind::Forward),
       dtype_(problem.dtype),
-      steady_weights_(problem.steady_weights),
+      constant_weights_(problem.constant_weights),
       split_(variant.split),
       tile_side_(variant.tile_side),
       positions_(positions_of(tile_side_) + kGuardPositions),
@@ -413,15 +429,15 @@ Convolution::Convolution(const ConvolutionProblem& problem, Variant variant, Ker
       source_(source_of(problem, tile_side_)),
       destination_(destination_of(problem, tile_side_)),
       transform_input_(Transform::Kind::Input, tile_side_, cache, dtype_),
-      // The forward direction widens the filters as it transposes them.
-      transform_filter_(Transform::Kind::Filter, tile_side_, cache,
-                        forward_ ? DType::Float32 : dtype_),
+      transform_filter_(Transform::Kind::Filter, tile_side_, cache, dtype_),
       transform_output_(Transform::Kind::Output, tile_side_, cache, dtype_),
+      transpose_(find_transpose(bytes_of(dtype_), cache.processor())),
       tiles_(cache, /*a_transposed=*/false),
       direct_(tile_side_, cache, dtype_) {
   choose_blocks(cache.processor());
-  list_blocks();
-  const std::int64_t workers = std::ssize(blocks_);
+  if (problem.sizes_vary) tiles_.expect_any_size();
+  share_out();
+  const std::int64_t workers = std::ssize(shares_);
   const std::int64_t width = tiles_.width();
   const bool by_tiles = split_ == Split::Tiles;
   patches_ = by_tiles ? workspace_.add(block_tiles_ * patch_row(), workers)
@@ -441,7 +457,7 @@ void Convolution::choose_blocks(const Processor& processor) {
     // Shorter runs of inputs keep the filters in L2; longer ones add to the products less often.
     block_tiles_ = even_block(source_.tiles(), kMostTiles, kTileRows);
     block_inputs_ =
-        steady_weights_ ? inputs : even_block(inputs, block_tiles_ <= 32 ? 64 : 128, kLineFloats);
+        constant_weights_ ? inputs : even_block(inputs, block_tiles_ <= 32 ? 64 : 128, kLineFloats);
     return;
   }
   // Filters that stay in L2 leave room for few tiles. Those that do not need about 48 to hide
@@ -452,11 +468,10 @@ void Convolution::choose_blocks(const Processor& processor) {
   block_inputs_ = inputs;
 }
 
-void Convolution::list_blocks() {
+void Convolution::share_out() {
   const std::int64_t width = tiles_.width();
   const Range tiles{0, source_.tiles()};
   const Range outputs{0, destination_.channels()};
-  const Range inputs{0, source_.channels()};
   const std::int64_t threads = team_size();
   const std::int64_t output_parts =
       split_ == Split::Tiles ? 1 : std::min(threads, divide_up(outputs.end, width));
@@ -464,23 +479,23 @@ void Convolution::list_blocks() {
   for (std::int64_t worker = 0; worker < output_parts * tile_parts; ++worker) {
     const Range own_tiles = tiles.part(worker / output_parts, tile_parts, kTileRows);
     const Range own_outputs = outputs.part(worker % output_parts, output_parts, width);
-    const std::int64_t step = even_block(own_tiles.size(), block_tiles_, kTileRows);
-    std::vector<Block>& blocks = blocks_.emplace_back();
-    for (std::int64_t tile = own_tiles.begin; tile < own_tiles.end; tile += step) {
-      for (std::int64_t output = own_outputs.begin; output < own_outputs.end; output += width) {
-        for (std::int64_t input = 0; input < inputs.end; input += block_inputs_) {
-          blocks.push_back({own_tiles.block(tile, step), own_outputs.block(output, width),
-                            inputs.block(input, block_inputs_)});
-        }
-        tiles_.prepare(blocks.back().tiles.size(), blocks.back().outputs.size(),
-                       /*fill_panels=*/false);
-      }
-    }
+    shares_.push_back(
+        {own_tiles, own_outputs, even_block(own_tiles.size(), block_tiles_, kTileRows)});
+    tiles_.prepare(own_tiles.size(), own_outputs.size());
   }
 }
 
-void Convolution::on_all_workers(Stage stage, const kernels::LibraryOperands& operands) const {
-  parallel_ranges(std::ssize(blocks_), [&](std::int64_t begin, std::int64_t end) {
+auto Convolution::after(const Share& share, const Block& block) const -> std::optional<Block> {
+  const auto& [tiles, outputs, inputs] = block;
+  if (inputs.end < source_.channels())
+    return block_at(share, tiles.begin, outputs.begin, inputs.end);
+  if (outputs.end < share.outputs.end) return block_at(share, tiles.begin, outputs.end, 0);
+  if (tiles.end < share.tiles.end) return block_at(share, tiles.end, share.outputs.begin, 0);
+  return std::nullopt;
+}
+
+void Convolution::on_all_workers(Stage stage, const kernels::ProductOperands& operands) const {
+  parallel_ranges(std::ssize(shares_), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
       dtype_ == DType::Float32 ? Worker<float>(*this, operands, i).run(stage)
                                : Worker<Half>(*this, operands, i).run(stage);
@@ -488,13 +503,13 @@ void Convolution::on_all_workers(Stage stage, const kernels::LibraryOperands& op
   });
 }
 
-void Convolution::run(const kernels::LibraryOperands& operands) const {
+void Convolution::run(const kernels::ProductOperands& operands) const {
   on_all_workers(Stage::TransformShared, operands);
   on_all_workers(Stage::Convolve, operands);
 }
 
 kernels::Packing Convolution::packing() const {
-  if (!steady_weights_) return {};
+  if (!constant_weights_) return {};
   return {
       format_text("Winograd {} panels of {} from {} {} by {}{}", tile_side_, tiles_.width(), dtype_,
                   destination_.channels(), source_.channels(), forward_ ? "" : " turned"),
@@ -502,7 +517,7 @@ kernels::Packing Convolution::packing() const {
                                weights() * static_cast<std::int64_t>(element_size(dtype_)))};
 }
 
-void Convolution::pack(const kernels::LibraryOperands& operands) const {
+void Convolution::pack(const kernels::ProductOperands& operands) const {
   on_all_workers(Stage::Pack, operands);
 }
 
@@ -511,8 +526,7 @@ void Convolution::pack(const kernels::LibraryOperands& operands) const {
 bool applies_to(const ConvolutionProblem& problem) {
   const Shape& w = problem.w;
   const Dims ones = {1, 1};
-  const bool halves =
-      problem.dtype == DType::BFloat16 && problem.kind != ConvolutionKind::WeightGradient;
+  const bool halves = is_half(problem.dtype) && problem.kind != ConvolutionKind::WeightGradient;
   return (problem.dtype == DType::Float32 || halves) && problem.groups == 1 &&
          problem.stride == ones && problem.dilation == ones && w[2] == kWindow && w[3] == kWindow &&
          w[0] % kLineFloats == 0 && w[1] % kLineFloats == 0;
@@ -523,7 +537,7 @@ std::string name_of(Variant variant) {
                      variant.split == Split::Tiles ? "tiles" : "filters");
 }
 
-std::shared_ptr<const kernels::LibraryCall> plan(const ConvolutionProblem& problem, Variant variant,
+std::shared_ptr<const kernels::ProductCall> plan(const ConvolutionProblem& problem, Variant variant,
                                                  KernelCache& cache) {
   if (problem.kind == ConvolutionKind::WeightGradient)
     return plan_weight_gradient(problem, variant.split, cache);

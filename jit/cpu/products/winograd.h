@@ -6,7 +6,7 @@
 #include <string>
 
 #include "jit/cpu/kernel_cache.h"
-#include "kernels/library_call.h"
+#include "kernels/products.h"
 
 namespace weft::cpu::winograd {
 
@@ -19,7 +19,7 @@ enum class Split : std::uint8_t {
 
 // Whether the problem is a dense 2-D 3x3 convolution with stride 1, whose numbers of
 // channels are multiples of 16. It computes in float32, and but for the weight gradient also reads
-// and writes bfloat16.
+// and writes the half types.
 bool applies_to(const kernels::ConvolutionProblem& problem);
 
 struct Variant {
@@ -29,11 +29,11 @@ struct Variant {
 
 std::string name_of(Variant variant);
 
-std::shared_ptr<const kernels::LibraryCall> plan(const kernels::ConvolutionProblem& problem,
+std::shared_ptr<const kernels::ProductCall> plan(const kernels::ConvolutionProblem& problem,
                                                  Variant variant, KernelCache& cache);
 
 // The part of plan() for the weight gradient.
-std::shared_ptr<const kernels::LibraryCall> plan_weight_gradient(
+std::shared_ptr<const kernels::ProductCall> plan_weight_gradient(
     const kernels::ConvolutionProblem& problem, Split split, KernelCache& cache);
 
 }  // namespace weft::cpu::winograd

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "jit/cpu/products/packing.h"
+#include "jit/cpu/products/partial_sums.h"
 #include "jit/cpu/products/winograd.h"
 #include "jit/cpu/products/winograd_gradient_guard.h"
 #include "jit/cpu/products/winograd_transform.h"
@@ -39,13 +39,13 @@ struct Transformed {
 };
 
 // dw = G' [the sum over tiles of (A dy A') * (B' x B)] G. The sums are [filter][position][channel].
-class WeightGradient final : public kernels::LibraryCall {
+class WeightGradient final : public kernels::ProductCall {
  public:
   WeightGradient(const ConvolutionProblem& problem, Split split, KernelCache& cache);
 
   std::string name() const override { return name_of({split_}); }
   std::size_t workspace_bytes() const override { return workspace_.bytes(); }
-  void run(const kernels::LibraryOperands& operands) const override;
+  void run(const kernels::ProductOperands& operands) const override;
 
  private:
   class Worker;
@@ -61,6 +61,7 @@ class WeightGradient final : public kernels::LibraryCall {
   void choose_blocks();
   void list_blocks();
   void add_blocks(std::vector<Block>& blocks, Range filters, Range channels, Range tiles);
+  bool has_partial_results() const { return split_ == Split::Tiles && blocks_.size() > 1; }
   std::int64_t sum_stride() const { return block_channels_ + kLineFloats; }
   std::int64_t sum_row() const { return kPositions * sum_stride() + kLineFloats; }
   std::int64_t weights() const { return dy_.channels() * kTaps * x_.channels(); }
@@ -72,6 +73,7 @@ class WeightGradient final : public kernels::LibraryCall {
   Transform transform_dy_;
   Transform transform_sums_;
   Tiles tiles_;
+  PartialSums add_parts_;
 
   std::int64_t block_filters_ = 0;
   std::int64_t block_channels_ = 0;
@@ -91,7 +93,7 @@ class WeightGradient final : public kernels::LibraryCall {
 
 class WeightGradient::Worker {
  public:
-  Worker(const WeightGradient& plan, const kernels::LibraryOperands& operands,
+  Worker(const WeightGradient& plan, const kernels::ProductOperands& operands,
          GradientGuard::Boosts boosts, std::int64_t index)
       : plan_(plan),
         boosts_(boosts),
@@ -99,8 +101,8 @@ class WeightGradient::Worker {
         by_tiles_(plan.split_ == Split::Tiles),
         dy_(static_cast<const float*>(operands.a)),
         x_(static_cast<const float*>(operands.b)),
-        dw_(by_tiles_ && index > 0 ? plan.partial_results_.in(operands.workspace, index - 1)
-                                   : static_cast<float*>(operands.out)),
+        dw_(plan.has_partial_results() ? plan.partial_results_.in(operands.workspace, index)
+                                       : static_cast<float*>(operands.out)),
         sums_(plan.sums_.in(operands.workspace, index)),
         zeros_(plan.zeros_.in(operands.workspace, index)),
         x_sizes_(plan.guard_.x_sizes(operands.workspace)),
@@ -208,19 +210,20 @@ class WeightGradient::Worker {
     const std::int64_t width = plan_.tiles_.width();
     const float* dy = transformed_dy_.at(block.filters.begin, position, block.tiles.begin);
     for (std::int64_t column = 0; column < block.channels.size(); column += width) {
+      float* c = sums_ + position * plan_.sum_stride() + column;
       TileOperands tile{
           .a_stride = transformed_dy_.group,
           .panel = transformed_x_.at(block.channels.begin + column, position, block.tiles.begin),
-          .c = sums_ + position * plan_.sum_stride() + column,
+          .c = c,
           .c_rows = sum_rows_.data(),
           .columns = std::min(width, block.channels.size() - column),
           .depth = block.tiles.size(),
-          .accumulate = !block.starts_sums};
+          .accumulates = !block.starts_sums};
       for (std::int64_t left = block.filters.size(); left > 0; left -= kTileRows) {
         tile.a = dy + block.filters.size() - left;
         tile.rows = std::min(left, kTileRows);
         plan_.tiles_.run(tile, prefetches_);
-        tile.c += sum_rows_[kTileRows];
+        tile.c = c += sum_rows_[kTileRows];
       }
     }
   }
@@ -251,7 +254,9 @@ WeightGradient::WeightGradient(const ConvolutionProblem& problem, Split split, K
       transform_dy_(Transform::Kind::OutputGradient, kTileSide, cache),
       transform_sums_(Transform::Kind::FilterGradient, kTileSide, cache),
       tiles_(cache, /*a_transposed=*/true),
+      add_parts_(DType::Float32, DType::Float32, cache),
       guard_(problem, x_.tiles(), cache, workspace_) {
+  if (problem.sizes_vary) tiles_.expect_any_size();
   choose_blocks();
   list_blocks();
   const std::int64_t workers = std::ssize(blocks_);
@@ -263,7 +268,7 @@ WeightGradient::WeightGradient(const ConvolutionProblem& problem, Split split, K
   dy_region_ = workspace_.add(dy_layout_.size(dy_.channels()), by_tiles ? workers : 1);
   sums_ = workspace_.add(block_filters_ * sum_row(), workers);
   zeros_ = workspace_.add(std::max(x_.channels(), dy_.channels()), workers);
-  partial_results_ = workspace_.add(weights(), by_tiles ? workers - 1 : 0);
+  partial_results_ = workspace_.add(weights(), has_partial_results() ? workers : 0);
 }
 
 void WeightGradient::choose_blocks() {
@@ -305,7 +310,7 @@ void WeightGradient::list_blocks() {
 
 void WeightGradient::add_blocks(std::vector<Block>& blocks, Range filters, Range channels,
                                 Range tiles) {
-  tiles_.prepare(filters.size(), channels.size(), /*fill_panels=*/false);
+  tiles_.prepare(filters.size(), channels.size());
   const std::int64_t step = even_block(tiles.size(), block_tiles_, kDepthUnit);
   for (std::int64_t tile = tiles.begin; tile < tiles.end; tile += step) {
     blocks.push_back({filters, channels, tiles.block(tile, step), tile == tiles.begin,
@@ -313,7 +318,7 @@ void WeightGradient::add_blocks(std::vector<Block>& blocks, Range filters, Range
   }
 }
 
-void WeightGradient::run(const kernels::LibraryOperands& operands) const {
+void WeightGradient::run(const kernels::ProductOperands& operands) const {
   const std::int64_t workers = std::ssize(blocks_);
   const GradientGuard::Boosts boosts = guard_.choose_boosts(operands);
   const auto on_all_workers = [&](void (Worker::*stage)()) {
@@ -323,16 +328,17 @@ void WeightGradient::run(const kernels::LibraryOperands& operands) const {
   };
   if (split_ == Split::Filters) on_all_workers(&Worker::transform_shared);
   on_all_workers(&Worker::sum);
-  if (split_ == Split::Tiles) {
-    add_partial_sums(partial_results_.in(operands.workspace), partial_results_.stride, workers - 1,
-                     static_cast<float*>(operands.out), weights());
+  if (has_partial_results()) {
+    add_parts_.add_in_parallel(
+        {partial_results_.in(operands.workspace), workers, partial_results_.stride_bytes()},
+        weights(), operands.out);
   }
   guard_.run(operands, boosts);
 }
 
 }  // namespace
 
-std::shared_ptr<const kernels::LibraryCall> plan_weight_gradient(const ConvolutionProblem& problem,
+std::shared_ptr<const kernels::ProductCall> plan_weight_gradient(const ConvolutionProblem& problem,
                                                                  Split split, KernelCache& cache) {
   return std::make_shared<WeightGradient>(problem, split, cache);
 }

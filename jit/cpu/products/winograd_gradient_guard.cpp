@@ -125,7 +125,7 @@ void for_each_bit(std::uint64_t bits, const Visit& visit) {
 // their elements are accepted.
 class GradientGuard::Worker {
  public:
-  Worker(const GradientGuard& plan, const kernels::LibraryOperands& operands, std::int64_t index)
+  Worker(const GradientGuard& plan, const kernels::ProductOperands& operands, std::int64_t index)
       : plan_(plan),
         lanes_(plan.lanes_),
         dy_(static_cast<const float*>(operands.a)),
@@ -446,14 +446,14 @@ GradientGuard::GradientGuard(const kernels::ConvolutionProblem& problem, std::in
                           workers_)),
       sums_(workspace.add(group_ * kTaps * dy_.channels, workers_)) {}
 
-GradientGuard::Boosts GradientGuard::choose_boosts(const kernels::LibraryOperands& operands) const {
+GradientGuard::Boosts GradientGuard::choose_boosts(const kernels::ProductOperands& operands) const {
   const auto count = [this](const Images& each) {
     return images_ * each.channels * each.height * each.width;
   };
   return {boost_for(operands.b, count(x_)), boost_for(operands.a, count(dy_))};
 }
 
-void GradientGuard::run(const kernels::LibraryOperands& operands, Boosts boosts) const {
+void GradientGuard::run(const kernels::ProductOperands& operands, Boosts boosts) const {
   void* workspace = operands.workspace;
   multiply_sizes_.run({x_sizes(workspace), dy_sizes(workspace), excess_.in(workspace),
                        gemm_workspace_.in(workspace)});

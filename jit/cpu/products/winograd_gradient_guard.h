@@ -11,7 +11,7 @@
 #include <cstdint>
 
 #include "jit/cpu/products/gemm.h"
-#include "kernels/library_call.h"
+#include "kernels/products.h"
 
 namespace weft::cpu::winograd {
 
@@ -27,14 +27,14 @@ class GradientGuard {
     float dy;
   };
   // They go by a sample. A poor choice can only make the guard reject more.
-  Boosts choose_boosts(const kernels::LibraryOperands& operands) const;
+  Boosts choose_boosts(const kernels::ProductOperands& operands) const;
 
   // Where the transforms of x and dy must leave their squared gross sizes: [tile][channel].
   float* x_sizes(void* workspace) const { return x_sizes_.in(workspace); }
   float* dy_sizes(void* workspace) const { return dy_sizes_.in(workspace); }
 
   // Replaces the elements of Winograd's result that it does not accept.
-  void run(const kernels::LibraryOperands& operands, Boosts boosts) const;
+  void run(const kernels::ProductOperands& operands, Boosts boosts) const;
 
  private:
   class Worker;

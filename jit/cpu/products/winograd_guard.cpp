@@ -3,10 +3,9 @@
 #include <xmmintrin.h>
 
 #include <array>
-#include <bit>
 #include <vector>
 
-#include "jit/loop/builder.h"
+#include "jit/cpu/products/routine_builder.h"
 #include "runtime/base/check.h"
 
 namespace weft::cpu::winograd {
@@ -18,35 +17,26 @@ using loop::Id;
 constexpr std::int64_t kSide = kSmallestTile;
 constexpr std::int64_t kPatchSide = patch_side(kSide);
 
-Id sum_of_lanes(loop::Builder& code, Id vector) {
-  for (int half = code.type(vector).lanes / 2; half > 0; half /= 2)
-    vector = code.add(code.extract(vector, 0, half), code.extract(vector, half, half));
-  return vector;
-}
-
 loop::Kernel write_direct_kernel(const std::string& name, int lanes, DType dtype) {
-  using Kind = loop::Parameter::Kind;
-  loop::Builder code(name, 1);
-  const int from = code.add_parameter(Kind::ReadPointer, dtype, "from");
-  const int patch = code.add_parameter(Kind::ReadPointer, DType::Int64, "patch");
-  const int filter = code.add_parameter(Kind::ReadPointer, dtype, "filter");
-  const Id channels =
-      code.parameter_value(code.add_parameter(Kind::Value, DType::Int64, "channels"));
-  const int to = code.add_parameter(Kind::WritePointer, dtype, "to");
-  const auto index = [&](std::int64_t i) { return code.literal(DType::Int64, i); };
+  RoutineBuilder code(name);
+  const int from = code.input(dtype, "from");
+  const int patch = code.table("patch");
+  const int filter = code.input(dtype, "filter");
+  const Id channels = code.number("channels");
+  const int to = code.output(dtype, "to");
   const auto load = [&](int array, Id offset) {
     return code.convert(code.load(array, offset, lanes, {}), DType::Float32);
   };
 
   std::vector<Id> sums(kSide * kSide);
-  for (Id& sum : sums) sum = code.variable(code.splat(code.literal(DType::Float32, 0.0), lanes));
-  code.loop(index(0), channels, index(lanes), 0, [&](Id channel) {
+  for (Id& sum : sums) sum = code.variable(code.zeros(DType::Float32, lanes));
+  code.loop(code.index(0), channels, code.index(lanes), 0, [&](Id channel) {
     std::array<Id, kTaps> weights{};
     for (std::int64_t tap = 0; tap < kTaps; ++tap)
-      weights[tap] = load(filter, code.add(code.mul(channels, index(tap)), channel));
+      weights[tap] = load(filter, code.add(code.mul(channels, code.index(tap)), channel));
     for (std::int64_t pixel = 0; pixel < kPatchSide * kPatchSide; ++pixel) {
-      const Id offset = code.load(patch, index(pixel), 1, {});
-      code.when(code.less(index(DirectTile::kOutside), offset), [&] {
+      const Id offset = code.load(patch, code.index(pixel), 1, {});
+      code.when(code.less(code.index(DirectTile::kOutside), offset), [&] {
         const Id x = load(from, code.add(offset, channel));
         for (std::int64_t tap = 0; tap < kTaps; ++tap) {
           const std::int64_t row = pixel / kPatchSide - tap / kWindow;
@@ -60,8 +50,8 @@ loop::Kernel write_direct_kernel(const std::string& name, int lanes, DType dtype
   });
   for (std::int64_t i = 0; i < std::ssize(sums); ++i) {
     // Routines round to bfloat16 only in whole vectors.
-    const Id sum = code.convert(code.splat(sum_of_lanes(code, code.read(sums[i])), lanes), dtype);
-    code.store(to, index(i), code.extract(sum, 0, 1), {});
+    const Id sum = code.convert(code.splat(code.sum_of_lanes(code.read(sums[i])), lanes), dtype);
+    code.store(to, code.index(i), code.extract(sum, 0, 1), {});
   }
   return std::move(code).finish();
 }
@@ -93,9 +83,6 @@ void DirectTile::run(const Element* from, const Offsets& patch, const Element* f
                      std::int64_t channels, Element* to, const Offsets& pixels) const {
   std::array<std::int64_t, kPatchSide * kPatchSide> part{};
   std::array<Element, kSide * kSide> sums{};
-  const auto word = [](auto value) { return std::bit_cast<std::uint64_t>(value); };
-  const std::array arguments = {word(from), word(part.data()), word(filter), word(channels),
-                                word(sums.data())};
   // A larger tile is covered by squares that overlap at its far edges.
   for (std::int64_t next_top = 0; next_top < tile_side_; next_top += kSide) {
     for (std::int64_t next_left = 0; next_left < tile_side_; next_left += kSide) {
@@ -105,7 +92,7 @@ void DirectTile::run(const Element* from, const Offsets& patch, const Element* f
         std::copy_n(&patch[(top + row) * patch_side(tile_side_) + left], kPatchSide,
                     &part[row * kPatchSide]);
       }
-      function_(arguments.data(), 0, 1);
+      call_routine(function_, 1, from, part.data(), filter, channels, sums.data());
       for (std::int64_t i = 0; i < kSide * kSide; ++i) {
         const std::int64_t pixel = pixels[(top + i / kSide) * tile_side_ + left + i % kSide];
         if (pixel != kOutside) to[pixel] = sums[i];

@@ -26,7 +26,7 @@ namespace weft::cpu::winograd {
 // is typically 2^9 times the floor, and over 2^12 times for under 0.1% of the tiles and filters.
 // bfloat16 can allow more, as its larger tiles need, since its own rounding hides more.
 constexpr float allowance(DType dtype) {
-  return (dtype == DType::Float32 ? 0x1p12F : 0x1p15F) * kGrossScale * kGrossScale;
+  return (dtype == DType::BFloat16 ? 0x1p15F : 0x1p12F) * kGrossScale * kGrossScale;
 }
 
 // A bit for each of `count` filters whose tile is not accepted. `count` is a multiple of 4, up

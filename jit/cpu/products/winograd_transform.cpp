@@ -266,27 +266,24 @@ class TransformWriter {
   bool transposed_;
 };
 
+Coefficients matrix_for(Transform::Kind kind, std::int64_t tile_side) {
+  using enum Transform::Kind;
+  const Polynomial points = points_for(tile_side);
+  if (kind == Input || kind == GradientInput) return input_matrix(points);
+  if (kind == Filter || kind == FilterGradient) return evaluation_matrix(points, kWindow, true);
+  return evaluation_matrix(points, tile_side, false);
+}
+
 KernelFunction compile(Transform::Kind kind, std::int64_t tile_side, KernelCache& cache,
                        DType dtype) {
-  const auto routine = [&](const char* stem, const Coefficients& matrix) {
-    const std::string name = format_text("{}_{}_{}", stem, tile_side, dtype);
-    const int lanes = cache.processor().float_lanes();
-    return cache.routine(name,
-                         [&] { return TransformWriter(name, kind, matrix).write(lanes, dtype); });
-  };
-  const Polynomial points = points_for(tile_side);
-  const Coefficients g = evaluation_matrix(points, kWindow, true);
-  const Coefficients a = evaluation_matrix(points, tile_side, false);
-  switch (kind) {
-    case Transform::Kind::Input: return routine("winograd_input", input_matrix(points));
-    case Transform::Kind::Filter: return routine("winograd_filter", g);
-    case Transform::Kind::Output: return routine("winograd_output", a);
-    case Transform::Kind::GradientInput:
-      return routine("winograd_gradient_input", input_matrix(points));
-    case Transform::Kind::OutputGradient: return routine("winograd_output_gradient", a);
-    case Transform::Kind::FilterGradient: break;
-  }
-  return routine("winograd_filter_gradient", g);
+  static constexpr std::array kStems = {"input",          "filter",          "output",
+                                        "gradient_input", "output_gradient", "filter_gradient"};
+  const std::string name = format_text(
+      "winograd_{}_{}_{}", kStems.at(static_cast<std::size_t>(kind)), tile_side, to_string(dtype));
+  return cache.routine(name, [&] {
+    return TransformWriter(name, kind, matrix_for(kind, tile_side))
+        .write(cache.processor().float_lanes(), dtype);
+  });
 }
 
 }  // namespace

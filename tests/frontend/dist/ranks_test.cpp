@@ -13,7 +13,7 @@
 #include "jit/executors.h"
 #include "runtime/base/processors.h"
 #include "tests/frontend/modes.h"
-#include "tracer/recording/program_cache.h"
+#include "tracer/recording/compiled.h"
 
 #if WEFT_WITH_CUDA
 #include "tests/sim/sim.h"

@@ -7,7 +7,8 @@
 namespace weft::test {
 
 static Tensor window_max(const Tensors& x) {
-  return apply_op("window_max", x, {Dims{1}, Dims{2}, Dims{1}, Dims{1}, Dims{0}, Dims{4}})[0];
+  return apply_op("window_max", x,
+                  {Dims{1}, Dims{2}, Dims{1}, Dims{1}, Dims{0}, Dims{4}, DType::UInt8})[0];
 }
 
 SAMPLES(pools) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "jit/executors.h"
-#include "tracer/recording/program_cache.h"
+#include "tracer/recording/compiled.h"
 
 namespace weft::test {
 

@@ -279,6 +279,10 @@ Variant as_written(const Row& row, DType dtype, std::uint32_t seed) {
   return make_variant(row, to_string(dtype), shapes_with(row, kUsualSize), {dtype}, seed);
 }
 
+Variant with_shapes(const Row& row, const Shapes& shapes) {
+  return make_variant(row, "resized", shapes, {row.dtype});
+}
+
 std::vector<Variant> variants_of(const Row& row) {
   using enum DType;
   const DType usual = row.dtype == Float64 ? Float32 : row.dtype;

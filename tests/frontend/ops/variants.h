@@ -44,6 +44,9 @@ std::string place_of(const Row& row);
 // The row as written. Another `seed` draws other values.
 Variant as_written(const Row& row, DType dtype, std::uint32_t seed = 0);
 
+// The row as written, but with these shapes.
+Variant with_shapes(const Row& row, const std::vector<Shape>& shapes);
+
 // All that the row does not leave out.
 std::vector<Variant> variants_of(const Row& row);
 

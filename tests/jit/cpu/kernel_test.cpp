@@ -32,13 +32,13 @@ Id int32(loop::Builder& builder, std::int64_t value) { return builder.literal(In
 Operand immediate(std::uint64_t word) { return {.value = static_cast<std::int64_t>(word)}; }
 
 compiler::Plan plan_of(loop::Kernel kernel, const std::vector<std::uint64_t>& words, int tasks) {
-  compiler::KernelLaunch::Instance instance{.tasks = tasks};
+  compiler::KernelLaunch::Instance instance{.tasks = immediate(tasks)};
   for (const std::uint64_t word : words) instance.arguments.push_back(immediate(word));
   return {.kernels = {std::move(kernel)}, .steps = {{compiler::KernelLaunch{0, {instance}}}}};
 }
 
 void run(loop::Builder& builder, const std::vector<std::uint64_t>& words, int tasks = 1) {
-  compiler::cpu_backend().load(plan_of(std::move(builder).finish(), words, tasks))->run({});
+  compiler::cpu_backend().load(plan_of(std::move(builder).finish(), words, tasks))->run({}, {});
 }
 
 struct Input {
@@ -436,20 +436,22 @@ TEST_F(Runner, SpreadsManyInstancesOverAnyNumberOfThreads) {
   const auto tasks = [](int instance) { return 1 + instance % 7; };
   compiler::KernelLaunch into_arena;
   compiler::KernelLaunch out_of_arena;
+  compiler::Sizing sizing{.arena_bytes = 8 * kSlot * kInstances};
   for (int i = 0; i < kInstances; ++i) {
-    const Operand slot{Operand::Source::Arena, 8 * kSlot * i};
+    const Operand slot{Operand::Source::Arena, i};
+    sizing.offsets.push_back(8 * kSlot * i);
     into_arena.instances.push_back(
-        {{{Operand::Source::External, 0}, slot, immediate(i)}, tasks(i)});
+        {{{Operand::Source::External, 0}, slot, immediate(i)}, immediate(tasks(i))});
     out_of_arena.instances.push_back(
-        {{slot, immediate(out.address() + slot.value), {Operand::Source::External, 1}}, tasks(i)});
+        {{slot, immediate(out.address() + sizing.offsets.back()), {Operand::Source::External, 1}},
+         immediate(tasks(i))});
   }
   const auto runner = compiler::cpu_backend().load({.kernels = {add_kernel("add")},
                                                     .steps = {{into_arena, 1}, {out_of_arena}},
-                                                    .externals = {{.is_buffer = true}, {}},
-                                                    .arena_bytes = 8 * kSlot * kInstances});
+                                                    .externals = {{.is_buffer = true}, {}}});
   for (const std::int64_t threads : {1, 2, 5}) {
     set_num_threads(static_cast<int>(threads));
-    runner->run(std::array<compiler::Binding, 2>{{{zeros.address()}, {100ULL * threads}}});
+    runner->run(std::array<compiler::Binding, 2>{{{zeros.address()}, {100ULL * threads}}}, sizing);
     for (std::int64_t i = 0; i < out.size(); ++i) {
       const auto instance = static_cast<int>(i / kSlot);
       ASSERT_EQ(out.real(i), i % kSlot < tasks(instance) ? instance + 100 * threads : 0) << i;
@@ -468,7 +470,7 @@ TEST_F(Runner, CompilesAKernelOnceAmongManyThreads) {
       threads.emplace_back([&] {
         compiler::cpu_backend()
             .load(plan_of(add_kernel("contended"), {zeros.address(), out.address(), 7}, 3))
-            ->run({});
+            ->run({}, {});
       });
     }
   }

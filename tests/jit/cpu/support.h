@@ -21,6 +21,7 @@ class Array {
   Array(DType dtype, std::int64_t size)
       : dtype_(dtype), size_(size), bytes_((size + 1) * element_size(dtype)) {}
 
+  DType dtype() const { return dtype_; }
   std::int64_t size() const { return size_; }
   void* data() { return bytes_.data() + element_size(dtype_); }
   const void* data() const { return bytes_.data() + element_size(dtype_); }

@@ -2,6 +2,7 @@
 // KernelCache or Planner knows as little as a new process does.
 #include <weft/cache.h>
 
+#include <array>
 #include <deque>
 #include <memory>
 #include <thread>
@@ -9,6 +10,7 @@
 #include "jit/cuda/runners.h"
 #include "jit/pipeline.h"
 #include "kernels/cuda/planner.h"
+#include "kernels/product_kinds.h"
 #include "runtime/cache/folder.h"
 #include "runtime/cuda/handles.h"
 #include "runtime/memory/upload.h"
@@ -40,7 +42,8 @@ class Polynomial {
   void queue(float x) {
     memory_of(gpu()).copy_from_host(in_.data(), &x, sizeof(x));
     runner->run(std::vector<compiler::Binding>{{cuda::device_address(in_.data())},
-                                               {cuda::device_address(out_.data())}});
+                                               {cuda::device_address(out_.data())}},
+                {});
   }
 
   float result() const {
@@ -61,6 +64,11 @@ kernels::ConvolutionProblem small_convolution(ConvolutionKind kind, std::int64_t
   const Dims padding = {window / 2, window / 2};
   return {kind, DType::Float32, image, {8, 8, window, window}, image, {1, 1}, padding, {1, 1}, 1,
           true};
+}
+
+kernels::CallRef plan_afresh(const auto& problem, bool tune) {
+  const ScopedSetting<tuning_enabled, set_tuning_enabled> tuning(tune);
+  return cuda::make_planner(cuda::Context::of(gpu()))->plan(problem_of(problem), tune);
 }
 
 TEST(LoadedKernels, AreThoseThatProgramsHoldAndTheMostRecent) {
@@ -93,9 +101,10 @@ TEST(CudnnPlans, OutliveTheirQueuedWork) {
   const Buffer ones(gpu(), values.size() * sizeof(float));
   const Buffer out(gpu(), ones.bytes());
   memory_of(gpu()).copy_from_host(ones.data(), values.data(), ones.bytes());
-  auto call = cuda::Planner(context).plan(problem, /*tune=*/false);
+  auto call = plan_afresh(problem, /*tune=*/false);
   const Buffer workspace(gpu(), call->workspace_bytes());
-  call->run({ones.data(), ones.data(), out.data(), workspace.data(), context.work_stream()});
+  call->run({std::array<const void*, 2>{ones.data(), ones.data()}, std::array{out.data()},
+             workspace.data(), context.work_stream()});
   std::thread([&] { call.reset(); }).join();
   memory_of(gpu()).copy_to_host(values.data(), out.data(), out.bytes());
   EXPECT_EQ(values, std::vector<float>(values.size(), 8));
@@ -138,7 +147,7 @@ TEST(CachedBlocks, MakeRoomForKernelsPlansAndGraphs) {
   {
     const sim::MemoryLimit limit = nearly_full();
     const auto problem = small_convolution(ConvolutionKind::Forward, 3);
-    EXPECT_NE(cuda::Planner(context).plan(problem, /*tune=*/false), nullptr);
+    EXPECT_NE(plan_afresh(problem, /*tune=*/false), nullptr);
   }
   const Tensor x = ones({2, 2}).to(gpu());
   const auto cube = jit([&] { return matmul(matmul(x, x), x); });
@@ -177,9 +186,9 @@ TEST_F(DiskCache, AKernelRunsAsItWasStored) {
 
 TEST_F(DiskCache, ATunedChoiceIsRecalled) {
   const auto expect_recalled = [&](const auto& problem) {
-    const auto chosen = cuda::Planner(context_).plan(problem, /*tune=*/true);
+    const auto chosen = plan_afresh(problem, /*tune=*/true);
     const CacheStats before = cache_stats();
-    const auto recalled = cuda::Planner(context_).plan(problem, /*tune=*/true);
+    const auto recalled = plan_afresh(problem, /*tune=*/true);
     EXPECT_EQ(cache_stats().hits - before.hits, 1) << to_string(problem);
     EXPECT_EQ(recalled->name(), chosen->name());
     EXPECT_EQ(recalled->workspace_bytes(), chosen->workspace_bytes());
@@ -194,7 +203,7 @@ TEST_F(DiskCache, ATunedChoiceIsRecalled) {
 TEST_F(DiskCache, ALackOfMemoryIsNotStoredAsALackOfPlans) {
   WEFT_SIMULATED_ONLY();
   const auto plan = [&] {
-    return cuda::Planner(context_).plan(small_convolution(ConvolutionKind::Forward, 3), true);
+    return plan_afresh(small_convolution(ConvolutionKind::Forward, 3), true);
   };
   memory_of(gpu()).empty_cache();
   {

@@ -43,20 +43,13 @@ class Inspector final : compiler::Backend {
   int programs = 0;
 
  private:
-  using Call = std::shared_ptr<const kernels::LibraryCall>;
-
   struct Idle final : compiler::Runner {
-    void run(std::span<const compiler::Binding> /*bindings*/,
+    void run(std::span<const compiler::Binding> /*bindings*/, const compiler::Sizing& /*sizing*/,
              const compiler::StepWrapper* /*wrapper*/) override {}
   };
 
   compiler::Target target() const override { return real_.target(); }
-  Call plan_convolution(const kernels::ConvolutionProblem& problem, bool /*tune*/) override {
-    return real_.plan_convolution(problem, /*tune=*/false);
-  }
-  Call plan_matmul(const kernels::MatmulProblem& problem, bool /*tune*/) override {
-    return real_.plan_matmul(problem, /*tune=*/false);
-  }
+  kernels::Planner& planner() override { return real_.planner(); }
   std::int64_t kernels_compiled() const override { return 0; }
 
   std::unique_ptr<compiler::Runner> load(compiler::Plan plan) override {
@@ -76,7 +69,7 @@ class Inspector final : compiler::Backend {
     std::int64_t blocks = 0;
     std::int64_t steps = 0;
     for (const compiler::KernelLaunch::Instance& instance : launch.instances) {
-      blocks += instance.tasks;
+      blocks += instance.tasks.value;
       steps = std::max(steps, serial_steps(kernel, instance.arguments));
     }
     if (steps > (blocks <= kHandfulOfBlocks ? kShortLoop : kLongLoop)) {
@@ -86,6 +79,7 @@ class Inspector final : compiler::Backend {
   }
 
   compiler::Backend& real_ = compiler::cuda_backend(gpu());
+  ScopedSetting<tuning_enabled, set_tuning_enabled> untuned_{false};
   ScopedExecutor executor_{[this](const ir::Graph& graph, const ir::Signature& signature) {
     return signature.device.is_cpu() ? ScopedExecutor::compile_as_usual(graph, signature)
                                      : compiler::find_or_compile(graph, signature, *this);

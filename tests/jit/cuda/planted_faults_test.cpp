@@ -38,22 +38,26 @@ class Subject {
       inputs_.push_back(copy_buffer(host, gpu()));
     }
     const ir::Value output = body(builder, inputs);
-    shape_ = output.shape();
+    shape_ = output.shape().pinned();
     graph_ = std::move(builder).finish({&output, 1});
   }
 
   // Lets `plant` spoil the plan, runs it twice, and returns the result's error.
-  double error_with(const std::function<void(Plan&)>& plant) const {
+  double error_with(const std::function<void(Plan&)>& plant,
+                    const std::function<void(compiler::Sizing&)>& plant_in_calls = {}) const {
     compiler::Backend& backend = compiler::cuda_backend(gpu());
     compiler::PlannedProgram planned = compiler::plan_program(graph_, signature_, backend);
+    compiler::Sizing sizing =
+        size_plan(planned.plan.sizes, planned.plan.repeated, {}, backend.planner()).value();
     plant(planned.plan);
+    if (plant_in_calls) plant_in_calls(sizing);
     const std::unique_ptr<compiler::Runner> runner = backend.load(std::move(planned.plan));
     std::vector<compiler::Binding> bindings;
-    const Buffer output(gpu(), planned.outputs.at(0).bytes);
+    const Buffer output(gpu(), planned.outputs.at(0).bytes.value);
     for (const auto& input : inputs_) bindings.push_back(binding_of(*input));
     bindings.push_back(binding_of(output));
-    runner->run(bindings);
-    runner->run(bindings);
+    runner->run(bindings, sizing);
+    runner->run(bindings, sizing);
     return relative_error(values_of(output, planned.outputs[0].layout), expected());
   }
 
@@ -124,19 +128,19 @@ Subject matmul_then_kernel() {
 }
 
 // A library call that also takes memory from the driver whenever it runs.
-class Allocating final : public kernels::LibraryCall {
+class Allocating final : public kernels::Call {
  public:
-  explicit Allocating(std::shared_ptr<const kernels::LibraryCall> call) : call_(std::move(call)) {}
+  explicit Allocating(kernels::CallRef call) : call_(std::move(call)) {}
 
   std::string name() const override { return call_->name(); }
   std::size_t workspace_bytes() const override { return call_->workspace_bytes(); }
-  void run(const kernels::LibraryOperands& operands) const override {
+  void run(const kernels::Arguments& arguments) const override {
     held_.push_back(std::make_unique<Buffer>(gpu(), 1 << 20));
-    call_->run(operands);
+    call_->run(arguments);
   }
 
  private:
-  std::shared_ptr<const kernels::LibraryCall> call_;
+  kernels::CallRef call_;
   mutable std::vector<std::unique_ptr<Buffer>> held_;
 };
 
@@ -190,11 +194,10 @@ TEST(PlantedFault, AnAllocationDuringCapture) {
   const Subject subject = matmul_then_kernel();
   ASSERT_LT(subject.error(), kRounding);
   memory_of(gpu()).empty_cache();
-  const auto allocate = [](Plan& plan) {
-    auto& launch = std::get<compiler::LibraryLaunch>(plan.steps.at(0).launch);
-    launch.call = std::make_shared<Allocating>(launch.call);
+  const auto allocate = [](compiler::Sizing& sizing) {
+    sizing.calls.at(0).call = std::make_shared<Allocating>(sizing.calls[0].call);
   };
-  EXPECT_THROW(subject.error_with(allocate), Error);
+  EXPECT_THROW(subject.error_with([](Plan& /*plan*/) {}, allocate), Error);
   EXPECT_TRUE(violated("an allocation during capture"));
   EXPECT_LT(subject.error(), kRounding) << "the failed capture left the streams unusable";
 }

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "jit/executors.h"
-#include "tracer/recording/program_cache.h"
+#include "tracer/recording/compiled.h"
 
 namespace weft::test {
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "jit/absent_backend.h"
 #include "jit/pipeline.h"
 #include "tracer/ops/common/math.h"
 
@@ -14,34 +15,10 @@ namespace {
 using ir::Primitive;
 using ir::Value;
 
-class UnrunCall final : public kernels::LibraryCall {
-  std::string name() const override { return "a library"; }
-  std::size_t workspace_bytes() const override { return 0; }
-  void run(const kernels::LibraryOperands& /*operands*/) const override { FAIL(); }
-};
-
-// Has a library for float32, and loads nothing.
-class PlanningBackend final : public Backend {
- public:
-  explicit PlanningBackend(Target target) : target_(target) {}
-
- private:
-  Target target() const override { return target_; }
-  std::shared_ptr<const kernels::LibraryCall> plan_convolution(
-      const kernels::ConvolutionProblem& problem, bool /*tune*/) override {
-    return call_for(problem.dtype);
-  }
-  std::shared_ptr<const kernels::LibraryCall> plan_matmul(const kernels::MatmulProblem& problem,
-                                                          bool /*tune*/) override {
-    return call_for(problem.dtype);
-  }
-  static std::shared_ptr<const kernels::LibraryCall> call_for(DType dtype) {
-    return dtype == DType::Float32 ? std::make_shared<UnrunCall>() : nullptr;
-  }
-  std::unique_ptr<Runner> load(Plan /*plan*/) override { return nullptr; }
-  std::int64_t kernels_compiled() const override { return 0; }
-
-  Target target_;
+struct Planned {
+  Plan plan;
+  std::vector<PlannedOutput> outputs;
+  ir::ProgramReport report;
 };
 
 class Fusion : public ::testing::TestWithParam<Target> {
@@ -62,14 +39,16 @@ class Fusion : public ::testing::TestWithParam<Target> {
   }
 
   // Starts a new graph afterwards.
-  PlannedProgram plan(const std::vector<Value>& outputs) {
-    PlanningBackend backend(GetParam());
+  Planned plan(const std::vector<Value>& outputs) {
+    const auto backend =
+        absent_backend(GetParam(), [](DType dtype) { return dtype == DType::Float32; });
     const ir::Graph graph = std::move(*builder).finish(outputs);
     builder.emplace();
-    return plan_program(graph, std::exchange(signature, {}), backend);
+    const PlannedProgram program = plan_program(graph, std::exchange(signature, {}), *backend);
+    return {program.plan, program.outputs, report_of(program, *backend)};
   }
 
-  static std::vector<std::string> kinds(const PlannedProgram& program) {
+  static std::vector<std::string> kinds(const Planned& program) {
     std::vector<std::string> found;
     for (const ir::LaunchReport& launch : program.report.launches) {
       found.push_back(launch.transposes ? "transpose" : launch.kind);
@@ -85,7 +64,7 @@ class Fusion : public ::testing::TestWithParam<Target> {
 TEST_P(Fusion, AChainThroughViewsAndBroadcastsIsOneKernel) {
   const Value x = input({64, 96});
   const Value y = ir::tanh(ir::reshape(x * input({96}) + number(), {64, 8, 12})) * 2;
-  const PlannedProgram program = plan({y * y + y});
+  const Planned program = plan({y * y + y});
   ASSERT_EQ(kinds(program), Kinds{"elementwise"});
   EXPECT_EQ(program.report.launches[0].bytes_read, (64 * 96 + 96) * 4U);
   EXPECT_EQ(program.report.launches[0].bytes_written, 64 * 96 * 4U);
@@ -111,14 +90,14 @@ TEST_P(Fusion, ReshapesThatDivideEachOthersIndicesAreStoredNowAndThen) {
 TEST_P(Fusion, SoftmaxKeepsItsRows) {
   const Value x = input({512, 1000});
   const Value e = ir::exp(x - ir::unsqueeze(ir::amax(x, {1}), {1}));
-  const PlannedProgram program = plan({e / ir::unsqueeze(ir::sum(e, {1}), {1})});
+  const Planned program = plan({e / ir::unsqueeze(ir::sum(e, {1}), {1})});
   EXPECT_EQ(kinds(program), Kinds{"reduction"});
   EXPECT_EQ(program.report.arena_bytes, 0U);
 }
 
 TEST_P(Fusion, SiblingReductionsReadTheirTensorOnce) {
   const Value x = input({100'000, 64});
-  const PlannedProgram program = plan({ir::sum(x, {0}), ir::amax(x * x, {0}) + 1});
+  const Planned program = plan({ir::sum(x, {0}), ir::amax(x * x, {0}) + 1});
   ASSERT_EQ(kinds(program), (Kinds{"reduction", "reduction"}));  // The partial sums, then the rest.
   EXPECT_EQ(program.report.launches[0].bytes_read, 100'000 * 64 * 4U);
   EXPECT_LT(program.report.launches[1].bytes_read, 100'000 * 64 * 4U / 20);
@@ -126,7 +105,7 @@ TEST_P(Fusion, SiblingReductionsReadTheirTensorOnce) {
 
 TEST_P(Fusion, ALongColumnSaysWhyItsConsumerIsApart) {
   const Value x = input({100'000, 64});
-  const PlannedProgram program = plan({x - ir::sum(x, {0})});
+  const Planned program = plan({x - ir::sum(x, {0})});
   EXPECT_EQ(kinds(program), (Kinds{"reduction", "reduction", "elementwise"}));
   ASSERT_EQ(program.report.refused_fusions.size(), 1U);
   EXPECT_NE(program.report.refused_fusions[0].find("too long for one task"), std::string::npos);
@@ -135,7 +114,7 @@ TEST_P(Fusion, ALongColumnSaysWhyItsConsumerIsApart) {
 TEST_P(Fusion, OnlyTheFirstConvolutionsInputIsTransposed) {
   const Value first = convolve(input({2, 8, 9, 9}), image({16, 8, 3, 3}));
   const Value second = convolve(ir::maximum(first + input({16, 1, 1}), 0), image({4, 16, 3, 3}));
-  const PlannedProgram program = plan({second});
+  const Planned program = plan({second});
   EXPECT_EQ(kinds(program), (Kinds{"transpose", "convolution", "elementwise", "convolution"}));
   EXPECT_EQ(program.outputs[0].layout, Layout::channels_last(4));
 }
@@ -144,13 +123,13 @@ TEST_P(Fusion, AMatmulReadsAndWritesEitherWayRound) {
   const Value w = input({10, 32});
   const Value gradient = ir::matmul(ir::transpose(input({4, 32}), 0, 1), input({4, 10}));
   signature.updates = {{0, 0}};
-  const PlannedProgram program = plan({w - ir::transpose(gradient, 0, 1)});
+  const Planned program = plan({w - ir::transpose(gradient, 0, 1)});
   EXPECT_EQ(kinds(program), (Kinds{"matmul", "elementwise"}));
 }
 
 TEST_P(Fusion, AMatmulWithNoLibraryStoresNoProducts) {
   const Layout rows = Layout::row_major(2);
-  const PlannedProgram program = plan(
+  const Planned program = plan(
       {ir::matmul(input({64, 48}, rows, DType::Float64), input({48, 80}, rows, DType::Float64))});
   EXPECT_EQ(kinds(program), Kinds{"reduction"});
   EXPECT_EQ(program.report.arena_bytes, 0U);
@@ -162,9 +141,10 @@ TEST_P(Fusion, UpdatesOfManySizesAreOneLaunchInPlace) {
   for (std::int64_t i = 1; i <= 40; ++i) {
     signature.updates.push_back({signature.inputs.size(), outputs.size()});
     const Value weight = i % 2 == 0 ? image({8, 4 * i, 3, 3}) : input({12 * i});
-    outputs.push_back(weight - rate * (i % 2 == 0 ? image(weight.shape()) : input(weight.shape())));
+    outputs.push_back(weight - rate * (i % 2 == 0 ? image(weight.shape().pinned())
+                                                  : input(weight.shape().pinned())));
   }
-  const PlannedProgram program = plan(outputs);
+  const Planned program = plan(outputs);
   EXPECT_EQ(kinds(program), Kinds{"elementwise"});
   EXPECT_EQ(program.report.peak_bytes, 0U);
 }
@@ -172,7 +152,7 @@ TEST_P(Fusion, UpdatesOfManySizesAreOneLaunchInPlace) {
 TEST_P(Fusion, AnUpdateThatReadsOtherElementsOfItselfIsStaged) {
   const Value x = input({32, 32});
   signature.updates = {{0, 0}};
-  const PlannedProgram program = plan({x + ir::transpose(x, 0, 1)});
+  const Planned program = plan({x + ir::transpose(x, 0, 1)});
   EXPECT_EQ(program.report.launches.size(), 2U);
   EXPECT_EQ(program.report.arena_bytes, 32 * 32 * 4U);
 }
@@ -184,7 +164,7 @@ TEST_P(Fusion, WritingASliceCostsTheSlice) {
   const Value written = builder->apply(Primitive::UpdateSlice, {cache, input({1, 64}) * 2, at},
                                        {std::int64_t{0}, std::int64_t{1}});
   signature.updates = {{0, 0}};
-  const PlannedProgram program = plan({written, ir::matmul(written, input({64, 8}))});
+  const Planned program = plan({written, ir::matmul(written, input({64, 8}))});
   ASSERT_EQ(kinds(program), (Kinds{"elementwise", "matmul"}));
   EXPECT_EQ(program.report.launches[0].bytes_read, 64 * 4U);
   EXPECT_EQ(program.report.launches[0].bytes_written, 64 * 4U);
@@ -196,7 +176,7 @@ TEST_P(Fusion, AMaskIsRecomputedFromATensorThatIsReadAnyway) {
   const Value w = image({16, 16, 1, 1});
   const Value active = ir::maximum(x * input({16, 1, 1}), 0);
   const Value later = convolve(convolve(convolve(active, w), w), w);
-  const PlannedProgram program = plan({ir::where(active > 0, later, 0) * x});
+  const Planned program = plan({ir::where(active > 0, later, 0) * x});
   EXPECT_EQ(program.report.launches.back().bytes_read, (2 * shape.numel() + 16) * 4U);
 }
 
@@ -245,14 +225,14 @@ TEST_P(Fusion, OnAGpuOneLaunchPreparesTheParametersOfAllLayers) {
   EXPECT_EQ(std::ranges::count(kinds(plan({x})), "elementwise"), GetParam().gpu ? 1 : kLayers);
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Targets, Fusion,
-    ::testing::Values(Target{.vector_bytes = 16},
-                      Target{.vector_bytes = 64, .cache_bytes = 32 << 20},
-                      Target{.gpu = true, .vector_bytes = 16, .multiprocessors = 132}),
-    [](const auto& target) {
-      return target.param.gpu ? "Gpu" : "Cpu" + std::to_string(target.param.vector_bytes);
-    });
+INSTANTIATE_TEST_SUITE_P(Targets, Fusion,
+                         ::testing::Values(host_target(16, 0), host_target(64, 32 << 20),
+                                           gpu_target(132)),
+                         [](const auto& target) {
+                           return target.param.gpu
+                                      ? "Gpu"
+                                      : "Cpu" + std::to_string(target.param.vector_bytes);
+                         });
 
 }  // namespace
 }  // namespace weft::compiler

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <random>
+#include "tracer/ir/sizes/symbols.h"
 
 namespace weft::loop {
 namespace {
@@ -14,7 +15,7 @@ using Coordinates = std::array<std::int64_t, 3>;
 std::int64_t floor_div(std::int64_t a, std::int64_t n) { return (a - (a % n + n) % n) / n; }
 
 std::int64_t value_at(const Indexer& indexer, const Index& index, const Coordinates& at) {
-  std::int64_t sum = index.offset;
+  std::int64_t sum = index.offset.pinned();
   for (const auto& [id, coefficient] : index.terms) {
     const Atom& atom = indexer.atom(id);
     const std::int64_t inner = value_at(indexer, atom.inner, at);
@@ -22,10 +23,11 @@ std::int64_t value_at(const Indexer& indexer, const Index& index, const Coordina
       EXPECT_GE(inner, 0);
     }
     std::int64_t value = at[atom.id];
-    if (atom.kind == Atom::Kind::Div) value = inner / atom.n;
-    if (atom.kind == Atom::Kind::Mod) value = inner % atom.n;
-    if (atom.kind == Atom::Kind::Clamp) value = std::clamp<std::int64_t>(inner, 0, atom.n - 1);
-    sum += coefficient * value;
+    if (atom.kind == Atom::Kind::Div) value = inner / atom.n.pinned();
+    if (atom.kind == Atom::Kind::Mod) value = inner % atom.n.pinned();
+    if (atom.kind == Atom::Kind::Clamp)
+      value = std::clamp<std::int64_t>(inner, 0, atom.n.pinned() - 1);
+    sum += coefficient.pinned() * value;
   }
   return sum;
 }
@@ -56,9 +58,7 @@ TEST(Index, SimplifyingKeepsEveryValueAndItsBounds) {
           pool.emplace_back(indexer.clamp(a, n), std::clamp<std::int64_t>(x, 0, n - 1));
           break;
         case 3: pool.emplace_back(a + k, x + k); break;
-        default:
-          pool.emplace_back(indexer.flatten(std::array{a, b}, std::array<std::int64_t, 2>{k, 1}),
-                            x * k + y);
+        default: pool.emplace_back(indexer.flatten(std::array{a, b}, {k, 1}), x * k + y);
       }
       const auto& [index, expected] = pool.back();
       ASSERT_EQ(value_at(indexer, index, at), expected) << "trial " << trial;
@@ -73,7 +73,23 @@ TEST(Index, SplittingAndFlatteningAgainLeavesNoDivision) {
   const Index flat = indexer.axis(0, 7) * 30 + indexer.axis(1, 30);
   const std::array parts = {indexer.div(flat, 35), indexer.mod(indexer.div(flat, 7), 5),
                             indexer.mod(flat, 7)};
-  EXPECT_EQ(indexer.flatten(parts, std::array<std::int64_t, 3>{35, 7, 1}), flat);
+  EXPECT_EQ(indexer.flatten(parts, {35, 7, 1}), flat);
+}
+
+TEST(Index, SizesThatVarySimplifyAsConstantsDo) {
+  ir::Symbols symbols(ir::Heuristics::Estimated);
+  const Size batch = symbols.add(4, 256);
+  const Size length = symbols.add(64, 256);
+  Indexer indexer;
+  const Index row = indexer.axis(0, batch * length);
+  const Index lane = indexer.axis(1, 64);
+  const Index flat = row * 64 + lane;
+  const std::array parts = {indexer.mod(indexer.div(flat, length * 64), batch),
+                            indexer.mod(indexer.div(flat, 64), length), indexer.mod(flat, 64)};
+  EXPECT_EQ(parts[0], indexer.div(row, length));
+  EXPECT_EQ(parts[2], lane);
+  EXPECT_EQ(indexer.flatten(parts, {length * 64, 64, 1}), flat);
+  EXPECT_TRUE(symbols.describe_guards().empty());
 }
 
 TEST(Index, AnInnerAxisStaysOutOfADivisionThatItCannotAffect) {

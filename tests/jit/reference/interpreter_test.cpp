@@ -51,7 +51,7 @@ Array run(ir::Primitive primitive, const std::vector<Array>& arrays, ir::Attribu
     arguments.emplace_back(buffers.emplace_back(store(array, layout)).get());
   }
   const auto outputs = builder.apply(primitive_op(primitive), inputs, std::move(attributes));
-  const ir::Type type = outputs[result].type();
+  const ir::TensorType type = outputs[result].type().pinned();
   const ir::Graph graph = std::move(builder).finish(outputs);
   const auto stored = compiler::interpreting_executor().compile(graph, signature)->run(arguments);
   return load(type, *stored[result].buffer, stored[result].layout);

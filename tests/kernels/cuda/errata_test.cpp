@@ -14,6 +14,7 @@
 #include "kernels/cuda/convolution.h"
 #include "kernels/cuda/cudnn_engine.h"
 #include "kernels/cuda/planner.h"
+#include "kernels/product_kinds.h"
 #include "runtime/memory/memory.h"
 #include "tests/jit/cuda/training.h"
 
@@ -40,11 +41,14 @@ kernels::ConvolutionProblem three_by_three(ConvolutionKind kind, std::int64_t si
 
 TEST(Errata, AMatmulWithASideOf2GiBIsNotGivenToTheLibrary) {
   constexpr std::int64_t kLimit = std::int64_t{1} << 29;
-  cuda::Planner planner(cuda::Context::of(gpu()));
-  EXPECT_EQ(planner.plan(kernels::MatmulProblem{.k = kLimit}, /*tune=*/false), nullptr);
-  EXPECT_EQ(planner.plan(kernels::MatmulProblem{.n = kLimit}, /*tune=*/false), nullptr);
+  const auto plan = [](const kernels::MatmulProblem& problem) {
+    return cuda::make_planner(cuda::Context::of(gpu()))->plan(problem_of(problem), /*tune=*/false);
+  };
+  EXPECT_EQ(plan({.m = 2, .a_strides = {.leading = kLimit}}), nullptr);
+  EXPECT_EQ(plan({.k = kLimit}), nullptr);
+  EXPECT_EQ(plan({.n = kLimit}), nullptr);
   if (sim::simulated()) {
-    EXPECT_NE(planner.plan(kernels::MatmulProblem{.k = kLimit - 1}, /*tune=*/false), nullptr);
+    EXPECT_NE(plan({.k = kLimit - 1}), nullptr);
   }
 }
 
@@ -122,22 +126,23 @@ TEST_F(ErrataDeathTest, AFaultyCublasltIsCalledNeitherDirectlyNorThroughCudnn) {
   EXPECT_EXIT(run(), ExitedWithCode(0), "cuBLASLt 13.5.1 .* accesses memory illegally on sm_120");
 }
 
-TEST_F(ErrataDeathTest, ACandidateThatFaultsWhileItIsTimedIsNamed) {
+TEST_F(ErrataDeathTest, ACandidateThatFaultsWhileItIsTunedIsNamed) {
   const auto tune = [](const auto& problem) {
     swap_both_gpus(120);
     sim::set_cublaslt_version(130'501);
     const sim::FirstEngineNote note(Note::CallsCublaslt);
     try {
-      cuda::Planner(cuda::Context::of(gpu())).plan(problem, /*tune=*/true);
+      set_tuning_enabled(true);
+      cuda::make_planner(cuda::Context::of(gpu()))->plan(problem_of(problem), /*tune=*/true);
     } catch (const Error& error) {
       std::fputs(error.what(), stderr);
     }
     std::_Exit(0);
   };
   EXPECT_EXIT(tune(kernels::MatmulProblem{.m = 4, .n = 4, .k = 4}), ExitedWithCode(0),
-              "cuBLASLt suggestion 0 failed while it was timed.*CUDA_ERROR_ILLEGAL_ADDRESS");
+              "cuBLASLt suggestion 0 failed while it was tuned.*CUDA_ERROR_ILLEGAL_ADDRESS");
   EXPECT_EXIT(tune(three_by_three(ConvolutionKind::Forward, 4)), ExitedWithCode(0),
-              "cuDNN engine [0-9]+ failed while it was timed");
+              "cuDNN engine [0-9]+ failed while it was tuned");
 }
 
 TEST(Engines, OnlyALoneConvolutionIsTakenForDeterministic) {
@@ -155,23 +160,23 @@ class EveryEngine : public testing::TestWithParam<ConvolutionKind> {
  protected:
   static constexpr std::size_t kWorkspaceBytes = std::size_t{128} << 20;
 
-  std::vector<cuda::Candidate> candidates() const {
+  std::vector<kernels::Candidate> candidates() const {
     return cuda::convolution_candidates(context_, problem_, kWorkspaceBytes, /*many=*/true);
   }
 
-  std::vector<float> result_of(const cuda::Candidate& candidate,
+  std::vector<float> result_of(const kernels::Candidate& candidate,
                                const std::vector<float>& a) const {
     const bool of_weights = GetParam() == ConvolutionKind::WeightGradient;
     std::vector<float> result((of_weights ? problem_.w : problem_.x).numel());
     const Buffer first(gpu(), a.size() * sizeof(float));
     const Buffer second(gpu(), b_.size() * sizeof(float));
     const Buffer out(gpu(), result.size() * sizeof(float));
-    const Buffer workspace(gpu(), candidate.call->workspace_bytes());
+    const Buffer workspace(gpu(), candidate.plan()->workspace_bytes());
     DeviceMemory& memory = memory_of(gpu());
     memory.copy_from_host(first.data(), a.data(), first.bytes());
     memory.copy_from_host(second.data(), b_.data(), second.bytes());
-    candidate.call->run(
-        {first.data(), second.data(), out.data(), workspace.data(), context_.work_stream()});
+    candidate.plan()->run({std::array<const void*, 2>{first.data(), second.data()},
+                           std::array{out.data()}, workspace.data(), context_.work_stream()});
     memory.copy_to_host(result.data(), out.data(), out.bytes());
     return result;
   }
@@ -188,16 +193,16 @@ class EveryEngine : public testing::TestWithParam<ConvolutionKind> {
       const std::int64_t pixel = index / kChannels;
       return std::abs(pixel / side - at) <= 1 && std::abs(pixel % side - at) <= 1;
     };
-    const std::vector<cuda::Candidate> found = candidates();
+    const std::vector<kernels::Candidate> found = candidates();
     ASSERT_FALSE(found.empty());
-    for (const cuda::Candidate& candidate : found) {
+    for (const kernels::Candidate& candidate : found) {
       const std::vector<float> plain = result_of(candidate, a_);
       const std::vector<float> changed = result_of(candidate, spiked);
       std::int64_t spoiled = 0;
       for (std::int64_t i = 0; i < std::ssize(plain); ++i) {
         if (!uses_it(i) && !(std::abs(changed[i] - plain[i]) < 1e-2)) ++spoiled;
       }
-      EXPECT_EQ(spoiled, 0) << candidate.call->name();
+      EXPECT_EQ(spoiled, 0) << candidate.name;
     }
   }
 
@@ -221,21 +226,21 @@ TEST_P(EveryEngine, KeepsAnOutlierToItsOwnWindows) {
 
 TEST_P(EveryEngine, ThatIsInexactIsPassedOver) {
   WEFT_SIMULATED_ONLY();
-  ASSERT_EQ(candidates().at(0).suggestion, 0);
+  ASSERT_TRUE(candidates().at(0).name.starts_with("0 "));
   for (const Note note : {Note::Winograd, Note::Fft, Note::ReducedPrecisionReduction}) {
     const sim::FirstEngineNote planted(note);
-    EXPECT_GT(candidates().at(0).suggestion, 0);
+    EXPECT_FALSE(candidates().at(0).name.starts_with("0 "));
     expect_no_error_to_spread();
   }
 }
 
 TEST_P(EveryEngine, ThatIsCalledDeterministicRepeatsItsBits) {
   WEFT_GPU_ONLY();
-  for (const cuda::Candidate& candidate : candidates()) {
+  for (const kernels::Candidate& candidate : candidates()) {
     if (!candidate.deterministic) continue;
     const std::vector<float> first = result_of(candidate, a_);
     for (int run = 0; run < 10; ++run) {
-      ASSERT_TRUE(result_of(candidate, a_) == first) << candidate.call->name();
+      ASSERT_TRUE(result_of(candidate, a_) == first) << candidate.name;
     }
   }
 }

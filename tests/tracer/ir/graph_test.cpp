@@ -8,9 +8,12 @@
 #include <thread>
 
 #include "tests/support/errors.h"
+#include "tracer/ir/attribute_sizes.h"
 #include "tracer/ir/builder.h"
 #include "tracer/ir/graph_hash.h"
+#include "tracer/ir/graph_template.h"
 #include "tracer/ir/result_types.h"
+#include "tracer/ir/sizes/symbols.h"
 
 namespace weft::ir {
 namespace {
@@ -18,7 +21,7 @@ namespace {
 using enum Primitive;
 using Arity = ArgTuple::Arity;
 
-const Type kMatrix{DType::Float32, {2, 3}};
+const TensorType kMatrix{DType::Float32, {2, 3}};
 
 // A composite that sums squares along a dimension, and counts the runs of its definition.
 struct SumOfSquares {
@@ -39,7 +42,8 @@ SumOfSquares& sum_of_squares() {
 }
 
 TEST(Attributes, BracedListsPickTheExpectedKinds) {
-  const Attributes all = {true, 3, 0.5, Number(1), DType::Int8, Shape{2}, Dims{0}, "text"};
+  const Attributes all = {true,     3,       0.5,    Number(1), DType::Int8,
+                          Shape{2}, Dims{0}, "text", Size(4),   Extents{5}};
   ASSERT_EQ(all.size(), std::variant_size_v<Attribute>);
   for (std::size_t i = 0; i < all.size(); ++i) EXPECT_EQ(all[i].index(), i);
   EXPECT_EQ(Attributes{3}.size(), 1);
@@ -86,7 +90,7 @@ TEST(Builder, RefusesAnothersValue) {
 
 TEST(ResultTypes, RunsADefinitionOnceForEachCall) {
   static SumOfSquares counted;
-  const auto ask = [](const Type& type, int dim) {
+  const auto ask = [](const TensorType& type, int dim) {
     return result_types(counted.op, {&type, 1}, {Dims{dim}})->at(0);
   };
   ask(kMatrix, 0);
@@ -97,15 +101,53 @@ TEST(ResultTypes, RunsADefinitionOnceForEachCall) {
   EXPECT_EQ(ask({DType::Int8, {2, 3}}, 0).dtype, DType::Int8);
 }
 
+TEST(ResultTypes, RunsNoDefinitionForANewSize) {
+  static SumOfSquares counted;
+  const auto ask = [](int rows, int columns) {
+    const TensorType type{DType::Float32, {rows, columns}};
+    return infer_call(counted.op, {&type, 1}, {Dims{1}});
+  };
+  const auto first = ask(4, 4);
+  ask(1, 1);
+  const int before = counted.definitions;
+  for (const int rows : {1, 2, 9, 5000}) {
+    EXPECT_EQ(ask(rows, 9)->results.at(0).shape, Shape{rows});
+    EXPECT_EQ(ask(rows, 9)->key_without_sizes, first->key_without_sizes);
+  }
+  EXPECT_EQ(counted.definitions, before);
+  EXPECT_EQ(ask(0, 9)->results.at(0).shape, Shape{0});
+}
+
+TEST(ResultTypes, AFamilyLeavesOutTheSizesOfAttributes) {
+  const Op& slice = primitive_op(Slice);
+  const std::array<TensorType, 2> types{{{DType::Float32, {9}}, {DType::Int64, {}}}};
+  const auto call = infer_call(slice, types, {0, 3, 2});
+  EXPECT_EQ(call->attribute_sizes, std::vector<std::int64_t>{3});
+  EXPECT_EQ(infer_call(slice, types, {0, 4, 2})->family, call->family);
+  EXPECT_NE(infer_call(slice, types, {0, 3, 1})->family, call->family);
+
+  Symbols symbols(Heuristics::Estimated);
+  const Size length = symbols.add(3, 256);
+  const Graph graph = graph_of_call(slice, std::vector<Type>(types.begin(), types.end()),
+                                    with_sizes(slice, call->attributes, {&length, 1}));
+  verify(graph);
+  EXPECT_EQ(to_string(graph, graph.nodes().at(0)),
+            "%2: float32[s0] = prim.slice(%0, %1) {dim=0, length=s0, step=2}");
+  EXPECT_EQ(symbols.describe_guards(), std::vector<std::string>{"-1*s0 + 5 >= 0"});
+  const Graph fixed =
+      graph_of_call(slice, std::vector<Type>(types.begin(), types.end()), {0, 4, 2});
+  EXPECT_EQ(hash_of(substituted(graph, Extents{4})), hash_of(fixed));
+}
+
 TEST(ResultTypes, ForgetsWhatIsNoLongerAskedFor) {
   const Op& op = primitive_op(Abs);
-  const std::array cold = {Type{DType::Int16, {7, 7}}};
-  const std::array hot = {Type{DType::Int16, {9, 9}}};
+  const std::array cold = {TensorType{DType::Int16, {7, 7}}};
+  const std::array hot = {TensorType{DType::Int16, {9, 9}}};
   const std::weak_ptr cold_entry = result_types(op, cold, {});
   const std::weak_ptr hot_entry = result_types(op, hot, {});
   const auto sweep = [&](int first) {
     for (int size = first; size < first + 20'000; ++size) {
-      const std::array type = {Type{DType::Int16, {size}}};
+      const std::array type = {TensorType{DType::Int16, {size}}};
       ASSERT_EQ(result_types(op, type, {})->at(0), type[0]);
       if (size % 1000 == 0) result_types(op, hot, {});
     }

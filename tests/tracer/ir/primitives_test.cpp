@@ -11,17 +11,17 @@ namespace {
 
 using enum Primitive;
 
-Type f32(Shape shape) { return {DType::Float32, std::move(shape)}; }
-Type i32(Shape shape) { return {DType::Int32, std::move(shape)}; }
-Type boolean(Shape shape) { return {DType::Bool, std::move(shape)}; }
-const Type kIndex{DType::Int64, {}};
+TensorType f32(Shape shape) { return {DType::Float32, std::move(shape)}; }
+TensorType i32(Shape shape) { return {DType::Int32, std::move(shape)}; }
+TensorType boolean(Shape shape) { return {DType::Bool, std::move(shape)}; }
+const TensorType kIndex{DType::Int64, {}};
 
 // The result types, as text.
-std::string infer(Primitive primitive, const std::vector<Type>& inputs,
+std::string infer(Primitive primitive, const std::vector<TensorType>& inputs,
                   const Attributes& attributes = {}) {
   std::string text;
   const auto results = result_types(primitive_op(primitive), inputs, attributes);
-  for (const Type& type : *results) text += (text.empty() ? "" : " ") + to_string(type);
+  for (const TensorType& type : *results) text += (text.empty() ? "" : " ") + to_string(type);
   return text;
 }
 
@@ -121,7 +121,7 @@ TEST(ShapeRules, Reductions) {
 }
 
 TEST(ShapeRules, AlongOneDimension) {
-  const Type index{DType::Int64, {2, 7}};
+  const TensorType index{DType::Int64, {2, 7}};
   EXPECT_EQ(infer(Gather, {f32({2, 3}), index}, {1}), "float32[2, 7]");
   EXPECT_ERROR(infer(Gather, {f32({2, 3}), index}, {0}), "index must have the sizes of x");
   EXPECT_ERROR(infer(Gather, {f32({2, 0}), index}, {1}), "is empty");
@@ -139,13 +139,13 @@ TEST(ShapeRules, Matmul) {
 }
 
 TEST(ShapeRules, Convolutions) {
-  const Type x = f32({8, 6, 224, 20});
-  const Type w = f32({64, 3, 7, 3});
-  const Type y = f32({8, 64, 112, 16});
+  const TensorType x = f32({8, 6, 224, 20});
+  const TensorType w = f32({64, 3, 7, 3});
+  const TensorType y = f32({8, 64, 112, 16});
   const auto settings = [](int groups) {
     return Attributes{Dims{2, 1}, Dims{3, 0}, Dims{1, 2}, groups};
   };
-  const auto of = [&](const Type& result) {
+  const auto of = [&](const TensorType& result) {
     Attributes attributes = settings(2);
     attributes.emplace_back(result.shape);
     return attributes;

@@ -13,8 +13,11 @@ bool Extents::has_zero() const {
          std::any_of(begin(), end(), [](Size size) { return size <= 0; });
 }
 
-bool Extents::is_constant() const {
-  return std::all_of(begin(), end(), [](Size size) { return size.is_constant(); });
+Symbols* Extents::symbols() const {
+  for (const Size size : *this) {
+    if (!size.is_constant()) return size.symbols();
+  }
+  return nullptr;
 }
 
 Shape Extents::pinned() const {

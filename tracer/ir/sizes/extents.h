@@ -51,7 +51,8 @@ class Extents {
   bool has_zero() const;
 
   // As for a Size.
-  bool is_constant() const;
+  bool is_constant() const { return symbols() == nullptr; }
+  Symbols* symbols() const;
   Shape pinned() const;
   Shape sample() const;
 

@@ -17,12 +17,16 @@ bool holds(Relation relation, std::int64_t value) {
 std::optional<std::int64_t> combine(Kind kind, std::int64_t a, std::int64_t b) {
   std::int64_t result = 0;
   switch (kind) {
-    case Kind::Add: return __builtin_add_overflow(a, b, &result) ? std::nullopt : std::optional(result);
+    case Kind::Add:
+      return __builtin_add_overflow(a, b, &result) ? std::nullopt : std::optional(result);
     case Kind::Multiply:
       return __builtin_mul_overflow(a, b, &result) ? std::nullopt : std::optional(result);
     case Kind::Divide: return b < 1 ? std::nullopt : std::optional(a / b - (a % b < 0 ? 1 : 0));
     case Kind::Min: return std::min(a, b);
     case Kind::Max: return std::max(a, b);
+    case Kind::Broadcast:
+      if (std::min(a, b) < 1 || (a != b && std::min(a, b) != 1)) return std::nullopt;
+      return std::max(a, b);
     default: return std::nullopt;
   }
 }

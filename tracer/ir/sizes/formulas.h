@@ -22,6 +22,7 @@ struct Formulas {
       Divide,  // Rounds down. The divisor must be positive.
       Min,
       Max,
+      Broadcast,  // The size that two broadcast to. Both must be positive, and equal or 1.
     };
 
     Kind kind = Kind::Constant;
@@ -41,7 +42,7 @@ struct Formulas {
   std::optional<std::vector<std::int64_t>> evaluate(std::span<const std::int64_t> symbols) const;
 };
 
-// The value of a step with two operands. None if it overflows, or divides by less than 1.
+// The value of a step with two operands. None if it overflows, or lacks what it must have.
 std::optional<std::int64_t> combine(Formulas::Step::Kind kind, std::int64_t a, std::int64_t b);
 
 }  // namespace weft::ir

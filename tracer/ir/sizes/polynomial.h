@@ -8,16 +8,16 @@
 
 namespace weft::ir {
 
-struct Term {
+struct Monomial {
   // Descending, with repeats for powers. Empty for the constant term.
   std::vector<std::int32_t> variables;
   std::int64_t coefficient = 0;
 
-  friend auto operator<=>(const Term&, const Term&) = default;
+  friend auto operator<=>(const Monomial&, const Monomial&) = default;
 };
 
 // Descending by their variables, so the first has the highest variable. No coefficient is 0.
-using Terms = std::vector<Term>;
+using Terms = std::vector<Monomial>;
 
 // Coefficients wrap.
 Terms add_terms(const Terms& a, const Terms& b, std::int64_t factor_of_b);
@@ -26,7 +26,7 @@ Terms multiply_terms(const Terms& a, const Terms& b);
 std::optional<Terms> divide_terms(Terms dividend, const Terms& divisor);
 
 // The greatest term that divides each of them, with a positive coefficient. There is at least one.
-Term common_term(const Terms& terms);
+Monomial common_term(const Terms& terms);
 
 // terms = factor * variable + rest, where `rest` is free of the variable.
 struct Factored {

@@ -27,6 +27,7 @@ bool is_estimated(Size a, Size b) {
 std::int64_t Size::estimate() const { return is_constant() ? sample_ : polynomial_->estimate; }
 std::int32_t Size::id() const { return is_constant() ? 0 : polynomial_->id; }
 Symbols* Size::symbols() const { return is_constant() ? nullptr : polynomial_->owner; }
+std::uint64_t Size::expression_fingerprint() const { return polynomial_->fingerprint; }
 
 std::int64_t Size::pin() const {
   symbols()->guard(*this - sample_, Relation::Zero);
@@ -88,6 +89,24 @@ Size max(Size a, Size b) {
   return symbols ? symbols->extremum(Kind::Max, a, b) : std::max(a.sample(), b.sample());
 }
 
+std::optional<Size> broadcast_sizes(Size a, Size b) {
+  if (b.is(1) || same(a, b)) return a;
+  if (a.is(1)) return b;
+  if ((is_deferred(a) || is_deferred(b)) && combine(Kind::Broadcast, a.sample(), b.sample())) {
+    return symbols_of(a, b)->broadcast(a, b);
+  }
+  // Only what is true is asked first, so that no guard says that a size is not 1.
+  if (a.sample() == b.sample() && a == b) return b.is_constant() ? b : a;
+  if (a.sample() == 1 && a == 1) return b;
+  if (b.sample() == 1 && b == 1) return a;
+  WEFT_ASSERT(a != b && a != 1 && b != 1);
+  return std::nullopt;
+}
+
+bool is_deferred(Size size) {
+  return !size.is_constant() && size.symbols()->heuristics() == Heuristics::Deferred;
+}
+
 bool same(Size a, Size b) {
   if (a.sample() != b.sample()) return false;
   return a.id() == b.id() || symbols_of(a, b)->proves_zero(a - b);
@@ -114,17 +133,19 @@ Size common_factor(Size a, Size b) {
     if (exact_quotient(other, factor) && factor > 0) return factor;
   }
   Terms terms = Symbols::terms_of(a);
-  for (Term& term : Symbols::terms_of(b)) terms.push_back(std::move(term));
-  const Term common = common_term(terms);
+  for (Monomial& term : Symbols::terms_of(b)) terms.push_back(std::move(term));
+  const Monomial common = common_term(terms);
   const Size factor = symbols->make({common});
   return surely_at_most(1, factor) ? factor : common.coefficient;
 }
 
-bool likely_less(Size a, Size b) { return is_estimated(a, b) ? a.estimate() < b.estimate() : a < b; }
+bool likely_less(Size a, Size b) {
+  return is_estimated(a, b) ? a.estimate() < b.estimate() : a < b;
+}
 
 bool may_exceed(Size a, Size b) { return is_estimated(a, b) ? !surely_at_most(a, b) : a > b; }
 
-bool is_multiple(Size a, std::int64_t unit) {
+bool is_multiple(Size a, Size unit) {
   return is_estimated(a, unit) ? exact_quotient(a, unit).has_value() : a % unit == 0;
 }
 

@@ -38,6 +38,9 @@ class Size {
 
   // Equal for the same expression of the same Symbols, and 0 for every constant.
   std::int32_t id() const;
+  // A hash of the expression, which does not depend on the sample, on its Symbols or on the
+  // process. That of a constant is its value.
+  std::uint64_t fingerprint() const { return is_constant() ? bits() : expression_fingerprint(); }
   // Null for a constant.
   Symbols* symbols() const;
 
@@ -87,6 +90,7 @@ class Size {
 
   std::uint64_t bits() const { return static_cast<std::uint64_t>(sample_); }
   std::int64_t pin() const;
+  std::uint64_t expression_fingerprint() const;
 
   std::int64_t sample_ = 0;
   const Polynomial* polynomial_ = nullptr;
@@ -99,6 +103,11 @@ inline Size round_up(Size count, Size unit) { return divide_up(count, unit) * un
 Size min(Size a, Size b);
 Size max(Size a, Size b);
 inline Size clamp(Size value, Size low, Size high) { return min(max(value, low), high); }
+// The size that both broadcast to, if they are equal or one is 1. Guards which of those it is,
+// unless that is deferred: see Heuristics.
+std::optional<Size> broadcast_sizes(Size a, Size b);
+// Whether it belongs to a template, which is given its sizes before it is compiled.
+bool is_deferred(Size size);
 
 // Questions for shortcuts. They add no guard: yes is certain, and no means "not for every size".
 bool same(Size a, Size b);
@@ -115,7 +124,7 @@ inline bool likely_at_most(Size a, Size b) { return !likely_less(b, a); }
 // Yes unless that is ruled out: for a choice that costs little when it was not needed.
 bool may_exceed(Size a, Size b);
 // Yes is certain.
-bool is_multiple(Size a, std::int64_t unit);
+bool is_multiple(Size a, Size unit);
 // The value of a size that is at most `most`, if it can be relied on, as to unroll a loop.
 std::optional<std::int64_t> small_value(Size size, std::int64_t most);
 

@@ -16,7 +16,7 @@ std::int64_t constant_term(const Terms& terms) {
 // Of the coefficients, the constant term apart.
 std::int64_t content(const Terms& terms) {
   std::int64_t divisor = 0;
-  for (const Term& term : terms) {
+  for (const Monomial& term : terms) {
     if (!term.variables.empty()) divisor = std::gcd(divisor, term.coefficient);
   }
   return divisor;
@@ -28,11 +28,25 @@ bool is_shifted_variable(const Terms& terms) {
          terms[0].coefficient == 1;
 }
 
+std::uint64_t mix(std::initializer_list<std::uint64_t> words) {
+  return hash_bytes(words.begin(), words.size() * sizeof(std::uint64_t)).low;
+}
+
+// Only the operands of a division have an order.
+std::uint64_t atom_fingerprint(Kind kind, Size a, Size b) {
+  std::uint64_t first = a.fingerprint();
+  std::uint64_t second = b.fingerprint();
+  if (kind != Kind::Divide && first < second) std::swap(first, second);
+  return mix({static_cast<std::uint64_t>(kind), first, second});
+}
+
 }  // namespace
 
 Size Symbols::add(std::int64_t sample, std::int64_t estimate) {
   WEFT_ASSERT(sample >= 1);
-  atoms_.push_back({Kind::Symbol, symbols_.size(), 0, sample, estimate, 1});
+  const Size number = symbols_.size();
+  atoms_.push_back(
+      {Kind::Symbol, number, 0, sample, estimate, atom_fingerprint(Kind::Symbol, number, 0), 1});
   return symbols_.emplace_back(variable(static_cast<std::int32_t>(atoms_.size()) - 1));
 }
 
@@ -40,6 +54,14 @@ std::vector<std::int64_t> Symbols::samples() const {
   std::vector<std::int64_t> values;
   for (const Size symbol : symbols_) values.push_back(symbol.sample());
   return values;
+}
+
+std::size_t Symbols::bytes() const {
+  // An expression has its terms twice, and a node in each of two maps.
+  constexpr std::size_t kExpressionBytes = 384;
+  constexpr std::size_t kEmptyDequeBytes = 576;
+  return sizeof(Symbols) + kEmptyDequeBytes + atoms_.size() * sizeof(Atom) +
+         (polynomials_.size() + memos_.size()) * kExpressionBytes;
 }
 
 Terms Symbols::terms_of(Size size) {
@@ -53,16 +75,23 @@ Size Symbols::make(Terms terms) {
   if (is_new) {
     const auto value = [&](std::int64_t Atom::* field) {
       Size sum;
-      for (const Term& term : entry->first) {
+      for (const Monomial& term : entry->first) {
         Size product = term.coefficient;
         for (const std::int32_t atom : term.variables) product *= atoms_[atom].*field;
         sum += product;
       }
       return sum.sample();
     };
-    entry->second = &polynomials_.emplace_back(this, static_cast<std::int32_t>(interned_.size()),
-                                               entry->first, value(&Atom::sample),
-                                               value(&Atom::estimate));
+    // Sums, since the order of atoms depends on which were met first.
+    std::uint64_t fingerprint = 0;
+    for (const Monomial& term : entry->first) {
+      std::uint64_t factors = 0;
+      for (const std::int32_t atom : term.variables) factors += atoms_[atom].fingerprint;
+      fingerprint += mix({factors, static_cast<std::uint64_t>(term.coefficient)});
+    }
+    entry->second =
+        &polynomials_.emplace_back(this, static_cast<std::int32_t>(interned_.size()), entry->first,
+                                   value(&Atom::sample), value(&Atom::estimate), fingerprint);
   }
   return {entry->second->sample, entry->second};
 }
@@ -72,7 +101,8 @@ Size Symbols::intern(Kind kind, Size a, Size b) {
                                                          static_cast<std::int32_t>(atoms_.size()));
   if (is_new) {
     atoms_.push_back({kind, a, b, combine(kind, a.sample(), b.sample()).value(),
-                      combine(kind, a.estimate(), b.estimate()).value_or(0)});
+                      combine(kind, a.estimate(), b.estimate()).value_or(0),
+                      atom_fingerprint(kind, a, b)});
   }
   return variable(entry->second);
 }
@@ -82,13 +112,14 @@ Size Symbols::intern(Kind kind, Size a, Size b) {
 Size Symbols::quotient(Size a, Size b) {
   WEFT_ASSERT(b >= 1);
   if (const auto exact = exact_quotient(a, b)) return *exact;
+  if (const auto next = exact_quotient(a + 1, b)) return *next - 1;
   if (surely_at_most(0, a) && surely_less(a, b)) return 0;
   if (!b.is_constant()) return intern(Kind::Divide, a, b);
 
   const std::int64_t divisor = b.sample();
   Terms whole;
   Terms rest;
-  for (const Term& term : terms_of(a)) {
+  for (const Monomial& term : terms_of(a)) {
     const std::int64_t part = floor_divide(term.coefficient, divisor).sample();
     const bool splits = term.variables.empty() || part * divisor == term.coefficient;
     const std::int64_t left = term.coefficient - (splits ? part * divisor : 0);
@@ -114,6 +145,27 @@ Size Symbols::extremum(Kind kind, Size a, Size b) {
   if (surely_at_most(a, b)) return kind == Kind::Min ? a : b;
   if (surely_at_most(b, a)) return kind == Kind::Min ? b : a;
   return terms_of(a) < terms_of(b) ? intern(kind, b, a) : intern(kind, a, b);
+}
+
+// Broadcasting is associative and commutative, and ignores repeats, so the form is a sorted set.
+Size Symbols::broadcast(Size a, Size b) {
+  WEFT_ASSERT(a >= 1 && b >= 1);
+  std::vector<Size> operands;
+  add_broadcast_operands(a, operands);
+  add_broadcast_operands(b, operands);
+  std::ranges::sort(operands, {}, &Size::fingerprint);
+  const auto repeats = std::ranges::unique(operands, {}, &Size::fingerprint);
+  return std::accumulate(operands.begin() + 1, repeats.begin(), operands.front(),
+                         [&](Size all, Size next) { return intern(Kind::Broadcast, all, next); });
+}
+
+void Symbols::add_broadcast_operands(Size size, std::vector<Size>& operands) const {
+  const Terms terms = terms_of(size);
+  const bool is_variable = !size.is_constant() && terms.size() == 1 && is_shifted_variable(terms);
+  const Atom* atom = is_variable ? &atoms_[terms[0].variables[0]] : nullptr;
+  if (atom == nullptr || atom->kind != Kind::Broadcast) return operands.push_back(size);
+  add_broadcast_operands(atom->a, operands);
+  add_broadcast_operands(atom->b, operands);
 }
 
 // One form for conditions that differ by a constant factor.
@@ -149,11 +201,11 @@ bool Symbols::bound_by_atom(std::int32_t atom, Size factor, Size rest) {
   const bool rises = proves_nonnegative(factor);
   if (!rises && !proves_nonnegative(-factor)) return false;
   const auto holds_at = [&](Size bound) { return proves_nonnegative(factor * bound + rest); };
-  const auto [kind, a, b, sample, estimate, least] = Atom(atoms_[atom]);
+  const auto [kind, a, b, sample, estimate, fingerprint, least] = Atom(atoms_[atom]);
   if (rises && least && holds_at(*least)) return true;
   if (kind == Kind::Symbol) return false;
   if (kind != Kind::Divide) {
-    return rises == (kind == Kind::Max) ? holds_at(a) || holds_at(b) : holds_at(a) && holds_at(b);
+    return rises == (kind != Kind::Min) ? holds_at(a) || holds_at(b) : holds_at(a) && holds_at(b);
   }
   // (a - b + 1) / b <= atom <= a / b, and an integer above -1 is not negative.
   if (proves_nonnegative(factor * (rises ? a - b + 1 : a) + rest * b + b - 1)) return true;
@@ -187,7 +239,8 @@ void Symbols::clear_guards() {
   guarded_.clear();
   proofs_.clear();
   memos_.clear();
-  for (Atom& atom : atoms_) atom.least = atom.kind == Kind::Symbol ? std::optional(1) : std::nullopt;
+  for (Atom& atom : atoms_)
+    atom.least = atom.kind == Kind::Symbol ? std::optional(1) : std::nullopt;
 }
 
 Size Symbols::substitute(Size size, std::span<const Size> values) {
@@ -200,10 +253,11 @@ Size Symbols::substitute(Size size, std::span<const Size> values) {
     const Size a = substitute(atom.a, values);
     const Size b = substitute(atom.b, values);
     if (atom.kind == Kind::Divide) return floor_divide(a, b);
+    if (atom.kind == Kind::Broadcast) return broadcast_sizes(a, b).value();
     return atom.kind == Kind::Min ? min(a, b) : max(a, b);
   };
   Size sum;
-  for (const Term& term : size.polynomial_->terms) {
+  for (const Monomial& term : size.polynomial_->terms) {
     Size product = term.coefficient;
     for (const std::int32_t atom : term.variables) product *= value_of(atom);
     sum += product;
@@ -213,7 +267,7 @@ Size Symbols::substitute(Size size, std::span<const Size> values) {
 
 bool Symbols::mentions(Size size, std::int32_t atom) const {
   if (size.is_constant()) return false;
-  for (const Term& term : size.polynomial_->terms) {
+  for (const Monomial& term : size.polynomial_->terms) {
     for (const std::int32_t used : term.variables) {
       if (used == atom || mentions(atoms_[used].a, atom) || mentions(atoms_[used].b, atom))
         return true;
@@ -230,6 +284,10 @@ std::vector<Size> Symbols::solve() {
     const Terms equation = terms_of(substitute(size, values));
     for (std::size_t i = symbols_.size(); i-- > 0;) {
       const std::int32_t atom = symbols_[i].polynomial_->terms[0].variables[0];
+      const auto has_atom = [&](const Monomial& term) {
+        return std::ranges::count(term.variables, atom) > 0;
+      };
+      if (std::ranges::none_of(equation, has_atom)) continue;
       auto [factor_terms, rest_terms] = factor_out(equation, atom);
       const Size factor = make(std::move(factor_terms));
       const Size rest = make(std::move(rest_terms));
@@ -238,7 +296,9 @@ std::vector<Size> Symbols::solve() {
       if (!solution) continue;
       std::vector<Size> replacement = symbols_;
       replacement[i] = *solution;
-      for (Size& value : values) value = substitute(value, replacement);
+      for (Size& value : values) {
+        if (mentions(value, atom)) value = substitute(value, replacement);
+      }
       break;
     }
   }
@@ -252,7 +312,8 @@ class Symbols::Compiler {
 
   std::int32_t compile(Size size) {
     if (size.is_constant()) return step(Kind::Constant, size.sample(), 0);
-    if (const auto known = compiled_.find(size.id()); known != compiled_.end()) return known->second;
+    if (const auto known = compiled_.find(size.id()); known != compiled_.end())
+      return known->second;
     std::optional<std::int32_t> sum;
     for (const auto& [variables, coefficient] : size.polynomial_->terms) {
       std::optional<std::int32_t> product;
@@ -263,16 +324,16 @@ class Symbols::Compiler {
     return compiled_[size.id()] = sum.value();
   }
 
- private:
-  void fold(Kind kind, std::optional<std::int32_t>& total, std::int32_t next) {
-    total = total ? step(kind, *total, next) : next;
-  }
-
   std::int32_t compile_atom(std::int32_t number) {
     const Atom& atom = symbols_.atoms_[number];
     if (atom.kind == Kind::Symbol) return step(atom.kind, atom.a.sample(), 0);
     const std::int32_t a = compile(atom.a);
     return step(atom.kind, a, compile(atom.b));
+  }
+
+ private:
+  void fold(Kind kind, std::optional<std::int32_t>& total, std::int32_t next) {
+    total = total ? step(kind, *total, next) : next;
   }
 
   std::int32_t step(Kind kind, std::int64_t a, std::int64_t b) {
@@ -291,7 +352,11 @@ class Symbols::Compiler {
 Formulas Symbols::formulas(std::span<const Size> results) const {
   Formulas formulas;
   Compiler compiler(*this, formulas);
-  for (const Size symbol : symbols_) compiler.compile(symbol);  // Proofs rest on their ranges.
+  // These steps are guards in themselves.
+  for (std::int32_t atom = 0; atom < std::ssize(atoms_); ++atom) {
+    const Kind kind = atoms_[atom].kind;
+    if (kind == Kind::Symbol || kind == Kind::Broadcast) compiler.compile_atom(atom);
+  }
   for (const auto& [size, relation] : guards_) {
     formulas.guards.push_back({compiler.compile(size), relation});
   }
@@ -306,7 +371,9 @@ std::string Symbols::describe(const Terms& terms) const {
   };
   const auto name = [&](const Atom& atom) {
     if (atom.kind == Kind::Symbol) return format_text("s{}", atom.a);
-    if (atom.kind == Kind::Divide) return format_text("floor({}/{})", grouped(atom.a), grouped(atom.b));
+    if (atom.kind == Kind::Divide)
+      return format_text("floor({}/{})", grouped(atom.a), grouped(atom.b));
+    if (atom.kind == Kind::Broadcast) return format_text("broadcast({}, {})", atom.a, atom.b);
     return format_text("{}({}, {})", atom.kind == Kind::Min ? "min" : "max", atom.a, atom.b);
   };
   std::string text;
@@ -326,7 +393,8 @@ std::vector<std::string> Symbols::describe_guards() const {
   static constexpr std::array kRelations = {"==", "!=", ">="};
   std::vector<std::string> lines;
   for (const auto& [size, relation] : guards_) {
-    lines.push_back(format_text("{} {} 0", size, kRelations.at(static_cast<std::size_t>(relation))));
+    lines.push_back(
+        format_text("{} {} 0", size, kRelations.at(static_cast<std::size_t>(relation))));
   }
   return lines;
 }

@@ -26,6 +26,7 @@ struct Polynomial {
   Terms terms;
   std::int64_t sample;
   std::int64_t estimate;
+  std::uint64_t fingerprint;
 };
 
 // How likely_less() and its kin are answered.
@@ -35,6 +36,9 @@ enum class Heuristics : std::uint8_t {
   // From the sample, with a guard. Each size then gets the choices that it would get alone, so its
   // result's bits do not depend on which sizes came before.
   Guarded,
+  // Likewise, for a template that is given its sizes before it is compiled. It leaves open which of
+  // two sizes that broadcast is 1, if either is, so that one template serves all those cases.
+  Deferred,
 };
 
 // The const functions may be called from several threads while no other is called. Arithmetic on
@@ -50,6 +54,9 @@ class Symbols {
   const std::vector<Size>& all() const { return symbols_; }
   std::vector<std::int64_t> samples() const;
   Heuristics heuristics() const { return heuristics_; }
+
+  // Roughly what it holds on the heap.
+  std::size_t bytes() const;
 
   // The guards so far, and code for `results`.
   Formulas formulas(std::span<const Size> results) const;
@@ -73,6 +80,7 @@ class Symbols {
   static Terms terms_of(Size size);
   Size quotient(Size a, Size b);
   Size extremum(Formulas::Step::Kind kind, Size a, Size b);
+  Size broadcast(Size a, Size b);
   bool proves_nonnegative(Size size);
   bool proves_zero(Size size);
   // Adds a guard that the sample passes, unless it follows from the others.
@@ -81,13 +89,14 @@ class Symbols {
   std::string describe(const Terms& terms) const;
 
  private:
-  // A variable of the polynomials: a symbol, or Divide, Min or Max of two earlier sizes.
+  // A variable of the polynomials: a symbol, or Divide, Min, Max or Broadcast of two earlier sizes.
   struct Atom {
     Formulas::Step::Kind kind;
     Size a;  // For a symbol, its number.
     Size b;
     std::int64_t sample;
     std::int64_t estimate;
+    std::uint64_t fingerprint;
     std::optional<std::int64_t> least;  // As far as the guards say.
   };
   struct Guard {
@@ -98,6 +107,7 @@ class Symbols {
 
   Size variable(std::int32_t atom) { return make({{{atom}, 1}}); }
   Size intern(Formulas::Step::Kind kind, Size a, Size b);
+  void add_broadcast_operands(Size size, std::vector<Size>& operands) const;
   Size normalized(Size size, Relation relation);
   bool is_guarded(Size size, Relation relation) const;
   bool bound_by_atom(std::int32_t atom, Size factor, Size rest);

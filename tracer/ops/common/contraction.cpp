@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "tracer/ops/common/slices.h"
@@ -32,30 +32,16 @@ Dims dims_of(const Labelled& x, const Dims& labels) {
   return dims;
 }
 
-Labelled without_ones(const Labelled& x) {
-  Shape shape;
-  Dims labels;
-  for (std::size_t dim = 0; dim < x.labels.size(); ++dim) {
-    if (x.value.shape()[dim] == 1) continue;
-    shape.push_back(x.value.shape()[dim]);
-    labels.push_back(x.labels[dim]);
-  }
-  return {reshape(x.value, shape), labels};
-}
-
-// With each label once. A diagonal is every (size + 1)th element of a flattened square.
+// With each label once.
 Labelled without_repeats(const Labelled& x) {
   const auto rank = static_cast<std::int64_t>(x.labels.size());
   for (std::int64_t second = 1; second < rank; ++second) {
     const std::int64_t first = dims_of(x, {x.labels[second]})[0];
     if (first == second) continue;
-    const std::int64_t size = x.value.shape()[first];
     const Dims others = other_dims({first, second}, x.labels.size());
-    Dims labels{x.labels[first]};
-    for (const std::int64_t dim : others) labels.push_back(x.labels[dim]);
-    const Value square = reshape(permute(x.value, joined(Dims{first, second}, others)),
-                                 joined(Shape{size * size}, sizes_of(x.value.shape(), others)));
-    return without_repeats({slice(square, 0, 0, size, size + 1), labels});
+    return without_repeats(
+        {call(table_op<"diagonal">(), {x.value}, {std::int64_t{0}, first, second}),
+         sizes_of(x.labels, joined(others, {first}))});
   }
   return x;
 }
@@ -65,11 +51,9 @@ class Contraction {
   Contraction(std::vector<Labelled> factors, Dims result)
       : factors_(std::move(factors)), result_(std::move(result)) {
     for (const std::int64_t label : result_) ++uses_[label];
+    for (const Labelled& factor : factors_) note_sizes(factor);
     for (Labelled& factor : factors_) {
       factor = without_repeats(without_ones(factor));
-      for (std::size_t dim = 0; dim < factor.labels.size(); ++dim) {
-        sizes_[factor.labels[dim]] = factor.value.shape()[dim];
-      }
       count(factor, 1);
     }
   }
@@ -89,12 +73,35 @@ class Contraction {
   }
 
  private:
+  void note_sizes(const Labelled& x) {
+    for (std::size_t dim = 0; dim < x.labels.size(); ++dim) {
+      const Size size = x.value.shape()[dim];
+      if (size.is(1)) continue;
+      Size& known = sizes_.try_emplace(x.labels[dim], size).first->second;
+      if (known.sample() == 1) known = size;
+    }
+  }
+
+  // A size that may vary is dropped only where it has to broadcast.
+  Labelled without_ones(const Labelled& x) const {
+    Dims labels;
+    for (std::size_t dim = 0; dim < x.labels.size(); ++dim) {
+      const Size size = x.value.shape()[dim];
+      if (size.is(1)) continue;
+      const Size whole = sizes_.at(x.labels[dim]);
+      const bool is_kept = size.sample() == whole.sample();
+      WEFT_ASSERT(size == (is_kept ? whole : 1));
+      if (is_kept) labels.push_back(x.labels[dim]);
+    }
+    return {reshape(x.value, shape_of(labels)), labels};
+  }
+
   void count(const Labelled& factor, int change) {
     for (const std::int64_t label : factor.labels) uses_[label] += change;
   }
 
-  Shape shape_of(const Dims& labels) const {
-    Shape shape;
+  Extents shape_of(const Dims& labels) const {
+    Extents shape;
     for (const std::int64_t label : labels)
       shape.push_back(sizes_.contains(label) ? sizes_.at(label) : 1);
     return shape;
@@ -102,14 +109,14 @@ class Contraction {
 
   // `x` with its dimensions in the order of `labels`, which may have others too, and then in
   // `shape`.
-  static Value spread(const Labelled& x, const Dims& labels, const Shape& shape) {
+  static Value spread(const Labelled& x, const Dims& labels, const Extents& shape) {
     const Dims own = those(labels, [&](std::int64_t label) { return has(x.labels, label); });
     return reshape(permute(x.value, dims_of(x, own)), shape);
   }
 
   // Likewise, with a size of 1 for each of the others.
   Value aligned(const Labelled& x, const Dims& labels) const {
-    Shape shape = shape_of(labels);
+    Extents shape = shape_of(labels);
     for (std::size_t dim = 0; dim < labels.size(); ++dim) {
       if (!has(x.labels, labels[dim])) shape[dim] = 1;
     }
@@ -142,22 +149,24 @@ class Contraction {
     return roles;
   }
 
-  // As a real, since a product that is never made may have more than an integer can count.
-  double elements(const Dims& labels) const {
+  // With a limit, since a product that is never made may have more than an integer can count.
+  Size elements(const Dims& labels) const {
+    constexpr std::int64_t kMost = std::int64_t{1} << 60;
+    const Extents shape = shape_of(labels);
     double product = 1;
-    for (const std::int64_t size : shape_of(labels)) product *= static_cast<double>(size);
-    return product;
+    for (const Size size : shape) product *= static_cast<double>(size.sample());
+    return product < kMost ? shape.numel() : kMost;
   }
 
   // Greedily, the two factors whose product leaves the fewest elements in all.
   std::pair<std::size_t, std::size_t> cheapest_pair() const {
     std::pair<std::size_t, std::size_t> best{0, 1};
-    double least = std::numeric_limits<double>::infinity();
+    std::optional<Size> least;
     for (std::size_t i = 0; i < factors_.size(); ++i) {
       for (std::size_t j = i + 1; j < factors_.size(); ++j) {
-        const double growth = elements(roles_of(factors_[i], factors_[j]).kept()) -
-                              elements(factors_[i].labels) - elements(factors_[j].labels);
-        if (growth >= least) continue;
+        const Size growth = elements(roles_of(factors_[i], factors_[j]).kept()) -
+                            elements(factors_[i].labels) - elements(factors_[j].labels);
+        if (least && !likely_less(growth, *least)) continue;
         least = growth;
         best = {i, j};
       }
@@ -175,7 +184,7 @@ class Contraction {
       return {convert(sum(terms, dim_range(kept.size(), all.size())), a.value.dtype()), kept};
     }
     const auto matrices = [&](const Labelled& x, const Dims& down, const Dims& across) {
-      const Shape shape =
+      const Extents shape =
           joined(shape_of(roles.batch), {shape_of(down).numel(), shape_of(across).numel()});
       return spread(x, joined(joined(roles.batch, down), across), shape);
     };
@@ -186,7 +195,7 @@ class Contraction {
   std::vector<Labelled> factors_;
   Dims result_;
   // Of the labels whose size is not 1.
-  std::map<std::int64_t, std::int64_t> sizes_;
+  std::map<std::int64_t, Size> sizes_;
   // How many of the factors and the result have each label.
   std::map<std::int64_t, int> uses_;
 };

@@ -53,18 +53,22 @@ std::int64_t Call::wrap_dim(std::int64_t dim, std::size_t rank) const {
 }
 
 Dims Call::sizes(std::string_view attribute, std::size_t count, std::int64_t least) const {
-  const Dims& given = get<Dims>(attribute);
+  return extents(attribute, count, least).pinned().to_vector();
+}
+
+Extents Call::extents(std::string_view attribute, std::size_t count, std::int64_t least) const {
+  const Extents given = get<Extents>(attribute);
   if (given.size() != 1 && given.size() != count) {
     refuse("{} must be one number, or one for each of the {} spatial dimensions, but is {}",
            attribute, count, given);
   }
-  if (std::ranges::min(given) < least) {
+  if (std::ranges::any_of(given, [&](Size size) { return size < least; })) {
     refuse("{} must be at least {}, but is {}", attribute, least, given);
   }
-  if (std::ranges::max(given) > shape_rules::kMaxWindowSetting) {
+  if (std::ranges::any_of(given, [](Size size) { return size > shape_rules::kMaxWindowSetting; })) {
     refuse("{} must be at most {}, but is {}", attribute, shape_rules::kMaxWindowSetting, given);
   }
-  Dims result = given;
+  Extents result = given;
   while (result.size() < count) result.push_back(given[0]);
   return result;
 }

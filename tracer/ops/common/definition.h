@@ -32,8 +32,8 @@ class Call {
   std::vector<Value> list(std::string_view input) const;
 
   template <typename T>
-  const T& get(std::string_view attribute) const {
-    return std::get<T>(attributes_[op_.attribute_index(attribute)]);
+  decltype(auto) get(std::string_view attribute) const {
+    return attribute_as<T>(attributes_[op_.attribute_index(attribute)]);
   }
 
   // Throws the Error "<op>: <message>".
@@ -52,6 +52,8 @@ class Call {
   std::int64_t wrap_dim(std::int64_t dim, std::size_t rank) const;
   // The list `attribute` with `count` entries, none below `least`. A lone entry is repeated.
   Dims sizes(std::string_view attribute, std::size_t count, std::int64_t least) const;
+  // The same, for an attribute that holds sizes.
+  Extents extents(std::string_view attribute, std::size_t count, std::int64_t least) const;
   // Refuses inputs whose shapes do not broadcast together.
   void expect_broadcastable() const;
 
@@ -64,11 +66,6 @@ class Call {
 
 inline constexpr auto kOptional = ArgTuple::Arity::Optional;
 inline constexpr auto kVariadic = ArgTuple::Arity::Variadic;
-
-template <typename T>
-AttributeSpec attribute(const char* name) {
-  return {name, Attribute(std::in_place_type<T>).index()};
-}
 
 class Table {
  public:

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/base/check.h"
+#include "tracer/ops/common/deferred_ops.h"
 #include "tracer/ops/common/op_table.h"
 
 namespace weft::ir {
@@ -17,9 +18,9 @@ bool contains(const Dims& dims, std::size_t dim) {
   return std::ranges::find(dims, static_cast<std::int64_t>(dim)) != dims.end();
 }
 
-Shape common_shape(const Shape& shape, const Term& term) {
+Extents common_shape(const Extents& shape, const Term& term) {
   if (!term.value) return shape;
-  const std::optional<Shape> common = broadcast_shapes(shape, term.value.shape());
+  const std::optional<Extents> common = broadcast_shapes(shape, term.value.shape());
   if (!common) {
     fail_internal(format_text("cannot broadcast {} with {}", shape, term.value.shape()));
   }
@@ -27,13 +28,14 @@ Shape common_shape(const Shape& shape, const Term& term) {
 }
 
 // `a` and `b` as Values of one type, whose shape also covers `shape`.
-std::pair<Value, Value> align(const Term& a, const Term& b, const Shape& shape = {}) {
+std::pair<Value, Value> align(const Term& a, const Term& b, const Extents& shape = {}) {
   const Value like = a.value ? a.value : b.value;
   WEFT_ASSERT(like);
   const Type type{like.dtype(), common_shape(common_shape(shape, a), b)};
   const auto realize = [&](const Term& term) {
-    return term.value ? broadcast_to(term.value, type.shape)
-                      : constant(like.builder(), term.literal, type);
+    if (term.value) return broadcast_to(term.value, type.shape);
+    return term.size ? constant(like.builder(), *term.size, type)
+                     : constant(like.builder(), term.literal, type);
   };
   return {realize(a), realize(b)};
 }
@@ -55,9 +57,9 @@ Value reduce(Primitive primitive, Value x, const Dims& dims) {
 
 // A reduction of bools, which unlike its primitive has a value over nothing.
 Value reduce_bools(Primitive primitive, Value x, const Dims& dims, std::int64_t identity) {
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   if (count_over(shape, dims) > 0) return reduce(primitive, convert(x, DType::Bool), dims);
-  Shape kept;
+  Extents kept;
   for (const std::int64_t dim : other_dims(dims, shape.size())) kept.push_back(shape[dim]);
   return constant(x.builder(), identity, {DType::Bool, kept});
 }
@@ -70,6 +72,14 @@ Value call(const Op& op, std::initializer_list<Value> inputs, Attributes attribu
 
 Value constant(Builder& builder, Number value, const Type& type) {
   return builder.apply(Constant, {}, {round_to(type.dtype, value), type.dtype, type.shape});
+}
+
+Value quotient_of_sizes(Builder& builder, Size a, Size b, DType dtype) {
+  if (a.is_constant() && b.is_constant()) {
+    const double quotient = static_cast<double>(a.pinned()) / static_cast<double>(b.pinned());
+    return constant(builder, quotient, {dtype, {}});
+  }
+  return convert(constant(builder, a, {DType::Float64, {}}) / b, dtype);
 }
 
 Value full_like(Value x, Number value) { return constant(x.builder(), value, x.type()); }
@@ -86,8 +96,8 @@ Value convert(Value x, DType dtype) {
 
 Value widen(Value x) { return convert(x, compute_type(x.dtype())); }
 
-Value reshape(Value x, const Shape& shape) {
-  return x.shape() == shape ? x : x.builder().apply(Reshape, {x}, {shape});
+Value reshape(Value x, const Extents& shape) {
+  return same(x.shape(), shape) ? x : x.builder().apply(Reshape, {x}, {shape});
 }
 
 Value permute(Value x, const Dims& dims) {
@@ -100,15 +110,15 @@ Value transpose(Value x, std::int64_t dim0, std::int64_t dim1) {
   return permute(x, dims);
 }
 
-Value broadcast_to(Value x, const Shape& shape) {
+Value broadcast_to(Value x, const Extents& shape) {
   WEFT_ASSERT(x.type().rank() <= shape.size());
   x = unsqueeze(x, dim_range(0, shape.size() - x.type().rank()));
-  return x.shape() == shape ? x : x.builder().apply(Broadcast, {x}, {shape});
+  return same(x.shape(), shape) ? x : x.builder().apply(Broadcast, {x}, {shape});
 }
 
 Value unsqueeze(Value x, const Dims& dims) {
-  const Shape from = x.shape();
-  Shape to;
+  const Extents from = x.shape();
+  Extents to;
   for (std::size_t next = 0; to.size() < from.size() + dims.size();) {
     to.push_back(contains(dims, to.size()) ? 1 : from[next++]);
   }
@@ -119,15 +129,21 @@ Value along(Value vector, std::size_t dim, std::size_t rank) {
   return unsqueeze(vector, other_dims({dim}, rank));
 }
 
-std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
+std::optional<Extents> broadcast_shapes(const Extents& a, const Extents& b) {
   if (a.size() < b.size()) return broadcast_shapes(b, a);
-  Shape result = a;
+  Extents result = a;
   for (std::size_t i = 0; i < b.size(); ++i) {
-    std::int64_t& size = result[a.size() - b.size() + i];
-    if (size == 1) size = b[i];
-    if (b[i] != size && b[i] != 1) return std::nullopt;
+    Size& size = result[a.size() - b.size() + i];
+    const std::optional<Size> both = broadcast_sizes(size, b[i]);
+    if (!both) return std::nullopt;
+    size = *both;
   }
   return result;
+}
+
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
+  const std::optional<Extents> both = broadcast_shapes(Extents(a), Extents(b));
+  return both ? std::optional(both->pinned()) : std::nullopt;
 }
 
 Dims dim_range(std::size_t begin, std::size_t end) {
@@ -150,12 +166,6 @@ Dims inverse_permutation(const Dims& permutation) {
     result[permutation[i]] = static_cast<std::int64_t>(i);
   }
   return result;
-}
-
-std::int64_t count_over(const Shape& shape, const Dims& dims) {
-  std::int64_t count = 1;
-  for (const std::int64_t dim : dims) count *= shape[dim];
-  return count;
 }
 
 Number lowest(DType dtype) {
@@ -226,15 +236,10 @@ Value amin(Value x, const Dims& dims) { return reduce(ReduceMin, x, dims); }
 Value all(Value x, const Dims& dims) { return reduce_bools(ReduceMin, x, dims, 1); }
 Value any(Value x, const Dims& dims) { return reduce_bools(ReduceMax, x, dims, 0); }
 
-Value sum_to(Value x, const Shape& shape) {
-  const Shape from = x.shape();
-  const std::size_t added = from.size() - shape.size();
-  Dims dims;
-  for (std::size_t dim = 0; dim < from.size(); ++dim) {
-    const std::int64_t kept = dim < added ? 1 : shape[dim - added];
-    if (from[dim] != kept) dims.push_back(static_cast<std::int64_t>(dim));
-  }
-  return reshape(sum(x, dims), shape);
+Value sum_to(Value x, const Extents& shape) {
+  Extents padded = Shape(std::vector(x.type().rank() - shape.size(), 1));
+  for (const Size size : shape) padded.push_back(size);
+  return reshape(sum_over_broadcast(x, padded), shape);
 }
 
 MeanAndVariance moments(Value x, const Dims& dims) {
@@ -255,12 +260,12 @@ Value matmul(Value a, Value b) { return a.builder().apply(Matmul, {a, b}); }
 
 Value stop_gradient(Value x) { return call(table_op<"stop_gradient">(), {x}); }
 
-void check(Value ok, Value subject, std::string message) {
-  ok.builder().apply(primitive_op(Check), std::array{ok, subject}, {std::move(message)});
+void check(Value ok, Value subject, std::string message, const Extents& sizes) {
+  check_with_sizes(std::array{ok, subject}, std::move(message), sizes);
 }
 
-void check(Value ok, std::string message) {
-  ok.builder().apply(primitive_op(Check), {&ok, 1}, {std::move(message)});
+void check(Value ok, std::string message, const Extents& sizes) {
+  check_with_sizes({&ok, 1}, std::move(message), sizes);
 }
 
 }  // namespace weft::ir

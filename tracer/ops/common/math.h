@@ -16,40 +16,50 @@
 
 namespace weft::ir {
 
-// A Value, or a literal.
+// A Value, or a literal: a number or a Size.
 struct Term {
   Term(Value held) : value(held) {}
   template <std::integral T>
   Term(T number) : literal(static_cast<std::int64_t>(number)) {}
   Term(double number) : literal(number) {}
+  Term(Size number) : size(number) {}
 
   Value value;
   Number literal;
+  std::optional<Size> size;
 };
 
 // Applies a composite, and returns its first result.
 Value call(const Op& op, std::initializer_list<Value> inputs, Attributes attributes = {});
 
 Value constant(Builder& builder, Number value, const Type& type);
+// A template, so that a plain number is no candidate.
+template <std::same_as<Size> T>
+Value constant(Builder& builder, T value, const Type& type) {
+  return builder.apply(Primitive::Constant, {}, {value, type.dtype, type.shape});
+}
+// A scalar: `a` / `b`, divided in float64 and then rounded.
+Value quotient_of_sizes(Builder& builder, Size a, Size b, DType dtype);
 Value full_like(Value x, Number value);
 Value zeros_like(Value x);
 Value iota(Builder& builder, std::int64_t dim, const Type& type);
 
-// Conversions and views. Each returns `x` itself when there is nothing to do.
+// Conversions and views. Each returns `x` itself when there is surely nothing to do.
 Value convert(Value x, DType dtype);
 // In the type that arithmetic on it is done in: float32 for a half type.
 Value widen(Value x);
-Value reshape(Value x, const Shape& shape);
+Value reshape(Value x, const Extents& shape);
 Value permute(Value x, const Dims& dims);
 Value transpose(Value x, std::int64_t dim0, std::int64_t dim1);
 // Adds leading dimensions if needed.
-Value broadcast_to(Value x, const Shape& shape);
+Value broadcast_to(Value x, const Extents& shape);
 // Inserts dimensions of size 1, so that they stand at the ascending `dims` of the result.
 Value unsqueeze(Value x, const Dims& dims);
 // A vector, reshaped to broadcast along dimension `dim` of a value of the given rank.
 Value along(Value vector, std::size_t dim, std::size_t rank);
 
 // None when the shapes do not broadcast.
+std::optional<Extents> broadcast_shapes(const Extents& a, const Extents& b);
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
 // begin, ..., end - 1.
 Dims dim_range(std::size_t begin, std::size_t end);
@@ -57,7 +67,12 @@ Dims dim_range(std::size_t begin, std::size_t end);
 Dims other_dims(const Dims& dims, std::size_t rank);
 Dims inverse_permutation(const Dims& permutation);
 // The product of the sizes of `dims`.
-std::int64_t count_over(const Shape& shape, const Dims& dims);
+template <typename List>
+List::value_type count_over(const List& shape, const Dims& dims) {
+  typename List::value_type count = 1;
+  for (const std::int64_t dim : dims) count *= shape[dim];
+  return count;
+}
 
 // The lowest and highest values of a dtype: infinite for the reals.
 Number lowest(DType dtype);
@@ -120,7 +135,7 @@ Value amin(Value x, const Dims& dims);
 Value all(Value x, const Dims& dims);
 Value any(Value x, const Dims& dims);
 // The adjoint of broadcast_to().
-Value sum_to(Value x, const Shape& shape);
+Value sum_to(Value x, const Extents& shape);
 
 struct MeanAndVariance {
   Value mean;
@@ -138,10 +153,10 @@ Value matmul(Value a, Value b);
 // `x`, as a constant to the differentiating pass.
 Value stop_gradient(Value x);
 
-// Fails the run with `message` unless all of `ok` is true.
-void check(Value ok, std::string message);
+// Fails the run with `message` unless all of `ok` is true. It has "{size}" for each of `sizes`.
+void check(Value ok, std::string message, const Extents& sizes = {});
 // The same, where `ok` says which elements of `subject` are good. The message has "{}" for a bad
 // one.
-void check(Value ok, Value subject, std::string message);
+void check(Value ok, Value subject, std::string message, const Extents& sizes = {});
 
 }  // namespace weft::ir

@@ -1,54 +1,35 @@
 #include "tracer/ops/common/slices.h"
 
-#include <algorithm>
-
 namespace weft::ir::ops {
 namespace {
 
-Value offset(Builder& builder, std::int64_t start) {
-  return constant(builder, start, {DType::Int64, {}});
-}
+Value offset(Builder& builder, Size start) { return constant(builder, start, {DType::Int64, {}}); }
 
 // `index` as the primitives take it: laid along `dim`, and the same across the rest of `x`.
 Value spread(Value index, Value x, std::int64_t dim) {
-  const Shape shape = with_dim_as(x.shape(), dim, {index.shape().numel()});
+  const Extents shape = with_dim_as(x.shape(), dim, {index.shape().numel()});
   return broadcast_to(along(flatten(index), dim, shape.size()), shape);
 }
 
 }  // namespace
 
-Shape sizes_of(const Shape& shape, const Dims& dims) {
-  Shape sizes;
-  for (const std::int64_t dim : dims) sizes.push_back(shape[dim]);
-  return sizes;
-}
-
-Shape with_dim_as(const Shape& shape, std::int64_t dim, const Shape& sizes) {
-  return joined(joined(sizes_of(shape, dim_range(0, dim)), sizes),
-                sizes_of(shape, dim_range(dim + 1, shape.size())));
-}
-
-std::int64_t diagonal_length(std::int64_t rows, std::int64_t columns, std::int64_t offset) {
-  const std::int64_t length =
-      offset < 0 ? std::min(rows + offset, columns) : std::min(rows, columns - offset);
-  return std::max<std::int64_t>(length, 0);
+Size diagonal_length(Size rows, Size columns, std::int64_t offset) {
+  return max(offset < 0 ? min(rows + offset, columns) : min(rows, columns - offset), 0);
 }
 
 Value at_least_1d(Value x) { return x.type().rank() == 0 ? flatten(x) : x; }
 
 Value flatten(Value x) { return reshape(x, {x.shape().numel()}); }
 
-Value positions(Builder& builder, std::int64_t count) {
-  return iota(builder, 0, {DType::Int64, {count}});
-}
+Value positions(Builder& builder, Size count) { return iota(builder, 0, {DType::Int64, {count}}); }
 
-Value slice(Value x, std::int64_t dim, std::int64_t start, std::int64_t length, std::int64_t step) {
-  if (x.shape()[dim] == length) return x;
+Value slice(Value x, std::int64_t dim, Size start, Size length, std::int64_t step) {
+  if (same(x.shape()[dim], length)) return x;
   return x.builder().apply(Primitive::Slice, {x, offset(x.builder(), start)}, {dim, length, step});
 }
 
-Value update_slice(Value x, Value update, std::int64_t dim, std::int64_t start, std::int64_t step) {
-  if (x.type() == update.type()) return update;
+Value update_slice(Value x, Value update, std::int64_t dim, Size start, std::int64_t step) {
+  if (same(x.type(), update.type())) return update;
   return x.builder().apply(Primitive::UpdateSlice, {x, update, offset(x.builder(), start)},
                            {dim, step});
 }
@@ -58,7 +39,7 @@ Value concatenate(std::span<const Value> pieces, std::int64_t dim) {
   Type type = pieces.front().type();
   for (const Value piece : pieces.subspan(1)) type.shape[dim] += piece.shape()[dim];
   Value whole = constant(pieces.front().builder(), 0, type);
-  std::int64_t start = 0;
+  Size start = 0;
   for (const Value piece : pieces) {
     whole = update_slice(whole, piece, dim, start);
     start += piece.shape()[dim];
@@ -94,20 +75,21 @@ Value integers(const Call& call, std::string_view input) {
   return convert(given, DType::Int64);
 }
 
-Value checked_index(const Call& call, Value index, const Shape& shape, std::int64_t dim,
+Value checked_index(const Call& call, Value index, const Extents& shape, std::int64_t dim,
                     Negatives negatives) {
-  const std::int64_t size = shape[dim];
+  const Size size = shape[dim];
   if (size == 0 && index.shape().numel() > 0) {
     call.refuse("dimension {} of input {} has no element to index", dim, shape);
   }
   const bool wraps = negatives == Negatives::CountFromTheEnd;
-  const std::int64_t least = wraps ? -size : 0;
+  const Size least = wraps ? -size : 0;
   const Value from_least = index >= least;
   check(
       from_least & (index < size), index,
-      format_text("{}: the index {{}} is out of range for dimension {}, of size {}; it must be in "
-                  "[{}, {})",
-                  call.name(), dim, size, least, size));
+      format_text("{}: the index {{}} is out of range for dimension {}, of size {{size}}; it must "
+                  "be in [{{size}}, {{size}})",
+                  call.name(), dim),
+      {size, least, size});
   return wraps ? where(index < 0, index + size, index) : index;
 }
 

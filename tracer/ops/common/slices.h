@@ -14,26 +14,38 @@ namespace weft::ir::ops {
 // Two shapes, or lists of dimensions, end to end.
 template <typename List>
 List joined(List first, const std::type_identity_t<List>& second) {
-  for (const std::int64_t entry : second) first.push_back(entry);
+  for (const auto entry : second) first.push_back(entry);
   return first;
 }
 // The sizes of `dims`, in that order.
-Shape sizes_of(const Shape& shape, const Dims& dims);
+template <typename List>
+List sizes_of(const List& shape, const Dims& dims) {
+  List sizes;
+  for (const std::int64_t dim : dims) sizes.push_back(shape[dim]);
+  return sizes;
+}
+// The sizes of the dimensions begin, ..., end - 1.
+template <typename List>
+List sizes_between(const List& shape, std::size_t begin, std::size_t end) {
+  return sizes_of(shape, dim_range(begin, end));
+}
 // `shape` with any number of sizes in the place of dimension `dim`.
-Shape with_dim_as(const Shape& shape, std::int64_t dim, const Shape& sizes);
+template <typename List>
+List with_dim_as(const List& shape, std::int64_t dim, const std::type_identity_t<List>& sizes) {
+  return joined(joined(sizes_between(shape, 0, dim), sizes),
+                sizes_between(shape, dim + 1, shape.size()));
+}
 // How many elements lie on the diagonal `offset` places above the main one.
-std::int64_t diagonal_length(std::int64_t rows, std::int64_t columns, std::int64_t offset);
+Size diagonal_length(Size rows, Size columns, std::int64_t offset);
 
 Value at_least_1d(Value x);
 Value flatten(Value x);
 // 0, ..., count - 1, as int64.
-Value positions(Builder& builder, std::int64_t count);
+Value positions(Builder& builder, Size count);
 
-Value slice(Value x, std::int64_t dim, std::int64_t start, std::int64_t length,
-            std::int64_t step = 1);
+Value slice(Value x, std::int64_t dim, Size start, Size length, std::int64_t step = 1);
 // `x` with that slice replaced.
-Value update_slice(Value x, Value update, std::int64_t dim, std::int64_t start,
-                   std::int64_t step = 1);
+Value update_slice(Value x, Value update, std::int64_t dim, Size start, std::int64_t step = 1);
 // At least one piece. They differ only in the size of `dim`.
 Value concatenate(std::span<const Value> pieces, std::int64_t dim);
 
@@ -54,7 +66,7 @@ Value integers(const Call& call, std::string_view input);
 enum class Negatives : std::uint8_t { AreOutOfRange, CountFromTheEnd };
 
 // An int64 `index` into dimension `dim` of `shape`, from the front. One out of range fails the run.
-Value checked_index(const Call& call, Value index, const Shape& shape, std::int64_t dim,
+Value checked_index(const Call& call, Value index, const Extents& shape, std::int64_t dim,
                     Negatives negatives = Negatives::AreOutOfRange);
 
 }  // namespace weft::ir::ops

@@ -5,21 +5,22 @@
 
 namespace weft::ir::ops {
 
-// The lists have an entry for each of `dims`, and mean what they do to the Unfold primitive.
+// The lists have an entry for each of `dims`, and mean what they do to the Unfold primitive. Only
+// tiles that cover their input can have a `window` and a `stride` that vary.
 struct Windows {
   Dims dims;
-  Dims window;
-  Dims stride;
+  Extents window;
+  Extents stride;
   Dims dilation;
   Dims padding;  // Before the first element.
-  Dims count;
+  Extents count;
 
   // From PyTorch's `kernel_size`, `stride`, `padding` and `ceil_mode`.
   static Windows pytorch(const Call& call, std::size_t rank, const Dims& dilation);
   // From tensorflow_attributes().
   static Windows tensorflow(const Call& call, std::size_t rank);
   // `count` windows that follow each other with no gap or overlap.
-  static Windows tiles(const Dims& dims, const Dims& window, const Dims& count);
+  static Windows tiles(const Dims& dims, const Extents& window, const Extents& count);
 
   // As the attributes of an op, and back.
   static std::vector<AttributeSpec> specs();
@@ -29,17 +30,17 @@ struct Windows {
   // `x` with a dimension appended for each window dimension.
   Value unfold(Value x, Number fill) const;
   // The adjoint, into the given shape.
-  Value fold(Value cells, const Shape& shape) const;
+  Value fold(Value cells, const Extents& shape) const;
   // The dimensions that unfold() appends to a value of the given rank.
   Dims cell_dims(std::size_t rank) const { return dim_range(rank, rank + dims.size()); }
   // The index of each window's first cell along `dims[j]`, negative in the padding.
   Value starts(Builder& builder, std::size_t j, const Type& type) const;
   // How many elements a window spans along `dims[j]`.
-  std::int64_t extent(std::size_t j) const { return dilation[j] * (window[j] - 1) + 1; }
+  Size extent(std::size_t j) const { return dilation[j] * (window[j] - 1) + 1; }
   // The index just past the last window's last cell along `dims[j]`.
-  std::int64_t end(std::size_t j) const;
-  // Whether some window reaches more than `margin` outside `size` elements along `dims[j]`.
-  bool overhangs(std::size_t j, std::int64_t size, std::int64_t margin = 0) const;
+  Size end(std::size_t j) const;
+  // Whether some window may reach more than `margin` outside `size` elements along `dims[j]`.
+  bool overhangs(std::size_t j, Size size, std::int64_t margin = 0) const;
 };
 
 // `pool_size`, `strides`, `padding` ("valid", "same", "same_lower" or "explicit"),
@@ -56,16 +57,18 @@ Dims spatial_dims(const Call& call, std::size_t rank, bool channels_last = false
 // Refuses an input [N, C, spatial...] with C = 0.
 void expect_some_channel(const Call& call, std::size_t rank);
 // `shape` with `sizes` at `dims`.
-Shape resized(Shape shape, const Dims& dims, const Shape& sizes);
+Extents resized(Extents shape, const Dims& dims, const Extents& sizes);
 
 // The windows of an adaptive pool along one dimension. Bin i covers the elements from
 // floor(i * size / count) up to ceil((i + 1) * size / count).
 struct Bins {
-  std::int64_t size;
-  std::int64_t count;
+  Size size;
+  Size count;
 
-  bool are_even() const { return size % count == 0; }
-  std::int64_t longest() const;
+  // Yes is certain.
+  bool are_even() const { return is_multiple(size, count); }
+  // The length of the longest, or if the sizes vary at most 1 more.
+  Size longest() const;
   Value start(Value bin) const { return bin * size / count; }
   Value end(Value bin) const { return ((bin + 1) * size + (count - 1)) / count; }
 };
@@ -76,6 +79,6 @@ Value gather_tiles(Value x, std::int64_t dim, Value index);
 // A table [count, taps], to broadcast against such tiles in a value of the given rank.
 Value along_tiles(Value table, std::int64_t dim, std::size_t rank);
 // The sum of each tile of `taps` elements along `dim`.
-Value sum_tiles(Value x, std::int64_t dim, std::int64_t taps);
+Value sum_tiles(Value x, std::int64_t dim, Size taps);
 
 }  // namespace weft::ir::ops

@@ -26,7 +26,7 @@ void expect_close(const Tensor& actual, const Tensor& expected) {
 
 // The elements that the backward pass keeps of what `op` itself computes.
 std::int64_t saved_elements(const char* op, const ir::Attributes& attributes,
-                            const std::vector<ir::Type>& types) {
+                            const std::vector<ir::TensorType>& types) {
   const bool needs_gradient[8] = {true};
   const auto derivative = autograd::differentiate(ir::find_op(op), attributes, types,
                                                   std::span(needs_gradient, types.size()));
@@ -39,9 +39,9 @@ std::int64_t saved_elements(const char* op, const ir::Attributes& attributes,
 }
 
 TEST(Layers, BackwardPassesSaveLittle) {
-  const ir::Type rows{DType::Float32, {4, 100}};
-  const ir::Type real{DType::Float64, {}};
-  const ir::Type integer{DType::Int64, {}};
+  const ir::TensorType rows{DType::Float32, {4, 100}};
+  const ir::TensorType real{DType::Float64, {}};
+  const ir::TensorType integer{DType::Int64, {}};
   EXPECT_EQ(saved_elements("gelu", {std::string("none")}, {rows}), 0);
   EXPECT_EQ(saved_elements("gelu", {std::string("tanh")}, {rows}), 0);
   for (const char* op : {"silu", "mish", "selu", "hardswish", "relu6", "log_sigmoid"}) {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "runtime/base/check.h"
-#include "tracer/recording/program_cache.h"
+#include "tracer/recording/compiled.h"
 
 namespace weft::test {
 namespace {

@@ -10,7 +10,7 @@
 #include "jit/executors.h"
 #include "runtime/base/check.h"
 #include "tests/frontend/transforms/programs/failures.h"
-#include "tracer/recording/program_cache.h"
+#include "tracer/recording/compiled.h"
 
 namespace weft::test {
 namespace {

@@ -136,10 +136,12 @@ HardCase draw_case(test::Dice& dice) {
       {wide ? 80 : 16, channels, 3, 3},
       dice.chance(0.1) ? 2 : 1,
       dice.one_of({0, 1, 1, 1, 2, 3})};
-  ConvolutionProblem problem = problem_of(
-      geometry, dice.pick(kKinds), dice.one_of({DType::Float32, DType::Float32, DType::BFloat16}));
+  ConvolutionProblem problem =
+      problem_of(geometry, dice.pick(kKinds),
+                 dice.one_of({DType::Float32, DType::Float32, DType::Float32, DType::BFloat16,
+                              DType::BFloat16, DType::Float64}));
   const bool of_weights = problem.kind == ConvolutionKind::WeightGradient;
-  problem.steady_weights = !of_weights && dice.chance(0.5);
+  problem.constant_weights = !of_weights && dice.chance(0.5);
   Operand a(problem.kind == ConvolutionKind::Forward ? problem.x : problem.y, dice);
   Operand b(of_weights ? problem.x : problem.w, dice);
   const int64_t disturbances = dice.between(1, 3);
@@ -151,10 +153,11 @@ HardCase draw_case(test::Dice& dice) {
 // As a share of the sum of an output's terms.
 double allowed_error(DType dtype, bool winograd) {
   if (dtype == DType::BFloat16) return 0x1p-7;
+  if (dtype == DType::Float64) return 0x1p-52 * 64;
   return 0x1p-23 * (winograd ? 4096 : 64);
 }
 
-void check_outputs(const LibraryCall& call, const HardCase& hard) {
+void check_outputs(const ProductCall& call, const HardCase& hard) {
   const auto& [problem, test, terms, may_be_nan] = hard;
   const bool winograd = call.name().find("Winograd") != std::string::npos;
   const bool of_weights = problem.kind == ConvolutionKind::WeightGradient;
@@ -189,7 +192,7 @@ class Windows : public ProductTest {
                          cpu::without_stray_nans(cpu::plan_gemm(problem, cache()), problem)};
     if (cpu::winograd::applies_to(problem)) {
       const int64_t side =
-          problem.dtype == DType::BFloat16 && problem.steady_weights ? larger_side : 4;
+          problem.dtype == DType::BFloat16 && problem.constant_weights ? larger_side : 4;
       for (const Split split : {Split::Tiles, Split::Filters})
         calls.push_back(cpu::winograd::plan(problem, {split, side}, cache()));
     }

@@ -1,6 +1,8 @@
 // Running a planned convolution or matmul on plain arrays, and what it should give.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <array>
 #include <cstring>
 #include <map>
@@ -10,6 +12,7 @@
 
 #include "jit/cpu/kernel_cache.h"
 #include "kernels/problem_sizes.h"
+#include "runtime/base/arithmetic.h"
 #include "runtime/memory/memory.h"
 #include "tests/jit/cpu/support.h"
 
@@ -17,8 +20,8 @@ namespace weft::testing {
 
 using kernels::ConvolutionKind;
 using kernels::ConvolutionProblem;
-using kernels::LibraryCall;
 using kernels::MatmulProblem;
+using kernels::ProductCall;
 using std::int64_t;
 
 inline constexpr std::array kKinds = {ConvolutionKind::Forward, ConvolutionKind::DataGradient,
@@ -26,7 +29,7 @@ inline constexpr std::array kKinds = {ConvolutionKind::Forward, ConvolutionKind:
 
 // A problem's operands, and what it should give.
 struct Case {
-  DType dtype;
+  DType dtype;  // Of the result.
   Array a;
   Array b;
   std::vector<double> wanted;
@@ -76,7 +79,7 @@ inline std::optional<int64_t> source_pixel(const ConvolutionProblem& p, int64_t 
   return source + pixel * scale;
 }
 
-// The result of any direction, from LibraryOperands' a and b.
+// The result of any direction, from ProductOperands' a and b.
 inline std::vector<double> convolve(const ConvolutionProblem& p, const std::vector<double>& first,
                                     const std::vector<double>& second) {
   // x, w and y: the result starts as zeros, and gets the products of the other two.
@@ -112,10 +115,35 @@ inline void flip_signs(const std::uint64_t* arguments, std::int32_t begin, std::
   }
 }
 
+// A copy of an array that ends where memory does, so that reading past it is a fault.
+class Fenced {
+ public:
+  explicit Fenced(const Array& array)
+      : bytes_(array.size() * element_size(array.dtype())),
+        readable_(round_up(bytes_, kPageBytes)),
+        pages_(static_cast<char*>(
+            mmap(nullptr, readable_ + kPageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
+    mprotect(pages_, readable_, PROT_READ | PROT_WRITE);
+    std::memcpy(data(), array.data(), bytes_);
+  }
+  ~Fenced() { munmap(pages_, readable_ + kPageBytes); }
+  Fenced(const Fenced&) = delete;
+  Fenced& operator=(const Fenced&) = delete;
+
+  void* data() const { return pages_ + readable_ - bytes_; }
+
+ private:
+  static constexpr std::size_t kPageBytes = 4096;
+
+  std::size_t bytes_;
+  std::size_t readable_;
+  char* pages_;
+};
+
 // The result and the workspace start as NaNs, and are followed by bytes that must not change.
 // With `negate`, an epilogue changes the sign of each element. With `packed`, the call gets that
 // and no `b`.
-inline Array run(const LibraryCall& call, const Case& test, bool negate = false,
+inline Array run(const ProductCall& call, const Case& test, bool negate = false,
                  const Buffer* packed = nullptr) {
   constexpr std::size_t kMargin = 1024;
   const std::size_t out_bytes = test.wanted.size() * element_size(test.dtype);
@@ -126,12 +154,13 @@ inline Array run(const LibraryCall& call, const Case& test, bool negate = false,
   const std::array<std::uint64_t, 3> arguments = {
       std::bit_cast<std::uint64_t>(out.data()), element_size(test.dtype),
       static_cast<std::uint64_t>(call.epilogue_lanes())};
-  const void* companion = out.data();
+  const void* prefetched = out.data();
   const kernels::Epilogue epilogue{
-      flip_signs, arguments.data(), call.epilogue_lanes(), {&companion, 1}};
-  call.run({test.a.data(), packed == nullptr ? test.b.data() : nullptr, out.data(),
-            workspace.data(), nullptr, nullptr, negate ? &epilogue : nullptr,
-            packed == nullptr ? nullptr : packed->data()});
+      flip_signs, arguments.data(), call.epilogue_lanes(), {&prefetched, 1}};
+  const Fenced a(test.a);
+  const Fenced b(test.b);
+  call.run({a.data(), packed == nullptr ? b.data() : nullptr, out.data(), workspace.data(), nullptr,
+            nullptr, negate ? &epilogue : nullptr, packed == nullptr ? nullptr : packed->data()});
   for (const Buffer* buffer : {&out, &workspace}) {
     const char* end = static_cast<const char*>(buffer->data()) + buffer->bytes();
     EXPECT_EQ(std::string(end - kMargin, end), std::string(kMargin, '\xFF')) << call.name();
@@ -142,11 +171,11 @@ inline Array run(const LibraryCall& call, const Case& test, bool negate = false,
 }
 
 // What it does not write stays NaN.
-inline std::unique_ptr<Buffer> pack(const LibraryCall& call, const Case& test) {
+inline std::unique_ptr<Buffer> pack(const ProductCall& call, const Case& test) {
   auto packed = std::make_unique<Buffer>(Device::cpu(), call.packing().bytes);
   std::memset(packed->data(), 0xFF, packed->bytes());
   const Buffer workspace(Device::cpu(), call.workspace_bytes());
-  call.pack({.b = test.b.data(), .out = packed->data(), .workspace = workspace.data()});
+  call.pack({.b = Fenced(test.b).data(), .out = packed->data(), .workspace = workspace.data()});
   return packed;
 }
 

@@ -94,9 +94,9 @@ TEST(Emitter, EveryInstructionCompilesForEveryType) {
 
 TEST(Emitter, EveryConventionCompilesForOldAndNewGpus) {
   const loop::Kernel kernel = sampler(DType::Int32, 1);
-  const std::vector sources = {emit_kernel(kernel, Convention::ByValue),
-                               emit_kernel(kernel, Convention::Record),
-                               emit_kernel(kernel, Convention::Instances)};
+  const std::vector sources = {
+      emit_kernel(kernel, Convention::ByValue), emit_kernel(kernel, Convention::Record),
+      emit_kernel(kernel, Convention::Bounded), emit_kernel(kernel, Convention::Instances)};
   for (const int architecture : {75, 80, 90}) expect_compiles(sources, architecture);
 }
 

@@ -61,9 +61,10 @@ class StagingTest : public testing::Test {
       return Operand{Operand::Source::External, position};
     };
     const std::array steps = {compiler::Step{
-        compiler::LibraryLaunch{nullptr, external(kIn), external(kWeight), external(kOut)}}};
-    const compiler::External read{.is_buffer = true, .read = true, .bytes = sizeof(int)};
-    const compiler::External written{.is_buffer = true, .written = true, .bytes = sizeof(int)};
+        compiler::CallLaunch{0, {{external(kIn)}, {external(kWeight)}}, {external(kOut)}}}};
+    const compiler::External read{.is_buffer = true, .read = true, .bytes = {.value = sizeof(int)}};
+    const compiler::External written{
+        .is_buffer = true, .written = true, .bytes = {.value = sizeof(int)}};
     return {Device::cpu(), steps, std::array{read, read, written}};
   }
 

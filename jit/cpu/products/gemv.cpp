@@ -1,0 +1,291 @@
+#include "jit/cpu/products/gemv.h"
+
+#include <array>
+#include <vector>
+
+#include "jit/cpu/products/gemm.h"
+#include "jit/cpu/products/routine_builder.h"
+#include "runtime/base/check.h"
+#include "runtime/cpu/thread_pool.h"
+
+namespace weft::cpu {
+namespace {
+
+using loop::Id;
+
+// Of the matrix, in a kernel's task. Their sums hide the 4 cycles that a multiply-add takes.
+constexpr int kTaskRows = 4;
+// A kernel sums this many terms in the lanes of a register, and then adds those to a float64.
+constexpr std::int64_t kMostTerms = 4096;
+// Their sums stay in L1 until they are rounded.
+constexpr std::int64_t kRowsAtOnce = 128;
+
+// A task's sums, its rows of the matrix and one vector fit the registers.
+std::int64_t most_vectors(const Processor& processor) {
+  return (processor.vector_registers - kTaskRows - 1) / kTaskRows;
+}
+
+struct KernelShape {
+  DType matrix;
+  DType vector;
+  DType sum;
+  int vectors;
+  int lanes;
+
+  std::string name() const { return format_text("gemv_{}_by_{}_{}", matrix, vectors, vector); }
+};
+
+loop::Kernel write_kernel(const KernelShape& shape) {
+  RoutineBuilder code(shape.name());
+  const int matrix = code.input(shape.matrix, "matrix");
+  const Id matrix_stride = code.number("matrix_stride");
+  const Id last_row = code.number("last_row");
+  // At each k, the fetch for row i is this far from the task's first row.
+  const Id ahead = code.number("ahead");
+  const Id ahead_by_row = code.number("ahead_by_row");
+  const Id ahead_by_k = code.number("ahead_by_k");
+  const int vectors = code.input(shape.vector, "vectors");
+  const Id vector_stride = code.number("vector_stride");
+  const Id depth = code.number("depth");
+  const int totals = code.output(DType::Float64, "totals");
+  const Id row_step = code.number("row_step");
+  const Id vector_step = code.number("vector_step");
+
+  // The last row stands in for those past it.
+  std::array<Id, kTaskRows> rows{};
+  for (int i = 0; i < kTaskRows; ++i)
+    rows[i] = code.minimum(code.plus(code.times(code.task_index(), kTaskRows), i), last_row);
+  const Id zero = code.zeros(shape.sum, shape.lanes);
+  std::vector<Id> sums(static_cast<std::size_t>(kTaskRows) * shape.vectors);
+  for (Id& sum : sums) sum = code.variable(zero);
+
+  code.for_each_vector(depth, shape.lanes, [&](Id k, std::optional<Id> mask) {
+    const auto load = [&](int pointer, Id start) {
+      const Id value =
+          code.convert(code.load(pointer, code.add(start, k), shape.lanes, mask), shape.sum);
+      return mask ? code.select(*mask, value, zero) : value;
+    };
+    std::array<Id, kTaskRows> elements{};
+    for (int i = 0; i < kTaskRows; ++i) {
+      elements[i] = load(matrix, code.mul(rows[i], matrix_stride));
+      const Id fetched =
+          code.add(code.mul(rows[0], matrix_stride), code.add(ahead, code.times(ahead_by_row, i)));
+      code.prefetch(matrix, code.add(fetched, code.mul(k, ahead_by_k)));
+    }
+    for (int j = 0; j < shape.vectors; ++j) {
+      const Id factor = load(vectors, code.times(vector_stride, j));
+      for (int i = 0; i < kTaskRows; ++i) {
+        const Id sum = sums[j * kTaskRows + i];
+        code.assign(sum, code.add(code.read(sum), code.mul(elements[i], factor)));
+      }
+    }
+  });
+
+  for (int j = 0; j < shape.vectors; ++j) {
+    const auto offset = [&](int i) {
+      return code.add(code.mul(rows[i], row_step), code.times(vector_step, j));
+    };
+    // All are loaded before any is stored, so a repeated row is added once.
+    std::array<Id, kTaskRows> values{};
+    for (int i = 0; i < kTaskRows; ++i) {
+      const Id sum = code.sum_of_lanes(code.read(sums[j * kTaskRows + i]));
+      values[i] = code.add(code.load(totals, offset(i), 1, {}), code.convert(sum, DType::Float64));
+    }
+    for (int i = 0; i < kTaskRows; ++i) code.store(totals, offset(i), values[i], {});
+  }
+  return std::move(code).finish();
+}
+
+// Its positions are those of Gemv::variant.
+RoutineFamily& family_of(const Format& format, KernelCache& cache) {
+  const auto load = [format, &cache](std::size_t variant) {
+    const bool matrix_is_a = variant % 2 == 1;
+    const KernelShape shape{matrix_is_a ? format.a : format.b, matrix_is_a ? format.b : format.a,
+                            format.sum, static_cast<int>(variant / 2) + 1,
+                            format.lanes(cache.processor())};
+    return cache.routine(shape.name(), [&] { return write_kernel(shape); });
+  };
+  return cache.family(std::string("gemv ") + format.name, 2 * most_vectors(cache.processor()),
+                      load);
+}
+
+}  // namespace
+
+class Gemv::Worker {
+ public:
+  Worker(const Gemv& plan, const kernels::ProductOperands& operands, std::int64_t index)
+      : plan_(plan),
+        product_(plan.product_),
+        operands_(operands),
+        index_(index),
+        k_part_(index / plan.row_parts_),
+        terms_(Range{0, product_.k}.part(k_part_, plan.k_parts_, kLineFloats)) {}
+
+  void run() {
+    const std::int64_t unit = plan_.unit_;
+    const Range rows{0, plan_.matrix_.count};
+    const std::int64_t units = divide_up(rows.end, unit);
+    const Range own =
+        Range{0, product_.batch.size() * units}.part(index_ % plan_.row_parts_, plan_.row_parts_);
+    for_each_piece(own, units, kRowsAtOnce / unit, [&](std::int64_t index, Range piece) {
+      multiply(index, rows.block(piece.begin * unit, piece.size() * unit));
+    });
+  }
+
+ private:
+  void multiply(std::int64_t index, Range rows) {
+    const bool matrix_is_a = plan_.matrix_is_a_;
+    const Batch::Offsets origins = product_.batch[index];
+    const auto* a =
+        static_cast<const std::byte*>(operands_.a) + origins.a * bytes_of(product_.format->a);
+    const auto* b =
+        static_cast<const std::byte*>(operands_.b) + origins.b * bytes_of(product_.format->b);
+    find_vectors(matrix_is_a ? b : a);
+
+    const Range all_vectors{0, plan_.vectors_.count};
+    const Range m = matrix_is_a ? rows : all_vectors;
+    const Range n = matrix_is_a ? all_vectors : rows;
+    const bool is_partial = plan_.k_parts_ > 1;
+    const Matrix layout{is_partial ? product_.n : n.size()};
+    auto* sums = reinterpret_cast<double*>(
+        plan_.sums_.bytes_in(operands_.workspace, is_partial ? k_part_ : index_));
+    if (is_partial) sums += (index * product_.m + m.begin) * product_.n + n.begin;
+    layout.for_each_run(0, {0, m.size()}, {0, n.size()},
+                        [&](auto first, auto count) { std::fill_n(sums + first, count, 0.0); });
+    add_products(matrix_is_a ? a : b, rows, sums, matrix_is_a ? layout.stride : 1,
+                 matrix_is_a ? 1 : layout.stride);
+    if (is_partial) return;
+
+    product_.c.for_each_run(origins.c, m, n, [&](std::int64_t first, std::int64_t count) {
+      plan_.add_parts_.add(
+          {sums}, count,
+          static_cast<std::byte*>(operands_.out) + first * bytes_of(product_.result));
+      if (operands_.epilogue != nullptr) (*operands_.epilogue)(first, count);
+      sums += count;
+    });
+  }
+
+  void find_vectors(const std::byte* source) {
+    if (std::exchange(source_, source) == source) return;
+    const auto [count, stride, element_stride, bytes] = plan_.vectors_;
+    vectors_ = source + terms_.begin * element_stride * bytes;
+    vector_stride_ = stride;
+    if (element_stride == 1) return;
+    std::byte* gathered = plan_.gathered_.bytes_in(operands_.workspace, index_);
+    plan_.transpose_(vectors_, element_stride * bytes, terms_.size(), count, gathered,
+                     terms_.size() * bytes);
+    vectors_ = gathered;
+    vector_stride_ = terms_.size();
+  }
+
+  void add_products(const std::byte* matrix, Range rows, double* sums, std::int64_t row_step,
+                    std::int64_t vector_step) const {
+    const std::int64_t stride = plan_.matrix_.stride;
+    const std::int64_t bytes = plan_.matrix_.element_bytes;
+    const std::int64_t vectors = plan_.vectors_.count;
+    // A task fetches the rows of the first later one that is this far ahead. Without that, weights
+    // from memory take 1.1 to 1.5 times as long; from 2 to 16 KiB the distance matters little.
+    constexpr std::int64_t kAheadBytes = 8 << 10;
+    const std::int64_t row_bytes = std::min(terms_.size(), kMostTerms) * bytes;
+    const std::int64_t ahead = round_up(divide_up(kAheadBytes, row_bytes), kTaskRows) * stride;
+    // Rows that adjoin are fetched in the order of their memory, as one stream: 5 to 20% faster.
+    const bool adjoin = stride * bytes == row_bytes;
+    // Rows that several calls read must stay in L1.
+    const std::int64_t group = vectors > plan_.vectors_at_once_ ? kTaskRows : rows.size();
+    for (std::int64_t k = 0; k < terms_.size(); k += kMostTerms) {
+      for (std::int64_t row = 0; row < rows.size(); row += group) {
+        const std::int64_t count = std::min(group, rows.size() - row);
+        const std::int64_t first = (rows.begin + row) * stride + terms_.begin + k;
+        for (std::int64_t j = 0; j < vectors; j += plan_.vectors_at_once_) {
+          call_routine(plan_.kernels_[plan_.variant(std::min(plan_.vectors_at_once_, vectors - j))],
+                       divide_up(count, kTaskRows), matrix + first * bytes, stride, count - 1,
+                       ahead, adjoin ? plan_.vector_lanes_ : stride, adjoin ? kTaskRows : 1,
+                       vectors_ + (j * vector_stride_ + k) * plan_.vectors_.element_bytes,
+                       vector_stride_, std::min(kMostTerms, terms_.size() - k),
+                       sums + row * row_step + j * vector_step, row_step, vector_step);
+        }
+      }
+    }
+  }
+
+  const Gemv& plan_;
+  const Product& product_;
+  const kernels::ProductOperands& operands_;
+  std::int64_t index_;
+  std::int64_t k_part_;
+  Range terms_;
+
+  const std::byte* source_ = nullptr;   // Where the vectors in use came from.
+  const std::byte* vectors_ = nullptr;  // At the first of `terms_`.
+  std::int64_t vector_stride_ = 0;
+};
+
+bool Gemv::suits(const Product& product, Vectors vectors, const Processor& processor) {
+  if (product.has_patches()) return false;
+  const std::int64_t lanes = product.format->lanes(processor);
+  const auto [m, n, k] = std::array{product.m, product.n, product.k};
+  // Each result ends in a sum across lanes, so the more vectors there are, the longer they must be.
+  // Beside the GEMM's time on Zen 5 in float32, 8 rows take 1.0 at k = 128 and 0.66 at 256, and 32
+  // rows take 0.8 to 1.05 from 512 on. Pairs make the GEMM twice as fast.
+  if (vectors == Vectors::RowsOfA) {
+    return product.b.row_step() == 1 && m * product.format->step <= 32 &&
+           k >= (m == 1 ? lanes / 4 : m * lanes);
+  }
+  // Likewise, 1 column takes 0.34 at k = 16, 3 take 0.4 at 32, and 12 take 0.57 at 1,024.
+  return product.a.column_step() == 1 && 4 * n <= 3 * lanes && 4 * k >= n * lanes;
+}
+
+void Gemv::expect_any_size(const Product& product, KernelCache& cache) {
+  family_of(*product.format, cache).expect_any();
+  PartialSums(DType::Float64, product.result, cache);
+}
+
+Gemv::Gemv(const Product& product, Vectors vectors, int threads, KernelCache& cache)
+    : product_(product),
+      matrix_is_a_(vectors == Vectors::ColumnsOfB),
+      matrix_{product.m, product.a.row_step(), product.a.column_step(),
+              bytes_of(product.format->a)},
+      vectors_{product.n, product.b.column_step(), product.b.row_step(),
+               bytes_of(product.format->b)},
+      vector_lanes_(product.format->lanes(cache.processor())),
+      kernels_(family_of(*product.format, cache)),
+      add_parts_(DType::Float64, product.result, cache),
+      lanes_(epilogue_lanes_for(product, cache.processor())) {
+  const Processor& processor = cache.processor();
+  if (!matrix_is_a_) std::swap(matrix_, vectors_);
+  transpose_ = find_transpose(vectors_.element_bytes, processor);
+  vectors_at_once_ = even_block(vectors_.count, most_vectors(processor), 1);
+  kernels_.prepare(variant(vectors_at_once_));
+  kernels_.prepare(variant((vectors_.count - 1) % vectors_at_once_ + 1));
+
+  unit_ = std::max(lanes_, kTaskRows);
+  const std::int64_t units = product.batch.size() * divide_up(matrix_.count, unit_);
+  const double cost = static_cast<double>(product.batch.size() * matrix_.count * product.k) *
+                      (kElementCost + static_cast<double>(vectors_.count));
+  const std::int64_t workers = workers_for(cost, threads);
+  row_parts_ = std::min(workers, units);
+  k_parts_ = std::min(workers / row_parts_, divide_up(product.k, kMostTerms));
+
+  const std::int64_t terms = divide_up(product.k, k_parts_) + 2 * kLineFloats;
+  const std::int64_t gathered = vectors_.element_stride == 1 ? 0 : vectors_.count * terms;
+  gathered_ = workspace_.add_bytes(gathered * vectors_.element_bytes, row_parts_ * k_parts_);
+  const std::int64_t rows =
+      k_parts_ > 1 ? product.batch.size() * matrix_.count : std::min(matrix_.count, kRowsAtOnce);
+  sums_ = workspace_.add_bytes(rows * vectors_.count * bytes_of(DType::Float64),
+                               k_parts_ > 1 ? k_parts_ : row_parts_);
+}
+
+std::size_t Gemv::variant(std::int64_t vectors) const {
+  return static_cast<std::size_t>(vectors - 1) * 2 + (matrix_is_a_ ? 1 : 0);
+}
+
+void Gemv::run(const kernels::ProductOperands& operands) const {
+  parallel_ranges(row_parts_ * k_parts_, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) Worker(*this, operands, i).run();
+  });
+  if (k_parts_ == 1) return;
+  add_parts_.finish({sums_.in(operands.workspace), k_parts_, sums_.stride_bytes()}, product_,
+                    operands);
+}
+
+}  // namespace weft::cpu

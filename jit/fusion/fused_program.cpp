@@ -1,0 +1,70 @@
+#include "jit/fusion/fused_program.h"
+
+namespace weft::compiler {
+namespace {
+
+std::string describe(const FusedOp& op, const Aliases& aliases) {
+  std::string text;
+  for (const FusedOp& step : op.preparation)
+    text += "unless it is kept: " + describe(step, aliases);
+  if (op.site && op.site->constant) {
+    text += format_text("unless it is kept: pack %{}\n",
+                        aliases.memory(op.node->inputs[op.site->constant->position]));
+  }
+  text += format_text("{} of {}", kind_of(op), op.origin);
+  if (op.node != nullptr) {
+    for (const ir::ValueId operand : op.node->inputs)
+      text += format_text(" %{}", aliases.memory(operand));
+    text += " ->";
+    for (const ir::ValueId result : op.node->outputs) text += format_text(" %{}", result);
+    if (op.nest) text += op.bias ? ", which adds a bias" : ", with an epilogue";
+  }
+  if (!op.shared_kernels.empty()) text += format_text(", in bundle {}", op.bundle);
+  return text + '\n' + (op.nest ? to_string(*op.nest) : "");
+}
+
+}  // namespace
+
+std::vector<loop::TensorId> reads_of(const FusedOp& op, const Aliases& aliases) {
+  std::vector<loop::TensorId> tensors;
+  if (op.node != nullptr) {
+    for (const ir::ValueId operand : op.node->inputs) tensors.push_back(aliases.memory(operand));
+  }
+  if (!op.nest) return tensors;
+  for (const loop::Expr& expr : op.nest->exprs) {
+    if (expr.kind == loop::Expr::Kind::Load) tensors.push_back(expr.source);
+  }
+  return tensors;
+}
+
+std::vector<loop::TensorId> writes_of(const FusedOp& op) {
+  std::vector<loop::TensorId> tensors;
+  if (op.node != nullptr) tensors = op.node->outputs;
+  if (!op.nest) return tensors;
+  for (const loop::Store& store : op.nest->stores) tensors.push_back(store.tensor);
+  return tensors;
+}
+
+std::string kind_of(const loop::Nest& nest) {
+  return nest.reductions.empty() ? "elementwise" : "reduction";
+}
+
+// A convolution's gradients count as convolutions.
+std::string kind_of(const CallSite& site) {
+  std::string_view name = site.kind->op;
+  if (!name.starts_with(ir::kPrimitivePrefix)) return site.kind->op;
+  name.remove_prefix(std::string_view(ir::kPrimitivePrefix).size());
+  return std::string(name.substr(0, name.find('_')));
+}
+
+std::string kind_of(const FusedOp& op) {
+  return op.site ? kind_of(*op.site) : op.nest ? kind_of(*op.nest) : "collective";
+}
+
+std::string to_string(const FusedProgram& program) {
+  std::string text;
+  for (const FusedOp& op : program.ops) text += describe(op, program.aliases);
+  return text;
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,54 @@
+// A program as the kernels, calls and collectives that compute it, in the order that they run.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "jit/fusion/aliasing.h"
+#include "jit/loop/nest.h"
+
+namespace weft::compiler {
+
+// Has a node, a nest, or both: a call and its epilogue. Tensors are the values that name memory
+// (Aliases::memory), and the number inputs.
+struct FusedOp {
+  const ir::Node* node = nullptr;  // A call or a collective.
+  std::optional<CallSite> site;    // For a call.
+  std::optional<loop::Nest> nest;
+  // The op that it is named after when it only moves data.
+  std::string_view origin;
+  // The values of its stages, and those that it reads from memory. It inlines what lies between.
+  std::vector<ir::ValueId> computes;
+  std::vector<ir::ValueId> reads;
+
+  // Planning sets the rest. The tensor that the nest adds to each row, if the call does that in
+  // its place.
+  std::optional<loop::TensorId> bias;
+  // The kernels that make the call's constant operand, and run only when that is not kept.
+  std::vector<FusedOp> preparation;
+  // Neighbours with the same number are independent, and share a launch for each of the hashes,
+  // which are those of their generic kernels.
+  std::size_t bundle = 0;
+  std::vector<Hash> shared_kernels;
+};
+
+// The tensors that an op touches, with repeats. Those of its preparation are not among them.
+std::vector<loop::TensorId> reads_of(const FusedOp& op, const Aliases& aliases);
+std::vector<loop::TensorId> writes_of(const FusedOp& op);
+
+// What reports call a launch of it.
+std::string kind_of(const loop::Nest& nest);
+std::string kind_of(const CallSite& site);
+std::string kind_of(const FusedOp& op);
+
+struct FusedProgram {
+  Aliases aliases;
+  std::vector<FusedOp> ops;
+  std::vector<std::string> refusals;
+};
+
+std::string to_string(const FusedProgram& program);
+
+}  // namespace weft::compiler

@@ -1,0 +1,43 @@
+// What the shared passes know of a device.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weft::compiler {
+
+struct Target {
+  // Whether a task is a block of threads. Only schedules ask.
+  bool gpu = false;
+  int vector_bytes = 16;         // The widest register on the CPU; the widest access on a GPU.
+  int multiprocessors = 0;       // GPU only. CPU schedules never depend on the number of threads.
+  std::int64_t cache_bytes = 0;  // CPU only: the last level's, if it is known.
+  // Whether its float32 products may round their operands to TF32, where the policy allows.
+  bool has_tf32 = false;
+  // Whether writing a result over a dead operand is faster than writing it to fresh memory.
+  bool writes_in_place = false;
+  // Whether a call can run beside the launches that follow it.
+  bool has_side_stream = false;
+  // Whether its runner keeps what a Preparation makes.
+  bool keeps_preparations = false;
+  // How many bytes it could move in the time that a launch costs, where that is many.
+  std::size_t launch_bytes = 0;
+};
+
+inline Target gpu_target(int multiprocessors) {
+  return {.gpu = true,
+          .multiprocessors = multiprocessors,
+          .has_tf32 = true,
+          .has_side_stream = true,
+          // An H100 moves this much in 2 us, which is an estimate of what a launch costs it.
+          .launch_bytes = std::size_t{6} << 20};
+}
+
+inline Target host_target(int vector_bytes, std::int64_t cache_bytes) {
+  return {.vector_bytes = vector_bytes,
+          .cache_bytes = cache_bytes,
+          .writes_in_place = true,
+          .keeps_preparations = true};
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,40 @@
+#include "jit/passes/claims.h"
+
+#include <algorithm>
+
+#include "jit/passes/rewrite.h"
+#include "tracer/ir/expand.h"
+
+namespace weft::compiler {
+namespace {
+
+using ir::Value;
+
+bool stays_whole(const ir::Graph& graph, const ir::Node& node, const Claims& claims) {
+  const auto is_empty = [&](ir::ValueId value) { return graph.type(value).shape.has_zero(); };
+  return node.op->primitive ||
+         (std::ranges::none_of(node.inputs, is_empty) &&
+          std::ranges::none_of(node.outputs, is_empty) && claims.takes(graph, node));
+}
+
+std::vector<Value> copy_or_expand(const ir::Graph& graph, const Claims& claims,
+                                  ir::Builder& builder, const ir::Node& node,
+                                  std::span<const Value> inputs) {
+  if (stays_whole(graph, node, claims)) return copy_node(builder, node, inputs);
+  const ir::Graph body = ir::expand_composites(ir::definition_of(graph, node), ir::is_claimable);
+  return ir::replay(body, inputs, [&](const ir::Node& inner, std::span<const Value> operands) {
+    return copy_or_expand(body, claims, builder, inner, operands);
+  });
+}
+
+}  // namespace
+
+ir::Graph expand_unclaimed(const ir::Graph& graph, const Claims& claims) {
+  if (!graph.has_composites()) return graph;
+  return rewrite(graph,
+                 [&](ir::Builder& builder, const ir::Node& node, std::span<const Value> inputs) {
+                   return copy_or_expand(graph, claims, builder, node, inputs);
+                 });
+}
+
+}  // namespace weft::compiler

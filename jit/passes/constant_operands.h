@@ -1,0 +1,32 @@
+// Weights that a program only reads are likely to be the same on its next run, as in inference. So
+// is whatever follows from them alone: a cast, a scaled or a normalised copy.
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "jit/passes/layouts.h"
+
+namespace weft::compiler {
+
+class ConstantOperands {
+ public:
+  ConstantOperands(const LaidOutGraph& laid_out, const ir::Signature& signature);
+
+  // Describes the operand that is `view` of `value`, stored in `layout`, if it is worth keeping:
+  // no call computes it, its sizes are fixed, and it is no larger than what it is made of.
+  std::optional<ConstantOperand> describe(ir::ValueId value, const Layout& layout,
+                                          const View& view) const;
+
+ private:
+  // The values that `value` follows from, and itself. None if they are many, or one is a call's.
+  std::optional<std::set<ir::ValueId>> ancestry_of(ir::ValueId value) const;
+
+  const ir::Graph& graph_;
+  const ir::Signature& signature_;
+  // Inputs that the program updates, or that a backward pass multiplies by, which means that they
+  // are about to change.
+  std::set<ir::ValueId> changing_;
+};
+
+}  // namespace weft::compiler

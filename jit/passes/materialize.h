@@ -1,0 +1,17 @@
+#pragma once
+
+#include "jit/passes/layouts.h"
+
+namespace weft::compiler {
+
+// Says what must be in memory, with WithLayout nodes, which cost nothing unless bytes have to move.
+// Every operand of a call or a collective is one, and so is every output. An update's output is two
+// of them, so that the new value can be stored apart before it overwrites the old. The tensor that
+// a scatter writes into is one as well: the copy that it works on.
+//
+// Each claimed node becomes a node of the op "call", whose operands are the buffers that it reads.
+// Its CallSite says how it views them.
+LaidOutGraph materialize(const LaidOutGraph& laid_out, const ir::Signature& signature,
+                         const Target& target, const Claims& claims);
+
+}  // namespace weft::compiler

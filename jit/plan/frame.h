@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+
+#include "jit/plan/backend.h"
+
+namespace weft::compiler {
+
+// What the operands of a plan stand for in one run.
+struct Frame {
+  std::span<const Binding> bindings;
+  const Sizing& sizing;
+  std::uint64_t arena = 0;  // Its address.
+
+  std::uint64_t word(const Operand& operand) const {
+    switch (operand.source) {
+      case Operand::Source::Arena: return arena + sizing.offsets[operand.value];
+      case Operand::Source::External: return bindings[operand.value].word;
+      default: return static_cast<std::uint64_t>(sizing.value(operand));
+    }
+  }
+
+  // How far the operand starts from its buffer's start.
+  std::uint64_t distance(const CallOperand& operand) const {
+    std::int64_t bytes = sizing.value(operand.offset);
+    for (const auto& [number, last, stride] : operand.shifts) {
+      const auto start = static_cast<std::int64_t>(word(number));
+      bytes += std::clamp<std::int64_t>(start, 0, sizing.value(last)) * sizing.value(stride);
+    }
+    return static_cast<std::uint64_t>(bytes);
+  }
+  std::uint64_t address(const CallOperand& operand) const {
+    return word(operand.buffer) + distance(operand);
+  }
+};
+
+}  // namespace weft::compiler

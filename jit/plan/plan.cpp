@@ -1,0 +1,66 @@
+#include "jit/plan/plan.h"
+
+#include <array>
+
+#include "runtime/base/check.h"
+
+namespace weft::compiler {
+namespace {
+
+std::string describe(const Operand& operand) {
+  static constexpr std::array kPrefixes = {"", "size", "block", "external"};
+  return format_text("{}{}", kPrefixes.at(static_cast<std::size_t>(operand.source)), operand.value);
+}
+
+std::string describe(const std::vector<Operand>& operands) {
+  std::string text;
+  for (const Operand& operand : operands) text += " " + describe(operand);
+  return text;
+}
+
+}  // namespace
+
+std::vector<const KernelLaunch*> kernel_launches_of(const Step& step) {
+  std::vector<const KernelLaunch*> launches;
+  if (const auto* launch = std::get_if<KernelLaunch>(&step.launch)) launches.push_back(launch);
+  const auto* call = std::get_if<CallLaunch>(&step.launch);
+  if (call != nullptr && call->preparation) {
+    for (const KernelLaunch& launch : call->preparation->kernels) launches.push_back(&launch);
+  }
+  if (call != nullptr && call->epilogue) launches.push_back(&*call->epilogue);
+  return launches;
+}
+
+std::string to_string(const Plan& plan) {
+  std::string text;
+  for (std::size_t number = 0; number < plan.steps.size(); ++number) {
+    const Step& step = plan.steps[number];
+    text += format_text("step {}{}\n", number,
+                        step.join ? format_text(", joined before {}", *step.join) : "");
+    if (const auto* call = std::get_if<CallLaunch>(&step.launch)) {
+      text += "  " + plan.sizes.problems[call->problem].op;
+      for (const CallOperand& operand : call->operands) text += " " + describe(operand.buffer);
+      text += format_text(" ->{}\n", describe(call->results));
+    } else if (const auto* sent = std::get_if<CollectiveLaunch>(&step.launch)) {
+      text += format_text("  {} {} -> {}\n", to_string(sent->collective), describe(sent->in),
+                          describe(sent->out));
+    }
+    for (const KernelLaunch* launch : kernel_launches_of(step)) {
+      const loop::Kernel& kernel = plan.kernels[launch->kernel];
+      for (const auto& [arguments, tasks] : launch->instances) {
+        text += format_text("  {} {:.12}, {} tasks:{}\n", kernel.name, to_string(hash_of(kernel)),
+                            describe(tasks), describe(arguments));
+      }
+    }
+  }
+  for (std::size_t number = 0; number < plan.sizes.blocks.size(); ++number) {
+    const Block& block = plan.sizes.blocks[number];
+    text += format_text("block{}: {}", number,
+                        block.workspace_of ? "a workspace" : describe(block.bytes) + " bytes");
+    for (const std::uint32_t below : block.below) text += format_text(", after block{}", below);
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace weft::compiler

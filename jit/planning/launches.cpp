@@ -1,0 +1,58 @@
+#include "jit/planning/launches.h"
+
+namespace weft::compiler {
+namespace {
+
+void for_each_kernel(auto& launch, const auto& visit) {
+  if (auto* instances = std::get_if<KernelInstances>(&launch.work)) {
+    for (auto& kernel : *instances) visit(kernel);
+  } else if (auto* call = std::get_if<CallWork>(&launch.work)) {
+    for (auto& kernel : call->preparation) visit(kernel);
+    if (call->epilogue) visit(*call->epilogue);
+  }
+}
+
+}  // namespace
+
+void lower_kernels(Launches& launches) {
+  for (Launch& launch : launches.list) {
+    for_each_kernel(launch, [](KernelWork& kernel) {
+      kernel.lowered = loop::lower(kernel.nest, kernel.schedule, kernel.split_atom);
+    });
+  }
+}
+
+std::string describe_schedules(const Launches& launches) {
+  std::string text;
+  for (std::size_t number = 0; number < launches.list.size(); ++number) {
+    const Launch& launch = launches.list[number];
+    text += format_text("launch {}{}\n", number,
+                        launch.join ? format_text(", joined before {}", *launch.join) : "");
+    if (const auto* call = std::get_if<CallWork>(&launch.work)) {
+      text += format_text(" {}\n", to_string(call->site.sample_problem()));
+    } else if (const auto* sent = std::get_if<CollectiveWork>(&launch.work)) {
+      text += format_text(" {}\n", to_string(sent->collective));
+    }
+    for_each_kernel(launch, [&](const KernelWork& kernel) {
+      text += format_text(" {}: {}\n{}", kernel.origin, to_string(kernel.schedule),
+                          to_string(kernel.nest));
+    });
+  }
+  return text;
+}
+
+std::string describe_loops(const Launches& launches) {
+  std::string text;
+  std::set<Hash> seen;
+  for (const Launch& launch : launches.list) {
+    for_each_kernel(launch, [&](const KernelWork& work) {
+      const loop::Kernel& kernel = work.lowered.kernel;
+      const Hash hash = hash_of(kernel);
+      if (seen.insert(hash).second)
+        text += format_text("// {}\n{}\n", to_string(hash), to_string(kernel));
+    });
+  }
+  return text;
+}
+
+}  // namespace weft::compiler

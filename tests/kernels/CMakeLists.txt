@@ -1,0 +1,1 @@
+weft_test(kernels weft_kernels)
