@@ -24,9 +24,12 @@ class Step {
     return node_.attribute<T>(attribute);
   }
   const ir::Type& input_type(std::size_t i) const { return sweep_.forward().type(node_.inputs[i]); }
-  // Null for an input of the forward graph.
+  // The node that gives an input, apart from a broadcast, which in a template may turn out to do
+  // nothing. Null for an input of the forward graph.
   const ir::Node* producer(std::size_t i) const {
-    return sweep_.forward().producer(node_.inputs[i]);
+    const ir::Node* node = sweep_.forward().producer(node_.inputs[i]);
+    const bool broadcasts = node != nullptr && node->is(ir::Primitive::Broadcast);
+    return broadcasts ? sweep_.forward().producer(node->inputs[0]) : node;
   }
 
   // Asking for a value is what makes the forward pass save it, so ask only when it is needed.

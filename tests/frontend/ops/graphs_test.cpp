@@ -1,10 +1,12 @@
 // What the differentiating pass, expansion and the lowering of checks make of a graph.
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <set>
 #include <string>
 
 #include "autograd/differentiate.h"
+#include "jit/passes/simplify.h"
 #include "runtime/memory/reclaimable.h"
 #include "tests/frontend/ops/support.h"
 #include "tests/support/errors.h"
@@ -148,6 +150,86 @@ TEST(Differentiate, ManySizesTakeLittleMemory) {
   EXPECT_LT(reclaimable_bytes(), std::size_t{5} << 20);
   empty_cache();
   EXPECT_EQ(reclaimable_bytes(), 0U);
+}
+
+// The primitives, by name, of a forward graph and a backward one with a gradient on the first output.
+template <typename Forward, typename Backward>
+std::multiset<std::string> step_primitives(const std::vector<TensorType>& types,
+                                           const std::vector<autograd::Saved>& saved,
+                                           const Forward& forward, const Backward& backward) {
+  ir::Builder builder;
+  std::vector<ir::Value> inputs;
+  for (const TensorType& type : types) inputs.push_back(builder.input(type));
+  const std::vector<ir::Value> outputs = forward(builder, inputs);
+  std::vector<ir::Value> operands;
+  for (const auto [kind, index] : saved) {
+    operands.push_back(kind == autograd::Saved::Kind::Input ? inputs[index] : outputs[index]);
+  }
+  operands.push_back(builder.input(outputs[0].type()));
+  std::vector<ir::Value> results = backward(builder, operands);
+  results.push_back(outputs[0]);
+  const ir::Graph step = compiler::simplify(
+      ir::lower_checks(ir::expand_composites(std::move(builder).finish(results))).graph);
+  std::multiset<std::string> names;
+  for (const ir::Node& node : step.nodes()) {
+    if (!node.is(Primitive::Reshape)) names.insert(node.op->op_type_name);
+  }
+  return names;
+}
+
+void expect_same_work(const char* name, const ir::Attributes& attributes,
+                      const std::vector<TensorType>& types) {
+  const ir::Op& op = ir::find_op(name);
+  std::array<bool, 8> flags{};
+  for (std::size_t i = 0; i < types.size(); ++i) flags[i] = types[i].dtype == Float32;
+  const std::span needs(flags.data(), types.size());
+  const autograd::Derivation own(op, attributes, std::vector<ir::Type>(types.begin(), types.end()), needs);
+  const Derivative shared(op, attributes, types, needs);
+  const std::array<bool, 8> first{true};
+  const auto expected = step_primitives(
+      types, own.saved(),
+      [&](ir::Builder& builder, const auto& x) { return inline_graph(own.forward(), builder, x); },
+      [&](ir::Builder& builder, const auto& x) {
+        const std::vector<bool> mask(first.begin(), first.begin() + own.differentiable().size());
+        return inline_graph(own.backward(mask).graph, builder, x);
+      });
+  const auto actual = step_primitives(
+      types, shared.saved(),
+      [&](ir::Builder& builder, const auto& x) {
+        return builder.apply(shared.forward(), x, shared.forward_call()->attributes);
+      },
+      [&](ir::Builder& builder, const auto& x) {
+        const std::span mask(first.data(), shared.output_types().size());
+        return builder.apply(*shared.backward(mask).op, x, shared.sizes());
+      });
+  EXPECT_EQ(actual, expected) << name;
+}
+
+TEST(Differentiate, ATemplateCostsFixedSizesNothing) {
+  using Int = std::int64_t;
+  const auto real = [](const Shape& shape) { return TensorType{Float32, shape}; };
+  const auto index = [](const Shape& shape) { return TensorType{Int64, shape}; };
+  const TensorType image = real({2, 3, 8, 8});
+  const TensorType rows = real({5, 4});
+  const TensorType channels = real({3});
+  expect_same_work("mul", {Float32}, {rows, rows});
+  expect_same_work("div", {Float32}, {rows, real({5, 1})});
+  expect_same_work("linear", {}, {real({1, 5, 4}), real({3, 4}), channels});
+  expect_same_work("matmul", {}, {image, image});
+  expect_same_work("scaled_dot_product_attention", {false, true, false, false},
+                   {image, image, image, kReal, kReal, kInteger, kInteger});
+  expect_same_work("layer_norm", {Dims{4}}, {rows, kReal, real({4}), real({4})});
+  expect_same_work("batch_norm", {true}, {image, channels, channels, kReal, channels, channels, kReal});
+  expect_same_work("group_norm", {Int{3}}, {image, kReal, channels, channels});
+  expect_same_work("avg_pool_2d", {Dims{2}, Dims{2}, Dims{0}, false, true}, {image});
+  expect_same_work("max_pool_2d", {Dims{3}, Dims{2}, Dims{1}, Dims{1}, false, false}, {image});
+  expect_same_work("cross_entropy", {std::string("mean")}, {rows, index({5}), kInteger, kReal});
+  expect_same_work("embedding", {}, {index({2, 3}), rows});
+  expect_same_work("cat", {Int{1}, Float32}, {rows, rows, rows});
+  expect_same_work("pad", {Dims{1, 2, 0, 0}, std::string("constant")}, {rows, kReal});
+  expect_same_work("gather", {Int{0}}, {rows, index({7, 4})});
+  expect_same_work("scatter_add", {Int{0}}, {rows, index({7, 4}), real({7, 4})});
+  expect_same_work("index_add", {Int{0}}, {rows, index({7}), real({7, 4}), kReal});
 }
 
 TEST(Differentiate, ReluSavesOnlyItsResult) {
