@@ -47,7 +47,9 @@ Index operator*(Index a, Size b) {
 }
 
 Index Indexer::intern(const Atom& atom, Interval range) {
-  if (same(range.min, range.max)) return {range.min};
+  // A nest has its axes already when a later guard, such as one for unrolling, pins an extent to 1.
+  const bool is_axis = atom.kind == Atom::Kind::Axis && !atom.n.is_constant();
+  if (!is_axis && same(range.min, range.max)) return {range.min};
   const auto [entry, is_new] = ids_.try_emplace(atom, static_cast<AtomId>(atoms_.size()));
   if (is_new) atoms_.emplace_back(atom, range);
   return {0, {{entry->second, 1}}};
