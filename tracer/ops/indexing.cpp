@@ -58,7 +58,12 @@ Value scatter_op(const Call& call) {
   const Value given = call.typed_like("input", "src");
   const auto [dim, x, index] = element_operands(call);
   const Value src = crop(call, "src", given, index.shape(), dim_range(0, index.type().rank()));
-  return reshape(paste(at_least_1d(input), scatter(x, dim, index, src, How)), input.shape());
+  const Value written = scatter(x, dim, index, src, How);
+  // The index nearly always covers the input. That is worth a guard, since the gradient of a paste
+  // that turns out to do nothing still adds zeros.
+  const Extents whole = at_least_1d(input).shape();
+  const bool covers = written.shape().sample() == whole.sample() && written.shape() == whole;
+  return reshape(covers ? written : paste(at_least_1d(input), written), input.shape());
 }
 
 Value take_along_dim(const Call& call) {
