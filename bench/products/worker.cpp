@@ -65,7 +65,7 @@ Case read_case(std::istream& in, Device device) {
   const auto step = [=] {
     const Tensor y = apply(op, a, b, stride);
     if (!gradients) return std::vector{y};
-    const std::vector<Tensor> found = grad({y}, {a, b}, {.grad_outputs = {dy}});
+    const std::vector<Tensor> found = autograd::grad({y}, {a, b}, {.grad_outputs = {dy}});
     return std::vector{y.detach(), found[0], found[1]};
   };
   return {jit(step), repeats};
