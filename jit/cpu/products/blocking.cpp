@@ -68,25 +68,6 @@ void share_out(const Product& product, std::int64_t threads, std::int64_t width,
   }
 }
 
-// Cores seldom run equally fast, so the end of each share is cut into ever smaller pieces, for a
-// worker that finishes early to take. That changes no sum. Each piece reads the whole of A or of
-// B, so the cut goes across the larger.
-void cut_pieces(std::int64_t width, Blocking& plan) {
-  constexpr std::int64_t kPieces = Blocking::kPieces;
-  plan.pieces.reserve(plan.shares.size() * kPieces);
-  for (const Block& share : plan.shares) {
-    const bool by_rows = share.m.size() >= share.n.size();
-    Range rest = by_rows ? share.m : share.n;
-    for (std::int64_t i = 0; i < kPieces; ++i) {
-      const std::int64_t size = i + 1 == kPieces ? rest.size() : rest.size() * (i == 0 ? 3 : 2) / 4;
-      Block& piece = plan.pieces.emplace_back(share);
-      Range& cut = by_rows ? piece.m : piece.n;
-      cut = rest.block(rest.begin, round_up(size, by_rows ? kTileRows : width));
-      rest.begin = cut.end;
-    }
-  }
-}
-
 // The most that a block may have.
 struct Limits {
   std::int64_t rows;
@@ -160,8 +141,7 @@ Blocking choose_blocking(const Product& product, int threads, const Processor& p
   Blocking plan;
   share_out(product, threads, width, plan);
   choose_blocks(product, processor, plan);
-  if (product.constant_b && plan.partial_results() == 1 && plan.shares.size() > 1)
-    cut_pieces(width, plan);
+  plan.steals = product.constant_b && plan.partial_results() == 1 && plan.shares.size() > 1;
   return plan;
 }
 

@@ -17,12 +17,10 @@ struct Block {
 };
 
 struct Blocking {
-  // Of each share, when workers may take each other's.
-  static constexpr std::int64_t kPieces = 5;
-
   // One for each worker. Those with the same part of k are together.
   std::vector<Block> shares;
-  std::vector<Block> pieces;  // The shares, cut for workers to take from each other; or none.
+  // With packed weights, a worker that finishes early takes pieces of the others' shares.
+  bool steals = false;
   std::int64_t k_parts = 1;
   // A long share of k is summed in this many segments, each from 0.
   std::int64_t segments = 1;

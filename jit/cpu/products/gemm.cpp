@@ -349,7 +349,6 @@ Gemm::Gemm(const Product& product, int threads, KernelCache& cache)
   if (format_.widens_a()) widen_a_.emplace(format_, cache);
   if (blocking_.partial_results() > 1) add_parts_.emplace(format_.sum, product.result, cache);
   for (const Block& share : blocking_.shares) prepare_tiles(share);
-  for (const Block& piece : blocking_.pieces) prepare_tiles(piece);
   lay_out_workspace();
 }
 
@@ -366,8 +365,10 @@ void Gemm::prepare_tiles(const Block& share) const {
   const std::int64_t run_length = product_.b.run_length(product_.n);
   for_each_piece(share.n, run_length, run_length, [&](std::int64_t /*run*/, Range columns) {
     tiles_.prepare(rows, columns.size());
+    // A share's last strip may be the first of a piece.
     if (reads_b_in_place() || format_.widens_b())
-      tiles_.prepare(std::min(rows, kTileRows), columns.size(), /*reads_b=*/true);
+      tiles_.prepare(blocking_.steals ? rows : std::min(rows, kTileRows), columns.size(),
+                     /*reads_b=*/true);
   });
 }
 
@@ -380,7 +381,7 @@ void Gemm::lay_out_workspace() {
   const std::int64_t n = blocking_.n;
   const std::int64_t k = blocking_.k;
   const Matrix& a = product_.a;
-  taken_ = workspace_.add(std::ssize(blocking_.pieces));
+  taken_ = workspace_.add(blocking_.steals ? workers * kPiecesEach : 0);
   panels_ = for_each_worker(true, k * n, format_.panel);
   narrow_panel_ =
       for_each_worker(format_.widens_b() && product_.b.transposed, k * tiles_.width(), format_.b);
@@ -417,13 +418,17 @@ Range Gemm::block_of_k(Range share, std::int64_t first) const {
 void Gemm::run_on_tap(const kernels::ProductOperands& operands, std::int64_t tap) const {
   void* workspace = operands.workspace;
   const std::int64_t workers = std::ssize(blocking_.shares);
-  if (operands.packed != nullptr && !blocking_.pieces.empty()) {
-    return run_stealing(workers, Blocking::kPieces, taken_.in(workspace),
-                        [&](std::int64_t worker, std::int64_t index) {
-                          const Block& piece = blocking_.pieces[index];
-                          if (!piece.m.empty() && !piece.n.empty())
-                            Worker(*this, worker, piece, operands, tap, nullptr).run();
-                        });
+  if (operands.packed != nullptr && blocking_.steals) {
+    const auto run_piece = [&](std::int64_t worker, std::int64_t owner, std::int64_t index) {
+      // That changes no sum. Each piece reads the whole of A or of B, so the cut goes across the
+      // larger.
+      Block piece = blocking_.shares[owner];
+      const bool by_rows = piece.m.size() >= piece.n.size();
+      Range& cut = by_rows ? piece.m : piece.n;
+      cut = piece_of(cut, index, by_rows ? kTileRows : tiles_.width());
+      if (!cut.empty()) Worker(*this, worker, piece, operands, tap, nullptr).run();
+    };
+    return run_stealing(workers, taken_.in(workspace), run_piece);
   }
   const std::int64_t segments = blocking_.segments;
   parallel_ranges(workers, [&](std::int64_t begin, std::int64_t end) {

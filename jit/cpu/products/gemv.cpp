@@ -5,6 +5,7 @@
 
 #include "jit/cpu/products/gemm.h"
 #include "jit/cpu/products/routine_builder.h"
+#include "jit/cpu/products/stealing.h"
 #include "runtime/base/check.h"
 #include "runtime/cpu/thread_pool.h"
 
@@ -121,15 +122,14 @@ class Gemv::Worker {
         k_part_(index / plan.row_parts_),
         terms_(Range{0, product_.k}.part(k_part_, plan.k_parts_, kLineFloats)) {}
 
-  void run() {
+  // `own` counts through the units of all the matrices.
+  void run(Range own) {
     const std::int64_t unit = plan_.unit_;
     const Range rows{0, plan_.matrix_.count};
-    const std::int64_t units = divide_up(rows.end, unit);
-    const Range own =
-        Range{0, product_.batch.size() * units}.part(index_ % plan_.row_parts_, plan_.row_parts_);
-    for_each_piece(own, units, kRowsAtOnce / unit, [&](std::int64_t index, Range piece) {
-      multiply(index, rows.block(piece.begin * unit, piece.size() * unit));
-    });
+    for_each_piece(own, divide_up(rows.end, unit), kRowsAtOnce / unit,
+                   [&](std::int64_t index, Range piece) {
+                     multiply(index, rows.block(piece.begin * unit, piece.size() * unit));
+                   });
   }
 
  private:
@@ -259,15 +259,16 @@ Gemv::Gemv(const Product& product, Vectors vectors, int threads, KernelCache& ca
   kernels_.prepare(variant((vectors_.count - 1) % vectors_at_once_ + 1));
 
   unit_ = std::max(lanes_, kTaskRows);
-  const std::int64_t units = product.batch.size() * divide_up(matrix_.count, unit_);
+  units_ = product.batch.size() * divide_up(matrix_.count, unit_);
   const double cost = static_cast<double>(product.batch.size() * matrix_.count * product.k) *
                       (kElementCost + static_cast<double>(vectors_.count));
   const std::int64_t workers = workers_for(cost, threads);
-  row_parts_ = std::min(workers, units);
+  row_parts_ = std::min(workers, units_);
   k_parts_ = std::min(workers / row_parts_, divide_up(product.k, kMostTerms));
 
   const std::int64_t terms = divide_up(product.k, k_parts_) + 2 * kLineFloats;
   const std::int64_t gathered = vectors_.element_stride == 1 ? 0 : vectors_.count * terms;
+  taken_ = workspace_.add(row_parts_ > 1 ? row_parts_ * kPiecesEach : 0);
   gathered_ = workspace_.add_bytes(gathered * vectors_.element_bytes, row_parts_ * k_parts_);
   const std::int64_t rows =
       k_parts_ > 1 ? product.batch.size() * matrix_.count : std::min(matrix_.count, kRowsAtOnce);
@@ -280,8 +281,17 @@ std::size_t Gemv::variant(std::int64_t vectors) const {
 }
 
 void Gemv::run(const kernels::ProductOperands& operands) const {
+  const auto share = [&](std::int64_t worker) {
+    return Range{0, units_}.part(worker % row_parts_, row_parts_);
+  };
+  if (k_parts_ == 1 && row_parts_ > 1) {
+    return run_stealing(row_parts_, taken_.in(operands.workspace),
+                        [&](std::int64_t worker, std::int64_t owner, std::int64_t piece) {
+                          Worker(*this, operands, worker).run(piece_of(share(owner), piece));
+                        });
+  }
   parallel_ranges(row_parts_ * k_parts_, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t i = begin; i < end; ++i) Worker(*this, operands, i).run();
+    for (std::int64_t i = begin; i < end; ++i) Worker(*this, operands, i).run(share(i));
   });
   if (k_parts_ == 1) return;
   add_parts_.finish({sums_.in(operands.workspace), k_parts_, sums_.stride_bytes()}, product_,

@@ -55,10 +55,12 @@ class Gemv final : public kernels::ProductCall {
   std::int32_t lanes_;
   // Workers share the matrices' rows in units of this many, and the sums if those are too few.
   std::int64_t unit_;
+  std::int64_t units_;
   std::int64_t row_parts_;
   std::int64_t k_parts_;
 
   WorkspaceLayout workspace_;
+  WorkspaceLayout::Region taken_;
   WorkspaceLayout::Region gathered_;  // Vectors whose elements were not consecutive.
   WorkspaceLayout::Region sums_;      // In float64: a worker's rows, or all of one part of k.
 };

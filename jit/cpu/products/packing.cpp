@@ -1,8 +1,7 @@
 #include "jit/cpu/products/packing.h"
 
-#include <emmintrin.h>
+#include <immintrin.h>
 
-#include <array>
 #include <bit>
 #include <cstring>
 #include <string>
@@ -84,24 +83,62 @@ template <typename Word>
   transpose_in<Word, 64>(from, from_stride, rows, columns, to, to_stride);
 }
 
-// Makes a pair of each of `count` elements of row `k` and its like in the next row, or 0 if that is
-// not below `depth`.
-void interleave(RowTable from, std::int64_t k, std::int64_t depth, std::int64_t count,
-                Half* pairs) {
-  const auto* data = reinterpret_cast<const Half*>(from.data);
-  const Half* even = data + from.offsets[k];
-  const Half* odd = k + 1 < depth ? data + from.offsets[k + 1] : nullptr;
-  std::int64_t i = 0;
-  for (; odd != nullptr && i + 8 <= count; i += 8) {
-    const __m128i a = _mm_loadu_si128(reinterpret_cast<const __m128i*>(even + i));
-    const __m128i b = _mm_loadu_si128(reinterpret_cast<const __m128i*>(odd + i));
-    auto* to = reinterpret_cast<__m128i*>(pairs + 2 * i);
-    _mm_storeu_si128(to, _mm_unpacklo_epi16(a, b));
-    _mm_storeu_si128(to + 1, _mm_unpackhi_epi16(a, b));
+// Two rows of halves that make a step. Only a processor with AVX-512 multiplies such pairs.
+class RowPair {
+ public:
+  RowPair(RowTable table, std::int64_t k, std::int64_t depth)
+      : has_odd_(k + 1 < depth),
+        even_(reinterpret_cast<const Half*>(table.data) + table.offsets[k]),
+        odd_(has_odd_ ? even_ + (table.offsets[k + 1] - table.offsets[k]) : even_) {}
+
+  // A vector of pairs, of the columns from `first` on that are below `end`. The rest is zeros, as
+  // is a row past the depth.
+  [[gnu::target("avx512bw,avx512vl")]] __m512i load(std::int64_t first, std::int64_t end) const {
+    __m256i even;
+    __m256i odd;
+    if (has_odd_ && end - first >= kLineFloats) [[likely]] {
+      even = _mm256_loadu_epi16(even_ + first);
+      odd = _mm256_loadu_epi16(odd_ + first);
+    } else {
+      const auto mask = static_cast<__mmask16>((1U << std::min(end - first, kLineFloats)) - 1);
+      even = _mm256_maskz_loadu_epi16(mask, even_ + first);
+      odd = _mm256_maskz_loadu_epi16(has_odd_ ? mask : 0, odd_ + first);
+    }
+    return _mm512_cvtepu16_epi32(even) | _mm512_slli_epi32(_mm512_cvtepu16_epi32(odd), 16);
   }
-  for (; i < count; ++i) {
-    pairs[2 * i] = even[i];
-    pairs[2 * i + 1] = odd == nullptr ? Half{0} : odd[i];
+
+ private:
+  bool has_odd_;
+  const Half* even_;
+  const Half* odd_;
+};
+
+[[gnu::target("avx512bw,avx512vl")]] void interleave_panel(RowTable from, std::int64_t columns,
+                                                           std::int64_t depth, std::byte* panel,
+                                                           std::int64_t row_bytes) {
+  for (std::int64_t k = 0; k < depth; k += 2, panel += row_bytes) {
+    const RowPair rows(from, k, depth);
+    for (std::int64_t column = 0; column < columns; column += kLineFloats)
+      _mm512_storeu_si512(panel + column * kFloatBytes, rows.load(column, columns));
+  }
+}
+
+// A vector makes a step of two strips.
+[[gnu::target("avx512bw,avx512vl")]] void interleave_strips(RowTable from, std::int64_t rows,
+                                                            std::int64_t depth, std::byte* strips) {
+  constexpr std::int64_t kStepBytes = kTileRows * kFloatBytes;
+  constexpr __mmask8 kStep = (1U << kTileRows) - 1;
+  const std::int64_t strip_bytes = divide_up(depth, 2) * kStepBytes;
+  for (std::int64_t k = 0; k < depth; k += 2, strips += kStepBytes) {
+    const RowPair pair(from, k, depth);
+    std::byte* to = strips;
+    for (std::int64_t row = 0; row < rows; row += 2 * kTileRows, to += 2 * strip_bytes) {
+      const __m512i first = pair.load(row, rows);
+      const __m512i second = _mm512_alignr_epi32(first, first, kTileRows);
+      _mm256_mask_storeu_epi32(to, kStep, _mm512_castsi512_si256(first));
+      if (row + kTileRows < rows)
+        _mm256_mask_storeu_epi32(to + strip_bytes, kStep, _mm512_castsi512_si256(second));
+    }
   }
 }
 
@@ -122,22 +159,6 @@ void copy_strips(RowTable table, std::int64_t rows, std::int64_t depth, Element*
     for (std::int64_t k = first; k < end && whole_rows < rows; ++k) {
       std::copy(from + offsets[k] + whole_rows, from + offsets[k] + rows,
                 strips + whole_rows * depth + k * kTileRows);
-    }
-  }
-}
-
-void interleave_strips(RowTable from, std::int64_t rows, std::int64_t depth, Half* strips) {
-  constexpr std::int64_t kRowsAtOnce = 8 * kTileRows;  // Whole vectors, and whole strips.
-  const std::int64_t padded_depth = round_up(depth, 2);
-  std::array<Half, 2 * kRowsAtOnce> pairs{};
-  for (std::int64_t k = 0; k < depth; k += 2) {
-    for (std::int64_t first = 0; first < rows; first += kRowsAtOnce) {
-      const std::int64_t count = std::min(kRowsAtOnce, rows - first);
-      interleave({from.data + first * sizeof(Half), from.offsets}, k, depth, count, pairs.data());
-      for (std::int64_t row = 0; row < count; row += kTileRows) {
-        std::memcpy(strips + (first + row) * padded_depth + k * kTileRows, &pairs[2 * row],
-                    2 * kTileRows * sizeof(Half));
-      }
     }
   }
 }
@@ -201,20 +222,17 @@ void PanelPacker::from_columns(const std::byte* from, std::int64_t stride, std::
 
 void PanelPacker::from_rows(RowTable from, std::int64_t columns, std::int64_t depth,
                             std::byte* panel) const {
-  std::byte* row = panel;
-  for (std::int64_t k = 0; k < depth; k += step_, row += row_bytes_) {
-    if (step_ == 1) {
-      std::memcpy(row, from.data + from.offsets[k] * element_bytes_, columns * element_bytes_);
-    } else {
-      interleave(from, k, depth, columns, reinterpret_cast<Half*>(row));
-    }
+  if (step_ > 1) return interleave_panel(from, columns, depth, panel, row_bytes_);
+  for (std::int64_t k = 0; k < depth; ++k) {
+    std::memcpy(panel + k * row_bytes_, from.data + from.offsets[k] * element_bytes_,
+                columns * element_bytes_);
   }
   clear_last_vector(columns, depth, panel);
 }
 
 void fill_strips(const Format& format, RowTable from, std::int64_t rows, std::int64_t depth,
                  std::byte* strips) {
-  if (format.step > 1) return interleave_strips(from, rows, depth, reinterpret_cast<Half*>(strips));
+  if (format.step > 1) return interleave_strips(from, rows, depth, strips);
   if (format.panel == DType::Float64)
     return copy_strips(from, rows, depth, reinterpret_cast<double*>(strips));
   copy_strips(from, rows, depth, reinterpret_cast<float*>(strips));
