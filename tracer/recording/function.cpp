@@ -97,6 +97,7 @@ CompiledRef Function::find_general(Family& family, const Recording& recording, H
   const bool may_compile = may_compile_for_speed();
   CompiledRef found = family.general.find(sizes.slots, may_compile ? Fit::Suited : Fit::Valid);
   if (found == nullptr || !may_compile || family.history.is_shipped()) return found;
+  if (found->symbols.empty()) return found;  // It is as good as their own.
   if (const std::scoped_lock lock(mutex_); !family.frequent.count(key)) return found;
   try {
     const std::scoped_lock lock(family.compiling);
