@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "jit/passes/rewrite.h"
+#include "tracer/ir/sizes/symbols.h"
 #include "tracer/ops/common/math.h"
 #include "tracer/ops/common/slices.h"
 
@@ -121,15 +122,27 @@ Value find_samples(Value index, Value samples, std::int64_t dim, Size size) {
   return where(eq(gather(samples, found, dim), index), found, -1);
 }
 
+// It does if the sums take little more memory than samples and tables would. A count that is only
+// estimated is often short, and then the four more kernels of sampling cost more than its memory
+// saves, so the sums need only be no more than the updates.
+bool sums_all_destinations(Value x, std::int64_t dim, Value index, Value updates) {
+  const Size destinations = x.shape().numel();
+  const Size terms = updates.shape().numel();
+  const ir::Symbols* symbols = updates.shape()[dim].symbols();
+  const bool is_estimated =
+      symbols != nullptr && symbols->heuristics() == ir::Heuristics::Estimated;
+  return (is_estimated && likely_at_most(destinations, terms)) ||
+         likely_at_most(destinations,
+                        terms / kSampleStride + index.shape().numel() * 2 * kTableEntries);
+}
+
 Value accurate_scatter_add(Value x, std::int64_t dim, Value given, Value updates) {
   const Size size = x.shape()[dim];
   const Size count = updates.shape()[dim];
   Value index = without_repeats(given);
   index = broadcast_to(index, with_dim_as(index.shape(), dim, {count}));
 
-  // Sums for all destinations, if those take little more memory than samples and tables would.
-  const Size sampled = updates.shape().numel() / kSampleStride;
-  if (likely_at_most(x.shape().numel(), sampled + index.shape().numel() * 2 * kTableEntries)) {
+  if (sums_all_destinations(x, dim, index, updates)) {
     const Value sums = wide_sums(size, dim, index, updates);
     return convert(convert(x, DType::Float64) + sums, x.dtype());
   }
