@@ -19,84 +19,15 @@ inline constexpr std::array kRealTypes = {DType::Float32, DType::Float32, DType:
 using Draw = double (*)(DType, std::mt19937&);
 
 // Their sums are exact in any order.
-inline double small_integer(DType dtype, std::mt19937& generator) {
-  if (is_floating_point(dtype)) return static_cast<double>(generator() % 3) - 1;
-  return static_cast<double>(generator() % 256) - (dtype == DType::Int8 ? 128 : 0);
-}
+double small_integer(DType dtype, std::mt19937& generator);
+double random_value(DType dtype, std::mt19937& generator);
 
-inline double random_value(DType dtype, std::mt19937& generator) {
-  if (!is_floating_point(dtype)) return small_integer(dtype, generator);
-  return as_real(round_to(dtype, std::normal_distribution<double>()(generator)));
-}
-
-inline Case case_of(const ConvolutionProblem& p, Draw draw = random_value) {
-  std::mt19937 generator(1);
-  const kernels::OperandSizes sizes = kernels::operand_sizes(p);
-  std::vector<double> a(sizes[0]);
-  std::vector<double> b(sizes[1]);
-  for (std::vector<double>* values : {&a, &b}) {
-    for (double& value : *values) value = draw(p.dtype, generator);
-  }
-  return {p.dtype, array_of(p.dtype, a), array_of(p.dtype, b), convolve(p, a, b)};
-}
-
+Case case_of(const ConvolutionProblem& p, Draw draw = random_value);
 // What lies between the elements of a tensor is NaN.
-inline Case case_of(const MatmulProblem& p, Draw draw = random_value) {
-  struct Matrices {
-    Matrices(const kernels::Strided& tensor, int64_t batch)
-        : values(extent_of(tensor), std::nan("")),
-          starts(batch),
-          row_stride(tensor.strides.end()[-2]),
-          column_stride(tensor.strides.back()) {
-      for (int64_t i = 0; i < batch; ++i) {
-        int64_t rest = i;
-        for (std::size_t d = tensor.shape.size() - 2; d-- > 0; rest /= tensor.shape[d])
-          starts[i] += rest % tensor.shape[d] * tensor.strides[d];
-      }
-    }
-    double* at(int64_t i, int64_t row, int64_t column) {
-      return values.data() + starts[i] + row * row_stride + column * column_stride;
-    }
+Case case_of(const MatmulProblem& p, Draw draw = random_value);
 
-    std::vector<double> values;
-    std::vector<int64_t> starts;
-    int64_t row_stride;
-    int64_t column_stride;
-  };
-  const std::array tensors = tensors_of(p);
-  Matrices a(tensors[0], p.batch);
-  Matrices b(tensors[1], p.batch);
-  Matrices out(tensors[2], p.batch);
-  std::mt19937 generator(1);
-  for (int64_t i = 0; i < p.batch * p.k; ++i) {
-    for (int64_t row = 0; row < p.m; ++row)
-      *a.at(i / p.k, row, i % p.k) = draw(tensors[0].dtype, generator);
-    for (int64_t column = 0; column < p.n; ++column)
-      *b.at(i / p.k, i % p.k, column) = draw(tensors[1].dtype, generator);
-  }
-  for (int64_t i = 0; i < p.batch * p.m; ++i) {
-    for (int64_t column = 0; column < p.n; ++column) {
-      const double* left = a.at(i / p.m, i % p.m, 0);
-      const double* right = b.at(i / p.m, 0, column);
-      double sum = 0;
-      for (int64_t l = 0; l < p.k; ++l) sum += left[l * a.column_stride] * right[l * b.row_stride];
-      *out.at(i / p.m, i % p.m, column) = sum;
-    }
-  }
-  return {tensors[2].dtype, array_of(tensors[0].dtype, a.values),
-          array_of(tensors[1].dtype, b.values), out.values};
-}
-
-inline double relative_error(const Array& result, const std::vector<double>& wanted) {
-  double error = 0;
-  double norm = 0;
-  for (int64_t i = 0; i < result.size(); ++i) {
-    if (std::isnan(wanted[i]) && std::isnan(result.real(i))) continue;
-    error += std::pow(result.real(i) - wanted[i], 2);
-    norm += wanted[i] * wanted[i];
-  }
-  return error == 0 ? 0 : std::sqrt(error / norm);
-}
+// In the L2 norm, over the elements that the result has.
+double relative_error(const Array& result, const std::vector<double>& wanted);
 
 // Sums of up to a few thousand products; a half type then rounds once.
 inline double tolerance(DType dtype) {

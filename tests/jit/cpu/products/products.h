@@ -7,7 +7,6 @@
 #include <cstring>
 #include <map>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "jit/cpu/kernel_cache.h"
@@ -62,58 +61,12 @@ inline ConvolutionProblem problem_of(const Geometry& g, ConvolutionKind kind,
   return problem;
 }
 
-// The pixel of x that `tap` of the window over y's `pixel` reads, unless that is padding.
-inline std::optional<int64_t> source_pixel(const ConvolutionProblem& p, int64_t pixel,
-                                           int64_t tap) {
-  int64_t source = 0;
-  int64_t scale = 1;
-  for (std::size_t d = p.x.size() - 1; d >= 2; --d) {
-    const int64_t at =
-        pixel % p.y[d] * p.stride[d - 2] - p.padding[d - 2] + tap % p.w[d] * p.dilation[d - 2];
-    if (at < 0 || at >= p.x[d]) return std::nullopt;
-    source += at * scale;
-    scale *= p.x[d];
-    pixel /= p.y[d];
-    tap /= p.w[d];
-  }
-  return source + pixel * scale;
-}
-
 // The result of any direction, from ProductOperands' a and b.
-inline std::vector<double> convolve(const ConvolutionProblem& p, const std::vector<double>& first,
-                                    const std::vector<double>& second) {
-  // x, w and y: the result starts as zeros, and gets the products of the other two.
-  static constexpr int kRoles[3][3] = {{0, 1, 2}, {2, 1, 0}, {2, 0, 1}};
-  const auto [a, b, out] = kRoles[static_cast<int>(p.kind)];
-  std::array<std::vector<double>, 3> values;
-  values[a] = first;
-  values[b] = second;
-  values[out].resize(kernels::operand_sizes(p)[2]);
-  const int64_t filters = p.w[0];
-  const int64_t depth = p.w[1];
-  const int64_t taps = p.w.numel() / filters / depth;
-  for (int64_t pixel = 0; pixel < p.y.numel() / filters; ++pixel) {
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      const auto source = source_pixel(p, pixel, tap);
-      for (int64_t k = 0; source && k < filters; ++k) {
-        double* const at[3] = {&values[0][*source * p.x[1] + k / (filters / p.groups) * depth],
-                               &values[1][(k * taps + tap) * depth],
-                               &values[2][pixel * filters + k]};
-        for (int64_t c = 0; c < depth; ++c) {
-          at[out][out == 2 ? 0 : c] += at[a][a == 2 ? 0 : c] * at[b][c];
-        }
-      }
-    }
-  }
-  return values[out];
-}
+std::vector<double> convolve(const ConvolutionProblem& p, const std::vector<double>& first,
+                             const std::vector<double>& second);
 
-// Its arguments are the elements, their size, and how many a task takes.
-inline void flip_signs(const std::uint64_t* arguments, std::int32_t begin, std::int32_t end) {
-  for (std::uint64_t i = begin * arguments[2]; i < end * arguments[2]; ++i) {
-    std::bit_cast<std::uint8_t*>(arguments[0])[(i + 1) * arguments[1] - 1] ^= 0x80;
-  }
-}
+// An epilogue. // Its arguments are the elements, their size, and how many a task takes.
+void flip_signs(const std::uint64_t* arguments, std::int32_t begin, std::int32_t end);
 
 // A copy of an array that ends where memory does, so that reading past it is a fault.
 class Fenced {
