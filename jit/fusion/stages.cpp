@@ -85,6 +85,8 @@ std::vector<Demand> find_demands(const ir::Graph& graph, const Aliases& aliases)
 struct Recipe {
   std::int64_t work = 0;
   std::int64_t nodes = 0;
+  // Those of them that compute scalars, and so are not repeated when a sum is unrolled.
+  std::int64_t scalar_nodes = 0;
   // How many reshapes that divide its index lie, one behind another, between it and memory.
   int nested_divisions = 0;
   // The tensors in memory that it reads at full size: not through a broadcast.
@@ -99,6 +101,8 @@ Recipe recipe_of(const LaidOutGraph& laid_out, const ir::Node& node,
   for (const ValueId operand : std::set<ValueId>(node.inputs.begin(), node.inputs.end())) {
     const Recipe& part = recipes[operand];
     recipe.nodes += part.nodes;
+    recipe.scalar_nodes +=
+        laid_out.graph.type(operand).rank() == 0 ? part.nodes : part.scalar_nodes;
     recipe.nested_divisions = std::max(recipe.nested_divisions, part.nested_divisions);
     // What is left inline under a broadcast is mostly invariant, and leaves the inner loop.
     if (node.is(Primitive::Broadcast)) continue;
@@ -111,7 +115,7 @@ Recipe recipe_of(const LaidOutGraph& laid_out, const ir::Node& node,
     const Iteration terms = terms_of(laid_out, node);
     const std::int64_t count = ir::count_over(terms.shape, terms.reduced).pinned();
     recipe.work *= count;
-    recipe.nodes *= count;
+    recipe.nodes += (recipe.nodes - recipe.scalar_nodes) * (count - 1);
   }
   return recipe;
 }
