@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "runtime/base/arithmetic.h"
+#include "runtime/cpu/thread_pool.h"
 #include "runtime/memory/memory.h"
 
 namespace weft::cpu {
@@ -51,6 +52,17 @@ struct Range {
 
   friend bool operator==(const Range&, const Range&) = default;
 };
+
+// Calls `body` on a part of `items` for each thread that a pass over their `elements` is worth
+// waking.
+template <typename Body>
+void share_pass(std::int64_t items, std::int64_t elements, const Body& body) {
+  const std::int64_t workers =
+      workers_for(kElementCost * static_cast<double>(elements), team_size());
+  parallel_ranges(workers, [&](std::int64_t begin, std::int64_t end) {
+    body(Range{items * begin / workers, items * end / workers});
+  });
+}
 
 // `items` counts through a table that has `row_length` of them in each row. Calls
 // `visit(row, columns)` on its pieces, each within one row and at most `longest`.

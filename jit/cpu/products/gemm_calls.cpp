@@ -1,9 +1,9 @@
 #include "jit/cpu/products/gemm_calls.h"
 
-#include <cstring>
 #include <optional>
 #include <utility>
 
+#include "jit/cpu/products/data_gradient.h"
 #include "jit/cpu/products/gemm.h"
 #include "jit/cpu/products/gemv.h"
 #include "jit/cpu/products/small_gemm.h"
@@ -17,49 +17,6 @@ using kernels::ConvolutionKind;
 using kernels::ConvolutionProblem;
 using kernels::ProductCall;
 using kernels::ProductOperands;
-
-// patches(dx) += dy x w. Windows overlap, but no two share a pixel at the same tap, so it is a
-// product for each tap in turn.
-class ScatteringGemm final : public ProductCall {
- public:
-  ScatteringGemm(const Product& product, const ConvolutionProblem& problem, KernelCache& cache)
-      : gemm_(product, team_size(), cache),
-        taps_(product.b.stride / product.n),
-        tap_bytes_(product.n * bytes_of(product.format->b)),
-        elements_(problem.x.numel()),
-        sum_bytes_(bytes_of(product.result)) {
-    workspace_.add_bytes(static_cast<std::int64_t>(gemm_.workspace_bytes()));
-    if (problem.dtype == product.result) return;
-    round_.emplace(product.result, problem.dtype, cache);
-    unrounded_ = workspace_.add_bytes(elements_ * sum_bytes_);
-  }
-
-  std::string name() const override { return "generated GEMM for each tap"; }
-  std::size_t workspace_bytes() const override { return workspace_.bytes(); }
-
-  void run(const ProductOperands& operands) const override {
-    std::byte* sums =
-        round_ ? unrounded_.bytes_in(operands.workspace) : static_cast<std::byte*>(operands.out);
-    parallel_ranges(elements_, [&](std::int64_t begin, std::int64_t end) {
-      std::memset(sums + begin * sum_bytes_, 0, (end - begin) * sum_bytes_);
-    });
-    for (std::int64_t tap = 0; tap < taps_; ++tap) {
-      const std::byte* w = static_cast<const std::byte*>(operands.b) + tap * tap_bytes_;
-      gemm_.run_on_tap({operands.a, w, sums, operands.workspace}, tap);
-    }
-    if (round_) round_->add_in_parallel({sums}, elements_, operands.out);
-  }
-
- private:
-  Gemm gemm_;
-  std::int64_t taps_;
-  std::int64_t tap_bytes_;
-  std::int64_t elements_;
-  std::int64_t sum_bytes_;
-  std::optional<PartialSums> round_;
-  WorkspaceLayout workspace_;  // It starts with the GEMM's.
-  WorkspaceLayout::Region unrounded_;
-};
 
 // Computes a x b, where b is one column, as b' x a'.
 class Turned final : public ProductCall {
@@ -182,7 +139,10 @@ bool gemm_unfolds_windows(const ConvolutionProblem& problem) {
   if (problem.kind == ConvolutionKind::Forward)
     return problem.w[1] <= (problem.dtype == DType::Float32 ? 32 : 64);
   // Its weight gradient takes 0.64, 0.98 and 1.12 with 16, 32 and 64.
-  return problem.kind == ConvolutionKind::WeightGradient && problem.w[1] < 32;
+  if (problem.w[1] >= 32) return false;
+  // The data gradient is limited to a thread for each group of each image.
+  return problem.kind == ConvolutionKind::WeightGradient ||
+         2 * problem.x[0] * problem.groups >= team_size();
 }
 
 std::shared_ptr<const ProductCall> plan_gemm(const ConvolutionProblem& problem,
@@ -190,9 +150,8 @@ std::shared_ptr<const ProductCall> plan_gemm(const ConvolutionProblem& problem,
   const Format* format = find_format(problem.dtype, problem.dtype, cache.processor());
   if (format == nullptr || (problem.groups > 1 && problem.w[1] == 1)) return nullptr;
   const Product product = product_of(problem, *format);
-  if (!product.accumulate) return plan(product, problem, cache);
-  if (problem.sizes_vary) Gemm::expect_any_size(product, cache);
-  return std::make_shared<ScatteringGemm>(product, problem, cache);
+  return product.accumulate ? plan_data_gradient(product, problem, cache)
+                            : plan(product, problem, cache);
 }
 
 std::shared_ptr<const ProductCall> plan_gemm(const kernels::MatmulProblem& problem,

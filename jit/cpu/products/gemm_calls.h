@@ -19,8 +19,8 @@ std::shared_ptr<const kernels::ProductCall> plan_gemm(const kernels::Convolution
 std::shared_ptr<const kernels::ProductCall> plan_gemm(const kernels::MatmulProblem& problem,
                                                       KernelCache& cache);
 
-// Whether the GEMM copies the windows of x into rows, a block at a time. Otherwise it reads them
-// in place, and no tile goes beyond the channels of one tap.
+// Whether the GEMM has whole windows of x in rows of its own, a block at a time. Otherwise it finds
+// them in place, and no tile goes beyond the channels of one tap.
 bool gemm_unfolds_windows(const kernels::ConvolutionProblem& problem);
 
 }  // namespace weft::cpu

@@ -13,6 +13,22 @@ void copy_short(const std::byte* from, std::int64_t bytes, std::byte* to) {
   std::memcpy(to + bytes - kPiece, from + bytes - kPiece, kPiece);
 }
 
+template <typename Real>
+void add_short(const Real* from, std::int64_t count, Real* to) {
+  using Vector [[gnu::vector_size(16)]] = Real;
+  constexpr std::int64_t kLanes = sizeof(Vector) / sizeof(Real);
+  std::int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    Vector sum;
+    Vector term;
+    std::memcpy(&sum, to + i, sizeof(Vector));
+    std::memcpy(&term, from + i, sizeof(Vector));
+    sum += term;
+    std::memcpy(to + i, &sum, sizeof(Vector));
+  }
+  for (; i < count; ++i) to[i] += from[i];
+}
+
 }  // namespace
 
 Patches::Patches(const kernels::ConvolutionProblem& problem)
@@ -58,27 +74,47 @@ void Patches::find_rows(std::int64_t origin, Range rows, std::int64_t column, st
                  });
 }
 
-void Patches::copy(const std::byte* from, std::int64_t element_bytes, Range rows, Range columns,
-                   std::byte* to, std::int64_t to_stride) const {
+// Calls `visit(row, columns, inside, first)` for each run of `columns` that is consecutive in the
+// input. The part `inside` of it is not padding, and starts at the input's element `first`.
+template <typename Visit>
+void Patches::for_each_run(Range rows, Range columns, const Visit& visit) const {
   // The taps of one line of the window are consecutive too, unless something lies between them.
   const Axis& width = axes_.back();
   const bool joined = width.dilation == 1 && channels_ == pixel_stride_;
   const std::int64_t taps = joined ? width.window : 1;
   for_each_piece(columns, taps * channels_, columns.size(), [&](std::int64_t run, Range part) {
-    const std::int64_t bytes = part.size() * element_bytes;
-    std::byte* row = to;
+    const std::int64_t column = run * taps * channels_ - columns.begin;
+    std::int64_t row = 0;
     for_each_pixel(rows, run * taps, [&](std::int64_t line, std::int64_t length, std::int64_t at) {
-      const Range inside{std::max<std::int64_t>(at + part.begin, 0),
-                         std::min(at + part.end, length)};
-      if (inside.size() < part.size()) std::memset(row, 0, bytes);
-      if (!inside.empty()) {
-        copy_short(from + (line + inside.begin) * element_bytes, inside.size() * element_bytes,
-                   row + (inside.begin - at - part.begin) * element_bytes);
-      }
-      row += to_stride * element_bytes;
+      const std::int64_t begin = std::max(part.begin, -at);
+      visit(row++, Range{column + part.begin, column + part.end},
+            Range{column + begin, column + std::min(part.end, length - at)}, line + at + begin);
     });
-    to += bytes;
   });
+}
+
+void Patches::copy(const std::byte* from, std::int64_t element_bytes, Range rows, Range columns,
+                   std::byte* to, std::int64_t to_stride) const {
+  for_each_run(rows, columns, [=](std::int64_t row, Range run, Range inside, std::int64_t first) {
+    const auto at = [&](Range part) { return to + (row * to_stride + part.begin) * element_bytes; };
+    if (inside.size() < run.size()) std::memset(at(run), 0, run.size() * element_bytes);
+    if (!inside.empty())
+      copy_short(from + first * element_bytes, inside.size() * element_bytes, at(inside));
+  });
+}
+
+void Patches::fold(const void* windows, DType dtype, Range rows, void* input) const {
+  const std::int64_t columns = axes_[0].window * axes_[1].window * axes_[2].window * channels_;
+  const auto fold_as = [&]<typename Real>(Real* to) {
+    for_each_run(rows, {0, columns},
+                 [=](std::int64_t row, Range /*run*/, Range inside, std::int64_t first) {
+                   if (inside.empty()) return;
+                   add_short(static_cast<const Real*>(windows) + row * columns + inside.begin,
+                             inside.size(), to + first);
+                 });
+  };
+  dtype == DType::Float64 ? fold_as(static_cast<double*>(input))
+                          : fold_as(static_cast<float*>(input));
 }
 
 void Matrix::find_rows(std::int64_t origin, Range rows, std::int64_t column, std::int64_t padding,

@@ -30,6 +30,8 @@ class Patches {
                  std::int64_t* offsets) const;
   void copy(const std::byte* from, std::int64_t element_bytes, Range rows, Range columns,
             std::byte* to, std::int64_t to_stride) const;
+  // The reverse of copy(): adds whole dense rows, of float32 or float64, to the input.
+  void fold(const void* windows, DType dtype, Range rows, void* input) const;
 
  private:
   struct Axis {
@@ -43,6 +45,8 @@ class Patches {
 
   template <typename Visit>
   void for_each_pixel(Range rows, std::int64_t tap, const Visit& visit) const;
+  template <typename Visit>
+  void for_each_run(Range rows, Range columns, const Visit& visit) const;
 
   std::array<Axis, 3> axes_;
   std::int64_t channels_;

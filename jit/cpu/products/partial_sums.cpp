@@ -3,7 +3,6 @@
 #include <string>
 
 #include "jit/cpu/products/routine_builder.h"
-#include "runtime/cpu/thread_pool.h"
 
 namespace weft::cpu {
 namespace {
@@ -30,16 +29,6 @@ loop::Kernel write_kernel(const std::string& name, DType part, DType result, int
   return std::move(code).finish();
 }
 
-// Calls `body` on a part of `items` for each thread that their `elements` are worth waking.
-template <typename Body>
-void share(std::int64_t items, std::int64_t elements, const Body& body) {
-  const std::int64_t workers =
-      workers_for(kElementCost * static_cast<double>(elements), team_size());
-  parallel_ranges(workers, [&](std::int64_t begin, std::int64_t end) {
-    body(Range{items * begin / workers, items * end / workers});
-  });
-}
-
 }  // namespace
 
 PartialSums::PartialSums(DType part, DType result, KernelCache& cache)
@@ -59,7 +48,7 @@ void PartialSums::add(const Parts& parts, std::int64_t elements, void* to) const
 }
 
 void PartialSums::add_in_parallel(const Parts& parts, std::int64_t elements, void* to) const {
-  share(elements, elements * parts.count, [&](Range own) {
+  share_pass(elements, elements * parts.count, [&](Range own) {
     add(from(parts, own.begin), own.size(),
         static_cast<std::byte*>(to) + own.begin * result_bytes_);
   });
@@ -70,7 +59,7 @@ void PartialSums::finish(const Parts& parts, const Product& product,
   // The epilogue finds this many elements in L1.
   constexpr std::int64_t kElementsAtOnce = 2048;
   const std::int64_t rows = product.batch.size() * product.m;
-  share(rows, rows * product.n * parts.count, [&](Range own) {
+  share_pass(rows, rows * product.n * parts.count, [&](Range own) {
     std::int64_t done = own.begin * product.n;
     const auto finish_run = [&](std::int64_t first, std::int64_t count) {
       add(from(parts, done), count, static_cast<std::byte*>(operands.out) + first * result_bytes_);

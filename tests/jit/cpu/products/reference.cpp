@@ -1,4 +1,5 @@
-// The loops that products are checked against. Unlike the tests, they are compiled with optimisation.
+// The loops that products are checked against. Unlike the tests, they are compiled with
+// optimisation.
 #include <optional>
 
 #include "tests/jit/cpu/products/cases.h"
@@ -7,8 +8,7 @@ namespace weft::testing {
 namespace {
 
 // The pixel of x that `tap` of the window over y's `pixel` reads, unless that is padding.
-std::optional<int64_t> source_pixel(const ConvolutionProblem& p, int64_t pixel,
-                                           int64_t tap) {
+std::optional<int64_t> source_pixel(const ConvolutionProblem& p, int64_t pixel, int64_t tap) {
   int64_t source = 0;
   int64_t scale = 1;
   for (std::size_t d = p.x.size() - 1; d >= 2; --d) {
@@ -26,7 +26,7 @@ std::optional<int64_t> source_pixel(const ConvolutionProblem& p, int64_t pixel,
 }  // namespace
 
 std::vector<double> convolve(const ConvolutionProblem& p, const std::vector<double>& first,
-                                    const std::vector<double>& second) {
+                             const std::vector<double>& second) {
   // x, w and y: the result starts as zeros, and gets the products of the other two.
   static constexpr int kRoles[3][3] = {{0, 1, 2}, {2, 1, 0}, {2, 0, 1}};
   const auto [a, b, out] = kRoles[static_cast<int>(p.kind)];
