@@ -34,10 +34,10 @@ class FaultyExecutor final : public ir::Executor {
   std::function<void(ir::Node&)> spoil_;
 };
 
-TEST(RandomSamples, AreValidRepeatableAndUseEveryPrimitive) {
+void expect_valid_repeatable_and_complete(Sample (*generate)(std::uint32_t)) {
   std::set<ir::Primitive> used;
   for (std::uint32_t seed = 0; seed < 400; ++seed) {
-    const Sample sample = random_sample(seed);
+    const Sample sample = generate(seed);
     verify(sample.graph);
     for (const ir::Node& node : sample.graph.nodes()) used.insert(*node.op->primitive);
   }
@@ -46,7 +46,12 @@ TEST(RandomSamples, AreValidRepeatableAndUseEveryPrimitive) {
     const auto primitive = static_cast<ir::Primitive>(i);
     EXPECT_TRUE(used.contains(primitive)) << primitive_op(primitive).op_type_name;
   }
-  EXPECT_EQ(hash_of(random_sample(7).graph), hash_of(random_sample(7).graph));
+  EXPECT_EQ(hash_of(generate(7).graph), hash_of(generate(7).graph));
+}
+
+TEST(RandomSamples, AreValidRepeatableAndUseEveryPrimitive) {
+  expect_valid_repeatable_and_complete(random_sample);
+  expect_valid_repeatable_and_complete(random_sample_with_symbols);
 }
 
 TEST(RandomSamples, HaveDerivativesEveryDtypeAndAwkwardSizes) {

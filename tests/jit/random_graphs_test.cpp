@@ -19,6 +19,17 @@ TEST(RandomGraphs, MatchTheInterpreter) {
   }
 }
 
+TEST(RandomGraphsWithSymbols, MatchTheInterpreterAtManySizes) {
+  if (!WEFT_WITH_CPU) GTEST_SKIP() << "without its back end, the CPU interprets";
+  const auto outcome =
+      expect_random_graphs_to_match_at_many_sizes(Device::cpu(), {.first = 0, .count = 80});
+  if (!outcome) return;
+  EXPECT_GT(outcome->tight_share, 0.8);
+  for (const char* name : {"generated GEMM", "with an epilogue"}) {
+    EXPECT_THAT(outcome->launches, testing::Contains(testing::HasSubstr(name)));
+  }
+}
+
 // Longer than any that the generator makes, so that the compiler has to cut it.
 TEST(ChainsOfViews, MatchTheInterpreter) {
   const ir::Type type{DType::Int32, {3, 5, 7}};

@@ -14,21 +14,45 @@ Choices::Choices(std::uint32_t seed) : dice_(seed), special_values_(dice_.chance
   }
 }
 
+Choices Choices::with_symbols(std::uint32_t seed) {
+  Choices choices(seed);
+  choices.symbols_ = std::make_shared<ir::Symbols>(ir::Heuristics::Estimated);
+  // No simple expression of one of these equals another.
+  for (const int sample : {7, 5}) choices.symbols_->add(sample, sample);
+  if (choices.dice_.chance(0.5)) choices.symbols_->add(11, 11);
+  if (choices.tangle_) choices.tangle_->sizes = {choices.free_size(), choices.varying_size()};
+  return choices;
+}
+
 DType Choices::any_dtype() {
   if (tangle_) return tangle_->dtype;
   if (dice_.chance(0.5)) return DType::Float32;
   return static_cast<DType>(dice_.between(0, static_cast<int>(DType::Float64)));
 }
 
-std::int64_t Choices::small_size() {
+ir::Size Choices::small_size() {
   if (tangle_) return dice_.pick(tangle_->sizes);
+  if (symbols_ && dice_.chance(0.6)) return varying_size();
   if (dice_.chance(0.01)) return 0;
   return dice_.one_of({1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 12, 13, 16, 17, 32, 64});
 }
 
-Shape Choices::any_shape() {
-  const bool large = !tangle_ && dice_.chance(0.25);
-  Shape shape;
+ir::Size Choices::size_between(std::int64_t low, std::int64_t high) {
+  return symbols_ && dice_.chance(0.7) ? free_size() : dice_.between(low, high);
+}
+
+ir::Size Choices::free_size() { return dice_.pick(symbols_->all()); }
+
+ir::Size Choices::varying_size() {
+  const ir::Size a = free_size();
+  if (dice_.chance(0.7)) return a;
+  const ir::Size b = free_size();
+  return dice_.one_of({a + 1, a + b, 2 * a, 16 * a, a * b, 2 * a - 1, divide_up(a, 2), max(a, b)});
+}
+
+ir::Extents Choices::any_shape() {
+  const bool large = !tangle_ && !symbols_ && dice_.chance(0.25);
+  ir::Extents shape;
   do {
     shape = {};
     for (int rank = dice_.one_of({0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 4, 5}); rank > 0; --rank) {
@@ -40,9 +64,11 @@ Shape Choices::any_shape() {
   return shape;
 }
 
-bool Choices::fits(const Shape& shape, std::int64_t limit) {
+bool Choices::fits(const ir::Extents& shape, std::int64_t limit) const {
+  // The samples of symbols are small, and other values need room.
+  if (symbols_) limit = std::min(limit, kMaxSmallElements);
   double count = 1;
-  for (const std::int64_t size : shape) count *= std::max(1.0, static_cast<double>(size));
+  for (const std::int64_t size : shape.sample()) count *= std::max(1.0, static_cast<double>(size));
   return count <= static_cast<double>(limit);
 }
 

@@ -3,10 +3,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "jit/reference/array.h"
 #include "tests/support/dice.h"
+#include "tracer/ir/sizes/symbols.h"
 
 namespace weft::test {
 
@@ -14,6 +16,8 @@ namespace weft::test {
 class Choices {
  public:
   explicit Choices(std::uint32_t seed);
+  // Most of its sizes are expressions of two or three symbols.
+  static Choices with_symbols(std::uint32_t seed);
 
  protected:
   // Enough for a reduction to be split and a loop to be shared between threads, yet quick to
@@ -25,14 +29,19 @@ class Choices {
   // siblings and updates that are hard to fuse and to order.
   struct Tangle {
     DType dtype;
-    std::array<int, 2> sizes;
+    std::array<ir::Size, 2> sizes;
   };
 
-  static bool fits(const Shape& shape, std::int64_t limit = kMaxElements);
+  bool fits(const ir::Extents& shape, std::int64_t limit = kMaxElements) const;
 
   DType any_dtype();
-  std::int64_t small_size();
-  Shape any_shape();
+  ir::Size small_size();
+  // Or else, most often, one that varies.
+  ir::Size size_between(std::int64_t low, std::int64_t high);
+  // These two need symbols. The first is one of those, and the second is at least 1.
+  ir::Size free_size();
+  ir::Size varying_size();
+  ir::Extents any_shape();
   Dims any_order(std::size_t rank);
   Layout any_layout(std::size_t rank);
   // At least one, of a rank that is not 0.
@@ -43,6 +52,8 @@ class Choices {
 
   Dice dice_;
   std::optional<Tangle> tangle_;
+  // Null if the sizes are constant.
+  std::shared_ptr<ir::Symbols> symbols_;
 
  private:
   double any_real();

@@ -5,6 +5,7 @@
 #include <weft/settings.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -150,17 +151,29 @@ ir::Storage storage_of(const Sample& sample, const Run& run, std::size_t output)
   return result;
 }
 
+Hash with_elements(Hash earlier, Array array) {
+  if (auto* reals = std::get_if<reference::Reals>(&array.elements)) {
+    std::ranges::replace_if(*reals, [](double x) { return std::isnan(x); }, NAN);
+  }
+  const Hash own = std::visit(
+      [](const auto& held) { return hash_bytes(held.data(), std::span(held).size_bytes()); },
+      array.elements);
+  const std::array both = {earlier, own};
+  return hash_bytes(both.data(), sizeof both);
+}
+
 // Throws Error at the first fault, and otherwise returns the run's tight share.
-double check_run(const Sample& sample, const Run& run, int number) {
+double check_run(const Sample& sample, const Run& run, int number, Hash& bits) {
   const ir::Graph& graph = sample.graph;
-  const std::vector<Expectation> expected = expectations(graph, run.inputs);
+  const std::vector<Expectation> expected = expectations(graph, run.inputs, sample.sizes_vary);
   WEFT_ASSERT(run.results.size() == graph.outputs().size());
   double share = 0;
   for (std::size_t i = 0; i < run.results.size(); ++i) {
     const Expectation& wanted = expected[graph.outputs()[i]];
     const ir::Storage storage = storage_of(sample, run, i);
-    require_agreement(format_text("in run {}, output {}", number, i),
-                      reference::load(wanted.value.type, *storage.buffer, storage.layout), wanted);
+    Array actual = reference::load(wanted.value.type, *storage.buffer, storage.layout);
+    require_agreement(format_text("in run {}, output {}", number, i), actual, wanted);
+    bits = with_elements(bits, std::move(actual));
     share += tight_share(wanted) / static_cast<double>(run.results.size());
   }
   for (std::size_t i = 0; i < run.inputs.size(); ++i) {
@@ -196,20 +209,24 @@ Failure shrink_to_file(ir::Executor& executor, Sample sample, Failure failure) {
 
 }  // namespace
 
+Verdict check_program(ir::Program& program, const Sample& sample, int run_count) {
+  // All runs come before any check, so that one which overwrites another's results is caught.
+  std::vector<Run> runs;
+  for (int number = 0; number < run_count; ++number) runs.push_back(start(program, sample, number));
+  Verdict verdict{.tight_share = 0};
+  for (int number = 0; number < run_count; ++number) {
+    verdict.tight_share += check_run(sample, runs[number], number, verdict.bits) / run_count;
+  }
+  for (const ir::LaunchReport& launch : program.report().launches) {
+    verdict.launches.push_back(launch.name);
+  }
+  return verdict;
+}
+
 Verdict check_sample(ir::Executor& executor, const Sample& sample) {
   try {
-    const std::shared_ptr<ir::Program> program = executor.compile(sample.graph, sample.signature);
-    // All runs come before any check, so that one which overwrites another's results is caught.
-    const int count = sample.signature.repeated ? kRepeatedRuns : 1;
-    std::vector<Run> runs;
-    for (int number = 0; number < count; ++number) runs.push_back(start(*program, sample, number));
-    double share = 0;
-    for (int number = 0; number < count; ++number) share += check_run(sample, runs[number], number);
-    Verdict verdict{.tight_share = share / count};
-    for (const ir::LaunchReport& launch : program->report().launches) {
-      verdict.launches.push_back(launch.name);
-    }
-    return verdict;
+    return check_program(*executor.compile(sample.graph, sample.signature), sample,
+                         sample.signature.repeated ? kRepeatedRuns : 1);
   } catch (const std::exception& error) {
     return {.fault = error.what()};
   }

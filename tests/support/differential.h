@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/hash.h"
 #include "tests/support/sample.h"
 #include "tracer/ir/executor.h"
 
@@ -21,11 +22,16 @@ struct Verdict {
   double tight_share = 1;
   // The names of what the program launches.
   std::vector<std::string> launches;
+  // Of the outputs' values, with all NaNs alike.
+  Hash bits;
 };
 
 // Compiles the sample and runs it on its inputs and on variations of them: several times if it is
 // `repeated`. Checks the values, and the rest of what ir::Program promises.
 Verdict check_sample(ir::Executor& executor, const Sample& sample);
+
+// The same for a program that exists, with that many runs. It throws Error at a fault.
+Verdict check_program(ir::Program& program, const Sample& sample, int run_count);
 
 struct Seeds {
   std::uint32_t first = 0;

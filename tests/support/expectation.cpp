@@ -161,8 +161,12 @@ double largest(const Reals& values) {
 class Analysis {
  public:
   Analysis(const ir::Node& node, std::vector<const Expectation*> inputs,
-           const std::vector<Array>& results)
-      : node_(node), inputs_(std::move(inputs)), results_(results), type_(results[0].type) {}
+           const std::vector<Array>& results, bool sizes_vary)
+      : node_(node),
+        inputs_(std::move(inputs)),
+        results_(results),
+        type_(results[0].type),
+        sizes_vary_(sizes_vary) {}
 
   std::vector<Reals> tolerances() const {
     const ir::Primitive primitive = *node_.op->primitive;
@@ -260,7 +264,7 @@ class Analysis {
     const std::int64_t updates = inputs_[1]->value.type.shape[node_.attribute<std::int64_t>("dim")];
     return ordered_sum(scatter(error(0), error(2)), scatter(magnitudes(0), magnitudes(2)),
                        scatter(Reals(error(0).size()), ones(2)), type_.dtype,
-                       updates <= compiler::kMaxRoundedUpdates);
+                       !sizes_vary_ && updates <= compiler::kMaxRoundedUpdates);
   }
 
   Reals running_sum() const {
@@ -432,11 +436,13 @@ class Analysis {
   std::vector<const Expectation*> inputs_;
   const std::vector<Array>& results_;
   ir::TensorType type_;
+  bool sizes_vary_;
 };
 
 }  // namespace
 
-std::vector<Expectation> expectations(const ir::Graph& graph, std::span<const Array> inputs) {
+std::vector<Expectation> expectations(const ir::Graph& graph, std::span<const Array> inputs,
+                                      bool sizes_vary) {
   std::vector<Expectation> expected(graph.value_count());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     expected[graph.inputs()[i]] = {inputs[i], Reals(inputs[i].type.shape.numel())};
@@ -450,7 +456,8 @@ std::vector<Expectation> expectations(const ir::Graph& graph, std::span<const Ar
     }
     std::vector<Array> results =
         reference::evaluate({node, arrays, graph.type(node.outputs[0]).pinned()});
-    std::vector<Reals> tolerances = Analysis(node, std::move(operands), results).tolerances();
+    std::vector<Reals> tolerances =
+        Analysis(node, std::move(operands), results, sizes_vary).tolerances();
     for (std::size_t i = 0; i < results.size(); ++i) {
       expected[node.outputs[i]] = {std::move(results[i]), std::move(tolerances[i])};
     }

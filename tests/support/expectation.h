@@ -22,8 +22,10 @@ struct Expectation {
   reference::Reals tolerance;
 };
 
-// One for each value of the graph.
+// One for each value of the graph. Where `sizes_vary`, the program serves longer scatters too, and
+// may sum as those do.
 std::vector<Expectation> expectations(const ir::Graph& graph,
-                                      std::span<const reference::Array> inputs);
+                                      std::span<const reference::Array> inputs,
+                                      bool sizes_vary = false);
 
 }  // namespace weft::test

@@ -43,12 +43,12 @@ Sample extract(const Sample& sample, const std::vector<ValueId>& outputs,
     *found = -1;
   }
 
-  Sample result{.signature = sample.signature};
+  Sample result{.signature = sample.signature, .symbols = sample.symbols};
   result.signature.inputs.clear();
   std::vector<ValueId> renamed(graph.value_count());
   const auto add_input = [&](ValueId value, const reference::Array& array,
                              const std::optional<Layout>& layout) {
-    renamed[value] = result.graph.add_input(array.type);
+    renamed[value] = result.graph.add_input(graph.type(value));
     result.inputs.push_back(array);
     result.signature.inputs.push_back(layout);
     needed[value] = false;
@@ -103,7 +103,9 @@ std::optional<Sample> smaller_failure(const Sample& sample, const Predicate& fai
     attempt(fewer);
   }
   if (found) return found;
-  const std::vector<Expectation> expected = expectations(graph, sample.inputs);
+  // Inputs come first by now, so substituting keeps each value's id.
+  const std::vector<Expectation> expected = expectations(
+      sample.symbols ? at_sizes(sample, sample.symbols->samples()).graph : graph, sample.inputs);
   for (auto value = static_cast<ValueId>(graph.value_count()); value-- > 0;) {
     if (graph.producer(value) != nullptr) attempt(outputs, Cut{value, &expected[value].value});
   }
@@ -136,6 +138,7 @@ void drop_data(Sample& sample, const Predicate& fails) {
 
 Sample shrink(Sample sample, const Predicate& fails) {
   drop_options(sample, fails);
+  if (sample.symbols) sample = extract(sample, sample.graph.outputs());
   while (std::optional<Sample> smaller = smaller_failure(sample, fails)) {
     sample = std::move(*smaller);
   }

@@ -14,6 +14,10 @@ void check(Seeds seeds) {
 // Fewer than on the CPU, because NVRTC and the host compiler both build every kernel.
 TEST(RandomGraphs, AFewMatchTheInterpreter) { check({.first = 0, .count = 100}); }
 
+TEST(RandomGraphsWithSymbols, AFewMatchTheInterpreterAtManySizes) {
+  expect_random_graphs_to_match_at_many_sizes(gpu(), {.first = 0, .count = 10});
+}
+
 // In parts, which the bundle runs side by side.
 class ManyRandomGraphs : public testing::TestWithParam<std::uint32_t> {};
 

@@ -1,0 +1,1 @@
+weft_test(sized_programs weft_sim_main weft_frontend weft_test_support)
