@@ -13,9 +13,9 @@ constexpr std::int64_t kCpuTaskElements = 16'384;
 // Independent registers per reduction, which hide the latency of its additions.
 constexpr int kCpuAccumulators = 4;
 constexpr int kCpuMaxLanes = 64;
-// A scatter reads its index again for each strip of columns. From rows this long, which still make
-// 8 tasks, a strip is several registers wide.
-constexpr std::int64_t kCpuMinWideScatterRow = 512;
+// A scatter goes over all its updates for each strip of columns, so strips are as wide as leaves
+// this many. With float64 sums of 64 columns, one register reads half of each cache line.
+constexpr std::int64_t kCpuMinScatterStrips = 2;
 // Rows per task of a column reduction. Fewer would make the partial results over 5% of the
 // traffic; more would leave cache before the task for the next columns comes for them.
 constexpr std::int64_t kCpuMinSplitRows = 64;
@@ -56,8 +56,10 @@ Schedule cpu_schedule(const Workload& work, const Target& target, bool generic, 
   const int native = target.vector_bytes / work.element_bytes;
   if (!work.inner.is(1)) {
     int registers = work.state_parts == 0 ? 1 : work.state_parts > 4 ? 2 : kCpuAccumulators;
-    if (work.ordered && !generic && likely_at_most(kCpuMinWideScatterRow, work.inner))
-      registers = kCpuAccumulators;
+    if (work.ordered && !generic && work.state_parts == 0) {
+      registers =
+          power_of_two_in(work.inner / (kCpuMinScatterStrips * native), 1, kCpuAccumulators);
+    }
     const int widest = std::min(native * registers, kCpuMaxLanes);
     schedule.lanes = generic ? widest : power_of_two_in(work.inner, 1, widest);
     schedule.masked = generic || !is_multiple(work.inner, schedule.lanes);
