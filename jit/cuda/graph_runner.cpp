@@ -109,9 +109,12 @@ std::deque<Segment> cut_into_segments(const Launcher& launcher) {
       return step < steps.size() && (step == begin || !due.contains(step));
     };
     while (runs_on() && is_capturable(steps[step], launcher.plan())) ++step;
-    // A graph of one step would save no launch.
-    if (step == begin + 1) segment.in_line.push_back(begin);
-    if (step > begin + 1) segment.branches.emplace(launcher, begin, step);
+    // Between calls that vary, graphs of one step would be many to capture, and save no launch.
+    if (step == begin + 1 && launcher.plan().sizes.vary) {
+      segment.in_line.push_back(begin);
+    } else if (step > begin) {
+      segment.branches.emplace(launcher, begin, step);
+    }
     if (!runs_on()) continue;
     if (launcher.is_collective(step)) {
       segment.collective = step;
