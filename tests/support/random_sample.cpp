@@ -652,7 +652,9 @@ class Generator : Choices {
     const auto backward = derivative.backward(has_gradient);
     if (backward.inputs.empty()) return std::nullopt;
 
+    builder_.set_origin("graph_backward");
     const std::vector<Value> gradients = inline_graph(backward.graph, builder_, operands);
+    builder_.set_origin({});
     const bool descends = dice_.chance(0.4);
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       keep(descends ? inputs[backward.inputs[i]] - gradients[i] * 0.25 : gradients[i]);

@@ -168,26 +168,32 @@ TEST_F(Command, CompilesWhatTheCpuRan) {
   }
   EXPECT_THAT(run({"compile", saved_}).out, HasSubstr("2 library calls"));
 
-  int dumps = 0;
+  std::vector<std::string> passes;
   for (const auto& file : std::filesystem::directory_iterator(dump)) {
+    const std::string stem = file.path().stem();
+    if (!stem.starts_with("program-")) continue;
+    passes.push_back(stem.substr(stem.find('-', stem.find('.')) + 1) +
+                     file.path().extension().string());
     if (file.path().extension() != ".weft") continue;
     EXPECT_EQ(run({"graph", file.path()}).code, 0) << file.path();
-    ++dumps;
   }
-  EXPECT_GE(dumps, 3);
+  EXPECT_THAT(passes, testing::IsSupersetOf({"expand.weft", "simplify.weft", "layouts.txt",
+                                             "materialize.txt", "aliasing.txt", "stages.txt",
+                                             "groups.txt", "ordering.txt", "horizontal-fusion.txt",
+                                             "schedule.txt", "loops.txt", "addresses.txt"}));
 }
 
 TEST_F(Command, CompilesTheKernelsWithinALibraryCall) {
   const std::string path = write("layer.weft", R"(weft-ir 1 program
-graph(%x: float32[4, 64], %w: bfloat16[64, 64]) {
-  %wide: float32[64, 64] = prim.convert(%w) {dtype=float32}
-  %y: float32[4, 64] = prim.matmul(%x, %wide)
+graph(%x: float32[4, 64], %w: float32[64, 64]) {
+  %size: float32[64, 64] = prim.abs(%w)
+  %y: float32[4, 64] = prim.matmul(%x, %size)
   %e: float32[4, 64] = prim.exp(%y)
   return %e
 })");
   const Json report = json_of({"compile", path});
   EXPECT_THAT(report["programs"].dump(), HasSubstr("with an epilogue"));
-  ASSERT_EQ(report["kernels"].size(), 2);  // The conversion and the exponential.
+  ASSERT_EQ(report["kernels"].size(), 2);  // The preparation and the exponential.
   for (const Json& kernel : report["kernels"]) EXPECT_EQ(kernel["launches"], 1);
 }
 #endif

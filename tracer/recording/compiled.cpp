@@ -54,10 +54,6 @@ std::vector<std::string> describe_varying(const Source& general) {
   return lines;
 }
 
-Source at_slots(const Source& source, std::span<const std::int64_t> slots) {
-  return with_slots(source, std::vector<ir::Size>(slots.begin(), slots.end()));
-}
-
 }  // namespace
 
 ir::Executor* installed_executor() { return current_executor.load(); }
@@ -69,7 +65,8 @@ Hash for_installed_executor(Hash key) {
 
 Source Compiled::source() const {
   const Source& first = compilation->source.value();
-  return slots.empty() ? first : at_slots(first, slots);
+  return slots.empty() ? first
+                       : with_slots(first, std::vector<ir::Size>(slots.begin(), slots.end()));
 }
 
 // The messages of a program for many sizes have symbols in them.
@@ -120,7 +117,7 @@ GeneralProgram compile_general(const Source& source, std::span<const std::int64_
   auto program = program_of(checked.graph, source.signature, before_compiling);
   compilation.checks = std::move(checked.checks);
   if (program && (is_of_function(before_compiling) || !compilation.checks.empty())) {
-    compilation.source = at_slots(source, slots);
+    compilation.source = source;
   }
   return {std::move(matcher),
           std::make_shared<const Compiled>(

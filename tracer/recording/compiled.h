@@ -60,7 +60,7 @@ struct GeneralProgram {
   bool suits(std::span<const std::int64_t> slots) const;
 };
 
-// As compile(), with a symbol for each of `groups`. `slots` are the sizes to compile it for.
+// As compile(), with a symbol for each of `groups`. `slots` are the source's.
 GeneralProgram compile_general(const Source& source, std::span<const std::int64_t> slots,
                                const ir::SlotGroups& groups, ir::Heuristics heuristics,
                                const std::function<void()>& before_compiling = {});

@@ -51,7 +51,7 @@ class OnEachDevice : public Restart, public testing::WithParamInterface<bool> {
 };
 
 TEST_P(OnEachDevice, AWarmStartCompilesNothingAndTimesNothing) {
-  const std::string timing = simulated_ ? " us\n" : " ms\n";
+  const std::string timing = " ms\n";
   const Outcome cold = run("step=1", "WEFT_LOG=debug");
   EXPECT_GT(cold.number("compiled"), 0);
   EXPECT_GT(cold.count(timing), 0);
@@ -135,9 +135,9 @@ TEST_P(OnEachDevice, AProcessThatHangsOrDiesWhileCompilingHoldsNobodyUp) {
   EXPECT_EQ(Folder(cache_).trim(1 << 30).size(), unfinished.size());
 }
 
-TEST_P(OnEachDevice, TwoThousandLengthsStayUnderTheCapAndMemoryLevelsOff) {
+TEST_P(OnEachDevice, TwoThousandProgramsStayUnderTheCapAndMemoryLevelsOff) {
   constexpr std::int64_t kCap = 10'000'000;
-  const Outcome outcome = run("lengths=2000", format_text("WEFT_CACHE_MAX_BYTES={}", kCap));
+  const Outcome outcome = run("own_lengths=2000", format_text("WEFT_CACHE_MAX_BYTES={}", kCap));
   EXPECT_GE(outcome.number("writes"), 2000);
   EXPECT_LT(files(Kind::Program).size(), 2000);
   const Outcome du = Process(format_text("du -sk '{}'", cache_.string())).finish();
@@ -145,6 +145,23 @@ TEST_P(OnEachDevice, TwoThousandLengthsStayUnderTheCapAndMemoryLevelsOff) {
   EXPECT_GT(std::stoll(du.output) * 1024, kCap / 2);
   EXPECT_LT(outcome.number("heap_at_end") - outcome.number("heap_half_way"), 2'000'000)
       << outcome.output;
+}
+
+TEST_P(OnEachDevice, FiveThousandLengthsShareAProgram) {
+  const Outcome outcome = run("lengths=1-5000");
+  EXPECT_EQ(outcome.number("programs"), 2);
+  EXPECT_EQ(outcome.number(" writes"), outcome.number("early_writes"));
+  // The tensors themselves, and the allocator's spare blocks, grow with the length.
+  EXPECT_LT(outcome.number("heap_at_end") - outcome.number("heap_half_way"), 400'000)
+      << outcome.output;
+}
+
+TEST_P(OnEachDevice, ALaterProcessCompilesNothingForANewSizeOfWhatHasVaried) {
+  run("lengths=5-6");
+  const Outcome outcome = run("lengths=300-310");
+  EXPECT_EQ(outcome.number("programs"), 1);
+  EXPECT_EQ(outcome.number("misses"), 0);
+  EXPECT_EQ(outcome.number("compiled"), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cache, OnEachDevice,
@@ -194,7 +211,7 @@ TEST_F(Restart, AnotherBuildSharesNothing) {
               ElementsAre(testing::Field(&Difference::field, "build")));
 }
 
-TEST_F(Restart, AProgramIsPlannedAgainWhenItsAlgorithmHasChanged) {
+TEST_F(Restart, AProgramTakesWhicheverAlgorithmIsTheChoice) {
   run("step=1");
   for (const File& file : files(Kind::Tuning)) {
     Entry entry = Folder(cache_).read(file.name).value();
@@ -202,7 +219,7 @@ TEST_F(Restart, AProgramIsPlannedAgainWhenItsAlgorithmHasChanged) {
     Folder(cache_).write(entry, 1 << 30);
   }
   EXPECT_THAT(run("step=1").output, StartsWith(kStepResult));
-  EXPECT_THAT(newest(Kind::Program).replaced, HasSubstr("no longer the choice"));
+  EXPECT_EQ(newest(Kind::Program).replaced, "");
   expect_warm("step=1", kStepResult);
 }
 

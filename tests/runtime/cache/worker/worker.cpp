@@ -80,21 +80,25 @@ void step(std::int64_t batch) {
   print(total);
 }
 
-// Prints the heap's size half way and at the end.
-void lengths(std::int64_t count) {
+// Runs the lengths from `first` to `last`, and prints the heap's size half way and at the end. With
+// `own_programs`, an option of an op changes with them, so that no program can serve two.
+void lengths(std::int64_t first, std::int64_t last, bool own_programs) {
   // Long enough for each of its programs to be worth keeping.
-  const auto f = jit([](Tensor x) {
+  const auto f = jit([&](Tensor x) {
     for (int i = 0; i < 12; ++i) x = x * 1 + 1;
-    return x;
+    if (!own_programs) return x;
+    return x * (avg_pool1d(x.view({1, -1}), {.kernel_size = 1, .stride = x.size(0)})[0] / 17);
   });
-  for (std::int64_t length = 1; length <= count; ++length) {
+  for (std::int64_t length = first; length <= last; ++length) {
     const std::vector<float> values(length, 5);
     const Tensor result = f(tensor(values).to(device));
     if (result.cpu().to_vector<float>() != std::vector<float>(length, 17)) fail("wrong result");
-    if (length % (count / 2) != 0) continue;
-    std::cout << (length == count ? "heap_at_end=" : "heap_half_way=") << weft::test::heap_bytes()
+    if (length == first + 9) std::cout << "early_writes=" << cache_stats().writes << ' ';
+    if (length != last && length != last / 2) continue;
+    std::cout << (length == last ? "heap_at_end=" : "heap_half_way=") << weft::test::heap_bytes()
               << ' ';
   }
+  std::cout << "programs=" << f.stats().programs << ' ';
 }
 
 #if WEFT_WITH_CUDA
@@ -144,7 +148,10 @@ const std::map<std::string, std::function<void(Text)>> kSteps = {
     {"widen", [](Text dtype) { widen(dtype == "int16" ? DType::Int16 : DType::Int32); }},
     {"outputs", outputs},
     {"step", [](Text batch) { step(std::stoi(batch)); }},
-    {"lengths", [](Text count) { lengths(std::stoi(count)); }}};
+    {"own_lengths", [](Text last) { lengths(1, std::stoi(last), true); }},
+    {"lengths", [](Text range) {
+       lengths(std::stoi(range), std::stoi(range.substr(range.find('-') + 1)), false);
+     }}};
 
 }  // namespace
 
