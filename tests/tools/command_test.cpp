@@ -179,8 +179,8 @@ TEST_F(Command, CompilesWhatTheCpuRan) {
   }
   EXPECT_THAT(passes, testing::IsSupersetOf({"expand.weft", "simplify.weft", "layouts.txt",
                                              "materialize.txt", "aliasing.txt", "stages.txt",
-                                             "groups.txt", "ordering.txt", "horizontal-fusion.txt",
-                                             "schedule.txt", "loops.txt", "addresses.txt"}));
+                                             "groups.txt", "ordering.txt", "schedule.txt",
+                                             "loops.txt", "addresses.txt"}));
 }
 
 TEST_F(Command, CompilesTheKernelsWithinALibraryCall) {

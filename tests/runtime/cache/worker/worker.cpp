@@ -87,7 +87,7 @@ void lengths(std::int64_t first, std::int64_t last, bool own_programs) {
   const auto f = jit([&](Tensor x) {
     for (int i = 0; i < 12; ++i) x = x * 1 + 1;
     if (!own_programs) return x;
-    return x * (avg_pool1d(x.view({1, -1}), {.kernel_size = 1, .stride = x.size(0)})[0] / 17);
+    return x * (avg_pool_1d(x.view({1, -1}), {.kernel_size = 1, .stride = x.size(0)})[0] / 17);
   });
   for (std::int64_t length = first; length <= last; ++length) {
     const std::vector<float> values(length, 5);
