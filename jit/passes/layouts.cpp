@@ -146,9 +146,14 @@ class LayoutSolver {
 
   void pass_wish_to_operands(const ir::Node& node) {
     if (const kernels::CallKind* kind = claims_.kind_of(node)) {
-      if (!is_dense(kind->operands)) return;
       for (const ValueId input : node.inputs) {
-        wish(input, plain_layout(kind->operands, graph_.type(input).rank(), {}));
+        // A call that takes strides has no wish, except that a reshape should not need a copy. So
+        // attention's heads are written side by side for the projection that merges them.
+        const ir::Node* source = graph_.producer(input);
+        if (!is_dense(kind->operands) && (source == nullptr || !source->is(Primitive::Reshape)))
+          continue;
+        const std::size_t rank = graph_.type(input).rank();
+        wish(input, plain_layout(kind->operands, rank, Layout::row_major(rank)));
       }
       return;
     }
