@@ -20,10 +20,10 @@ using namespace ir;
 
 namespace {
 
-// Room for about 1,000 derivatives and 300 templates. ResNet-50 has under a hundred
-// derivatives, from a dozen templates.
+// Room for about 1,000 derivatives and 200 templates of 30 KB. ResNet-50 has under a hundred
+// derivatives. A template takes a millisecond or so to make again, so their room is generous.
 constexpr std::size_t kDerivativeCacheBytes = std::size_t{1} << 20;
-constexpr std::size_t kDerivativeTemplateBytes = std::size_t{3} << 20;
+constexpr std::size_t kDerivativeTemplateBytes = std::size_t{6} << 20;
 
 std::atomic<std::uint64_t> look_ups = 0;
 std::atomic<std::uint64_t> misses = 0;
