@@ -77,9 +77,12 @@ class Recording::Addition {
   bool kept_ = false;
 };
 
-std::vector<ArrayRef> Recording::append(const ir::Op& op, std::span<const Operand> operands,
-                                        CallRef call, std::span<const ir::TensorType> results,
-                                        const Stamp& stamp) {
+// Flattened, since every op comes here, and GCC would call a function for each word of the key.
+[[gnu::flatten]] std::vector<ArrayRef> Recording::append(const ir::Op& op,
+                                                         std::span<const Operand> operands,
+                                                         CallRef call,
+                                                         std::span<const ir::TensorType> results,
+                                                         const Stamp& stamp) {
   if (empty()) tf32_ = tf32_policy();
   Addition addition(*this);
   const std::size_t first = operands_.size();
