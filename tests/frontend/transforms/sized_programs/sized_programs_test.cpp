@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <weft/cache.h>
 #include <weft/weft.h>
 
 #include <cstdio>
@@ -8,13 +9,16 @@
 
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
+#include "tests/frontend/io/files.h"
 #include "tests/frontend/transforms/sized_programs/sized_program.h"
+#include "tests/jit/cuda/training.h"
 #include "tests/support/differential.h"
 
 namespace weft::test {
 namespace {
 
 constexpr int kMaxFailures = 3;
+constexpr Seeds kOnCpu{.first = 0, .count = 30};
 
 // `WEFT_LOG=debug` shows each program before it runs, and `info` each routine call that compiled.
 void check_random_programs(Device device, Seeds usual) {
@@ -50,15 +54,26 @@ void check_random_programs(Device device, Seeds usual) {
 
 TEST(SizedPrograms, MatchTheInterpreterOnTheCpu) {
   if (!WEFT_WITH_CPU) GTEST_SKIP() << "without its back end, the CPU interprets";
-  check_random_programs(Device::cpu(), {.first = 0, .count = 30});
+  check_random_programs(Device::cpu(), kOnCpu);
 }
 
 TEST(SizedPrograms, MatchTheInterpreterOnCuda) {
   if (cuda_device_count() == 0) GTEST_SKIP() << "no CUDA device";
-  const Tf32Policy usual = tf32_policy();
-  set_tf32_policy({.convolution = false, .matmul = false});
+  const ScopedTf32 strict(kStrictFloat32);
   check_random_programs(Device::cuda(), {.first = 100, .count = 4});
-  set_tf32_policy(usual);
+}
+
+class StoredSizedPrograms : public FileTest {};
+
+// The second time, each function resizes programs that it has loaded.
+TEST_F(StoredSizedPrograms, MatchTheInterpreter) {
+  if (!WEFT_WITH_CPU) GTEST_SKIP() << "without its back end, the CPU interprets";
+  const ScopedSetting<cache_directory, set_cache_directory> folder(folder_.string());
+  const ScopedSetting<cache_enabled, set_cache_enabled> enabled(true);
+  check_random_programs(Device::cpu(), kOnCpu);
+  const std::int64_t hits = cache_stats().hits;
+  check_random_programs(Device::cpu(), kOnCpu);
+  EXPECT_GT(cache_stats().hits, hits);
 }
 
 // An operation that suits no operand is left out in silence.
