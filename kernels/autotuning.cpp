@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -61,11 +62,10 @@ class Search {
     for (auto next = candidates_.cbegin(); next != candidates_.cend();) {
       std::vector<Finalist> finalists = plan_finalists(next);
       if (finalists.empty()) break;
-      const Problem tried = take_samples(finalists);
       try {
-        if (finalists.size() > 1) sort_by_time(finalists, tried);
+        if (finalists.size() > 1) sort_by_time(finalists);
         for (; !finalists.empty(); finalists.erase(finalists.begin())) {
-          if (passes(finalists.front(), tried)) return choice_of(finalists.front());
+          if (passes(finalists.front())) return choice_of(finalists.front());
         }
       } catch (const OutOfMemoryError&) {
         lasting_ = false;  // The next process may have the memory to try them.
@@ -79,7 +79,6 @@ class Search {
   struct Finalist {
     const Candidate* candidate;
     CallRef call;
-    CallRef tried;  // The same, or the candidate's call for a sample of the problem.
     double seconds = 0;
   };
 
@@ -94,28 +93,28 @@ class Search {
       if (!finalists.empty() && cost_of(*next) > kModelError * cost_of(*finalists[0].candidate)) {
         break;
       }
-      if (const CallRef call = next->plan()) finalists.push_back({&*next, call, call});
+      if (const CallRef call = next->plan()) finalists.push_back({&*next, call});
     }
     return finalists;
   }
 
-  // Returns the problem that the finalists are tried on.
-  Problem take_samples(std::vector<Finalist>& finalists) const {
-    std::optional<Problem> sample = kind_.sample ? kind_.sample(problem_) : std::nullopt;
-    if (!sample) return problem_;
-    const std::vector<Candidate> offered = kind_.candidates(*sample, /*tune=*/true);
-    std::vector<Finalist> sampled = finalists;
-    for (Finalist& finalist : sampled) {
-      finalist.tried = plan_named(offered, finalist.candidate->name);
-      if (finalist.tried == nullptr) return problem_;
+  // The problem that the finalists are tried on, and their calls for it: a sample, if all take that.
+  std::pair<Problem, std::vector<CallRef>> stand_ins(std::span<const Finalist> finalists,
+                                                     Purpose purpose) const {
+    std::vector<CallRef> calls(finalists.size());
+    if (const auto sample = kind_.sample ? kind_.sample(problem_, purpose) : std::nullopt) {
+      const std::vector<Candidate> offered = kind_.candidates(*sample, /*tune=*/true);
+      std::ranges::transform(finalists, calls.begin(), [&](const Finalist& finalist) {
+        return plan_named(offered, finalist.candidate->name);
+      });
+      if (std::ranges::count(calls, nullptr) == 0) return {*sample, calls};
     }
-    finalists = std::move(sampled);
-    return *std::move(sample);
+    std::ranges::transform(finalists, calls.begin(), &Finalist::call);
+    return {problem_, calls};
   }
 
-  void sort_by_time(std::vector<Finalist>& finalists, const Problem& tried) const {
-    std::vector<CallRef> calls;
-    for (const Finalist& finalist : finalists) calls.push_back(finalist.tried);
+  void sort_by_time(std::vector<Finalist>& finalists) const {
+    const auto [tried, calls] = stand_ins(finalists, Purpose::Timing);
     if (kind_.max_timing_bytes && timing_bytes(tried, calls) > kind_.max_timing_bytes(tried))
       return;
     const std::vector<double> seconds = time_calls(tried, calls, device_);
@@ -138,9 +137,10 @@ class Search {
     return call ? observe(tried, *call, device_) : std::vector<Expectation>();
   }
 
-  bool passes(const Finalist& finalist, const Problem& tried) {
+  bool passes(const Finalist& finalist) {
     if (finalist.candidate->trusted) return true;
-    const Verdict verdict = check(tried, *finalist.tried, expectations(tried), device_);
+    const auto [tried, calls] = stand_ins({&finalist, 1}, Purpose::Checking);
+    const Verdict verdict = check(tried, *calls.front(), expectations(tried), device_);
     if (!verdict.ran) lasting_ = false;
     if (!verdict.fault.empty()) {
       log_warning(format_text("{} gives a wrong result for {}, and is not used for it: {}",

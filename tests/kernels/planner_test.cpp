@@ -37,6 +37,7 @@ class ToyCall final : public Call {
   ToyCall(std::string name, std::int64_t size, Fault fault)
       : name_(std::move(name)), size_(size), fault_(fault) {}
 
+  std::int64_t size() const { return size_; }
   std::string name() const override { return name_; }
   std::size_t workspace_bytes() const override { return 0; }
 
@@ -215,6 +216,25 @@ TEST_F(Planning, ChecksALoneCandidateAgainstWhatItsKindExpects) {
     planner->claim(kind);
     EXPECT_EQ(planner->plan(toy_problem(), true) != nullptr, fault == Fault::None);
   }
+}
+
+TEST_F(Planning, TriesSamplesButGivesTheCallForTheWhole) {
+  script_.offers = {{"first"}, {"second", 1, 0.1}};
+  std::vector<std::int64_t> planned;
+  CallKind kind = toy_kind();
+  kind.candidates = [&, all = kind.candidates](const Problem& problem, bool tune) {
+    planned.push_back(problem.results[0].shape[0]);
+    return all(problem, tune);
+  };
+  kind.sample = [](const Problem& /*problem*/, Purpose purpose) {
+    return toy_problem(purpose == Purpose::Timing ? 100 : 10);
+  };
+  const std::unique_ptr<Planner> planner = fresh_planner();
+  planner->claim(kind);
+  const CallRef call = planner->plan(toy_problem(), true);
+  EXPECT_THAT(planned, ElementsAre(5000, 100, 10));
+  EXPECT_EQ(call->name(), "second");
+  EXPECT_EQ(dynamic_cast<const ToyCall&>(*call).size(), 5000);
 }
 
 TEST_F(Planning, TriesCandidatesOnceForAllProcesses) {

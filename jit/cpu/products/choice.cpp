@@ -169,14 +169,16 @@ bool offers_gemm(ConvolutionProblem problem, const Processor& processor) {
          !(problem.kind == ConvolutionKind::WeightGradient && winograd::applies_to(problem));
 }
 
-// The part of the batch that is tried. Beyond this many pixels, more images are only more of the
-// same work. Timing them all adds about 1.8 s to ResNet-50's first step at a batch of 16.
-std::optional<kernels::Problem> sample_of(ConvolutionProblem problem, const Processor& processor) {
-  constexpr std::int64_t kPixels = 768;
-  const std::int64_t per_image = problem.y.numel() / problem.y[0] / problem.y[1];
-  const std::int64_t images = round_up(divide_up(kPixels, per_image), team_size());
+// The part of the batch that is tried. Beyond so many pixels, more images are only more of the same
+// work. Timing them all adds about 1.8 s to ResNet-50's first step at a batch of 16, and checking
+// as many as are timed adds 6%.
+std::optional<kernels::Problem> sample_of(ConvolutionProblem problem, kernels::Purpose purpose, const Processor& processor) {
+  const bool timed = purpose == kernels::Purpose::Timing;
   // Which of Winograd's splits is better depends on the size of the whole.
-  if (images >= problem.x[0] || offers_winograd(problem, processor)) return std::nullopt;
+  if (timed && offers_winograd(problem, processor)) return std::nullopt;
+  const std::int64_t per_image = problem.y.numel() / problem.y[0] / problem.y[1];
+  const std::int64_t images = round_up(divide_up(timed ? 768 : 96, per_image), team_size());
+  if (images >= problem.x[0]) return std::nullopt;
   problem.x[0] = problem.y[0] = images;
   return problem_of(problem);
 }
@@ -207,6 +209,8 @@ kernels::CallRef plan_winograd_or_gemm(const ConvolutionProblem& problem, Kernel
                                        : calls[problem.constant_weights ? 0 : chosen];
 }
 
+// A depthwise convolution goes to oneDNN even where sizes vary. On Zen 5, generated loops take 2 to
+// 10 times as long, which is mostly more than oneDNN needs to make its code.
 std::vector<Candidate> convolution_candidates(const ConvolutionProblem& given, KernelCache& cache) {
   const Processor& processor = cache.processor();
   const auto problem = std::make_shared<const ConvolutionProblem>(given);
@@ -286,8 +290,8 @@ CallKind convolution_kind(ConvolutionKind direction, KernelCache& cache) {
         return convolution_candidates(problem, cache);
       });
   kind.runs_epilogues = true;
-  kind.sample = [&cache](const kernels::Problem& problem) {
-    return sample_of(convolution_of(problem).value(), cache.processor());
+  kind.sample = [&cache](const kernels::Problem& problem, kernels::Purpose purpose) {
+    return sample_of(convolution_of(problem).value(), purpose, cache.processor());
   };
   return kind;
 }
