@@ -98,7 +98,8 @@ class Search {
     return finalists;
   }
 
-  // The problem that the finalists are tried on, and their calls for it: a sample, if all take that.
+  // The problem that the finalists are tried on, and their calls for it: a sample, if all take
+  // that.
   std::pair<Problem, std::vector<CallRef>> stand_ins(std::span<const Finalist> finalists,
                                                      Purpose purpose) const {
     std::vector<CallRef> calls(finalists.size());

@@ -104,7 +104,8 @@ struct CallKind {
   // A sample of the right results for these operands, computed on the host.
   std::function<std::vector<Expectation>(const Problem&, std::span<const TrialOperand>)>
       expectations;
-  // A smaller problem whose candidates, of the same names, are timed or checked in this one's place.
+  // A smaller problem whose candidates, of the same names, are timed or checked in this one's
+  // place.
   std::function<std::optional<Problem>(const Problem&, Purpose)> sample;
   // If timing would take more scratch memory than this, the cost model decides.
   std::function<std::size_t(const Problem&)> max_timing_bytes;

@@ -57,9 +57,9 @@ double epsilon_of(DType dtype) {
 // `terms` is how many an element has, at most.
 std::vector<Expectation> sum_sample(DType dtype, const Shape& shape, std::int64_t terms,
                                     const std::function<Sum(const Dims& index)>& sum_at) {
-  // About a quarter of a millisecond of work.
-  constexpr std::int64_t kTermsInAll = 1 << 17;
-  const std::int64_t count = std::clamp<std::int64_t>(kTermsInAll / terms, 8, 128);
+  // They take from 0.03 ms, in long rows, to 0.4 ms for the weight gradient of a single image.
+  constexpr std::int64_t kTermsInAll = 1 << 15;
+  const std::int64_t count = std::clamp<std::int64_t>(kTermsInAll / terms, 12, 128);
   std::vector<Expectation> expected;
   Sum largest;
   for (const Dims& index : sample_indices(shape, count)) {

@@ -78,24 +78,27 @@ class Trial {
 
   Arguments arguments() const { return {operands_, results_, workspace_}; }
 
-  // Makes them NaNs, so that an element that a call leaves out is noticed.
-  void spoil_results() const {
-    const std::vector<std::byte> ones(4096, std::byte{0xFF});
-    for (std::size_t i = 0; i < results_.size(); ++i) {
-      repeat(ones, static_cast<std::byte*>(results_[i]), bytes_of(problem_.results[i]));
-    }
+  // Makes an element of a result a NaN, so that a call that leaves it out is noticed.
+  void spoil(std::size_t result, const Dims& index) const {
+    const std::uint64_t ones = ~std::uint64_t{0};
+    memory_.copy_from_host(address_of(result, index), &ones,
+                           element_size(problem_.results[result].dtype));
   }
 
   double read(std::size_t result, const Dims& index) const {
-    const Strided& tensor = problem_.results[result];
-    const std::size_t size = element_size(tensor.dtype);
+    const DType dtype = problem_.results[result].dtype;
     std::uint64_t bits = 0;
-    const auto* first = static_cast<const std::byte*>(results_[result]);
-    memory_.copy_to_host(&bits, first + offset_of(tensor, index) * size, size);
-    return as_real(load_element(tensor.dtype, &bits, 0));
+    memory_.copy_to_host(&bits, address_of(result, index), element_size(dtype));
+    return as_real(load_element(dtype, &bits, 0));
   }
 
  private:
+  std::byte* address_of(std::size_t result, const Dims& index) const {
+    const Strided& tensor = problem_.results[result];
+    return static_cast<std::byte*>(results_[result]) +
+           offset_of(tensor, index) * element_size(tensor.dtype);
+  }
+
   // Only one period comes from the host. The device doubles that until it has `bytes`.
   void repeat(std::span<const std::byte> period, std::byte* to, std::size_t bytes) const {
     memory_.copy_from_host(to, period.data(), std::min(period.size(), bytes));
@@ -181,7 +184,7 @@ Verdict check(const Problem& problem, const Call& call, std::span<const Expectat
               TuningDevice& device) {
   if (expected.empty()) return {};
   const Trial trial(problem, {problem, call.workspace_bytes(), 0}, device);
-  trial.spoil_results();
+  for (const Expectation& element : expected) trial.spoil(element.result, element.index);
   if (!device.run(call, trial.arguments())) return {.ran = false};
   for (const Expectation& element : expected) {
     const double value = trial.read(element.result, element.index);

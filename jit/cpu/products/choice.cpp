@@ -172,7 +172,8 @@ bool offers_gemm(ConvolutionProblem problem, const Processor& processor) {
 // The part of the batch that is tried. Beyond so many pixels, more images are only more of the same
 // work. Timing them all adds about 1.8 s to ResNet-50's first step at a batch of 16, and checking
 // as many as are timed adds 6%.
-std::optional<kernels::Problem> sample_of(ConvolutionProblem problem, kernels::Purpose purpose, const Processor& processor) {
+std::optional<kernels::Problem> sample_of(ConvolutionProblem problem, kernels::Purpose purpose,
+                                          const Processor& processor) {
   const bool timed = purpose == kernels::Purpose::Timing;
   // Which of Winograd's splits is better depends on the size of the whole.
   if (timed && offers_winograd(problem, processor)) return std::nullopt;

@@ -67,7 +67,7 @@ kernels::ConvolutionProblem small_convolution(ConvolutionKind kind, std::int64_t
 }
 
 kernels::CallRef plan_afresh(const auto& problem, bool tune) {
-  const ScopedSetting<tuning_enabled, set_tuning_enabled> tuning(tune);
+  const ScopedTuning tuning(tune);
   return cuda::make_planner(cuda::Context::of(gpu()))->plan(problem_of(problem), tune);
 }
 

@@ -79,7 +79,7 @@ class Inspector final : compiler::Backend {
   }
 
   compiler::Backend& real_ = compiler::cuda_backend(gpu());
-  ScopedSetting<tuning_enabled, set_tuning_enabled> untuned_{false};
+  ScopedTuning untuned_{false};
   ScopedExecutor executor_{[this](const ir::Graph& graph, const ir::Signature& signature) {
     return signature.device.is_cpu() ? ScopedExecutor::compile_as_usual(graph, signature)
                                      : compiler::find_or_compile(graph, signature, *this);

@@ -32,8 +32,8 @@ class FullSizeStep : public testing::TestWithParam<int> {};
 
 TEST_P(FullSizeStep, CompilesWithoutSpillsAndGetsCudnnPlans) {
   WEFT_SIMULATED_ONLY();
-  ResNetTrainer trainer(seeded_resnet50(), Device::cuda(GetParam()), DType::Float32);
   for (const std::int64_t size : {1, 16}) {
+    ResNetTrainer trainer(seeded_resnet50(), Device::cuda(GetParam()), DType::Float32);
     SCOPED_TRACE(testing::Message() << "batch " << size);
     const Batch batch = Batch::random({size, 3, 224, 224}, kImageNetClasses);
     const sim::DryRun dry_run;

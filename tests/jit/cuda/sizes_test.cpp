@@ -75,6 +75,7 @@ TEST(VaryingSizes, SoIsDecodingWithOneHead) {
   if (!sim::simulated()) return;
   EXPECT_GE(counted.replays, 30);
   EXPECT_LE(counted.replays, 40);
+  EXPECT_GT(counted.early_starts, 0);
 }
 
 // Its first and last matmuls have one size, and the one between them has many.
@@ -137,6 +138,30 @@ TEST(VaryingSizes, AConvolutionalNetworkTrainsOnImagesOfManySizes) {
               1e-5)
         << side;
   }
+}
+
+TEST(VaryingSizes, KernelsAreRightWhileBoundsRiseAndFall) {
+  manual_seed(0);
+  const auto body = [](const Tensor& x, const Tensor& total) {
+    const Tensor weights = softmax(x, 1);
+    total.add_(weights.square().sum(0));
+    return weights * total;
+  };
+  const auto jitted = jit(body);
+  const Tensor total = zeros({40});
+  const Tensor gpu_total = total.to(gpu());
+  std::vector<std::int64_t> sizes = {5, 6, 7, 8, 9, 1, 300, 2, 2500, 2499};
+  for (std::int64_t rows = 10; rows < 30; ++rows) sizes.push_back(rows);
+  sizes.push_back(1201);
+  const sim::Counters before = sim::counters();
+  for (const std::int64_t rows : sizes) {
+    const Tensor x = randn({rows, 40});
+    EXPECT_LT(relative_error(jitted(x.to(gpu()), gpu_total), body(x, total)), 1e-5) << rows;
+  }
+  const sim::Counters counted = sim::counters() - before;
+  if (!sim::simulated()) return;
+  EXPECT_THAT(counted.captures, testing::AllOf(testing::Ge(4), testing::Le(6)));
+  EXPECT_GE(counted.replays, std::ssize(sizes) - 6);
 }
 
 TEST(VaryingSizes, ThousandsLeaveMemoryFlat) {
