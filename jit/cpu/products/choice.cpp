@@ -161,11 +161,13 @@ bool offers_winograd(const ConvolutionProblem& problem, const Processor& process
 }
 
 // Where the GEMM would widen a half type, the compiler can as well do that first, and ask again in
-// float32. That is better where another algorithm, which takes only float32, is several times
-// faster.
+// float32. That is better where another algorithm, which takes only float32, is faster.
 bool offers_gemm(ConvolutionProblem problem, const Processor& processor) {
   if (!widens(std::exchange(problem.dtype, DType::Float32), processor)) return true;
-  return problem.groups == 1 &&
+  // On Zen 5, a float16 layer of 3 channels takes the GEMM 1.2 times as long as it takes oneDNN.
+  const bool suits_onednn =
+      problem.groups > 1 || (problem.w[1] < kLineFloats && !problem.sizes_vary);
+  return !suits_onednn &&
          !(problem.kind == ConvolutionKind::WeightGradient && winograd::applies_to(problem));
 }
 

@@ -124,7 +124,10 @@ TEST_F(Library, ChoosesAlikeAtEverySizeThatVaries) {
       EXPECT_EQ(call->packing().name, first->packing().name) << to_string(problem);
     }
   };
+  // With AMX, large products in bfloat16 repay oneDNN's planning.
+  const bool has_pairs = cpu::find_processor(cpu_target()).multiplies_bfloat16;
   for (const DType dtype : {DType::Float32, DType::BFloat16}) {
+    if (dtype == DType::BFloat16 && !has_pairs && kernels::onednn_takes(dtype)) continue;
     for (const int64_t n : {1, 3, 16, 50, 128, 1000}) {
       expect_alike([&](int64_t m) { return MatmulProblem{dtype, 1, m, n, 64, false, true}; });
     }
