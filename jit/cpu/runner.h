@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
-
 #include <vector>
+
 #include "jit/cpu/emitter.h"
 #include "jit/plan/backend.h"
 

@@ -3,9 +3,9 @@
 
 #include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
-#include <string>
 #include "jit/passes/layouts.h"
 
 namespace weft::compiler {

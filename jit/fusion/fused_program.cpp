@@ -1,5 +1,8 @@
 #include "jit/fusion/fused_program.h"
 
+#include <algorithm>
+#include <iterator>
+
 namespace weft::compiler {
 namespace {
 
@@ -30,18 +33,20 @@ std::vector<loop::TensorId> reads_of(const FusedOp& op, const Aliases& aliases) 
   if (op.node != nullptr) {
     for (const ir::ValueId operand : op.node->inputs) tensors.push_back(aliases.memory(operand));
   }
-  if (!op.nest) return tensors;
-  for (const loop::Expr& expr : op.nest->exprs) {
-    if (expr.kind == loop::Expr::Kind::Load) tensors.push_back(expr.source);
-  }
+  if (op.nest) std::ranges::copy(op.nest->loaded_tensors(), std::back_inserter(tensors));
+  for (const FusedOp& step : op.preparation)
+    std::ranges::copy(reads_of(step, aliases), std::back_inserter(tensors));
   return tensors;
 }
 
 std::vector<loop::TensorId> writes_of(const FusedOp& op) {
   std::vector<loop::TensorId> tensors;
   if (op.node != nullptr) tensors = op.node->outputs;
-  if (!op.nest) return tensors;
-  for (const loop::Store& store : op.nest->stores) tensors.push_back(store.tensor);
+  if (op.nest) {
+    for (const loop::Store& store : op.nest->stores) tensors.push_back(store.tensor);
+  }
+  for (const FusedOp& step : op.preparation)
+    std::ranges::copy(writes_of(step), std::back_inserter(tensors));
   return tensors;
 }
 

@@ -34,7 +34,7 @@ struct FusedOp {
   std::vector<Hash> shared_kernels;
 };
 
-// The tensors that an op touches, with repeats. Those of its preparation are not among them.
+// The tensors that an op touches, with repeats. Those of its preparation come last.
 std::vector<loop::TensorId> reads_of(const FusedOp& op, const Aliases& aliases);
 std::vector<loop::TensorId> writes_of(const FusedOp& op);
 

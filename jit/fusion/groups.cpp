@@ -14,7 +14,7 @@ namespace {
 
 using ir::ValueId;
 
-// Fusing across more library calls than one layer's two gradients would compute results long
+// Fusing across more calls than one layer's two gradients would compute results long
 // before they are needed, and hold their memory meanwhile.
 constexpr int kMaxCallsCrossed = 2;
 // Past these a kernel compiles slowly, runs out of registers, and streams too many tensors at once.

@@ -200,13 +200,9 @@ Inliner::Point Inliner::in_slice(const ir::Node& node, const Extents& slice, Poi
 
 Index Inliner::slice_start(const ir::Node& node, Size length) {
   const ValueId start = node.inputs.back();
-  const Size extent = graph_.type(node.inputs[0]).shape[node.attribute<std::int64_t>("dim")];
-  // From the slice's first element to its last.
-  const Size span = (length - 1) * node.attribute<std::int64_t>("step");
-  if (const auto known = constant_start(graph_, start))
-    return {clamp(*known, 0, extent - span - 1)};
-  return same(extent - span, 1) ? Index{}
-                                : nest_.indexer.dynamic(element(start, {}), extent - span);
+  const Size last = last_start(graph_, node, length);
+  if (const auto known = constant_start(graph_, start)) return {clamp(*known, 0, last)};
+  return same(last, 0) ? Index{} : nest_.indexer.dynamic(element(start, {}), last + 1);
 }
 
 ExprId Inliner::update_slice(const ir::Node& node, const Point& point) {

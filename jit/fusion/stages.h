@@ -6,9 +6,9 @@
 
 #include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
-#include <string>
 #include "jit/fusion/aliasing.h"
 #include "jit/fusion/iteration.h"
 

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <utility>
 #include <vector>
+
 #include "tracer/ir/sizes/extents.h"
 
 namespace weft::loop {

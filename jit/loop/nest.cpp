@@ -105,6 +105,14 @@ bool Nest::loads(TensorId tensor) const {
   });
 }
 
+std::vector<TensorId> Nest::loaded_tensors() const {
+  std::vector<TensorId> tensors;
+  for (const Expr& expr : exprs) {
+    if (expr.kind == Expr::Kind::Load) tensors.push_back(expr.source);
+  }
+  return tensors;
+}
+
 bool Nest::is_affine(const Index& index) const {
   return std::ranges::all_of(index.terms, [&](const auto& term) {
     return indexer.atom(term.first).kind == Atom::Kind::Axis;

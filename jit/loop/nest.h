@@ -6,10 +6,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include <string>
 #include "jit/loop/index.h"
 #include "runtime/types/number.h"
 #include "tracer/ir/primitives.h"
@@ -101,6 +101,8 @@ struct Nest {
   // How many times the kernel goes over the reduced axes.
   int passes() const;
   bool loads(TensorId tensor) const;
+  // With repeats.
+  std::vector<TensorId> loaded_tensors() const;
   // Whether the index is made of axes alone.
   bool is_affine(const Index& index) const;
   // Whether it counts the points of the space, in their order.

@@ -10,8 +10,8 @@
 #pragma once
 
 #include <cstdint>
-
 #include <string>
+
 #include "jit/loop/nest.h"
 #include "jit/loop/target.h"
 

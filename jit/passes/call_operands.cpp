@@ -89,7 +89,7 @@ class OperandBinder {
     } else if (node.is(Primitive::Slice)) {
       const auto dim = node.attribute<std::int64_t>("dim");
       const auto step = node.attribute<std::int64_t>("step");
-      const Size last = from[dim] - (view.shape[dim] - 1) * step - 1;
+      const Size last = last_start(graph_, node, view.shape[dim]);
       if (const auto start = constant_start(graph_, node.inputs[1])) {
         view.offset += clamp(*start, 0, last) * strides[dim];
       } else if (const auto input = number_input(node.inputs[1])) {

@@ -116,6 +116,11 @@ std::optional<Extents> reshaped_strides(const Extents& from, const Extents& stri
   return result;
 }
 
+Size last_start(const ir::Graph& graph, const ir::Node& node, Size length) {
+  const Size extent = graph.type(node.inputs[0]).shape[node.attribute<std::int64_t>("dim")];
+  return extent - (length - 1) * node.attribute<std::int64_t>("step") - 1;
+}
+
 std::optional<Size> constant_start(const ir::Graph& graph, ir::ValueId start) {
   const ir::Node* source = graph.producer(start);
   if (source == nullptr || !source->is(ir::Primitive::Constant)) return std::nullopt;

@@ -24,6 +24,8 @@ bool same_bytes(const ir::Extents& shape, const Layout& a, const Layout& b);
 std::optional<ir::Extents> reshaped_strides(const ir::Extents& from, const ir::Extents& strides,
                                             const ir::Extents& to);
 
+// The last position at which a Slice's or an UpdateSlice's slice of `length` can start.
+ir::Size last_start(const ir::Graph& graph, const ir::Node& node, ir::Size length);
 // The start of a Slice or an UpdateSlice, before it is clamped, if it is a constant.
 std::optional<ir::Size> constant_start(const ir::Graph& graph, ir::ValueId start);
 

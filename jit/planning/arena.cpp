@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
-
 #include <set>
 #include <utility>
+
 #include "runtime/base/arithmetic.h"
 #include "runtime/memory/memory.h"
 

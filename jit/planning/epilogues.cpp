@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+
 #include "jit/passes/view_layouts.h"
 
 namespace weft::compiler {
@@ -44,7 +45,7 @@ class EpilogueFinder {
  private:
   bool attach(std::size_t position) {
     FusedOp& call = ops_[position];
-    FusedOp* reader = call.site ? first_reader(position) : nullptr;
+    FusedOp* reader = call.site && !call.nest ? first_reader(position) : nullptr;
     if (reader == nullptr) return false;
     const Nest& nest = reader->nest.value();
     if (!walks_result(nest, call.node->outputs[0])) return false;

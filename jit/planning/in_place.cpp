@@ -20,6 +20,7 @@ class InPlaceWriter {
     for (std::size_t i = 0; i < ops_.size(); ++i) {
       for (const FusedOp& step : ops_[i].preparation) {
         for (const TensorId tensor : reads_of(step, aliases_)) kept_.insert(tensor);
+        for (const TensorId tensor : writes_of(step)) kept_.insert(tensor);
       }
       for (const TensorId tensor : reads_of(ops_[i], aliases_)) last_use_[tensor] = i;
       for (const TensorId tensor : writes_of(ops_[i])) {
@@ -94,7 +95,7 @@ class InPlaceWriter {
   std::vector<FusedOp>& ops_;
   Aliases& aliases_;
   const ir::Graph& graph_;
-  std::set<TensorId> kept_;  // Outputs, and what preparations read.
+  std::set<TensorId> kept_;  // Outputs, and what preparations touch.
   std::map<TensorId, std::size_t> first_use_;
   std::map<TensorId, std::size_t> last_use_;
 };

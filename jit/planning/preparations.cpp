@@ -25,18 +25,20 @@ std::vector<bool> find_preparing_ops(const FusedProgram& fused, const ir::Graph&
   Tensors needed(graph.inputs().begin(), graph.inputs().end());
   for (const ir::ValueId output : graph.outputs()) needed.insert(aliases.memory(output));
   std::vector<bool> prepares(fused.ops.size());
-  for (std::size_t i = fused.ops.size(); i-- > 0;) {
-    const FusedOp& op = fused.ops[i];
-    prepares[i] = op.node == nullptr && !writes_any(op, needed);
-    if (prepares[i]) continue;
-    std::vector<loop::TensorId> reads = reads_of(op, aliases);
-    if (constant_of(op, aliases)) {
-      reads.erase(reads.begin() +
-                  static_cast<std::ptrdiff_t>(op.site.value().constant.value().position));
+  // A tensor that is written in parts is made either wholly by a preparation, or not at all.
+  for (std::size_t known = SIZE_MAX; std::exchange(known, needed.size()) != needed.size();) {
+    for (std::size_t i = fused.ops.size(); i-- > 0;) {
+      const FusedOp& op = fused.ops[i];
+      prepares[i] = op.node == nullptr && !writes_any(op, needed);
+      if (prepares[i]) continue;
+      std::vector<loop::TensorId> reads = reads_of(op, aliases);
+      if (constant_of(op, aliases)) {
+        reads.erase(reads.begin() +
+                    static_cast<std::ptrdiff_t>(op.site.value().constant.value().position));
+      }
+      needed.insert(reads.begin(), reads.end());
+      for (const loop::TensorId tensor : writes_of(op)) needed.insert(tensor);
     }
-    needed.insert(reads.begin(), reads.end());
-    // It may write only a part, over what an earlier kernel has written.
-    for (const loop::TensorId tensor : writes_of(op)) needed.insert(tensor);
   }
   return prepares;
 }

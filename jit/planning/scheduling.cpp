@@ -10,9 +10,7 @@ namespace weft::compiler {
 namespace {
 
 void note_accesses(Launch& launch, const loop::Nest& nest) {
-  for (const loop::Expr& expr : nest.exprs) {
-    if (expr.kind == loop::Expr::Kind::Load) launch.reads.insert(expr.source);
-  }
+  for (const loop::TensorId tensor : nest.loaded_tensors()) launch.reads.insert(tensor);
   for (const loop::Store& store : nest.stores) launch.writes.insert(store.tensor);
 }
 

@@ -89,6 +89,40 @@ TEST_P(PackedWeights, ArePackedOnceWhenTiedOrScaled) {
   }
 }
 
+// Every result is held, so that no buffer comes back with the right contents by chance.
+TEST_P(PackedWeights, AreRightWhenOtherResultsShareTheirKernels) {
+  const Tensor weight = small_integers({64, 64});
+  const Tensor other = small_integers({64, 64});
+  const Tensor x = small_integers({32, 64});
+  const Tensor first = small_integers({64});
+  const Tensor second = small_integers({64});
+  const Tensor rows = tensor({3, 3, 9});
+  const std::vector<std::function<std::vector<Tensor>()>> models = {
+      [&] {
+        const Tensor y = matmul(x, weight);
+        return std::vector{relu(y), y.reshape({-1}) + x.reshape({-1})};
+      },
+      [&] {
+        const Tensor a = abs(first);
+        const Tensor y = matmul(x, weight * a);
+        const Tensor b = abs(second);
+        return std::vector{a, b, matmul(y, other * b)};
+      },
+      [&] {
+        const Tensor tripled = weight * 3;
+        const Tensor added = weight.index_add(0, rows, other.narrow(0, 0, 3));
+        return std::vector{tripled, matmul(x, added), matmul(-x, added)};
+      }};
+  for (const auto& model : models) {
+    const auto jitted = jit(model);
+    const std::vector<std::vector<Tensor>> calls = {jitted(), jitted(), jitted()};
+    const std::vector<Tensor> wanted = model();
+    for (const std::vector<Tensor>& found : calls) {
+      for (std::size_t i = 0; i < wanted.size(); ++i) EXPECT_TRUE(equal(found[i], wanted[i])) << i;
+    }
+  }
+}
+
 TEST_P(PackedWeights, AreNotKeptWiderThanTheirSource) {
   const Tensor narrow = randint(-2, 3, {512, 512}).to(DType::Int8);
   const Tensor scales = small_integers({512, 1});
