@@ -1,5 +1,6 @@
 #include "runtime/memory/derived.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <exception>
@@ -8,7 +9,6 @@
 #include <unordered_map>
 #include <utility>
 
-#include <algorithm>
 #include "runtime/base/fork.h"
 
 namespace weft {

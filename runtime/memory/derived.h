@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
-
 #include <optional>
+
 #include "runtime/base/hash.h"
 #include "runtime/memory/memory.h"
 

@@ -49,7 +49,43 @@ TEST_P(ChangingSizes, AFrozenFunctionServesEverySizeThatHasVaried) {
   }
 }
 
+TEST_P(ChangingSizes, FreezingWidensWhatWasOneWheneverItVaried) {
+  const std::vector<std::vector<Shape>> histories = {{{2, 5}, {3, 5}, {3, 1}}, {{1, 5}, {4, 1}}};
+  for (const std::vector<Shape>& shapes : histories) {
+    const auto f = total({.max_compiles = 10, .max_programs = 3});
+    for (const Shape& shape : shapes) f(ones(shape, here()));
+    f.freeze();
+    for (const Shape& refused : {Shape{2}, Shape{2, 2, 2}, Shape{}, Shape{2, 2, 2, 2}}) {
+      EXPECT_ERROR(f(ones(refused, here())), "the function is frozen");
+    }
+    EXPECT_VALUES(f(table(4, 7)), 56);
+  }
+}
+
+TEST_P(ChangingSizes, ManySizesThatAreOneByTurnsShareAFewPrograms) {
+  const auto f = jit([](const std::vector<Tensor>& pieces) { return cat(pieces).sum(); });
+  for (int call = 0; call < 64; ++call) {
+    std::vector<Tensor> pieces;
+    double length = 0;
+    for (int i = 0; i < 6; ++i) {
+      pieces.push_back(ones({(call >> i & 1) != 0 ? 1 : 2 + (call + 1) * (i + 1) % 17}, here()));
+      length += static_cast<double>(pieces.back().numel());
+    }
+    EXPECT_VALUES(f(pieces), length);
+  }
+  EXPECT_LE(f.stats().programs, 10);
+}
+
+TEST_P(ChangingSizes, ANegativeSizeVariesToo) {
+  const Tensor x = ones({20}, here());
+  const auto f = jit([&](int cut) { return pad(x, {0, -cut}).sum(); });
+  for (int cut = 2; cut < 12; ++cut) EXPECT_VALUES(f(cut), 20.0 - cut);
+  EXPECT_EQ(f.stats().programs, 2);
+}
+
 TEST_P(ChangingSizes, ASizeThatKeepsComingBackEarnsAProgram) {
+  const bool tuned = tuning_enabled();
+  set_tuning_enabled(true);
   const auto f = total();
   const auto limited = total({.max_compiles = 5});
   for (int call = 0; call < 80; ++call) {
@@ -58,6 +94,10 @@ TEST_P(ChangingSizes, ASizeThatKeepsComingBackEarnsAProgram) {
   EXPECT_EQ(f.stats().programs, 3);
   EXPECT_THAT(f.explain(), testing::Not(testing::HasSubstr("varies")));
   EXPECT_EQ(limited.stats().programs, 2);
+
+  for (int call = 0; call < 300; ++call) f(table(7 + call / 100, 4));
+  EXPECT_EQ(f.stats().programs, 3) << "sizes that each stay for a while earn no more";
+  set_tuning_enabled(tuned);
 }
 
 TEST_P(ChangingSizes, SizesThatComeFromDataShareAProgram) {

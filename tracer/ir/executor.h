@@ -5,6 +5,7 @@
 #include <weft/settings.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -12,7 +13,6 @@
 #include <variant>
 #include <vector>
 
-#include <cstdint>
 #include "runtime/memory/memory.h"
 #include "runtime/types/layout.h"
 #include "runtime/types/number.h"

@@ -94,10 +94,15 @@ CompiledRef GeneralProgram::at(std::span<const std::int64_t> slots) const {
                                           std::move(match->symbols));
 }
 
-bool GeneralProgram::suits(std::span<const std::int64_t> slots) const {
-  return std::ranges::all_of(matcher.sources, [&](std::int32_t slot) {
-    return ir::size_class(slots[slot]) == ir::size_class(first->slots[slot]);
-  });
+GeneralProgram::Fit GeneralProgram::fit(std::span<const std::int64_t> slots) const {
+  Fit worst = Fit::Suited;
+  for (const std::int32_t slot : matcher.sources) {
+    const int now = ir::size_class(slots[slot]);
+    const int then = ir::size_class(first->slots[slot]);
+    if (now != then)
+      worst = std::max(worst, std::max(now, then) == 1 ? Fit::SuitedButForOnes : Fit::Valid);
+  }
+  return worst;
 }
 
 GeneralProgram compile_general(const Source& source, std::span<const std::int64_t> slots,
@@ -119,7 +124,7 @@ GeneralProgram compile_general(const Source& source, std::span<const std::int64_
   if (program && (is_of_function(before_compiling) || !compilation.checks.empty())) {
     compilation.source = source;
   }
-  return {std::move(matcher),
+  return {std::move(matcher), groups,
           std::make_shared<const Compiled>(
               std::move(program), std::make_shared<const Compilation>(std::move(compilation)),
               std::vector(slots.begin(), slots.end()), general.symbols->samples())};

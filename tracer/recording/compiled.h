@@ -52,12 +52,14 @@ CompiledRef compile(Source source, const std::function<void()>& before_compiling
 // A program for many sizes of one family of recordings.
 struct GeneralProgram {
   ir::SizeMatcher matcher;
+  ir::SlotGroups groups;
   CompiledRef first;
 
   // Null if it does not serve them.
   CompiledRef at(std::span<const std::int64_t> slots) const;
-  // Whether its symbols would have the classes of size that it was made for.
-  bool suits(std::span<const std::int64_t> slots) const;
+  // How near its symbols would be to the classes of size that it was made for.
+  enum class Fit : std::uint8_t { Suited, SuitedButForOnes, Valid };
+  Fit fit(std::span<const std::int64_t> slots) const;
 };
 
 // As compile(), with a symbol for each of `groups`. `slots` are the source's.

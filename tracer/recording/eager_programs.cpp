@@ -44,7 +44,7 @@ CompiledRef find_or_generalize(const Recording& recording) {
   const auto programs =
       families.get(for_installed_executor({family.low ^ pattern.low, family.high}),
                    [] { return std::make_shared<GeneralPrograms>(kProgramsOfFamily); });
-  if (CompiledRef found = programs->find(slots, GeneralPrograms::Fit::Valid)) return found;
+  if (CompiledRef found = programs->find(slots, GeneralProgram::Fit::Valid)) return found;
   GeneralProgram made =
       compile_general(generic_source(recording), slots, groups, ir::Heuristics::Guarded);
   CompiledRef first = made.first;

@@ -1,9 +1,11 @@
 #include "tracer/recording/function.h"
 
-#include <utility>
+#include <weft/settings.h>
 
 #include <algorithm>
 #include <array>
+#include <utility>
+
 #include "runtime/base/log.h"
 #include "tracer/ir/sizes/symbols.h"
 #include "tracer/recording/general_programs.h"
@@ -18,6 +20,10 @@ namespace {
 constexpr int kSpecializedResizes = 2;
 constexpr std::size_t kSpecializedClasses = 8;
 
+// A size of 1 is fixed in a family's first few programs, which then serve a decoder or a batch of
+// one at their best. There may be a program for each set of sizes that are 1, so no more.
+constexpr std::size_t kProgramsWithOnesFixed = 4;
+
 void share_kernels(ir::Signature& signature, bool shared) {
   signature.generic_sizes = shared;
   signature.repeated = !shared;
@@ -26,29 +32,32 @@ void share_kernels(ir::Signature& signature, bool shared) {
 // Finds the keys that make up over a fifth of a stream, by Misra and Gries's method.
 class FrequentKeys {
  public:
-  // Counts it, and says whether it is far enough ahead, after which it starts again.
-  bool count(Hash key) {
+  // Counts it, and says whether it is `lead` ahead, after which it starts again.
+  bool count(Hash key, std::int64_t lead) {
     auto* place = std::ranges::find(counters_, key, &Counter::key);
     if (place == counters_.end()) place = std::ranges::find(counters_, 0, &Counter::lead);
     if (place == counters_.end()) {
       for (Counter& counter : counters_) --counter.lead;
       return false;
     }
-    *place = {key, (place->lead + 1) % kLead};
+    *place = {key, (place->lead + 1) % lead};
     return place->lead == 0;
   }
 
  private:
-  // A program for one size is seldom over 10% faster, and compiling it takes as long as tens of
-  // calls at least.
-  static constexpr int kLead = 64;
-
   struct Counter {
     Hash key;
-    int lead = 0;
+    std::int64_t lead = 0;
   };
   std::array<Counter, 4> counters_;
 };
+
+// How far ahead a size must be to earn a program. That is seldom over 10% faster, and takes as long
+// to compile as tens of calls at least. Sizes that each stay for a while, as when a neighbour list
+// is rebuilt, would earn them without end, so each one takes 8 times as many calls as the last.
+std::int64_t lead_to_earn(std::size_t own_programs) {
+  return std::int64_t{8} << (3 * std::clamp<std::size_t>(own_programs, 1, 16));
+}
 
 }  // namespace
 
@@ -56,7 +65,19 @@ struct Function::Family {
   Family(const Sizes& sizes, std::size_t capacity)
       : history(sizes.family, sizes.slots), general(capacity) {}
 
-  ForkSafeMutex compiling;  // Guards the history.
+  // Of the programs so far, the one with the fewest sizes below 2, which says most about the rest.
+  void note_example(const CompiledRef& compiled, std::span<const std::int64_t> slots) {
+    const auto larger = [](const auto& sizes) {
+      return std::ranges::count_if(sizes, ir::size_class);
+    };
+    if (!compiled->program || (example && larger(slots) <= larger(example_slots))) return;
+    example = compiled;
+    example_slots.assign(slots.begin(), slots.end());
+  }
+
+  ForkSafeMutex compiling;  // Guards the history and the example.
+  CompiledRef example;
+  std::vector<std::int64_t> example_slots;
   SizeHistory history;
   GeneralPrograms general;
   FrequentKeys frequent;  // Guarded by the function's mutex.
@@ -74,31 +95,45 @@ CompiledRef Function::program_for(const Recording& recording, Hash key) {
     return own_program(recording, key, false);
 
   const Sizes sizes = recording.sizes();
-  const std::shared_ptr<Family> family = families_.get(for_installed_executor(sizes.family), [&] {
-    return std::make_shared<Family>(sizes, options_.max_programs);
-  });
-  const bool has_own = family->history.has_own_program(sizes.slots);
-  if (!has_own || !may_compile_for_speed()) {
-    if (CompiledRef found = find_general(*family, recording, key, sizes)) return found;
+  const Hash family_key = for_installed_executor(sizes.family);
+  const Compiles allowed = compiles_allowed();
+  // A call that is refused leaves no trace.
+  const std::shared_ptr<Family> family =
+      allowed == Compiles::Refused
+          ? families_.find(family_key).value_or(nullptr)
+          : families_.get(family_key,
+                          [&] { return std::make_shared<Family>(sizes, options_.max_programs); });
+  const bool has_own = family && family->history.has_own_program(sizes.slots);
+  if (family && (!has_own || allowed != Compiles::AlsoForSpeed)) {
+    if (CompiledRef found = find_general(*family, recording, key, sizes, allowed)) return found;
   }
-  if (has_own) return own_program(recording, key, false);
+  if (allowed == Compiles::Refused) return own_program(recording, key, false);
 
   const std::scoped_lock lock(family->compiling);
-  // Another thread may have made it meanwhile.
-  if (CompiledRef found = family->general.find(sizes.slots, GeneralPrograms::Fit::Suited))
-    return found;
-  family->history.note(sizes.slots);
-  return add_general(*family, recording.source(), sizes.slots);
+  CompiledRef compiled;
+  if (has_own) {
+    compiled = own_program(recording, key, /*earned=*/!family->history.is_first(sizes.slots));
+  } else {
+    // Another thread may have made it meanwhile.
+    compiled = family->general.find(sizes.slots, GeneralProgram::Fit::Suited);
+    if (compiled) return compiled;
+    family->history.note(sizes.slots);
+    compiled = add_general(*family, recording.source(), sizes.slots,
+                           /*with_ones=*/family->general.size() >= kProgramsWithOnesFixed);
+  }
+  family->note_example(compiled, sizes.slots);
+  return compiled;
 }
 
 CompiledRef Function::find_general(Family& family, const Recording& recording, Hash key,
-                                   const Sizes& sizes) {
-  using Fit = GeneralPrograms::Fit;
-  const bool may_compile = may_compile_for_speed();
-  CompiledRef found = family.general.find(sizes.slots, may_compile ? Fit::Suited : Fit::Valid);
-  if (found == nullptr || !may_compile || family.history.is_shipped()) return found;
-  if (found->symbols.empty()) return found;  // It is as good as their own.
-  if (const std::scoped_lock lock(mutex_); !family.frequent.count(key)) return found;
+                                   const Sizes& sizes, Compiles allowed) {
+  using enum GeneralProgram::Fit;
+  if (allowed != Compiles::AlsoForSpeed) return family.general.find(sizes.slots, Valid);
+  CompiledRef found = family.general.find(
+      sizes.slots, family.general.size() < kProgramsWithOnesFixed ? Suited : SuitedButForOnes);
+  if (found == nullptr || family.history.is_shipped() || !tuning_enabled()) return found;
+  const std::int64_t lead = lead_to_earn(family.history.own_programs());
+  if (const std::scoped_lock lock(mutex_); !family.frequent.count(key, lead)) return found;
   try {
     const std::scoped_lock lock(family.compiling);
     found = own_program(recording, key, /*earned=*/true);
@@ -128,12 +163,12 @@ CompiledRef Function::own_program(const Recording& recording, Hash key, bool ear
 }
 
 CompiledRef Function::add_general(Family& family, Source source,
-                                  std::span<const std::int64_t> slots) {
+                                  std::span<const std::int64_t> slots, bool with_ones) {
   const Miss miss = explain(source);
-  share_kernels(source.signature, family.general.all().size() >= kSpecializedClasses);
-  GeneralProgram made =
-      compile_general(source, slots, family.history.groups_at(slots), ir::Heuristics::Estimated,
-                      [&] { admit_compile(miss.reason); });
+  const ir::SlotGroups groups = family.history.groups_at(slots, with_ones ? 1 : 2);
+  share_kernels(source.signature, family.general.count_with(groups) >= kSpecializedClasses);
+  GeneralProgram made = compile_general(source, slots, groups, ir::Heuristics::Estimated,
+                                        [&] { admit_compile(miss.reason); });
   CompiledRef compiled = made.first;
   family.general.add(std::move(made));
   note_compile(*compiled, miss.reason);
@@ -141,9 +176,11 @@ CompiledRef Function::add_general(Family& family, Source source,
 }
 
 // A program that would only be faster must not use up a limit that a needed one may meet.
-bool Function::may_compile_for_speed() const {
+Function::Compiles Function::compiles_allowed() const {
   const std::scoped_lock lock(mutex_);
-  return !frozen_ && !options_.max_compiles;
+  if (frozen_ || history_.compiles >= options_.max_compiles.value_or(INT64_MAX))
+    return Compiles::Refused;
+  return options_.max_compiles ? Compiles::OnlyIfNeeded : Compiles::AlsoForSpeed;
 }
 
 Miss Function::explain(const Source& source) const {
@@ -178,26 +215,16 @@ void Function::finish_call(CallRecord record) {
   std::swap(history_.last_call, record);
 }
 
-// A size that was 1 whenever a program with symbols was made is fixed in those, although it has
-// varied. The first sizes show it as a symbol.
+// A size that has varied may be fixed in every program so far, where it was 1 or had its own.
 void Function::freeze() {
   for (const std::shared_ptr<Family>& family : families_.values()) {
     const std::scoped_lock lock(family->compiling);
-    const std::vector<CompiledRef> programs = family->general.all();
-    const SizeHistory::Slots first = family->history.first();
-    const ir::SlotGroups wanted = family->history.groups_at(first);
-    const auto fixes_one = [&](const CompiledRef& compiled) {
-      for (std::size_t i = 0; i < wanted.size(); ++i) {
-        if (wanted[i] != ir::kFixed && ir::size_class(compiled->slots[i]) == 0) return true;
-      }
-      return false;
-    };
-    if (programs.empty() || !programs[0]->program || !may_compile_for_speed()) continue;
-    if (std::ranges::all_of(programs, fixes_one)) {
-      add_general(
-          *family,
-          with_slots(programs[0]->source(), std::vector<ir::Size>(first.begin(), first.end())),
-          first);
+    if (!family->example || !family->history.has_varied() ||
+        compiles_allowed() == Compiles::Refused)
+      continue;
+    const std::vector<std::int64_t>& slots = family->example_slots;
+    if (family->general.count_with(family->history.groups_at(slots, 1)) == 0) {
+      add_general(*family, family->example->source(), slots, /*with_ones=*/true);
     }
   }
   const std::scoped_lock lock(mutex_);

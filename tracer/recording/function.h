@@ -73,11 +73,14 @@ class Function {
  private:
   struct Family;
 
-  CompiledRef find_general(Family& family, const Recording& recording, Hash key,
-                           const Sizes& sizes);
+  enum class Compiles : std::uint8_t { Refused, OnlyIfNeeded, AlsoForSpeed };
+
+  CompiledRef find_general(Family& family, const Recording& recording, Hash key, const Sizes& sizes,
+                           Compiles allowed);
   CompiledRef own_program(const Recording& recording, Hash key, bool earned);
-  CompiledRef add_general(Family& family, Source source, std::span<const std::int64_t> slots);
-  bool may_compile_for_speed() const;
+  CompiledRef add_general(Family& family, Source source, std::span<const std::int64_t> slots,
+                          bool with_ones);
+  Compiles compiles_allowed() const;
   Miss explain(const Source& source) const;
   void admit_compile(const std::string& reason);
   void note_compile(const Compiled& compiled, std::string reason);

@@ -1,5 +1,6 @@
 #include "tracer/recording/general_programs.h"
 
+#include <algorithm>
 #include <mutex>
 #include <ranges>
 #include <utility>
@@ -12,16 +13,22 @@ std::shared_ptr<const GeneralPrograms::List> GeneralPrograms::list() const {
 }
 
 // The oldest first, so that a size keeps the program, and so the bits, that it has had.
-CompiledRef GeneralPrograms::find(std::span<const std::int64_t> slots, Fit fit) const {
+CompiledRef GeneralPrograms::find(std::span<const std::int64_t> slots,
+                                  GeneralProgram::Fit worst) const {
+  using enum GeneralProgram::Fit;
   const std::shared_ptr<const List> programs = list();
-  for (const bool suited : {true, false}) {
+  for (const GeneralProgram::Fit fit : {Suited, SuitedButForOnes, Valid}) {
+    if (fit > worst) break;
     for (const auto& program : *programs) {
-      if (program->suits(slots) != suited) continue;
-      if (CompiledRef found = program->at(slots)) return found;
+      if (CompiledRef found = program->fit(slots) == fit ? program->at(slots) : nullptr)
+        return found;
     }
-    if (fit == Fit::Suited) break;
   }
   return nullptr;
+}
+
+std::size_t GeneralPrograms::count_with(const ir::SlotGroups& groups) const {
+  return std::ranges::count(*list(), groups, &GeneralProgram::groups);
 }
 
 void GeneralPrograms::add(GeneralProgram program) {

@@ -15,16 +15,16 @@ class GeneralPrograms {
  public:
   explicit GeneralPrograms(std::size_t capacity) : capacity_(capacity) {}
 
-  enum class Fit : std::uint8_t {
-    Suited,  // Only a program that was made for sizes of these classes.
-    Valid,   // Failing that, any that gives the right result.
-  };
-  // Null if there is none.
-  CompiledRef find(std::span<const std::int64_t> slots, Fit fit) const;
+  // The best that fits no worse than `worst`. Null if there is none.
+  CompiledRef find(std::span<const std::int64_t> slots, GeneralProgram::Fit worst) const;
   // The oldest goes when there are too many.
   void add(GeneralProgram program);
   // Each at the sizes that it was made with, the latest first.
   std::vector<CompiledRef> all() const;
+
+  std::size_t size() const { return list()->size(); }
+  // How many have exactly these groups of slots as their symbols.
+  std::size_t count_with(const ir::SlotGroups& groups) const;
 
  private:
   using List = std::vector<std::shared_ptr<const GeneralProgram>>;

@@ -280,8 +280,11 @@ Sizes Recording::sizes() const {
     key.add_word(operands_of(i).size());
     for (const ir::ValueId id : operands_of(i)) key.add_word(id);
     if (!node.call) continue;
-    const std::vector<std::int64_t>& own = node.call->attribute_sizes;
-    sizes.slots.insert(sizes.slots.end(), own.begin(), own.end());
+    for (const std::int64_t size : node.call->attribute_sizes) {
+      if (size < 0) key.add_word(sizes.slots.size());
+      sizes.slots.push_back((size < 0 ? -ir::Size(size) : size).sample());
+    }
+    key.add_word(SIZE_MAX);
   }
   add_ending(key);
   sizes.family = key.hash();

@@ -1,13 +1,14 @@
 #include "tracer/recording/size_history.h"
 
 #include <weft/cache.h>
+#include <weft/settings.h>
 
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <mutex>
 #include <tuple>
 
-#include <mutex>
 #include "runtime/cache/slot.h"
 
 namespace weft::trace {
@@ -46,7 +47,7 @@ SizeHistory::SizeHistory(Hash family, Slots slots)
       first_(slots.begin(), slots.end()),
       groups_(slots.size(), ir::kFixed),
       own_{hash_of(slots)} {
-  restore();
+  if (tuning_enabled()) restore();
 }
 
 void SizeHistory::note(Slots slots) {
@@ -61,12 +62,21 @@ void SizeHistory::note(Slots slots) {
   store();
 }
 
-ir::SlotGroups SizeHistory::groups_at(Slots slots) const {
+ir::SlotGroups SizeHistory::groups_at(Slots slots, std::int64_t least) const {
   ir::SlotGroups groups = groups_;
   for (std::size_t i = 0; i < groups.size(); ++i) {
-    if (ir::size_class(slots[i]) == 0) groups[i] = ir::kFixed;
+    if (slots[i] < least) groups[i] = ir::kFixed;
   }
   return groups;
+}
+
+bool SizeHistory::has_varied() const {
+  return std::ranges::count(groups_, ir::kFixed) < std::ssize(groups_);
+}
+
+std::size_t SizeHistory::own_programs() const {
+  const std::scoped_lock lock(own_mutex_);
+  return own_.size();
 }
 
 bool SizeHistory::has_own_program(Slots slots) const {
@@ -96,7 +106,7 @@ void SizeHistory::restore() {
 }
 
 void SizeHistory::store() const {
-  if (!cache_enabled()) return;
+  if (!cache_enabled() || !tuning_enabled()) return;
   std::string bytes(bytes_of(first_));
   bytes.append(bytes_of(groups_)).append(bytes_of(own_));
   slot_of(family_).store(std::move(bytes), {{"folder", this_folder()}});

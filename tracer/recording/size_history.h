@@ -1,7 +1,9 @@
 // Which sizes have varied among the recordings of one family. The disk cache keeps it, so that a
-// later process goes straight to the program that serves them all.
+// later process goes straight to the program that serves them all. With tuning off it does not,
+// since results must then follow from the process's own calls alone.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -13,8 +15,7 @@
 
 namespace weft::trace {
 
-// has_own_program() and is_shipped() may be called at any time, and the rest by one thread at a
-// time.
+// Groups, and granting, are for one thread at a time. The rest may be asked at any time.
 class SizeHistory {
  public:
   using Slots = std::span<const std::int64_t>;
@@ -25,12 +26,14 @@ class SizeHistory {
   // Notes that the family has these sizes too. Slots stay in a group while they have always been
   // equal, and fixed while they have never changed.
   void note(Slots slots);
-  // For a program at `slots`, which have been noted. A slot below 2 is fixed in that one.
-  ir::SlotGroups groups_at(Slots slots) const;
-  Slots first() const { return first_; }
+  // For a program at `slots`, which have been noted. A slot below `least` is fixed in that one.
+  ir::SlotGroups groups_at(Slots slots, std::int64_t least) const;
+  bool has_varied() const;
 
   // The first sizes get a program of their own, and so do any that have earned one.
   bool has_own_program(Slots slots) const;
+  bool is_first(Slots slots) const { return std::ranges::equal(slots, first_); }
+  std::size_t own_programs() const;
   void grant_own_program(Slots slots);
   // Whether it came in a cache that was made in another folder, and so should need no compiling.
   bool is_shipped() const { return shipped_; }

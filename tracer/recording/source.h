@@ -26,7 +26,8 @@ ir::CheckedGraph lower(const Source& source);
 struct Sizes {
   // All but the sizes. It is the same in every process.
   Hash family;
-  // The dimensions of each input, and then the sizes in each node's attributes.
+  // The dimensions of each input, and then the magnitudes of the sizes in each node's attributes.
+  // Their signs are part of the family.
   std::vector<std::int64_t> slots;
 };
 

@@ -1,10 +1,10 @@
-#include "jit/loop/index.h"
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <array>
 #include <random>
+
+#include "jit/loop/index.h"
 #include "tracer/ir/sizes/symbols.h"
 
 namespace weft::loop {

@@ -110,7 +110,8 @@ Size Symbols::intern(Kind kind, Size a, Size b) {
 // What a constant divides exactly is taken out, and nested divisions become one, so that a size
 // has one form however it was reached.
 Size Symbols::quotient(Size a, Size b) {
-  WEFT_ASSERT(b >= 1);
+  const bool is_positive = b >= 1;  // A guard, unless it is certain.
+  WEFT_ASSERT(is_positive);
   if (const auto exact = exact_quotient(a, b)) return *exact;
   if (const auto next = exact_quotient(a + 1, b)) return *next - 1;
   if (surely_at_most(0, a) && surely_less(a, b)) return 0;
@@ -189,11 +190,30 @@ bool Symbols::proves_nonnegative(Size size) {
   if (size.sample() < 0 || size.is_constant()) return size.sample() >= 0;
   if (const auto known = proofs_.find(size.id()); known != proofs_.end()) return known->second;
   const Terms& terms = size.polynomial_->terms;
+  if (const std::optional<Size> least = least_of_long_sum(terms)) {
+    return proofs_[size.id()] = least->sample() >= 0 || is_guarded(size, Relation::NotNegative);
+  }
   const std::int32_t atom = terms.front().variables.front();
   auto [factor, rest] = factor_out(terms, atom);
   const bool proved = is_guarded(size, Relation::NotNegative) ||
                       bound_by_atom(atom, make(std::move(factor)), make(std::move(rest)));
   return proofs_[size.id()] = proved;
+}
+
+// For a sum of many multiples of symbols, as the length of a concatenation is: its least value, or
+// -1 if it has none. Taking its terms off one by one would make a polynomial of each remainder.
+std::optional<Size> Symbols::least_of_long_sum(const Terms& terms) const {
+  constexpr std::size_t kLong = 5;
+  if (terms.size() < kLong) return std::nullopt;
+  Size least = constant_term(terms);
+  bool falls = false;
+  for (const auto& [variables, coefficient] : terms) {
+    if (variables.empty()) continue;
+    if (variables.size() > 1 || atoms_[variables[0]].kind != Kind::Symbol) return std::nullopt;
+    falls |= coefficient < 0;
+    least += Size(coefficient) * atoms_[variables[0]].least.value();
+  }
+  return falls ? -1 : least;
 }
 
 // Whether factor * atom + rest is surely not negative.

@@ -110,6 +110,7 @@ class Symbols {
   void add_broadcast_operands(Size size, std::vector<Size>& operands) const;
   Size normalized(Size size, Relation relation);
   bool is_guarded(Size size, Relation relation) const;
+  std::optional<Size> least_of_long_sum(const Terms& terms) const;
   bool bound_by_atom(std::int32_t atom, Size factor, Size rest);
   bool mentions(Size size, std::int32_t atom) const;
 
