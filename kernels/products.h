@@ -41,6 +41,11 @@ struct ConvolutionProblem {
   bool sizes_vary = false;        // See Problem.
 };
 
+// A product with a vector that has more terms than this is not given to a library. oneDNN keeps one
+// running sum for each result, which is 0.3% off after 300,000 equal terms. Layers are narrower
+// than this, and so keep their packed weights.
+inline constexpr std::int64_t kMostVectorTerms = 32'768;
+
 // Where the matrices of a batch lie, in elements. By default they are dense, one after another.
 struct MatrixStrides {
   std::int64_t leading = 0;  // From row to row, or from column to column if it is transposed.

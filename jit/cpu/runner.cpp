@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <atomic>
 #include "jit/plan/frame.h"
 #include "runtime/base/check.h"
 #include "runtime/cpu/thread_pool.h"
@@ -160,13 +161,40 @@ class Run {
   std::span<std::byte> spare_;
 };
 
+// Gives the arenas of a plan whose sizes vary one size, so that each run gets the block of the last
+// one, whose pages are mapped and in the cache. A block of another size costs 4 to 12 ms of page
+// faults in a step of 1 ms. The part of a block that no run touches takes no memory.
+class HighWaterMark {
+ public:
+  void take(std::optional<Buffer>& buffer, std::size_t bytes) {
+    std::size_t mark = mark_.load(std::memory_order_relaxed);
+    if (bytes > mark) {
+      mark = mark == 0 ? bytes : bytes + bytes / 2;
+      mark_.store(mark, std::memory_order_relaxed);
+    }
+    try {
+      buffer.emplace(Device::cpu(), bytes < mark / kFarBelow ? bytes : mark);
+    } catch (const OutOfMemoryError&) {
+      mark_.store(0, std::memory_order_relaxed);
+      buffer.emplace(Device::cpu(), bytes);
+    }
+  }
+
+ private:
+  // A run this much smaller than the largest does not hold the large block.
+  static constexpr std::size_t kFarBelow = 32;
+
+  std::atomic<std::size_t> mark_ = 0;
+};
+
 // Every step has all the threads, so side steps run in line.
 class StepRunner final : public compiler::Runner {
  public:
   StepRunner(compiler::Plan plan, std::vector<Code> functions)
       : steps_(std::move(plan.steps)),
         functions_(std::move(functions)),
-        externals_(plan.externals.size()) {
+        externals_(plan.externals.size()),
+        keeps_mark_(plan.repeated && plan.sizes.vary) {
     for (const compiler::Step& step : steps_) {
       for (const KernelLaunch* launch : kernel_launches_of(step))
         words_ = std::max(words_, words_of(*launch));
@@ -185,9 +213,14 @@ class StepRunner final : public compiler::Runner {
     const std::size_t scratch_words = words_ + pointers_;
     const bool on_stack = scratch_words <= kStackWords;
     std::array<std::optional<Buffer>, 2> buffers;
-    std::byte* arena = take(buffers[0], sizing.arena_bytes +
-                                            (on_stack ? 0 : scratch_words * sizeof(std::uint64_t)))
-                           .data();
+    const std::size_t arena_bytes =
+        sizing.arena_bytes + (on_stack ? 0 : scratch_words * sizeof(std::uint64_t));
+    if (keeps_mark_ && arena_bytes > 0) {
+      mark_.take(buffers[0], arena_bytes);
+    } else {
+      take(buffers[0], arena_bytes);
+    }
+    std::byte* arena = buffers[0] ? static_cast<std::byte*>(buffers[0]->data()) : nullptr;
     alignas(std::uint64_t) std::array<std::byte, kStackWords * sizeof(std::uint64_t)> stack;
     std::byte* scratch = on_stack ? stack.data() : arena + sizing.arena_bytes;
 
@@ -210,6 +243,8 @@ class StepRunner final : public compiler::Runner {
   std::vector<compiler::Step> steps_;
   std::vector<Code> functions_;
   std::size_t externals_;
+  bool keeps_mark_;
+  HighWaterMark mark_;
   std::size_t words_ = 0;
   std::size_t pointers_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "jit/passes/rewrite.h"
+#include "kernels/products.h"
 #include "tracer/ops/common/math.h"
 
 namespace weft::compiler {
@@ -30,20 +31,16 @@ Value matmul_as_loops(Value a, Value b) {
 
 // Whether loops serve a matmul better than a library would.
 bool prefers_loops(const ir::Graph& graph, const ir::Node& node) {
-  // With a vector, oneDNN keeps one running sum for each result, which is 0.3% off after 300,000
-  // equal terms. Layers are narrower than this, and so keep their packed weights.
-  constexpr std::int64_t kMaxVectorTerms = 32'768;
-  // A call first copies or widens its second operand. Loops read that where it lies, once from
-  // memory and then from the cache for each further row of the first. So it is with a batch of
-  // attention's keys and values, while decoding. A lone matrix is left to the call, which may keep
-  // it packed.
+  // A GEMM packs its second operand first, which for this few rows takes longer than the products.
+  // Loops read it where it lies, once from memory and then from the cache for each further row. A
+  // lone matrix is left to the call, which may keep it packed.
   constexpr std::int64_t kMaxBatchedRows = 4;
 
   if (!node.is(Primitive::Matmul)) return false;
   const Extents& first = graph.type(node.inputs[0]).shape;
   const ir::Size rows = first[first.size() - 2];
   const bool has_vector = rows.is(1) || graph.type(node.inputs[1]).shape.back().is(1);
-  if (has_vector && may_exceed(first.back(), kMaxVectorTerms)) return true;
+  if (has_vector && may_exceed(first.back(), kernels::kMostVectorTerms)) return true;
   return !same(first.numel(), rows * first.back()) && likely_at_most(rows, kMaxBatchedRows);
 }
 

@@ -255,9 +255,6 @@ std::vector<Candidate> convolution_candidates(const ConvolutionProblem& given, K
 std::vector<Candidate> matmul_candidates(const MatmulProblem& given, KernelCache& cache) {
   // A call of oneDNN takes 6 us more to start: longer than one core needs for this many products.
   constexpr double kFewProducts = 1 << 15;
-  // With a vector, oneDNN keeps one running sum for each result, which is 0.3% off after 300,000
-  // equal terms.
-  constexpr std::int64_t kMostVectorTerms = 32'768;
   if (given.adds_bias) return {};
   const auto problem = std::make_shared<const MatmulProblem>(given);
   std::vector<Candidate> candidates = {
@@ -265,7 +262,7 @@ std::vector<Candidate> matmul_candidates(const MatmulProblem& given, KernelCache
   const double products =
       static_cast<double>(given.batch * given.m * given.n) * static_cast<double>(given.k);
   const bool has_vector = given.m == 1 || given.n == 1;
-  if (products > kFewProducts && !(has_vector && given.k > kMostVectorTerms)) {
+  if (products > kFewProducts && !(has_vector && given.k > kernels::kMostVectorTerms)) {
     candidates.push_back({.name = "oneDNN",
                           .plan = [problem] { return plan_onednn(*problem); },
                           .cost = with_planning(1.01, products, given, cache.processor())});
