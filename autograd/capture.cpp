@@ -93,7 +93,7 @@ void Capture::hold_constant(Variable& variable) {
   variable = apply(ir::table_op<"stop_gradient">(), std::move(variable));
 }
 
-std::vector<Variable> apply(const ir::Op& op, const CapturedFunction& function,
+ShortVector<Variable> apply(const ir::Op& op, const CapturedFunction& function,
                             std::span<const Variable> arguments, Device device,
                             const ir::Attributes& attributes) {
   Inputs inputs(arguments.size() + function.captured.size());

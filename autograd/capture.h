@@ -25,7 +25,7 @@ struct CapturedFunction {
 
 // Records `op`, which is made from `function.graph` and takes the same captured inputs. Needs an
 // open scope.
-std::vector<Variable> apply(const ir::Op& op, const CapturedFunction& function,
+ShortVector<Variable> apply(const ir::Op& op, const CapturedFunction& function,
                             std::span<const Variable> arguments, Device device,
                             const ir::Attributes& attributes = {});
 

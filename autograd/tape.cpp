@@ -59,7 +59,7 @@ class OpNode final : public Node {
       inputs.add(std::move(gradient));
     }
     trace::Trace::current().batch([&] {
-      std::vector<Variable> results =
+      ShortVector<Variable> results =
           apply(*backward.op, std::move(inputs), derivative_->sizes(), device);
       // Those that are dropped before the scope ends are never computed.
       for (std::size_t i = 0; i < results.size(); ++i) {
@@ -98,8 +98,8 @@ class OpNode final : public Node {
   SavedValues saved_;
 };
 
-std::vector<Variable> without_history(std::vector<trace::ArrayRef> arrays, std::size_t count) {
-  std::vector<Variable> variables(count);
+ShortVector<Variable> without_history(ShortVector<trace::ArrayRef> arrays, std::size_t count) {
+  ShortVector<Variable> variables(count);
   for (std::size_t i = 0; i < count; ++i) variables[i].value = std::move(arrays[i]);
   return variables;
 }
@@ -153,12 +153,12 @@ Inputs& Inputs::add(Number number) {
   return *this;
 }
 
-std::vector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attributes& attributes,
+ShortVector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attributes& attributes,
                             Device device) {
   trace::Trace& trace = trace::Trace::current();
-  const std::vector<trace::Operand>& operands = inputs.operands_;
+  const ShortVector<trace::Operand>& operands = inputs.operands_;
   if (!inputs.need_gradients()) {
-    std::vector<trace::ArrayRef> arrays = trace.record(op, operands, attributes, device);
+    ShortVector<trace::ArrayRef> arrays = trace.record(op, operands, attributes, device);
     const std::size_t count = arrays.size();
     return without_history(std::move(arrays), count);
   }
@@ -166,7 +166,7 @@ std::vector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attribute
   inputs.edges_.resize(operands.size());
   const DerivativeRef derivative =
       differentiate(op, attributes, trace.types_of(operands), Flags(inputs.edges_).span());
-  std::vector<trace::ArrayRef> arrays =
+  ShortVector<trace::ArrayRef> arrays =
       trace.record(derivative->forward(), operands, device, derivative->forward_call());
 
   std::vector<trace::Operand> saved;
@@ -175,7 +175,7 @@ std::vector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attribute
     saved.push_back(kind == Saved::Kind::Input ? operands[index] : trace::Operand{arrays[index]});
   }
   const auto node = make_recycled<OpNode>(derivative, std::move(inputs.edges_), std::move(saved));
-  std::vector<Variable> results = without_history(std::move(arrays), derivative->result_count());
+  ShortVector<Variable> results = without_history(std::move(arrays), derivative->result_count());
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (derivative->differentiable(i)) results[i].edge = {node, i};
   }

@@ -10,6 +10,7 @@
 
 #include "autograd/claim.h"
 #include "runtime/base/call_stack.h"
+#include "runtime/base/recycling.h"
 #include "tracer/ir/op.h"
 #include "tracer/recording/array.h"
 #include "tracer/recording/function.h"
@@ -100,14 +101,14 @@ class Inputs {
   bool need_gradients() const { return !edges_.empty(); }
 
  private:
-  friend std::vector<Variable> apply(const ir::Op&, Inputs, const ir::Attributes&, Device);
+  friend ShortVector<Variable> apply(const ir::Op&, Inputs, const ir::Attributes&, Device);
 
-  std::vector<trace::Operand> operands_;
+  ShortVector<trace::Operand> operands_;
   std::vector<Edge> edges_;  // Up to the last input that has one.
 };
 
 // Records `op` in the thread's open scope and, if an input has an edge, on the tape.
-std::vector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attributes& attributes,
+ShortVector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attributes& attributes,
                             Device device);
 
 // The same for an op with one result and `x` as its only input.

@@ -7,6 +7,7 @@
 
 #include "jit/profiler/profiled_run.h"
 #include "runtime/base/fork.h"
+#include "runtime/base/recycling.h"
 #include "runtime/memory/derived.h"
 
 namespace weft::compiler {
@@ -109,7 +110,7 @@ class CompiledProgram final : public ir::Program {
       const auto bytes = static_cast<std::size_t>(sizing_.value(outputs[i].bytes));
       results[i].buffer = recycler && outputs[i].bytes.source == Operand::Source::Immediate
                               ? recycler->take(i, device, bytes)
-                              : std::make_shared<Buffer>(device, bytes);
+                              : make_recycled<Buffer>(device, bytes);
       bindings.push_back(bind(*results[i].buffer));
     }
     for (const std::size_t input : updated) forget_derived(*bindings[input].buffer);

@@ -80,7 +80,7 @@ class Vmap {
     forget_unwatched_history(captured);
 
     const auto [op, attributes] = autograd::batched_call(captured.graph, batching_);
-    std::vector<Variable> results = autograd::apply(*op, captured, arguments, device_, attributes);
+    ShortVector<Variable> results = autograd::apply(*op, captured, arguments, device_, attributes);
     Tensors tensors;
     auto next = results.begin();
     for (const bool defined : defined_results_) {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <new>
 #include <utility>
+#include <vector>
 
 namespace weft {
 
@@ -68,19 +69,33 @@ class SpareBlocks {
   static constinit inline thread_local List list_{};
 };
 
-template <typename T>
+// Recycles the memory of up to `Most` objects.
+template <typename T, std::size_t Most = 1>
 struct RecyclingAllocator {
   using value_type = T;
+  template <typename Other>
+  struct rebind {  // NOLINT(readability-identifier-naming): the standard's name.
+    using other = RecyclingAllocator<Other, Most>;
+  };
 
   RecyclingAllocator() = default;
   template <typename Other>
-  RecyclingAllocator(const RecyclingAllocator<Other>& /*other*/) {}
+  RecyclingAllocator(const RecyclingAllocator<Other, Most>& /*other*/) {}
 
-  T* allocate(std::size_t /*one*/) { return static_cast<T*>(SpareBlocks<sizeof(T)>::take()); }
-  void deallocate(T* object, std::size_t /*one*/) noexcept { SpareBlocks<sizeof(T)>::give(object); }
-
+  T* allocate(std::size_t count) {
+    if (count > Most) return std::allocator<T>().allocate(count);
+    return static_cast<T*>(SpareBlocks<Most * sizeof(T)>::take());
+  }
+  void deallocate(T* objects, std::size_t count) noexcept {
+    if (count > Most) return std::allocator<T>().deallocate(objects, count);
+    SpareBlocks<Most * sizeof(T)>::give(objects);
+  }
   friend bool operator==(RecyclingAllocator, RecyclingAllocator) = default;
 };
+
+// For an op's operands or results, which are seldom more than this.
+template <typename T>
+using ShortVector = std::vector<T, RecyclingAllocator<T, 4>>;
 
 // As std::make_shared.
 template <typename T, typename... Args>

@@ -50,7 +50,7 @@ bool Recording::copy_integer_sources(std::span<Operand> operands, Recording& to)
   }
   std::ranges::sort(sources);
 
-  std::vector<std::vector<ArrayRef>> copies;  // The results of each of `sources`.
+  std::vector<ShortVector<ArrayRef>> copies;  // The results of each of `sources`.
   const auto copy_of = [&](ir::ValueId id) -> Operand {
     const Value& value = values_[id];
     if (value.node == kNone) return inputs_[value.input].operand;

@@ -78,7 +78,7 @@ class Recording::Addition {
 };
 
 // Flattened, since every op comes here, and GCC would call a function for each word of the key.
-[[gnu::flatten]] std::vector<ArrayRef> Recording::append(const ir::Op& op,
+[[gnu::flatten]] ShortVector<ArrayRef> Recording::append(const ir::Op& op,
                                                          std::span<const Operand> operands,
                                                          CallRef call,
                                                          std::span<const ir::TensorType> results,
@@ -96,7 +96,7 @@ class Recording::Addition {
   nodes_.emplace_back(&op, op.self.lock(), std::move(call), operands_.size(), id,
                       static_cast<int>(results.size()), stamp);
 
-  std::vector<ArrayRef> arrays;
+  ShortVector<ArrayRef> arrays;
   arrays.reserve(results.size());
   for (const ir::TensorType& type : results) {
     Value& value = values_.emplace_back();

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "runtime/base/hash.h"
+#include "runtime/base/recycling.h"
 #include "tracer/ir/executor.h"
 #include "tracer/ir/graph_hash.h"
 #include "tracer/ir/result_types.h"
@@ -79,7 +80,7 @@ class Recording {
 
   // Each array must be computed, or pending here. Like all that fill it, this changes nothing if it
   // throws.
-  std::vector<ArrayRef> append(const ir::Op& op, std::span<const Operand> operands, CallRef call,
+  ShortVector<ArrayRef> append(const ir::Op& op, std::span<const Operand> operands, CallRef call,
                                std::span<const ir::TensorType> results, const Stamp& stamp);
 
   // A pending input that stands for any value, for a recording that becomes a graph and never runs.

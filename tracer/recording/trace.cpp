@@ -136,12 +136,12 @@ std::span<const ir::TensorType> Trace::types_of(std::span<const Operand> operand
   return operand_types_;
 }
 
-std::vector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> operands,
+ShortVector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> operands,
                                     const ir::Attributes& attributes, Device device) {
   return record(op, operands, device, ir::infer_call(op, types_of(operands), attributes));
 }
 
-std::vector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> operands,
+ShortVector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> operands,
                                     Device device, Recording::CallRef call) {
   const std::span<const ir::TensorType> results = call->results;
   WEFT_ASSERT(open_);
@@ -170,7 +170,7 @@ std::vector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> o
       other != nullptr && other != &recording && other->has_late_checks()) {
     run_early(*other, {"checks on two devices"});
   }
-  std::vector<ArrayRef> arrays = recording.append(op, operands, std::move(call), results, stamp);
+  ShortVector<ArrayRef> arrays = recording.append(op, operands, std::move(call), results, stamp);
   ++now_;
   has_pending_ops_ = true;
   starts_statement_ = false;

@@ -72,10 +72,10 @@ class Trace {
 
   // Appends an op whose arrays are all on `device`. Needs an open scope. Changes nothing if it
   // throws.
-  std::vector<ArrayRef> record(const ir::Op& op, std::span<const Operand> operands,
+  ShortVector<ArrayRef> record(const ir::Op& op, std::span<const Operand> operands,
                                const ir::Attributes& attributes, Device device);
   // The same, for a call that has been inferred from the types of these operands.
-  std::vector<ArrayRef> record(const ir::Op& op, std::span<const Operand> operands, Device device,
+  ShortVector<ArrayRef> record(const ir::Op& op, std::span<const Operand> operands, Device device,
                                Recording::CallRef call);
   // Valid until the next call of this or of record().
   std::span<const ir::TensorType> types_of(std::span<const Operand> operands);
