@@ -87,6 +87,22 @@ class Batcher {
   std::vector<Batched> values_;  // By value of `graph_`.
 };
 
+// A composite with a written-out derivative stays whole, or that derivative would be lost.
+Graph expand_for_batching(const Graph& graph) {
+  const Graph whole = expand_composites(graph, has_composite_rule);
+  if (std::ranges::none_of(whole.nodes(), needs_definition_to_batch)) return whole;
+  Builder builder;
+  const std::vector<Value> outputs =
+      replay(whole, add_inputs_of(whole, builder),
+             [&](const ir::Node& node, std::span<const Value> operands) {
+               return needs_definition_to_batch(node)
+                          ? inline_graph(expand_for_batching(definition_of(whole, node)), builder,
+                                         operands)
+                          : builder.apply(*node.op, operands, node.attributes);
+             });
+  return std::move(builder).finish(outputs);
+}
+
 // `skeleton` gives the nodes, and `sizes` those of their attributes.
 std::vector<Value> apply_batched(const Graph& skeleton, const Batching& batching, Builder& builder,
                                  std::span<const Value> inputs, std::span<const Size> sizes) {
@@ -106,8 +122,7 @@ std::vector<Value> apply_batched(const Graph& skeleton, const Batching& batching
       replay(skeleton, parameters, [&](const ir::Node& node, std::span<const Value> operands) {
         return example.apply(*node.op, operands, take_sizes(*node.op, node.attributes, sizes));
       });
-  // A composite with a written-out derivative stays whole, or that derivative would be lost.
-  const Graph expanded = expand_composites(std::move(example).finish(results), has_composite_rule);
+  const Graph expanded = expand_for_batching(std::move(example).finish(results));
   return inline_graph(Batcher(expanded, batching, size.value()).run(), builder, inputs);
 }
 

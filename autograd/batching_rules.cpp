@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "autograd/rules.h"
+#include "tracer/ops/attention.h"
 #include "tracer/ops/common/math.h"
 #include "tracer/ops/softmax.h"
 
@@ -200,8 +201,35 @@ Values normalize_batch_rule(const BatchedNode& call) {
   return results;
 }
 
+bool is_attention(const ir::Node& node) {
+  return node.op->op_type_name == "attend" || node.op->op_type_name == "attend_backward";
+}
+
+// The batch joins attention's own. A mask that all of both share is not repeated.
+Values attend_rule(const BatchedNode& call) {
+  if (call.size == 0) return empty_results(call);
+  const Size batch = call.graph.type(call.node.inputs[ops::kQuery]).shape[0];
+  Values operands;
+  for (std::size_t i = 0; i < call.operands.size(); ++i) {
+    const auto [value, mapped] = call.operands[i];
+    Extents shape = call.graph.type(call.node.inputs[i]).shape;
+    const bool is_mask = i == ops::kMask && call.node.attribute<bool>("masked");
+    if (shape.empty() || (is_mask && !mapped && shape[0].is(1))) {
+      operands.push_back(value);
+      continue;
+    }
+    shape[0] = batch;
+    operands.push_back(
+        merge_batch(broadcast_to(operand(call, i), with_size(shape, 0, call.size)), {0}));
+  }
+  Values results = call.builder.apply(*call.node.op, operands, call.node.attributes);
+  for (Value& result : results) result = split_batch(result, {0}, call.size);
+  return results;
+}
+
 Values composite_batching_rule(const BatchedNode& call) {
   const std::string_view name = call.node.op->op_type_name;
+  if (is_attention(call.node)) return attend_rule(call);
   if (name == "softmax" || name == "log_softmax" || name == "safe_softmax") {
     return softmax_rule(call);
   }
@@ -216,6 +244,10 @@ Values composite_batching_rule(const BatchedNode& call) {
 }
 
 }  // namespace
+
+bool needs_definition_to_batch(const ir::Node& node) {
+  return is_attention(node) && node.attribute<bool>("dropout");
+}
 
 Values apply_batching_rule(const BatchedNode& call) {
   if (!call.node.op->primitive) return composite_batching_rule(call);

@@ -25,6 +25,10 @@ struct BatchedNode {
   ir::Size size;
 };
 
+// Whether it draws random numbers within a composite that has a rule. Examples may share their
+// draws or not, which only the primitive's rule knows.
+bool needs_definition_to_batch(const ir::Node& node);
+
 // The node's results, all mapped.
 std::vector<ir::Value> apply_batching_rule(const BatchedNode& call);
 

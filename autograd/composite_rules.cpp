@@ -2,7 +2,9 @@
 // derivative then flows.
 #include <utility>
 
+#include "autograd/pull_back.h"
 #include "autograd/rules.h"
+#include "tracer/ops/attention.h"
 #include "tracer/ops/common/deferred_ops.h"
 #include "tracer/ops/common/op_table.h"
 #include "tracer/ops/common/windows.h"
@@ -133,6 +135,24 @@ void normalize_batch_rule(const Step& step) {
   });
 }
 
+// The backward op computes the scores again, from what the forward one kept of each row. It serves
+// the usual case: a higher derivative and a learned mask go through the definition.
+void attend_rule(const Step& step) {
+  const ir::Node& node = step.node();
+  // Asked for in either case, since the forward pass must save what both need.
+  std::vector<Value> operands;
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) operands.push_back(step.input(i));
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) operands.push_back(step.output(i));
+  const bool learns_mask = step.get<bool>("masked") && step.needs(ops::kMask);
+  if (learns_mask || step.needs(ops::kScale) || !step.gradient() || step.gradient(1)) {
+    return definition_rule(step);
+  }
+  operands.push_back(step.gradient());
+  const std::vector<Value> gradients =
+      step.gradient().builder().apply(find_op("attend_backward"), operands, node.attributes);
+  for (std::size_t i = 0; i < gradients.size(); ++i) step.give(i, [&] { return gradients[i]; });
+}
+
 }  // namespace
 
 Rule composite_rule(const Op& op) {
@@ -149,6 +169,8 @@ Rule composite_rule(const Op& op) {
       {&find_op("window_max"), window_max_rule},
       {&find_op("unpool"), unpool_rule},
       {&find_op("normalize_batch"), normalize_batch_rule},
+      {&find_op("attend"), attend_rule},
+      {&find_op("attend_backward"), definition_rule},
   };
   for (const auto& [owner, rule] : rules) {
     if (owner == &op) return rule;

@@ -22,11 +22,12 @@ struct Storage {
     // One of the last two dimensions has the stride 1, and the other a stride of at least that
     // one's size. Those before them, the batch, have any strides, and an operand's may be 0.
     Matrices,
+    Rows,  // The last dimension, if there is one, has the stride 1. The others have any.
     Any,
   };
 
   Order order = Order::RowMajor;
-  // The rest is for the last two orders, in which an operand may be a view of a larger tensor.
+  // The rest is for the last three orders, in which an operand may be a view of a larger tensor.
   // Whether one stride must step through the whole batch.
   bool flat_batch = false;
   // The first element's distance from the start of its buffer, in bytes, is a multiple of this.

@@ -58,6 +58,10 @@ bool takes(const kernels::Storage& storage, const View& view) {
       (!has_matrices(view) || (storage.flat_batch && !has_flat_batch(view)))) {
     return false;
   }
+  if (storage.order == Order::Rows && !view.shape.empty() && !view.shape.back().is(1) &&
+      !view.strides.back().is(1)) {
+    return false;
+  }
   const auto is_aligned = [&](Size elements) {
     return is_multiple(elements * element_size(view.dtype), storage.alignment);
   };
@@ -69,6 +73,9 @@ bool takes(const kernels::Storage& storage, const View& view) {
 Layout plain_layout(const kernels::Storage& storage, std::size_t rank, const Layout& wanted) {
   if (storage.order == Order::ChannelsLast) return Layout::channels_last(rank);
   Layout layout = Layout::row_major(rank);
+  if (storage.order == Order::Rows && rank > 0 && wanted.order.back() == layout.order.back()) {
+    return wanted;
+  }
   if (storage.order == Order::Matrices && wanted.order.back() == layout.order[rank - 2]) {
     std::swap(layout.order[rank - 2], layout.order[rank - 1]);
   }

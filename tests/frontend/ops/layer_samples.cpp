@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include <numbers>
 #include "tests/frontend/ops/samples.h"
 
 namespace weft::test {
@@ -221,6 +222,27 @@ static Tensor softmax_of_first_row(const Tensor& x) {
   return apply_op("safe_softmax", {masked}, {std::int64_t{1}})[0];
 }
 
+// The two inner ops, with an additive mask and a scale of 1. The backward one is given the query as
+// the output's gradient.
+static Tensors attend_operands(const Tensors& x) {
+  return {x[0], x[1], x[2], ones({}, {.dtype = x[0].dtype(), .device = x[0].device()}), x[3]};
+}
+
+static Tensor output_and_logsumexp(const Tensors& x) {
+  const Tensors out = apply_op("attend", attend_operands(x), {true, false, false});
+  return out[0] + (out[1] + out[2]).unsqueeze(-1);
+}
+
+static Tensor summed_gradients(const Tensors& x) {
+  Tensors operands = attend_operands(x);
+  for (const Tensor& result : apply_op("attend", operands, {true, false, false})) {
+    operands.push_back(result);
+  }
+  operands.push_back(x[0]);
+  const Tensors out = apply_op("attend_backward", operands, {true, false, false});
+  return out[0] + out[1] + out[2];
+}
+
 SAMPLES(attention) {
   constexpr char kName[] = "scaled_dot_product_attention";
   const Data query = reals({kAny, 2, 3, 2}, -1, 1);
@@ -228,7 +250,18 @@ SAMPLES(attention) {
   const Data value = reals({kAny, 2, 2, 1});
   const Data zeros{{2, 1}, {0, 0}};
   const Data pair{{2, 1}, {2, 4}};
+  // Each query weighs both keys alike.
+  const Shape column{1, 1, 2, 1};
+  const std::vector<Data> inner{
+      {column, {1, 2}}, {column, {3, 3}}, {column, {2, 4}}, {{1, 1, 1, 2}, {1, 1}}};
+  constexpr char kNotInner[] = "half integers bool scalar empty broadcast offset";
   return {
+      Row("attend", CALL(output_and_logsumexp(x)), "", inner)
+          .gives({column, {7 + std::numbers::ln2, 10 + std::numbers::ln2}})
+          .without(kNotInner, "it is handed checked operands"),
+      Row("attend_backward", CALL(summed_gradients(x)), "", inner)
+          .gives({column, {-1, 4}})
+          .without(kNotInner, "it is handed checked operands"),
       Row("safe_softmax", CALL(softmax_of_first_row(x[0])), "", {{{2, 2}, {1, 1, 2, 3}}})
           .gives({{2, 2}, {0.5, 0.5, 0, 0}})
           .without("integers bool scalar empty", "it is handed real scores"),

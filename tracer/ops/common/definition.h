@@ -76,6 +76,9 @@ class Table {
            std::vector<AttributeSpec> attributes,
            std::function<std::vector<Value>(const Call&)> definition);
 
+  // Lets a back end take the op that was added last as a call. See Op::claimable.
+  void make_last_claimable() { ops_.back().claimable = true; }
+
   std::span<const Op> ops() const { return ops_; }
 
  private:

@@ -49,10 +49,10 @@ TEST(Layers, BackwardPassesSaveLittle) {
   }
   EXPECT_EQ(saved_elements("layer_norm", {Dims{100}}, {rows, real}), 2 * 4);
   EXPECT_EQ(saved_elements("rms_norm", {Dims{100}}, {rows, real}), 4);
-  // With dropout, and causal: the softmax's result alone.
+  // With dropout, and causal: the result, and one number for each query.
   EXPECT_EQ(saved_elements("scaled_dot_product_attention", {true, true, false, false},
                            {rows, rows, rows, real, real, integer, integer}),
-            4 * 4);
+            4 * 100 + 4);
 }
 
 TEST(Layers, ChannelDropoutKeepsOrDropsWholeChannels) {
