@@ -7,6 +7,7 @@
 #include "autograd/rules.h"
 #include "tracer/ops/attention.h"
 #include "tracer/ops/common/math.h"
+#include "tracer/ops/quantized.h"
 #include "tracer/ops/softmax.h"
 
 namespace weft::autograd {
@@ -227,12 +228,28 @@ Values attend_rule(const BatchedNode& call) {
   return results;
 }
 
+// Examples that share the weights are more rows of one product.
+Values quantized_matmul_rule(const BatchedNode& call) {
+  if (call.size == 0) return empty_results(call);
+  const Batched& codes = call.operands[1];
+  const Batched& scales = call.operands[2];
+  if (codes.mapped || scales.mapped) {
+    return {ops::times_dequantized(operand(call, 0), operand(call, 1), operand(call, 2),
+                                   call.node.attributes)};
+  }
+  const Value product =
+      ir::call(*call.node.op, {merge_batch(operand(call, 0), {0}), codes.value, scales.value},
+               call.node.attributes);
+  return {split_batch(product, {0}, call.size)};
+}
+
 Values composite_batching_rule(const BatchedNode& call) {
   const std::string_view name = call.node.op->op_type_name;
   if (is_attention(call.node)) return attend_rule(call);
   if (name == "softmax" || name == "log_softmax" || name == "safe_softmax") {
     return softmax_rule(call);
   }
+  if (name == "quantized_matmul") return quantized_matmul_rule(call);
   if (name == "normalize_batch") return normalize_batch_rule(call);
   if (name == "stop_gradient" || name == "relu" || name == "sigmoid" || name == "window_max" ||
       name == "unpool" || name == "binary_surprise" || name == "sum_over_broadcast" ||

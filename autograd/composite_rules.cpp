@@ -153,6 +153,19 @@ void attend_rule(const Step& step) {
   for (std::size_t i = 0; i < gradients.size(); ++i) step.give(i, [&] { return gradients[i]; });
 }
 
+// The product the other way round, so that neither direction needs the weights wide.
+void quantized_matmul_rule(const Step& step) {
+  enum Inputs : std::uint8_t { kInput, kCodes, kScales };
+  if (step.needs(kScales)) return definition_rule(step);
+  step.give(kInput, [&] {
+    const Type& type = step.input_type(kInput);
+    return call(*step.node().op,
+                {convert(step.gradient(), type.dtype), step.input(kCodes), step.input(kScales)},
+                {step.get<std::int64_t>("bits"), !step.get<bool>("transposed"), type.shape[1],
+                 type.dtype});
+  });
+}
+
 }  // namespace
 
 Rule composite_rule(const Op& op) {
@@ -171,6 +184,7 @@ Rule composite_rule(const Op& op) {
       {&find_op("normalize_batch"), normalize_batch_rule},
       {&find_op("attend"), attend_rule},
       {&find_op("attend_backward"), definition_rule},
+      {&find_op("quantized_matmul"), quantized_matmul_rule},
   };
   for (const auto& [owner, rule] : rules) {
     if (owner == &op) return rule;

@@ -15,7 +15,10 @@ Linear::Linear(std::int64_t in_features, std::int64_t out_features, const Linear
   if (options.bias) bias = initial_bias(out_features, in_features);
 }
 
-Tensor Linear::operator()(const Tensor& input) const { return linear(input, weight, bias); }
+Tensor Linear::operator()(const Tensor& input) const {
+  if (quantized && !weight.defined()) return linear(input, *quantized, bias);
+  return linear(input, weight, bias);
+}
 
 Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
                      const EmbeddingLayerOptions& options)
@@ -30,6 +33,7 @@ Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
 }
 
 Tensor Embedding::operator()(const Tensor& indices) const {
+  if (quantized && !weight.defined()) return embedding(indices, *quantized);
   return embedding(indices, weight, {.padding_idx = padding_idx});
 }
 

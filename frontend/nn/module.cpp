@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "frontend/nn/part_registry.h"
+#include "frontend/nn/quantize.h"
 #include "frontend/nn/state_dicts.h"
 #include "frontend/nn/unlisted_members.h"
 #include "frontend/tensor/dispatch.h"
@@ -119,8 +120,18 @@ void move_tensors(const Module& module, std::optional<Device> device, std::optio
   if (dtype && !is_floating_point(*dtype)) {
     fail("Module::to: the dtype must be a floating-point one, not {}", *dtype);
   }
-  for (const auto& [name, tensor] : Tree(module).tensors()) {
-    dispatch::move_in_place(tensor, device, tensor.is_floating_point() ? dtype : std::nullopt);
+  const Tree tree(module);
+  // The codes of a quantised weight were chosen for these very numbers.
+  std::vector<Tensor> scales;
+  for (const auto& [name, each] : tree.modules) {
+    if (const auto* weight = dynamic_cast<const QuantizedWeight*>(each))
+      scales.push_back(weight->scales);
+  }
+  for (const auto& [name, tensor] : tree.tensors()) {
+    const bool converts =
+        tensor.is_floating_point() &&
+        std::ranges::none_of(scales, [&](const Tensor& kept) { return kept.is_same(tensor); });
+    dispatch::move_in_place(tensor, device, converts ? dtype : std::nullopt);
   }
 }
 
@@ -186,6 +197,7 @@ StateDict Module::state_dict() const {
 }
 
 IncompatibleKeys Module::load_state_dict(const StateDict& state, const LoadStateOptions& options) {
+  detail::QuantizedLikeState quantized(*this, state);
   const StateDict own = state_dict();
   detail::Misfits misfits = detail::compare_entries(state, own);
   // Many published checkpoints are older than this counter, and PyTorch loads them too.
@@ -205,6 +217,7 @@ IncompatibleKeys Module::load_state_dict(const StateDict& state, const LoadState
   for (const auto& [name, target] : own) {
     if (const auto source = state.find(name); source != state.end()) target.copy_(source->second);
   }
+  quantized.keep();
   return {std::move(misfits.missing), std::move(misfits.unexpected)};
 }
 

@@ -12,6 +12,7 @@
 #include <weft/nn/losses.h>
 #include <weft/nn/norms.h>
 #include <weft/nn/pool.h>
+#include <weft/nn/quantize.h>
 #include <weft/nn/sequential.h>
 #include <weft/nn/transformer.h>
 #include <weft/nn/upsample.h>

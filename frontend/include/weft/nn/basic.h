@@ -4,8 +4,10 @@
 
 #include <weft/functional.h>
 #include <weft/module.h>
+#include <weft/nn/quantize.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -27,7 +29,9 @@ struct Linear : Module {
   Parameter weight;
   /// [out_features], or undefined.
   Parameter bias;
-  WEFT_MEMBERS(weight, bias)
+  /// After quantize() it holds the weight, and `weight` is undefined. Otherwise it is null.
+  std::shared_ptr<QuantizedWeight> quantized;
+  WEFT_MEMBERS(weight, bias, quantized)
 };
 
 /// For Embedding.
@@ -46,7 +50,9 @@ struct Embedding : Module {
   std::optional<std::int64_t> padding_idx;
   /// [num_embeddings, embedding_dim].
   Parameter weight;
-  WEFT_MEMBERS(weight)
+  /// After quantize() it holds the weight, and `weight` is undefined. Otherwise it is null.
+  std::shared_ptr<QuantizedWeight> quantized;
+  WEFT_MEMBERS(weight, quantized)
 };
 
 /// What the dropout layers share. They do nothing in eval mode.
