@@ -203,14 +203,22 @@ std::string header_text(const std::vector<Entry>& entries, const Metadata& metad
 
 }  // namespace
 
-StateDict read_safetensors(const Source& source, Device device, const Selection& selection) {
+std::map<std::string, StoredArray> list_safetensors(const Source& source,
+                                                    const Selection& selection) {
   const Header header = read_header(source, selection);
-  StateDict tensors;
+  std::map<std::string, StoredArray> arrays;
   for (const Entry& entry : header.entries) {
     if (selection.wants && !selection.wants(entry.name)) continue;
-    const StoredArray array{
+    arrays[entry.name] = {
         .offset = header.data_offset + entry.begin, .dtype = entry.dtype, .shape = entry.shape};
-    tensors[entry.name] = read_array(format_text("tensor '{}'", entry.name), source, array, device);
+  }
+  return arrays;
+}
+
+StateDict read_safetensors(const Source& source, Device device, const Selection& selection) {
+  StateDict tensors;
+  for (const auto& [name, array] : list_safetensors(source, selection)) {
+    tensors[name] = read_array(format_text("tensor '{}'", name), source, array, device);
   }
   return tensors;
 }

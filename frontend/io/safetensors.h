@@ -5,8 +5,10 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <string>
 
+#include "frontend/io/elements.h"
 #include "frontend/io/source.h"
 
 namespace weft::io {
@@ -18,6 +20,10 @@ struct Selection {
   // Whether to read the tensor with this name.
   std::function<bool(const std::string&)> wants = nullptr;
 };
+
+// Where each tensor is, once the whole header has been checked.
+std::map<std::string, StoredArray> list_safetensors(const Source& source,
+                                                    const Selection& selection = {});
 
 StateDict read_safetensors(const Source& source, Device device = Device::cpu(),
                            const Selection& selection = {});

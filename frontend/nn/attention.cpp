@@ -27,7 +27,7 @@ std::int64_t checked_features(std::int64_t features, std::int64_t heads) {
 }
 
 Parameter drawn(const Shape& shape, Tensor (*draw)(const Tensor&, double gain)) {
-  Parameter parameter(zeros(shape));
+  Parameter parameter(empty(shape));
   draw(parameter, 1);
   return parameter;
 }

@@ -10,6 +10,7 @@
 
 #include "frontend/tensor/dispatch.h"
 #include "frontend/tensor/numbers.h"
+#include "frontend/tensor/unset.h"
 #include "runtime/base/check.h"
 
 namespace weft::nn::init {
@@ -149,6 +150,7 @@ Tensor kaiming_normal_(const Tensor& tensor, const KaimingOptions& options) {
 Tensor orthogonal_(const Tensor& tensor, double gain) {
   expect_weight("orthogonal_", tensor);
   if (tensor.numel() == 0) return tensor;
+  if (detail::skips_initialization()) return normal_(tensor);  // Leaves it unset, with no loop.
   const AutocastGuard full_precision(std::nullopt);
   const std::int64_t rows = tensor.size(0);
   const std::int64_t columns = tensor.numel() / rows;

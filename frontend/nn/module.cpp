@@ -1,4 +1,3 @@
-#include <weft/guards.h>
 #include <weft/module.h>
 
 #include <algorithm>
@@ -9,8 +8,8 @@
 #include "frontend/nn/state_dicts.h"
 #include "frontend/nn/unlisted_members.h"
 #include "frontend/tensor/dispatch.h"
+#include "frontend/tensor/unset.h"
 #include "runtime/base/check.h"
-#include "runtime/base/log.h"
 
 namespace weft::detail {
 
@@ -46,10 +45,11 @@ class Tree final : MemberVisitor {
   NamedModules<const Module> children;
   NamedTensors parameters;
   NamedTensors buffers;
+  NamedTensors persistent_buffers;
 
-  NamedTensors tensors() const {
+  NamedTensors parameters_and(const NamedTensors& others) const {
     NamedTensors all = parameters;
-    all.insert(all.end(), buffers.begin(), buffers.end());
+    all.insert(all.end(), others.begin(), others.end());
     return all;
   }
 
@@ -68,7 +68,9 @@ class Tree final : MemberVisitor {
     if (parameter.defined()) parameters.emplace_back(full(name), parameter);
   }
   void visit(std::string_view name, const Buffer& buffer) override {
-    if (buffer.defined()) buffers.emplace_back(full(name), buffer);
+    if (!buffer.defined()) return;
+    buffers.emplace_back(full(name), buffer);
+    if (buffer.is_persistent()) persistent_buffers.push_back(buffers.back());
   }
   void visit(std::string_view name, const Module& child) override {
     found_.emplace_back(full(name), &child);
@@ -127,7 +129,7 @@ void move_tensors(const Module& module, std::optional<Device> device, std::optio
     if (const auto* weight = dynamic_cast<const QuantizedWeight*>(each))
       scales.push_back(weight->scales);
   }
-  for (const auto& [name, tensor] : tree.tensors()) {
+  for (const auto& [name, tensor] : tree.parameters_and(tree.buffers)) {
     const bool converts =
         tensor.is_floating_point() &&
         std::ranges::none_of(scales, [&](const Tensor& kept) { return kept.is_same(tensor); });
@@ -136,11 +138,6 @@ void move_tensors(const Module& module, std::optional<Device> device, std::optio
 }
 
 }  // namespace
-
-Parameter::Parameter(const Tensor& value, bool requires_grad)
-    : MemberTensor(value.detach().clone()) {
-  requires_grad_(requires_grad);
-}
 
 Module::Module() noexcept { register_part(*this, &module_end_ + 1, nullptr); }
 
@@ -188,7 +185,8 @@ void Module::apply(const std::function<void(Module&)>& function) {
 
 StateDict Module::state_dict() const {
   StateDict state;
-  for (const auto& [name, tensor] : Tree(*this).tensors()) {
+  const Tree tree(*this);
+  for (const auto& [name, tensor] : tree.parameters_and(tree.persistent_buffers)) {
     if (!state.emplace(name, tensor.detach()).second) {
       fail("state_dict: two members are named '{}'", name);
     }
@@ -199,26 +197,14 @@ StateDict Module::state_dict() const {
 IncompatibleKeys Module::load_state_dict(const StateDict& state, const LoadStateOptions& options) {
   detail::QuantizedLikeState quantized(*this, state);
   const StateDict own = state_dict();
-  detail::Misfits misfits = detail::compare_entries(state, own);
-  // Many published checkpoints are older than this counter, and PyTorch loads them too.
-  std::erase_if(misfits.missing, [](const std::string& name) {
-    return ('.' + name).ends_with(".num_batches_tracked");
-  });
-  const std::string problems = options.strict ? misfits.text() : misfits.misshapen_text();
-  if (!problems.empty()) fail("load_state_dict: the state does not fit the module{}", problems);
-
-  // A wrong prefix would otherwise leave a model untrained, with no sign of it.
-  if (!state.empty() && !own.empty() && misfits.unexpected.size() == state.size()) {
-    log_warning("load_state_dict: no name in the state is the module's, so nothing was loaded" +
-                misfits.text());
-  }
-
-  const NoGradGuard no_grad;
+  IncompatibleKeys keys = detail::pair_with_module("load_state_dict", state, own, options.strict);
+  std::vector<detail::Load> loads;
   for (const auto& [name, target] : own) {
-    if (const auto source = state.find(name); source != state.end()) target.copy_(source->second);
+    if (state.contains(name)) loads.push_back({target, state.at(name)});
   }
+  detail::load_values(loads);
   quantized.keep();
-  return {std::move(misfits.missing), std::move(misfits.unexpected)};
+  return keys;
 }
 
 void Module::to(Device device) { move_tensors(*this, device, std::nullopt); }

@@ -82,6 +82,7 @@ nn::QuantizedWeight detail::quantized_zeros(const Tensor& weight, int bits,
   const auto buffer = [&](const Shape& shape, DType dtype) {
     return zeros(shape, {.dtype = dtype, .device = weight.device()});
   };
+  const nn::ConstructionGuard as_they_are({});
   nn::QuantizedWeight made;
   made.codes = buffer({tiles, groups, group_size * bits / 32, kRowsInTile}, DType::Int32);
   made.scales = buffer({tiles, groups, kRowsInTile}, DType::BFloat16);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "runtime/base/check.h"
+#include "runtime/base/log.h"
 #include "runtime/base/wording.h"
 
 namespace weft::detail {
@@ -107,6 +108,24 @@ Misfits compare_entries(const StateDict& state, const StateDict& expected) {
     if (!state.contains(name)) misfits.missing.push_back(name);
   }
   return misfits;
+}
+
+nn::IncompatibleKeys pair_with_module(std::string_view owner, const StateDict& state,
+                                      const StateDict& own, bool strict) {
+  Misfits misfits = compare_entries(state, own);
+  // Many published checkpoints are older than this counter, and PyTorch loads them too.
+  std::erase_if(misfits.missing, [](const std::string& name) {
+    return ('.' + name).ends_with(".num_batches_tracked");
+  });
+  const std::string problems = strict ? misfits.text() : misfits.misshapen_text();
+  if (!problems.empty()) fail("{}: the state does not fit the module{}", owner, problems);
+
+  // A wrong prefix would otherwise leave a model untrained, with no sign of it.
+  if (!state.empty() && !own.empty() && misfits.unexpected.size() == state.size()) {
+    log_warning(format_text("{}: no name in the state is the module's, so nothing was loaded{}",
+                            owner, misfits.text()));
+  }
+  return {std::move(misfits.missing), std::move(misfits.unexpected)};
 }
 
 void check_entries(std::string_view owner, const StateDict& state, const StateDict& expected) {

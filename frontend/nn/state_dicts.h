@@ -1,6 +1,7 @@
 // What the things with a state_dict() share.
 #pragma once
 
+#include <weft/module.h>
 #include <weft/state_dict.h>
 
 #include <string>
@@ -27,6 +28,11 @@ struct Misfits {
 };
 
 Misfits compare_entries(const StateDict& state, const StateDict& expected);
+
+// The names that `state` and a module's `own` tensors do not share. Throws, in the name of `owner`,
+// if a shape differs, or if there are any such names and it is `strict`.
+nn::IncompatibleKeys pair_with_module(std::string_view owner, const StateDict& state,
+                                      const StateDict& own, bool strict);
 
 // Throws, in the name of `owner`, unless `state` has exactly the names and shapes of `expected`.
 void check_entries(std::string_view owner, const StateDict& state, const StateDict& expected);

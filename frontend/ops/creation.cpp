@@ -8,7 +8,9 @@
 #include "frontend/ops/record.h"
 #include "frontend/tensor/numbers.h"
 #include "frontend/tensor/promotion.h"
+#include "frontend/tensor/unset.h"
 #include "runtime/base/check.h"
+#include "tracer/ir/result_types.h"
 
 namespace weft {
 namespace {
@@ -55,10 +57,16 @@ Tensor full(const Shape& shape, Scalar value, const TensorOptions& options) {
   return create<"full">({as_element("full", value, dtype)}, shape, options, dtype);
 }
 
-Tensor empty(const Shape& shape, const TensorOptions& options) { return zeros(shape, options); }
+Tensor empty(const Shape& shape, const TensorOptions& options) {
+  if (!detail::skips_initialization()) return zeros(shape, options);
+  const auto types = ir::result_types(ir::table_op<"zeros">(), {},
+                                      {options.dtype.value_or(DType::Float32), shape});
+  return detail::make_unset(types->front(), options.device.value_or(Device::cpu()))
+      .requires_grad_(options.requires_grad);
+}
 
 Tensor empty_like(const Tensor& input, const TensorOptions& options) {
-  return zeros_like(input, options);
+  return like(input, options, [&](const TensorOptions& all) { return empty(input.shape(), all); });
 }
 
 Tensor zeros_like(const Tensor& input, const TensorOptions& options) {

@@ -9,6 +9,7 @@
 #include "frontend/ops/like.h"
 #include "frontend/tensor/checks.h"
 #include "frontend/tensor/promotion.h"
+#include "frontend/tensor/unset.h"
 #include "runtime/base/check.h"
 #include "tracer/ir/result_types.h"
 #include "tracer/ops/common/math.h"
@@ -29,8 +30,14 @@ Tensor draw(std::vector<Operand> operands, const ir::Attributes& attributes, Dev
   const ir::Op& op = ir::table_op<Name>();
   std::vector<ir::TensorType> types(operands.size() + 2, {DType::Int64, {}});
   std::ranges::transform(operands, types.begin(), &Operand::type);
-  const Shape result = ir::result_types(op, types, attributes)->front().shape;
-  const auto [seed, offset] = dispatch::reserve_random(counters.value_or(result).numel());
+  const ir::TensorType result = ir::result_types(op, types, attributes)->front();
+  if (detail::skips_initialization()) {
+    for (const Operand& operand : operands) {
+      if (operand.tensor != nullptr && device.is_cpu()) device = operand.tensor->device();
+    }
+    return detail::make_unset(result, device);
+  }
+  const auto [seed, offset] = dispatch::reserve_random(counters.value_or(result.shape).numel());
   operands.insert(operands.end(), {seed, offset});
   return dispatch::apply(op, operands, attributes, device);
 }

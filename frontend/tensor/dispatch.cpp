@@ -1,12 +1,15 @@
 #include "frontend/tensor/dispatch.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <utility>
 
 #include "frontend/tensor/anomaly.h"
 #include "frontend/tensor/journal.h"
 #include "frontend/tensor/tensor_impl.h"
+#include "frontend/tensor/unset.h"
 #include "tracer/ir/expand.h"
+#include "tracer/ir/result_types.h"
 #include "tracer/ops/common/op_table.h"
 
 namespace weft::dispatch {
@@ -45,11 +48,38 @@ Variable read_on(Device device, const Tensor& tensor) {
                                    : detail::copy_to_device(tensor, device, {});
 }
 
+bool has_unset(std::span<const Operand> operands) {
+  return std::ranges::any_of(operands, [](const Operand& operand) {
+    return operand.tensor != nullptr && detail::is_unset(*operand.tensor);
+  });
+}
+
+ShortVector<Variable> unset_results(const ir::Op& op, std::span<const Operand> operands,
+                                    const ir::Attributes& attributes, Device device) {
+  std::vector<ir::TensorType> types;
+  for (const Operand& operand : operands) types.push_back(operand.type());
+  const auto call = ir::infer_call(op, types, attributes);
+  ShortVector<Variable> results;
+  for (const ir::TensorType& type : call->results) {
+    results.push_back({trace::Array::make_unset(type, device, Layout::row_major(type.rank()))});
+  }
+  return results;
+}
+
+// Gives a tensor, and all that share its elements, a value in other memory.
+void replace_value(const TensorImpl& impl, const Tensor& value) {
+  detail::note_conversion(impl.cell);
+  *impl.cell = {impl_of(value, "to").cell->value};
+}
+
 // Records the op and hands its results to `keep`. Those that it drops are never computed.
 template <typename Keep>
 void record(const ir::Op& op, std::span<const Operand> operands, const ir::Attributes& attributes,
             Device fallback, Keep keep) {
   const Device device = device_of(op, operands, fallback);
+  if (detail::skips_initialization() && has_unset(operands)) {
+    return keep(unset_results(op, operands, attributes, device));
+  }
   detail::current_trace().batch([&] {
     autograd::Inputs inputs(operands.size());
     for (const Operand& operand : operands) {
@@ -120,9 +150,21 @@ void as_one_program(const std::function<void()>& body) { detail::current_trace()
 
 Tensor update(std::string_view name, const Tensor& target, const std::function<Tensor()>& compute) {
   detail::check_writable(target, name);
+  const bool is_unset = detail::is_unset(target);
+  if (is_unset && detail::skips_initialization()) return target;
   detail::current_trace().batch([&] {
+    const TensorImpl& impl = impl_of(target, name);
     // A statement of its own, so that the result's tensor is gone and its value is not shared.
-    Variable value = fitted(name, compute(), impl_of(target, name));
+    Variable value = fitted(name, compute(), impl);
+    if (value.value->unset() && detail::skips_initialization()) {
+      const trace::Array& whole = *impl.cell->value;
+      return replace_value(impl,
+                           detail::make_unset(whole.type(), whole.device(), layout_of(target)));
+    }
+    if (is_unset) {
+      value = detail::read(
+          stored_like(target, [&] { return detail::make_tensor(std::move(value)); }), name);
+    }
     detail::write(target, std::move(value));
   });
   return target;
@@ -134,11 +176,15 @@ void assign(std::string_view name, const Tensor& target, Tensor value) {
 
 std::optional<Layout> layout_of(const Tensor& tensor) {
   const TensorImpl& impl = impl_of(tensor, "layout_of");
-  if (impl.view || !impl.cell->value->computed()) return std::nullopt;
-  return impl.cell->value->storage().layout;
+  const trace::Array& value = *impl.cell->value;
+  if (impl.view || !(value.computed() || value.unset())) return std::nullopt;
+  return value.layout();
 }
 
 Tensor with_layout(const Tensor& tensor, const Layout& layout) {
+  if (detail::skips_initialization() && detail::is_unset(tensor)) {
+    return detail::make_unset({tensor.dtype(), tensor.shape()}, tensor.device(), layout);
+  }
   return apply(ir::table_op<"with_layout">(), {tensor}, {layout.order});
 }
 
@@ -165,13 +211,16 @@ void move_in_place(const Tensor& tensor, std::optional<Device> device, std::opti
   if (dtype && !is_floating_point(*dtype) && tensor.requires_grad()) {
     fail("to: a tensor that requires a gradient cannot become {}", *dtype);
   }
+  if (const trace::Array& value = *impl.cell->value; value.unset()) {
+    return replace_value(impl,
+                         detail::make_unset({dtype.value_or(impl.dtype()), value.type().shape},
+                                            device.value_or(impl.device()), value.layout()));
+  }
   const NoGradGuard no_grad;
   const Tensor whole = detail::make_tensor({impl.cell->value});
   const Tensor moved = whole.to(device.value_or(impl.device()), dtype.value_or(impl.dtype()), {});
   if (impl.grad.defined()) move_in_place(impl.grad.detach(), device, dtype);
-  if (moved.is_same(whole)) return;
-  detail::note_conversion(impl.cell);
-  *impl.cell = {impl_of(moved, "to").cell->value};
+  if (!moved.is_same(whole)) replace_value(impl, moved);
 }
 
 }  // namespace weft::dispatch

@@ -9,6 +9,7 @@
 #include "frontend/tensor/dispatch.h"
 #include "frontend/tensor/journal.h"
 #include "frontend/tensor/tensor_impl.h"
+#include "frontend/tensor/unset.h"
 #include "tracer/ops/common/op_table.h"
 
 namespace weft {
@@ -120,6 +121,9 @@ Tensor Tensor::to(DType dtype) const {
 
 Tensor Tensor::to(Device device, std::source_location at) const {
   if (impl_of(*this, "to").device() == device) return *this;
+  if (detail::skips_initialization() && detail::is_unset(*this)) {
+    return detail::make_unset({dtype(), shape()}, device, dispatch::layout_of(*this));
+  }
   return detail::make_tensor(detail::copy_to_device(*this, device, at));
 }
 

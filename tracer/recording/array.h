@@ -31,6 +31,9 @@ class Array {
         storage_(std::move(storage)) {}
   Array(const ir::TensorType& type, Device device, const Recording& recording, ir::ValueId id)
       : type_(type), device_(device), recording_(&recording), id_(id) {}
+  // One that has no memory and was never given a value. It counts as failed.
+  static std::shared_ptr<Array> make_unset(const ir::TensorType& type, Device device,
+                                           Layout layout);
   ~Array() { delete range_.load(std::memory_order_relaxed); }
   Array(const Array&) = delete;
   Array& operator=(const Array&) = delete;
@@ -43,6 +46,9 @@ class Array {
   const Recording* recording() const { return recording_.load(std::memory_order_acquire); }
   bool pending() const { return recording() != nullptr; }
   bool computed() const { return !pending() && !failure_; }
+  bool unset() const { return unset_; }
+  // Of an array that is computed or unset.
+  const Layout& layout() const { return storage_.layout; }
 
   // Of an array that is not pending. Throws if it has failed.
   const ir::Storage& storage() const {
@@ -63,6 +69,8 @@ class Array {
  private:
   friend class Recording;
 
+  Array(ir::TensorType type, Device device, Layout layout);
+
   [[noreturn]] void fail_for_lack_of_value() const;
 
   void settle(ir::Storage storage, std::exception_ptr failure = nullptr) {
@@ -74,6 +82,7 @@ class Array {
   ir::TensorType type_;
   Device device_;
   bool changeable_ = false;
+  bool unset_ = false;
   mutable std::atomic<bool> exposed_ = false;
   std::atomic<const Recording*> recording_ = nullptr;
   ir::ValueId id_ = -1;  // Its number in the recording, while it is pending.

@@ -3,12 +3,14 @@
 #pragma once
 
 #include <weft/device.h>
+#include <weft/module.h>
 #include <weft/state_dict.h>
 #include <weft/stateful.h>
 #include <weft/tensor.h>
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -34,6 +36,20 @@ struct SaveOptions {
 
 /// The tensors of a safetensors file. The whole header is checked before any tensor is read.
 StateDict load_safetensors(const std::filesystem::path& path, const LoadOptions& options = {});
+
+/// For load_module().
+struct LoadModuleOptions {
+  /// Whether a missing or an unexpected name is an error. A wrong shape always is.
+  bool strict = true;
+  /// Gives the module's name for each name in the file, or "" for a tensor that is to be ignored.
+  std::function<std::string(const std::string&)> rename = nullptr;
+};
+
+/// Reads a safetensors file, or the shards that a ".json" index lists, into the module's tensors,
+/// which keep their dtypes and devices. It holds one tensor of the file at a time. Tied tensors
+/// need only one of their names. If any name or shape does not fit, nothing changes.
+nn::IncompatibleKeys load_module(nn::Module& module, const std::filesystem::path& path,
+                                 const LoadModuleOptions& options = {});
 
 /// The metadata alone.
 Metadata load_safetensors_metadata(const std::filesystem::path& path);

@@ -63,12 +63,62 @@ class Parameter : public detail::MemberTensor {
   explicit Parameter(const Tensor& value, bool requires_grad = true);
 };
 
+/// For Buffer.
+struct BufferOptions {
+  /// Whether it is in its module's state_dict(), and so is saved and loaded.
+  bool persistent = true;
+};
+
 /// A tensor that its module saves and moves but does not learn, such as a running mean.
 class Buffer : public detail::MemberTensor {
  public:
   /// No buffer. Its module does not list it.
   Buffer() = default;
-  Buffer(Tensor value) : MemberTensor(std::move(value)) {}
+  /// It is `value` itself, unless a ConstructionGuard converts that.
+  Buffer(Tensor value, const BufferOptions& options = {});
+
+  /// Takes another tensor, and stays persistent or not.
+  template <std::derived_from<Tensor> T>
+    requires(!std::derived_from<T, Buffer>)
+  Buffer& operator=(const T& value) {
+    *this = Buffer(value, {.persistent = persistent_});
+    return *this;
+  }
+
+  /// Whether it is in its module's state_dict().
+  bool is_persistent() const { return persistent_; }
+
+ private:
+  bool persistent_ = true;
+};
+
+/// For ConstructionGuard.
+struct ConstructionOptions {
+  /// The type of floating-point parameters and persistent buffers.
+  std::optional<DType> dtype = std::nullopt;
+  /// Where parameters and buffers are.
+  std::optional<Device> device = std::nullopt;
+  /// If false, parameters have no memory and no value until they are loaded, and using one before
+  /// that throws. While the guard lives, random draws and empty() give such tensors too, as do ops
+  /// on them, and changes in place to them are skipped.
+  bool initialize = true;
+};
+
+/// Says how the calling thread makes parameters and buffers, until it goes out of scope. An inner
+/// guard replaces all the options of an outer one.
+///
+///     const nn::ConstructionGuard guard({.dtype = DType::BFloat16, .initialize = false});
+///     Net net;
+///     io::load_module(net, "model.safetensors");
+class ConstructionGuard {
+ public:
+  [[nodiscard]] explicit ConstructionGuard(const ConstructionOptions& options);
+  ~ConstructionGuard();
+  ConstructionGuard(const ConstructionGuard&) = delete;
+  ConstructionGuard& operator=(const ConstructionGuard&) = delete;
+
+ private:
+  ConstructionOptions previous_;
 };
 
 /// In WEFT_MEMBERS, marks a member that its module must not train, save, move or switch to another
@@ -167,8 +217,8 @@ class Module : private virtual detail::ModuleEnd {
   void apply(const std::function<void(Module&)>& function);
   /// @}
 
-  /// Every parameter and buffer under each of its names. The tensors are detached but not copied,
-  /// so they follow later updates.
+  /// Every parameter and persistent buffer under each of its names. The tensors are detached but
+  /// not copied, so they follow later updates.
   StateDict state_dict() const;
   /// Copies `state` into this module's tensors, which keep their dtypes and devices. If any name or
   /// shape does not fit, the error says which, and nothing changes.

@@ -1,5 +1,6 @@
 /// @file
-/// Layers, with PyTorch's names, defaults and initial weights. They are made on the CPU in float32.
+/// Layers, with PyTorch's names, defaults and initial weights. They are made on the CPU in float32,
+/// unless an nn::ConstructionGuard says otherwise.
 #pragma once
 
 #include <weft/functional.h>
