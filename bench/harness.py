@@ -28,6 +28,10 @@ from typing import Any
 SIMULATED = "simulated"
 
 
+# Goes before a peer's command.
+WITHOUT_NETWORK = ["unshare", "--net", "--map-root-user"]
+
+
 @dataclass
 class Outcome:
     data: dict[str, Any] = field(default_factory=dict)

@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 from harness import (
+    WITHOUT_NETWORK,
     SIMULATED,
     Outcome,
     Worker,
@@ -32,7 +33,6 @@ from steps.comparison import peer_environment, weft_environment
 from steps.peers import WEFT
 
 _PEERS = list(report.TARGETS)
-_WITHOUT_NETWORK = ["unshare", "--net", "--map-root-user"]
 # The first compiles and tunes, and the second may pack the weights.
 _FIXED_WARM_UPS = 4
 # No case that trains has a ReLU for rounding to flip, so gradients are as exact as outputs.
@@ -83,7 +83,7 @@ class _Sides:
         """PyTorch takes seconds to start, so one process of each peer serves all cases."""
         if name not in self._peers or self._peers[name].failure:
             settings = [name, self.device, str(self.options.threads)]
-            command = [*_WITHOUT_NETWORK, sys.executable, "-m", "sizes.torch_worker", *settings]
+            command = [*WITHOUT_NETWORK, sys.executable, "-m", "sizes.torch_worker", *settings]
             env = peer_environment(with_tcmalloc=self.device == "cpu")
             worker = Worker(name, command, env, self.folder)
             self._peers[name] = self._cleanup.enter_context(closing(worker))

@@ -28,6 +28,8 @@ GPT2_SIZES = {
     "gpt2_124m": Gpt2Sizes(50257, 1024, 768, 12, 12),
 }
 _MLP_INPUTS, _MLP_WIDTH, _MLP_CLASSES = 784, 512, 10
+_ENCODER_WIDTH, _ENCODER_HEADS, _ENCODER_LAYERS, _ENCODER_CLASSES = 256, 4, 4, 16
+ENCODER_LENGTHS = {"encoder_short": 200, "encoder_long": 1500}
 
 
 class _Projection(nn.Module):  # type: ignore[misc]
@@ -78,6 +80,19 @@ class _Gpt2(nn.Module):  # type: ignore[misc]
         return F.linear(features, self.wte.weight).flatten(0, 1)
 
 
+class _Encoder(nn.Module):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        layer = nn.TransformerEncoderLayer(
+            _ENCODER_WIDTH, _ENCODER_HEADS, 4 * _ENCODER_WIDTH, 0, "gelu", batch_first=True
+        )
+        self.encoder = nn.TransformerEncoder(layer, _ENCODER_LAYERS)
+        self.head = nn.Linear(_ENCODER_WIDTH, _ENCODER_CLASSES)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.head(self.encoder(x).mean(1))
+
+
 def _mlp() -> nn.Module:
     return nn.Sequential(
         nn.Linear(_MLP_INPUTS, _MLP_WIDTH),
@@ -94,6 +109,7 @@ NETWORKS: dict[str, Callable[[], nn.Module]] = {
     "mobilenet_v2": lambda: torchvision.models.mobilenet_v2(dropout=0),
     **{name: partial(_Gpt2, sizes) for name, sizes in GPT2_SIZES.items()},
     "mlp": _mlp,
+    **dict.fromkeys(ENCODER_LENGTHS, _Encoder),
 }
 
 
@@ -120,5 +136,8 @@ def make_batch(name: str, size: int) -> State:
     if sizes := GPT2_SIZES.get(name):
         ids = torch.randint(sizes.vocabulary, [size, sizes.positions + 1])
         return {"input": ids[:, :-1].clone(), "labels": ids[:, 1:].flatten().clone()}
+    if length := ENCODER_LENGTHS.get(name):
+        labels = torch.randint(_ENCODER_CLASSES, [size])
+        return {"input": torch.randn(size, length, _ENCODER_WIDTH), "labels": labels}
     shape, classes = ([_MLP_INPUTS], _MLP_CLASSES) if name == "mlp" else ([3, 224, 224], 1000)
     return {"input": torch.randn(size, *shape), "labels": torch.randint(classes, [size])}

@@ -67,6 +67,15 @@ nn::Sequential mlp() {
                         nn::Linear(512, 10));
 }
 
+struct Encoder : nn::Module {
+  nn::TransformerEncoder encoder{
+      256, 4, 4, {.dim_feedforward = 1024, .dropout = 0, .activation = gelu, .batch_first = true}};
+  nn::Linear head{256, 16};
+  WEFT_MEMBERS(encoder, head)
+
+  Tensor operator()(const Tensor& x) const { return head(encoder(x).mean({1})); }
+};
+
 struct Parameters : nn::Module {
   Parameters(const StateDict& weights, Device device) {
     for (const auto& [name, tensor] : weights) {
@@ -99,6 +108,7 @@ Workload make_workload(const std::string& name, const StateDict& weights, Device
     return network([] { return models::mobilenet_v2({.dropout = 0}); }, weights, device);
   }
   if (name == "mlp") return network(mlp, weights, device);
+  if (name.starts_with("encoder_")) return network([] { return Encoder(); }, weights, device);
   if (name == "gpt2") return language_model(kGpt2, weights, device);
   if (name == "gpt2_124m") return language_model(kFullSizeGpt2, weights, device);
   const auto net = std::make_shared<Parameters>(weights, device);

@@ -25,6 +25,12 @@ constexpr std::uint32_t kOverflowsHalf = (127 + 16) << 23;
 // 0.5, whose last place is worth 2^-24, as is that of a subnormal float16.
 constexpr std::uint32_t kSubnormalScale = (127 - 1) << 23;
 
+// exp(r), for r within ln 2 / 2 of 0.
+constexpr std::array kExpSeries = {1.00000000F,   1.00000000F,    0.499999940F,  0.166665211F,
+                                   0.0416682698F, 0.00836868025F, 0.00138204289F};
+constexpr std::array kLn2 = {0.693147182F, -1.90465421e-09F};  // Their sum is.
+constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
+
 bool is_signed(DType dtype) { return dtype != DType::Bool && dtype != DType::UInt8; }
 
 Value* real_like(Value* other, float value) {
@@ -120,6 +126,7 @@ Value* Arithmetic::apply_real(Opcode opcode, loop::Type type,
     // The C library's fmod, lane by lane: SLEEF's is undefined for huge quotients.
     case Opcode::Rem: return ir_.CreateFRem(a, b);
     case Opcode::CopySign: return ir_.CreateCopySign(a, b);
+    case Opcode::QuickExp: return quick_exponential(a, type.lanes);
     case Opcode::Equal: return ir_.CreateFCmpOEQ(a, b);
     case Opcode::NotEqual: return ir_.CreateFCmpUNE(a, b);
     case Opcode::Less: return ir_.CreateFCmpOLT(a, b);
@@ -149,10 +156,6 @@ Value* Arithmetic::polynomial(std::span<const float> coefficients, Value* x) con
 
 // 2^n * exp(r), where r = x - n ln 2 is within ln 2 / 2 of 0.
 Value* Arithmetic::exponential(Value* x, int lanes) const {
-  static constexpr std::array kSeries = {1.00000000F,   1.00000000F,    0.499999940F,  0.166665211F,
-                                         0.0416682698F, 0.00836868025F, 0.00138204289F};
-  constexpr std::array kLn2 = {0.693147182F, -1.90465421e-09F};  // Their sum is.
-  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
   const auto real = [&](float value) { return real_like(x, value); };
 
   // What underflows is not computed, since some processors are slow at it and masks give much.
@@ -167,8 +170,22 @@ Value* Arithmetic::exponential(Value* x, int lanes) const {
   Value* exponents = ir_.CreateAdd(as_words(rounded, lanes), word(2 * 127, lanes));
   Value* first = ir_.CreateShl(ir_.CreateLShr(exponents, 1), 23);
   Value* second = ir_.CreateSub(ir_.CreateShl(exponents, 23), first);
-  Value* result = ir_.CreateFMul(polynomial(kSeries, x), as_floats(first, lanes));
+  Value* result = ir_.CreateFMul(polynomial(kExpSeries, x), as_floats(first, lanes));
   return ir_.CreateSelect(vanishes, real(0), ir_.CreateFMul(result, as_floats(second, lanes)));
+}
+
+// The same with one factor, and without the tail of ln 2, which costs 2e-7 at the range's ends.
+Value* Arithmetic::quick_exponential(Value* x, int lanes) const {
+  constexpr float kBiasedRounder = kRounder + 127;
+  const auto real = [&](float value) { return real_like(x, value); };
+
+  Value* vanishes = ir_.CreateFCmpOLT(x, real(-86));
+  Value* rounded = multiply_add(x, real(std::numbers::log2e_v<float>), real(kBiasedRounder));
+  Value* n = ir_.CreateFSub(rounded, real(kBiasedRounder));
+  Value* rest = ir_.CreateSelect(vanishes, real(0), multiply_add(n, real(-kLn2[0]), x));
+  Value* power =
+      ir_.CreateSelect(vanishes, word(0, lanes), ir_.CreateShl(as_words(rounded, lanes), 23));
+  return ir_.CreateFMul(polynomial(kExpSeries, rest), as_floats(power, lanes));
 }
 
 Value* Arithmetic::error_function(Value* x) const {

@@ -37,6 +37,7 @@ class Arithmetic {
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c) const;
   llvm::Value* polynomial(std::span<const float> coefficients, llvm::Value* x) const;
   llvm::Value* exponential(llvm::Value* x, int lanes) const;
+  llvm::Value* quick_exponential(llvm::Value* x, int lanes) const;
   llvm::Value* error_function(llvm::Value* x) const;
 
   llvm::Value* saturate_to_int64(llvm::Value* real, int lanes) const;

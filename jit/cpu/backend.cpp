@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "jit/cpu/attention/calls.h"
 #include "jit/cpu/kernel_cache.h"
 #include "jit/cpu/products/choice.h"
 #include "jit/cpu/products/timing.h"
@@ -20,6 +21,7 @@ class CpuBackend final : public compiler::Backend {
   explicit CpuBackend(std::string_view target)
       : kernels_(find_processor(target)), planner_(tuning_device(kernels_)) {
     claim_products(planner_, kernels_);
+    claim_attention(planner_, kernels_);
   }
 
   compiler::Target target() const override {

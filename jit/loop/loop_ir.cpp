@@ -9,15 +9,16 @@ namespace weft::loop {
 namespace {
 
 constexpr std::array kOpcodeNames = {
-    "literal",    "parameter",   "task",  "thread",      "splat",        "ramp",       "extract",
-    "convert",    "neg",         "abs",   "not",         "exp",          "exp2",       "expm1",
-    "log",        "log2",        "log10", "log1p",       "sqrt",         "sin",        "cos",
-    "tan",        "asin",        "acos",  "tanh",        "erf",          "erfc",       "floor",
-    "add",        "sub",         "mul",   "div",         "rem",          "index_div",  "index_rem",
-    "pow",        "atan2",       "hypot", "copysign",    "and",          "or",         "xor",
-    "shift_left", "shift_right", "equal", "not_equal",   "less",         "less_equal", "select",
-    "dot_pairs",  "load",        "store", "stream",      "prefetch",     "variable",   "read",
-    "assign",     "for",         "if",    "shared_load", "shared_store", "barrier",    "shuffle"};
+    "literal",    "parameter",   "task",  "thread",    "splat",       "ramp",         "extract",
+    "convert",    "neg",         "abs",   "not",       "exp",         "exp2",         "expm1",
+    "log",        "log2",        "log10", "log1p",     "sqrt",        "sin",          "cos",
+    "tan",        "asin",        "acos",  "tanh",      "erf",         "erfc",         "floor",
+    "add",        "sub",         "mul",   "div",       "rem",         "index_div",    "index_rem",
+    "pow",        "atan2",       "hypot", "copysign",  "and",         "or",           "xor",
+    "shift_left", "shift_right", "equal", "not_equal", "less",        "less_equal",   "select",
+    "dot_pairs",  "quick_exp",   "load",  "store",     "stream",      "prefetch",     "variable",
+    "read",       "assign",      "for",   "if",        "shared_load", "shared_store", "barrier",
+    "shuffle"};
 static_assert(kOpcodeNames.size() == static_cast<std::size_t>(Opcode::Shuffle) + 1);
 
 bool has_result(Opcode opcode) {

@@ -86,6 +86,9 @@ enum class Opcode : std::uint8_t {
   // (float32 sums, a: two bfloat16, b: two for each sum): adds to each sum the products of `a` with
   // its pair of `b`. Subnormal numbers count as 0. Only for a CPU that has the instruction.
   DotPairs,
+  // (float32 x, below 88): exp, in half the time. It is 0 where that would be subnormal, so that
+  // nothing slows down on such a weight. Only for a CPU that has a fused multiply-add.
+  QuickExp,
 
   // Memory. `index` is a pointer parameter, and offsets count its elements, as int32 or int64.
   // A scalar offset means consecutive elements, which on a GPU are aligned to their whole size (or

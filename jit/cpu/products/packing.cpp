@@ -230,6 +230,11 @@ void PanelPacker::from_rows(RowTable from, std::int64_t columns, std::int64_t de
   clear_last_vector(columns, depth, panel);
 }
 
+void interleave_rows(RowTable from, std::int64_t columns, std::int64_t depth, std::byte* to,
+                     std::int64_t row_bytes) {
+  interleave_panel(from, columns, depth, to, row_bytes);
+}
+
 void fill_strips(const Format& format, RowTable from, std::int64_t rows, std::int64_t depth,
                  std::byte* strips) {
   if (format.step > 1) return interleave_strips(from, rows, depth, strips);

@@ -36,6 +36,10 @@ class PanelPacker {
   Transpose transpose_;
 };
 
+// Makes one row of pairs from each two of `depth` rows of halves. Only for a format of such pairs.
+void interleave_rows(RowTable from, std::int64_t columns, std::int64_t depth, std::byte* to,
+                     std::int64_t row_bytes);
+
 // Copies `depth` columns of a transposed A, in the format's `panel` type, into a strip for each row
 // of tiles. A strip has the elements of kTileRows rows for each step.
 void fill_strips(const Format& format, RowTable from, std::int64_t rows, std::int64_t depth,

@@ -1,0 +1,64 @@
+"""PyTorch's side: torch_worker.py DEVICE THREADS. The commands are those of worker.cpp."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+import torch
+from safetensors.torch import load_file, save_file
+
+from harness import answer_commands
+
+Tensors = dict[str, torch.Tensor]
+_OPERANDS = ["query", "key", "value"]
+
+
+def attend(given: Tensors, is_causal: bool) -> Tensors:
+    """The output and, if `given` has its gradient, the operands'. Heads lie side by side."""
+    operands = [given[name].detach().requires_grad_("gradient" in given) for name in _OPERANDS]
+    query, key, value = (operand.transpose(1, 2) for operand in operands)
+    output = torch.nn.functional.scaled_dot_product_attention(
+        query, key, value, given.get("mask"), is_causal=is_causal, enable_gqa=True
+    ).transpose(1, 2)
+    if "gradient" not in given:
+        return {"output": output}
+    gradients = torch.autograd.grad(output, operands, given["gradient"])
+    return {"output": output.detach(), **dict(zip(_OPERANDS, gradients))}
+
+
+class Side:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.given: Tensors = {}
+        self.is_causal = False
+
+    def load(self, path: str, is_causal: str) -> list[float]:
+        self.given = {name: t.to(self.device, copy=True) for name, t in load_file(path).items()}
+        self.is_causal = is_causal == "1"
+        return []
+
+    def save(self, path: str) -> list[float]:
+        results = attend(self.given, self.is_causal)
+        save_file({name: t.cpu().contiguous() for name, t in results.items()}, path)
+        return []
+
+    def _sample(self) -> float:
+        start = time.perf_counter()
+        attend(self.given, self.is_causal)
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+        return (time.perf_counter() - start) * 1e3
+
+    def time(self, count: str) -> list[float]:
+        return [self._sample() for _ in range(int(count))]
+
+
+def main() -> None:
+    torch.set_num_threads(int(sys.argv[2]))
+    side = Side(torch.device(sys.argv[1]))
+    answer_commands({"load": side.load, "save": side.save, "time": side.time})
+
+
+if __name__ == "__main__":
+    main()
