@@ -48,6 +48,10 @@ class AttentionBackward final : public kernels::Call {
   };
 
   std::int64_t tasks() const { return count_key_heads(problem_) * key_blocks_; }
+  Range keys_of(std::int64_t task) const {
+    return Range{0, problem_.keys()}.block(task / count_key_heads(problem_) * block_keys_,
+                                           block_keys_);
+  }
   bool pairs() const { return products_.format().step > 1; }
   bool rounds() const { return products_.format().sum != problem_.dtype(); }
 
@@ -75,15 +79,13 @@ class AttentionBackward final : public kernels::Call {
 class AttentionBackward::Worker {
  public:
   Worker(const AttentionBackward& plan, const kernels::Arguments& arguments, std::int64_t index)
-      : plan_(plan), arguments_(arguments), index_(index) {
-    prefetches_.spread_over(1);
-  }
+      : plan_(plan), arguments_(arguments), index_(index) {}
 
   // The first keys come first: others wait for them, and under a causal mask they take longest.
   void run(std::int64_t task) {
     const std::int64_t heads = count_key_heads(problem_);
     head_ = task % heads;
-    keys_ = Range{0, problem_.keys()}.block(task / heads * plan_.block_keys_, plan_.block_keys_);
+    keys_ = plan_.keys_of(task);
     is_packed_ = false;
     for (const Side& side : plan_.sides_) {
       std::memset(own(side.sums), 0, round_up(keys_.size(), kTileRows) * sum_row_bytes(side));
@@ -96,6 +98,13 @@ class AttentionBackward::Worker {
       if (reach <= keys_.begin) continue;
       while (task >= heads && progress(task - heads).load(std::memory_order_acquire) < block.end)
         std::this_thread::yield();
+      const std::int64_t features = 2 * problem_.features() + problem_.value_features();
+      multiplier_.fetch_during(
+          block.size() / kTileRows * keys_.size() * features, [&](Prefetches& list) {
+            if (block.end < rows.end)
+              return fetch(head_, rows.block(block.end, plan_.block_rows_), list);
+            fetch_after(task, list);
+          });
       add_rows(block, /*is_last=*/reach <= keys_.end);
       progress(task).store(block.end, std::memory_order_release);
     }
@@ -128,6 +137,30 @@ class AttentionBackward::Worker {
   }
   std::byte* factors(const Side& side, std::int64_t row) const {
     return own(side.factors) + row * plan_.stride_ * products_.panel_element_bytes();
+  }
+
+  void fetch(std::int64_t head, Range rows, Prefetches& list) const {
+    for (const Tensor* tensor : {&problem_.query, &problem_.output_gradient, &problem_.output})
+      fetch_queries(problem_, *tensor, arguments_.operands[tensor->position], head, rows, list);
+    const Tensor& last = problem_.remainder ? *problem_.remainder : problem_.query_gradient;
+    const void* data =
+        problem_.remainder ? arguments_.operands[last.position] : arguments_.results[last.position];
+    fetch_queries(problem_, last, data, head, rows, list);
+  }
+
+  // What a task ends with, and the start of the one that this worker is likely to get next.
+  void fetch_after(std::int64_t task, Prefetches& list) const {
+    for (const Tensor* tensor : {&problem_.key_gradient, &problem_.value_gradient})
+      fetch_keys(*tensor, arguments_.results[tensor->position], head_, keys_, list);
+    const std::int64_t next = task + plan_.workers_;
+    if (next >= plan_.tasks()) return;
+    const std::int64_t head = next % count_key_heads(problem_);
+    const Range keys = plan_.keys_of(next);
+    for (const Tensor* tensor : {&problem_.key, &problem_.value})
+      fetch_keys(*tensor, arguments_.operands[tensor->position], head, keys, list);
+    const Range rows{problem_.is_causal ? keys.begin * problem_.group() : 0,
+                     rows_of_head(problem_)};
+    if (!rows.empty()) fetch(head, rows.block(rows.begin, plan_.block_rows_), list);
   }
 
   void pack_keys() {
@@ -163,8 +196,8 @@ class AttentionBackward::Worker {
       for (; covered < seen[strip]; covered += kTileRows) first_rows_[covered / kTileRows] = row;
       const std::byte* of_scores = find_factors(row, seen[strip], covered);
       if (seen[strip] > 0 || !sums.accumulates || sums.rounded != nullptr) {
-        products_.multiply({of_scores, strip_rows_.data()}, key_panels(), seen[strip],
-                           problem_.features(), sums, prefetches_);
+        multiplier_.multiply({of_scores, strip_rows_.data()}, key_panels(), seen[strip],
+                             problem_.features(), sums);
       }
       sums.rows += kTileRows;
       sums.rounded_rows += kTileRows;
@@ -224,9 +257,9 @@ class AttentionBackward::Worker {
       const Side& side = plan_.sides_[i];
       rows[i] = plan_.pairs() ? own(side.strip) : factors(side, row);
       if (seen == 0) continue;
-      products_.multiply({left_operands_[i].data, left_operands_[i].offsets + row},
-                         transposed(side), side.features, products_.in_whole_vectors(seen),
-                         {own(side.products), strip_rows_.data()}, prefetches_);
+      multiplier_.multiply({left_operands_[i].data, left_operands_[i].offsets + row},
+                           transposed(side), side.features, products_.in_whole_vectors(seen),
+                           {own(side.products), strip_rows_.data()});
     }
     if (covered == 0) return rows[0];
     plan_.unweigh_({block_.score_rows(row, keys_.begin, seen, covered,
@@ -251,11 +284,10 @@ class AttentionBackward::Worker {
     const std::int64_t step = products_.format().step;
     for (std::int64_t key = 0; key < keys; key += kTileRows) {
       const std::int64_t row = first_rows_[key / kTileRows];
-      products_.multiply_transposed(
+      multiplier_.multiply_transposed(
           factors(side, row) + key * step * products_.panel_element_bytes(), plan_.stride_ * step,
           packed_rows(side, row), block_.rows() - row, columns,
-          {own(side.sums) + key * sum_row_bytes(side), rows.data(), /*accumulates=*/true},
-          prefetches_);
+          {own(side.sums) + key * sum_row_bytes(side), rows.data(), /*accumulates=*/true});
     }
   }
 
@@ -272,7 +304,7 @@ class AttentionBackward::Worker {
   const kernels::AttentionProblem& problem_ = plan_.problem_;
   const StripProducts& products_ = plan_.products_;
   std::array<std::int64_t, kTileRows> strip_rows_ = spaced_rows<kTileRows>(plan_.stride_);
-  Prefetches prefetches_;
+  StripMultiplier multiplier_{products_};
 
   // The task.
   std::int64_t head_ = 0;

@@ -32,13 +32,28 @@ class AttentionForward final : public kernels::Call {
  private:
   class Worker;
 
-  static constexpr std::int64_t kMostKeys = 512;
+  static constexpr std::int64_t kMostKeys = 256;  // More would round a row's long sum more.
   // The keys are split if there are at most this many rows in a head, and in all heads together.
   static constexpr std::int64_t kFewRows = 48;
   static constexpr std::int64_t kFewRowsInAll = 768;
   static constexpr std::int64_t kMostParts = 32;
 
+  struct Task {
+    std::int64_t head;
+    Range rows;
+    Range keys;
+  };
+
   std::int64_t tasks() const { return count_key_heads(problem_) * row_blocks_ * parts_; }
+
+  // The last rows come first, since under a causal mask they take longest.
+  Task task_at(std::int64_t index) const {
+    const std::int64_t heads = count_key_heads(problem_);
+    const std::int64_t row_block = row_blocks_ - 1 - index / heads / parts_;
+    const Range rows = Range{0, rows_of_head(problem_)}.block(row_block * block_rows_, block_rows_);
+    const Range keys{0, causal_reach(problem_, rows.end)};
+    return {index % heads, rows, keys.part(index / heads % parts_, parts_, block_keys_)};
+  }
 
   AttentionProblem problem_;
   StripProducts products_;
@@ -70,21 +85,14 @@ class AttentionForward::Worker {
  public:
   Worker(const AttentionForward& plan, const kernels::Arguments& arguments, std::int64_t index)
       : plan_(plan), arguments_(arguments), index_(index) {
-    prefetches_.spread_over(1);
     for (std::int64_t key = 0; key < plan.block_keys_; ++key) {
       key_rows_[key] = key * problem_.key.strides[2];
       value_rows_[key] = key * problem_.value.strides[2];
     }
   }
 
-  // The last rows come first, since under a causal mask they take longest.
   void run(std::int64_t task) {
-    const std::int64_t heads = count_key_heads(problem_);
-    const std::int64_t head = task % heads;
-    const std::int64_t part = task / heads % plan_.parts_;
-    const std::int64_t row_block = plan_.row_blocks_ - 1 - task / heads / plan_.parts_;
-    const Range rows =
-        Range{0, rows_of_head(problem_)}.block(row_block * plan_.block_rows_, plan_.block_rows_);
+    const auto [head, rows, keys] = plan_.task_at(task);
     block_.select(head, rows);
     const std::int64_t state = plan_.parts_ > 1 ? task : index_;
     start(state);
@@ -92,10 +100,16 @@ class AttentionForward::Worker {
     const RowTable queries =
         products_.stage(block_.rows_of(problem_.query, tables_[0]), block_.padded_rows(),
                         problem_.features(), own(plan_.queries_), tables_[1].data());
-    const Range keys =
-        Range{0, causal_reach(problem_, rows.end)}.part(part, plan_.parts_, plan_.block_keys_);
     for (std::int64_t key = keys.begin; key < keys.end; key += plan_.block_keys_) {
-      attend_to(head, keys.block(key, plan_.block_keys_), queries, state);
+      const Range now = keys.block(key, plan_.block_keys_);
+      const std::int64_t features = problem_.features() + problem_.value_features();
+      multiplier_.fetch_during(block_.padded_rows() / kTileRows * now.size() * features / 2,
+                               [&](Prefetches& list) {
+                                 if (now.end < keys.end)
+                                   return fetch(head, keys.block(now.end, plan_.block_keys_), list);
+                                 fetch_after(task, list);
+                               });
+      attend_to(head, now, queries, state);
     }
     if (plan_.parts_ == 1) finish(state);
   }
@@ -112,6 +126,23 @@ class AttentionForward::Worker {
  private:
   std::byte* own(WorkspaceLayout::Region region) const {
     return region.bytes_in(arguments_.workspace, index_);
+  }
+
+  void fetch(std::int64_t head, Range keys, Prefetches& list) const {
+    for (const auto* tensor : {&problem_.key, &problem_.value})
+      fetch_keys(*tensor, arguments_.operands[tensor->position], head, keys, list);
+  }
+
+  // What a task ends with, and the start of the one that this worker is likely to get next.
+  void fetch_after(std::int64_t task, Prefetches& list) const {
+    const Task ending = plan_.task_at(task);
+    fetch_queries(problem_, problem_.output, arguments_.results[problem_.output.position],
+                  ending.head, ending.rows, list);
+    if (task + plan_.workers_ >= plan_.tasks()) return;
+    const auto [head, rows, keys] = plan_.task_at(task + plan_.workers_);
+    fetch(head, keys.block(keys.begin, plan_.block_keys_), list);
+    fetch_queries(problem_, problem_.query, arguments_.operands[problem_.query.position], head,
+                  rows, list);
   }
 
   RunningRows running(std::int64_t state, std::int64_t row) const {
@@ -160,14 +191,14 @@ class AttentionForward::Worker {
       if (seen[strip] == 0) continue;
       const std::int64_t padded = products_.in_whole_vectors(seen[strip]);
       const RunningRows so_far = running(state, row);
-      products_.multiply({queries.data, queries.offsets + row}, key_panels, problem_.features(),
-                         padded, {scores, score_rows_.data()}, prefetches_);
+      multiplier_.multiply({queries.data, queries.offsets + row}, key_panels, problem_.features(),
+                           padded, {scores, score_rows_.data()});
       plan_.weigh_(
           {block_.score_rows(row, keys.begin, seen[strip], padded, scores, plan_.score_stride_),
            so_far, weights},
           std::min(kTileRows, block_.rows() - row));
-      products_.multiply({weights, score_rows_.data()}, value_panels, seen[strip], so_far.columns,
-                         {so_far.outputs, output_rows_.data(), /*accumulates=*/true}, prefetches_);
+      multiplier_.multiply({weights, score_rows_.data()}, value_panels, seen[strip], so_far.columns,
+                           {so_far.outputs, output_rows_.data(), /*accumulates=*/true});
     }
   }
 
@@ -194,7 +225,7 @@ class AttentionForward::Worker {
   std::array<std::int64_t, kMostKeys> value_rows_;
   std::array<std::int64_t, kTileRows> score_rows_ = spaced_rows<kTileRows>(plan_.score_stride_);
   std::array<std::int64_t, kTileRows> output_rows_ = spaced_rows<kTileRows>(plan_.output_columns_);
-  Prefetches prefetches_;
+  StripMultiplier multiplier_{products_};
 };
 
 AttentionForward::AttentionForward(const AttentionProblem& problem, KernelCache& cache)

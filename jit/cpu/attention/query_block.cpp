@@ -45,6 +45,26 @@ std::int64_t offset_of_key(const kernels::AttentionProblem::Tensor& tensor, std:
          bytes_of(tensor.dtype);
 }
 
+void fetch_keys(const kernels::AttentionProblem::Tensor& tensor, const void* data,
+                std::int64_t head, Range keys, Prefetches& prefetches) {
+  const std::int64_t row_bytes = tensor.shape[3] * bytes_of(tensor.dtype);
+  const std::int64_t stride = tensor.strides[2] * bytes_of(tensor.dtype);
+  const std::byte* first =
+      static_cast<const std::byte*>(data) + offset_of_key(tensor, head, keys.begin);
+  if (stride == row_bytes) return prefetches.add(first, keys.size() * row_bytes);
+  for (std::int64_t key = 0; key < keys.size(); ++key)
+    prefetches.add(first + key * stride, row_bytes);
+}
+
+void fetch_queries(const kernels::AttentionProblem& problem,
+                   const kernels::AttentionProblem::Tensor& tensor, const void* data,
+                   std::int64_t head, Range rows, Prefetches& prefetches) {
+  const std::int64_t group = problem.group();
+  const Range positions{rows.begin / group, divide_up(rows.end, group)};
+  for (std::int64_t member = 0; member < group; ++member)
+    fetch_keys(tensor, data, head * group + member, positions, prefetches);
+}
+
 std::int64_t causal_reach(const kernels::AttentionProblem& problem, std::int64_t end_row) {
   return problem.is_causal ? std::min(problem.keys(), divide_up(end_row, problem.group()))
                            : problem.keys();

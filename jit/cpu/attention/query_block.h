@@ -29,6 +29,13 @@ inline std::int64_t rows_of_head(const kernels::AttentionProblem& problem) {
 std::int64_t offset_of_key(const kernels::AttentionProblem::Tensor& tensor, std::int64_t head,
                            std::int64_t key);
 
+// Adds some of a head's rows to `prefetches`. `data` is the tensor's.
+void fetch_keys(const kernels::AttentionProblem::Tensor& tensor, const void* data,
+                std::int64_t head, Range keys, Prefetches& prefetches);
+void fetch_queries(const kernels::AttentionProblem& problem,
+                   const kernels::AttentionProblem::Tensor& tensor, const void* data,
+                   std::int64_t head, Range rows, Prefetches& prefetches);
+
 // How many keys there are up to the last that the rows before `end_row` may see.
 std::int64_t causal_reach(const kernels::AttentionProblem& problem, std::int64_t end_row);
 

@@ -1,6 +1,7 @@
 #include "jit/cpu/attention/strip_products.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace weft::cpu {
 namespace {
@@ -62,22 +63,31 @@ void StripProducts::pack_transposed(RowTable from, std::int64_t rows, std::int64
   }
 }
 
-void StripProducts::run(const Tiles& tiles, TileOperands tile, Panels b, std::int64_t depth,
-                        std::int64_t columns, const StripSums& sums, Prefetches& prefetches) const {
-  tile.c_rows = sums.rows;
-  tile.rows = kTileRows;
-  tile.depth = format_.step == 1 ? depth : (depth + 1) / 2;
-  tile.accumulates = sums.accumulates ? 1 : 0;
-  tile.rounds = sums.rounded != nullptr ? 1 : 0;
-  tile.rounded_rows = sums.rounded != nullptr ? sums.rounded_rows : sums.rows;
-  for (std::int64_t column = 0; column < columns; column += width(), b.first += b.bytes_apart) {
-    tile.panel = b.first;
-    tile.columns = std::min(width(), columns - column);
-    tile.c = static_cast<std::byte*>(sums.data) + column * sum_bytes();
+void StripMultiplier::run(const Tiles& tiles, Panels b, std::int64_t depth, std::int64_t columns,
+                          const StripSums& sums) {
+  const Format& format = products_.format();
+  const std::int64_t width = products_.width();
+  tile_.c_rows = sums.rows;
+  tile_.depth = format.step == 1 ? depth : (depth + 1) / 2;
+  tile_.accumulates = sums.accumulates ? 1 : 0;
+  tile_.rounds = sums.rounded != nullptr ? 1 : 0;
+  tile_.rounded_rows = sums.rounded != nullptr ? sums.rounded_rows : sums.rows;
+  for (std::int64_t column = 0; column < columns; column += width, b.first += b.bytes_apart) {
+    tile_.panel = b.first;
+    tile_.columns = std::min(width, columns - column);
+    tile_.c = static_cast<std::byte*>(sums.data) + column * products_.sum_bytes();
     if (sums.rounded != nullptr)
-      tile.rounded = static_cast<std::byte*>(sums.rounded) + column * bytes_of(format_.a);
-    tiles.run(tile, prefetches);
+      tile_.rounded = static_cast<std::byte*>(sums.rounded) + column * bytes_of(format.a);
+    steps_left_ -= tile_.depth;
+    if (steps_left_ < 0) stop_fetching();
+    tiles.run(tile_, prefetches_);
   }
+}
+
+void StripMultiplier::stop_fetching() {
+  prefetches_.clear();
+  prefetches_.spread_over(1);
+  steps_left_ = std::numeric_limits<std::int64_t>::max();
 }
 
 }  // namespace weft::cpu

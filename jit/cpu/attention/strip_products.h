@@ -65,20 +65,8 @@ class StripProducts {
   void pack_transposed(RowTable from, std::int64_t rows, std::int64_t columns, std::byte* staging,
                        Panels to) const;
 
-  void multiply(RowTable a, Panels b, std::int64_t depth, std::int64_t columns,
-                const StripSums& sums, Prefetches& prefetches) const {
-    run(tiles_, {.a = a.data, .a_rows = a.offsets}, b, depth, columns, sums, prefetches);
-  }
-  // `a` has a step of the depth every `stride` elements.
-  void multiply_transposed(const std::byte* a, std::int64_t stride, Panels b, std::int64_t depth,
-                           std::int64_t columns, const StripSums& sums,
-                           Prefetches& prefetches) const {
-    run(transposing_tiles_, {.a = a, .a_stride = stride}, b, depth, columns, sums, prefetches);
-  }
-
  private:
-  void run(const Tiles& tiles, TileOperands tile, Panels b, std::int64_t depth,
-           std::int64_t columns, const StripSums& sums, Prefetches& prefetches) const;
+  friend class StripMultiplier;
 
   const Format& format_;
   std::int64_t lanes_;
@@ -86,6 +74,46 @@ class StripProducts {
   Tiles transposing_tiles_;
   PanelPacker packer_;
   std::optional<RowWidener> copy_rows_;  // Unless the format is one of pairs.
+};
+
+// One worker's products.
+class StripMultiplier {
+ public:
+  explicit StripMultiplier(const StripProducts& products) : products_(products) { stop_fetching(); }
+
+  void multiply(RowTable a, Panels b, std::int64_t depth, std::int64_t columns,
+                const StripSums& sums) {
+    tile_.a = a.data;
+    tile_.a_rows = a.offsets;
+    run(products_.tiles_, b, depth, columns, sums);
+  }
+  // `a` has a step of the depth every `stride` elements.
+  void multiply_transposed(const std::byte* a, std::int64_t stride, Panels b, std::int64_t depth,
+                           std::int64_t columns, const StripSums& sums) {
+    tile_.a = a;
+    tile_.a_stride = stride;
+    run(products_.transposing_tiles_, b, depth, columns, sums);
+  }
+
+  // `list(prefetches)` names memory to fetch during the next `multiply_adds` of each row of a
+  // strip.
+  void fetch_during(std::int64_t multiply_adds, const auto& list) {
+    prefetches_.clear();
+    list(prefetches_);
+    steps_left_ = multiply_adds / (products_.width() * products_.format().step) + 1;
+    prefetches_.spread_over(steps_left_);
+  }
+
+ private:
+  void run(const Tiles& tiles, Panels b, std::int64_t depth, std::int64_t columns,
+           const StripSums& sums);
+  void stop_fetching();
+
+  const StripProducts& products_;
+  // Kept from tile to tile: making one anew takes a tenth of the backward pass.
+  TileOperands tile_{.rows = kTileRows};
+  Prefetches prefetches_;
+  std::int64_t steps_left_ = 0;
 };
 
 }  // namespace weft::cpu
