@@ -358,11 +358,10 @@ TEST(HalfProducts, AreTunedWithAFloat32Result) {
 }
 
 TEST_P(Costs, DecodingInAHalfTypeDoesNotCopyTheCache) {
-  const Tensor cache = filled({1, 2, 512, 32}, 1, BFloat16);
+  const Tensor cache = filled({1, 2, 8192, 32}, 1, BFloat16);
   const Tensor query = filled({1, 2, 1, 32}, 1, BFloat16);
   const auto attend = jit([&] { return scaled_dot_product_attention(query, cache, cache); });
   EXPECT_TRUE(holds(attend(), Values(64, 1)));
-  if (attend.explain().find("matmul bfloat16") == std::string::npos) GTEST_SKIP() << "no library";
   EXPECT_LT(attend.stats().peak_bytes, cache.numel()) << attend.explain();
 }
 
