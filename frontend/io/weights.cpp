@@ -1,6 +1,7 @@
 // Streams a module's weights from safetensors files. They are read and never mapped: a mapped file
 // that is later truncated kills the process, one that is overwritten changes the weights, and its
 // tensors are not aligned as kernels need.
+#include <malloc.h>
 #include <weft/io.h>
 
 #include <algorithm>
@@ -115,6 +116,7 @@ nn::IncompatibleKeys load_module(nn::Module& module, const std::filesystem::path
           {{targets.at(name), read_array(what, weight.source, weight.array, Device::cpu())}});
     });
     memory_of(Device::cpu()).empty_cache();
+    malloc_trim(0);
   }
   quantized.keep();
   return keys;

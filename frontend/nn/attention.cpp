@@ -132,7 +132,7 @@ MultiheadAttention::MultiheadAttention(std::int64_t features, std::int64_t heads
     v_proj_weight = drawn({features, vdim}, init::xavier_uniform_);
   }
   if (options.bias) {
-    in_proj_bias = Parameter(zeros({3 * features}));
+    in_proj_bias = constant_parameter({3 * features}, 0);
     init::zeros_(out_proj.bias);
   }
   if (options.add_bias_kv) {

@@ -74,4 +74,8 @@ Parameter initial_parameter(const Shape& shape, std::int64_t fan_in, const Layou
   return parameter;
 }
 
+Parameter constant_parameter(const Shape& shape, double value) {
+  return Parameter(construction.initialize ? full(shape, value) : empty(shape));
+}
+
 }  // namespace weft::nn

@@ -21,8 +21,8 @@ TrackedNorm::TrackedNorm(const char* layer, std::int64_t num_features,
                          const BatchNormLayerOptions& options)
     : eps(options.eps), momentum(options.momentum) {
   detail::check_at_least(layer, "num_features", num_features, 0);
-  if (options.affine) weight = Parameter(ones({num_features}));
-  if (options.affine && options.bias) bias = Parameter(zeros({num_features}));
+  if (options.affine) weight = constant_parameter({num_features}, 1);
+  if (options.affine && options.bias) bias = constant_parameter({num_features}, 0);
   if (options.track_running_stats) {
     running_mean = zeros({num_features});
     running_var = ones({num_features});
@@ -84,21 +84,21 @@ GroupNorm::GroupNorm(std::int64_t groups, std::int64_t num_channels,
   if (num_channels % groups != 0) {
     fail("GroupNorm: num_groups={} must divide num_channels={}", groups, num_channels);
   }
-  if (options.affine) weight = Parameter(ones({num_channels}));
-  if (options.affine && options.bias) bias = Parameter(zeros({num_channels}));
+  if (options.affine) weight = constant_parameter({num_channels}, 1);
+  if (options.affine && options.bias) bias = constant_parameter({num_channels}, 0);
 }
 
 LayerNorm::LayerNorm(const Sizes& shape, const LayerNormLayerOptions& options)
     : normalized_shape(shape), eps(options.eps) {
   const Shape sizes = checked_shape("LayerNorm", shape);
-  if (options.elementwise_affine) weight = Parameter(ones(sizes));
-  if (options.elementwise_affine && options.bias) bias = Parameter(zeros(sizes));
+  if (options.elementwise_affine) weight = constant_parameter(sizes, 1);
+  if (options.elementwise_affine && options.bias) bias = constant_parameter(sizes, 0);
 }
 
 RMSNorm::RMSNorm(const Sizes& shape, const RMSNormLayerOptions& options)
     : normalized_shape(shape), eps(options.eps) {
   const Shape sizes = checked_shape("RMSNorm", shape);
-  if (options.elementwise_affine) weight = Parameter(ones(sizes));
+  if (options.elementwise_affine) weight = constant_parameter(sizes, 1);
 }
 
 }  // namespace weft::nn
