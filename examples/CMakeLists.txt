@@ -25,3 +25,26 @@ add_executable(pinn pinn.cpp)
 weft_compile_options(pinn)
 target_link_libraries(pinn PRIVATE weft::weft)
 add_test(NAME pinn COMMAND pinn)
+
+# Like gpt2_model, these link to no part of Weft. They have loops over text and logits, so they are
+# optimised.
+find_package(nlohmann_json 3 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8>=10.40)
+add_library(llm_text STATIC llm/bpe.cpp llm/json.cpp llm/pattern.cpp llm/text.cpp llm/tokenizer.cpp)
+add_library(llm_model OBJECT llm/config.cpp llm/generator.cpp llm/loading.cpp llm/lora.cpp
+                             llm/model.cpp llm/sampling.cpp)
+foreach(name llm_text llm_model)
+  weft_compile_options(${name})
+  get_target_property(sources ${name} SOURCES)
+  weft_unity_groups(${name} ${sources})
+  target_include_directories(${name} PRIVATE $<TARGET_PROPERTY:weft,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_link_libraries(${name} PRIVATE nlohmann_json::nlohmann_json)
+endforeach()
+target_link_libraries(llm_text PRIVATE PkgConfig::PCRE2)
+target_link_libraries(llm_model PUBLIC llm_text)
+
+add_executable(llm llm/main.cpp)
+weft_compile_options(llm)
+target_compile_options(llm PRIVATE -O0)
+target_link_libraries(llm PRIVATE llm_model weft::weft CLI11::CLI11)

@@ -47,6 +47,12 @@ def gpt2(args: list[str]) -> None:
     _become(BUILD / "examples/gpt2", *args)
 
 
+def llm(args: list[str]) -> None:
+    """generate|fine-tune FOLDER [ARGS]: run or fine-tune a Llama-style language model"""
+    build("llm")
+    _become(BUILD / "examples/llm", *args)
+
+
 def test(args: list[str]) -> None:
     """[ARGS]: build everything and run the tests; ARGS go to ctest"""
     build()
@@ -65,7 +71,7 @@ def parity(args: list[str]) -> None:
 
 def bench(args: list[str]) -> None:
     """SUITE [ARGS]: benchmark beside PyTorch"""
-    build("bench_workers")
+    build("bench_llm" if args[:1] == ["llm"] else "bench_workers")
     _become(_torch_python(), ROOT / "bench/run.py", *args, "--worker-dir", BUILD / "bench")
 
 
@@ -123,6 +129,7 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
         run,
         classify,
         gpt2,
+        llm,
         test,
         parity,
         bench,

@@ -16,7 +16,7 @@ function(weft_add_to_gpu_bundle target)
 endfunction()
 # A suite that has a CUDA device goes in the bundle, but for these: they need the simulated one, or
 # files of the build.
-set(unbundled_suites allocation step tools)
+set(unbundled_suites allocation llm step tools)
 
 # Makes the test program <name>_test from the sources in FOLDERS, or else in the current folder, and
 # links it to the libraries that follow its name. MATCHING is a regular expression that selects some.

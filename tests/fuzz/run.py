@@ -52,6 +52,9 @@ TARGETS = {
     "netpbm": [*_IMAGES, "frontend/io/images/netpbm"],
     "webp": [*_IMAGES, "frontend/io/images/webp"],
     "tiff": [*_IMAGES, "frontend/io/images/tiff"],
+    "tokenizer": [
+        f"examples/llm/{name}" for name in ("bpe", "json", "pattern", "text", "tokenizer")
+    ],
 }
 
 _FLAGS = [

@@ -11,6 +11,7 @@
 #include "runtime/base/check.h"
 #include "runtime/cache/pack.h"
 #include "runtime/cache/records.h"
+#include "tests/examples/llm/tiny_tokenizer.h"
 #include "tests/frontend/io/images/encoders.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/sample.h"
@@ -148,6 +149,19 @@ std::vector<std::string> tiff_seeds() {
   return {seed({1, 2, 3, 4}, {.alpha = EXTRASAMPLE_ASSOCALPHA, .orientation = 6}),
           seed({1, 2, 3}, {.planar = true, .tiled = true, .mode = "b8"}),
           seed({1, 2}, {PHOTOMETRIC_MINISWHITE, 16}), seed({1, 2, 3, 4}, {PHOTOMETRIC_SEPARATED})};
+}
+
+std::vector<std::string> tokenizer_seeds() {
+  using namespace std::string_literals;
+  const std::string tiny(test::kTinyTokenizer);
+  const std::string other = R"({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [
+    {"type": "Split", "pattern": {"Regex": "\\s+|\\p{L}"}, "behavior": "Removed", "invert": true},
+    {"type": "ByteLevel", "use_regex": false}]},
+    "post_processor": {"type": "TemplateProcessing", "special_tokens": {"s": {"ids": [1]}},
+                       "single": [{"SpecialToken": {"id": "s"}}, {"Sequence": {}}]},
+    "model": {"vocab": {"a": 0, "?": 1}, "merges": [], "unk_token": "?", "ignore_merges": true}})";
+  return {tiny + "\0aaabc  11é<e>>\r\n"s, tiny + "\0\xFF\xFE\xE9\0\x3D\xD8\0\xDE"s,
+          other + "\0a b."s};
 }
 
 }  // namespace weft::fuzz

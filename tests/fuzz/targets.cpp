@@ -9,6 +9,8 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include "examples/llm/text.h"
+#include "examples/llm/tokenizer.h"
 #include "frontend/io/image.h"
 #include "frontend/io/npy.h"
 #include "frontend/io/safetensors.h"
@@ -97,6 +99,18 @@ void parse_image(std::string_view input) {
   if (height > 2 && width > 2) io::decode_region(file, {1, 1, height - 2, width - 2});
 }
 
+// A tokenizer.json, a zero byte, and a text to encode and decode.
+void parse_tokenizer(std::string_view input) {
+  const std::size_t end = std::min(input.find('\0'), input.size());
+  const llm::Tokenizer tokenizer(input.substr(0, end));
+  llm::Utf8Stream stream;
+  for (const llm::Token token : tokenizer.encode(
+           llm::read_text(MemoryFile(input.substr(std::min(end + 1, input.size()))).path()))) {
+    const std::string whole = stream.push(tokenizer.bytes_of(token));
+    WEFT_ASSERT(llm::valid_utf8_length(whole) == whole.size());
+  }
+}
+
 }  // namespace
 
 bool Target::accepts(std::string_view input) const {
@@ -124,6 +138,7 @@ std::span<const Target> targets() {
       Target{"netpbm", parse_image, netpbm_seeds},
       Target{"webp", parse_image, webp_seeds},
       Target{"tiff", parse_image, tiff_seeds},
+      Target{"tokenizer", parse_tokenizer, tokenizer_seeds},
   };
   return kTargets;
 }

@@ -32,5 +32,6 @@ std::vector<std::string> bmp_seeds();
 std::vector<std::string> netpbm_seeds();
 std::vector<std::string> webp_seeds();
 std::vector<std::string> tiff_seeds();
+std::vector<std::string> tokenizer_seeds();
 
 }  // namespace weft::fuzz

@@ -1,0 +1,6 @@
+if(WEFT_CPU)
+  find_package(nlohmann_json 3 REQUIRED)
+  weft_test(llm llm_model weft_sim_main weft_frontend nlohmann_json::nlohmann_json)
+  add_dependencies(llm_test llm)
+  target_compile_definitions(llm_test PRIVATE WEFT_LLM="$<TARGET_FILE:llm>")
+endif()
