@@ -30,6 +30,10 @@ TORCH_PACKAGES = [
 # All that the op part of `./dev parity` needs. PyPI's PyTorch brings gigabytes of CUDA libraries.
 SMALL_TORCH_PACKAGES = ["python=3.12", "pytorch=2.13.0=cpu_generic*", "nomkl"]
 
+# pip builds this llama.cpp for the host. A prebuilt one decodes up to 6 times slower.
+LLAMA_CPP_PACKAGES = ["llama-cpp-python", "gguf", "safetensors"]
+LLAMA_CPP_OPTIONS = "-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF"
+
 # Apart from the toolchain, whose LLVM 21 allows no other release of these. That one's clang-tidy
 # also searches system headers, and takes half as long again. clang-22 has the built-in headers.
 CLANG_TOOLS_PACKAGES = ["clang-tools=22", "clang-22"]
@@ -202,3 +206,18 @@ def torch_python(prefix: Path, small: bool = False) -> Path:
         _set_up(folder / "bin/python", "-m", "pip", "install", *TORCH_PACKAGES)
 
     return _made_once("torch", [str(prefix), *TORCH_PACKAGES], make) / "bin/python"
+
+
+def llama_cpp_python(prefix: Path) -> Path:
+    """An interpreter with llama.cpp, which is built from source for this processor."""
+
+    def make(folder: Path) -> None:
+        _set_up(prefix / "bin/python", "-m", "venv", folder)
+        install = ["-m", "pip", "install", "--no-cache-dir", "--no-binary", "llama-cpp-python"]
+        options = f"CMAKE_ARGS={LLAMA_CPP_OPTIONS}"
+        _set_up("env", options, folder / "bin/python", *install, *LLAMA_CPP_PACKAGES)
+
+    # A home folder may be shared between hosts with different processors.
+    features = re.findall(r"^flags.*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[:1]
+    recipe = [str(prefix), *LLAMA_CPP_PACKAGES, LLAMA_CPP_OPTIONS, *features]
+    return _made_once("llama-cpp", recipe, make) / "bin/python"

@@ -1,0 +1,1 @@
+"""A pretrained language model, beside llama.cpp and PyTorch."""
