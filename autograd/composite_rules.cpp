@@ -159,10 +159,10 @@ void quantized_matmul_rule(const Step& step) {
   if (step.needs(kScales)) return definition_rule(step);
   step.give(kInput, [&] {
     const Type& type = step.input_type(kInput);
-    return call(*step.node().op,
-                {convert(step.gradient(), type.dtype), step.input(kCodes), step.input(kScales)},
-                {step.get<std::int64_t>("bits"), !step.get<bool>("transposed"), type.shape[1],
-                 type.dtype});
+    return call(
+        *step.node().op,
+        {convert(step.gradient(), type.dtype), step.input(kCodes), step.input(kScales)},
+        {step.get<std::int64_t>("bits"), !step.get<bool>("transposed"), type.shape[1], type.dtype});
   });
 }
 

@@ -108,7 +108,8 @@ void nn::quantize(Module& module, const QuantizeOptions& options) {
     if (asked == 0) continue;
     detail::check_quantized_format(layer.owner(), asked, options.group_size);
     if (*layer.slots.quantized && !layer.slots.wide->defined()) {
-      fail("{}: it is quantised already; for layer_bits to leave it alone, return 0", layer.owner());
+      fail("{}: it is quantised already; for layer_bits to leave it alone, return 0",
+           layer.owner());
     }
   }
   const auto bits_of = [&](const WeightedLayer& layer) { return bits.at(layer.module); };

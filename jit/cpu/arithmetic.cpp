@@ -103,11 +103,10 @@ Value* Arithmetic::either(Value* a, Value* b) const {
 
 Value* Arithmetic::dot_pairs(Value* sums, Value* a, Value* b) const {
   llvm::Type* halves = b->getType()->getWithNewType(ir_.getBFloatTy());
-  Value* repeated =
-      ir_.CreateVectorSplat(processor_.float_lanes(), ir_.CreateBitCast(a, ir_.getInt32Ty()));
-  return ir_.CreateIntrinsic(
-      llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512,
-      {sums, ir_.CreateBitCast(b, halves), ir_.CreateBitCast(repeated, halves)});
+  if (a->getType() != b->getType())
+    a = ir_.CreateVectorSplat(processor_.float_lanes(), ir_.CreateBitCast(a, ir_.getInt32Ty()));
+  return ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512,
+                             {sums, ir_.CreateBitCast(b, halves), ir_.CreateBitCast(a, halves)});
 }
 
 Value* Arithmetic::apply_real(Opcode opcode, loop::Type type,
@@ -228,6 +227,7 @@ Value* Arithmetic::apply_integer(Opcode opcode, DType dtype, Value* a, Value* b)
     case Opcode::Xor: return ir_.CreateXor(a, b);
     case Opcode::ShiftLeft: return ir_.CreateShl(a, b);
     case Opcode::ShiftRight: return ir_.CreateLShr(a, b);
+    case Opcode::ShiftRightSigned: return ir_.CreateAShr(a, b);
     case Opcode::Equal: return ir_.CreateICmpEQ(a, b);
     case Opcode::NotEqual: return ir_.CreateICmpNE(a, b);
     case Opcode::Less: return sign ? ir_.CreateICmpSLT(a, b) : ir_.CreateICmpULT(a, b);
@@ -334,7 +334,7 @@ Value* Arithmetic::widen_bfloat16(Value* half, int lanes) const {
 // serves inside one, and integers do elsewhere.
 Value* Arithmetic::narrow_to_bfloat16(Value* real, int lanes) const {
   const bool in_product = ir_.getFastMathFlags().allowContract();
-  if (in_product && processor_.multiplies_bfloat16) {
+  if (in_product && processor_.multiplies_bfloat16 && lanes == processor_.float_lanes()) {
     return ir_.CreateBitCast(
         ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_cvtneps2bf16_512, {real}),
         type_of({DType::BFloat16, lanes}));

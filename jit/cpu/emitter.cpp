@@ -125,6 +125,9 @@ class Emitter {
       case Opcode::Splat: return splat(in[0], type.lanes);
       case Opcode::Ramp: return ramp(in[0], type);
       case Opcode::Extract: return extract(in[0], instruction.index, type.lanes);
+      case Opcode::Interleave:
+        return ir_.CreateShuffleVector(in[0], in[1], llvm::createInterleaveMask(type.lanes / 2, 2));
+      case Opcode::LookUp: return look_up(in[0], in[1]);
       case Opcode::Convert:
         return arithmetic_.convert(in[0], operand_type(instruction), type.dtype);
       case Opcode::Select: return arithmetic_.select(in[0], in[1], in[2]);
@@ -174,6 +177,17 @@ class Emitter {
     if (!vector->getType()->isVectorTy()) return vector;
     if (lanes == 1) return ir_.CreateExtractElement(vector, first);
     return ir_.CreateShuffleVector(vector, llvm::createSequentialMask(first, lanes, 0));
+  }
+
+  Value* look_up(Value* table, Value* words) {
+    if (table->getType()->isFPOrFPVectorTy())
+      return ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_permvar_sf_512, {table, words});
+    // Each half of a register has a table of its own.
+    Value* tables = llvm::concatenateVectors(ir_, {table, table});
+    Value* positions = ir_.CreateBitCast(ir_.CreateAnd(words, 0x0F0F0F0F), tables->getType());
+    return ir_.CreateBitCast(
+        ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx2_pshuf_b, {tables, positions}),
+        words->getType());
   }
 
   llvm::Type* memory_type(loop::Type type) const {
@@ -244,10 +258,10 @@ class Emitter {
 
   Value* prefetch(const Instruction& access, Value* offset) {
     Value* read = ir_.getInt32(0);
-    Value* second_level = ir_.getInt32(2);
+    Value* locality = ir_.getInt32(std::get<std::int64_t>(access.literal) == 1 ? 3 : 2);
     Value* data = ir_.getInt32(1);
     return ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
-                               {address(access, offset), read, second_level, data});
+                               {address(access, offset), read, locality, data});
   }
 
   llvm::AllocaInst* new_variable(Value* initial, const char* name) {

@@ -127,8 +127,8 @@ void Builder::stream(int parameter, Id offset, Id value) {
   ordered({Opcode::Stream, type(value), {offset, value}, parameter});
 }
 
-void Builder::prefetch(int parameter, Id offset) {
-  ordered({Opcode::Prefetch, {kernel_.parameters[parameter].dtype}, {offset}, parameter});
+void Builder::prefetch(int parameter, Id offset, std::int64_t level) {
+  ordered({Opcode::Prefetch, {kernel_.parameters[parameter].dtype}, {offset}, parameter, level});
 }
 
 Id Builder::shared_load(int array, Id offset, int lanes) {

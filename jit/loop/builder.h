@@ -44,11 +44,18 @@ class Builder {
   Id ramp(Id first, int lanes);
   // A scalar counts as a vector of equal lanes.
   Id extract(Id value, int first_lane, int lanes);
+  Id interleave(Id a, Id b) {
+    return pure({Opcode::Interleave, {type(a).dtype, 2 * type(a).lanes}, {a, b}});
+  }
+  Id look_up(Id table, Id words) {
+    const DType dtype = type(table).dtype == DType::Int8 ? DType::Int32 : DType::Float32;
+    return pure({Opcode::LookUp, {dtype, type(words).lanes}, {table, words}});
+  }
 
   Id load(int parameter, Id offset, int lanes, std::optional<Id> mask);
   void store(int parameter, Id offset, Id value, std::optional<Id> mask);
   void stream(int parameter, Id offset, Id value);
-  void prefetch(int parameter, Id offset);
+  void prefetch(int parameter, Id offset, std::int64_t level = 2);
   Id shared_load(int array, Id offset, int lanes);
   void shared_store(int array, Id offset, Id value);
   void barrier();

@@ -33,13 +33,17 @@ using Id = std::int32_t;
 // to and from float32, selected, splatted and extracted. Integers wrap. Real arithmetic is IEEE's:
 // nothing is contracted or reassociated.
 enum class Opcode : std::uint8_t {
-  Literal,    // A scalar: `literal`, exact in the type, which is not a half type.
-  Parameter,  // A scalar: the value of parameter `index`, which is not a pointer.
-  Task,       // int32: which task this is.
-  Thread,     // int32: which thread of the task this is. GPU only.
-  Splat,      // (scalar)
-  Ramp,       // (scalar integer): that, plus 0, 1, 2...
-  Extract,    // (vector): the result's number of lanes, from lane `index` on.
+  Literal,     // A scalar: `literal`, exact in the type, which is not a half type.
+  Parameter,   // A scalar: the value of parameter `index`, which is not a pointer.
+  Task,        // int32: which task this is.
+  Thread,      // int32: which thread of the task this is. GPU only.
+  Splat,       // (scalar)
+  Ramp,        // (scalar integer): that, plus 0, 1, 2...
+  Extract,     // (vector): the result's number of lanes, from lane `index` on.
+  Interleave,  // (a, b), each with half the result's lanes, which take turns. CPU only.
+  // (table of 16 lanes, int32 words that fill a register). A float32 table, in AVX-512, gives the
+  // entry at the low 4 bits of each word. An int8 table, in AVX2, does so for each byte of each.
+  LookUp,
 
   Convert,  // (x), as the `convert` primitive.
   Neg,
@@ -76,15 +80,17 @@ enum class Opcode : std::uint8_t {
   And,
   Or,
   Xor,
-  ShiftLeft,   // The count is less than the width.
-  ShiftRight,  // Likewise; shifts zeros in.
-  Equal,       // Comparisons give bool. Only NotEqual is true of a NaN.
+  ShiftLeft,         // The count is less than the width.
+  ShiftRight,        // Likewise; shifts zeros in.
+  ShiftRightSigned,  // Likewise; shifts the sign in. CPU only.
+  Equal,             // Comparisons give bool. Only NotEqual is true of a NaN.
   NotEqual,
   Less,
   LessEqual,
   Select,  // (condition, a, b)
   // (float32 sums, a: two bfloat16, b: two for each sum): adds to each sum the products of `a` with
-  // its pair of `b`. Subnormal numbers count as 0. Only for a CPU that has the instruction.
+  // its pair of `b`. `a` may have a pair for each sum too. Subnormal numbers count as 0. Only for a
+  // CPU that has the instruction.
   DotPairs,
   // (float32 x, below 88): exp, in half the time. It is 0 where that would be subnormal, so that
   // nothing slows down on such a weight. Only for a CPU that has a fused multiply-add.
@@ -99,7 +105,8 @@ enum class Opcode : std::uint8_t {
   Store,     // (offset, value[, mask])
   Stream,    // (scalar offset, value): a Store that goes past the caches. The elements are aligned
              // to their whole size, and the kernel never reads them. CPU only.
-  Prefetch,  // (scalar offset): a hint to bring that line into L2. Any address will do. CPU only.
+  Prefetch,  // (scalar offset): a hint to bring that line into the cache of level `literal`, 1 or
+             // 2. Any address will do. CPU only.
 
   Variable,  // (initial): declares a variable of that type.
   Read,      // (variable): its value at this point.

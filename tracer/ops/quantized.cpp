@@ -71,8 +71,8 @@ Value by_rows(Value tiled, std::size_t tile_dim, Size rows) {
 Value unpacked(Value words, Value scales, std::int64_t bits, Size columns) {
   const std::size_t rank = words.type().rank();
   const std::int64_t half = std::int64_t{1} << (bits - 1);
-  const Value field = (unsqueeze(words, {rank}) >> code_shifts(words.builder(), bits)) &
-                      (2 * half - 1);
+  const Value field =
+      (unsqueeze(words, {rank}) >> code_shifts(words.builder(), bits)) & (2 * half - 1);
   const Value weights = level_of(convert((field ^ half) - half, DType::Float32), bits) *
                         unsqueeze(widen(scales), {rank - 1, rank});
   const Size padded = sizes_between(weights.shape(), rank - 2, rank + 1).numel();
@@ -178,8 +178,8 @@ std::vector<Value> quantize_groups(const Call& call) {
 
   const Value codes = convert(nearest_code(weights / or_one(widen(scale)), bits), DType::Int32);
   const std::int64_t per_word = kWordBits / bits;
-  const Value fields = reshape(codes, {shape[0], shape[1] / per_word, per_word}) &
-                       ((std::int64_t{1} << bits) - 1);
+  const Value fields =
+      reshape(codes, {shape[0], shape[1] / per_word, per_word}) & ((std::int64_t{1} << bits) - 1);
   return {sum(fields << code_shifts(call.builder(), bits), {2}), flatten(scale)};
 }
 

@@ -101,7 +101,7 @@ Limits choose_limits(const Product& product, std::int64_t columns, const Process
   }
   // Packed panels cost nothing to start, so a tile goes as deep as it can. The rows matter little:
   // 18 to 288 are within 3% of 72, and a single strip is 3 to 5% slower.
-  if (product.constant_b) {
+  if (product.constant_b || (product.has_panel_source && plan.most_rows > kFewRows)) {
     return plan.most_rows > kFewRows ? Limits{12 * kTileRows, kLongestBlock, l2 / 4}
                                      : Limits{kFewRows, kLongestBlock, l2 / 8};
   }

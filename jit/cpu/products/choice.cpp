@@ -11,6 +11,8 @@
 #include "jit/cpu/products/gemm_calls.h"
 #include "jit/cpu/products/joint_packing.h"
 #include "jit/cpu/products/onednn.h"
+#include "jit/cpu/products/quantized_gemm.h"
+#include "jit/cpu/products/quantized_gemv.h"
 #include "jit/cpu/products/stray_nans.h"
 #include "jit/cpu/products/tile.h"
 #include "jit/cpu/products/winograd.h"
@@ -296,10 +298,34 @@ CallKind convolution_kind(ConvolutionKind direction, KernelCache& cache) {
   return kind;
 }
 
+CallKind quantized_kind(KernelCache& cache) {
+  CallKind kind =
+      kernels::quantized_kind([&cache](const kernels::QuantizedProblem& problem, bool /*tune*/) {
+        return std::vector<Candidate>{
+            {"generated", [problem, &cache] { return plan_quantized(problem, cache); }}};
+      });
+  kind.runs_epilogues = true;
+  return kind;
+}
+
 }  // namespace
+
+kernels::CallRef plan_quantized(const kernels::QuantizedProblem& problem, KernelCache& cache) {
+  const Processor& processor = cache.processor();
+  if (problem.sizes_vary) {
+    QuantizedGemm::expect_any_size(problem, cache);
+    QuantizedGemv::expect_any_size(problem, cache);
+  }
+  if (!QuantizedGemv::suits(problem, processor))
+    return std::make_shared<QuantizedGemm>(problem, team_size(), cache);
+  // The GEMM's, so that one epilogue serves any number of rows.
+  const std::int32_t lanes = epilogue_lanes_for(product_of(problem, processor), processor);
+  return std::make_shared<QuantizedGemv>(problem, lanes, team_size(), cache);
+}
 
 void claim_products(kernels::Planner& planner, KernelCache& cache) {
   planner.claim(matmul_kind(cache));
+  planner.claim(quantized_kind(cache));
   for (const ConvolutionKind direction : kernels::kConvolutionKinds) {
     planner.claim(convolution_kind(direction, cache));
   }

@@ -15,6 +15,8 @@ constexpr auto kFormats = std::to_array<Format>({
     {"bf16x2", BFloat16, BFloat16, BFloat16, Float32, 2},
     {"bf16", BFloat16, BFloat16, Float32, Float32, 1},
     {"f16", Float16, Float16, Float32, Float32, 1},
+    {"bf16_f32", BFloat16, Float32, Float32, Float32, 1},
+    {"f16_f32", Float16, Float32, Float32, Float32, 1},
     {"f32_bf16", Float32, BFloat16, Float32, Float32, 1},
     {"f32_f16", Float32, Float16, Float32, Float32, 1},
     {"f32_i8", Float32, Int8, Float32, Float32, 1},

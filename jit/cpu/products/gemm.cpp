@@ -34,7 +34,8 @@ class Gemm::Worker {
  public:
   // The sums go to the product's `c`, or else to `partial_result`, which is dense.
   Worker(const Gemm& gemm, std::int64_t index, const Block& share,
-         const kernels::ProductOperands& operands, std::int64_t tap, std::byte* partial_result)
+         const kernels::ProductOperands& operands, std::int64_t tap, const PanelSource* source,
+         std::byte* partial_result)
       : gemm_(gemm),
         product_(gemm.product_),
         format_(gemm.format_),
@@ -45,6 +46,7 @@ class Gemm::Worker {
         is_partial_(partial_result != nullptr),
         epilogue_(is_partial_ ? nullptr : operands.epilogue),
         packed_(static_cast<const std::byte*>(operands.packed)),
+        source_(source),
         dense_{product_.n},
         c_(is_partial_ ? partial_result : static_cast<std::byte*>(operands.out)),
         c_type_(is_partial_ ? format_.sum : product_.result),
@@ -109,7 +111,11 @@ class Gemm::Worker {
 
   void look_ahead(const Block& block) {
     const Batch::Offsets origins = product_.batch[block.batch.begin];
-    if (packed_ == nullptr) b_cursor_.look_ahead(origins.b, block.k, block.n, prefetches_);
+    if (source_ != nullptr) {
+      if (block.m.begin == share_.m.begin) source_->look_ahead(block.k, block.n, prefetches_);
+    } else if (packed_ == nullptr) {
+      b_cursor_.look_ahead(origins.b, block.k, block.n, prefetches_);
+    }
     a_cursor_.look_ahead(origins.a, block.m, block.k, prefetches_);
     if (rounds() && !ends_sums(block)) return;
     c_cursor_.look_ahead(is_partial_ ? block.batch.begin * product_.m * product_.n : origins.c,
@@ -272,6 +278,11 @@ class Gemm::Worker {
   // Packs the tile's panel, or has the tile do so as it reads B.
   void make_panel(const Block& block, std::int64_t column) {
     const std::int64_t bytes = bytes_of(format_.b);
+    auto* panel = static_cast<std::byte*>(const_cast<void*>(tile_.panel));
+    if (source_ != nullptr) {
+      return source_->make(block.k, block.n.block(block.n.begin + column, tile_.columns), panel,
+                           own(gemm_.source_scratch_));
+    }
     if (packed_ != nullptr) {
       tile_.b = packed_panel(block, block.k.begin, block.n.begin + column);
       tile_.b_rows = panel_rows_.data();
@@ -283,7 +294,6 @@ class Gemm::Worker {
       tile_.b_rows = rows.offsets;
       return;
     }
-    auto* panel = static_cast<std::byte*>(const_cast<void*>(tile_.panel));
     if (format_.widens_b()) {
       tile_.b = panel = own(gemm_.narrow_panel_);
       tile_.b_rows = panel_rows_.data();
@@ -306,6 +316,7 @@ class Gemm::Worker {
   bool is_partial_;
   const kernels::Epilogue* epilogue_;
   const std::byte* packed_;
+  const PanelSource* source_;
   Matrix dense_;
   std::byte* c_;
   DType c_type_;
@@ -329,6 +340,8 @@ class Gemm::Worker {
   BlockOffsets unrounded_rows_;
   Prefetches prefetches_;
 };
+
+std::int64_t PanelSource::scratch_stride(std::int64_t depth) { return staging_stride(depth); }
 
 std::int32_t epilogue_lanes_for(const Product& product, const Processor& processor) {
   if (product.accumulate) return 0;
@@ -385,6 +398,9 @@ void Gemm::lay_out_workspace() {
   panels_ = for_each_worker(true, k * n, format_.panel);
   narrow_panel_ =
       for_each_worker(format_.widens_b() && product_.b.transposed, k * tiles_.width(), format_.b);
+  source_scratch_ =
+      for_each_worker(product_.has_panel_source,
+                      staging_stride(k) * round_up(tiles_.width(), kLineFloats), format_.panel);
   strips_ = for_each_worker(blocking_.packs_a, k * m, format_.panel);
   const bool copies_a = a.unfolded || (!a.transposed && product_.k % format_.step != 0);
   if (copies_a || format_.widens_a()) {
@@ -415,7 +431,8 @@ Range Gemm::block_of_k(Range share, std::int64_t first) const {
   return within_run(share.block(first, blocking_.k), product_.a.run_length(product_.k));
 }
 
-void Gemm::run_on_tap(const kernels::ProductOperands& operands, std::int64_t tap) const {
+void Gemm::run(const kernels::ProductOperands& operands, std::int64_t tap,
+               const PanelSource* source) const {
   void* workspace = operands.workspace;
   const std::int64_t workers = std::ssize(blocking_.shares);
   if (operands.packed != nullptr && blocking_.steals) {
@@ -426,7 +443,7 @@ void Gemm::run_on_tap(const kernels::ProductOperands& operands, std::int64_t tap
       const bool by_rows = piece.m.size() >= piece.n.size();
       Range& cut = by_rows ? piece.m : piece.n;
       cut = piece_of(cut, index, by_rows ? kTileRows : tiles_.width());
-      if (!cut.empty()) Worker(*this, worker, piece, operands, tap, nullptr).run();
+      if (!cut.empty()) Worker(*this, worker, piece, operands, tap, source, nullptr).run();
     };
     return run_stealing(workers, taken_.in(workspace), run_piece);
   }
@@ -439,7 +456,7 @@ void Gemm::run_on_tap(const kernels::ProductOperands& operands, std::int64_t tap
         segment.k = segment.k.part(i, segments, kLineFloats);
         std::byte* part =
             add_parts_ ? partial_results_.bytes_in(workspace, first_part + i) : nullptr;
-        Worker(*this, worker, segment, operands, tap, part).run();
+        Worker(*this, worker, segment, operands, tap, source, part).run();
       }
     }
   });

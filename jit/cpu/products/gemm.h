@@ -16,6 +16,24 @@ namespace weft::cpu {
 // Call::epilogue_lanes() for an algorithm that cuts the rows of the result only between panels.
 std::int32_t epilogue_lanes_for(const Product& product, const Processor& processor);
 
+// Makes the panels of a B that is stored in a form of its own. A range of k starts at a multiple of
+// 16, and one of columns where a panel does.
+class PanelSource {
+ public:
+  // Writes one panel, with zeros to complete a last vector and a last step. It may write on to a
+  // depth that is a multiple of 16. `scratch` has room for the panel's transpose, of at least 16
+  // rows.
+  virtual void make(Range k, Range columns, std::byte* panel, std::byte* scratch) const = 0;
+  // Lists the memory that these panels are made from.
+  virtual void look_ahead(Range k, Range columns, Prefetches& prefetches) const = 0;
+
+  // In elements, between the rows of `scratch`.
+  static std::int64_t scratch_stride(std::int64_t depth);
+
+ protected:
+  ~PanelSource() = default;
+};
+
 class Gemm final : public kernels::ProductCall {
  public:
   // The order of the sums, and so the result, depends on `threads` but not on who runs it.
@@ -29,7 +47,13 @@ class Gemm final : public kernels::ProductCall {
   std::int32_t epilogue_lanes() const override { return lanes_; }
   void run(const kernels::ProductOperands& operands) const override { run_on_tap(operands, 0); }
   // When `c` is patches, the product goes to this tap of them.
-  void run_on_tap(const kernels::ProductOperands& operands, std::int64_t tap) const;
+  void run_on_tap(const kernels::ProductOperands& operands, std::int64_t tap) const {
+    run(operands, tap, nullptr);
+  }
+  // For a product that has one.
+  void run_with(const PanelSource& source, const kernels::ProductOperands& operands) const {
+    run(operands, 0, &source);
+  }
 
   // Each B as panels, one after another, each of the whole depth.
   kernels::Packing packing() const override;
@@ -45,6 +69,8 @@ class Gemm final : public kernels::ProductCall {
     WorkspaceLayout::Region widened;
   };
 
+  void run(const kernels::ProductOperands& operands, std::int64_t tap,
+           const PanelSource* source) const;
   void prepare_tiles(const Block& share) const;
   void lay_out_workspace();
   Range block_of_n(Range share, std::int64_t first) const;
@@ -67,6 +93,7 @@ class Gemm final : public kernels::ProductCall {
   WorkspaceLayout::Region taken_;
   WorkspaceLayout::Region panels_;
   WorkspaceLayout::Region narrow_panel_;  // One of a transposed B, before a tile widens it.
+  WorkspaceLayout::Region source_scratch_;
   WorkspaceLayout::Region strips_;
   Staging a_staging_;
   Staging b_staging_;

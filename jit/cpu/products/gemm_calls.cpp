@@ -33,12 +33,14 @@ class Turned final : public ProductCall {
   std::shared_ptr<const ProductCall> call_;
 };
 
-// It looks only at B, and at whether A is a single row, so all other sizes share the packing.
+// It looks only at B, and at whether A is a few rows, so all other sizes share the packing.
 bool is_worth_packing(const Product& product, const Processor& processor) {
   constexpr std::int64_t kNegligibleElements = 1 << 16;
+  // So many rows take the GEMV 0.7 to 1.1 of the time that packed weights take, on Zen 5.
+  constexpr std::int64_t kMostRowsInPlace = 8;
   if (product.k * product.n <= SmallGemm::kSmallB ||
       Gemv::suits(product, Gemv::Vectors::ColumnsOfB, processor) ||
-      (product.m == 1 && Gemv::suits(product, Gemv::Vectors::RowsOfA, processor))) {
+      (product.m <= kMostRowsInPlace && Gemv::suits(product, Gemv::Vectors::RowsOfA, processor))) {
     return false;
   }
   // Panels are padded to their whole width, so those of a narrow B are mostly empty.

@@ -18,8 +18,10 @@ using loop::Id;
 constexpr int kTaskRows = 4;
 // A kernel sums this many terms in the lanes of a register, and then adds those to a float64.
 constexpr std::int64_t kMostTerms = 4096;
-// Their sums stay in L1 until they are rounded.
-constexpr std::int64_t kRowsAtOnce = 128;
+// So many sums stay in L1 until they are rounded.
+constexpr std::int64_t kSumsAtOnce = 2048;
+// How fast a kernel's fetches move on is a fixed-point number.
+constexpr int kPaceBits = 8;
 
 // A task's sums, its rows of the matrix and one vector fit the registers.
 std::int64_t most_vectors(const Processor& processor) {
@@ -32,19 +34,33 @@ struct KernelShape {
   DType sum;
   int vectors;
   int lanes;
+  int step;  // As that of Format.
 
   std::string name() const { return format_text("gemv_{}_by_{}_{}", matrix, vectors, vector); }
 };
+
+// The sum of each vector's lanes. Merging vectors as they shrink takes half the instructions.
+std::array<Id, kTaskRows> sums_of_lanes(RoutineBuilder& code, std::array<Id, kTaskRows> vectors) {
+  const auto halved = [&](Id vector) {
+    const int half = code.type(vector).lanes / 2;
+    return code.add(code.extract(vector, 0, half), code.extract(vector, half, half));
+  };
+  const auto merged = [&](int a, int b) { return halved(code.interleave(vectors[a], vectors[b])); };
+  Id all = code.interleave(merged(0, 2), merged(1, 3));
+  while (code.type(all).lanes > kTaskRows) all = halved(all);
+  for (int i = 0; i < kTaskRows; ++i) vectors[i] = code.extract(all, i, 1);
+  return vectors;
+}
 
 loop::Kernel write_kernel(const KernelShape& shape) {
   RoutineBuilder code(shape.name());
   const int matrix = code.input(shape.matrix, "matrix");
   const Id matrix_stride = code.number("matrix_stride");
-  const Id last_row = code.number("last_row");
-  // At each k, the fetch for row i is this far from the task's first row.
+  const Id row_count = code.number("row_count");
+  const Id spacing = code.number("spacing");
+  // At each k, the fetch for a row is at `ahead + k * pace` from its start.
   const Id ahead = code.number("ahead");
-  const Id ahead_by_row = code.number("ahead_by_row");
-  const Id ahead_by_k = code.number("ahead_by_k");
+  const Id pace = code.number("pace");
   const int vectors = code.input(shape.vector, "vectors");
   const Id vector_stride = code.number("vector_stride");
   const Id depth = code.number("depth");
@@ -52,32 +68,37 @@ loop::Kernel write_kernel(const KernelShape& shape) {
   const Id row_step = code.number("row_step");
   const Id vector_step = code.number("vector_step");
 
-  // The last row stands in for those past it.
+  // A task's first row stands in for those past the last.
   std::array<Id, kTaskRows> rows{};
-  for (int i = 0; i < kTaskRows; ++i)
-    rows[i] = code.minimum(code.plus(code.times(code.task_index(), kTaskRows), i), last_row);
+  for (int i = 0; i < kTaskRows; ++i) {
+    const Id row = code.add(code.task_index(), code.times(spacing, i));
+    rows[i] = code.select(code.less(row, row_count), row, code.task_index());
+  }
   const Id zero = code.zeros(shape.sum, shape.lanes);
   std::vector<Id> sums(static_cast<std::size_t>(kTaskRows) * shape.vectors);
   for (Id& sum : sums) sum = code.variable(zero);
 
-  code.for_each_vector(depth, shape.lanes, [&](Id k, std::optional<Id> mask) {
+  const int terms = shape.lanes * shape.step;
+  const DType factors = shape.step == 1 ? shape.sum : shape.matrix;
+  code.for_each_vector(depth, terms, [&](Id k, std::optional<Id> mask) {
     const auto load = [&](int pointer, Id start) {
-      const Id value =
-          code.convert(code.load(pointer, code.add(start, k), shape.lanes, mask), shape.sum);
-      return mask ? code.select(*mask, value, zero) : value;
+      const Id value = code.convert(code.load(pointer, code.add(start, k), terms, mask), factors);
+      return mask ? code.select(*mask, value, code.zeros(factors, terms)) : value;
     };
+    const Id fetched = code.add(
+        ahead, code.apply(loop::Opcode::ShiftRight, {code.mul(k, pace), code.index(kPaceBits)}));
     std::array<Id, kTaskRows> elements{};
     for (int i = 0; i < kTaskRows; ++i) {
-      elements[i] = load(matrix, code.mul(rows[i], matrix_stride));
-      const Id fetched =
-          code.add(code.mul(rows[0], matrix_stride), code.add(ahead, code.times(ahead_by_row, i)));
-      code.prefetch(matrix, code.add(fetched, code.mul(k, ahead_by_k)));
+      const Id start = code.mul(rows[i], matrix_stride);
+      elements[i] = load(matrix, start);
+      code.prefetch(matrix, code.add(start, fetched), /*level=*/1);
     }
     for (int j = 0; j < shape.vectors; ++j) {
       const Id factor = load(vectors, code.times(vector_stride, j));
       for (int i = 0; i < kTaskRows; ++i) {
         const Id sum = sums[j * kTaskRows + i];
-        code.assign(sum, code.add(code.read(sum), code.mul(elements[i], factor)));
+        code.assign(sum, shape.step == 1 ? code.add(code.read(sum), code.mul(elements[i], factor))
+                                         : code.dot_pairs(code.read(sum), elements[i], factor));
       }
     }
   });
@@ -88,9 +109,11 @@ loop::Kernel write_kernel(const KernelShape& shape) {
     };
     // All are loaded before any is stored, so a repeated row is added once.
     std::array<Id, kTaskRows> values{};
+    for (int i = 0; i < kTaskRows; ++i) values[i] = code.read(sums[j * kTaskRows + i]);
+    values = sums_of_lanes(code, values);
     for (int i = 0; i < kTaskRows; ++i) {
-      const Id sum = code.sum_of_lanes(code.read(sums[j * kTaskRows + i]));
-      values[i] = code.add(code.load(totals, offset(i), 1, {}), code.convert(sum, DType::Float64));
+      values[i] =
+          code.add(code.load(totals, offset(i), 1, {}), code.convert(values[i], DType::Float64));
     }
     for (int i = 0; i < kTaskRows; ++i) code.store(totals, offset(i), values[i], {});
   }
@@ -101,9 +124,9 @@ loop::Kernel write_kernel(const KernelShape& shape) {
 RoutineFamily& family_of(const Format& format, KernelCache& cache) {
   const auto load = [format, &cache](std::size_t variant) {
     const bool matrix_is_a = variant % 2 == 1;
-    const KernelShape shape{matrix_is_a ? format.a : format.b, matrix_is_a ? format.b : format.a,
-                            format.sum, static_cast<int>(variant / 2) + 1,
-                            format.lanes(cache.processor())};
+    const KernelShape shape{
+        matrix_is_a ? format.a : format.b, matrix_is_a ? format.b : format.a, format.sum,
+        static_cast<int>(variant / 2) + 1, format.lanes(cache.processor()),   format.step};
     return cache.routine(shape.name(), [&] { return write_kernel(shape); });
   };
   return cache.family(std::string("gemv ") + format.name, 2 * most_vectors(cache.processor()),
@@ -126,7 +149,7 @@ class Gemv::Worker {
   void run(Range own) {
     const std::int64_t unit = plan_.unit_;
     const Range rows{0, plan_.matrix_.count};
-    for_each_piece(own, divide_up(rows.end, unit), kRowsAtOnce / unit,
+    for_each_piece(own, divide_up(rows.end, unit), plan_.rows_at_once_ / unit,
                    [&](std::int64_t index, Range piece) {
                      multiply(index, rows.block(piece.begin * unit, piece.size() * unit));
                    });
@@ -183,26 +206,29 @@ class Gemv::Worker {
     const std::int64_t stride = plan_.matrix_.stride;
     const std::int64_t bytes = plan_.matrix_.element_bytes;
     const std::int64_t vectors = plan_.vectors_.count;
-    // A task fetches the rows of the first later one that is this far ahead. Without that, weights
-    // from memory take 1.1 to 1.5 times as long; from 2 to 16 KiB the distance matters little.
-    constexpr std::int64_t kAheadBytes = 8 << 10;
-    const std::int64_t row_bytes = std::min(terms_.size(), kMostTerms) * bytes;
-    const std::int64_t ahead = round_up(divide_up(kAheadBytes, row_bytes), kTaskRows) * stride;
-    // Rows that adjoin are fetched in the order of their memory, as one stream: 5 to 20% faster.
-    const bool adjoin = stride * bytes == row_bytes;
-    // Rows that several calls read must stay in L1.
-    const std::int64_t group = vectors > plan_.vectors_at_once_ ? kTaskRows : rows.size();
+    const std::int64_t passes = divide_up(vectors, plan_.vectors_at_once_);
+    // A task takes a row from each quarter, so the memory is read as four long streams. From one
+    // core of a Zen 5 that gives 38 GB/s, where four neighbouring rows give 33.
+    const std::int64_t tasks = divide_up(rows.size(), kTaskRows);
+    // Without fetching ahead, two cores take 1.1 to 1.3 times as long.
+    constexpr std::int64_t kAheadBytes = 2 << 10;
+    // Rows that several passes read must stay in L1, and each pass fetches its part of the next.
+    const std::int64_t group = passes > 1 ? 1 : tasks;
     for (std::int64_t k = 0; k < terms_.size(); k += kMostTerms) {
-      for (std::int64_t row = 0; row < rows.size(); row += group) {
-        const std::int64_t count = std::min(group, rows.size() - row);
+      const std::int64_t depth = std::min(kMostTerms, terms_.size() - k);
+      const std::int64_t ahead = passes == 1 && depth == stride
+                                     ? kAheadBytes / bytes
+                                     : divide_up(kAheadBytes, depth * bytes) * stride;
+      for (std::int64_t row = 0; row < tasks; row += group) {
         const std::int64_t first = (rows.begin + row) * stride + terms_.begin + k;
-        for (std::int64_t j = 0; j < vectors; j += plan_.vectors_at_once_) {
+        for (std::int64_t pass = 0; pass < passes; ++pass) {
+          const std::int64_t j = pass * plan_.vectors_at_once_;
           call_routine(plan_.kernels_[plan_.variant(std::min(plan_.vectors_at_once_, vectors - j))],
-                       divide_up(count, kTaskRows), matrix + first * bytes, stride, count - 1,
-                       ahead, adjoin ? plan_.vector_lanes_ : stride, adjoin ? kTaskRows : 1,
+                       group, matrix + first * bytes, stride, rows.size() - row, tasks,
+                       ahead + depth * pass / passes, (1 << kPaceBits) / passes,
                        vectors_ + (j * vector_stride_ + k) * plan_.vectors_.element_bytes,
-                       vector_stride_, std::min(kMostTerms, terms_.size() - k),
-                       sums + row * row_step + j * vector_step, row_step, vector_step);
+                       vector_stride_, depth, sums + row * row_step + j * vector_step, row_step,
+                       vector_step);
         }
       }
     }
@@ -247,7 +273,6 @@ Gemv::Gemv(const Product& product, Vectors vectors, int threads, KernelCache& ca
               bytes_of(product.format->a)},
       vectors_{product.n, product.b.column_step(), product.b.row_step(),
                bytes_of(product.format->b)},
-      vector_lanes_(product.format->lanes(cache.processor())),
       kernels_(family_of(*product.format, cache)),
       add_parts_(DType::Float64, product.result, cache),
       lanes_(epilogue_lanes_for(product, cache.processor())) {
@@ -259,6 +284,7 @@ Gemv::Gemv(const Product& product, Vectors vectors, int threads, KernelCache& ca
   kernels_.prepare(variant((vectors_.count - 1) % vectors_at_once_ + 1));
 
   unit_ = std::max(lanes_, kTaskRows);
+  rows_at_once_ = round_up(divide_up(kSumsAtOnce, vectors_.count), unit_);
   units_ = product.batch.size() * divide_up(matrix_.count, unit_);
   const double cost = static_cast<double>(product.batch.size() * matrix_.count * product.k) *
                       (kElementCost + static_cast<double>(vectors_.count));
@@ -271,7 +297,7 @@ Gemv::Gemv(const Product& product, Vectors vectors, int threads, KernelCache& ca
   taken_ = workspace_.add(row_parts_ > 1 ? row_parts_ * kPiecesEach : 0);
   gathered_ = workspace_.add_bytes(gathered * vectors_.element_bytes, row_parts_ * k_parts_);
   const std::int64_t rows =
-      k_parts_ > 1 ? product.batch.size() * matrix_.count : std::min(matrix_.count, kRowsAtOnce);
+      k_parts_ > 1 ? product.batch.size() * matrix_.count : std::min(matrix_.count, rows_at_once_);
   sums_ = workspace_.add_bytes(rows * vectors_.count * bytes_of(DType::Float64),
                                k_parts_ > 1 ? k_parts_ : row_parts_);
 }
@@ -284,7 +310,8 @@ void Gemv::run(const kernels::ProductOperands& operands) const {
   const auto share = [&](std::int64_t worker) {
     return Range{0, units_}.part(worker % row_parts_, row_parts_);
   };
-  if (k_parts_ == 1 && row_parts_ > 1) {
+  const std::int64_t bytes = units_ * unit_ * product_.k * matrix_.element_bytes;
+  if (k_parts_ == 1 && is_worth_stealing(bytes, row_parts_)) {
     return run_stealing(row_parts_, taken_.in(operands.workspace),
                         [&](std::int64_t worker, std::int64_t owner, std::int64_t piece) {
                           Worker(*this, operands, worker).run(piece_of(share(owner), piece));

@@ -48,7 +48,6 @@ class Gemv final : public kernels::ProductCall {
   Rows matrix_;
   Rows vectors_;
   std::int64_t vectors_at_once_;
-  std::int64_t vector_lanes_;
   RoutineFamily& kernels_;
   Transpose transpose_;
   PartialSums add_parts_;
@@ -56,6 +55,7 @@ class Gemv final : public kernels::ProductCall {
   // Workers share the matrices' rows in units of this many, and the sums if those are too few.
   std::int64_t unit_;
   std::int64_t units_;
+  std::int64_t rows_at_once_;
   std::int64_t row_parts_;
   std::int64_t k_parts_;
 

@@ -55,6 +55,8 @@ struct Product {
   bool accumulate = false;
   // The product is blocked for `b` being packed beforehand. It is not patches then.
   bool constant_b = false;
+  // B is in no array: each run is given a PanelSource. `b` is a transposed matrix all the same.
+  bool has_panel_source = false;
 
   bool has_patches() const { return a.patches || b.patches || c.patches; }
 };

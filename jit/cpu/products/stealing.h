@@ -13,6 +13,13 @@ namespace weft::cpu {
 
 inline constexpr std::int64_t kPiecesEach = 5;
 
+// For work that streams `bytes` from memory. Each piece starts its streams anew: on Zen 5, that
+// adds a tenth to a share of 330 KB, and nothing to one of 900 KB.
+inline bool is_worth_stealing(std::int64_t bytes, std::int64_t workers) {
+  constexpr std::int64_t kShortestShare = 1 << 20;
+  return workers > 1 && bytes > workers * kShortestShare;
+}
+
 // Cores seldom run equally fast, so the end of a share is cut into ever smaller pieces: 3/4 of it,
 // 1/8, 1/16, and twice 1/32. Some may be empty.
 inline Range piece_of(Range share, std::int64_t piece, std::int64_t unit = 1) {

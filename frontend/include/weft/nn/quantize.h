@@ -17,8 +17,8 @@ struct QuantizeOptions {
   int bits = 8;
   /// How many weights of a row share a 16-bit scale: a multiple of 16.
   std::int64_t group_size = 32;
-  /// If set, it takes the place of `bits`. It is given each layer's name, such as "layers.0.up", and
-  /// returns 8, 4, or 0 to leave that layer as it is.
+  /// If set, it takes the place of `bits`. It is given each layer's name, such as "layers.0.up",
+  /// and returns 8, 4, or 0 to leave that layer as it is.
   std::function<int(const std::string& name)> layer_bits = nullptr;
 };
 

@@ -64,8 +64,20 @@ TEST_P(Gemm, KeepsNarrowWeightsNarrow) {
       problem.narrow_b = narrow;
       check_gemm(problem);
       problem.constant_weights = true;
+      const bool is_read_in_place = problem.m == 2 && problem.b_transposed;
       EXPECT_EQ(cpu::plan_gemm(problem, cache())->packing().bytes,
-                problem.k * problem.n * element_size(narrow));
+                is_read_in_place ? 0 : problem.k * problem.n * element_size(narrow));
+    }
+  }
+}
+
+TEST_P(Gemm, ReadsALayersWeightsInPlaceForAFewRows) {
+  for (const DType dtype : {DType::Float32, DType::BFloat16}) {
+    for (const int64_t rows : {1, 3, 8}) {
+      MatmulProblem problem{dtype, 1, rows, 1043, 171, /*a_transposed=*/false, true};
+      check_gemm(problem);
+      problem.constant_weights = true;
+      EXPECT_EQ(cpu::plan_gemm(problem, cache())->packing().bytes, 0);
     }
   }
 }

@@ -110,17 +110,18 @@ TEST_F(Library, TakesEveryFloatingPointType) {
 }
 
 // At each size, a program must be able to go on with the epilogue and the packed weights that it
-// has.
+// has. A few rows may do without those.
 TEST_F(Library, ChoosesAlikeAtEverySizeThatVaries) {
   const auto expect_alike = [](const auto& problem_at) {
     std::shared_ptr<const ProductCall> first;
-    for (const int64_t size : {2, 3, 5, 8, 17, 56, 200, 1001}) {
+    for (const int64_t size : {1001, 2, 3, 5, 8, 17, 56, 200}) {
       auto problem = problem_at(size);
       problem.constant_weights = problem.sizes_vary = true;
       const auto call = plan(problem, true);
       if (!first) first = call;
       EXPECT_TRUE(call->name().starts_with("generated")) << to_string(problem);
       EXPECT_EQ(call->epilogue_lanes(), first->epilogue_lanes()) << to_string(problem);
+      if (size <= 8 && call->name() == "generated GEMV") continue;
       EXPECT_EQ(call->packing().name, first->packing().name) << to_string(problem);
     }
   };

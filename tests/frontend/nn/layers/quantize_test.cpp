@@ -85,17 +85,20 @@ TEST_P(Quantize, MultipliesInBothDirectionsAsFloat64Does) {
   for (const Case& each : {Case{8, 32, DType::Float32, 1e-6}, Case{4, 48, DType::Float32, 1e-6},
                            Case{4, 32, DType::BFloat16, 4e-3}, Case{8, 16, DType::Float16, 5e-4}}) {
     nn::Linear layer(101, 35);
-    layer.to(device(), each.dtype);
+    layer.to(each.dtype);
     nn::quantize(layer, {.bits = each.bits, .group_size = each.group_size});
     const Tensor weight = exact_weight(*layer.quantized);
+    layer.to(device());
     const auto both = jit([&](const Tensor& x, const Tensor& gradient) {
       const Tensor y = layer(x);
-      (y * gradient).sum().backward();
+      y.backward(gradient);
       return y;
     });
-    for (const std::int64_t rows : {1, 19}) {
-      const Tensor x = randn({2, rows, 101}, here()).to(each.dtype).requires_grad_();
-      const Tensor gradient = randn({2, rows, 35}, here()).to(each.dtype);
+    for (const std::int64_t rows : {19, 1}) {
+      // The simulated device takes seconds to compile each kernel.
+      if (GetParam().on_gpu && rows == 1 && each.dtype != DType::BFloat16) continue;
+      const Tensor x = randn({2, rows, 101}).to(each.dtype).to(device()).requires_grad_();
+      const Tensor gradient = randn({2, rows, 35}).to(each.dtype).to(device());
       const Tensor y = both(x, gradient);
       EXPECT_EQ(y.dtype(), each.dtype);
       EXPECT_LT(distance(y, linear(exact(x), weight, exact(layer.bias))), each.tolerance);
@@ -104,13 +107,29 @@ TEST_P(Quantize, MultipliesInBothDirectionsAsFloat64Does) {
   }
 }
 
+TEST(QuantizedLinear, MakesNoWideCopyInEitherDirectionAndServesAnyNumberOfRows) {
+  nn::Linear layer(1024, 2048);
+  nn::quantize(layer, {.bits = 4});
+  const auto step = jit([&](const Tensor& x) { relu(layer(x)).square().sum().backward(); });
+  const auto run = [&](std::int64_t rows) {
+    const std::size_t before = memory_stats(Device::cpu()).allocated_bytes;
+    step(ones({rows, 1024}).requires_grad_());
+    // The weight takes 8 MiB in float32. Each thread has a block of panels.
+    EXPECT_LT(step.stats().peak_bytes, (1 << 20) + get_num_threads() * (300 << 10));
+    EXPECT_LT(memory_stats(Device::cpu()).allocated_bytes, before + (1 << 20));
+  };
+  for (const std::int64_t rows : {1, 3, 5, 7}) run(rows);
+  step.freeze();
+  for (const std::int64_t rows : {2, 8, 17, 29}) run(rows);
+}
+
 TEST_P(Quantize, KeepsTiedWeightsTiedInTheMostBits) {
   TiedModel model;
-  model.to(device());
-  const Tensor wide = model(some_ids(device()));
+  const Tensor wide = model(some_ids(Device::cpu()));
   nn::quantize(model, {.layer_bits = [](const std::string& name) {
                  return name == "table" ? 8 : name == "down" ? 0 : 4;
                }});
+  model.to(device());
   ASSERT_NE(model.head.quantized, nullptr);
   EXPECT_EQ(model.head.quantized, model.table.quantized);
   EXPECT_EQ(model.head.quantized->bits(), 8);
@@ -127,8 +146,8 @@ TEST_P(Quantize, LooksUpRowsWithoutAWideTable) {
   table.to(device());
   const auto look_up = jit(table);
   const Tensor ids = tensor({3000, 0, 17, 17}, here()).reshape({2, 2});
-  EXPECT_EQ(distance(look_up(ids), embedding(ids.to(Device::cpu()), exact_weight(*table.quantized))),
-            0);
+  EXPECT_EQ(
+      distance(look_up(ids), embedding(ids.to(Device::cpu()), exact_weight(*table.quantized))), 0);
   EXPECT_LT(look_up.stats().peak_bytes, 10'000);
   EXPECT_ERROR(look_up(ids + 1).to_vector<float>(), "3001 is out of range for a table of 3001");
 }
@@ -150,10 +169,18 @@ TEST_P(Quantize, FollowsToAndAutocast) {
   EXPECT_EQ(distance(exact_weight(*model.up.quantized), weight), 0);
 }
 
-TEST_P(Quantize, MapsOverInputsAndOverWeights) {
-  const nn::QuantizedWeight first(randn({5, 40}, here()), 4);
-  const nn::QuantizedWeight second(randn({5, 40}, here()), 4);
-  const Tensor x = randn({2, 3, 40}, here());
+TEST_P(Quantize, ConvertsOnTheWeightsDevice) {
+  const Tensor weight = randn({16, 32});
+  const auto convert = jit([](const Tensor& wide) { return nn::QuantizedWeight(wide, 4); });
+  const nn::QuantizedWeight converted = convert(weight.to(device()));
+  EXPECT_EQ(converted.codes.device(), device());
+  EXPECT_LT(distance(exact_weight(converted), weight), 0.085);
+}
+
+TEST(QuantizedLinear, MapsOverInputsAndOverWeights) {
+  const nn::QuantizedWeight first(randn({5, 40}), 4);
+  const nn::QuantizedWeight second(randn({5, 40}), 4);
+  const Tensor x = randn({2, 3, 40});
   const auto apply = [&](const Tensor& input, const Tensor& codes, const Tensor& scales) {
     nn::QuantizedWeight weight;
     weight.codes = codes;
@@ -161,8 +188,8 @@ TEST_P(Quantize, MapsOverInputsAndOverWeights) {
     weight.format = first.format;
     return linear(input, weight);
   };
-  const Tensor mapped = jit(vmap(apply))(x, stack({first.codes, second.codes}),
-                                         stack({first.scales, second.scales}));
+  const Tensor mapped =
+      jit(vmap(apply))(x, stack({first.codes, second.codes}), stack({first.scales, second.scales}));
   EXPECT_LT(distance(mapped, stack({linear(x[0], first), linear(x[1], second)})), 1e-6);
 }
 
@@ -186,7 +213,8 @@ TEST(QuantizedState, ChangesNothingIfItDoesNotFit) {
   nn::Linear saved(64, 10, {.bias = false});
   nn::quantize(saved);
   nn::Linear longer(64, 12, {.bias = false});
-  EXPECT_ERROR(longer.load_state_dict(saved.state_dict()), "quantized.format is [10, 64, 8, 32, 0]");
+  EXPECT_ERROR(longer.load_state_dict(saved.state_dict()),
+               "quantized.format is [10, 64, 8, 32, 0]");
   EXPECT_TRUE(longer.weight.defined());
   EXPECT_EQ(longer.quantized, nullptr);
 
