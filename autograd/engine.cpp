@@ -98,7 +98,7 @@ std::vector<std::unique_lock<Claim>> AutogradEngine::claim_leaves() const {
 void AutogradEngine::run(const Seed& seed) {
   const auto pass = [&] {
     for (std::size_t i = 0; i < roots_.size(); ++i) {
-      deliver(tasks_[task_of(roots_[i].node)], roots_[i].output, seed(i));
+      sum_of(tasks_[task_of(roots_[i].node)], roots_[i].output).add(seed(i));
     }
     for (const std::size_t index : order_) run_task(tasks_[index]);
   };
@@ -113,16 +113,23 @@ void AutogradEngine::run(const Seed& seed) {
 
 void AutogradEngine::run_task(Task& task) {
   Node& node = *task.node;
-  const bool reached = !task.gradients.empty();
+  ShortVector<GradientSum> sums = std::move(task.sums);
+  std::vector<Variable> incoming;
+  const bool reached = !sums.empty();
   if (reached && (task.runs || !task.targets.empty())) {
-    call_hooks(task);
-    for (const std::size_t i : task.targets) results_[i] = task.gradients[(*targets_)[i].output];
+    incoming.reserve(sums.size());
+    for (GradientSum& sum : sums) incoming.push_back(sum.take());
+    call_hooks(node, incoming);
+    for (const std::size_t i : task.targets) results_[i] = incoming[(*targets_)[i].output];
   }
-  std::vector<Variable> incoming = std::move(task.gradients);
   if (!task.runs) return;
 
-  if (reached) {
-    const std::span<const std::size_t> next = next_of(task);
+  const std::span<const std::size_t> next = next_of(task);
+  if (const SlicePlace* place = node.slice(); place != nullptr && reached) {
+    if (options_.inspect) options_.inspect(node, incoming);
+    if (wants(next[0]))
+      sum_of(tasks_[next[0]], node.next()[0].output).add(*place, std::move(incoming[0]));
+  } else if (reached) {
     wanted_.clear();
     for (const std::size_t other : next) wanted_.push_back(wants(other));
     std::vector<Variable> outgoing =
@@ -130,7 +137,7 @@ void AutogradEngine::run_task(Task& task) {
     if (options_.inspect) options_.inspect(node, outgoing);
     for (std::size_t i = 0; i < outgoing.size(); ++i) {
       if (!outgoing[i] || !wanted_[i]) continue;
-      deliver(tasks_[next[i]], node.next()[i].output, std::move(outgoing[i]));
+      sum_of(tasks_[next[i]], node.next()[i].output).add(std::move(outgoing[i]));
     }
   }
   if (!options_.retain_graph) {
@@ -139,21 +146,20 @@ void AutogradEngine::run_task(Task& task) {
   }
 }
 
-void AutogradEngine::call_hooks(Task& task) const {
-  if (task.node->hooks.empty()) return;
+void AutogradEngine::call_hooks(const Node& node, std::vector<Variable>& gradients) const {
+  if (node.hooks.empty()) return;
   // A copy, since a hook may add or remove hooks.
-  std::vector<std::shared_ptr<Hook>> hooks = task.node->hooks;
+  std::vector<std::shared_ptr<Hook>> hooks = node.hooks;
   std::ranges::stable_partition(hooks, [](const auto& hook) { return !hook->stores; });
   for (const std::shared_ptr<Hook>& hook : hooks) {
-    Variable& gradient = task.gradients[hook->output];
+    Variable& gradient = gradients[hook->output];
     if (gradient && !(hook->stores && targets_)) gradient = hook->call(std::move(gradient));
   }
 }
 
-void AutogradEngine::deliver(Task& task, std::size_t output, Variable gradient) {
-  task.gradients.resize(task.node->output_count());
-  Variable& sum = task.gradients[output];
-  sum = sum ? add_gradients(std::move(sum), std::move(gradient)) : std::move(gradient);
+GradientSum& AutogradEngine::sum_of(Task& task, std::size_t output) {
+  task.sums.resize(task.node->output_count());
+  return task.sums[output];
 }
 
 }  // namespace weft::autograd

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "autograd/gradient_sum.h"
 #include "autograd/tape.h"
 
 namespace weft::autograd {
@@ -46,7 +47,7 @@ class AutogradEngine {
     std::size_t waits_for = 0;
     bool runs = true;
     std::vector<std::size_t> targets = {};
-    std::vector<Variable> gradients = {};
+    ShortVector<GradientSum> sums = {};  // For each output, once any has a gradient.
   };
 
   AutogradEngine(std::span<const Edge> roots, const Options& options);
@@ -61,8 +62,8 @@ class AutogradEngine {
   std::vector<std::unique_lock<Claim>> claim_leaves() const;
   void run(const Seed& seed);
   void run_task(Task& task);
-  void call_hooks(Task& task) const;
-  static void deliver(Task& task, std::size_t output, Variable gradient);
+  void call_hooks(const Node& node, std::vector<Variable>& gradients) const;
+  static GradientSum& sum_of(Task& task, std::size_t output);
 
   std::span<const Edge> roots_;
   const Options& options_;

@@ -37,7 +37,7 @@ class Flags {
 };
 
 // An op from the table, or the forward or backward op of one.
-class OpNode final : public Node {
+class OpNode : public Node {
  public:
   OpNode(DerivativeRef derivative, std::vector<Edge> next, std::vector<trace::Operand> saved)
       : Node(std::move(next), derivative->output_types().size()),
@@ -96,6 +96,21 @@ class OpNode final : public Node {
 
   DerivativeRef derivative_;
   SavedValues saved_;
+};
+
+class SliceNode final : public OpNode {
+ public:
+  SliceNode(DerivativeRef derivative, std::vector<Edge> next, std::vector<trace::Operand> saved,
+            SlicePlace place)
+      : OpNode(std::move(derivative), std::move(next), std::move(saved)), place_(std::move(place)) {
+    thread_local std::uint64_t made = 0;
+    place_.serial = ++made;
+  }
+
+  const SlicePlace* slice() const override { return &place_; }
+
+ private:
+  SlicePlace place_;
 };
 
 ShortVector<Variable> without_history(ShortVector<trace::ArrayRef> arrays, std::size_t count) {
@@ -190,7 +205,7 @@ Variable apply(const ir::Op& op, Variable x, const ir::Attributes& attributes) {
 }
 
 Edge tape_view(const ir::Op& op, const ir::Attributes& attributes, const ir::TensorType& type,
-               Edge edge, std::span<const Number> numbers) {
+               Edge edge, std::span<const Number> numbers, std::optional<SlicePlace> slice) {
   std::vector<ir::TensorType> types{type};
   for (const Number number : numbers) types.push_back(trace::Operand{nullptr, number}.type());
   std::vector<Edge> next(types.size());
@@ -202,7 +217,10 @@ Edge tape_view(const ir::Op& op, const ir::Attributes& attributes, const ir::Ten
     WEFT_ASSERT(kind == Saved::Kind::Input && index > 0);
     saved.push_back({nullptr, numbers[index - 1]});
   }
-  auto node = make_recycled<OpNode>(derivative, std::move(next), std::move(saved));
+  std::shared_ptr<Node> node =
+      slice ? make_recycled<SliceNode>(derivative, std::move(next), std::move(saved),
+                                       *std::move(slice))
+            : make_recycled<OpNode>(derivative, std::move(next), std::move(saved));
   // A view can be kept for good, and its first use in a jitted call should not mark it for good.
   node->jitted_in = nullptr;
   return {std::move(node), 0};

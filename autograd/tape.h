@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include <cstdint>
+#include <optional>
 #include "autograd/claim.h"
 #include "runtime/base/call_stack.h"
 #include "runtime/base/recycling.h"
@@ -55,6 +57,15 @@ struct BackwardCall {
   bool create_graph;
 };
 
+// Where a view lies in its source, if it is a slice of that or one of its rows.
+struct SlicePlace {
+  Shape whole;
+  std::int64_t dim = 0;
+  std::int64_t start = 0;
+  std::int64_t step = 1;
+  std::uint64_t serial = 0;  // Rises with each such view that a thread makes.
+};
+
 class Node {
  public:
   Node(std::vector<Edge> next, std::size_t output_count);
@@ -66,6 +77,8 @@ class Node {
   virtual std::string_view op_type_name() const = 0;
   // A gradient, or none, for each next edge.
   virtual std::vector<Variable> backward(BackwardCall call) = 0;
+  // Not null for such a view. Then the engine may assemble the source's gradient itself.
+  virtual const SlicePlace* slice() const { return nullptr; }
   // Drops what was saved for backward().
   virtual void release() {}
   // What guards the tensor that backward() changes, if it changes one.
@@ -117,7 +130,7 @@ Variable apply(const ir::Op& op, Variable x, const ir::Attributes& attributes = 
 // Puts an op on the tape without recording it. It takes a value of `type` and then `numbers`, and
 // its backward pass must need only those numbers, as that of a view does.
 Edge tape_view(const ir::Op& op, const ir::Attributes& attributes, const ir::TensorType& type,
-               Edge edge, std::span<const Number> numbers);
+               Edge edge, std::span<const Number> numbers, std::optional<SlicePlace> slice = {});
 
 // These open a scope if there is none.
 Variable add_gradients(Variable a, Variable b);

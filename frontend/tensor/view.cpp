@@ -137,8 +137,15 @@ Variable write_region(const Region& region, Variable source, Variable update) {
 autograd::Edge tape_step(const View& view, const ir::TensorType& source,
                          autograd::Edge source_edge) {
   std::vector<Number> numbers;
-  if (view.offset) numbers.emplace_back(*view.offset);
-  return autograd::tape_view(op_of(view), view.attributes, source, std::move(source_edge), numbers);
+  std::optional<autograd::SlicePlace> slice;
+  if (view.offset) {
+    numbers.emplace_back(*view.offset);
+    const auto step =
+        view.kind == View::Kind::Slice ? std::get<std::int64_t>(view.attributes.back()) : 1;
+    slice = {source.shape, std::get<std::int64_t>(view.attributes.front()), *view.offset, step};
+  }
+  return autograd::tape_view(op_of(view), view.attributes, source, std::move(source_edge), numbers,
+                             std::move(slice));
 }
 
 // Going outwards, the old dimensions fall into runs that are each evenly spaced in memory. The new

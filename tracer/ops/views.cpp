@@ -50,6 +50,32 @@ Value update_slice_op(const Call& call) {
                               {call.get<std::int64_t>("dim"), call.get<std::int64_t>("step")});
 }
 
+// The sum of pieces that are each padded with zeros to `shape`. One with a dimension less is a row.
+// Their starts follow them, one for each of `steps`. With none, they tile `dim` in their order.
+Value sum_of_slices(const Call& call) {
+  const auto dim = call.get<std::int64_t>("dim");
+  const auto& steps = call.get<Dims>("steps");
+  const Extents shape = call.get<Extents>("shape");
+  const std::vector<Value> operands = call.list("operands");
+  const std::span starts = std::span(operands).last(steps.size());
+  std::vector<Value> pieces;
+  for (const Value piece : std::span(operands).first(operands.size() - starts.size())) {
+    pieces.push_back(piece.type().rank() < shape.size() ? unsqueeze(piece, {dim}) : piece);
+  }
+  if (starts.empty()) return concatenate(pieces, dim);
+
+  const Value zeros = constant(call.builder(), 0, {pieces[0].dtype(), shape});
+  if (pieces.size() == 1) {
+    return call.builder().apply(Primitive::UpdateSlice, {zeros, pieces[0], starts[0]},
+                                {dim, steps[0]});
+  }
+  std::vector<Value> indices;
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    indices.push_back(positions(call.builder(), pieces[i].shape()[dim]) * steps[i] + starts[i]);
+  }
+  return put(zeros, dim, concatenate(indices, 0), concatenate(pieces, dim), Write::Add);
+}
+
 // A diagonal is a slice of its matrix, once that is laid flat in the last dimension.
 struct Diagonal {
   Dims order;
@@ -155,6 +181,8 @@ void list_views(Table& table) {
   table.add("select", {"input", "index"}, {integer("dim")}, select);
   table.add("update_slice", {"input", "update", "start"}, {integer("dim"), integer("step")},
             update_slice_op);
+  table.add("sum_of_slices", {{"operands", kVariadic}},
+            {integer("dim"), shape, attribute<Dims>("steps")}, sum_of_slices);
   const std::vector line{integer("offset"), integer("dim1"), integer("dim2")};
   table.add("diagonal", {"input"}, line, diagonal);
   table.add("update_diagonal", {"input", "update"}, line, update_diagonal);

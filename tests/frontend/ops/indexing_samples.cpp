@@ -185,6 +185,11 @@ SAMPLES(derived_views) {
           {grid(), {{1, 2}, {-1, -2}}, at({}, {1}), at({}, {0})})
           .gives({{2, 3}, {1, 5, 3, -1, 2, -2}})
           .without("long", "the peer writes to every other element"),
+      Row("sum_of_slices", CALL(apply_op("sum_of_slices", x, {Int{0}, Shape{4}, Dims{2, 1}})), "",
+          {line({1, 2}), {{}, {4}}, at({}, {0}), at({}, {2})})
+          .gives(line({1, 0, 6, 0}))
+          .without("integers bool long empty scalar broadcast",
+                   "it is handed the gradients of slices"),
   };
 }
 

@@ -45,6 +45,32 @@ TEST_P(Cost, PiecesAreComputedInTheirPlacesAndMayBeShared) {
   EXPECT_VALUES(second.index({Slice(0, None, 64), 5}), 5, 6, 10);
 }
 
+TEST_P(Cost, TheGradientsOfRowsCostTheRows) {
+  const Tensor x = counted({60, 64}).requires_grad_();
+  for (const std::int64_t window : {1, 3}) {
+    const auto slope = jit([&] {
+      std::vector<Tensor> pieces;
+      for (std::int64_t t = 0; t + window <= 60; ++t) pieces.push_back(x.narrow(0, t, window));
+      return autograd::grad(pieces, {x}, {.grad_outputs = pieces})[0];
+    });
+    const Tensor rows = arange(60, here()).unsqueeze(1);
+    EXPECT_TRUE(equal(slope(), x * (minimum(rows, 59 - rows) + 1).clamp(1, window)));
+    EXPECT_LE(slope.stats().bytes_moved, (window == 1 ? 2 : 20) * bytes_of(x)) << slope.explain();
+  }
+}
+
+TEST_P(Cost, RowsInAnotherOrderNeedNoNewProgram) {
+  const Tensor x = counted({8, 2}).requires_grad_();
+  const auto slope = jit([&](std::int64_t first) {
+    Tensor total = x[first].sum();
+    for (std::int64_t i = 1; i < 6; ++i) total = total + x[(first + 2 * i) % 8].sum() * (i + 1);
+    return autograd::grad({total}, {x})[0].select(1, 0);
+  });
+  EXPECT_VALUES(slope(0), 6, 0, 8, 0, 3, 0, 4, 0);
+  EXPECT_VALUES(slope(3), 0, 4, 0, 6, 0, 8, 0, 3);
+  EXPECT_EQ(slope.stats().programs, 1);
+}
+
 TEST_P(Cost, ASmallCatFusesIntoItsConsumer) {
   const auto rotate = jit([](const Tensor& x) {
     const std::vector<Tensor> halves = x.chunk(2, -1);
