@@ -10,16 +10,19 @@ if(WEFT_CPU)
   # How fast their loops run must not depend on what else is in their group.
   file(GLOB products CONFIGURE_DEPENDS cpu/products/*.cpp)
   set_source_files_properties(${products} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set_source_files_properties(cpu/sorting/keys.cpp cpu/sorting/ranking.cpp
+                              PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
   find_package(LLVM 21.1 CONFIG REQUIRED)
   find_package(dnnl 3 CONFIG REQUIRED)
   find_package(sleef CONFIG REQUIRED)
+  find_package(hwy 1.3 CONFIG REQUIRED)
   target_include_directories(weft_jit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
   # The shared library gets a private LLVM, since a program's own would replace parts of a shared
   # one. Tests take the shared one, which links faster.
   llvm_map_components_to_libnames(llvm_archives OrcJIT nativecodegen)
   set(is_library $<STREQUAL:$<TARGET_PROPERTY:TYPE>,SHARED_LIBRARY>)
   target_link_libraries(weft_jit PRIVATE "$<IF:${is_library},${llvm_archives},LLVM>" DNNL::dnnl
-                                         sleef::sleef)
+                                         sleef::sleef hwy::hwy_contrib)
 endif()
 
 find_package(nlohmann_json 3 REQUIRED)

@@ -10,6 +10,7 @@
 #include "jit/cpu/products/choice.h"
 #include "jit/cpu/products/timing.h"
 #include "jit/cpu/runner.h"
+#include "jit/cpu/sorting/calls.h"
 #include "kernels/planner.h"
 #include "runtime/base/once_cache.h"
 
@@ -22,6 +23,7 @@ class CpuBackend final : public compiler::Backend {
       : kernels_(find_processor(target)), planner_(tuning_device(kernels_)) {
     claim_products(planner_, kernels_);
     claim_attention(planner_, kernels_);
+    claim_sorting(planner_);
   }
 
   compiler::Target target() const override {

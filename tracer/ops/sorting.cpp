@@ -1,7 +1,7 @@
 // Sorting, selecting and searching.
 //
-// The sort is Batcher's bitonic network. Which elements a step compares does not depend on the
-// data, so each step is an element-wise kernel, and no back end needs to know about sorting.
+// The definition of a sort is Batcher's bitonic network. Which elements a step compares does not
+// depend on the data, so each step is an element-wise kernel.
 #include "tracer/ops/sorting.h"
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "tracer/ops/common/definition.h"
+#include "tracer/ops/common/op_table.h"
 #include "tracer/ops/common/slices.h"
 #include "tracer/ops/reductions.h"
 
@@ -102,6 +103,56 @@ Value sorted_columns(Value x, Size count, Order order) {
   return convert(ranks & (size - 1), DType::Int64);
 }
 
+Order order_of(const Call& call) {
+  return call.get<bool>("descending") ? Order::Descending : Order::Ascending;
+}
+
+std::vector<Type> indices_along_lines(const Type& lines, Size count) {
+  return {{DType::Int64, with_dim_as(lines.shape, 1, {count})}};
+}
+
+Value ranked_indices(const Call& call) {
+  const Value x = permute(call["input"], {1, 0, 2});
+  const Extents shape = x.shape();
+  const Size first = call.get<Size>("first");
+  const Size count = call.get<Size>("count");
+  const Value columns = reshape(x, {shape[0], shape[1] * shape[2]});
+  const Value indices =
+      slice(sorted_columns(columns, first + count, order_of(call)), 0, first, count);
+  return permute(reshape(indices, {count, shape[1], shape[2]}), {1, 0, 2});
+}
+
+// Each round doubles the stretch that an element has seen. A gather clamps at the first element,
+// which is then part of that stretch already.
+Value running_best_indices(const Call& call) {
+  Value best = call["input"];
+  const Value position = iota(call.builder(), 1, {DType::Int64, best.shape()});
+  Value index = position;
+  for (std::int64_t reach = 1; reach < best.shape()[1]; reach *= 2) {
+    const Value earlier = gather(best, position - reach, 1);
+    const Value holds = order_of(call) == Order::Descending ? best >= earlier : best <= earlier;
+    const Value stays = holds | is_nan(best);
+    index = where(stays, index, gather(index, position - reach, 1));
+    best = where(stays, best, earlier);
+  }
+  return index;
+}
+
+// Applies one of those two along `dim`, where it gives `count` indices.
+Value indices_by(const Op& op, Value x, std::int64_t dim, Size count,
+                 const Attributes& attributes) {
+  const Extents shape = with_dim_as(x.shape(), dim, {count});
+  if (shape.has_zero()) return constant(x.builder(), 0, {DType::Int64, shape});
+  const Extents lines{sizes_between(shape, 0, dim).numel(), x.shape()[dim],
+                      sizes_between(shape, dim + 1, shape.size()).numel()};
+  return reshape(ir::call(op, {reshape(stop_gradient(x), lines)}, attributes), shape);
+}
+
+Value indices_from(Value x, std::int64_t dim, Size first, Size count, Order order) {
+  return indices_by(table_op<"ranked_indices">(), x, dim, count,
+                    {first, count, order == Order::Descending});
+}
+
 // The op's input and `dim`. A scalar counts as a vector.
 struct Line {
   explicit Line(const Call& call)
@@ -119,18 +170,12 @@ struct Line {
   }
 
   // The index of the `k`th smallest element, counted from 1.
-  Value kth(Size k) const {
-    return slice(sorted_indices(x, dim, k, Order::Ascending), dim, k - 1, 1);
-  }
+  Value kth(Size k) const { return indices_from(x, dim, k - 1, 1, Order::Ascending); }
 
   Value x;
   bool is_scalar;
   std::int64_t dim;
 };
-
-Order order_of(const Call& call) {
-  return call.get<bool>("descending") ? Order::Descending : Order::Ascending;
-}
 
 Line nonempty_line(const Call& call) {
   const Line line(call);
@@ -179,21 +224,11 @@ std::vector<Value> extreme_and_index(const Call& call) {
   return line.results(unsqueeze(convert(index, DType::Int64), dims), call.get<bool>("keepdim"));
 }
 
-// Each round doubles the stretch that an element has seen. A gather clamps at the first element,
-// which is then part of that stretch already.
-template <Value (*Holds)(Term, Term)>
+template <Order Best>
 std::vector<Value> running_extreme(const Call& call) {
   const Line line(call);
-  const Value position = iota(call.builder(), line.dim, {DType::Int64, line.x.shape()});
-  Value best = stop_gradient(line.x);
-  Value index = position;
-  for (std::int64_t reach = 1; reach < line.size(); reach *= 2) {
-    const Value earlier = gather(best, position - reach, line.dim);
-    const Value stays = Holds(best, earlier) | is_nan(best);
-    index = where(stays, index, gather(index, position - reach, line.dim));
-    best = where(stays, best, earlier);
-  }
-  return line.results(index);
+  return line.results(indices_by(table_op<"running_best_indices">(), line.x, line.dim, line.size(),
+                                 {Best == Order::Descending}));
 }
 
 Value searchsorted(const Call& call) {
@@ -218,15 +253,7 @@ Value searchsorted(const Call& call) {
 }  // namespace
 
 Value sorted_indices(Value x, std::int64_t dim, Size count, Order order) {
-  const Dims moved = joined(Dims{dim}, other_dims({dim}, x.type().rank()));
-  const Extents shape = with_dim_as(sizes_of(x.shape(), moved), 0, {count});
-  Value indices = constant(x.builder(), 0, {DType::Int64, shape});
-  if (shape.numel() > 0) {
-    const Extents matrix{x.shape()[dim], shape.numel() / count};
-    indices = reshape(
-        sorted_columns(reshape(permute(stop_gradient(x), moved), matrix), count, order), shape);
-  }
-  return permute(indices, inverse_permutation(moved));
+  return indices_from(x, dim, 0, count, order);
 }
 
 // A binary search, which settles one bit of the answer at each step.
@@ -249,14 +276,25 @@ void list_sorting(Table& table) {
   const AttributeSpec descending = attribute<bool>("descending");
   const AttributeSpec keepdim = attribute<bool>("keepdim");
   const ArgTuple chosen = {"values", "indices"};
+  table.add(
+      "ranked_indices", {"input"},
+      {size_attribute<std::int64_t>("first"), size_attribute<std::int64_t>("count"), descending},
+      ranked_indices);
+  table.make_last_claimable([](std::span<const Type> inputs, const Attributes& attributes) {
+    return indices_along_lines(inputs[0], as_size(attributes[1]));
+  });
+  table.add("running_best_indices", {"input"}, {descending}, running_best_indices);
+  table.make_last_claimable([](std::span<const Type> inputs, const Attributes& /*attributes*/) {
+    return indices_along_lines(inputs[0], inputs[0].shape[1]);
+  });
   table.add("sort", {"input"}, chosen, {dim, descending}, sort);
   table.add("topk", {"input"}, chosen, {k, dim, descending}, topk);
   table.add("kthvalue", {"input"}, chosen, {k, dim, keepdim}, kthvalue);
   table.add("median", {"input"}, chosen, {dim, keepdim}, median);
   table.add("max", {"input"}, chosen, {dim, keepdim}, extreme_and_index<amax>);
   table.add("min", {"input"}, chosen, {dim, keepdim}, extreme_and_index<amin>);
-  table.add("cummax", {"input"}, chosen, {dim}, running_extreme<(&operator>=)>);
-  table.add("cummin", {"input"}, chosen, {dim}, running_extreme<(&operator<=)>);
+  table.add("cummax", {"input"}, chosen, {dim}, running_extreme<Order::Descending>);
+  table.add("cummin", {"input"}, chosen, {dim}, running_extreme<Order::Ascending>);
   table.add("searchsorted", {"sorted_sequence", "values"},
             {attribute<DType>("dtype"), attribute<bool>("right")}, searchsorted);
 }

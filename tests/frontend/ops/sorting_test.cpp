@@ -1,4 +1,5 @@
-// The sorting network and the binary search, against the standard library at many sizes.
+// Sorting, by the CPU's call and by the network, and the binary search, against the standard
+// library at many sizes.
 #include <weft/sorting.h>
 
 #include <algorithm>
@@ -63,6 +64,63 @@ TEST(Sorting, CompilesAtRealSizes) {
   if (cuda_device_count() > 0) expect_top(100, 3, dice, Device::cuda());
 }
 
+#if WEFT_WITH_CPU
+TEST(Sorting, RanksEveryTypeAlongEitherDimension) {
+  using enum DType;
+  Dice dice(4);
+  for (int round = 0; round < 60; ++round) {
+    const auto size = dice.one_of<std::int64_t>({1, 2, 31, 200, 1500, 20'000});
+    const DType dtype =
+        dice.one_of({Bool, UInt8, Int8, Int16, Int32, Int64, Float16, BFloat16, Float32, Float64});
+    Tensor x = tensor(awkward(size, dice), {.dtype = Float64});
+    if (!is_floating_point(dtype)) x = nan_to_num(x).clamp(-100, 100).to(Int64);
+    x = x.to(dtype);
+    const std::vector<double> values = x.to_vector<double>();
+    const std::int64_t dim = dice.between(0, 1);
+    const Tensor lines =
+        dice.chance(0.5) ? x.unsqueeze(1 - dim) : stack({flip(x, {0}), x}, 1 - dim);
+    const auto last = [&](const Tensor& indices) {
+      return indices.select(1 - dim, -1).to_vector<std::int64_t>();
+    };
+    SCOPED_TRACE(to_string(dtype) + " " + to_string(lines.shape()));
+
+    const bool largest = dice.chance(0.5);
+    for (const std::int64_t k :
+         {size, dice.between(1, size), dice.between(1, std::min<std::int64_t>(size, 40))}) {
+      EXPECT_EQ(last(topk(lines, k, dim, {.largest = largest}).indices),
+                expected_order(values, largest, k));
+      EXPECT_EQ(last(kthvalue(lines, k, dim, {.keepdim = true}).indices),
+                Indices{expected_order(values, false, k).back()});
+    }
+    Indices best{0};
+    for (std::int64_t i = 1; i < size; ++i) {
+      const double held = values[best.back()];
+      const bool wins = std::isnan(values[i]) || (largest ? values[i] >= held : values[i] <= held);
+      best.push_back(wins ? i : best.back());
+    }
+    EXPECT_EQ(last((largest ? cummax(lines, dim) : cummin(lines, dim)).indices), best);
+  }
+}
+
+TEST(Sorting, TellsApartWideKeysThatDifferInTheirLastBits) {
+  Dice dice(5);
+  std::vector<double> values(20'000);
+  for (double& value : values) {
+    value = dice.one_of({-1e300, 1.0, 1e300}) *
+            (1 + static_cast<double>(dice.between(0, 5000)) * 0x1p-52);
+  }
+  EXPECT_EQ(argsort(tensor(values, {.dtype = DType::Float64})).to_vector<std::int64_t>(),
+            expected_order(values, false, std::ssize(values)));
+}
+
+TEST(Sorting, IsOneCallOnTheCpuAtEveryLength) {
+  const auto top = jit([](const Tensor& x) { return topk(x, 4); });
+  for (const std::int64_t length : {5, 9, 100, 5000}) top(randn({3, length}));
+  EXPECT_EQ(top.stats().kernels, 2) << top.explain();
+  EXPECT_EQ(top.stats().programs, 2);
+}
+#endif
+
 TEST(Sorting, KeepsTheExtremesOfInt64ApartFromItsPadding) {
   using Limits = std::numeric_limits<std::int64_t>;
   const Tensor x =
@@ -74,7 +132,8 @@ TEST(Sorting, KeepsTheExtremesOfInt64ApartFromItsPadding) {
 
 TEST(Sorting, TakesAtMostOneKernelForEachStepOfTheNetwork) {
   const auto top = jit([](const Tensor& x) { return topk(x, 4); });
-  top(randn({3, 256}));
+  if (cuda_device_count() == 0) GTEST_SKIP() << "no CUDA device";
+  top(randn({3, 256}, {.device = Device::cuda()}));
   // 3 steps sort runs of 4, and 6 merges of 3 steps leave one; then the entries and the results.
   EXPECT_LE(top.stats().kernels, 3 + 6 * 3 + 3) << top.explain();
   EXPECT_EQ(top.stats().breaks, 0);

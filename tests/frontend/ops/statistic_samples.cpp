@@ -97,6 +97,15 @@ SAMPLES(sorting) {
           .gives(line({2, 2, 1, 1, 1}))
           .gives(line({0, 0, 2, 3, 3}, Int64))
           .without("differences", kTies),
+      Row("ranked_indices",
+          CALL(apply_op("ranked_indices", x, {std::int64_t{1}, std::int64_t{2}, true})),
+          "x[0].argsort(dim=1, descending=True, stable=True)[:, 1:3]", {{{1, 4, 1}, {2, 5, 2, 3}}})
+          .gives({{1, 2, 1}, {3, 0}, Int64})
+          .without("empty scalar", "it is handed lines"),
+      Row("running_best_indices", CALL(apply_op("running_best_indices", x, {true})),
+          "x[0].cummax(1).indices", {{{1, 4, 1}, {2, 5, 5, 3}}})
+          .gives({{1, 4, 1}, {0, 1, 2, 2}, Int64})
+          .without("empty scalar", "it is handed lines"),
       Row("searchsorted", CALL(searchsorted(x[0], x[1])), "torch.searchsorted(*x)",
           {{{2, 3}, {1, 3, 5, 2, 4, 9}}, probes})
           .gives({{2, 2}, {1, 0, 2, 2}, Int64})

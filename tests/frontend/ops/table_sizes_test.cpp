@@ -28,7 +28,7 @@ using OpNames = std::set<std::string>;
 const OpNames kNeedSeveralPrograms = {
     // One for each power of two, since the graph has a step for each bit of the size.
     "sort", "argsort", "topk", "kthvalue", "median", "searchsorted", "bucketize", "multinomial",
-    "multinomial_with_replacement", "cummax", "cummin",
+    "multinomial_with_replacement", "cummax", "cummin", "ranked_indices", "running_best_indices",
     // Likewise, in the derivative of a running product, which the second of a product has too.
     "cumprod", "prim.cumulative_product", "prod", "prim.reduce_product",
     // With derivatives, one where the bins are even and one where they are not.

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include <utility>
 #include "runtime/base/check.h"
 #include "tracer/ops/common/math.h"
 #include "tracer/ops/common/op_table.h"
@@ -76,8 +77,12 @@ class Table {
            std::vector<AttributeSpec> attributes,
            std::function<std::vector<Value>(const Call&)> definition);
 
-  // Lets a back end take the op that was added last as a call. See Op::claimable.
-  void make_last_claimable() { ops_.back().claimable = true; }
+  // Lets a back end take the op that was added last as a call. See Op::claimable. With a shape
+  // rule, a call serves all sizes even if the definition has classes of them.
+  void make_last_claimable(decltype(Op::infer) shape_rule = nullptr) {
+    ops_.back().claimable = true;
+    ops_.back().infer = std::move(shape_rule);
+  }
 
   std::span<const Op> ops() const { return ops_; }
 
