@@ -113,7 +113,7 @@ class SliceNode final : public OpNode {
   SlicePlace place_;
 };
 
-ShortVector<Variable> without_history(ShortVector<trace::ArrayRef> arrays, std::size_t count) {
+ShortVector<Variable> without_history(std::span<trace::ArrayRef> arrays, std::size_t count) {
   ShortVector<Variable> variables(count);
   for (std::size_t i = 0; i < count; ++i) variables[i].value = std::move(arrays[i]);
   return variables;
@@ -174,8 +174,7 @@ ShortVector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attribute
   const ShortVector<trace::Operand>& operands = inputs.operands_;
   if (!inputs.need_gradients()) {
     ShortVector<trace::ArrayRef> arrays = trace.record(op, operands, attributes, device);
-    const std::size_t count = arrays.size();
-    return without_history(std::move(arrays), count);
+    return without_history(arrays, arrays.size());
   }
 
   inputs.edges_.resize(operands.size());
@@ -190,7 +189,7 @@ ShortVector<Variable> apply(const ir::Op& op, Inputs inputs, const ir::Attribute
     saved.push_back(kind == Saved::Kind::Input ? operands[index] : trace::Operand{arrays[index]});
   }
   const auto node = make_recycled<OpNode>(derivative, std::move(inputs.edges_), std::move(saved));
-  ShortVector<Variable> results = without_history(std::move(arrays), derivative->result_count());
+  ShortVector<Variable> results = without_history(arrays, derivative->result_count());
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (derivative->differentiable(i)) results[i].edge = {node, i};
   }

@@ -103,9 +103,10 @@ class CompiledProgram final : public ir::Program {
                                            : bind(*std::get<Buffer*>(argument)));
     }
 
-    std::vector<ir::Storage> results(outputs.size());
+    std::vector<ir::Storage> results;
+    results.reserve(outputs.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      results[i].layout = outputs[i].layout;
+      results.emplace_back(nullptr, outputs[i].layout);
       if (outputs[i].is_update) continue;
       const auto bytes = static_cast<std::size_t>(sizing_.value(outputs[i].bytes));
       results[i].buffer = recycler && outputs[i].bytes.source == Operand::Source::Immediate

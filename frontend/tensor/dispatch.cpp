@@ -126,7 +126,7 @@ ir::TensorType Operand::type() const {
 std::vector<Tensor> apply_all(const ir::Op& op, std::span<const Operand> operands,
                               const ir::Attributes& attributes, Device device) {
   std::vector<Tensor> tensors;
-  record(op, operands, attributes, device, [&](ShortVector<Variable> results) {
+  record(op, operands, attributes, device, [&](ShortVector<Variable>&& results) {
     tensors.reserve(results.size());
     for (Variable& result : results)
       detail::TensorAccess::rebind(tensors.emplace_back(), detail::make_impl(std::move(result)));
@@ -138,7 +138,7 @@ std::vector<Tensor> apply_all(const ir::Op& op, std::span<const Operand> operand
 Tensor apply(const ir::Op& op, std::span<const Operand> operands, const ir::Attributes& attributes,
              Device device) {
   Tensor tensor;
-  record(op, operands, attributes, device, [&](ShortVector<Variable> results) {
+  record(op, operands, attributes, device, [&](ShortVector<Variable>&& results) {
     // No failure can make anyone want this handle back as it was.
     detail::TensorAccess::rebind(tensor, detail::make_impl(std::move(results.at(0))));
   });

@@ -212,22 +212,23 @@ class StepRunner final : public compiler::Runner {
       spare_bytes = std::max(spare_bytes, sized.call->spare_bytes());
     const std::size_t scratch_words = words_ + pointers_;
     const bool on_stack = scratch_words <= kStackWords;
-    std::array<std::optional<Buffer>, 2> buffers;
+    std::optional<Buffer> for_arena;
+    std::optional<Buffer> for_spare;
     const std::size_t arena_bytes =
         sizing.arena_bytes + (on_stack ? 0 : scratch_words * sizeof(std::uint64_t));
     if (keeps_mark_ && arena_bytes > 0) {
-      mark_.take(buffers[0], arena_bytes);
+      mark_.take(for_arena, arena_bytes);
     } else {
-      take(buffers[0], arena_bytes);
+      take(for_arena, arena_bytes);
     }
-    std::byte* arena = buffers[0] ? static_cast<std::byte*>(buffers[0]->data()) : nullptr;
+    std::byte* arena = for_arena ? static_cast<std::byte*>(for_arena->data()) : nullptr;
     alignas(std::uint64_t) std::array<std::byte, kStackWords * sizeof(std::uint64_t)> stack;
     std::byte* scratch = on_stack ? stack.data() : arena + sizing.arena_bytes;
 
     const compiler::Frame frame{bindings, sizing, std::bit_cast<std::uint64_t>(arena)};
     const Run run(frame, functions_, reinterpret_cast<std::uint64_t*>(scratch),
                   reinterpret_cast<void**>(scratch + words_ * sizeof(std::uint64_t)),
-                  take(buffers[1], spare_bytes));
+                  take(for_spare, spare_bytes));
     for (std::size_t step = 0; step < steps_.size(); ++step) {
       const auto launch = [&] { std::visit(run, steps_[step].launch); };
       wrapper == nullptr ? launch() : (*wrapper)(step, launch);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/base/arithmetic.h"
 #include "runtime/base/check.h"
 
 namespace weft {
@@ -13,7 +12,8 @@ namespace {
 constexpr std::size_t kMinCacheBytes = std::size_t{64} << 20;
 
 std::size_t size_class(std::size_t bytes) {
-  return round_up(bytes, std::max(kBufferAlignment, std::bit_floor(bytes) / 8));
+  const std::size_t unit = std::max(kBufferAlignment, std::bit_floor(bytes) / 8);
+  return (bytes + unit - 1) & ~(unit - 1);
 }
 
 }  // namespace

@@ -18,6 +18,9 @@ constexpr std::size_t kScannedInputs = 8;
 // its flags to its tag.
 enum Tag : std::uint8_t { kArray, kNumber, kOutput, kEnd, kNode };
 
+// A tag and a number in one word. An eager op's key hashes faster if it has at most 16.
+std::uint64_t tagged(int tag, std::uint64_t number) { return number << 8 | tag; }
+
 ir::Storage copy_of(const ir::Storage& storage) {
   return {copy_buffer(*storage.buffer, storage.buffer->device()), storage.layout};
 }
@@ -89,9 +92,9 @@ class Recording::Addition {
   for (const Operand& operand : operands) operands_.push_back(id_of(operand));
   const auto node = static_cast<int>(nodes_.size());
   auto id = static_cast<ir::ValueId>(values_.size());
-  key_.add_word(kNode + (call ? 1 : 0) + (stamp.checks.settled ? 2 : 0));
+  key_.add_word(tagged(kNode + (call ? 1 : 0) + (stamp.checks.settled ? 2 : 0), operands.size()));
   call ? key_.add(call->key) : key_.add(op);
-  key_.add_word(operands.size());
+
   for (std::size_t i = first; i < operands_.size(); ++i) key_.add_word(operands_[i]);
   nodes_.emplace_back(&op, op.self.lock(), std::move(call), operands_.size(), id,
                       static_cast<int>(results.size()), stamp);
@@ -134,13 +137,12 @@ int Recording::find_input(const Array& array) const {
 int Recording::add_input(const Operand& operand) {
   const auto index = static_cast<int>(inputs_.size());
   if (operand.array) {
-    key_.add_word(kArray);
-    key_.add(operand.array->type());
+    key_.add_word(tagged(kArray, static_cast<std::uint64_t>(operand.array->type().dtype)));
+    key_.add(operand.array->type().shape);
     key_.add(operand.array->storage_.layout.order);
     if (inputs_.size() >= kScannedInputs) later_inputs_.emplace(operand.array.get(), index);
   } else {
-    key_.add_word(kNumber);
-    key_.add_word(operand.number.index());
+    key_.add_word(tagged(kNumber, operand.number.index()));
   }
   inputs_.emplace_back(operand, static_cast<ir::ValueId>(values_.size()));
   Value& value = values_.emplace_back();
@@ -247,13 +249,11 @@ Hash Recording::seal() {
 
 void Recording::add_ending(ir::Key& key) const {
   for (const ArrayRef& output : outputs_) {
-    key.add_word(kOutput);
-    key.add_word(output->id_);
+    key.add_word(tagged(kOutput, output->id_));
     key.add_word(values_[output->id_].updates_input);
   }
-  key.add_word(kEnd);
-  key.add_word(device_.is_cpu() ? 0 : 1 + device_.index());
-  key.add_word((tf32_.convolution ? 1 : 0) + (tf32_.matmul ? 2 : 0));
+  const int place = device_.is_cpu() ? 0 : 1 + device_.index();
+  key.add_word(tagged(kEnd, 4 * place + (tf32_.convolution ? 1 : 0) + (tf32_.matmul ? 2 : 0)));
 }
 
 Sizes Recording::sizes() const {
@@ -362,8 +362,9 @@ std::optional<Failure> Recording::run(const Compiled& compiled) {
   if (!compiled.program) return std::nullopt;
   for (const Input& input : inputs_) {
     const Operand& operand = input.operand;
-    arguments_.push_back(operand.array ? ir::Argument(operand.array->storage().buffer.get())
-                                       : ir::Argument(operand.number));
+    // Made in place: copying a variant that was just written stalls the processor.
+    operand.array ? arguments_.emplace_back(operand.array->storage().buffer.get())
+                  : arguments_.emplace_back(operand.number);
   }
   std::vector<ir::Storage> claimed = claim_updated_buffers();
   // Kernels count on the allocator's alignment, which borrowed memory need not have.

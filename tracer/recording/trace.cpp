@@ -152,6 +152,12 @@ ShortVector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> o
   }
   Recording& recording = recording_for(device);
   if (capturing()) return recording.append(op, operands, std::move(call), results, {});
+  return append(recording, op, operands, std::move(call));
+}
+
+ShortVector<ArrayRef> Trace::append(Recording& recording, const ir::Op& op,
+                                    std::span<const Operand> operands, Recording::CallRef call) {
+  const std::span<const ir::TensorType> results = call->results;
   if (recording.node_count() >= kMaxNodes) split(recording, {"the limit on a trace's length"});
   if (tf32_changed(recording)) split(recording, {"a change of the TF32 policy"});
 

@@ -162,6 +162,9 @@ class Trace {
 
   void as_current(const std::function<void()>& body);
   void call_body(const std::function<void()>& body);
+  // record(), unless it is capturing.
+  ShortVector<ArrayRef> append(Recording& recording, const ir::Op& op,
+                               std::span<const Operand> operands, Recording::CallRef call);
   void check_room();
   Recording& recording_for(Device device);
   Recording* recording_of(const Array& array) const;
