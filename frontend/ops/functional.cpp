@@ -43,6 +43,7 @@ Tensor drop_channels(const char* op, std::int64_t spatial_rank, const Tensor& in
 }  // namespace
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  detail::check_has_wide_weight("linear", weight);
   return affine<"linear">(input, weight, bias);
 }
 

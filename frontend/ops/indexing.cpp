@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "frontend/ops/record.h"
+#include "frontend/tensor/checks.h"
 #include "frontend/tensor/numbers.h"
 #include "frontend/tensor/promotion.h"
 #include "frontend/tensor/tensor_impl.h"
@@ -96,8 +97,9 @@ Tensor index_fill(const Tensor& input, std::int64_t dim, const Tensor& index, co
 }
 
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options) {
+  detail::check_has_wide_weight("embedding", weight);
   // The op refuses a weight that is not a matrix.
-  if (!options.padding_idx || !weight.defined() || weight.dim() != 2) {
+  if (!options.padding_idx || weight.dim() != 2) {
     return record<"embedding">({input, weight});
   }
   const std::int64_t rows = weight.size(0);

@@ -1,5 +1,7 @@
-// Checking the numbers that users give as options.
+// Checking the options and arguments that users give.
 #pragma once
+
+#include <weft/tensor.h>
 
 #include <string_view>
 #include <type_traits>
@@ -19,6 +21,13 @@ template <typename Number>
 void check_at_least(std::string_view owner, std::string_view name, Number value,
                     std::type_identity_t<Number> least) {
   if (!(value >= least)) fail("{}: {} must be at least {}, not {}", owner, name, least, value);
+}
+
+// For an op that also takes a quantised weight.
+inline void check_has_wide_weight(std::string_view owner, const Tensor& weight) {
+  if (weight.defined()) return;
+  fail("{}: weight is an undefined tensor; for a layer that is quantised, pass *layer.quantized",
+       owner);
 }
 
 }  // namespace weft::detail

@@ -240,7 +240,7 @@ TEST(QuantizeErrors, LeaveEveryLayerAsItWas) {
   nn::quantize(model.up);
   EXPECT_ERROR(nn::quantize(model), "layer 'up': it is quantised already");
   EXPECT_TRUE(model.table.weight.defined());
-  EXPECT_ERROR(linear(ones({70}), model.up.weight), "weight is an undefined tensor");
+  EXPECT_ERROR(linear(ones({70}), model.up.weight), "pass *layer.quantized");
   EXPECT_ERROR(model.up(ones({69})), "expects 70 features");
 }
 
