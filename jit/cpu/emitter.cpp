@@ -127,6 +127,7 @@ class Emitter {
       case Opcode::Extract: return extract(in[0], instruction.index, type.lanes);
       case Opcode::Interleave:
         return ir_.CreateShuffleVector(in[0], in[1], llvm::createInterleaveMask(type.lanes / 2, 2));
+      case Opcode::Reinterpret: return ir_.CreateBitCast(in[0], arithmetic_.type_of(type));
       case Opcode::LookUp: return look_up(in[0], in[1]);
       case Opcode::Convert:
         return arithmetic_.convert(in[0], operand_type(instruction), type.dtype);
@@ -179,15 +180,17 @@ class Emitter {
     return ir_.CreateShuffleVector(vector, llvm::createSequentialMask(first, lanes, 0));
   }
 
+  // The table fills half a register. One instruction takes 5 bits of each position, and the other
+  // looks within each half, so both need it twice.
   Value* look_up(Value* table, Value* words) {
-    if (table->getType()->isFPOrFPVectorTy())
-      return ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_permvar_sf_512, {table, words});
-    // Each half of a register has a table of its own.
+    const bool of_bytes = table->getType()->getScalarSizeInBits() == 8;
     Value* tables = llvm::concatenateVectors(ir_, {table, table});
-    Value* positions = ir_.CreateBitCast(ir_.CreateAnd(words, 0x0F0F0F0F), tables->getType());
-    return ir_.CreateBitCast(
-        ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx2_pshuf_b, {tables, positions}),
-        words->getType());
+    Value* positions =
+        ir_.CreateBitCast(of_bytes ? ir_.CreateAnd(words, 0x0F0F0F0F) : words, tables->getType());
+    const auto instruction =
+        of_bytes ? llvm::Intrinsic::x86_avx2_pshuf_b : llvm::Intrinsic::x86_avx512_permvar_hi_512;
+    return ir_.CreateBitCast(ir_.CreateIntrinsic(instruction, {tables, positions}),
+                             words->getType());
   }
 
   llvm::Type* memory_type(loop::Type type) const {

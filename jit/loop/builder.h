@@ -47,10 +47,8 @@ class Builder {
   Id interleave(Id a, Id b) {
     return pure({Opcode::Interleave, {type(a).dtype, 2 * type(a).lanes}, {a, b}});
   }
-  Id look_up(Id table, Id words) {
-    const DType dtype = type(table).dtype == DType::Int8 ? DType::Int32 : DType::Float32;
-    return pure({Opcode::LookUp, {dtype, type(words).lanes}, {table, words}});
-  }
+  Id reinterpret(Id value, Type as) { return pure({Opcode::Reinterpret, as, {value}}); }
+  Id look_up(Id table, Id words) { return pure({Opcode::LookUp, type(words), {table, words}}); }
 
   Id load(int parameter, Id offset, int lanes, std::optional<Id> mask);
   void store(int parameter, Id offset, Id value, std::optional<Id> mask);

@@ -33,16 +33,17 @@ using Id = std::int32_t;
 // to and from float32, selected, splatted and extracted. Integers wrap. Real arithmetic is IEEE's:
 // nothing is contracted or reassociated.
 enum class Opcode : std::uint8_t {
-  Literal,     // A scalar: `literal`, exact in the type, which is not a half type.
-  Parameter,   // A scalar: the value of parameter `index`, which is not a pointer.
-  Task,        // int32: which task this is.
-  Thread,      // int32: which thread of the task this is. GPU only.
-  Splat,       // (scalar)
-  Ramp,        // (scalar integer): that, plus 0, 1, 2...
-  Extract,     // (vector): the result's number of lanes, from lane `index` on.
-  Interleave,  // (a, b), each with half the result's lanes, which take turns. CPU only.
-  // (table of 16 lanes, int32 words that fill a register). A float32 table, in AVX-512, gives the
-  // entry at the low 4 bits of each word. An int8 table, in AVX2, does so for each byte of each.
+  Literal,      // A scalar: `literal`, exact in the type, which is not a half type.
+  Parameter,    // A scalar: the value of parameter `index`, which is not a pointer.
+  Task,         // int32: which task this is.
+  Thread,       // int32: which thread of the task this is. GPU only.
+  Splat,        // (scalar)
+  Ramp,         // (scalar integer): that, plus 0, 1, 2...
+  Extract,      // (vector): the result's number of lanes, from lane `index` on.
+  Interleave,   // (a, b), each with half the result's lanes, which take turns. CPU only.
+  Reinterpret,  // (x): the same bits, as the result's type. CPU only.
+  // (table of 16 lanes, int32 words that fill a register): each part of a word that is as wide as
+  // an entry becomes the entry at its low 4 bits. Entries have 16 bits in AVX-512, and 8 in AVX2.
   LookUp,
 
   Convert,  // (x), as the `convert` primitive.

@@ -28,25 +28,42 @@ Id uneven_level(RoutineBuilder& code, Id codes) {
   return code.mul(codes, code.add(code.apply(Opcode::Abs, {codes}), bias));
 }
 
+// Replaces the low 4 bits of each part of a word, that is as wide as `dtype`, by their level.
+Id looked_up(RoutineBuilder& code, Id words, DType dtype) {
+  const Id all = uneven_level(code, signed_field(code, code.ramp(word_literal(code, 0), 16), 0, 4));
+  return code.look_up(code.convert(all, dtype), words);
+}
+
 }  // namespace
 
 std::vector<Id> levels_of(RoutineBuilder& code, Id words, int bits) {
   const int lanes = code.type(words).lanes;
-  const auto table = [&] {
-    return uneven_level(code, signed_field(code, code.ramp(word_literal(code, 0), 16), 0, 4));
-  };
-  // With its multiply-add, a 4-bit weight takes 3 instructions in AVX-512, 4 in AVX2 and 8 in SSE2.
   const auto level = [&](int first) {
     if (bits == 8) return signed_field(code, words, first, 8);
-    if (lanes == 16) return code.look_up(table(), shifted_down(code, words, first));
     if (lanes < 8) return uneven_level(code, signed_field(code, words, first, 4));
-    const Id bytes =
-        code.look_up(code.convert(table(), DType::Int8), shifted_down(code, words, first % 8));
-    return signed_field(code, bytes, first - first % 8, 8);
+    if (lanes == 8) {
+      const Id bytes = looked_up(code, shifted_down(code, words, first % 8), DType::Int8);
+      return signed_field(code, bytes, first - first % 8, 8);
+    }
+    // A level is exact in bfloat16, which is the upper half of a float32.
+    const Id halves = looked_up(code, shifted_down(code, words, first % 16), DType::BFloat16);
+    const Id upper = first < 16 ? code.apply(Opcode::ShiftLeft, {halves, word_literal(code, 16)})
+                                : code.apply(Opcode::And, {halves, word_literal(code, -0x10000)});
+    return code.reinterpret(upper, {DType::Float32, lanes});
   };
   std::vector<Id> levels;
   for (int first = 0; first < 32; first += bits) levels.push_back(level(first));
   return levels;
+}
+
+std::vector<Id> level_pairs_of(RoutineBuilder& code, Id words) {
+  std::vector<Id> pairs;
+  for (int first = 0; first < 16; first += 4) {
+    pairs.push_back(
+        code.reinterpret(looked_up(code, shifted_down(code, words, first), DType::BFloat16),
+                         {DType::BFloat16, 2 * code.type(words).lanes}));
+  }
+  return pairs;
 }
 
 Id start_of_row(RoutineBuilder& code, Id row, Id tile_size) {

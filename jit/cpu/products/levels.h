@@ -18,6 +18,9 @@ inline constexpr std::int64_t kCodesAtOnce = 16;
 // fill a register.
 std::vector<loop::Id> levels_of(RoutineBuilder& code, loop::Id words, int bits);
 
+// The same for 4-bit codes in AVX-512, as bfloat16 pairs. Pair i has the codes i and i + 4.
+std::vector<loop::Id> level_pairs_of(RoutineBuilder& code, loop::Id words);
+
 // Where `row` of the weights starts among the codes or the scales, if a tile has `tile_size`.
 loop::Id start_of_row(RoutineBuilder& code, loop::Id row, loop::Id tile_size);
 

@@ -19,9 +19,19 @@ std::int64_t most_quantized_rows(const Processor& processor) {
   return std::min(8, (processor.vector_registers - 6) / 2);
 }
 
+bool has_bfloat16_pairs(const QuantizedProblem& problem, const Processor& processor) {
+  return problem.dtype == DType::BFloat16 && processor.multiplies_bfloat16;
+}
+
+// What a kernel reads the input as. In bfloat16 it is in the order of level_pairs_of().
+DType staged_type(const QuantizedProblem& problem, const Processor& processor) {
+  return has_bfloat16_pairs(problem, processor) && problem.bits == 4 ? DType::BFloat16
+                                                                     : DType::Float32;
+}
+
 // A task gives one vector of columns, in each of `rows`.
-loop::Kernel write_quantized_gemv(const std::string& name, int bits, int rows, DType result,
-                                  int lanes) {
+loop::Kernel write_quantized_gemv(const std::string& name, int bits, int rows, DType staged,
+                                  DType result, int lanes) {
   // So many sums in flight hide the time that a multiply-add takes.
   constexpr int kIndependentSums = 4;
   // On Zen 5, 2 KiB take up to 1.13 times as long, and from 4 to 8 KiB it matters little.
@@ -31,7 +41,7 @@ loop::Kernel write_quantized_gemv(const std::string& name, int bits, int rows, D
   const int scales = code.input(DType::BFloat16, "scales");
   const Id groups = code.number("groups");
   const Id group_size = code.number("group_size");
-  const int input = code.input(DType::Float32, "input");
+  const int input = code.input(staged, "input");
   const int out = code.output(result, "out");
   const Id columns = code.number("columns");
   const Id column = code.add(code.number("first_column"), code.times(code.task_index(), lanes));
@@ -42,6 +52,7 @@ loop::Kernel write_quantized_gemv(const std::string& name, int bits, int rows, D
   const Id first_word = start_of_row(code, column, code.times(depth, words_for_each_k));
   const Id first_scale = start_of_row(code, column, code.times(groups, kInterleavedRows));
   const Id zero = code.zeros(DType::Float32, lanes);
+  const int step = staged == DType::BFloat16 ? 2 : 1;
   const int chains = divide_up(kIndependentSums, rows);
   std::vector<Id> totals(rows);
   for (Id& total : totals) total = code.variable(zero);
@@ -55,13 +66,17 @@ loop::Kernel write_quantized_gemv(const std::string& name, int bits, int rows, D
       for (std::int64_t i = 0; i < kCodesAtOnce;) {
         const Id offset = code.plus(words, i * words_for_each_k);
         code.prefetch(codes, code.plus(offset, kAheadBytes / kFloatBytes), /*level=*/1);
-        for (const Id level : levels_of(code, code.load(codes, offset, lanes, {}), bits)) {
+        const Id loaded = code.load(codes, offset, lanes, {});
+        for (const Id level :
+             step == 1 ? levels_of(code, loaded, bits) : level_pairs_of(code, loaded)) {
           for (int row = 0; row < rows; ++row) {
-            const Id at = code.plus(code.add(code.times(depth, row), k), i);
-            const Id sum = sums[i % chains * rows + row];
-            code.assign(sum, code.add(code.read(sum), code.mul(level, code.entry(input, at))));
+            const Id factor =
+                code.load(input, code.plus(code.add(code.times(depth, row), k), i), step, {});
+            const Id sum = sums[i / step % chains * rows + row];
+            code.assign(sum, step == 1 ? code.add(code.read(sum), code.mul(level, factor))
+                                       : code.dot_pairs(code.read(sum), factor, level));
           }
-          ++i;
+          i += step;
         }
       }
     });
@@ -88,23 +103,27 @@ loop::Kernel write_quantized_gemv(const std::string& name, int bits, int rows, D
 }
 
 // A task converts a row, and pads it with zeros.
-KernelFunction staging_routine(DType dtype, KernelCache& cache) {
-  const std::string name = format_text("pad_{}_rows", dtype);
+KernelFunction staging_routine(const QuantizedProblem& problem, KernelCache& cache) {
+  const DType staged = staged_type(problem, cache.processor());
+  const std::string name = format_text("stage_{}_rows_as_{}", problem.dtype, staged);
   return cache.routine(name, [&] {
-    const int lanes = cache.processor().float_lanes();
+    const bool in_pairs = staged == DType::BFloat16;
+    const int lanes = in_pairs ? 8 : cache.processor().float_lanes();
     RoutineBuilder code(name);
-    const int from = code.input(dtype, "from");
+    const int from = code.input(problem.dtype, "from");
     const Id depth = code.number("depth");
-    const int to = code.output(DType::Float32, "to");
+    const int to = code.output(staged, "to");
     const Id padded = code.number("padded");
-    const Id zero = code.zeros(DType::Float32, lanes);
+    const Id zero = code.zeros(staged, lanes);
+    const Id from_row = code.mul(code.task_index(), depth);
     const Id to_row = code.mul(code.task_index(), padded);
     code.loop(code.round_down(depth, lanes), padded, code.index(lanes), 0,
               [&](Id k) { code.store(to, code.add(to_row, k), zero, {}); });
     code.for_each_vector(depth, lanes, [&](Id k, std::optional<Id> mask) {
-      const Id value =
-          code.load(from, code.add(code.mul(code.task_index(), depth), k), lanes, mask);
-      code.store(to, code.add(to_row, k), code.convert(value, DType::Float32), mask);
+      Id value = code.convert(code.load(from, code.add(from_row, k), lanes, mask), staged);
+      if (mask) value = code.select(*mask, value, zero);
+      if (in_pairs) value = code.interleave(code.extract(value, 0, 4), code.extract(value, 4, 4));
+      code.store(to, code.add(to_row, k), value, {});
     });
     return std::move(code).finish();
   });
@@ -112,13 +131,16 @@ KernelFunction staging_routine(DType dtype, KernelCache& cache) {
 
 // A kernel's position is its number of rows less 1.
 RoutineFamily& quantized_gemvs(const QuantizedProblem& problem, KernelCache& cache) {
-  const std::string family = format_text("gemv_{}_bits_to_{}", problem.bits, problem.result_dtype);
-  const auto load = [family, bits = problem.bits, result = problem.result_dtype,
+  const DType staged = staged_type(problem, cache.processor());
+  const std::string family =
+      format_text("gemv_{}_bits_with_{}_to_{}", problem.bits, staged, problem.result_dtype);
+  const auto load = [family, staged, bits = problem.bits, result = problem.result_dtype,
                      &cache](std::size_t variant) {
     const int rows = static_cast<int>(variant) + 1;
     const std::string name = format_text("{}_by_{}", family, rows);
     return cache.routine(name, [&] {
-      return write_quantized_gemv(name, bits, rows, result, cache.processor().float_lanes());
+      return write_quantized_gemv(name, bits, rows, staged, result,
+                                  cache.processor().float_lanes());
     });
   };
   return cache.family(family, most_quantized_rows(cache.processor()), load);
@@ -128,15 +150,17 @@ RoutineFamily& quantized_gemvs(const QuantizedProblem& problem, KernelCache& cac
 
 bool QuantizedGemv::suits(const QuantizedProblem& problem, const Processor& processor) {
   if (problem.transposed || problem.dtype == DType::Float64) return false;
-  // Beside the GEMM's time on Zen 5, 8 rows take 0.7 and 16 take 0.87; with pairs, 1.0 and 1.4.
-  const bool has_pairs = problem.dtype == DType::BFloat16 && processor.multiplies_bfloat16;
-  return problem.rows <= (has_pairs ? 1 : 2) * most_quantized_rows(processor);
+  // Beside the GEMM's time on Zen 5, 8 rows take 0.7 and 16 take 0.87. Where only the GEMM
+  // multiplies pairs, they take 1.0 and 1.4.
+  const bool lacks_pairs =
+      has_bfloat16_pairs(problem, processor) && staged_type(problem, processor) == DType::Float32;
+  return problem.rows <= (lacks_pairs ? 1 : 2) * most_quantized_rows(processor);
 }
 
 void QuantizedGemv::expect_any_size(const QuantizedProblem& problem, KernelCache& cache) {
   if (problem.transposed || problem.dtype == DType::Float64) return;
   quantized_gemvs(problem, cache).expect_any();
-  staging_routine(problem.dtype, cache);
+  staging_routine(problem, cache);
 }
 
 QuantizedGemv::QuantizedGemv(const QuantizedProblem& problem, std::int32_t epilogue_lanes,
@@ -145,9 +169,10 @@ QuantizedGemv::QuantizedGemv(const QuantizedProblem& problem, std::int32_t epilo
       epilogue_lanes_(epilogue_lanes),
       lanes_(cache.processor().float_lanes()),
       padded_depth_(problem.groups * problem.group_size()),
+      staged_row_bytes_(padded_depth_ * bytes_of(staged_type(problem, cache.processor()))),
       rows_at_once_(even_block(problem.rows, most_quantized_rows(cache.processor()), 1)),
       kernels_(quantized_gemvs(problem, cache)),
-      stage_(staging_routine(problem.dtype, cache)),
+      stage_(staging_routine(problem, cache)),
       unit_(std::max<std::int64_t>(epilogue_lanes, kInterleavedRows)) {
   kernels_.prepare(rows_at_once_ - 1);
   kernels_.prepare((problem.rows - 1) % rows_at_once_);
@@ -155,10 +180,10 @@ QuantizedGemv::QuantizedGemv(const QuantizedProblem& problem, std::int32_t epilo
                       (kElementCost * problem.bits / 32 + static_cast<double>(problem.rows));
   workers_ = std::min(workers_for(cost, threads), divide_up(problem.out_features, unit_));
   taken_ = workspace_.add(workers_ * kPiecesEach);
-  staged_ = workspace_.add(problem.rows * padded_depth_, workers_);
+  staged_ = workspace_.add_bytes(problem.rows * staged_row_bytes_, workers_);
 }
 
-void QuantizedGemv::multiply(const kernels::Arguments& arguments, const float* input,
+void QuantizedGemv::multiply(const kernels::Arguments& arguments, const std::byte* input,
                              Range columns) const {
   const std::int64_t rows = problem_.rows;
   const std::int64_t width = problem_.out_features;
@@ -170,7 +195,7 @@ void QuantizedGemv::multiply(const kernels::Arguments& arguments, const float* i
       call_routine(kernels_[std::min(rows_at_once_, rows - row) - 1],
                    divide_up(part.size(), lanes_), arguments.operands[QuantizedProblem::kCodes],
                    arguments.operands[QuantizedProblem::kScales], problem_.groups,
-                   problem_.group_size(), input + row * padded_depth_,
+                   problem_.group_size(), input + row * staged_row_bytes_,
                    static_cast<std::byte*>(arguments.results[0]) +
                        row * width * bytes_of(problem_.result_dtype),
                    width, first);
@@ -182,7 +207,7 @@ void QuantizedGemv::multiply(const kernels::Arguments& arguments, const float* i
 
 void QuantizedGemv::run(const kernels::Arguments& arguments) const {
   const auto stage = [&](std::int64_t worker) {
-    float* input = staged_.in(arguments.workspace, worker);
+    std::byte* input = staged_.bytes_in(arguments.workspace, worker);
     call_routine(stage_, problem_.rows, arguments.operands[QuantizedProblem::kInput],
                  problem_.in_features, input, padded_depth_);
     return input;

@@ -28,12 +28,13 @@ class QuantizedGemv final : public kernels::Call {
   void run(const kernels::Arguments& arguments) const override;
 
  private:
-  void multiply(const kernels::Arguments& arguments, const float* input, Range columns) const;
+  void multiply(const kernels::Arguments& arguments, const std::byte* input, Range columns) const;
 
   kernels::QuantizedProblem problem_;
   std::int32_t epilogue_lanes_;
   std::int64_t lanes_;
   std::int64_t padded_depth_;
+  std::int64_t staged_row_bytes_;
   std::int64_t rows_at_once_;
   RoutineFamily& kernels_;
   KernelFunction stage_;
@@ -43,7 +44,7 @@ class QuantizedGemv final : public kernels::Call {
 
   WorkspaceLayout workspace_;
   WorkspaceLayout::Region taken_;
-  WorkspaceLayout::Region staged_;  // The input in float32, with zeros to complete a group.
+  WorkspaceLayout::Region staged_;  // The input as kernels read it, with zeros to complete a group.
 };
 
 }  // namespace weft::cpu

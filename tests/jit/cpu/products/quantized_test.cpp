@@ -112,7 +112,8 @@ TEST_P(QuantizedProducts, MultiplyEveryFloatingPointType) {
   using enum DType;
   for (const auto& [dtype, result] : {std::pair(BFloat16, BFloat16), std::pair(BFloat16, Float32),
                                       std::pair(Float16, Float16), std::pair(Float64, Float64)}) {
-    for (const QuantizedSizes& sizes : {QuantizedSizes{1, 80, 101, 32}, {19, 83, 275, 48}}) {
+    for (const QuantizedSizes& sizes :
+         {QuantizedSizes{1, 80, 101, 32}, {11, 20, 7, 16}, {19, 83, 275, 48}}) {
       for (const int bits : {8, 4}) {
         for (const bool transposed : {false, true})
           check_quantized(quantized_problem(sizes, bits, transposed, dtype, result));
