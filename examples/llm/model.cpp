@@ -10,12 +10,11 @@ using namespace weft;
 
 namespace {
 
-// Turns feature i of each head with feature i + head_dim / 2. `x` is [batch, position, head,
-// feature].
-Tensor rotate(const Tensor& x, const Positions& positions) {
-  const std::int64_t half = x.size(-1) / 2;
-  const Tensor turned = cat({-x.narrow(-1, half, half), x.narrow(-1, 0, half)}, -1);
-  return x * positions.cos + turned * positions.sin;
+// Turns feature i of each head with feature i + head_dim / 2. It takes [batch, position, feature],
+// and gives [batch, head, position, feature].
+Tensor rotated_heads(const Tensor& x, const Positions& positions) {
+  const Tensor halves = unflatten(x, 2, {-1, 2, positions.cos.size(-1)});
+  return (halves * positions.cos + flip(halves, {3}) * positions.sin).flatten(3).transpose(1, 2);
 }
 
 }  // namespace
@@ -36,10 +35,9 @@ Attention::Attention(const Config& config)
 
 Tensor Attention::operator()(const Tensor& x, const Positions& positions,
                              const LayerCache* cache) const {
-  const auto heads = [&](const Tensor& all) { return unflatten(all, 2, {-1, head_dim}); };
-  const Tensor query = rotate(heads(q_proj(x)), positions).transpose(1, 2);
-  Tensor key = rotate(heads(k_proj(x)), positions).transpose(1, 2);
-  Tensor value = heads(v_proj(x)).transpose(1, 2);
+  Tensor query = rotated_heads(q_proj(x), positions);
+  Tensor key = rotated_heads(k_proj(x), positions);
+  Tensor value = unflatten(v_proj(x), 2, {-1, head_dim}).transpose(1, 2);
 
   const std::int64_t start = positions.start;
   const std::int64_t count = x.size(1);
@@ -47,12 +45,14 @@ Tensor Attention::operator()(const Tensor& x, const Positions& positions,
     cache->keys.narrow(2, start, count).copy_(key);
     cache->values.narrow(2, start, count).copy_(value);
   }
-  AttentionOptions options{.is_causal = start == 0, .enable_gqa = true};
+  AttentionOptions options{.is_causal = start == 0 && !positions.wants_only_last, .enable_gqa = true};
   if (start > 0) {
     key = cache->keys.narrow(2, 0, start + count);
     value = cache->values.narrow(2, 0, start + count);
   }
-  if (start > 0 && count > 1) {
+  if (positions.wants_only_last) {
+    query = query.narrow(2, count - 1, 1);
+  } else if (start > 0 && count > 1) {
     const Tensor places = arange(start + count, {.device = x.device()});
     options.attn_mask = places <= places.narrow(0, start, count).unsqueeze(1);
   }
@@ -77,7 +77,8 @@ Layer::Layer(const Config& config)
       mlp(config) {}
 
 Tensor Layer::operator()(Tensor x, const Positions& positions, const LayerCache* cache) const {
-  x = x + self_attn(input_layernorm(x), positions, cache);
+  const Tensor attended = self_attn(input_layernorm(x), positions, cache);
+  x = (positions.wants_only_last ? x.slice(1, -1) : x) + attended;
   return x + mlp(post_attention_layernorm(x));
 }
 
@@ -93,9 +94,10 @@ Tensor Decoder::operator()(const Tensor& ids, const Cache* cache) const {
   Tensor x = embed_tokens(ids);
   const std::int64_t start = cache != nullptr ? cache->length : 0;
   const Tensor places = arange(start, start + ids.size(1), {.device = ids.device()});
-  const Tensor angles = places.reshape({-1, 1, 1}) * cat({frequencies, frequencies});
-  const Positions positions{start, cos(angles).to(x.dtype()), sin(angles).to(x.dtype())};
+  const Tensor angles = places.reshape({-1, 1, 1, 1}) * frequencies;
+  Positions positions{start, cos(angles).to(x.dtype()), sin(cat({-angles, angles}, 2)).to(x.dtype())};
   for (std::size_t i = 0; i < layers.size(); ++i) {
+    positions.wants_only_last = cache != nullptr && ids.size(1) > 1 && i + 1 == layers.size();
     x = layers[i](x, positions, cache != nullptr ? &cache->layers[i] : nullptr);
   }
   return x;
@@ -135,7 +137,7 @@ void Model::reserve(Cache& cache, std::int64_t batch, std::int64_t length) const
 Tensor Model::decode(const Tensor& ids, Cache& cache) const {
   const NoGradGuard no_grad;
   reserve(cache, ids.size(0), cache.length + ids.size(1));
-  Tensor logits = lm_head(model.norm(model(ids, &cache).select(1, -1)));
+  Tensor logits = lm_head(model.norm(model(ids, &cache).squeeze(1)));
   cache.length += ids.size(1);
   return logits;
 }

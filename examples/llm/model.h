@@ -29,9 +29,12 @@ struct Cache {
 // What the layers need to know of where their tokens are.
 struct Positions {
   std::int64_t start;
-  // Of the rotary angles: [position, 1, head_dim].
+  // Of the rotary angles: [position, 1, 1, head_dim / 2].
   Tensor cos;
+  // Negated, and then as it is: [position, 1, 2, head_dim / 2].
   Tensor sin;
+  // Whether the layer's result is wanted at the last position alone.
+  bool wants_only_last = false;
 };
 
 // A linear layer that may have a low-rank adapter beside it.
@@ -84,7 +87,7 @@ struct Layer : nn::Module {
 
 struct Decoder : nn::Module {
   explicit Decoder(const Config& config);
-  // The features of each token, before the last norm.
+  // The features of each token, before the last norm. With a cache, only those of the last token.
   Tensor operator()(const Tensor& ids, const Cache* cache) const;
 
   nn::Embedding embed_tokens;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <numeric>
 #include <vector>
 
@@ -19,6 +20,18 @@ struct Choice {
 
 bool is_likelier(const Choice& a, const Choice& b) {
   return a.weight != b.weight ? a.weight > b.weight : a.token < b.token;
+}
+
+Token likeliest(std::span<const float> logits) {
+  Token best = 0;
+  float largest = -std::numeric_limits<float>::infinity();
+  for (Token token = 0; token < std::ssize(logits); ++token) {
+    if (logits[token] <= largest) continue;
+    largest = logits[best = token];
+    if (std::isnan(largest)) break;
+  }
+  if (std::isfinite(largest)) return best;
+  throw weft::Error("the model's logits are not finite; its weights may be damaged");
 }
 
 double total_weight(std::span<const Choice> choices) {
@@ -43,11 +56,8 @@ void keep_nucleus(std::vector<Choice>& choices, double top_p) {
 }  // namespace
 
 Token sample(std::span<const float> logits, const Sampling& sampling, std::mt19937_64& random) {
-  const auto best = std::ranges::max_element(logits);
-  if (!std::isfinite(*best) || std::ranges::any_of(logits, [](float x) { return std::isnan(x); })) {
-    throw weft::Error("the model's logits are not finite; its weights may be damaged");
-  }
-  if (sampling.temperature == 0) return best - logits.begin();
+  const Token best = likeliest(logits);
+  if (sampling.temperature == 0) return best;
 
   std::vector<Choice> choices(logits.size());
   for (Token token = 0; token < std::ssize(logits); ++token)
@@ -58,7 +68,7 @@ Token sample(std::span<const float> logits, const Sampling& sampling, std::mt199
     choices.resize(sampling.top_k);
   }
   for (Choice& choice : choices) {
-    choice.weight = std::exp((choice.weight - *best) / sampling.temperature);
+    choice.weight = std::exp((choice.weight - logits[best]) / sampling.temperature);
   }
   if (sampling.top_p < 1) keep_nucleus(choices, sampling.top_p);
 
@@ -67,7 +77,7 @@ Token sample(std::span<const float> logits, const Sampling& sampling, std::mt199
     left -= choice.weight;
     if (left < 0) return choice.token;
   }
-  return best - logits.begin();  // The sums differed by rounding.
+  return best;  // The sums differed by rounding.
 }
 
 }  // namespace llm
