@@ -10,6 +10,7 @@
 
 #include "frontend/ops/record.h"
 #include "frontend/tensor/promotion.h"
+#include "frontend/tensor/working_set.h"
 #include "runtime/base/arithmetic.h"
 #include "runtime/base/check.h"
 #include "tracer/ops/quantized.h"
@@ -21,7 +22,9 @@ using ir::ops::kGroupUnit;
 using ir::ops::kRowsInTile;
 
 ir::Attributes bits_and_shape(const nn::QuantizedWeight& weight) {
-  return {std::int64_t{weight.bits()}, weight.format.size(0), weight.format.size(1)};
+  const Shape format = weight.format.shape();
+  detail::WorkingSet::note(weight.format);
+  return {format[2], format[0], format[1]};
 }
 
 ir::Attributes bits_shape_and_dtype(const nn::QuantizedWeight& weight) {

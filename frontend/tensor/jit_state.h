@@ -6,6 +6,7 @@
 #include <memory>
 #include <source_location>
 
+#include "frontend/tensor/working_set.h"
 #include "tracer/ir/executor.h"
 #include "tracer/recording/function.h"
 
@@ -14,6 +15,7 @@ namespace weft::detail {
 struct JitState {
   std::shared_ptr<trace::Function> function;
   std::source_location made_at;
+  WorkingSet working_set = {};
 };
 
 struct JitAccess {

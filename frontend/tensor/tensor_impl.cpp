@@ -11,6 +11,7 @@
 #include "autograd/capture.h"
 #include "frontend/tensor/journal.h"
 #include "frontend/tensor/view_chains.h"
+#include "frontend/tensor/working_set.h"
 #include "jit/executors.h"
 #include "runtime/base/recycling.h"
 
@@ -170,6 +171,7 @@ const Edge& history(const std::shared_ptr<TensorImpl>& impl) {
 
 Variable read(const Tensor& tensor, std::string_view name) {
   Variable variable{value_of(impl_of(tensor, name))};
+  WorkingSet::note(tensor);
   if (is_grad_enabled()) variable.edge = history(TensorAccess::pointer(tensor));
   if (autograd::Capture* capture = autograd::Capture::current()) capture->hold_constant(variable);
   return variable;

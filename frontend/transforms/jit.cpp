@@ -94,6 +94,9 @@ void JitBase::trace(const std::function<void()>& body) const {
     range.emplace(format_text("jit at {}:{}", state_->made_at.file_name(), state_->made_at.line()));
   }
   if (jit_enabled() && !autograd::detecting_anomalies()) {
+    // The body may destroy the function.
+    const std::shared_ptr<detail::JitState> state = state_;
+    const detail::WorkingSet::Call prefetching(state->working_set);
     return detail::current_trace().call(state_->function, body);
   }
   body();

@@ -37,6 +37,24 @@ std::size_t pointers_of(const CallLaunch& call) {
   return call.operands.size() + call.results.size() + kMaxPrefetched;
 }
 
+template <typename T>
+[[gnu::always_inline]] inline void prefetch_all(std::span<const T> items) {
+  const std::span bytes = std::as_bytes(items);
+  for (std::size_t at = 0; at < bytes.size(); at += 64) __builtin_prefetch(&bytes[at]);
+}
+
+// Kernels push the plan out of the caches, and all threads would wait while one reads it back:
+// 0.2 us a step in a decoder. GCC drops a call to a function that only prefetches.
+[[gnu::always_inline]] inline void prefetch_operands(const compiler::Step& step) {
+  prefetch_all(std::span(&step + 1, 1));
+  if (const auto* call = std::get_if<CallLaunch>(&step.launch)) {
+    prefetch_all(std::span(call->operands));
+    prefetch_all(std::span(call->results));
+  } else if (const auto* kernel = std::get_if<KernelLaunch>(&step.launch)) {
+    prefetch_all(std::span(kernel->instances).first(1));
+  }
+}
+
 // One run.
 class Run {
  public:
@@ -230,6 +248,7 @@ class StepRunner final : public compiler::Runner {
                   reinterpret_cast<void**>(scratch + words_ * sizeof(std::uint64_t)),
                   take(for_spare, spare_bytes));
     for (std::size_t step = 0; step < steps_.size(); ++step) {
+      if (step + 2 < steps_.size()) prefetch_operands(steps_[step + 1]);
       const auto launch = [&] { std::visit(run, steps_[step].launch); };
       wrapper == nullptr ? launch() : (*wrapper)(step, launch);
     }
