@@ -186,6 +186,14 @@ Values softmax_rule(const BatchedNode& call) {
   return {reshape(ir::call(*call.node.op, {rows}, attributes), x.shape())};
 }
 
+Values flip_rule(const BatchedNode& call) {
+  const Value x = operand(call, 0);
+  if (x.type().rank() == 1) return {x};
+  Dims dims = call.node.attribute<Dims>("dims");
+  for (std::int64_t& dim : dims) dim += dim < 0 ? 0 : 1;
+  return {ir::call(*call.node.op, {x}, {dims})};
+}
+
 // Each example has statistics of its own, so the batch becomes more channels.
 Values normalize_batch_rule(const BatchedNode& call) {
   if (call.size == 0) return empty_results(call);
@@ -249,6 +257,7 @@ Values composite_batching_rule(const BatchedNode& call) {
   if (name == "softmax" || name == "log_softmax" || name == "safe_softmax") {
     return softmax_rule(call);
   }
+  if (name == "flip") return flip_rule(call);
   if (name == "quantized_matmul") return quantized_matmul_rule(call);
   if (name == "normalize_batch") return normalize_batch_rule(call);
   if (name == "stop_gradient" || name == "relu" || name == "sigmoid" || name == "window_max" ||

@@ -23,6 +23,11 @@ void sum_over_broadcast_rule(const Step& step) {
   step.give(0, [&] { return broadcast_to(step.gradient(), step.input_type(0).shape); });
 }
 
+// The definition's own derivative is a scatter, which fuses with nothing.
+void flip_gradient_rule(const Step& step) {
+  step.give(0, [&] { return call(*step.node().op, {step.gradient()}, step.node().attributes); });
+}
+
 // From the result, which the next layer saves in any case.
 void relu_rule(const Step& step) {
   step.give(0, [&] { return where(step.output() <= 0, 0, step.gradient()); });
@@ -173,6 +178,7 @@ Rule composite_rule(const Op& op) {
       {&find_op("stop_gradient"), never_applied},
       {&check_with_sizes_op(), never_applied},
       {&sum_over_broadcast_op(), sum_over_broadcast_rule},
+      {&find_op("flip"), flip_gradient_rule},
       {&find_op("relu"), relu_rule},
       {&find_op("sigmoid"), sigmoid_rule},
       {&find_op("softmax"), softmax_rule},
