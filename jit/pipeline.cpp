@@ -10,6 +10,7 @@
 #include "jit/passes/long_scatters.h"
 #include "jit/passes/materialize.h"
 #include "jit/passes/product_fallbacks.h"
+#include "jit/passes/recompute.h"
 #include "jit/passes/simplify.h"
 #include "jit/planning/addresses.h"
 #include "jit/planning/epilogues.h"
@@ -45,6 +46,8 @@ struct Pipeline {
     observer.after("half-products", graph);
     graph = simplify(expand_unclaimed_products(graph, claims));
     observer.after("product-fallbacks", graph);
+    graph = recompute_for_backward(std::move(graph), claims);
+    observer.after("recompute", graph);
 
     LaidOutGraph laid_out = assign_layouts(std::move(graph), signature, claims);
     observer.after("layouts", [&] { return to_string(laid_out); });

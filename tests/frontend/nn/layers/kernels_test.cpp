@@ -33,6 +33,42 @@ TEST_P(LayerKernels, SoftmaxIsOneKernel) {
   expect_one_kernel([](const Tensor& x) { return log_softmax(x, -1); }, draw({1, 1000}));
 }
 
+// Each layer keeps its product for the backward pass, and not the activation's exponential too.
+TEST_P(LayerKernels, ABackwardPassRecomputesAnActivation) {
+  if (GetParam().on_gpu) GTEST_SKIP() << "too large for the simulated device";
+  constexpr int kLayers = 12;
+  for (const DType dtype : {DType::Float32, DType::BFloat16}) {
+    const Tensor weight = (draw({16, 16}) / 2).to(dtype);
+    const Tensor input = draw({16384, 16}).to(dtype).requires_grad_();
+    const auto gradient = [&] {
+      Tensor x = input;
+      for (int i = 0; i < kLayers; ++i) x = silu(linear(x, weight));
+      input.set_grad({});
+      x.sum().backward();
+      return input.grad();
+    };
+    const auto jitted = jit(gradient);
+    const Tensor got = jitted().to(DType::Float32);
+    const Tensor wanted = gradient().to(DType::Float32);
+    EXPECT_LT(((got - wanted).abs().sum() / wanted.abs().sum()).item<double>(),
+              dtype == DType::Float32 ? 1e-5 : 2e-2);
+    EXPECT_LE(jitted.stats().peak_bytes, (kLayers + 5) * input.numel() * element_size(dtype));
+  }
+}
+
+TEST_P(LayerKernels, CrossEntropyKeepsNoWideCopyOfHalfLogits) {
+  if (GetParam().on_gpu) GTEST_SKIP() << "too large for the simulated device";
+  const Tensor logits = draw({2, 64, 2048}).to(DType::BFloat16).requires_grad_();
+  const auto step = jit([&](const Tensor& labels) {
+    cross_entropy(logits.to(DType::Float32).flatten(0, 1), labels).backward();
+  });
+  step(arange(128));
+  EXPECT_LT(step.stats().peak_bytes, 3 * logits.numel()) << step.explain();
+  const Tensor wanted =
+      (softmax(logits.detach().to(DType::Float32), 2).flatten(0, 1) - eye(128, 2048)) / 128;
+  EXPECT_TRUE(allclose(logits.grad().to(DType::Float32).flatten(0, 1), wanted, {.rtol = 1e-2}));
+}
+
 TEST_P(LayerKernels, LayerNormIsOneKernel) {
   for (const Shape& shape : {Shape{2, 3, 37}, Shape{4, 768}}) {
     nn::LayerNorm norm(shape.back());
