@@ -45,7 +45,8 @@ Tensor Attention::operator()(const Tensor& x, const Positions& positions,
     cache->keys.narrow(2, start, count).copy_(key);
     cache->values.narrow(2, start, count).copy_(value);
   }
-  AttentionOptions options{.is_causal = start == 0 && !positions.wants_only_last, .enable_gqa = true};
+  AttentionOptions options{.is_causal = start == 0 && !positions.wants_only_last,
+                           .enable_gqa = true};
   if (start > 0) {
     key = cache->keys.narrow(2, 0, start + count);
     value = cache->values.narrow(2, 0, start + count);
@@ -95,7 +96,8 @@ Tensor Decoder::operator()(const Tensor& ids, const Cache* cache) const {
   const std::int64_t start = cache != nullptr ? cache->length : 0;
   const Tensor places = arange(start, start + ids.size(1), {.device = ids.device()});
   const Tensor angles = places.reshape({-1, 1, 1, 1}) * frequencies;
-  Positions positions{start, cos(angles).to(x.dtype()), sin(cat({-angles, angles}, 2)).to(x.dtype())};
+  Positions positions{start, cos(angles).to(x.dtype()),
+                      sin(cat({-angles, angles}, 2)).to(x.dtype())};
   for (std::size_t i = 0; i < layers.size(); ++i) {
     positions.wants_only_last = cache != nullptr && ids.size(1) > 1 && i + 1 == layers.size();
     x = layers[i](x, positions, cache != nullptr ? &cache->layers[i] : nullptr);
