@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/gpu_kinds.h"
+#include "kernels/quantized.h"
 #include "runtime/base/check.h"
 
 namespace weft::compiler {
@@ -39,6 +40,16 @@ class AbsentBackend final : public Backend {
             return unplanned_if(takes(problem.dtype), "cuDNN");
           }));
     }
+    for (const auto direction :
+         {kernels::AttentionDirection::Forward, kernels::AttentionDirection::Backward}) {
+      planner_.claim(kernels::gpu_attention_kind(
+          direction, [takes](const kernels::AttentionProblem& problem, bool) {
+            return unplanned_if(takes(problem.dtype()), "fused attention");
+          }));
+    }
+    planner_.claim(kernels::quantized_kind([takes](const kernels::QuantizedProblem& problem, bool) {
+      return unplanned_if(takes(problem.dtype), "quantised product");
+    }));
   }
 
   Target target() const override { return target_; }

@@ -32,7 +32,8 @@ AttentionProblem::AttentionProblem(const Problem& problem)
     : direction(problem.op == op_of(AttentionDirection::Forward) ? AttentionDirection::Forward
                                                                  : AttentionDirection::Backward),
       is_causal(std::get<bool>(problem.attributes.at(2))),
-      sizes_vary(problem.sizes_vary) {
+      sizes_vary(problem.sizes_vary),
+      allow_tf32(problem.allow_tf32) {
   TensorReader operands{problem.operands};
   TensorReader results{problem.results};
   for (Tensor* tensor : {&query, &key, &value, &scale}) *tensor = operands.next();

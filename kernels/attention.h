@@ -39,6 +39,7 @@ struct AttentionProblem {
   AttentionDirection direction;
   bool is_causal;
   bool sizes_vary;
+  bool allow_tf32;
 
   // Operands.
   Tensor query;

@@ -118,7 +118,7 @@ class Search {
     const auto [tried, calls] = stand_ins(finalists, Purpose::Timing);
     if (kind_.max_timing_bytes && timing_bytes(tried, calls) > kind_.max_timing_bytes(tried))
       return;
-    const std::vector<double> seconds = time_calls(tried, calls, device_);
+    const std::vector<double> seconds = time_calls(tried, calls, device_, kind_.shape_trial);
     if (seconds.empty()) return;
     for (std::size_t i = 0; i < finalists.size(); ++i) {
       log_debug(format_text("{}: {} takes {:.4f} ms", label_, calls[i]->name(), 1e3 * seconds[i]));
@@ -131,17 +131,19 @@ class Search {
 
   // Empty if the kind has nothing to trust.
   std::vector<Expectation> expectations(const Problem& tried) const {
-    if (kind_.expectations) return kind_.expectations(tried, trial_operands(tried));
+    if (kind_.expectations)
+      return kind_.expectations(tried, trial_operands(tried, kind_.shape_trial));
     const auto trusted = std::ranges::find_if(candidates_, &Candidate::trusted);
     if (trusted == candidates_.end()) return {};
     const CallRef call = plan_named(kind_.candidates(tried, /*tune=*/true), trusted->name);
-    return call ? observe(tried, *call, device_) : std::vector<Expectation>();
+    return call ? observe(tried, *call, device_, kind_.shape_trial) : std::vector<Expectation>();
   }
 
   bool passes(const Finalist& finalist) {
     if (finalist.candidate->trusted) return true;
     const auto [tried, calls] = stand_ins({&finalist, 1}, Purpose::Checking);
-    const Verdict verdict = check(tried, *calls.front(), expectations(tried), device_);
+    const Verdict verdict =
+        check(tried, *calls.front(), expectations(tried), device_, kind_.shape_trial);
     if (!verdict.ran) lasting_ = false;
     if (!verdict.fault.empty()) {
       log_warning(format_text("{} gives a wrong result for {}, and is not used for it: {}",

@@ -57,13 +57,23 @@ struct Candidate {
 // multiples of 1/64 from -1 to 1, and so exact in every type. Integers of one byte are under 8 in
 // magnitude, and wider ones are 0 or 1.
 struct TrialOperand {
-  std::vector<double> period;
+  // Elements from `offset` on that hold other values than the period's.
+  struct Patch {
+    std::int64_t offset = 0;
+    std::vector<double> values;
+  };
 
-  // `offset` counts elements as they lie in memory.
+  std::vector<double> period;
+  std::vector<Patch> patches;
+
+  // The period's value. `offset` counts elements as they lie in memory.
   double operator[](std::int64_t offset) const {
     return period[static_cast<std::size_t>(offset) % period.size()];
   }
 };
+
+// Changes a trial's operands, where random ones do not make a meaningful problem.
+using TrialShaper = std::function<void(const Problem&, std::span<TrialOperand>)>;
 
 // What one element of a result must be, after a trial.
 struct Expectation {
@@ -102,6 +112,7 @@ struct CallKind {
   std::size_t cache_bytes = 8 << 20;
 
   // The rest is for autotuning, and each may be null.
+  TrialShaper shape_trial;
   // A sample of the right results for these operands, computed on the host.
   std::function<std::vector<Expectation>(const Problem&, std::span<const TrialOperand>)>
       expectations;

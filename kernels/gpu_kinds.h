@@ -1,8 +1,12 @@
-// What NVIDIA's libraries take, whether or not there is a GPU to plan their calls with.
+// What a GPU's calls take, whether or not there is a GPU to plan their calls with.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <utility>
+#include <vector>
 
+#include "kernels/attention.h"
 #include "kernels/product_kinds.h"
 #include "runtime/memory/memory.h"
 
@@ -24,6 +28,18 @@ inline CallKind gpu_convolution_kind(ConvolutionKind direction,
                                      ProductCandidates<ConvolutionProblem> candidates) {
   CallKind kind = convolution_kind(direction, std::move(candidates));
   kind.weights = nullptr;
+  return kind;
+}
+
+// Of the first element of each of attention's operands, in bytes: the widest load's.
+inline constexpr std::int64_t kAttentionAlignment = 16;
+
+inline CallKind gpu_attention_kind(
+    AttentionDirection direction,
+    std::function<std::vector<Candidate>(const AttentionProblem&, bool tune)> candidates) {
+  CallKind kind = attention_kind(direction, std::move(candidates));
+  kind.operands.alignment = kAttentionAlignment;
+  kind.operands.moving_start = true;  // Slices of a projection or of a cache are read in place.
   return kind;
 }
 

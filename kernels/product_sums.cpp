@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "kernels/trial.h"
+#include "kernels/trusted_sum.h"
 #include "runtime/types/layout.h"
 
 namespace weft::kernels {
@@ -32,27 +33,11 @@ class Cursor {
   std::size_t step_;
 };
 
-struct Sum {
-  void add(double term) {
-    value += term;
-    magnitudes += std::abs(term);
-    squares += term * term;
-  }
+struct Sum : TrustedSum {
   void add_products(Cursor a, Cursor b, std::int64_t count) {
     for (std::int64_t i = 0; i < count; ++i) add(a.next() * b.next());
   }
-
-  double value = 0;
-  double magnitudes = 0;
-  double squares = 0;
 };
-
-// The distance from 1 to the next number.
-double epsilon_of(DType dtype) {
-  if (dtype == DType::BFloat16) return 0x1p-7;
-  if (dtype == DType::Float16) return 0x1p-10;
-  return dtype == DType::Float32 ? 0x1p-23 : 0x1p-52;
-}
 
 // `terms` is how many an element has, at most.
 std::vector<Expectation> sum_sample(DType dtype, const Shape& shape, std::int64_t terms,
@@ -69,12 +54,7 @@ std::vector<Expectation> sum_sample(DType dtype, const Shape& shape, std::int64_
   }
   // The terms are exact in every type, TF32 included. So a right result is off only by its
   // additions or Winograd's transforms, and by rounding it or a few partial sums to its own type.
-  const double additions = 512 * epsilon_of(dtype == DType::Float64 ? dtype : DType::Float32);
-  for (Expectation& element : expected) {
-    element.tolerance =
-        additions * largest.magnitudes +
-        2 * epsilon_of(dtype) * (std::abs(element.value) + std::sqrt(largest.squares));
-  }
+  for (Expectation& element : expected) element.tolerance = largest.tolerance(dtype, element.value);
   return expected;
 }
 

@@ -11,6 +11,7 @@ QuantizedProblem::QuantizedProblem(const Problem& problem)
       bits(static_cast<int>(std::get<std::int64_t>(problem.attributes.at(0)))),
       transposed(std::get<bool>(problem.attributes.at(1))),
       sizes_vary(problem.sizes_vary),
+      allow_tf32(problem.allow_tf32),
       rows(problem.results[0].shape[0]),
       out_features((transposed ? problem.operands[kInput] : problem.results[0]).shape[1]),
       in_features((transposed ? problem.results[0] : problem.operands[kInput]).shape[1]),

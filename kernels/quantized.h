@@ -30,6 +30,7 @@ struct QuantizedProblem {
   // The sum runs over the rows of the weights, as for the gradient of a layer's input.
   bool transposed;
   bool sizes_vary;
+  bool allow_tf32;
   std::int64_t rows;
   // The weights are [out_features, in_features].
   std::int64_t out_features;

@@ -25,6 +25,12 @@ double draw(DType dtype, std::minstd_rand& random) {
   return below(dtype == DType::UInt8 ? 8 : 2);
 }
 
+std::vector<std::byte> encoded(DType dtype, std::span<const double> values) {
+  std::vector<std::byte> bytes(values.size() * element_size(dtype));
+  store_elements(dtype, bytes.data(), values);
+  return bytes;
+}
+
 // Where a problem's tensors lie in scratch memory: the operands, the results, and the workspace.
 struct ScratchLayout {
   // A call reads either the constant operand or its packing, so those share their room.
@@ -58,19 +64,23 @@ ScratchLayout timing_layout(const Problem& problem, std::span<const CallRef> cal
 // A problem's tensors in scratch memory, with the operands filled in.
 class Trial {
  public:
-  Trial(const Problem& problem, const ScratchLayout& layout, TuningDevice& device)
+  Trial(const Problem& problem, const ScratchLayout& layout, TuningDevice& device,
+        const TrialShaper& shape)
       : problem_(problem),
         memory_(memory_of(device.device())),
         scratch_(device.scratch(layout.bytes)),
         workspace_(scratch_.get() + layout.offsets.back()) {
     auto offset = layout.offsets.begin();
-    const std::vector<TrialOperand> values = trial_operands(problem);
+    const std::vector<TrialOperand> values = trial_operands(problem, shape);
     for (std::size_t i = 0; i < values.size(); ++i) {
       const Strided& operand = problem.operands[i];
-      std::vector<std::byte> period(values[i].period.size() * element_size(operand.dtype));
-      store_elements(operand.dtype, period.data(), values[i].period);
       std::byte* first = scratch_.get() + *offset++;
-      repeat(period, first, bytes_of(operand));
+      repeat(encoded(operand.dtype, values[i].period), first, bytes_of(operand));
+      for (const TrialOperand::Patch& patch : values[i].patches) {
+        const std::vector<std::byte> bytes = encoded(operand.dtype, patch.values);
+        memory_.copy_from_host(first + patch.offset * element_size(operand.dtype), bytes.data(),
+                               bytes.size());
+      }
       operands_.push_back(first);
     }
     while (results_.size() < problem.results.size()) results_.push_back(scratch_.get() + *offset++);
@@ -125,13 +135,14 @@ double tolerance_of(DType dtype, bool allow_tf32) {
 
 }  // namespace
 
-std::vector<TrialOperand> trial_operands(const Problem& problem) {
+std::vector<TrialOperand> trial_operands(const Problem& problem, const TrialShaper& shape) {
   std::vector<TrialOperand> operands(problem.operands.size());
   std::minstd_rand random;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     operands[i].period.resize(kPeriods[i % kPeriods.size()]);
     for (double& value : operands[i].period) value = draw(problem.operands[i].dtype, random);
   }
+  if (shape) shape(problem, operands);
   return operands;
 }
 
@@ -153,16 +164,17 @@ std::size_t timing_bytes(const Problem& problem, std::span<const CallRef> calls)
 }
 
 std::vector<double> time_calls(const Problem& problem, std::span<const CallRef> calls,
-                               TuningDevice& device) {
-  const Trial trial(problem, timing_layout(problem, calls), device);
+                               TuningDevice& device, const TrialShaper& shape) {
+  const Trial trial(problem, timing_layout(problem, calls), device, shape);
   Arguments arguments = trial.arguments();
   if (problem.constant_operand) arguments.packed = arguments.operands[*problem.constant_operand];
   return device.time(calls, arguments);
 }
 
-std::vector<Expectation> observe(const Problem& problem, const Call& call, TuningDevice& device) {
+std::vector<Expectation> observe(const Problem& problem, const Call& call, TuningDevice& device,
+                                 const TrialShaper& shape) {
   constexpr std::int64_t kSamples = 128;
-  const Trial trial(problem, {problem, call.workspace_bytes(), 0}, device);
+  const Trial trial(problem, {problem, call.workspace_bytes(), 0}, device, shape);
   if (!device.run(call, trial.arguments())) return {};
   std::vector<Expectation> seen;
   for (std::size_t i = 0; i < problem.results.size(); ++i) {
@@ -181,9 +193,9 @@ std::vector<Expectation> observe(const Problem& problem, const Call& call, Tunin
 }
 
 Verdict check(const Problem& problem, const Call& call, std::span<const Expectation> expected,
-              TuningDevice& device) {
+              TuningDevice& device, const TrialShaper& shape) {
   if (expected.empty()) return {};
-  const Trial trial(problem, {problem, call.workspace_bytes(), 0}, device);
+  const Trial trial(problem, {problem, call.workspace_bytes(), 0}, device, shape);
   for (const Expectation& element : expected) trial.spoil(element.result, element.index);
   if (!device.run(call, trial.arguments())) return {.ran = false};
   for (const Expectation& element : expected) {

@@ -13,7 +13,7 @@
 namespace weft::kernels {
 
 // What the problem's operands hold in every trial.
-std::vector<TrialOperand> trial_operands(const Problem& problem);
+std::vector<TrialOperand> trial_operands(const Problem& problem, const TrialShaper& shape = {});
 
 // About `count` indices into `shape`: its first and last elements, others on its edges, and others
 // anywhere. The same arguments always give the same ones.
@@ -26,10 +26,11 @@ std::size_t timing_bytes(const Problem& problem, std::span<const CallRef> calls)
 
 // As TuningDevice::time().
 std::vector<double> time_calls(const Problem& problem, std::span<const CallRef> calls,
-                               TuningDevice& device);
+                               TuningDevice& device, const TrialShaper& shape = {});
 
 // A sample of what a trusted call gives. Empty if the device refuses it.
-std::vector<Expectation> observe(const Problem& problem, const Call& call, TuningDevice& device);
+std::vector<Expectation> observe(const Problem& problem, const Call& call, TuningDevice& device,
+                                 const TrialShaper& shape = {});
 
 struct Verdict {
   bool ran = true;    // False if the device refused the call.
@@ -37,6 +38,6 @@ struct Verdict {
 };
 
 Verdict check(const Problem& problem, const Call& call, std::span<const Expectation> expected,
-              TuningDevice& device);
+              TuningDevice& device, const TrialShaper& shape = {});
 
 }  // namespace weft::kernels

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "jit/cuda/launcher.h"
+
 namespace weft::cuda {
 namespace {
 
@@ -76,6 +78,12 @@ Bounds::Amounts Bounds::needs_of(const compiler::Sizing& sizing) const {
   std::ranges::transform(plan_.sizes.blocks, needs.bytes.begin(),
                          [&](const compiler::Block& block) { return sizing.bytes(block); });
   for (std::size_t step = 0; step < plan_.steps.size(); ++step) {
+    if (const RecordedCall* call = recorded_call(plan_.steps[step], sizing)) {
+      const std::size_t problem = std::get<compiler::CallLaunch>(plan_.steps[step].launch).problem;
+      if (plan_.sizes.problems[problem].sizes_vary) {
+        needs.grids[step] = static_cast<std::size_t>(call->blocks());
+      }
+    }
     const auto* launch = std::get_if<compiler::KernelLaunch>(&plan_.steps[step].launch);
     if (launch == nullptr) continue;
     const compiler::Operand& tasks = launch->instances.front().tasks;

@@ -26,7 +26,8 @@ class Bounds {
   std::size_t arena_bytes() const { return arena_bytes_; }
   // By block of the arena.
   const std::vector<std::size_t>& offsets() const { return offsets_; }
-  // By step: the blocks of its grid, if it is a kernel whose number of tasks varies. Otherwise 0.
+  // By step: the blocks of its grid, if it is a kernel whose number of tasks varies or a
+  // RecordedCall whose sizes do. Otherwise 0.
   std::span<const std::size_t> grids() const { return bounds_.grids; }
 
  private:

@@ -10,6 +10,7 @@
 
 #include "jit/cuda/bounds.h"
 #include "jit/cuda/launcher.h"
+#include "jit/cuda/moving_views.h"
 #include "jit/cuda/runners.h"
 #include "jit/cuda/staging.h"
 #include "kernels/cuda/errata.h"
@@ -85,8 +86,8 @@ class Branches {
 };
 
 // Steps that are replayed as one CUDA Graph, and the step after them that is not. A plan is cut at
-// each call whose sizes vary. NCCL's calls can be captured, but Weft queues each itself so that it
-// can watch over it. So a plan is also cut where one starts and where one must have ended.
+// each call that is not capturable. NCCL's calls can be captured, but Weft queues each itself so
+// that it can watch over it. So a plan is also cut where one starts and where one must have ended.
 struct Segment {
   std::optional<std::size_t> awaits;  // The last earlier segment whose collective it needs.
   std::optional<Branches> branches;   // None if it has no graph.
@@ -97,7 +98,8 @@ struct Segment {
   Event collective_ended;
 };
 
-std::deque<Segment> cut_into_segments(const Launcher& launcher) {
+std::deque<Segment> cut_into_segments(const Launcher& launcher, const compiler::Sizing& sizing,
+                                      const MovingViews& views) {
   const std::vector<compiler::Step>& steps = launcher.steps();
   std::deque<Segment> segments;
   std::map<std::size_t, std::size_t> due;  // Before this step, the collective of that segment.
@@ -108,7 +110,11 @@ std::deque<Segment> cut_into_segments(const Launcher& launcher) {
     const auto runs_on = [&] {
       return step < steps.size() && (step == begin || !due.contains(step));
     };
-    while (runs_on() && is_capturable(steps[step], launcher.plan())) ++step;
+    const auto can_be_held = [&] {
+      return recorded_call(steps[step], sizing) != nullptr ||
+             (is_capturable(steps[step], launcher.plan()) && !views.has_moved(step));
+    };
+    while (runs_on() && can_be_held()) ++step;
     // Between calls that vary, graphs of one step would be many to capture, and save no launch.
     if (step == begin + 1 && launcher.plan().sizes.vary) {
       segment.in_line.push_back(begin);
@@ -127,13 +133,34 @@ std::deque<Segment> cut_into_segments(const Launcher& launcher) {
   return segments;
 }
 
-std::vector<compiler::Step> captured_steps(const std::deque<Segment>& segments) {
+// Those whose addresses a capture may fix.
+std::vector<compiler::Step> captured_steps(const std::deque<Segment>& segments,
+                                           const compiler::Sizing& sizing) {
   std::vector<compiler::Step> steps;
   for (const Segment& segment : segments) {
-    if (segment.branches) std::ranges::copy(segment.branches->steps(), std::back_inserter(steps));
+    if (!segment.branches) continue;
+    std::ranges::copy_if(segment.branches->steps(), std::back_inserter(steps),
+                         [&](const auto& step) { return recorded_call(step, sizing) == nullptr; });
   }
   return steps;
 }
+
+// The graphs for all the sizes at which a plan has the same RecordedCalls. A program that serves
+// both prompts and single tokens has two.
+struct Replay {
+  Replay(Device device, const Launcher& launcher, const compiler::Sizing& sizing,
+         const MovingViews& views)
+      : segments(cut_into_segments(launcher, sizing, views)),
+        staging(device, captured_steps(segments, sizing), launcher.externals()) {}
+
+  std::deque<Segment> segments;
+  Staging staging;
+  std::optional<Buffer> parameter_block;
+  std::vector<std::uint64_t> uploaded_parameters;
+  bool warm = false;
+  bool captured = false;
+  std::vector<std::uint64_t> captured_addresses;
+};
 
 // Runs share the arena and the parameter block, which is safe because each is queued whole, under
 // the mutex, on the one work stream.
@@ -143,13 +170,11 @@ class GraphRunner final : public compiler::Runner {
       : context_(context),
         memory_(memory_of(context.device())),
         launcher_(context, cache, std::move(plan)),
-        segments_(cut_into_segments(launcher_)),
-        staging_(context.device(), captured_steps(segments_), launcher_.externals()),
-        bounds_(launcher_.plan(), context.multiprocessors()),
-        parameter_block_(context.device(), launcher_.parameter_bytes()) {}
+        views_(launcher_.plan()),
+        bounds_(launcher_.plan(), context.multiprocessors()) {}
 
   ~GraphRunner() override {
-    context_.clean_up([this] { segments_.clear(); });
+    context_.clean_up([this] { replays_.clear(); });
   }
 
   bool prefers_fixed_addresses() const override { return true; }
@@ -158,25 +183,29 @@ class GraphRunner final : public compiler::Runner {
            const compiler::StepWrapper* wrapper) override {
     WEFT_ASSERT(bindings.size() == launcher_.externals().size());
     const std::scoped_lock lock(mutex_);
-    if (!arena_ || launcher_.plan().sizes.vary) take_sizes(sizing);
-    const Frame frame{{staging_.redirect(bindings), sizing_, device_address(arena_->data())},
-                      device_address(parameter_block_.data()),
-                      bounds_.grids()};
     context_.make_current();
-    const bool stale = !captured_ || captured_addresses_ != staging_.fixed_addresses();
-    if (warm_ && stale && wrapper == nullptr) {
+    if (!arena_ || launcher_.plan().sizes.vary) take_sizes(sizing);
+    if (views_.observe({bindings, sizing_})) replays_.clear();
+    choose_replay();
+    Replay& replay = *replay_;
+    Frame frame{{replay.staging.redirect(bindings), sizing_, device_address(arena_->data())}};
+    frame.grids = bounds_.grids();
+    fill_parameters(frame);
+    const bool stale =
+        !replay.captured || replay.captured_addresses != replay.staging.fixed_addresses();
+    if (replay.warm && stale && wrapper == nullptr) {
       with_room(context_.device(), [&] { capture(frame); });
     }
 
     const std::unique_lock turn = library_turn(context_);
-    upload_parameters(frame);
-    staging_.copy_in();
+    upload_parameters();
+    replay.staging.copy_in();
     if (wrapper != nullptr) {
       launcher_.queue_all(frame, context_.work_stream(), wrapper);
     } else {
       run_segments(frame);
     }
-    staging_.copy_out();
+    replay.staging.copy_out();
   }
 
  private:
@@ -192,8 +221,18 @@ class GraphRunner final : public compiler::Runner {
     if (bounds_.cover(sizing_) || !arena_) make_arena();
   }
 
+  void choose_replay() {
+    identities_.clear();
+    for (const compiler::SizedCall& sized : sizing_.calls) {
+      const auto* call = dynamic_cast<const RecordedCall*>(sized.call.get());
+      identities_.push_back(call == nullptr ? nullptr : call->identity());
+    }
+    replay_ = &replays_.try_emplace(identities_, context_.device(), launcher_, sizing_, views_)
+                   .first->second;
+  }
+
   void make_arena() {
-    captured_ = false;
+    for (auto& [identities, replay] : replays_) replay.captured = false;
     arena_.reset();
     const auto allocate = [&] {
       sizing_.offsets = bounds_.offsets();
@@ -207,20 +246,30 @@ class GraphRunner final : public compiler::Runner {
     }
   }
 
-  void upload_parameters(const Frame& frame) {
+  // On the host. It also tells the frame where they will be.
+  void fill_parameters(Frame& frame) {
     launcher_.fill_parameters(frame, parameters_);
-    if (parameters_ == uploaded_parameters_) return;
-    memory_.copy_from_host(parameter_block_.data(), parameters_.data(), parameter_block_.bytes());
-    std::swap(parameters_, uploaded_parameters_);
+    launcher_.append_call_records(frame, parameters_, call_records_);
+    std::optional<Buffer>& block = replay_->parameter_block;
+    if (!block) block.emplace(context_.device(), parameters_.size() * sizeof(std::uint64_t));
+    frame.parameter_block = device_address(block->data());
+    frame.call_records = call_records_;
+  }
+
+  void upload_parameters() {
+    if (parameters_ == replay_->uploaded_parameters) return;
+    const Buffer& block = *replay_->parameter_block;
+    memory_.copy_from_host(block.data(), parameters_.data(), block.bytes());
+    std::swap(parameters_, replay_->uploaded_parameters);
   }
 
   void run_segments(const Frame& frame) {
     CUstream work = context_.work_stream();
     const Event* last_collective = nullptr;
     try {
-      for (Segment& segment : segments_) {
-        if (segment.awaits) segments_[*segment.awaits].collective_ended.block(work);
-        if (segment.graph && captured_) {
+      for (Segment& segment : replay_->segments) {
+        if (segment.awaits) replay_->segments[*segment.awaits].collective_ended.block(work);
+        if (segment.graph && replay_->captured) {
           segment.graph->launch(work);
         } else if (segment.branches) {
           run_uncaptured(*segment.branches, frame);
@@ -237,7 +286,7 @@ class GraphRunner final : public compiler::Runner {
       throw;
     }
     if (last_collective != nullptr) last_collective->block(work);
-    warm_ = true;
+    replay_->warm = true;
   }
 
   void start_collective(Segment& segment, const Frame& frame) {
@@ -271,13 +320,13 @@ class GraphRunner final : public compiler::Runner {
     log_debug(format_text("capturing a program of {} steps", launcher_.steps().size()));
     PrivateStreams& streams = context_.private_streams();
     const std::scoped_lock lock(streams.mutex);
-    captured_ = false;
-    for (Segment& segment : segments_) {
+    replay_->captured = false;
+    for (Segment& segment : replay_->segments) {
       if (!segment.branches) continue;
       segment.graph.emplace(streams.main, [&] { segment.branches->queue(frame, streams); });
     }
-    captured_ = true;
-    captured_addresses_ = staging_.fixed_addresses();
+    replay_->captured = true;
+    replay_->captured_addresses = replay_->staging.fixed_addresses();
   }
 
   Context& context_;
@@ -285,17 +334,16 @@ class GraphRunner final : public compiler::Runner {
   const Launcher launcher_;
 
   std::mutex mutex_;
-  std::deque<Segment> segments_;
-  Staging staging_;
+  MovingViews views_;
   Bounds bounds_;
   compiler::Sizing sizing_;  // The latest run's, but with the offsets of the bounds.
   std::optional<Buffer> arena_;
-  Buffer parameter_block_;
+  // By the identity of each problem's RecordedCall, or null.
+  std::map<std::vector<CUfunction>, Replay> replays_;
+  Replay* replay_ = nullptr;  // The latest run's, as are the rest.
+  std::vector<CUfunction> identities_;
   std::vector<std::uint64_t> parameters_;
-  std::vector<std::uint64_t> uploaded_parameters_;
-  bool warm_ = false;
-  bool captured_ = false;
-  std::vector<std::uint64_t> captured_addresses_;
+  std::vector<std::size_t> call_records_;
 };
 
 }  // namespace

@@ -4,12 +4,11 @@
 
 #include "jit/cuda/cubin.h"
 #include "jit/plan/kernel_name.h"
-#include "kernels/cuda/device_headers.h"
+#include "kernels/cuda/nvrtc.h"
 #include "runtime/base/check.h"
 #include "runtime/base/dump.h"
 #include "runtime/cache/slot.h"
 #include "runtime/cuda/gpu_memory.h"
-#include "runtime/cuda/versions.h"
 
 namespace weft::cuda {
 namespace {
@@ -78,8 +77,7 @@ struct KernelCache::Missing {
 
 KernelCache::KernelCache(Context& context, std::size_t capacity)
     : context_(context),
-      environment_{{"target", format_text("sm_{}", context.architecture())},
-                   {"nvrtc", nvrtc_version()}},
+      environment_(code_environment(context.architecture())),
       recent_(capacity) {}
 
 std::vector<Function> KernelCache::functions(std::span<const Request> requests) {

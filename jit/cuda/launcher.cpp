@@ -25,7 +25,34 @@ constexpr int kEarlyStartArchitecture = 90;
 
 bool is_immediate(const Operand& operand) { return operand.source == Operand::Source::Immediate; }
 
+// Where a call's tensors are in one run.
+class CallAddresses {
+ public:
+  // Valid until the next call.
+  kernels::Arguments of(const compiler::CallLaunch& call, const Frame& frame, CUstream stream) {
+    operands_.clear();
+    results_.clear();
+    for (const compiler::CallOperand& operand : call.operands) {
+      operands_.push_back(device_pointer(frame.address(operand)));
+    }
+    for (const Operand& result : call.results) {
+      results_.push_back(device_pointer(frame.word(result)));
+    }
+    return {operands_, results_, device_pointer(frame.word(call.workspace)), stream};
+  }
+
+ private:
+  std::vector<const void*> operands_;
+  std::vector<void*> results_;
+};
+
 }  // namespace
+
+const RecordedCall* recorded_call(const compiler::Step& step, const compiler::Sizing& sizing) {
+  const auto* call = std::get_if<compiler::CallLaunch>(&step.launch);
+  if (call == nullptr) return nullptr;
+  return dynamic_cast<const RecordedCall*>(sizing.calls[call->problem].call.get());
+}
 
 bool is_capturable(const compiler::Step& step, const compiler::Plan& plan) {
   const auto* call = std::get_if<compiler::CallLaunch>(&step.launch);
@@ -36,7 +63,7 @@ bool is_capturable(const compiler::Step& step, const compiler::Plan& plan) {
            is_immediate(plan.externals[buffer.value].bytes);
   };
   const auto stays = [&](const compiler::CallOperand& operand) {
-    return has_one_size(operand.buffer) && is_immediate(operand.offset) && operand.shifts.empty();
+    return has_one_size(operand.buffer) && is_immediate(operand.offset);
   };
   return !plan.sizes.problems[call->problem].sizes_vary &&
          std::ranges::all_of(call->operands, stays) &&
@@ -58,12 +85,13 @@ Convention convention_of(const KernelLaunch& launch, const compiler::Plan& plan)
 }
 
 Launcher::Launcher(const Context& context, KernelCache& cache, compiler::Plan plan)
-    : device_(context.device()), plan_(std::move(plan)), grids_(plan_.steps.size()) {
+    : device_(context.device()),
+      early_start_(early_start_enabled() && context.architecture() >= kEarlyStartArchitecture),
+      plan_(std::move(plan)),
+      grids_(plan_.steps.size()) {
   std::vector<Hash> hashes(plan_.kernels.size());
   std::ranges::transform(plan_.kernels, hashes.begin(), loop::hash_of);
 
-  const bool early_start =
-      early_start_enabled() && context.architecture() >= kEarlyStartArchitecture;
   std::vector<KernelCache::Request> requests;
   std::vector<Grid*> requesters;
   std::vector<std::int32_t> assignments;
@@ -71,7 +99,7 @@ Launcher::Launcher(const Context& context, KernelCache& cache, compiler::Plan pl
     const auto* launch = std::get_if<KernelLaunch>(&plan_.steps[step].launch);
     if (launch == nullptr) continue;
     grids_[step] = lay_out(*launch, assignments);
-    grids_[step].may_start_early = early_start && may_start_early(plan_.kernels[launch->kernel]);
+    grids_[step].may_start_early = early_start_ && may_start_early(plan_.kernels[launch->kernel]);
     requests.push_back(
         {&plan_.kernels[launch->kernel], hashes[launch->kernel], grids_[step].convention});
     requesters.push_back(&grids_[step]);
@@ -117,6 +145,19 @@ void Launcher::fill_parameters(const Frame& frame, std::vector<std::uint64_t>& w
                          [&](const Operand& operand) { return frame.word(operand); });
 }
 
+void Launcher::append_call_records(const Frame& frame, std::vector<std::uint64_t>& words,
+                                   std::vector<std::size_t>& offsets) const {
+  offsets.resize(plan_.steps.size());
+  CallAddresses addresses;
+  for (std::size_t step = 0; step < plan_.steps.size(); ++step) {
+    const RecordedCall* call = recorded_call(plan_.steps[step], frame.sizing);
+    if (call == nullptr) continue;
+    offsets[step] = words.size() * sizeof(std::uint64_t);
+    const auto& launch = std::get<compiler::CallLaunch>(plan_.steps[step].launch);
+    call->write_record(addresses.of(launch, frame, nullptr), words);
+  }
+}
+
 std::vector<std::uint64_t> Launcher::arguments(const KernelLaunch& launch, const Grid& grid,
                                                const Frame& frame) const {
   const CUdeviceptr record = frame.parameter_block + grid.record_offset;
@@ -135,6 +176,19 @@ bool Launcher::is_collective(std::size_t step) const {
   return std::holds_alternative<compiler::CollectiveLaunch>(plan_.steps[step].launch);
 }
 
+void Launcher::queue_call(std::size_t step, const Frame& frame, CUstream stream,
+                          EarlyStart early) const {
+  const RecordedCall* recorded =
+      frame.call_records.empty() ? nullptr : recorded_call(plan_.steps[step], frame.sizing);
+  if (recorded != nullptr) {
+    return recorded->run_from(frame.parameter_block + frame.call_records[step],
+                              static_cast<std::int64_t>(frame.grids[step]), stream,
+                              early_start_ ? early : EarlyStart::No);
+  }
+  const auto& launch = std::get<compiler::CallLaunch>(plan_.steps[step].launch);
+  frame.sizing.calls[launch.problem].call->run(CallAddresses().of(launch, frame, stream));
+}
+
 void Launcher::queue(std::size_t step, const Frame& frame, CUstream stream,
                      EarlyStart early) const {
   const auto pointer = [&](const Operand& operand) { return device_pointer(frame.word(operand)); };
@@ -142,16 +196,8 @@ void Launcher::queue(std::size_t step, const Frame& frame, CUstream stream,
     return queue_collective(device_, sent->collective, pointer(sent->in), pointer(sent->out),
                             stream);
   }
-  if (const auto* call = std::get_if<compiler::CallLaunch>(&plan_.steps[step].launch)) {
-    std::vector<const void*> operands(call->operands.size());
-    std::ranges::transform(call->operands, operands.begin(),
-                           [&](const compiler::CallOperand& operand) {
-                             return device_pointer(frame.address(operand));
-                           });
-    std::vector<void*> results(call->results.size());
-    std::ranges::transform(call->results, results.begin(), pointer);
-    return frame.sizing.calls[call->problem].call->run(
-        {operands, results, pointer(call->workspace), stream});
+  if (std::holds_alternative<compiler::CallLaunch>(plan_.steps[step].launch)) {
+    return queue_call(step, frame, stream, early);
   }
   const Grid& grid = grids_[step];
   std::vector<std::uint64_t> words =
@@ -161,22 +207,10 @@ void Launcher::queue(std::size_t step, const Frame& frame, CUstream stream,
   std::vector<void*> pointers(words.size());
   std::ranges::transform(words, pointers.begin(), [](std::uint64_t& word) { return &word; });
 
-  CUlaunchAttribute start_early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
-  start_early.value.programmaticStreamSerializationAllowed = 1;
-  const bool starts_early = grid.may_start_early && early == EarlyStart::Yes;
   const bool bounded = grid.convention == Convention::Bounded && !frame.grids.empty();
   const std::uint64_t blocks = bounded ? frame.grids[step] : frame.word(grid.blocks);
-  const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(blocks),
-                              .gridDimY = 1,
-                              .gridDimZ = 1,
-                              .blockDimX = grid.threads,
-                              .blockDimY = 1,
-                              .blockDimZ = 1,
-                              .hStream = stream,
-                              .attrs = starts_early ? &start_early : nullptr,
-                              .numAttrs = starts_early ? 1U : 0U};
-  check(driver().cuLaunchKernelEx(&config, grid.function.get(), pointers.data(), nullptr),
-        "launch a kernel");
+  launch_kernel({grid.function.get(), static_cast<std::int64_t>(blocks), grid.threads},
+                pointers.data(), stream, grid.may_start_early ? early : EarlyStart::No);
 }
 
 void Launcher::queue_all(const Frame& frame, CUstream stream,

@@ -10,6 +10,8 @@
 #include "jit/cuda/kernel_cache.h"
 #include "jit/plan/backend.h"
 #include "jit/plan/frame.h"
+#include "kernels/cuda/recorded_call.h"
+#include "runtime/cuda/launch.h"
 #include "runtime/memory/memory.h"
 
 namespace weft::cuda {
@@ -18,11 +20,10 @@ struct Frame : compiler::Frame {
   CUdeviceptr parameter_block = 0;
   // If not empty, Bounds::grids(). Otherwise each grid has as many blocks as it has tasks.
   std::span<const std::size_t> grids;
+  // By step: where in the parameter block a RecordedCall's record is, in bytes. If empty, those
+  // calls take their arguments by value.
+  std::span<const std::size_t> call_records;
 };
-
-// Whether a kernel may be started before the previous step of its stream has ended. It then waits
-// for that step itself, having hidden the cost of its own start.
-enum class EarlyStart : std::uint8_t { No, Yes };
 
 // Whether the plan becomes a CUDA Graph. One of a single step would save no launch, and could cost
 // staging copies.
@@ -30,9 +31,12 @@ inline bool is_replayed(const compiler::Plan& plan) {
   return plan.repeated && plan.steps.size() > 1;
 }
 
-// Whether a graph can hold the step. A kernel reads what changes from the parameter block. A call
-// cannot, so its sizes, and the places of its tensors in their buffers, must be the same in each
-// run.
+// The step's call at these sizes, or null unless that is a RecordedCall.
+const RecordedCall* recorded_call(const compiler::Step& step, const compiler::Sizing& sizing);
+
+// Whether a graph can hold the step, which is no RecordedCall. A kernel reads what changes from the
+// parameter block. A library's call cannot, so its sizes, and the places of its tensors in their
+// buffers, must be the same in each run. MovingViews tells whether its operands' shifts are.
 bool is_capturable(const compiler::Step& step, const compiler::Plan& plan);
 
 // How one of the plan's launches gets its arguments.
@@ -52,6 +56,9 @@ class Launcher {
   // The parameter block holds the records of the launches that do not take arguments by value.
   std::size_t parameter_bytes() const { return recorded_.size() * sizeof(std::uint64_t); }
   void fill_parameters(const Frame& frame, std::vector<std::uint64_t>& words) const;
+  // Appends the records of the RecordedCalls to those, and sets Frame::call_records' `offsets`.
+  void append_call_records(const Frame& frame, std::vector<std::uint64_t>& words,
+                           std::vector<std::size_t>& offsets) const;
 
   bool is_collective(std::size_t step) const;
 
@@ -73,10 +80,12 @@ class Launcher {
   };
 
   Grid lay_out(const compiler::KernelLaunch& launch, std::vector<std::int32_t>& assignments);
+  void queue_call(std::size_t step, const Frame& frame, CUstream stream, EarlyStart early) const;
   std::vector<std::uint64_t> arguments(const compiler::KernelLaunch& launch, const Grid& grid,
                                        const Frame& frame) const;
 
   Device device_;
+  bool early_start_;
   compiler::Plan plan_;
   std::vector<Grid> grids_;
   // What each word of the parameter block is.

@@ -21,7 +21,7 @@ bool Descriptor::try_finalize() {
   const cudnnStatus_t status = cudnn().cudnnBackendFinalize(get());
   const int category = CUDNN_STATUS_CATEGORY(status);
   if (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM) return false;
-  check(status, "plan a convolution");
+  check(status, "plan a call");
   return true;
 }
 

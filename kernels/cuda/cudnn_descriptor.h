@@ -15,6 +15,7 @@ constexpr cudnnBackendAttributeType_t attribute_type() = delete;
   constexpr cudnnBackendAttributeType_t attribute_type<Type>() { \
     return tag;                                                  \
   }
+WEFT_ATTRIBUTE_TYPE(bool, CUDNN_TYPE_BOOLEAN)
 WEFT_ATTRIBUTE_TYPE(char, CUDNN_TYPE_CHAR)
 WEFT_ATTRIBUTE_TYPE(std::int64_t, CUDNN_TYPE_INT64)
 WEFT_ATTRIBUTE_TYPE(float, CUDNN_TYPE_FLOAT)
@@ -23,6 +24,9 @@ WEFT_ATTRIBUTE_TYPE(const void*, CUDNN_TYPE_VOID_PTR)
 WEFT_ATTRIBUTE_TYPE(cudnnHandle_t, CUDNN_TYPE_HANDLE)
 WEFT_ATTRIBUTE_TYPE(cudnnDataType_t, CUDNN_TYPE_DATA_TYPE)
 WEFT_ATTRIBUTE_TYPE(cudnnConvolutionMode_t, CUDNN_TYPE_CONVOLUTION_MODE)
+WEFT_ATTRIBUTE_TYPE(cudnnPointwiseMode_t, CUDNN_TYPE_POINTWISE_MODE)
+WEFT_ATTRIBUTE_TYPE(cudnnReduceTensorOp_t, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE)
+WEFT_ATTRIBUTE_TYPE(cudnnBackendDescriptor_t, CUDNN_TYPE_BACKEND_DESCRIPTOR)
 WEFT_ATTRIBUTE_TYPE(cudnnBackendHeurMode_t, CUDNN_TYPE_HEUR_MODE)
 WEFT_ATTRIBUTE_TYPE(cudnnBackendNumericalNote_t, CUDNN_TYPE_NUMERICAL_NOTE)
 WEFT_ATTRIBUTE_TYPE(cudnnBackendBehaviorNote_t, CUDNN_TYPE_BEHAVIOR_NOTE)

@@ -61,9 +61,13 @@ bool is_faulty(const Engine& engine, const Context& context) {
          has_erratum(context, Erratum::MatmulAccessesIllegally);
 }
 
+bool is_marked_nondeterministic(const Engine& engine) {
+  return contains(engine.notes, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+}
+
 bool is_deterministic(const Engine& engine, const Context& context,
                       std::span<const cudnnBackendDescriptorType_t> operations) {
-  if (contains(engine.notes, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) return false;
+  if (is_marked_nondeterministic(engine)) return false;
   const bool lone_convolution = operations.size() == 1 && contains(kConvolutions, operations[0]);
   return lone_convolution || !has_erratum(context, Erratum::AtomicsAreUnmarked);
 }

@@ -26,6 +26,8 @@ bool keeps_precision(const Engine& engine, bool strict_float32);
 // Whether an erratum rules it out on this GPU.
 bool is_faulty(const Engine& engine, const Context& context);
 
+bool is_marked_nondeterministic(const Engine& engine);
+
 // Whether the same operands always give the same bits, in a graph of these operations.
 bool is_deterministic(const Engine& engine, const Context& context,
                       std::span<const cudnnBackendDescriptorType_t> operations);

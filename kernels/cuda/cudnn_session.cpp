@@ -73,8 +73,7 @@ std::string CudnnSession::device_json() {
 
 void CudnnSession::execute(const Descriptor& plan, const Descriptor& operands, CUstream stream) {
   const std::scoped_lock lock(execution_mutex_);
-  check(cudnn().cudnnBackendExecute(handles_.at(stream), plan.get(), operands.get()),
-        "run a convolution");
+  check(cudnn().cudnnBackendExecute(handles_.at(stream), plan.get(), operands.get()), "run a plan");
 }
 
 }  // namespace weft::cuda

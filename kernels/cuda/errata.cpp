@@ -54,7 +54,21 @@ constexpr std::array kErrata = {
     Entry{.erratum = Erratum::AtomicsAreUnmarked,
           .loaded_version = loaded_cudnn,
           .description = "cuDNN has fused engines that add atomically, yet are not marked as "
-                         "nondeterministic. Only a lone convolution's mark is trusted."},
+                         "nondeterministic. Those for attention's gradient count as "
+                         "nondeterministic."},
+    // NVIDIA's frontend refuses 9.10.0 and 9.10.1, masks otherwise before those, and up to 9.15
+    // works around NaNs where the keys do not fill a tile.
+    Entry{.erratum = Erratum::AttentionIsUnsound,
+          .loaded_version = loaded_cudnn,
+          .versions = {.end = 91'600},
+          .description = "cuDNN before 9.16 has several faults in its fused attention. Attention "
+                         "runs in blocks of queries."},
+    // PyTorch's issue 196678, and issue 1072 of NVIDIA's frontend. No release is known to fix both.
+    Entry{.erratum = Erratum::AttentionGradientsOverflow,
+          .loaded_version = loaded_cudnn,
+          .description = "cuDNN's gradient of attention is NaN where a row's scores are all under "
+                         "-88, with one query, or with a mask and an odd multiple of 64 keys. "
+                         "Those run in blocks of queries."},
 };
 
 bool holds(const Entry& entry, const Context& context) {

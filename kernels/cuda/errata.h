@@ -16,6 +16,8 @@ enum class Erratum : std::uint8_t {
   TensorMemoryIsShared,
   MatmulAccessesIllegally,
   AtomicsAreUnmarked,
+  AttentionIsUnsound,
+  AttentionGradientsOverflow,
 };
 
 // Whether it holds for this GPU and the libraries that are loaded.

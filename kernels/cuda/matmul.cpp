@@ -10,6 +10,7 @@
 #include "kernels/cuda/errata.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
+#include "runtime/base/once_cache.h"
 #include "runtime/cuda/handles.h"
 #include "runtime/cuda/per_device.h"
 #include "runtime/cuda/versions.h"
@@ -154,7 +155,7 @@ struct MatmulDescription {
   Matrix out;
 };
 
-class Matmul final : public kernels::ProductCall {
+class Matmul final : public InnerMatmul {
  public:
   Matmul(std::shared_ptr<const MatmulDescription> description,
          const cublasLtMatmulHeuristicResult_t& choice, int rank)
@@ -163,24 +164,29 @@ class Matmul final : public kernels::ProductCall {
   std::string name() const override { return format_text("cuBLASLt suggestion {}", rank_); }
   std::size_t workspace_bytes() const override { return choice_.workspaceSize; }
 
-  void run(const kernels::ProductOperands& operands) const override {
-    description_->problem.dtype == DType::Float64 ? run_scaled<double>(operands)
-                                                  : run_scaled<float>(operands);
+  void run(const kernels::ProductOperands& operands) const override { run_with(operands, 0); }
+  void accumulate(const kernels::ProductOperands& operands) const override {
+    run_with(operands, 1);
   }
 
  private:
+  // `beta` times what `out` holds is added.
+  void run_with(const kernels::ProductOperands& operands, float beta) const {
+    description_->problem.dtype == DType::Float64 ? run_scaled<double>(operands, beta)
+                                                  : run_scaled<float>(operands, beta);
+  }
+
   template <typename Scale>
-  void run_scaled(const kernels::ProductOperands& operands) const {
+  void run_scaled(const kernels::ProductOperands& operands, Scale beta) const {
     const MatmulDescription& matmul = *description_;
     const Scale one = 1;
-    const Scale zero = 0;
     // The bias is a part of the operation, which other threads share.
     std::optional<MatmulOperation> biased;
     if (matmul.problem.adds_bias) biased = describe_operation(matmul.problem, operands.bias);
     const MatmulOperation& operation = biased ? *biased : matmul.operation;
     check(
         cublaslt().cublasLtMatmul(matmul.handle, operation.get(), &one, operands.b, matmul.b.get(),
-                                  operands.a, matmul.a.get(), &zero, operands.out, matmul.out.get(),
+                                  operands.a, matmul.a.get(), &beta, operands.out, matmul.out.get(),
                                   operands.out, matmul.out.get(), &choice_.algo, operands.workspace,
                                   choice_.workspaceSize, static_cast<CUstream>(operands.stream)),
         "run a matmul");
@@ -222,6 +228,15 @@ std::vector<Candidate> matmul_candidates(Context& context, const MatmulProblem& 
     candidates.push_back({call->name(), [call] { return call; }});
   }
   return candidates;
+}
+
+std::shared_ptr<const InnerMatmul> inner_matmul(Context& context, const MatmulProblem& problem) {
+  using Plans = OnceCache<std::string, std::shared_ptr<const InnerMatmul>>;
+  auto& plans = per_device<Plans>(context.device(), [] { return new Plans(1024); });
+  return plans.get(to_string(problem), [&]() -> std::shared_ptr<const InnerMatmul> {
+    const std::vector<Candidate> found = matmul_candidates(context, problem, /*many=*/false);
+    return found.empty() ? nullptr : std::static_pointer_cast<const Matmul>(found[0].plan());
+  });
 }
 
 }  // namespace weft::cuda

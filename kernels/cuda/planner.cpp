@@ -5,8 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "kernels/cuda/attention/kind.h"
 #include "kernels/cuda/convolution.h"
 #include "kernels/cuda/matmul.h"
+#include "kernels/cuda/quantized.h"
 #include "kernels/cuda/tuning.h"
 #include "kernels/gpu_kinds.h"
 #include "runtime/memory/memory.h"
@@ -84,6 +86,9 @@ std::unique_ptr<kernels::Planner> make_planner(Context& context) {
   for (const auto direction : kernels::kConvolutionKinds) {
     planner->claim(convolution_kind(context, direction));
   }
+  planner->claim(attention_kind(context, kernels::AttentionDirection::Forward));
+  planner->claim(attention_kind(context, kernels::AttentionDirection::Backward));
+  planner->claim(quantized_kind(context));
   return planner;
 }
 

@@ -7,7 +7,7 @@
 
 namespace weft::cuda {
 
-// A planner for one GPU, which claims matmuls for cuBLASLt and convolutions for cuDNN.
+// A planner for one GPU, which claims matmuls, convolutions, attention and quantised products.
 std::unique_ptr<kernels::Planner> make_planner(Context& context);
 
 }  // namespace weft::cuda

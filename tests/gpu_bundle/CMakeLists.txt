@@ -21,3 +21,4 @@ endfunction()
 
 weft_bundle_program(weft ${PROJECT_SOURCE_DIR}/tools/main.cpp weft_tools)
 weft_bundle_program(bench_steps $<TARGET_OBJECTS:bench_steps> weft_frontend gpt2_model)
+weft_bundle_program(bench_attention $<TARGET_OBJECTS:bench_attention> weft_frontend)

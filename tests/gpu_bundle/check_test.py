@@ -62,7 +62,8 @@ for pid in $(cat "$SPY/pids" 2>/dev/null); do
 done
 words=$*
 while [ $# -gt 0 ] && [ "$1" != --records ]; do shift; done
-[ $# -gt 0 ] && cat "$SPY/case" >>"$2"
+case $words in *" attention "*) result=attention ;; *) result=case ;; esac
+[ $# -gt 0 ] && cat "$SPY/$result" >>"$2"
 case $words in *"${WHERE:-nowhere}"*) misbehave ;; esac
 """
 
@@ -78,6 +79,7 @@ echo '{"cuda": {"devices": [{"name": "Stand-in 9000", "cudnn_properties": {"warp
 
 TESTS = {
     "cuda_test": [
+        "AttentionCalls.AreRight",
         "ResNet50.ASmallStep",
         "Training.AReplay",
         "Training.Skips",
@@ -101,6 +103,13 @@ CASE = {
     "best_peer": "cuda-graph",
     "agrees": True,
     "errors": [],
+}
+ATTENTION = {
+    "kind": "case",
+    "case": "512",
+    "dtype": "bfloat16",
+    "Weft": {"median_ms": 2, "error": 0.002},
+    "PyTorch": {"median_ms": 3, "error": 0.003},
 }
 
 
@@ -128,6 +137,7 @@ class Bundle(unittest.TestCase):
         write_script(self.folder / "host/compute-sanitizer", PRELUDE + SANITIZER)
         write_script(self.folder / "host/nvidia-smi", f"{PRELUDE}echo 'Stand-in 9000, 580.1'")
         (self.folder / "case").write_text(f"{json.dumps(CASE)}\n")
+        (self.folder / "attention").write_text(f"{json.dumps(ATTENTION)}\n")
         (self.folder / "tmp").mkdir()
 
     def start(self, *args: str, fault: str = "", where: str = "") -> subprocess.Popen[str]:
@@ -182,6 +192,7 @@ class Schedule(Bundle):
         self.assertEqual(self.named("skipped"), ["tests: cuda_test Training.Skips"])
         self.assertLess(len(self.spied("processes")), len(self.spied("tests")) / 2)
         self.assertRegex(self.screen, r"resnet50, batch 16 \| 8.00 +\| 3.75 +\| 1.50 ")
+        self.assertRegex(self.screen, r"512, bfloat16 \| 2.000 +\| 1.50 +\| 2.0e-03 / 3.0e-03")
         self.assertEqual(
             json.loads((self.results / "cudnn-device.json").read_text())["warpSize"], 32
         )

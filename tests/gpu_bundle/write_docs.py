@@ -57,6 +57,7 @@ def _performance(records: list[Record]) -> list[str]:
     return [
         _paragraph(f"{_origin(records)}{':' if speed else ', nothing was timed.'}"),
         *([speed, _paragraph(notes)] if speed else []),
+        figures.attention_table(records),
         figures.switch_table(records),
     ]
 

@@ -7,7 +7,8 @@ endif()
 
 find_package(Boost CONFIG REQUIRED COMPONENTS context)
 
-foreach(file shim/host_interface.h shim/cuda_shim.h shim/weft_intrinsics.cuh h200.json)
+foreach(file shim/host_interface.h shim/cuda_shim.h shim/weft_intrinsics.cuh shim/planning_driver.h
+             h200.json)
   cmake_path(GET file STEM variable)
   file(READ ${file} ${variable})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
@@ -15,13 +16,13 @@ endforeach()
 configure_file(embedded.h.in embedded.h @ONLY)
 
 set(device grid.cpp host_build.cpp image.cpp memory.cpp module.cpp state.cpp streams.cpp)
-add_library(weft_sim STATIC ${device} convolution.cpp cublaslt.cpp cudnn.cpp driver.cpp nvrtc.cpp
-                            sim.cpp strided.cpp)
+add_library(weft_sim STATIC ${device} convolution.cpp cublaslt.cpp cudnn.cpp driver.cpp
+                            fused_graph.cpp nvrtc.cpp sim.cpp strided.cpp)
 # The libraries' doubles stay apart, since they all give their helpers the same names.
 weft_unity_groups(weft_sim ${device})
 weft_compile_options(weft_sim)
-set_source_files_properties(convolution.cpp strided.cpp PROPERTIES COMPILE_OPTIONS
-                                                                   "-O2;-fopenmp-simd")
+set_source_files_properties(convolution.cpp fused_graph.cpp strided.cpp
+                            PROPERTIES COMPILE_OPTIONS "-O2;-fopenmp-simd")
 # A violation is thrown on a fiber's stack, which AddressSanitizer does not know of. The guards around
 # the unwound frames' variables would stay, for a later kernel to trip over.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")

@@ -11,9 +11,13 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/cuda/handles.h"
+#include "runtime/types/number.h"
 #include "tests/sim/convolution.h"
 #include "tests/sim/doubles.h"
+#include "tests/sim/fused_graph.h"
 #include "tests/sim/handles.h"
+#include "tests/sim/host_build.h"
 #include "tests/sim/state.h"
 #include "tests/sim/streams.h"
 
@@ -26,7 +30,10 @@ using Note = FirstEngineNote::Note;
 using Descriptor = cudnnBackendDescriptor_t;
 
 const cuda::Cudnn& real() {
-  static const cuda::Cudnn table = cuda::load_cudnn();
+  static const cuda::Cudnn table = [] {
+    load_planning_driver();
+    return cuda::load_cudnn();
+  }();
   return table;
 }
 
@@ -35,6 +42,7 @@ struct Traits {
   bool rounds_operands = false;  // It computes float32 operands in TF32 or less.
   bool spreads_errors = false;
   bool calls_cublaslt = false;
+  bool compiles = false;
 };
 
 struct Notes {
@@ -120,6 +128,9 @@ void note_attribute(Notes& notes, Name name, cudnnBackendAttributeType_t type, s
     case CUDNN_TYPE_VOID_PTR:
       notes.integers[name] = integers_at<std::int64_t>(values, count);
       break;
+    case CUDNN_TYPE_BOOLEAN: notes.integers[name] = integers_at<std::uint8_t>(values, count); break;
+    case CUDNN_TYPE_POINTWISE_MODE:
+    case CUDNN_TYPE_REDUCTION_OPERATOR_TYPE:
     case CUDNN_TYPE_DATA_TYPE:
     case CUDNN_TYPE_CONVOLUTION_MODE: notes.integers[name] = integers_at<int>(values, count); break;
     case CUDNN_TYPE_FLOAT: notes.reals[name] = *static_cast<const float*>(values); break;
@@ -173,13 +184,14 @@ Traits traits_of(Descriptor configuration) {
     return found;
   };
   const std::set<int> notes = read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
+  const std::set<int> behaviours = read(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE);
   return {.rounds_operands = notes.contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) ||
                              notes.contains(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) ||
                              notes.contains(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION),
           .spreads_errors = notes.contains(CUDNN_NUMERICAL_NOTE_WINOGRAD) ||
                             notes.contains(CUDNN_NUMERICAL_NOTE_FFT),
-          .calls_cublaslt = read(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE)
-                                .contains(kCublasltDependency)};
+          .calls_cublaslt = behaviours.contains(kCublasltDependency),
+          .compiles = behaviours.contains(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)};
 }
 
 void note_finalized(Descriptor descriptor) {
@@ -195,6 +207,11 @@ void note_finalized(Descriptor descriptor) {
                                   CUDNN_TYPE_INT64, 1, &count, &notes.workspace_bytes);
   notes.traits = traits_of(notes.configuration);
   notes.kernels = std::make_shared<char>();
+}
+
+// Otherwise it is of a fused graph.
+bool is_convolution(const Notes& plan) {
+  return plan.graph && plan.graph->parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS).size() == 1;
 }
 
 // Where one kind of operation keeps its parts.
@@ -224,6 +241,8 @@ OperationNames names_of(cudnnBackendDescriptorType_t type) {
 
 DType dtype_of(std::int64_t type) {
   switch (type) {
+    case CUDNN_DATA_BOOLEAN: return DType::Bool;
+    case CUDNN_DATA_INT32: return DType::Int32;
     case CUDNN_DATA_HALF: return DType::Float16;
     case CUDNN_DATA_BFLOAT16: return DType::BFloat16;
     case CUDNN_DATA_FLOAT: return DType::Float32;
@@ -232,15 +251,25 @@ DType dtype_of(std::int64_t type) {
   }
 }
 
-Strided operand_of(const Notes& tensor, const Notes& pack) {
-  const std::int64_t id = tensor.list(CUDNN_ATTR_TENSOR_UNIQUE_ID).at(0);
+std::int64_t id_of(const Notes& tensor) { return tensor.list(CUDNN_ATTR_TENSOR_UNIQUE_ID).at(0); }
+
+Strided form_of(const Notes& tensor) {
+  return {dtype_of(tensor.list(CUDNN_ATTR_TENSOR_DATA_TYPE).at(0)),
+          tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS), tensor.list(CUDNN_ATTR_TENSOR_STRIDES)};
+}
+
+Address address_of(const Notes& tensor, const Notes& pack) {
   const auto& ids = pack.list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
-  const auto found = std::ranges::find(ids, id);
-  require(found != ids.end(), "the variant pack lacks tensor {}", id);
-  const auto& pointers = pack.list(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
-  Strided operand{dtype_of(tensor.list(CUDNN_ATTR_TENSOR_DATA_TYPE).at(0)),
-                  tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS), tensor.list(CUDNN_ATTR_TENSOR_STRIDES),
-                  static_cast<Address>(pointers.at(found - ids.begin()))};
+  const auto found = std::ranges::find(ids, id_of(tensor));
+  require(found != ids.end(), "the variant pack lacks tensor {}", id_of(tensor));
+  return static_cast<Address>(
+      pack.list(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(found - ids.begin()));
+}
+
+Strided operand_of(const Notes& tensor, const Notes& pack) {
+  const std::int64_t id = id_of(tensor);
+  Strided operand = form_of(tensor);
+  operand.address = address_of(tensor, pack);
   const std::int64_t alignment = tensor.integer(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, 1);
   require(operand.address % alignment == 0,
           "misaligned: tensor {} is at {:#x}, but declares an alignment of {}", id, operand.address,
@@ -250,8 +279,6 @@ Strided operand_of(const Notes& tensor, const Notes& pack) {
 }
 
 Convolution convolution_of(const Notes& plan, const Notes& pack) {
-  require(plan.finalized && pack.finalized, "the plan or the variant pack is not finalized");
-  require(plan.graph != nullptr, "the plan has no operation graph");
   const Notes& operation = plan.graph->part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
   const OperationNames names = names_of(operation.type);
   const Notes& window = operation.part(names.window);
@@ -269,28 +296,100 @@ Convolution convolution_of(const Notes& plan, const Notes& pack) {
           .beta = operation.number(names.beta, 0)};
 }
 
+FusedTensor fused_tensor_of(const Notes& tensor, const Notes& pack) {
+  FusedTensor made{id_of(tensor), form_of(tensor)};
+  if (tensor.integer(CUDNN_ATTR_TENSOR_IS_BY_VALUE, 0) != 0) {
+    const Address address = address_of(tensor, pack);
+    require(!is_device_address(address), "tensor {} is passed by value, but is on the device",
+            made.id);
+    made.number = as_real(load_element(made.form.dtype, cuda::device_pointer(address), 0));
+  } else if (tensor.integer(CUDNN_ATTR_TENSOR_IS_VIRTUAL, 0) == 0) {
+    made.form = operand_of(tensor, pack);
+  }
+  return made;
+}
+
+FusedOperation fused_operation_of(const Notes& operation, const Notes& pack) {
+  FusedOperation made{operation.type};
+  const auto connect = [&](std::initializer_list<Name> operands, Name result) {
+    for (const Name name : operands) {
+      if (!operation.parts.contains(name)) continue;
+      made.operands.push_back(fused_tensor_of(operation.part(name), pack));
+    }
+    made.result = fused_tensor_of(operation.part(result), pack);
+  };
+  switch (operation.type) {
+    case CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR: {
+      const Notes& function = operation.part(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
+      made.mode = function.list(CUDNN_ATTR_POINTWISE_MODE).at(0);
+      made.axis = function.integer(CUDNN_ATTR_POINTWISE_AXIS, -1);
+      connect({CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_ATTR_OPERATION_POINTWISE_BDESC,
+               CUDNN_ATTR_OPERATION_POINTWISE_TDESC},
+              CUDNN_ATTR_OPERATION_POINTWISE_YDESC);
+      break;
+    }
+    case CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR:
+      connect({CUDNN_ATTR_OPERATION_MATMUL_ADESC, CUDNN_ATTR_OPERATION_MATMUL_BDESC},
+              CUDNN_ATTR_OPERATION_MATMUL_CDESC);
+      break;
+    case CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR:
+      made.mode = operation.part(CUDNN_ATTR_OPERATION_REDUCTION_DESC)
+                      .list(CUDNN_ATTR_REDUCTION_OPERATOR)
+                      .at(0);
+      connect({CUDNN_ATTR_OPERATION_REDUCTION_XDESC}, CUDNN_ATTR_OPERATION_REDUCTION_YDESC);
+      break;
+    case CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR:
+      connect({CUDNN_ATTR_OPERATION_RESHAPE_XDESC}, CUDNN_ATTR_OPERATION_RESHAPE_YDESC);
+      break;
+    default:
+      violate(CUDA_ERROR_NOT_SUPPORTED, "operation {} is not simulated in a fused graph",
+              static_cast<int>(operation.type));
+  }
+  return made;
+}
+
+// The plan's arithmetic, on tensors that must be clear of the workspace.
+Operation work_of(const Notes& plan, const Notes& pack, Address workspace) {
+  const std::size_t workspace_bytes = plan.workspace_bytes;
+  if (is_convolution(plan)) {
+    const Convolution c = convolution_of(plan, pack);
+    const Strided& result = c.result();
+    require_disjoint(&result == &c.x ? c.y : c.x, &result == &c.w ? c.y : c.w, result, workspace,
+                     workspace_bytes);
+    return {.kind = Operation::Kind::Convolution,
+            .name = "a cuDNN convolution",
+            .run = [c](const Actor& actor) { compute(c, actor); }};
+  }
+  FusedGraph graph{.error_factor = error_factor(WrongResults::Library::Cudnn)};
+  for (const auto& operation : plan.graph->parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS)) {
+    graph.operations.push_back(fused_operation_of(*operation, pack));
+  }
+  require_sound_memory(graph, workspace, workspace_bytes);
+  return {.kind = Operation::Kind::FusedGraph,
+          .name = "a fused graph of cuDNN's",
+          .run = [graph](const Actor& actor) { compute(graph, actor); }};
+}
+
 void execute(const Handle& handle, const Notes& plan, const Notes& pack) {
   require_current(handle.device, "the cuDNN handle");
-  const Convolution c = convolution_of(plan, pack);
+  require(plan.finalized && pack.finalized, "the plan or the variant pack is not finalized");
+  require(plan.graph != nullptr, "the plan has no operation graph");
   const Address workspace = pack.integer(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, 0);
   const std::size_t workspace_bytes = plan.workspace_bytes;
+  Operation work = work_of(plan, pack, workspace);
   if (workspace_bytes > 0) {
     require(workspace % 16 == 0, "misaligned: the workspace is at {:#x}", workspace);
     require_allocated(handle.device, workspace, workspace_bytes);
   }
-  const Strided& result = c.result();
-  require_disjoint(&result == &c.x ? c.y : c.x, &result == &c.w ? c.y : c.w, result, workspace,
-                   workspace_bytes);
   const std::weak_ptr<void> kernels = plan.kernels;
   const bool calls_cublaslt = plan.traits.calls_cublaslt;
-  submit(handle.stream, {.kind = Operation::Kind::Convolution,
-                         .name = "a cuDNN convolution",
-                         .run = [=](const Actor& actor) {
-                           require(!kernels.expired(), "the plan has been destroyed");
-                           if (calls_cublaslt) require_sound_cublaslt(actor.device);
-                           scribble(actor, workspace, workspace_bytes);
-                           compute(c, actor);
-                         }});
+  work.run = [=, arithmetic = std::move(work.run)](const Actor& actor) {
+    require(!kernels.expired(), "the plan has been destroyed");
+    if (calls_cublaslt) require_sound_cublaslt(actor.device);
+    scribble(actor, workspace, workspace_bytes);
+    arithmetic(actor);
+  };
+  submit(handle.stream, std::move(work));
 }
 
 // Lets go of the lock half-way, so that another thread that uses the handle meanwhile is seen.
@@ -340,15 +439,21 @@ cudnnStatus_t get_attribute(Descriptor descriptor, Name name, cudnnBackendAttrib
   });
 }
 
-// A plan may load kernels of its own.
+// A plan may load kernels of its own. A convolution's engines that compile one are refused, since
+// that takes a second and its double would compute the same.
 cudnnStatus_t finalize(Descriptor descriptor) {
-  bool refused = false;
+  cudnnStatus_t refusal = CUDNN_STATUS_SUCCESS;
   const cudnnStatus_t known = call("cudnnBackendFinalize", [&] {
-    refused = notes_of(descriptor).type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR &&
-              is_full(current_device());
+    const Notes& notes = notes_of(descriptor);
+    if (notes.type != CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) return;
+    if (is_full(current_device())) {
+      refusal = CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+    } else if (is_convolution(notes) && traits_of(notes.configuration).compiles) {
+      refusal = CUDNN_STATUS_NOT_SUPPORTED;
+    }
   });
   if (known != CUDNN_STATUS_SUCCESS) return known;
-  if (refused) return CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+  if (refusal != CUDNN_STATUS_SUCCESS) return refusal;
   return after(real().cudnnBackendFinalize(descriptor), "cudnnBackendFinalize",
                [&] { note_finalized(descriptor); });
 }

@@ -108,6 +108,19 @@ void compile(Command command, const Files& files, const fs::path& library) {
   fs::remove_all(folder);
 }
 
+void* build_and_load(const Command& command, const Files& files) {
+  const fs::path library = builds_folder() / (to_string(hash_of(command, files)) + ".so");
+  if (void* cached = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL)) return cached;
+  try {
+    compile(command, files, library);
+  } catch (const fs::filesystem_error& error) {
+    violate(CUDA_ERROR_LAUNCH_FAILED, "cannot build the kernels: {}", error.what());
+  }
+  void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) violate(CUDA_ERROR_LAUNCH_FAILED, "cannot load kernels: {}", dlerror());
+  return handle;
+}
+
 }  // namespace
 
 const fs::path& builds_folder() {
@@ -119,18 +132,13 @@ const fs::path& builds_folder() {
 }
 
 void* build_for_host(const Image& image, const std::string& optimised) {
-  const Command command = compiler_command(!optimised.empty());
-  const Files files = host_sources(image, optimised);
-  const fs::path library = builds_folder() / (to_string(hash_of(command, files)) + ".so");
-  if (void* cached = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL)) return cached;
-  try {
-    compile(command, files, library);
-  } catch (const fs::filesystem_error& error) {
-    violate(CUDA_ERROR_LAUNCH_FAILED, "cannot build the kernels: {}", error.what());
-  }
-  void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) violate(CUDA_ERROR_LAUNCH_FAILED, "cannot load kernels: {}", dlerror());
-  return handle;
+  return build_and_load(compiler_command(!optimised.empty()), host_sources(image, optimised));
+}
+
+void load_planning_driver() {
+  build_and_load(
+      {std::string(embedded::kCompiler), "-w", "-fPIC", "-shared", "-Wl,-soname,libcuda.so.1"},
+      {{"kernels.cpp", std::string(embedded::kPlanningDriver)}});
 }
 
 }  // namespace weft::sim

@@ -16,4 +16,8 @@ const std::filesystem::path& builds_folder();
 // lock of the simulator's.
 void* build_for_host(const Image& image, const std::string& optimised);
 
+// Builds shim/planning_driver.h likewise, and loads it as libcuda.so.1. Call it before cuDNN looks
+// for that.
+void load_planning_driver();
+
 }  // namespace weft::sim

@@ -97,6 +97,7 @@ Counters operator-(const Counters& after, const Counters& before) {
           after.early_starts - before.early_starts,
           after.kernels - before.kernels,
           after.convolutions - before.convolutions,
+          after.fused_graphs - before.fused_graphs,
           after.matmuls - before.matmuls,
           after.collectives - before.collectives,
           after.beside_collectives - before.beside_collectives,

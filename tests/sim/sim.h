@@ -46,6 +46,7 @@ struct Counters {
   // From here on they count replayed work too.
   std::int64_t kernels = 0;
   std::int64_t convolutions = 0;
+  std::int64_t fused_graphs = 0;  // cuDNN's, as for attention.
   std::int64_t matmuls = 0;
   std::int64_t collectives = 0;
   // Kernels and library calls that did not have to wait for the latest collective before them.

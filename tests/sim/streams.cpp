@@ -116,6 +116,7 @@ void count(Operation::Kind kind) {
   Counters& counters = state().counters;
   counters.kernels += kind == Operation::Kind::Kernel ? 1 : 0;
   counters.convolutions += kind == Operation::Kind::Convolution ? 1 : 0;
+  counters.fused_graphs += kind == Operation::Kind::FusedGraph ? 1 : 0;
   counters.matmuls += kind == Operation::Kind::Matmul ? 1 : 0;
   counters.collectives += kind == Operation::Kind::Collective ? 1 : 0;
 }
@@ -163,7 +164,8 @@ void run(const Queued& queued) {
     require(std::ranges::equal(queued.pinned_at_launch, pinned),
             "a pinned buffer was rewritten while a copy from it was in flight");
     const Operation::Kind kind = queued.operation->kind;
-    if (kind == Operation::Kind::Convolution || kind == Operation::Kind::Matmul) {
+    if (kind == Operation::Kind::Convolution || kind == Operation::Kind::FusedGraph ||
+        kind == Operation::Kind::Matmul) {
       require_no_other_library_call(queued.actor);
     }
     queued.operation->run(queued.actor);

@@ -148,10 +148,15 @@ class Benchmark:
     """A suite of bench/ with its options. Each case that it reports is an outcome."""
 
     arguments: str
+    # False for a suite that has no sizes small enough to simulate.
+    is_rehearsed: bool = True
     needs_the_gpu_alone: ClassVar[bool] = True
 
     def run(self, turn: Turn) -> Iterator[None]:
         row = f"timing {self.arguments.split()[0]}"
+        if turn.run.simulated and not self.is_rehearsed:
+            turn.record(row, "the whole run", SKIPPED)
+            return
         records = Tail(turn.run.folder)
         cases: list[dict[str, Any]] = []
         last = time.monotonic()
@@ -162,7 +167,10 @@ class Benchmark:
             while not records.at_end:
                 lines += records.read()
             for record in map(json.loads, lines):
-                turn.run.results.add(record.pop("kind"), {**record, "stage": turn.stage})
+                kind = record.pop("kind")
+                if kind == "case" and "sides" not in record:  # Not a step's, but the suite's own.
+                    kind = self.arguments.split()[0]
+                turn.run.results.add(kind, {**record, "stage": turn.stage})
                 if "sides" not in record:
                     continue
                 cases.append(record)

@@ -97,3 +97,18 @@ def switch_table(records: Sequence[Record]) -> str:
         if _WEFT in case["sides"] and _compares_switches(case)
     ]
     return table(["Case", "Weft, ms", *(f"With no {what}" for what in _SWITCHES.values())], rows)
+
+
+def attention_table(records: Sequence[Record]) -> str:
+    """bench/attention/suite.py writes these. Each error is the distance from float64's result."""
+    rows = [
+        [
+            f"{case['case']}, {case['dtype']}",
+            f"{case[_WEFT]['median_ms']:.3f}",
+            f"{case['PyTorch']['median_ms'] / case[_WEFT]['median_ms']:.2f}",
+            f"{case[_WEFT]['error']:.1e} / {case['PyTorch']['error']:.1e}",
+        ]
+        for case in of_kind(records, "attention")
+        if _WEFT in case
+    ]
+    return table(["Attention", "Weft, ms", "Against PyTorch", "Error, and PyTorch's"], rows)

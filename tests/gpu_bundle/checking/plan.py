@@ -16,15 +16,22 @@ CUDA_TESTS = (
     r"(?i:cuda)|ToAGpu|AnotherStream|AnotherDevice| (BatchNorm|CrossEntropy|Numerics|Pools)\."
 )
 # These have passed on a GPU, and so wait for the others.
-_HAVE_RUN = r"^autograd_test|^cuda_test (?!Cuda/(WithBias|EveryEngine)|Switches|Cudnn|Loaded)"
+_HAVE_RUN = (
+    r"^autograd_test|^cuda_test (?!Cuda/(WithBias|EveryEngine)|Switches|Cudnn|Loaded|VaryingSizes)"
+)
+# Attention and quantised weights, whose kernels are written by hand and have never run on a GPU.
+_CALLS = r"^cuda_test (AttentionCalls|FusedAttention|QuantizedCalls)\."
 # The interpreter takes minutes over the step that these compare with.
 _LONG = r"ASmallStep"
 _NCCL = r"^dist_test .*(?i:cuda)"
 _RANDOM_GRAPHS = r"ManyRandomGraphs"
 # Replayed graphs with library calls, a parallel branch and early starts, and eager kernels.
-_MEMCHECK = r"^cuda_test (Training\.(AReplay|Tuning)|Switches\.Each|Kernels\.AS|Cuda/WithBias)"
-# Generated reductions, which share memory within a block, and no library's kernels.
-_RACECHECK = r"^ops_test (BatchNorm|CrossEntropy)\."
+_MEMCHECK = (
+    r"^cuda_test (Training\.(AReplay|Tuning)|Switches\.Each|Kernels\.AS|Cuda/WithBias"
+    r"|AttentionCalls\.(Blocks|TheKernel|CudnnIsRight)|QuantizedCalls\.(FewRows|Panels))"
+)
+# Kernels that share memory within a block, and no library's.
+_RACECHECK = r"^ops_test (BatchNorm|CrossEntropy)\.|Calls\.(TheKernelForFew|FewRows)"
 
 _HEADLINE = "resnet50:training:float32:16 resnet50:training:bfloat16:16 gpt2_124m"
 _OTHER_BATCHES = "resnet50:training:bfloat16:128 resnet50:training:float32:1"
@@ -37,6 +44,8 @@ _SWITCHED = "resnet50:training:float32:1 resnet50:training:bfloat16:16"
 _UNCOMPILED = "eager cuda-graph"
 _COMPILED = "compile-cuda-graph"
 _FUSION = f"fusion --peers {_COMPILED} compile-joint-cuda-graph"
+# cuDNN with and without a mask and groups, blocks of queries in float32, and one token.
+_ATTENTION = "attention --cases 2048-causal-groups 197-padded 8192-causal 1-of-8192 --turns 3"
 
 
 def _steps(cases: str, peers: str) -> str:
@@ -48,6 +57,8 @@ def _steps(cases: str, peers: str) -> str:
 PLAN = (
     Stage("machine", 30, Describe()),
     Stage("weft-alone", 80, Benchmark(f"{_steps(_HEADLINE, 'none')} --profile")),
+    Stage("calls", 30, Tests(_CALLS, row="attention and quantised weights", cores=0.5)),
+    Stage("attention", 45, Benchmark(_ATTENTION, is_rehearsed=False)),
     Stage("uncompiled", 130, Benchmark(_steps(_HEADLINE, _UNCOMPILED))),
     Stage(
         "tests",
@@ -55,7 +66,7 @@ PLAN = (
         FillCompileCache(_steps(f"{_HEADLINE} {_OTHER_BATCHES}", _COMPILED)),
         FillCompileCache(_FUSION),
         Tests(_LONG, row="small ResNet-50 step", cores=0),
-        Tests(CUDA_TESTS, but=f"{_LONG}|{_NCCL}|{_RANDOM_GRAPHS}", last=_HAVE_RUN, cores=0.5),
+        Tests(CUDA_TESTS, but=f"{_CALLS}|{_LONG}|{_NCCL}|{_RANDOM_GRAPHS}", last=_HAVE_RUN, cores=0.5),
     ),
     Stage("compiled", 140, Benchmark(_steps(_HEADLINE, _COMPILED))),
     Stage("batches", 85, Benchmark(_steps(_OTHER_BATCHES, f"{_UNCOMPILED} {_COMPILED}"))),

@@ -94,6 +94,7 @@ def summary(records: Sequence[Record]) -> str:
         f"Weft {records[0]['commit']} on {where_it_ran(records)}",
         "These times mean nothing." if records[0]["simulated"] else "",
         figures.speed_table(records),
+        figures.attention_table(records),
         figures.switch_table(records),
         outcome_table(records),
     ]

@@ -208,7 +208,7 @@ TEST_F(DiskCache, ALackOfMemoryIsNotStoredAsALackOfPlans) {
   memory_of(gpu()).empty_cache();
   {
     const sim::MemoryLimit full(0, 0);
-    EXPECT_OUT_OF_MEMORY(plan(), "cuDNN could not plan a convolution");
+    EXPECT_OUT_OF_MEMORY(plan(), "cuDNN could not plan a call");
   }
   EXPECT_NE(plan(), nullptr);
 }

@@ -1,4 +1,4 @@
-// The training step of the benchmark's full-size GPT-2, with one of its twelve layers.
+// GPT-2's training step. The full size is the benchmark's, with one of its twelve layers.
 #include "examples/gpt2/model.h"
 #include "tests/jit/cuda/training.h"
 
@@ -27,9 +27,29 @@ TEST(Gpt2, AFullSizeLayerCompilesAndIsReplayed) {
   step(input, labels).item<float>();
   const sim::Counters counted = sim::counters() - before;
   EXPECT_EQ(counted.replays, 1);
-  // Four projections, two products of attention and the logits, each with two gradients.
-  EXPECT_EQ(counted.matmuls, 7 * 3);
+  // Four projections and the logits, each with two gradients. Attention has 8 blocks of queries in
+  // each of 2 turns, with 3 products forward and 8 backward.
+  EXPECT_EQ(counted.matmuls, 5 * 3 + 8 * 2 * (3 + 8));
   EXPECT_GT(counted.kernels, 0);
+}
+
+// Its queries, keys and values are slices of one projection.
+TEST(Gpt2, ATunedStepHasCudnnsAttentionInsideItsGraph) {
+  WEFT_SIMULATED_ONLY();
+  const ScopedTuning tuning(true);
+  gpt2::Model net(
+      {.vocab_size = 8, .n_positions = 12, .n_embd = 16, .n_layer = 1, .n_head = 2, .dropout = 0});
+  net.to(gpu());
+  const auto step = jit([&](const Tensor& ids) {
+    const AutocastGuard autocast(DType::BFloat16);
+    return autograd::grad({net(ids).square().sum()}, net.parameters());
+  });
+  const Tensor ids = zeros({2, 12}, {.dtype = DType::Int64}).to(gpu());
+  step(ids);
+  const sim::Counters before = sim::counters();
+  step(ids);
+  EXPECT_EQ((sim::counters() - before).replays, 1);
+  EXPECT_EQ((sim::counters() - before).fused_graphs, 2) << step.explain();
 }
 
 }  // namespace

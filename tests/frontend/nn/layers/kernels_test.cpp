@@ -86,7 +86,7 @@ TEST_P(LayerKernels, AttentionMasksScalesAndDropsInItsSoftmax) {
   attend(draw({2, 8, 4}), 0.5);
   attend(draw({2, 8, 4}), 0.25);
   // A call reads its four numbers from memory.
-  EXPECT_EQ(attend.stats().kernels, GetParam().on_gpu ? 3 : 5) << attend.explain();
+  EXPECT_EQ(attend.stats().kernels, 5) << attend.explain();
   EXPECT_EQ(attend.stats().programs, 1);
 }
 
@@ -96,7 +96,7 @@ TEST_P(LayerKernels, GroupedQueriesDoNotRepeatKeysAndValues) {
     return scaled_dot_product_attention(query, keys, keys, {.enable_gqa = true});
   });
   attend(draw({1, 4, 1, 16}));
-  EXPECT_EQ(attend.stats().kernels, GetParam().on_gpu ? 3 : 2) << attend.explain();
+  EXPECT_EQ(attend.stats().kernels, 2) << attend.explain();
   EXPECT_LT(attend.stats().bytes_moved, 4 * sizeof(float) * keys.numel());
 }
 
