@@ -20,6 +20,8 @@ dependencies:
   - spdlog=1.17
   - nlohmann_json=3
   - xxhash=0.8
+  - libhwy>=1.3
+  - pcre2=10
   - cli11=2
   - dlpack=1
   - libjpeg-turbo=3
