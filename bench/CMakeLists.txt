@@ -13,3 +13,11 @@ foreach(worker ${workers})
 endforeach()
 target_link_libraries(bench_steps PRIVATE gpt2_model)
 target_link_libraries(bench_llm PRIVATE llm_model)
+
+# The calls that it times are compiled as the table's are: they only pass their arguments on.
+target_sources(bench_ops PRIVATE ops/calls.cpp)
+target_compile_options(bench_ops PRIVATE -O0)
+target_link_libraries(bench_ops PRIVATE weft_op_samples)
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+add_test(NAME bench_ops_cases COMMAND Python3::Interpreter -B -m ops.cases $<TARGET_FILE:bench_ops>
+         WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,0 +1,1 @@
+"""Every op of the table of samples, beside PyTorch."""
