@@ -272,6 +272,9 @@ Values composite_batching_rule(const BatchedNode& call) {
 }  // namespace
 
 bool needs_definition_to_batch(const ir::Node& node) {
+  // The rules of these only save time.
+  const std::string_view name = node.op->op_type_name;
+  if (name == "roll" || name == "extend") return true;
   return is_attention(node) && node.attribute<bool>("dropout");
 }
 

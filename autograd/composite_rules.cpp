@@ -7,6 +7,7 @@
 #include "tracer/ops/attention.h"
 #include "tracer/ops/common/deferred_ops.h"
 #include "tracer/ops/common/op_table.h"
+#include "tracer/ops/common/slices.h"
 #include "tracer/ops/common/windows.h"
 #include "tracer/ops/reductions.h"
 #include "tracer/ops/softmax.h"
@@ -21,11 +22,6 @@ void never_applied(const Step&) {}
 
 void sum_over_broadcast_rule(const Step& step) {
   step.give(0, [&] { return broadcast_to(step.gradient(), step.input_type(0).shape); });
-}
-
-// The definition's own derivative is a scatter, which fuses with nothing.
-void flip_gradient_rule(const Step& step) {
-  step.give(0, [&] { return call(*step.node().op, {step.gradient()}, step.node().attributes); });
 }
 
 // From the result, which the next layer saves in any case.
@@ -95,6 +91,36 @@ void window_max_rule(const Step& step) {
 void unpool_rule(const Step& step) {
   step.give(0,
             [&] { return gather(step.gradient(), step.input(1), step.get<std::int64_t>("dim")); });
+}
+
+// A permutation's derivative is its inverse, where that of its definition would be a scatter.
+void flip_rule(const Step& step) {
+  step.give(0, [&] { return call(*step.node().op, {step.gradient()}, step.node().attributes); });
+}
+
+void roll_rule(const Step& step) {
+  step.give(0, [&] {
+    std::vector<Value> inputs = {step.gradient()};
+    // The lowest int64 has no negative.
+    const Size period = max(step.input_type(0).shape.numel(), 1);
+    for (std::size_t i = 1; i < step.node().inputs.size(); ++i)
+      inputs.push_back(-(step.input(i) % period));
+    return inputs[0].builder().apply(*step.node().op, inputs, step.node().attributes)[0];
+  });
+}
+
+void extend_rule(const Step& step) {
+  step.give(0, [&] {
+    const auto dim = step.get<std::int64_t>("dim");
+    const Size start = step.get<Size>("start");
+    const Value g = step.gradient();
+    const Size size = step.input_type(0).shape[dim];
+    const Value count = ops::positions(g.builder(), g.shape()[dim] - size);
+    const Value margins = where(count < start, count, count + size);
+    const Value index = minimum(maximum(ops::take(step.input(1), 0, margins), 0), size - 1);
+    return ops::put(ops::slice(g, dim, start, size), dim, index, ops::take(g, dim, margins),
+                    ops::Write::Add);
+  });
 }
 
 // Either may be null, for zero.
@@ -178,7 +204,6 @@ Rule composite_rule(const Op& op) {
       {&find_op("stop_gradient"), never_applied},
       {&check_with_sizes_op(), never_applied},
       {&sum_over_broadcast_op(), sum_over_broadcast_rule},
-      {&find_op("flip"), flip_gradient_rule},
       {&find_op("relu"), relu_rule},
       {&find_op("sigmoid"), sigmoid_rule},
       {&find_op("softmax"), softmax_rule},
@@ -187,6 +212,9 @@ Rule composite_rule(const Op& op) {
       {&find_op("log_softmax"), log_softmax_rule},
       {&find_op("window_max"), window_max_rule},
       {&find_op("unpool"), unpool_rule},
+      {&find_op("flip"), flip_rule},
+      {&find_op("roll"), roll_rule},
+      {&find_op("extend"), extend_rule},
       {&find_op("normalize_batch"), normalize_batch_rule},
       {&find_op("attend"), attend_rule},
       {&find_op("attend_backward"), definition_rule},

@@ -1,7 +1,9 @@
 #include "kernels/attention.h"
 
+#include <string>
 #include <utility>
 #include <variant>
+#include "runtime/base/check.h"
 #include "runtime/types/number.h"
 
 namespace weft::kernels {
@@ -25,6 +27,19 @@ struct TensorReader {
     return tensor;
   }
 };
+
+std::string describe_attention(const Problem& generic) {
+  const AttentionProblem problem(generic);
+  std::string text =
+      format_text("{} {} batch={} heads={}/{} queries={} keys={} features={}/{}", generic.op,
+                  problem.dtype(), problem.batch(), problem.heads(), problem.key_heads(),
+                  problem.queries(), problem.keys(), problem.features(), problem.value_features());
+  if (problem.is_causal) text += " causal";
+  if (problem.mask) text += format_text(" mask={}{}", problem.mask->dtype, problem.mask->shape);
+  if (problem.dropout) text += " dropout";
+  // A tuned choice also depends on the strides, which would fill a line.
+  return format_text("{} layout={:.8}", text, to_string(hash_of(generic)));
+}
 
 }  // namespace
 
@@ -59,9 +74,10 @@ CallKind attention_kind(
   return {.op = op_of(direction),
           .operands = {.order = Storage::Order::Rows},
           .results = {.order = Storage::Order::Rows},
-          .candidates = [typed = std::move(candidates)](const Problem& problem, bool tune) {
-            return typed(AttentionProblem(problem), tune);
-          }};
+          .candidates = [typed = std::move(candidates)](
+                            const Problem& problem,
+                            bool tune) { return typed(AttentionProblem(problem), tune); },
+          .describe = describe_attention};
 }
 
 }  // namespace weft::kernels

@@ -103,7 +103,9 @@ class _Sides:
             times = worker.ask("time 1")
             if worker.failure:
                 return {}
-            errors[worker.name] = _error(_first_head(load_file(self.folder / "results"), case), exact)
+            errors[worker.name] = _error(
+                _first_head(load_file(self.folder / "results"), case), exact
+            )
             steps[worker.name] = max(1, round(1e3 * _SECONDS_A_TURN / times[0]))
         timings = take_turns(workers, turns, steps, untimed=int(steps[self.weft.name] > 1))
         if len(timings) < len(workers):
@@ -125,22 +127,30 @@ class _Sides:
     def growth(self, dtype: str) -> dict[int, float]:
         peaks = {}
         for length in (400, 4000):
-            self._load(replace(CASES["8192-causal"], queries=length, keys=length), dtype, [self.weft])
+            self._load(
+                replace(CASES["8192-causal"], queries=length, keys=length), dtype, [self.weft]
+            )
             peaks[length] = sum(self.weft.ask("save results"))
         short, long = peaks.values()
         if not self.weft.failure:
             print(
-                f"{_mark(long <= _MOST_GROWTH * short, self.outcome)} {dtype}: ten times the length "
-                f"takes {long / short:.1f} times the memory, at most {_MOST_GROWTH}"
+                f"{_mark(long <= _MOST_GROWTH * short, self.outcome)} {dtype}: ten times the "
+                f"length takes {long / short:.1f} times the memory, at most {_MOST_GROWTH}"
             )
         return peaks
 
 
 def run(options: argparse.Namespace) -> Outcome:
     device = choose_device(options.device)
-    setup = {"device": device_name(device), "threads": options.threads, "pytorch": torch.__version__}
+    setup = {
+        "device": device_name(device),
+        "threads": options.threads,
+        "pytorch": torch.__version__,
+    }
     print("{device}, {threads} threads, PyTorch {pytorch}\n".format(**setup))
-    print(f"{'':29}{'Weft ms':>9}{'PyTorch':>9}{'GFLOP/s':>9}{'ratio':>7}{'error':>13}{'PyTorch':>9}")
+    print(
+        f"{'':29}{'Weft ms':>9}{'PyTorch':>9}{'GFLOP/s':>9}{'ratio':>7}{'error':>13}{'PyTorch':>9}"
+    )
 
     settings = [device, str(options.threads)]
     ours = [str(options.worker_dir.absolute() / "bench_attention"), *settings]

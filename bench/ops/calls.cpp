@@ -1,5 +1,6 @@
-// Rows for ops whose samples fix a size, or make several calls at once. They take the place of those
-// ops' rows in the benchmark. Their inputs give only a dtype and a range: scaling.py has the shapes.
+// Rows for ops whose samples fix a size, or make several calls at once. They take the place of
+// those ops' rows in the benchmark. Their inputs give only a dtype and a range: scaling.py has the
+// shapes.
 #include <weft/interpolate.h>
 #include <weft/weft.h>
 
@@ -49,9 +50,11 @@ SAMPLES(timed_creation) {
       Row("exponential", CALL(exponential(x[0].shape(), 2, like(x[0]))),
           "torch.empty_like(x[0]).exponential_(2)", {real})
           .random(),
-      Row("fixed_bernoulli", CALL(bernoulli(x[0], 0.3)), "torch.bernoulli(x[0].detach(), 0.3)", {real})
+      Row("fixed_bernoulli", CALL(bernoulli(x[0], 0.3)), "torch.bernoulli(x[0].detach(), 0.3)",
+          {real})
           .random(),
-      Row("normal", CALL(normal(x[0], x[1])), "torch.normal(*x).detach()", {real, positive()}).random(),
+      Row("normal", CALL(normal(x[0], x[1])), "torch.normal(*x).detach()", {real, positive()})
+          .random(),
   };
 }
 
@@ -67,7 +70,8 @@ SAMPLES(timed_moves) {
       Row("split", CALL(x[0].split(x[0].size(1) / 3 + 1, 1)),
           "x[0].split(x[0].size(1) // 3 + 1, 1)", {real}),
       Row("movedim", CALL(x[0].movedim({1}, {-1})), "x[0].movedim(1, -1)", {real}),
-      Row("broadcast_tensors", CALL(broadcast_tensors(x)), "torch.broadcast_tensors(*x)", {real, real}),
+      Row("broadcast_tensors", CALL(broadcast_tensors(x)), "torch.broadcast_tensors(*x)",
+          {real, real}),
       Row("diagonal", CALL(x[0].diagonal(0, -2, -1)), "x[0].diagonal(0, -2, -1)", {real}),
       Row("diag", CALL(x[0].diag()), "x[0].diag()", {real}),
       Row("update_diagonal", CALL(x[0].diag_embed()), "x[0].diag_embed()", {real}),
@@ -87,14 +91,18 @@ SAMPLES(timed_moves) {
           {real, at}),
       Row("roll", CALL(x[0].roll({-7, 1}, {1, 0})), "x[0].roll((-7, 1), (1, 0))", {real}),
       Row("rot90", CALL(x[0].rot90()), "x[0].rot90()", {real}),
-      Row("index_select", CALL(x[0].index_select(0, x[1])), "x[0].index_select(0, x[1])", {real, at}),
-      Row("index_select", CALL(x[0].index_select(1, x[1])), "x[0].index_select(1, x[1])", {real, at}),
+      Row("index_select", CALL(x[0].index_select(0, x[1])), "x[0].index_select(0, x[1])",
+          {real, at}),
+      Row("index_select", CALL(x[0].index_select(1, x[1])), "x[0].index_select(1, x[1])",
+          {real, at}),
       Row("index_add", CALL(x[0].index_add(0, x[1], x[2])), "x[0].index_add(0, x[1], x[2])",
           {real, at, real}),
-      Row("index_fill", CALL(x[0].index_fill(1, x[1], 7)), "x[0].index_fill(1, x[1], 7)", {real, at}),
+      Row("index_fill", CALL(x[0].index_fill(1, x[1], 7)), "x[0].index_fill(1, x[1], 7)",
+          {real, at}),
       Row("take_along_dim", CALL(x[0].take_along_dim(x[1], 1)), "x[0].take_along_dim(x[1], 1)",
           {real, at}),
-      Row("scatter", CALL(x[0].scatter(1, x[1], x[2])), "x[0].scatter(1, x[1], x[2])", {real, at, real}),
+      Row("scatter", CALL(x[0].scatter(1, x[1], x[2])), "x[0].scatter(1, x[1], x[2])",
+          {real, at, real}),
       Row("index", CALL(x[0].index({x[1], x[2]})), "x[0][x[1], x[2]]", {real, at, at}),
       Row("nonzero", CALL((x[0] > 0).nonzero()), "(x[0] > 0).nonzero()", {real}),
   };
@@ -139,15 +147,17 @@ SAMPLES(timed_layers) {
       Row("scaled_dot_product_attention",
           CALL(scaled_dot_product_attention(x[0], x[1], x[2], {.is_causal = true})),
           "F.scaled_dot_product_attention(*x, is_causal=True)", {real, real, real}),
-      Row("conv1d", CALL(conv1d(x[0], x[1], {.padding = 1})), "F.conv1d(*x, padding=1)", {real, real}),
-      Row("conv2d",
-          CALL(conv2d(x[0], x[1], {.padding = 1, .groups = x[0].size(1) / x[1].size(1)})),
+      Row("conv1d", CALL(conv1d(x[0], x[1], {.padding = 1})), "F.conv1d(*x, padding=1)",
+          {real, real}),
+      Row("conv2d", CALL(conv2d(x[0], x[1], {.padding = 1, .groups = x[0].size(1) / x[1].size(1)})),
           "F.conv2d(*x, padding=1, groups=x[0].size(1) // x[1].size(1))", {real, real}),
       Row("conv_transpose2d", CALL(conv_transpose2d(x[0], x[1], {.stride = 2})),
           "F.conv_transpose2d(*x, stride=2)", {real, real}),
-      Row("col2im", CALL(fold(x[0], {x[1].size(2), x[1].size(3)}, {.kernel_size = 3, .padding = 1})),
+      Row("col2im",
+          CALL(fold(x[0], {x[1].size(2), x[1].size(3)}, {.kernel_size = 3, .padding = 1})),
           "F.fold(x[0], x[1].shape[2:], 3, padding=1)", {real, flags()}),
-      Row("max_pool_2d", CALL(max_pool_2d(x[0], {.kernel_size = 2})), "F.max_pool2d(x[0], 2)", {real}),
+      Row("max_pool_2d", CALL(max_pool_2d(x[0], {.kernel_size = 2})), "F.max_pool2d(x[0], 2)",
+          {real}),
       Row("max_pool_2d", CALL(max_pool_2d(x[0], {.kernel_size = 3, .stride = 2, .padding = 1})),
           "F.max_pool2d(x[0], 3, 2, 1)", {real}),
       Row("max_pool_2d", CALL(max_pool_2d(x[0], {.kernel_size = 7, .stride = 1, .padding = 3})),

@@ -80,7 +80,6 @@ _OPS_BY_PATTERN = {
     "b1n bmk bkn": "baddbmm",
     "bmk bnk": "einsum",
     "b2mk b2mk b2mk": "scaled_dot_product_attention",
-    
     "r rc c": "addmv",
     "e e": "dot",
     "r c": "outer",
@@ -88,15 +87,14 @@ _OPS_BY_PATTERN = {
 SHAPES = {op: shapes for shapes, ops in _OPS_BY_PATTERN.items() for op in ops.split()}
 
 # Their results are made contiguous on both sides, since a view alone is no work.
-VIEWS = {
-    *"expand permute transpose slice select split chunk unbind movedim windows".split(),
-    *"broadcast_tensors diagonal meshgrid".split(),
-}
+_VIEWS = """expand permute transpose slice select split chunk unbind movedim windows
+    broadcast_tensors diagonal meshgrid"""
+VIEWS = set(_VIEWS.split())
 
 _UNTIMED_BY_REASON = {
-    "a part of another op, which is timed": """window_max unpool normalize_batch binary_surprise
-        safe_softmax attend attend_backward copy with_layout update_slice update_region
-        update_windows ranked_indices running_best_indices sum_of_slices""",
+    "a part of another op, which is timed": """window_max unpool extend normalize_batch
+        binary_surprise safe_softmax attend attend_backward copy with_layout update_slice
+        update_region update_windows ranked_indices running_best_indices sum_of_slices""",
     "it runs the kernel of full, index_put or rand": "fill_ full_like index_put_ uniform_",
     "it moves no element": "stop_gradient unflatten empty",
     "its two-dimensional form is timed": """tf_max_pool_1d tf_max_pool_3d tf_avg_pool_1d

@@ -40,6 +40,8 @@ _BEYOND_CACHES = 8_000_000
 _MOST_TIME_GROWTH = 13
 _MOST_MEMORY_GROWTH = 11
 _MILLISECONDS_A_TURN = {"small": 1, "large": 8}
+# Threads that wake for so short a turn would often spend it on one processor.
+_BOUND = {"OMP_PROC_BIND": "true"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", default="0", help="draws the large cases")
     parser.add_argument("--draws", type=positive_int, default=2, help="large cases for each call")
     parser.add_argument("--share", type=float, default=1, help="times only this part of the cases")
-    parser.add_argument("--sizes", nargs="+", choices=["small", "large"], default=["small", "large"])
+    parser.add_argument(
+        "--sizes", nargs="+", choices=["small", "large"], default=["small", "large"]
+    )
     parser.add_argument("--dtype", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument("--turns", type=positive_int, default=3)
     parser.add_argument("--worst", type=int, default=40, help="how many of each size to print")
@@ -110,7 +114,9 @@ class _Sides:
                 self.errors.append(f"{name}: Weft refuses it")
                 break
             if "PyTorch" in found and case.dtype != "bfloat16" and not case.row["random"]:
-                differing = [side for side in _LEAST_MEAN if not _agree(found[side][2:], theirs[2:])]
+                differing = [
+                    side for side in _LEAST_MEAN if not _agree(found[side][2:], theirs[2:])
+                ]
                 self.errors += [f"{name}: {side} Weft differs from PyTorch" for side in differing]
             if times := self._time(sides, size):
                 about = {"case": name, "op": case.row["op"], "call": case.row["python"]}
@@ -167,7 +173,9 @@ def _growth(sides: _Sides, row: Row, seed: str) -> list[Result]:
 
 def _report_growth(results: list[Result], worst: int, outcome: Outcome) -> None:
     results.sort(key=lambda result: -max(result[side] for side in _LEAST_MEAN))
-    print(f"\n{'eager':>8}{'jitted':>8}{'memory':>8}  growth at ten times the size, the worst first")
+    print(
+        f"\n{'eager':>8}{'jitted':>8}{'memory':>8}  growth at ten times the size, the worst first"
+    )
     limits = dict.fromkeys(_LEAST_MEAN, _MOST_TIME_GROWTH) | {"memory": _MOST_MEMORY_GROWTH}
     for result in results[:worst]:
         print("".join(f"{result[what]:8.1f}" for what in limits), "", result["case"])
@@ -203,8 +211,8 @@ def run(options: argparse.Namespace) -> Outcome:
 
     ours = [program, device, str(options.threads)]
     theirs = [sys.executable, "-m", "ops.torch_worker", torch_device(device), str(options.threads)]
-    commands = {side: (ours, weft_environment()) for side in _LEAST_MEAN}
-    commands["PyTorch"] = ([*WITHOUT_NETWORK, *theirs], peer_environment(device == "cpu"))
+    commands = {side: (ours, weft_environment() | _BOUND) for side in _LEAST_MEAN}
+    commands["PyTorch"] = ([*WITHOUT_NETWORK, *theirs], peer_environment(device == "cpu") | _BOUND)
     results: list[Result] = []
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="weft-bench-")))
@@ -212,7 +220,9 @@ def run(options: argparse.Namespace) -> Outcome:
         for row, seed, elements in chosen:
             for side, command in commands.items():
                 if side not in sides.workers or sides.workers[side].failure:
-                    sides.workers[side] = stack.enter_context(closing(Worker(side, *command, folder)))
+                    sides.workers[side] = stack.enter_context(
+                        closing(Worker(side, *command, folder))
+                    )
             if options.scaling:
                 found = _growth(sides, row, seed)
             else:

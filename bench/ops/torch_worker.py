@@ -24,7 +24,11 @@ from ops.cases import Input
 Tensors = list[torch.Tensor]
 _PROBES = 61
 _NAMES = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "math": math}
-_NAMES |= {"nan": math.nan, "inf": math.inf, "like": lambda x: {"dtype": x.dtype, "device": x.device}}
+_NAMES |= {
+    "nan": math.nan,
+    "inf": math.inf,
+    "like": lambda x: {"dtype": x.dtype, "device": x.device},
+}
 
 
 def _values(wanted: Input) -> torch.Tensor:
@@ -71,7 +75,9 @@ class Side:
 
     def _step(self, backward: bool) -> Callable[[], Any] | None:
         forward = self.forward
-        inputs = [x.detach().requires_grad_(backward and x.is_floating_point()) for x in self.inputs]
+        inputs = [
+            x.detach().requires_grad_(backward and x.is_floating_point()) for x in self.inputs
+        ]
         if not backward:
             return lambda: forward(inputs)
         variables = [x for x in inputs if x.requires_grad]

@@ -73,7 +73,8 @@ class Side {
     Tensors variables;
     for (const Tensor& input : inputs_) {
       inputs.push_back(input.detach());
-      if (backward && input.is_floating_point()) variables.push_back(inputs.back().requires_grad_());
+      if (backward && input.is_floating_point())
+        variables.push_back(inputs.back().requires_grad_());
     }
     Tensors cotangents;
     for (const Tensor& result : backward ? forward(inputs) : Tensors()) {

@@ -13,8 +13,8 @@ import torch
 from safetensors.torch import load_file
 
 from harness import (
-    WITHOUT_NETWORK,
     SIMULATED,
+    WITHOUT_NETWORK,
     Outcome,
     Worker,
     append_record,

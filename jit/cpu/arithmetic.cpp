@@ -8,6 +8,7 @@
 #include <limits>
 #include <numbers>
 
+#include "jit/cpu/branch.h"
 #include "jit/cpu/math_library.h"
 #include "runtime/base/check.h"
 
@@ -122,8 +123,7 @@ Value* Arithmetic::apply_real(Opcode opcode, loop::Type type,
     case Opcode::Sub: return ir_.CreateFSub(a, b);
     case Opcode::Mul: return ir_.CreateFMul(a, b);
     case Opcode::Div: return ir_.CreateFDiv(a, b);
-    // The C library's fmod, lane by lane: SLEEF's is undefined for huge quotients.
-    case Opcode::Rem: return ir_.CreateFRem(a, b);
+    case Opcode::Rem: return real_remainder(a, b);
     case Opcode::CopySign: return ir_.CreateCopySign(a, b);
     case Opcode::QuickExp: return quick_exponential(a, type.lanes);
     case Opcode::Equal: return ir_.CreateFCmpOEQ(a, b);
@@ -139,6 +139,25 @@ Value* Arithmetic::apply_real(Opcode opcode, loop::Type type,
     if (opcode == Opcode::Erf) return error_function(a);
   }
   return call_library(opcode, type, operands);
+}
+
+// While the quotient is small, a fused multiply-add gives the remainder exactly, or one divisor
+// less if the quotient was rounded up. The rest go to the C library's fmod, lane by lane: SLEEF's
+// is undefined for huge quotients.
+Value* Arithmetic::real_remainder(Value* a, Value* b) const {
+  const auto from_library = [&] { return ir_.CreateFRem(a, b); };
+  if (!a->getType()->isVectorTy() || processor_.vector_bytes < 32) return from_library();
+  Value* size = ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, a);
+  Value* unit = ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, b);
+  Value* times = ir_.CreateUnaryIntrinsic(llvm::Intrinsic::floor, ir_.CreateFDiv(size, unit));
+  Value* rest = multiply_add(ir_.CreateFNeg(times), unit, size);
+  const float most = a->getType()->getScalarType()->isFloatTy() ? 0x1p22F : 0x1p51F;
+  Value* is_hard =
+      ir_.CreateOr(ir_.CreateFCmpUGE(times, real_like(a, most)), ir_.CreateFCmpUNO(rest, rest));
+  return branch(ir_, ir_.CreateOrReduce(is_hard), from_library, [&] {
+    Value* is_under = ir_.CreateFCmpOLT(rest, real_like(a, 0));
+    return ir_.CreateCopySign(ir_.CreateSelect(is_under, ir_.CreateFAdd(rest, unit), rest), a);
+  });
 }
 
 Value* Arithmetic::multiply_add(Value* a, Value* b, Value* c) const {
@@ -208,6 +227,28 @@ Value* Arithmetic::error_function(Value* x) const {
   return ir_.CreateCopySign(ir_.CreateSelect(ir_.CreateFCmpOLT(size, real(1)), near, far), x);
 }
 
+// There is no vector instruction for this, but a float64 quotient of 32-bit integers truncates to
+// the right one. LLVM turns a constant divisor into a product, for vectors only of up to 32 bits.
+Value* Arithmetic::quotient(Value* a, Value* b, bool sign) const {
+  llvm::Type* type = a->getType();
+  const auto directly = [&] { return sign ? ir_.CreateSDiv(a, b) : ir_.CreateUDiv(a, b); };
+  const bool is_wide = type->getScalarSizeInBits() == 64;
+  if (!type->isVectorTy() || (!is_wide && llvm::isa<llvm::Constant>(b))) return directly();
+
+  llvm::Type* words = type->getWithNewBitWidth(32);
+  const auto through_reals = [&] {
+    const auto real = [&](Value* x) {
+      return ir_.CreateSIToFP(ir_.CreateIntCast(x, words, sign),
+                              type->getWithNewType(ir_.getDoubleTy()));
+    };
+    return ir_.CreateIntCast(ir_.CreateFPToSI(ir_.CreateFDiv(real(a), real(b)), words), type, true);
+  };
+  if (!is_wide) return through_reals();
+  // Whether all are from 0 to 2^31 - 1, as indices are.
+  Value* large = ir_.CreateICmpUGE(ir_.CreateOr(a, b), llvm::ConstantInt::get(type, 1U << 31));
+  return branch(ir_, ir_.CreateOrReduce(large), directly, through_reals);
+}
+
 Value* Arithmetic::apply_integer(Opcode opcode, DType dtype, Value* a, Value* b) const {
   const bool sign = is_signed(dtype);
   switch (opcode) {
@@ -218,10 +259,10 @@ Value* Arithmetic::apply_integer(Opcode opcode, DType dtype, Value* a, Value* b)
     case Opcode::Add: return ir_.CreateAdd(a, b);
     case Opcode::Sub: return ir_.CreateSub(a, b);
     case Opcode::Mul: return ir_.CreateMul(a, b);
-    case Opcode::Div: return sign ? ir_.CreateSDiv(a, b) : ir_.CreateUDiv(a, b);
-    case Opcode::Rem: return sign ? ir_.CreateSRem(a, b) : ir_.CreateURem(a, b);
-    case Opcode::IndexDiv: return ir_.CreateUDiv(a, b);
-    case Opcode::IndexRem: return ir_.CreateURem(a, b);
+    case Opcode::Div: return quotient(a, b, sign);
+    case Opcode::Rem: return ir_.CreateSub(a, ir_.CreateMul(quotient(a, b, sign), b));
+    case Opcode::IndexDiv: return quotient(a, b, false);
+    case Opcode::IndexRem: return ir_.CreateSub(a, ir_.CreateMul(quotient(a, b, false), b));
     case Opcode::And: return ir_.CreateAnd(a, b);
     case Opcode::Or: return either(a, b);
     case Opcode::Xor: return ir_.CreateXor(a, b);

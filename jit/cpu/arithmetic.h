@@ -30,10 +30,12 @@ class Arithmetic {
                           std::span<llvm::Value* const> operands) const;
   llvm::Value* apply_integer(loop::Opcode opcode, DType dtype, llvm::Value* a,
                              llvm::Value* b) const;
+  llvm::Value* quotient(llvm::Value* a, llvm::Value* b, bool sign) const;
   llvm::Value* either(llvm::Value* a, llvm::Value* b) const;
   llvm::Value* call_library(loop::Opcode opcode, loop::Type type,
                             std::span<llvm::Value* const> operands) const;
 
+  llvm::Value* real_remainder(llvm::Value* a, llvm::Value* b) const;
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c) const;
   llvm::Value* polynomial(std::span<const float> coefficients, llvm::Value* x) const;
   llvm::Value* exponential(llvm::Value* x, int lanes) const;

@@ -7,10 +7,12 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
+#include <span>
 #include <string>
 #include <vector>
 
 #include "jit/cpu/arithmetic.h"
+#include "jit/cpu/vector_memory.h"
 #include "runtime/base/check.h"
 
 namespace weft::cpu {
@@ -55,6 +57,7 @@ class Emitter {
         function_(function),
         ir_(BasicBlock::Create(function.getContext(), "entry", &function)),
         arithmetic_(ir_, processor),
+        memory_(ir_, processor),
         values_(kernel.instructions.size()) {}
 
   void emit(Rounding rounding) {
@@ -62,6 +65,10 @@ class Emitter {
     flags.setAllowContract(rounding == Rounding::Fused);
     ir_.setFastMathFlags(flags);
     read_parameters();
+    for (const loop::SharedArray& array : kernel_.shared_arrays) {
+      arrays_.push_back(ir_.CreateAlloca(memory_type({array.dtype}), ir_.getInt32(array.size)));
+      arrays_.back()->setAlignment(llvm::Align(64));
+    }
     llvm::AllocaInst* counter = new_variable(function_.getArg(1), "task");
     emit_loop(counter, function_.getArg(2), ir_.getInt32(1), 1, [&](Value* task) {
       task_ = task;
@@ -137,14 +144,27 @@ class Emitter {
       case Opcode::Store: return store(instruction, in[0], in[1], in.size() > 2 ? in[2] : nullptr);
       case Opcode::Stream: return stream(instruction, in[0], in[1]);
       case Opcode::Prefetch: return prefetch(instruction, in[0]);
+      case Opcode::LoadStrided:
+      case Opcode::LoadAscending:
+      case Opcode::LoadNearby:
+      case Opcode::SharedLoad: return from_memory(load_shuffled(instruction, in), type);
+      case Opcode::StoreStrided:
+        memory_.store_strided(to_memory(in[1], type), address(instruction, in[0]),
+                              step_of(instruction), in.size() > 2 ? in[2] : nullptr);
+        return nullptr;
+      case Opcode::SharedStore:
+        return ir_.CreateAlignedStore(to_memory(in[1], type), in_array(instruction, in[0]),
+                                      llvm::Align(element_size(type.dtype)));
+      case Opcode::Transpose:
+        memory_.transpose(arrays_[instruction.index], memory_type({type.dtype}),
+                          kernel_.shared_arrays[instruction.index].size / type.lanes, type.lanes);
+        return nullptr;
       case Opcode::Variable: return new_variable(in[0], "variable");
       case Opcode::Read: return ir_.CreateLoad(arithmetic_.type_of(type), in[0]);
       case Opcode::Assign: return ir_.CreateStore(in[1], in[0]);
       case Opcode::For: emit_for(id, in[0], in[1], in[2]); return nullptr;
       case Opcode::If: emit_if(in[0], instruction.body); return nullptr;
       case Opcode::Thread:
-      case Opcode::SharedLoad:
-      case Opcode::SharedStore:
       case Opcode::Barrier:
       case Opcode::Shuffle: fail_internal("a GPU instruction in the CPU kernel " + kernel_.name);
       default: return arithmetic_.apply(instruction.opcode, operand_type(instruction), in);
@@ -230,11 +250,43 @@ class Emitter {
       loaded = ir_.CreateAlignedLoad(type, from, alignment);
     }
     loaded->setAAMetadata(parameters_[access.index].aliasing);
-    return access.type.dtype == DType::Bool ? ir_.CreateIsNotNull(loaded) : loaded;
+    return from_memory(loaded, access.type);
+  }
+
+  Value* from_memory(Value* value, loop::Type type) {
+    return type.dtype == DType::Bool ? ir_.CreateIsNotNull(value) : value;
+  }
+
+  Value* to_memory(Value* value, loop::Type type) {
+    return type.dtype == DType::Bool ? ir_.CreateZExt(value, memory_type(type)) : value;
+  }
+
+  static int step_of(const Instruction& access) {
+    return static_cast<int>(std::get<std::int64_t>(access.literal));
+  }
+
+  Value* in_array(const Instruction& access, Value* offset) {
+    return ir_.CreateGEP(memory_type({access.type.dtype}), arrays_.at(access.index), offset);
+  }
+
+  Value* load_shuffled(const Instruction& access, std::span<Value* const> in) {
+    llvm::Type* type = memory_type(access.type);
+    if (access.opcode == Opcode::SharedLoad) {
+      return ir_.CreateAlignedLoad(type, in_array(access, in[0]),
+                                   llvm::Align(element_size(access.type.dtype)));
+    }
+    if (access.opcode == Opcode::LoadStrided) {
+      return memory_.load_strided(type, address(access, in[0]), step_of(access),
+                                  in.size() > 1 ? in[1] : nullptr);
+    }
+    const VectorMemory::Lookup lookup{type, address(access, in[0]), ir_.CreateSub(in[2], in[0]),
+                                      in[1], in.size() > 3 ? in[3] : nullptr};
+    return access.opcode == Opcode::LoadNearby ? memory_.load_nearby(lookup)
+                                               : memory_.load_ascending(lookup, step_of(access));
   }
 
   Value* store(const Instruction& access, Value* offset, Value* value, Value* mask) {
-    if (access.type.dtype == DType::Bool) value = ir_.CreateZExt(value, memory_type(access.type));
+    value = to_memory(value, access.type);
     const llvm::Align alignment(element_size(access.type.dtype));
     Value* to = address(access, offset);
     llvm::Instruction* stored = nullptr;
@@ -332,7 +384,9 @@ class Emitter {
   llvm::Function& function_;
   llvm::IRBuilder<> ir_;
   Arithmetic arithmetic_;
+  VectorMemory memory_;
   std::vector<Parameter> parameters_;
+  std::vector<llvm::AllocaInst*> arrays_;
   std::vector<Value*> values_;  // By Id. In an unrolled loop, those of the latest copy.
   std::vector<llvm::AllocaInst*> variables_;
   Value* task_ = nullptr;

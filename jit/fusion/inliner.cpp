@@ -1,6 +1,8 @@
 #include "jit/fusion/inliner.h"
 
 #include <algorithm>
+#include <cmath>
+#include <ranges>
 #include <utility>
 
 #include "jit/passes/view_layouts.h"
@@ -41,6 +43,22 @@ Reduction::Kind reduction_kind(const ir::Node& node, DType dtype) {
       return dtype == DType::Float64 ? Reduction::Kind::CompensatedSum : Reduction::Kind::Sum;
     default: return Reduction::Kind::Sum;
   }
+}
+
+// The expression as an index, if it only adds and subtracts a few positions and small constants.
+std::optional<Index> as_position(const loop::Nest& nest, ExprId id, int depth = 3) {
+  const Expr& expr = nest.exprs[id];
+  if (expr.dtype != DType::Int64) return std::nullopt;
+  if (expr.kind == Expr::Kind::Position && nest.is_affine(expr.index)) return expr.index;
+  if (expr.kind == Expr::Kind::Constant && std::abs(as_real(expr.number)) < 0x1p40) {
+    return Index{static_cast<std::int64_t>(as_real(expr.number))};
+  }
+  const bool adds = expr.primitive == Primitive::Add;
+  if (depth == 0 || (!adds && expr.primitive != Primitive::Sub)) return std::nullopt;
+  const auto a = as_position(nest, expr.operands[0], depth - 1);
+  const auto b = as_position(nest, expr.operands[1], depth - 1);
+  if (!a || !b) return std::nullopt;
+  return adds ? *a + *b : *a - *b;
 }
 
 }  // namespace
@@ -121,7 +139,8 @@ ExprId Inliner::load(ValueId value, const Point& point) {
   return nest_.add(Expr{.kind = aliases_.is_number[value] ? Expr::Kind::Argument : Expr::Kind::Load,
                         .dtype = type.dtype,
                         .source = value,
-                        .index = address(value, point)});
+                        .index = address(value, point),
+                        .limit = type.shape.numel()});
 }
 
 ExprId Inliner::compute(const ir::Node& node, const Point& point) {
@@ -163,15 +182,7 @@ ExprId Inliner::view(const ir::Node& node, Point point) {
         if (from[dim].is(1)) point[dim] = {};
       }
       break;
-    case Primitive::Reshape: {
-      const Index flat = address(to, Layout::row_major(to.size()), point);
-      const Extents strides = strides_of(from, Layout::row_major(from.size()).order);
-      point.resize(from.size());
-      for (std::size_t dim = 0; dim < from.size(); ++dim) {
-        point[dim] = nest_.indexer.mod(nest_.indexer.div(flat, strides[dim]), from[dim]);
-      }
-      break;
-    }
+    case Primitive::Reshape: point = before_reshape(from, to, point); break;
     case Primitive::Permute: {
       const Point permuted = point;
       const auto& dims = node.attribute<Dims>("dims");
@@ -181,7 +192,7 @@ ExprId Inliner::view(const ir::Node& node, Point point) {
     case Primitive::Slice: point = in_slice(node, to, point); break;
     case Primitive::Gather: {
       const auto dim = node.attribute<std::int64_t>("dim");
-      point[dim] = nest_.indexer.dynamic(element(node.inputs[1], point), from[dim]);
+      point[dim] = coordinate(element(node.inputs[1], point), from[dim]);
       break;
     }
     case Primitive::UpdateSlice: return update_slice(node, point);
@@ -189,6 +200,36 @@ ExprId Inliner::view(const ir::Node& node, Point point) {
     default: WEFT_ASSERT(node.is(Primitive::WithLayout));
   }
   return element(source, point);
+}
+
+// Each run of dimensions is flattened and cut again by itself, so that the others stay out of its
+// divisions also where sizes vary.
+Inliner::Point Inliner::before_reshape(const Extents& from, const Extents& to, const Point& point) {
+  Point source(from.size());
+  for (const Run& run : runs_of(from, to)) {
+    Extents shape;
+    Point within;
+    for (const std::int64_t dim : run.targets) {
+      shape.push_back(to[dim]);
+      within.push_back(point[dim]);
+    }
+    const Index flat = address(shape, Layout::row_major(shape.size()), within);
+    Size stride = 1;
+    for (const std::int64_t dim : std::views::reverse(run.sources)) {
+      source[dim] = nest_.indexer.div(flat, stride);
+      if (dim != run.sources.front()) source[dim] = nest_.indexer.mod(source[dim], from[dim]);
+      stride *= from[dim];
+    }
+  }
+  return source;
+}
+
+// The int64 `index`, clamped to `extent`. One that counts positions, as a flip's does, stays
+// affine.
+Index Inliner::coordinate(ExprId index, Size extent) {
+  const std::optional<Index> known = as_position(nest_, index);
+  if (known && nest_.indexer.within(*known, extent)) return *known;
+  return nest_.indexer.dynamic(index, extent);
 }
 
 // Where `point` of a Slice's or UpdateSlice's slice, of the given shape, lies in the whole.

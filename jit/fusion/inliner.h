@@ -52,6 +52,8 @@ class Inliner {
 
   loop::Index address(ir::ValueId value, const Point& point);
   loop::Index address(const ir::Extents& shape, const Layout& layout, const Point& point);
+  Point before_reshape(const ir::Extents& from, const ir::Extents& to, const Point& point);
+  loop::Index coordinate(loop::ExprId index, ir::Size extent);
   Point in_slice(const ir::Node& node, const ir::Extents& slice, Point point);
   loop::Index slice_start(const ir::Node& node, ir::Size length);
   loop::Index inside(const loop::Index& index, ir::Size extent,

@@ -109,12 +109,37 @@ Id Builder::extract(Id value, int first_lane, int lanes) {
   return pure({Opcode::Extract, {type(value).dtype, lanes}, {value}, first_lane});
 }
 
-Id Builder::load(int parameter, Id offset, int lanes, std::optional<Id> mask) {
-  const Parameter& pointer = kernel_.parameters[parameter];
-  Instruction instruction{Opcode::Load, {pointer.dtype, lanes}, {offset}, parameter};
+Id Builder::read_memory(Instruction instruction, std::optional<Id> mask) {
+  const Parameter& pointer = kernel_.parameters[instruction.index];
+  instruction.type.dtype = pointer.dtype;
   if (mask) instruction.operands.push_back(*mask);
   if (pointer.kind == Parameter::Kind::WritePointer) return ordered(std::move(instruction));
   return pure(std::move(instruction), scopes_.back().guard);
+}
+
+Id Builder::load(int parameter, Id offset, int lanes, std::optional<Id> mask) {
+  return read_memory({Opcode::Load, {.lanes = lanes}, {offset}, parameter}, mask);
+}
+
+Id Builder::load_strided(int parameter, Id offset, int lanes, std::int64_t stride,
+                         std::optional<Id> mask) {
+  if (stride == 1) return load(parameter, offset, lanes, mask);
+  return read_memory({Opcode::LoadStrided, {.lanes = lanes}, {offset}, parameter, stride}, mask);
+}
+
+Id Builder::load_close(int parameter, Id base, Id offsets, Id count,
+                       std::optional<std::int64_t> step, std::optional<Id> mask) {
+  const Opcode opcode = step ? Opcode::LoadAscending : Opcode::LoadNearby;
+  return read_memory({opcode, type(offsets), {base, offsets, count}, parameter, step.value_or(0)},
+                     mask);
+}
+
+void Builder::store_strided(int parameter, Id offset, Id value, std::int64_t stride,
+                            std::optional<Id> mask) {
+  if (stride == 1) return store(parameter, offset, value, mask);
+  Instruction instruction{Opcode::StoreStrided, type(value), {offset, value}, parameter, stride};
+  if (mask) instruction.operands.push_back(*mask);
+  ordered(std::move(instruction));
 }
 
 void Builder::store(int parameter, Id offset, Id value, std::optional<Id> mask) {
@@ -138,6 +163,10 @@ Id Builder::shared_load(int array, Id offset, int lanes) {
 
 void Builder::shared_store(int array, Id offset, Id value) {
   ordered({Opcode::SharedStore, type(value), {offset, value}, array});
+}
+
+void Builder::transpose(int array, int columns) {
+  ordered({Opcode::Transpose, {kernel_.shared_arrays[array].dtype, columns}, {}, array});
 }
 
 void Builder::barrier() { ordered({Opcode::Barrier}); }

@@ -52,10 +52,18 @@ class Builder {
 
   Id load(int parameter, Id offset, int lanes, std::optional<Id> mask);
   void store(int parameter, Id offset, Id value, std::optional<Id> mask);
+  // A stride of 1 gives a plain Load or Store.
+  Id load_strided(int parameter, Id offset, int lanes, std::int64_t stride, std::optional<Id> mask);
+  void store_strided(int parameter, Id offset, Id value, std::int64_t stride,
+                     std::optional<Id> mask);
+  // LoadAscending if there is a `step`, or else LoadNearby.
+  Id load_close(int parameter, Id base, Id offsets, Id count, std::optional<std::int64_t> step,
+                std::optional<Id> mask);
   void stream(int parameter, Id offset, Id value);
   void prefetch(int parameter, Id offset, std::int64_t level = 2);
   Id shared_load(int array, Id offset, int lanes);
   void shared_store(int array, Id offset, Id value);
+  void transpose(int array, int columns);
   void barrier();
   Id shuffle(Id value, Id lane);
 
@@ -85,6 +93,7 @@ class Builder {
   std::optional<Id> fold(Opcode opcode, const std::vector<Id>& operands);
   Id create(Instruction instruction, std::size_t depth);
   Id pure(Instruction instruction, std::size_t min_depth = 0);
+  Id read_memory(Instruction instruction, std::optional<Id> mask);
   Id ordered(Instruction instruction);
   void close_scope(Id owner);
 

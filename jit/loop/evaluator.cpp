@@ -2,12 +2,18 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "jit/loop/arithmetic.h"
+#include "jit/loop/lanes.h"
 #include "runtime/base/check.h"
 
 namespace weft::loop {
 namespace {
+
+constexpr std::int64_t kLineBytes = 64;
+// Each tile is up to 160 shuffles of code. Any further transposed loads are gathers.
+constexpr std::size_t kMaxTiles = 8;
 
 // 32 bits, when every sum on the way to any index or loop bound fits with room to spare.
 DType index_type_for(const Nest& nest) {
@@ -33,7 +39,18 @@ DType index_type_for(const Nest& nest) {
 }  // namespace
 
 Evaluator::Evaluator(Builder& builder, const Nest& nest, const Schedule& schedule)
-    : builder_(builder), nest_(nest), schedule_(schedule), index_type_(index_type_for(nest)) {}
+    : builder_(builder),
+      nest_(nest),
+      schedule_(schedule),
+      index_type_(index_type_for(nest)),
+      has_symbols_(!nest.points().is_constant()) {}
+
+bool Evaluator::is_argument(Size value) const {
+  // Strides, windows and paddings are small, and there are few of them.
+  constexpr std::int64_t kMaxSetting = 16;
+  if (!value.is_constant()) return true;
+  return schedule_.generic && !(has_symbols_ && std::abs(value.sample()) <= kMaxSetting);
+}
 
 Id Evaluator::constant(DType dtype, Number value) {
   if (!schedule_.generic) return builder_.literal(dtype, value);
@@ -41,9 +58,9 @@ Id Evaluator::constant(DType dtype, Number value) {
 }
 
 Id Evaluator::size(DType dtype, Size value) {
+  if (!is_argument(value)) return builder_.literal(dtype, value.sample());
+  // A generic kernel's parameters must not depend on which of its constants are equal.
   if (value.is_constant()) return constant(dtype, value.sample());
-  // A generic kernel's parameters must not depend on which of its sizes are equal.
-  if (schedule_.generic) return argument(dtype, value);
   const auto [entry, is_new] = sizes_.try_emplace({dtype, value.id()});
   if (is_new) entry->second = argument(dtype, value);
   return entry->second;
@@ -74,7 +91,10 @@ int Evaluator::parameter(TensorId tensor, DType dtype, bool is_number) {
 
 Id Evaluator::evaluate(ExprId id) {
   if (const auto known = point_.values.find(id); known != point_.values.end()) return known->second;
-  const Id value = compute(nest_.exprs[id]);
+  const auto tile = point_.loaded_tiles.find(id);
+  const Id value = tile == point_.loaded_tiles.end()
+                       ? compute(nest_.exprs[id])
+                       : builder_.shared_load(tile->second, point_.tile_offset, schedule_.lanes);
   point_.values[id] = value;
   return value;
 }
@@ -91,16 +111,8 @@ Id Evaluator::compute(const Expr& expr) {
     case Expr::Kind::Argument:
       return builder_.parameter_value(parameter(expr.source, expr.dtype, /*is_number=*/true));
     case Expr::Kind::Position: return builder_.convert(position(expr.index, false), expr.dtype);
-    case Expr::Kind::InRange: {
-      const Id index = position(expr.index, false);
-      const Id from_start = builder_.apply(Opcode::LessEqual, {integer(0), index});
-      return builder_.apply(Opcode::And, {from_start, builder_.less(index, size(expr.limit))});
-    }
-    case Expr::Kind::Load: {
-      const int pointer = parameter(expr.source, expr.dtype, /*is_number=*/false);
-      const Access from = access(expr.index);
-      return builder_.load(pointer, from.offset, from.lanes, from.mask);
-    }
+    case Expr::Kind::InRange: return in_range(expr.index, expr.limit);
+    case Expr::Kind::Load: return load(expr);
     case Expr::Kind::Elementwise:
       return emit_elementwise(builder_, expr.primitive, expr.dtype, std::move(operands));
     case Expr::Kind::RandomBits: return emit_random_bits(builder_, operands[0], operands[1]);
@@ -109,27 +121,180 @@ Id Evaluator::compute(const Expr& expr) {
   fail_internal("a reduction's result is used before its pass has ended");
 }
 
+Id Evaluator::in_range(const Index& index, Size limit) {
+  const Id value = position(index, false);
+  const Id from_start = builder_.apply(Opcode::LessEqual, {integer(0), value});
+  return builder_.apply(Opcode::And, {from_start, builder_.less(value, size(limit))});
+}
+
+Id Evaluator::both(std::optional<Id> mask, Id condition) {
+  return mask ? builder_.apply(Opcode::And, {*mask, condition}) : condition;
+}
+
+void Evaluator::announce(int pointer, DType dtype, Id offset, std::int64_t stride, bool masked) {
+  // A strided access masks off what lies between its lanes.
+  if (!schedule_.announces_masked || (!masked && stride <= 1)) return;
+  const auto line = kLineBytes / static_cast<std::int64_t>(element_size(dtype));
+  for (std::int64_t at = 0; at < schedule_.lanes * std::abs(stride); at += line) {
+    builder_.prefetch(pointer, builder_.add(offset, integer(stride < 0 ? -at : at)), /*level=*/1);
+  }
+}
+
+Id Evaluator::load(const Expr& expr) {
+  const int pointer = parameter(expr.source, expr.dtype, /*is_number=*/false);
+  if (schedule_.shuffles && schedule_.lanes > 1 &&
+      nest_.depends_on(expr.index, nest_.axes.back().atom)) {
+    if (const std::optional<Id> loaded = load_shuffled(expr, pointer)) return *loaded;
+  }
+  const Access from = access(expr.index);
+  return builder_.load(pointer, from.offset, from.lanes, from.mask);
+}
+
+std::optional<Id> Evaluator::load_shuffled(const Expr& expr, int pointer) {
+  if (const auto strided = as_strided(nest_, expr.index)) {
+    std::optional<Id> mask = point_.mask;
+    for (const Atom& clamp : strided->clamps) mask = both(mask, in_range(clamp.inner, clamp.n));
+    const Id offset = position(strided->address, true);
+    announce(pointer, expr.dtype, offset, strided->stride, mask.has_value());
+    return builder_.load_strided(pointer, offset, schedule_.lanes, strided->stride, mask);
+  }
+  // The others read elements that no lane asks for, which another task may be writing.
+  if (expr.limit.is(0) || std::ranges::count(nest_.stores, expr.source, &Store::tensor) > 0) {
+    return std::nullopt;
+  }
+  if (ascending_step(nest_, expr.index) || may_be_nearby(nest_, expr.index)) {
+    return load_close(pointer, expr.index, expr.limit);
+  }
+  const auto remainder = interleaving_atom(nest_, expr.index);
+  return remainder ? std::optional(load_interleaved(expr, pointer, *remainder)) : std::nullopt;
+}
+
+// The lanes' offsets are kept apart from what they share, so that they can leave loops.
+Id Evaluator::load_close(int pointer, const Index& address, Size count) {
+  const Index moving = lane_terms(nest_, address);
+  const Id base = position(address - moving, true);
+  const Id offsets = builder_.splat(position(moving, false), schedule_.lanes);
+  return builder_.load_close(pointer, base, offsets, size(count), ascending_step(nest_, address),
+                             point_.mask);
+}
+
+// Loads every lane from each of the places that the remainder chooses between.
+Id Evaluator::load_interleaved(const Expr& expr, int pointer, AtomId remainder) {
+  const Size distance = expr.index.coefficient(remainder);
+  const Index first = expr.index - Index{0, {{remainder, distance}}};
+  const auto from_place = [&](std::int64_t place) {
+    return load_close(pointer, first + distance * place, expr.limit);
+  };
+  Id value = from_place(0);
+  for (std::int64_t place = 1; place < nest_.indexer.atom(remainder).n.sample(); ++place) {
+    const Id chosen = builder_.apply(Opcode::Equal, {atom_value(remainder, false), integer(place)});
+    value = builder_.select(chosen, from_place(place), value);
+  }
+  return value;
+}
+
 void Evaluator::store(std::span<const Store> stores) {
-  for (const Store& store : stores) evaluate(store.value);
-  for (const Store& store : stores) {
+  for (const Store& each : stores) evaluate(each.value);
+  for (const Store& each : stores) store(each);
+}
+
+void Evaluator::store(const Store& store) {
+  const auto in_lanes = [&](int lanes) { return builder_.splat(evaluate(store.value), lanes); };
+  if (const auto tile = point_.stored_tiles.find(store.tensor); tile != point_.stored_tiles.end()) {
+    return builder_.shared_store(tile->second, point_.tile_offset, in_lanes(schedule_.lanes));
+  }
+  const DType dtype = nest_.exprs[store.value].dtype;
+  const int pointer = parameter(store.tensor, dtype, /*is_number=*/false);
+  if (schedule_.shuffles && schedule_.lanes > 1 && !streams(store)) {
+    if (const auto strided = as_strided(nest_, store.address)) {
+      const Id offset = position(store.address, true);
+      announce(pointer, dtype, offset, strided->stride, point_.mask.has_value());
+      return builder_.store_strided(pointer, offset, in_lanes(schedule_.lanes), strided->stride,
+                                    point_.mask);
+    }
+  }
+  const Access to = access(store.address);
+  streams(store) ? builder_.stream(pointer, to.offset, in_lanes(to.lanes))
+                 : builder_.store(pointer, to.offset, in_lanes(to.lanes), to.mask);
+}
+
+// A loop over the lanes. `visit` gets where a lane's rows start in memory and in a transposed
+// array, their stride, and which of them there are.
+void Evaluator::for_each_tile_column(
+    const Index& address,
+    const std::function<void(Id, Id, std::int64_t, std::optional<Id>)>& visit) {
+  const Axis& inner = nest_.axes.back();
+  const Axis& across = nest_.axes[schedule_.tile_axis.value()];
+  const int rows = schedule_.tile_rows;
+  std::optional<Id> mask;
+  if (is_argument(across.extent) || across.extent.sample() % rows != 0) {
+    mask = builder_.less(builder_.ramp(point_.axes.at(across.atom), rows), size(across.extent));
+  }
+  Id lanes = integer(schedule_.lanes);
+  if (point_.mask) {
+    lanes = builder_.minimum(lanes, builder_.sub(size(inner.extent), point_.axes.at(inner.atom)));
+  }
+  const Id first = position(address, true);
+  const Id distance = size(address.coefficient(inner.atom));
+  builder_.loop(integer(0), lanes, integer(1), std::min(schedule_.lanes, 4), [&](Id lane) {
+    visit(builder_.add(first, builder_.mul(lane, distance)), builder_.mul(lane, integer(rows)),
+          address.coefficient(across.atom).sample(), mask);
+  });
+}
+
+void Evaluator::walk_tile(const std::function<void()>& body) {
+  const Axis& across = nest_.axes[schedule_.tile_axis.value()];
+  const int rows = schedule_.tile_rows;
+  const auto new_array = [&](DType dtype) {
+    return builder_.add_shared_array(dtype, rows * schedule_.lanes);
+  };
+  for (ExprId id = 0; std::cmp_less(id, nest_.exprs.size()); ++id) {
+    const Expr& expr = nest_.exprs[id];
+    if (expr.kind != Expr::Kind::Load || !is_transposed(nest_, expr.index, across.atom)) continue;
+    if (point_.loaded_tiles.size() == kMaxTiles) break;
+    const int pointer = parameter(expr.source, expr.dtype, /*is_number=*/false);
+    const int array = point_.loaded_tiles[id] = new_array(expr.dtype);
+    for_each_tile_column(expr.index, [&](Id from, Id to, std::int64_t stride, auto mask) {
+      builder_.shared_store(array, to, builder_.load_strided(pointer, from, rows, stride, mask));
+    });
+    builder_.transpose(array, rows);
+  }
+  for (const Store& store : nest_.stores) {
+    if (!is_transposed(nest_, store.address, across.atom)) continue;
+    point_.stored_tiles[store.tensor] = new_array(nest_.exprs[store.value].dtype);
+  }
+
+  const Point outside = point_;
+  const Id first = point_.axes.at(across.atom);
+  const Id count = builder_.minimum(integer(rows), builder_.sub(size(across.extent), first));
+  builder_.loop(integer(0), count, integer(1), 0, [&](Id row) {
+    point_.axes[across.atom] = builder_.add(first, row);
+    point_.tile_offset = builder_.mul(row, integer(schedule_.lanes));
+    body();
+  });
+  point_ = outside;
+
+  for (const Store& store : nest_.stores) {
+    const auto tile = point_.stored_tiles.find(store.tensor);
+    if (tile == point_.stored_tiles.end()) continue;
     const int pointer = parameter(store.tensor, nest_.exprs[store.value].dtype, false);
-    const Access to = access(store.address);
-    const Id value = builder_.splat(evaluate(store.value), to.lanes);
-    streams(store) ? builder_.stream(pointer, to.offset, value)
-                   : builder_.store(pointer, to.offset, value, to.mask);
+    builder_.transpose(tile->second, schedule_.lanes);
+    for_each_tile_column(store.address, [&](Id to, Id from, std::int64_t stride, auto mask) {
+      const Id column = builder_.shared_load(tile->second, from, rows);
+      builder_.store_strided(pointer, to, column, stride, mask);
+    });
   }
 }
 
 bool Evaluator::streams(const Store& store) const {
   // Less than an SSE register would be stored element by element.
   constexpr std::size_t kFewestBytes = 16;
-  return schedule_.streams && (store.per_element || nest_.reductions.empty()) &&
+  return schedule_.streams && !point_.mask && (store.per_element || nest_.reductions.empty()) &&
          schedule_.lanes * element_size(nest_.exprs[store.value].dtype) >= kFewestBytes &&
          !nest_.loads(store.tensor) && is_contiguous(store.address, /*aligned=*/true);
 }
 
 void Evaluator::prefetch(AtomId axis, Size distance) {
-  constexpr std::int64_t kLineBytes = 64;
   for (const Expr& expr : nest_.exprs) {
     const Size stride = expr.index.coefficient(axis);
     if (expr.kind != Expr::Kind::Load || stride.is(0) || !nest_.is_affine(expr.index) ||

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -22,6 +23,10 @@ class Evaluator {
     std::map<AtomId, Id> axes;
     std::optional<Id> mask;
     std::map<ExprId, Id> values;
+    // Within a tile: the offset of this row in its arrays, and the arrays of loads and of stores.
+    Id tile_offset = 0;
+    std::map<ExprId, int> loaded_tiles;
+    std::map<TensorId, int> stored_tiles;
   };
 
   Evaluator(Builder& builder, const Nest& nest, const Schedule& schedule);
@@ -33,11 +38,15 @@ class Evaluator {
   // A number that follows from the tensors' sizes: an argument if it varies, and in a generic
   // kernel.
   Id size(Size value) { return size(index_type_, value); }
-  bool is_argument(Size value) const { return schedule_.generic || !value.is_constant(); }
+  bool is_argument(Size value) const;
 
   Id evaluate(ExprId id);
   // Evaluates all the values before it stores any, since a store may overwrite what they read.
   void store(std::span<const Store> stores);
+
+  // Runs `body` at each row of the tile that starts at this point. Around that, it transposes the
+  // loads and stores that run across the rows.
+  void walk_tile(const std::function<void()>& body);
 
   // Fetches the lines that the nest's consecutive loads will read `distance` further along `axis`.
   void prefetch(AtomId axis, Size distance);
@@ -56,6 +65,17 @@ class Evaluator {
   Id argument(DType dtype, Size word);
   int parameter(TensorId tensor, DType dtype, bool is_number);
   Id compute(const Expr& expr);
+  Id in_range(const Index& index, Size limit);
+  Id both(std::optional<Id> mask, Id condition);
+  void announce(int pointer, DType dtype, Id offset, std::int64_t stride, bool masked);
+  Id load(const Expr& expr);
+  std::optional<Id> load_shuffled(const Expr& expr, int pointer);
+  Id load_close(int pointer, const Index& address, Size count);
+  Id load_interleaved(const Expr& expr, int pointer, AtomId remainder);
+  void store(const Store& store);
+  void for_each_tile_column(
+      const Index& address,
+      const std::function<void(Id, Id, std::int64_t, std::optional<Id>)>& visit);
   Id position(const Index& index, bool first_lane);
   Id atom_value(AtomId id, bool first_lane);
   Id clamp(Id value, Id last);
@@ -67,6 +87,8 @@ class Evaluator {
   const Nest& nest_;
   const Schedule& schedule_;
   DType index_type_;
+  // Whether a generic kernel's sizes have symbols, which tell them from the op's own settings.
+  bool has_symbols_;
   Point point_;
   std::map<TensorId, int> parameters_;
   std::map<std::pair<DType, std::int32_t>, Id> sizes_;  // By Size::id().

@@ -45,7 +45,9 @@ struct Atom {
     Dynamic,  // The nest's expression number `id`, clamped to [0, n).
     Div,      // inner / n, where inner >= 0.
     Mod,      // inner % n, likewise.
-    Clamp,    // inner, clamped to [0, n).
+    // inner, clamped to [0, n). That only makes an address safe: what is loaded where the clamp
+    // has an effect is never used.
+    Clamp,
   };
 
   Kind kind = Kind::Axis;
@@ -78,6 +80,8 @@ class Indexer {
   Index flatten(std::span<const Index> coordinates, const Extents& strides);
 
   Interval bounds(const Index& index) const;
+  // Whether it surely lies in [0, n).
+  bool within(const Index& index, Size n) const;
   const Atom& atom(AtomId id) const { return atoms_[id].first; }
   // Calls `visit` on `index` and on each index inside its atoms.
   void for_each_part(const Index& index, const std::function<void(const Index&)>& visit) const;
@@ -90,7 +94,6 @@ class Indexer {
 
   Index bounded(const Atom& atom);
   Index intern(const Atom& atom, Interval range);
-  bool within(const Index& index, Size n) const;
   Split split(const Index& index, Size n) const;
   Size exact_factor(const Index& index, Size n) const;
   int complexity(const Index& index) const;

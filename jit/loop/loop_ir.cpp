@@ -8,25 +8,85 @@
 namespace weft::loop {
 namespace {
 
-constexpr std::array kOpcodeNames = {
-    "literal",   "parameter",  "task",        "thread",     "splat",       "ramp",
-    "extract",   "interleave", "reinterpret", "look_up",    "convert",     "neg",
-    "abs",       "not",        "exp",         "exp2",       "expm1",       "log",
-    "log2",      "log10",      "log1p",       "sqrt",       "sin",         "cos",
-    "tan",       "asin",       "acos",        "tanh",       "erf",         "erfc",
-    "floor",     "add",        "sub",         "mul",        "div",         "rem",
-    "index_div", "index_rem",  "pow",         "atan2",      "hypot",       "copysign",
-    "and",       "or",         "xor",         "shift_left", "shift_right", "shift_right_signed",
-    "equal",     "not_equal",  "less",        "less_equal", "select",      "dot_pairs",
-    "quick_exp", "load",       "store",       "stream",     "prefetch",    "variable",
-    "read",      "assign",     "for",         "if",         "shared_load", "shared_store",
-    "barrier",   "shuffle"};
+constexpr std::array kOpcodeNames = {"literal",
+                                     "parameter",
+                                     "task",
+                                     "thread",
+                                     "splat",
+                                     "ramp",
+                                     "extract",
+                                     "interleave",
+                                     "reinterpret",
+                                     "look_up",
+                                     "convert",
+                                     "neg",
+                                     "abs",
+                                     "not",
+                                     "exp",
+                                     "exp2",
+                                     "expm1",
+                                     "log",
+                                     "log2",
+                                     "log10",
+                                     "log1p",
+                                     "sqrt",
+                                     "sin",
+                                     "cos",
+                                     "tan",
+                                     "asin",
+                                     "acos",
+                                     "tanh",
+                                     "erf",
+                                     "erfc",
+                                     "floor",
+                                     "add",
+                                     "sub",
+                                     "mul",
+                                     "div",
+                                     "rem",
+                                     "index_div",
+                                     "index_rem",
+                                     "pow",
+                                     "atan2",
+                                     "hypot",
+                                     "copysign",
+                                     "and",
+                                     "or",
+                                     "xor",
+                                     "shift_left",
+                                     "shift_right",
+                                     "shift_right_signed",
+                                     "equal",
+                                     "not_equal",
+                                     "less",
+                                     "less_equal",
+                                     "select",
+                                     "dot_pairs",
+                                     "quick_exp",
+                                     "load",
+                                     "store",
+                                     "stream",
+                                     "prefetch",
+                                     "load_strided",
+                                     "store_strided",
+                                     "load_ascending",
+                                     "load_nearby",
+                                     "transpose",
+                                     "variable",
+                                     "read",
+                                     "assign",
+                                     "for",
+                                     "if",
+                                     "shared_load",
+                                     "shared_store",
+                                     "barrier",
+                                     "shuffle"};
 static_assert(kOpcodeNames.size() == static_cast<std::size_t>(Opcode::Shuffle) + 1);
 
 bool has_result(Opcode opcode) {
   return opcode != Opcode::Store && opcode != Opcode::Stream && opcode != Opcode::Prefetch &&
          opcode != Opcode::Assign && opcode != Opcode::If && opcode != Opcode::SharedStore &&
-         opcode != Opcode::Barrier;
+         opcode != Opcode::Barrier && opcode != Opcode::StoreStrided && opcode != Opcode::Transpose;
 }
 
 std::string describe(const Kernel& kernel, const Instruction& instruction) {
@@ -36,10 +96,18 @@ std::string describe(const Kernel& kernel, const Instruction& instruction) {
       return std::visit([](auto value) { return format_text("{}", value); }, instruction.literal);
     case Opcode::Parameter:
     case Opcode::Load:
+    case Opcode::LoadNearby:
     case Opcode::Prefetch:
     case Opcode::Stream:
     case Opcode::Store: text += " " + kernel.parameters[instruction.index].name; break;
+    case Opcode::LoadStrided:
+    case Opcode::StoreStrided:
+    case Opcode::LoadAscending:
+      text += format_text(" {} by {}", kernel.parameters[instruction.index].name,
+                          std::get<std::int64_t>(instruction.literal));
+      break;
     case Opcode::Extract:
+    case Opcode::Transpose:
     case Opcode::SharedLoad:
     case Opcode::SharedStore: text += format_text(" #{}", instruction.index); break;
     default: break;

@@ -109,6 +109,16 @@ enum class Opcode : std::uint8_t {
   Prefetch,  // (scalar offset): a hint to bring that line into the cache of level `literal`, 1 or
              // 2. Any address will do. CPU only.
 
+  // Quicker forms of a Load or Store whose lanes are not consecutive. CPU only.
+  LoadStrided,   // (scalar offset[, mask]): lanes `literal` apart, which is -1 or at least 2.
+  StoreStrided,  // (scalar offset, value[, mask]): likewise.
+  // (scalar offset, a vector of offsets from there, the buffer's elements[, mask]): from each lane
+  // to the next, the offset rises by 0 to `literal`. The lanes that are masked off come last.
+  LoadAscending,
+  LoadNearby,  // The same operands, and any offsets. It is quick when they lie close together.
+  // Transposes shared array `index`, whose rows have this instruction's type. CPU only.
+  Transpose,
+
   Variable,  // (initial): declares a variable of that type.
   Read,      // (variable): its value at this point.
   Assign,    // (variable, value)
@@ -117,9 +127,10 @@ enum class Opcode : std::uint8_t {
         // begin + step... while it is below end. `index` is how many iterations to unroll, or 0.
   If,   // (scalar condition): runs `body`.
 
-  // GPU only. All threads of the task reach these together, except for the shared accesses.
+  // A shared array belongs to a task. On the CPU it is on the stack.
   SharedLoad,   // (scalar offset): consecutive elements of shared array `index`.
   SharedStore,  // (scalar offset, value)
+  // GPU only. All threads of the task reach these together.
   Barrier,
   Shuffle,  // (value, scalar int32 lane): the value that this lane of the 32-thread warp holds.
 };

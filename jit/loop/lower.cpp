@@ -22,6 +22,8 @@ constexpr std::int64_t kGpuLoadsInFlight = 8;
 constexpr std::int64_t kElementsAhead = 512;
 // With more, a split of each of a few tensors no longer fits in L2.
 constexpr std::int64_t kManyColumnUnits = 8;
+// A loop of fewer units costs more to start than hoisting out of it saves.
+constexpr std::int64_t kMinRunUnits = 3;
 
 int gpu_unroll(const Nest& nest) {
   const auto streams = [&](const Expr& expr) {
@@ -49,13 +51,15 @@ class Lowering {
         threads_(schedule.kept_threads * schedule.reduce_threads),
         b_(kernel_name(nest, split_atom.has_value()), threads_),
         evaluator_(b_, nest, schedule) {
-    const Workload work = workload_of(nest);
-    kept_units_ = unit_count(work, schedule.lanes, false);
-    reduced_units_ = unit_count(work, schedule.lanes, true);
+    for (const Axis& axis : nest.axes)
+      (axis.reduced ? reduced_units_ : kept_units_) *= units_of(axis);
+    is_affine_ = std::ranges::all_of(nest.exprs,
+                                     [&](const Expr& expr) { return nest.is_affine(expr.index); });
     steps_ = divide_up(divide_up(reduced_units_, schedule.reduce_threads), schedule.splits);
+    steps_ = round_up(steps_, schedule.split_granule);
     position_ = {.kept_threads = schedule.kept_threads,
                  .reduce_threads = schedule.reduce_threads,
-                 .rows = work.rows};
+                 .rows = !nest.axes.empty() && nest.axes.back().reduced};
   }
 
   LoweredNest run() && {
@@ -98,7 +102,12 @@ class Lowering {
     const Id count = evaluator_.size(schedule_.units_per_task);
     const Id first = b_.mul(block, count);
     const Id end = b_.minimum(b_.add(first, count), evaluator_.size(kept_units_));
-    walk_units(first, end, /*reduced=*/false, [&] { emit_kept_point(); });
+    if (!schedule_.steps_outermost) {
+      return walk_units(first, end, /*reduced=*/false, [&] { emit_kept_point(); });
+    }
+    walk_units(evaluator_.integer(0), evaluator_.size(reduced_units_), /*reduced=*/true, [&] {
+      walk_units(first, end, /*reduced=*/false, [&] { store_if(std::nullopt, nest_.stores); });
+    });
   }
 
   // A thread past the end repeats the last unit and stores nothing, so that it still reaches every
@@ -125,7 +134,11 @@ class Lowering {
   }
 
   bool is_innermost(const Axis& axis) const { return axis.atom == nest_.axes.back().atom; }
-  int lanes_of(const Axis& axis) const { return is_innermost(axis) ? schedule_.lanes : 1; }
+  int lanes_of(const Axis& axis) const {
+    if (is_innermost(axis)) return schedule_.lanes;
+    const bool tiled = schedule_.tile_axis && nest_.axes[*schedule_.tile_axis].atom == axis.atom;
+    return tiled ? schedule_.tile_rows : 1;
+  }
   Size units_of(const Axis& axis) const { return divide_up(axis.extent, lanes_of(axis)); }
 
   // Runs `body` with `axes` at their unit number `unit`.
@@ -144,32 +157,37 @@ class Lowering {
     evaluator_.point() = outside;
   }
 
-  // A lone thread's loop over a range of the kept units, or of the reduced ones. Dividing by an
-  // argument takes longer than most units do, so that is done in an outer loop, once for each run
-  // of the axes from the innermost such divisor on.
+  // A lone thread's loop over a range of the kept units, or of the reduced ones.
   void walk_units(Id begin, Id end, bool reduced, const std::function<void()>& body) {
-    const std::vector<Axis> axes = axes_of(reduced);
+    const bool tiled = schedule_.tile_axis && nest_.axes[*schedule_.tile_axis].reduced == reduced;
+    walk_axes(begin, end, axes_of(reduced),
+              [&](Id /*unit*/) { tiled ? evaluator_.walk_tile(body) : body(); });
+  }
+
+  // Dividing by an argument takes longer than most units do, and so does index arithmetic that is
+  // not affine. So the axes from the innermost such divisor on get a loop of their own.
+  void walk_axes(Id begin, Id end, std::span<const Axis> axes,
+                 const std::function<void(Id)>& body) {
     const Id one = evaluator_.integer(1);
     std::size_t cut = axes.size();
     Size run = 1;
     while (cut > 0) {
       run *= units_of(axes[--cut]);
-      if (evaluator_.is_argument(run)) break;
+      if (evaluator_.is_argument(run) || (!is_affine_ && run.sample() >= kMinRunUnits)) break;
     }
-    const auto walk_run = [&](Id from, Id to) {
-      b_.loop(from, to, one, 0,
-              [&](Id unit) { at_unit(unit, std::span(axes).subspan(cut), body); });
+    const auto walk_run = [&](Id first, Id from, Id to) {
+      b_.loop(from, to, one, 0, [&](Id unit) {
+        at_unit(unit, axes.subspan(cut), [&] { body(b_.add(first, unit)); });
+      });
     };
-    if (cut == 0) return walk_run(begin, end);
+    if (cut == 0) return walk_run(evaluator_.integer(0), begin, end);
 
     const Id length = evaluator_.size(run);
     const Id runs = b_.apply(Opcode::IndexDiv, {b_.sub(b_.add(end, length), one), length});
-    b_.loop(b_.apply(Opcode::IndexDiv, {begin, length}), runs, one, 0, [&](Id number) {
+    walk_axes(b_.apply(Opcode::IndexDiv, {begin, length}), runs, axes.first(cut), [&](Id number) {
       const Id first = b_.mul(number, length);
-      at_unit(number, std::span(axes).first(cut), [&] {
-        walk_run(b_.maximum(b_.sub(begin, first), evaluator_.integer(0)),
-                 b_.minimum(b_.sub(end, first), length));
-      });
+      walk_run(first, b_.maximum(b_.sub(begin, first), evaluator_.integer(0)),
+               b_.minimum(b_.sub(end, first), length));
     });
   }
 
@@ -281,11 +299,8 @@ class Lowering {
     const auto step = [&] {
       if (schedule_.prefetches) look_ahead(pass);
       for (auto& [number, reducer] : reducers) {
-        std::vector<Id> operands;
-        for (const ExprId operand : nest_.reductions[number].operands) {
-          operands.push_back(evaluator_.evaluate(operand));
-        }
-        reducer.add(operands, position_.rows ? evaluator_.point().mask : std::nullopt);
+        reducer.add(evaluate_all(nest_.reductions[number].operands),
+                    position_.rows ? evaluator_.point().mask : std::nullopt);
         if (nest_.ordered) publish(number, reducer);
       }
       store_if(active_, stores);
@@ -293,6 +308,25 @@ class Lowering {
     if (threads_ == 1) return walk_units(begin, end, /*reduced=*/true, step);
     b_.loop(begin, end, evaluator_.integer(schedule_.reduce_threads), gpu_unroll(nest_),
             [&](Id unit) { at_unit(unit, axes_of(/*reduced=*/true), step); });
+  }
+
+  void add_earlier_splits(Reducers& reducers) {
+    const Evaluator::Point outside = evaluator_.point();
+    const Id own = outside.axes.at(*split_atom_);
+    b_.loop(evaluator_.integer(0), own, evaluator_.integer(1), 0, [&](Id split) {
+      evaluator_.point().axes[*split_atom_] = split;
+      for (auto& [number, reducer] : reducers) {
+        reducer.add(evaluate_all(nest_.reductions[number].earlier), std::nullopt);
+      }
+    });
+    evaluator_.point() = outside;
+  }
+
+  std::vector<Id> evaluate_all(const std::vector<ExprId>& exprs) {
+    std::vector<Id> values;
+    values.reserve(exprs.size());
+    for (const ExprId expr : exprs) values.push_back(evaluator_.evaluate(expr));
+    return values;
   }
 
   void emit_pass(int pass) {
@@ -306,6 +340,7 @@ class Lowering {
     }
 
     Reducers reducers = start_reducers(pass);
+    if (split_atom_ && nest_.ordered) add_earlier_splits(reducers);
     if (reducers.empty() || nest_.ordered || !may_exceed(steps_, kBlockSteps)) {
       emit_steps(pass, begin, end, reducers);
     } else {
@@ -337,8 +372,9 @@ class Lowering {
   int threads_;
   Builder b_;
   Evaluator evaluator_;
-  Size kept_units_;
-  Size reduced_units_;
+  Size kept_units_ = 1;
+  Size reduced_units_ = 1;
+  bool is_affine_ = true;
   Size steps_;  // That one thread takes over the reduced units.
   ThreadPosition position_;
   std::optional<Id> active_;  // Whether this thread has a kept unit of its own.

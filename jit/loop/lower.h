@@ -23,7 +23,8 @@ struct LoweredNest {
   Size tasks = 1;  // It fits an int32.
 };
 
-// `split_atom` is given for the partial half of a split reduction.
+// `split_atom` is given for the partial half of a split reduction, and for both halves of a split
+// scan.
 LoweredNest lower(const Nest& nest, const Schedule& schedule,
                   std::optional<AtomId> split_atom = std::nullopt);
 

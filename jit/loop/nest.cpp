@@ -26,11 +26,20 @@ bool used_as_one(const Nest& nest, const Axis& outer, const Axis& inner) {
   return as_one;
 }
 
-// Keeps the expressions that the stores need, so that no query sees another kernel's loads.
-void drop_unused(Nest& nest) {
+// Which expressions the stores and reductions need.
+std::vector<bool> find_used(const Nest& nest) {
   std::vector<bool> used(nest.exprs.size());
   std::vector<ExprId> pending;
-  for (const Store& store : nest.stores) pending.push_back(store.value);
+  for (const Store& store : nest.stores) {
+    pending.push_back(store.value);
+    if (store.condition) pending.push_back(*store.condition);
+    nest.indexer.for_each_part(store.address, [&](const Index& part) {
+      for (const auto& term : part.terms) {
+        const Atom& atom = nest.indexer.atom(term.first);
+        if (atom.kind == Atom::Kind::Dynamic) pending.push_back(atom.id);
+      }
+    });
+  }
   for (const Reduction& reduction : nest.reductions) {
     pending.insert(pending.end(), reduction.operands.begin(), reduction.operands.end());
   }
@@ -42,6 +51,12 @@ void drop_unused(Nest& nest) {
     const std::vector<ExprId>& operands = nest.exprs[id].operands;
     pending.insert(pending.end(), operands.begin(), operands.end());
   }
+  return used;
+}
+
+// So that no query sees another kernel's loads.
+void drop_unused(Nest& nest) {
+  const std::vector<bool> used = find_used(nest);
   for (std::size_t id = 0; id < used.size(); ++id) {
     if (!used[id]) nest.exprs[id] = {};
   }
@@ -151,6 +166,11 @@ Size Nest::count(bool reduced) const {
 }
 
 void coalesce_axes(Nest& nest) {
+  // A position that has become part of an address would keep its axis apart.
+  const std::vector<bool> used = find_used(nest);
+  for (std::size_t id = 0; id < used.size(); ++id) {
+    if (!used[id] && nest.exprs[id].kind == Expr::Kind::Position) nest.exprs[id].index = {};
+  }
   for (std::size_t inner = nest.axes.size(); inner-- > 1;) {
     Axis& outer = nest.axes[inner - 1];
     if (!used_as_one(nest, outer, nest.axes[inner])) continue;
@@ -204,6 +224,26 @@ SplitNest split_reduction(const Nest& nest, Size splits, TensorId first_scratch)
   }
   drop_unused(parts.partial);
   drop_unused(parts.final);
+  return parts;
+}
+
+SplitNest split_scan(const Nest& nest, Size splits, TensorId first_scratch) {
+  Nest total = nest;
+  total.ordered = false;
+  total.stores.clear();
+  for (Expr& expr : total.exprs) expr.pass = expr.kind == Expr::Kind::Result ? 1 : 0;
+  SplitNest parts = split_reduction(total, splits, first_scratch);
+
+  parts.final = nest;
+  parts.final.indexer = parts.partial.indexer;
+  for (const Store& store : parts.partial.stores) {
+    const Expr& result = nest.exprs[store.value];
+    parts.final.reductions[result.source].earlier.push_back(
+        parts.final.add(Expr{.kind = Expr::Kind::Load,
+                             .dtype = result.dtype,
+                             .source = store.tensor,
+                             .index = store.address}));
+  }
   return parts;
 }
 

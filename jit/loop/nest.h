@@ -32,7 +32,7 @@ struct Expr {
     Argument,     // The run-time number `source`.
     Position,     // `index`, converted to `dtype`.
     InRange,      // Whether 0 <= index < limit.
-    Load,         // Element `index` of the buffer `source`.
+    Load,         // Element `index` of the buffer `source`, which has `limit`, if that is not 0.
     Elementwise,  // `primitive` of `operands`.
     RandomBits,   // Of the operands (seed, counter).
     Result,       // Part `part` of the final state of reduction number `source`.
@@ -65,6 +65,8 @@ struct Reduction {
   // One element, or all parts of a state to merge.
   std::vector<ExprId> operands;
   int pass = 0;
+  // In a split scan: the parts of one split's total. A split starts from those of all before it.
+  std::vector<ExprId> earlier;
 
   int parts() const { return kind == Kind::Moments ? 3 : kind == Kind::CompensatedSum ? 2 : 1; }
 };
@@ -132,6 +134,8 @@ struct SplitNest {
   std::vector<DType> scratch;
 };
 SplitNest split_reduction(const Nest& nest, Size splits, TensorId first_scratch);
+// Likewise for a scan, whose `final` scans each range, and so is numbered by `split_atom` too.
+SplitNest split_scan(const Nest& nest, Size splits, TensorId first_scratch);
 
 // A line for each axis, expression and store.
 std::string to_string(const Nest& nest);

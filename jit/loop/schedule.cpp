@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "jit/loop/lanes.h"
+
 namespace weft::loop {
 namespace {
 
@@ -16,6 +18,13 @@ constexpr int kCpuMaxLanes = 64;
 // A scatter goes over all its updates for each strip of columns, so strips are as wide as leaves
 // this many. With float64 sums of 64 columns, one register reads half of each cache line.
 constexpr std::int64_t kCpuMinScatterStrips = 2;
+// Past that many tasks, strips are widened further, up to a page or so of each row.
+constexpr std::int64_t kCpuScatterTasks = 4;
+constexpr std::int64_t kCpuMaxScatterUnits = 16;
+// A tile reads a whole cache line of each row of float32.
+constexpr int kCpuTileRows = 16;
+// A split scan reads its operand twice, and each split adds up the totals of those before it.
+constexpr std::int64_t kCpuScanSplitSteps = 32'768;
 // Rows per task of a column reduction. Fewer would make the partial results over 5% of the
 // traffic; more would leave cache before the task for the next columns comes for them.
 constexpr std::int64_t kCpuMinSplitRows = 64;
@@ -51,20 +60,41 @@ int power_of_two_in(Size wanted, int low, int high) {
   return power;
 }
 
+// A generic kernel is chosen by its sizes too, if they have symbols to guard and are large.
+bool is_tailored(const Workload& work, bool generic) {
+  const Size points = work.kept * work.reduced;
+  return !generic || (!points.is_constant() && likely_at_most(2 * kCpuTaskElements, points));
+}
+
+void choose_cpu_lanes(const Workload& work, const Target& target, bool tailored,
+                      Schedule& schedule) {
+  const bool scatters = work.ordered && work.state_parts == 0;
+  // Gathering and scattering 16 rows at once takes three times as long as taking them in turn.
+  if (work.inner.is(1) || (scatters && work.stores_apart)) return;
+  const int native = target.vector_bytes / work.element_bytes;
+  // SSE has no masked accesses.
+  schedule.shuffles = target.vector_bytes >= 32;
+  int registers = work.state_parts == 0 ? 1 : work.state_parts > 4 ? 2 : kCpuAccumulators;
+  if (scatters && tailored) {
+    registers = power_of_two_in(work.inner / (kCpuMinScatterStrips * native), 1, kCpuAccumulators);
+  }
+  if (work.tile_axis && tailored && schedule.shuffles) {
+    registers = 1;
+    schedule.tile_axis = work.tile_axis;
+    schedule.tile_rows = power_of_two_in(work.tile_extent, 2, std::max(native, kCpuTileRows));
+  }
+  const int widest = std::min(native * registers, kCpuMaxLanes);
+  const int fewest = !schedule.generic ? 1 : schedule.tile_axis ? native / 2 : native;
+  schedule.lanes = tailored ? power_of_two_in(work.inner, fewest, widest) : widest;
+  if (schedule.lanes == 1) schedule.tile_axis.reset();
+  schedule.masked = schedule.generic || !is_multiple(work.inner, schedule.lanes);
+  schedule.peeled = schedule.masked && target.vector_bytes < 64;  // AVX-512 masks are free.
+}
+
 Schedule cpu_schedule(const Workload& work, const Target& target, bool generic, Split split) {
   Schedule schedule{.generic = generic};
-  const int native = target.vector_bytes / work.element_bytes;
-  if (!work.inner.is(1)) {
-    int registers = work.state_parts == 0 ? 1 : work.state_parts > 4 ? 2 : kCpuAccumulators;
-    if (work.ordered && !generic && work.state_parts == 0) {
-      registers =
-          power_of_two_in(work.inner / (kCpuMinScatterStrips * native), 1, kCpuAccumulators);
-    }
-    const int widest = std::min(native * registers, kCpuMaxLanes);
-    schedule.lanes = generic ? widest : power_of_two_in(work.inner, 1, widest);
-    schedule.masked = generic || !is_multiple(work.inner, schedule.lanes);
-    schedule.peeled = schedule.masked && target.vector_bytes < 64;  // AVX-512 masks are free.
-  }
+  const bool tailored = is_tailored(work, generic);
+  choose_cpu_lanes(work, target, tailored, schedule);
 
   if (!work.ordered && is_long(work.kept * work.reduced, 2 * kCpuTaskElements, split)) {
     Size splits = 1;
@@ -77,16 +107,27 @@ Schedule cpu_schedule(const Workload& work, const Target& target, bool generic, 
   }
   const Size unit_elements =
       max(work.reduced / schedule.splits, 1) * (work.rows ? 1 : schedule.lanes);
-  schedule.units_per_task = divide_up(kCpuTaskElements, unit_elements);
-
-  if (generic || work.ordered || schedule.lanes < native) return schedule;
+  const int rows = schedule.tile_axis && !work.ordered ? schedule.tile_rows : 1;
+  schedule.units_per_task = divide_up(kCpuTaskElements, unit_elements * rows);
+  if (!tailored || schedule.lanes * work.element_bytes < target.vector_bytes) return schedule;
   const Size bytes = work.kept * work.reduced * work.element_bytes;
-  schedule.prefetches = likely_at_most(kCpuMinPrefetchedBytes, bytes);
+  schedule.announces_masked = likely_at_most(kCpuMinPrefetchedBytes, bytes);
+  if (work.ordered) {
+    schedule.steps_outermost = work.state_parts == 0 && likely_less(schedule.lanes, work.inner);
+    if (schedule.steps_outermost) {
+      const Size strip = unit_count(work, schedule.lanes, false) / kCpuScatterTasks;
+      schedule.units_per_task = max(schedule.units_per_task, min(strip, kCpuMaxScatterUnits));
+    }
+    return schedule;
+  }
+
+  schedule.prefetches = schedule.announces_masked;
   // A result that does not fit the cache beside its operand has left it before anyone reads it.
   // Not fetching its old contents first makes a copy 1.6 times as fast. Any other loses far
   // more by it, so an estimate will not do.
-  schedule.streams =
-      !schedule.masked && target.cache_bytes > 0 && surely_less(target.cache_bytes, 2 * bytes);
+  schedule.streams = (!schedule.masked || work.state_parts == 0) && target.cache_bytes > 0 &&
+                     !may_exceed(target.cache_bytes + 1, 2 * bytes);
+  schedule.peeled |= schedule.masked && schedule.streams;
   return schedule;
 }
 
@@ -185,6 +226,15 @@ Workload workload_of(const Nest& nest) {
   };
   if ((nest.ordered && work.rows) || std::ranges::any_of(nest.stores, diverges)) work.inner = 1;
 
+  work.stores_apart = std::ranges::any_of(nest.stores, [&](const Store& store) {
+    return !store.address.coefficient(inner.atom).is(1);
+  });
+  if (!nest.destination && (nest.ordered || nest.passes() == 0)) {
+    work.tile_axis = transposed_axis(nest);
+    if (!work.tile_axis && !nest.ordered) work.tile_axis = axis_that_shares_lanes(nest);
+    if (work.tile_axis) work.tile_extent = nest.axes[*work.tile_axis].extent;
+  }
+
   // Narrow integers are widened for nearly anything, so only half types earn more lanes.
   std::size_t widest = 0;
   const auto note = [&](DType dtype, const Index& address) {
@@ -215,14 +265,25 @@ std::string to_string(const Schedule& schedule) {
   std::string text = format_text("{} lanes, {} x {} threads, {} units a task, {} splits",
                                  schedule.lanes, schedule.kept_threads, schedule.reduce_threads,
                                  schedule.units_per_task, schedule.splits);
+  if (schedule.tile_axis) text += format_text(", tiles of {} rows", schedule.tile_rows);
   for (const auto& [set, word] : {std::pair(schedule.masked, "masked"),
                                   {schedule.peeled, "peeled"},
+                                  {schedule.steps_outermost, "steps outermost"},
                                   {schedule.streams, "streaming"},
                                   {schedule.prefetches, "prefetching"},
                                   {schedule.generic, "generic"}}) {
     if (set) text += format_text(", {}", word);
   }
   return text;
+}
+
+Size scan_splits(const Workload& work, const Target& target) {
+  // A tile already takes several rows at once, and rows are tasks.
+  if (target.gpu || work.tile_axis || likely_less(work.reduced, 2 * kCpuScanSplitSteps) ||
+      likely_less(kCpuMaxLanes, work.kept)) {
+    return 1;
+  }
+  return clamp(work.reduced / kCpuScanSplitSteps, 1, kCpuMaxSplits);
 }
 
 std::int64_t scatter_owners(const Workload& work, const Target& target) {

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "jit/loop/nest.h"
@@ -21,11 +22,15 @@ namespace weft::loop {
 struct Workload {
   Size kept = 1;
   Size reduced = 1;
-  Size inner = 1;         // The innermost axis's extent.
-  bool rows = false;      // Whether that axis is reduced.
-  int element_bytes = 4;  // Of the widest tensor that runs along it.
-  int state_parts = 0;    // Of all reductions together.
-  bool ordered = false;   // See Nest.
+  Size inner = 1;             // The innermost axis's extent.
+  bool rows = false;          // Whether that axis is reduced.
+  int element_bytes = 4;      // Of the widest tensor that runs along it.
+  int state_parts = 0;        // Of all reductions together.
+  bool ordered = false;       // See Nest.
+  bool stores_apart = false;  // Whether some store is not consecutive along the innermost axis.
+  // The position of an axis that is worth tiling with the innermost one, and its extent.
+  std::optional<std::size_t> tile_axis;
+  Size tile_extent = 1;
 };
 
 Workload workload_of(const Nest& nest);
@@ -38,16 +43,28 @@ struct Schedule {
   bool peeled = false;
   // A vector access must start at a multiple of `lanes`.
   bool aligned = false;
+  // Lanes that are not consecutive are shuffled into place where they can be: see lanes.h.
+  bool shuffles = false;
+  // A unit also spans `tile_rows` points of the nest's axis number `tile_axis`.
+  std::optional<std::size_t> tile_axis;
+  int tile_rows = 1;
+  // A scatter takes each update through all of a task's units, and so reads along its rows.
+  bool steps_outermost = false;
   int kept_threads = 1;
   int reduce_threads = 1;
   Size units_per_task = 1;
   // Unless it is the constant 1, a second kernel merges the partial results.
   Size splits = 1;
+  // Each split has a multiple of this many reduced units.
+  int split_granule = 1;
   bool few_tasks = false;  // See Kernel.
   // Whole tensors are written past the caches, where alignment allows.
   bool streams = false;
   // A reduction fetches what the next rows will read.
   bool prefetches = false;
+  // A masked access comes with a prefetch of its own lines. Zen 5 prefetches no stream that it sees
+  // only through masks: a masked copy of 16 MB takes 1.1 ms, and with this 0.5.
+  bool announces_masked = false;
   // Even the sizes that are constant are arguments, and so are constants.
   bool generic = false;
 };
@@ -60,6 +77,9 @@ Schedule choose_schedule(const Workload& work, const compiler::Target& target, b
                          bool may_split);
 
 std::string to_string(const Schedule& schedule);
+
+// Into how many ranges a running sum is best cut, for tasks to take one each.
+Size scan_splits(const Workload& work, const compiler::Target& target);
 
 // How many owners a scatter's destinations are best shared between.
 std::int64_t scatter_owners(const Workload& work, const compiler::Target& target);

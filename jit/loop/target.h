@@ -12,6 +12,8 @@ struct Target {
   int vector_bytes = 16;         // The widest register on the CPU; the widest access on a GPU.
   int multiprocessors = 0;       // GPU only. CPU schedules never depend on the number of threads.
   std::int64_t cache_bytes = 0;  // CPU only: the last level's, if it is known.
+  // Whether it can pick each lane of a vector from a few registers, by numbers known at run time.
+  bool permutes_lanes = false;
   // Whether its float32 products may round their operands to TF32, where the policy allows.
   bool has_tf32 = false;
   // Whether writing a result over a dead operand is faster than writing it to fresh memory.
@@ -36,6 +38,7 @@ inline Target gpu_target(int multiprocessors) {
 inline Target host_target(int vector_bytes, std::int64_t cache_bytes) {
   return {.vector_bytes = vector_bytes,
           .cache_bytes = cache_bytes,
+          .permutes_lanes = vector_bytes == 64,
           .writes_in_place = true,
           .keeps_preparations = true};
 }

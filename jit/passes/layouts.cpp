@@ -7,6 +7,7 @@
 
 #include "jit/passes/view_layouts.h"
 #include "tracer/ops/common/math.h"
+#include "tracer/ops/common/slices.h"
 
 namespace weft::compiler {
 namespace {
@@ -30,11 +31,34 @@ Layout without(const Layout& layout, const Dims& dims) {
   return result;
 }
 
-// Windows go outermost, so that a pool keeps the innermost dimension of its input.
-Layout with_windows(const Layout& layout, std::size_t rank) {
-  Layout result{ir::dim_range(layout.order.size(), rank)};
-  for (const std::int64_t dim : layout.order) result.order.push_back(dim);
-  return result;
+// Windows go outermost, so that a pool keeps the innermost dimension of its input. But where they
+// lie far apart along that dimension, their own cells are what is consecutive.
+Layout with_windows(const Layout& layout, const ir::Node& unfold, std::size_t rank) {
+  constexpr std::int64_t kMinFarStride = 5;
+  const auto& dims = unfold.attribute<Dims>("dims");
+  const bool far_apart = !dims.empty() && dims.back() == layout.order.back() &&
+                         unfold.attribute<Dims>("dilation").back() == 1 &&
+                         std::min(unfold.attribute<Dims>("stride").back(),
+                                  unfold.attribute<Dims>("window").back()) >= kMinFarStride;
+  Dims order = ir::dim_range(layout.order.size(), rank);
+  order = far_apart ? ir::ops::joined(layout.order, order) : ir::ops::joined(order, layout.order);
+  return {order};
+}
+
+// A dimension of size 1 could be anywhere in a layout. One that grows goes beside its neighbour, so
+// that merging the two, as a repeat does, moves no bytes.
+Layout with_grown_dims(const Layout& layout, const ir::Extents& from, const ir::Extents& to) {
+  std::vector<std::int64_t> order = layout.order.to_vector();
+  const std::int64_t rank = std::ssize(order);
+  for (std::int64_t dim = 1; dim < rank; ++dim) {
+    if (!from[dim].is(1) || to[dim].is(1)) continue;
+    const bool has_next = dim + 1 < rank && !from[dim + 1].is(1);
+    if (!has_next && from[dim - 1].is(1)) continue;
+    std::erase(order, dim);
+    order.insert(
+        has_next ? std::ranges::find(order, dim + 1) : std::ranges::find(order, dim - 1) + 1, dim);
+  }
+  return {order};
 }
 
 class LayoutSolver {
@@ -124,12 +148,12 @@ class LayoutSolver {
       case Primitive::Broadcast:
         // A row-major operand, such as any vector, says nothing about the new dimensions.
         if (same_bytes(operand.shape, layout, Layout::row_major(rank))) return std::nullopt;
-        return layout;
+        return with_grown_dims(layout, operand.shape, graph_.type(node.outputs[0]).shape);
       case Primitive::Gather:
         // What is contiguous and is not gathered along, such as an image's channels, stays so.
         if (layout.order.back() == node.attribute<std::int64_t>("dim")) return std::nullopt;
         return layout;
-      case Primitive::Unfold: return with_windows(layout, rank);
+      case Primitive::Unfold: return with_windows(layout, node, rank);
       case Primitive::Fold: return without(layout, ir::dim_range(rank, operand.rank()));
       case Primitive::ReduceSum:
       case Primitive::ReduceMax:

@@ -16,38 +16,6 @@ std::vector<std::int64_t> without_units(const Dims& dims, const Extents& shape) 
   return kept;
 }
 
-// A reshape maps runs of dimensions onto runs with the same product.
-struct Run {
-  std::vector<std::int64_t> sources;
-  std::vector<std::int64_t> targets;
-};
-
-// Where sizes vary, a run ends only where the products agree for all of them.
-std::vector<Run> runs_of(const Extents& from, const Extents& to) {
-  const auto sources = without_units(Layout::row_major(from.size()).order, from);
-  const auto targets = without_units(Layout::row_major(to.size()).order, to);
-  std::vector<Run> runs;
-  Run run;
-  Size source_size = 1;
-  std::size_t first = 0;  // Of the targets that are in no run yet.
-  for (const std::int64_t source : sources) {
-    run.sources.push_back(source);
-    source_size *= from[source];
-    Size target_size = 1;
-    for (std::size_t t = first; t < targets.size(); ++t) {
-      target_size *= to[targets[t]];
-      if (!same(source_size, target_size)) continue;
-      while (first <= t) run.targets.push_back(targets[first++]);
-      runs.push_back(std::exchange(run, {}));
-      source_size = 1;
-      break;
-    }
-  }
-  while (first < targets.size()) run.targets.push_back(targets[first++]);
-  if (!run.sources.empty() || !run.targets.empty()) runs.push_back(std::move(run));
-  return runs;
-}
-
 // It is free when each run lies together, and in order, in memory.
 std::optional<Layout> reshaped(const Extents& from, const Layout& layout, const Extents& to) {
   if (same_bytes(from, layout, Layout::row_major(from.size()))) return Layout::row_major(to.size());
@@ -69,6 +37,40 @@ std::optional<Layout> reshaped(const Extents& from, const Layout& layout, const 
 }
 
 }  // namespace
+
+std::vector<Run> runs_of(const Extents& from, const Extents& to) {
+  const auto sources = without_units(Layout::row_major(from.size()).order, from);
+  const auto targets = without_units(Layout::row_major(to.size()).order, to);
+  std::vector<Run> runs;
+  Run run;
+  Size source_size = 1;
+  std::size_t first = 0;  // Of the targets that are in no run yet.
+  for (const std::int64_t source : sources) {
+    run.sources.push_back(source);
+    source_size *= from[source];
+    Size target_size = 1;
+    for (std::size_t t = first; t < targets.size(); ++t) {
+      target_size *= to[targets[t]];
+      if (!same(source_size, target_size)) continue;
+      while (first <= t) run.targets.push_back(targets[first++]);
+      runs.push_back(std::exchange(run, {}));
+      source_size = 1;
+      break;
+    }
+  }
+  while (first < targets.size()) run.targets.push_back(targets[first++]);
+  // The whole sizes are equal, whatever their expressions, so what is left can be cut from its end.
+  std::vector<Run> last;
+  while (std::min(run.sources.size(), run.targets.size()) > 1 &&
+         same(from[run.sources.back()], to[run.targets.back()])) {
+    last.push_back({{run.sources.back()}, {run.targets.back()}});
+    run.sources.pop_back();
+    run.targets.pop_back();
+  }
+  if (!run.sources.empty() || !run.targets.empty()) runs.push_back(std::move(run));
+  runs.insert(runs.end(), last.rbegin(), last.rend());
+  return runs;
+}
 
 std::optional<Layout> result_layout_of_view(const ir::Graph& graph, const ir::Node& view,
                                             const Layout& layout) {

@@ -1,12 +1,22 @@
 // The layouts in which a view needs no copy.
 #pragma once
 
+#include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "runtime/types/layout.h"
 #include "tracer/ir/graph.h"
 
 namespace weft::compiler {
+
+// A reshape maps runs of dimensions onto runs with the same product. Sizes of 1 are in none.
+struct Run {
+  std::vector<std::int64_t> sources;
+  std::vector<std::int64_t> targets;
+};
+// Where sizes vary, a run ends only where the products agree for all of them.
+std::vector<Run> runs_of(const ir::Extents& from, const ir::Extents& to);
 
 // For a Reshape or Permute whose operand lies in `layout`: the layout, if any, in which its result
 // is the same bytes.

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "jit/loop/lanes.h"
 #include "tracer/ir/collectives.h"
 
 namespace weft::compiler {
@@ -12,6 +13,28 @@ namespace {
 void note_accesses(Launch& launch, const loop::Nest& nest) {
   for (const loop::TensorId tensor : nest.loaded_tensors()) launch.reads.insert(tensor);
   for (const loop::Store& store : nest.stores) launch.writes.insert(store.tensor);
+}
+
+// A product is not split: a range of it may overflow where the whole, after a 0, does not.
+bool is_running_sum(const loop::Nest& nest) {
+  return nest.ordered && nest.reductions.size() == 1 &&
+         nest.reductions[0].kind != loop::Reduction::Kind::Product;
+}
+
+std::vector<KernelWork> scan_kernels(loop::SplitNest parts, ir::Size splits,
+                                     std::string_view origin, const Target& target, bool generic) {
+  std::vector<KernelWork> kernels;
+  for (loop::Nest* nest : {&parts.partial, &parts.final}) {
+    loop::Schedule chosen =
+        choose_schedule(workload_of(*nest), target, generic, /*may_split=*/false);
+    chosen.splits = splits;
+    chosen.tile_axis.reset();
+    kernels.push_back({std::move(*nest), chosen, parts.split_atom, origin});
+  }
+  // The totals may go by vectors along the axis that the scan takes an element at a time.
+  if (kernels[0].nest.axes.back().reduced)
+    kernels[1].schedule.split_granule = kernels[0].schedule.lanes;
+  return kernels;
 }
 
 class Scheduler {
@@ -140,6 +163,19 @@ std::vector<KernelWork> schedule_nest(loop::Nest nest, std::string_view origin,
                                       std::vector<ir::Size>& bytes) {
   const std::int64_t owners = nest.destination ? scatter_owners(workload_of(nest), target) : 1;
   if (owners > 1) share_destinations(nest, owners);
+  const auto add_scratch = [&](const loop::SplitNest& parts, ir::Size splits) {
+    for (const DType dtype : parts.scratch) {
+      bytes.push_back(splits * nest.count(false) * element_size(dtype));
+    }
+  };
+  const auto first_scratch = static_cast<loop::TensorId>(bytes.size());
+  if (const ir::Size splits = is_running_sum(nest) ? scan_splits(workload_of(nest), target) : 1;
+      !splits.is(1)) {
+    loop::SplitNest parts = split_scan(nest, splits, first_scratch);
+    add_scratch(parts, splits);
+    return scan_kernels(std::move(parts), splits, origin, target, generic);
+  }
+  if (target.permutes_lanes) merge_short_axis(nest);
   const loop::Schedule chosen =
       choose_schedule(workload_of(nest), target, generic, /*may_split=*/nest.passes() == 1);
   std::vector<KernelWork> kernels;
@@ -147,11 +183,8 @@ std::vector<KernelWork> schedule_nest(loop::Nest nest, std::string_view origin,
     kernels.push_back({std::move(nest), chosen, {}, origin});
     return kernels;
   }
-  loop::SplitNest parts =
-      split_reduction(nest, chosen.splits, static_cast<loop::TensorId>(bytes.size()));
-  for (const DType dtype : parts.scratch) {
-    bytes.push_back(chosen.splits * nest.count(false) * element_size(dtype));
-  }
+  loop::SplitNest parts = split_reduction(nest, chosen.splits, first_scratch);
+  add_scratch(parts, chosen.splits);
   const loop::Schedule merging =
       choose_schedule(workload_of(parts.final), target, generic, /*may_split=*/false);
   kernels.push_back({std::move(parts.partial), chosen, parts.split_atom, origin});

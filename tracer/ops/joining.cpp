@@ -89,15 +89,22 @@ Value pad_with_elements(const Call& call, Value x, const Margins& given) {
   if (size == 0 || size + before + after < 1) refuse_margins(call, given, "leaves no element");
 
   const Value at = positions(call.builder(), size + before + after) - before;
+  Value index = at;  // Which is clamped.
   if (mode == "reflect") {
     if (max(before, after) >= size) refuse_margins(call, given, "reflects past the other end");
-    return take(x, dim, size - 1 - abs(size - 1 - abs(at)));
-  }
-  if (mode == "circular") {
+    index = size - 1 - abs(size - 1 - abs(at));
+  } else if (mode == "circular") {
     if (max(before, after) > size) refuse_margins(call, given, "wraps more than once");
-    return take(x, dim, where(at < 0, at + size, where(at < size, at, at - size)));
+    index = where(at < 0, at + size, where(at < size, at, at - size));
   }
-  return take(x, dim, at);  // Which clamps.
+  if (min(before, after) < 0) return take(x, dim, index);
+  return ir::call(table_op<"extend">(), {x, index}, {dim, before});
+}
+
+// The slices at `index`, a vector that counts through all of the input from position `start` on. So
+// its derivative is a slice, with only the margins to scatter.
+Value extend(const Call& call) {
+  return take(call["input"], call.get<std::int64_t>("dim"), call["index"]);
 }
 
 Value pad(const Call& call) {
@@ -184,6 +191,7 @@ void list_joining(Table& table) {
   table.add("stack", {{"tensors", kVariadic}}, {dim, attribute<DType>("dtype")}, stack);
   table.add("pad", {"input", "value"},
             {size_attribute<Dims>("pad"), attribute<std::string>("mode")}, pad);
+  table.add("extend", {"input", "index"}, {dim, size("start")}, extend);
   table.add("repeat", {"input"}, {size_attribute<Dims>("repeats")}, repeat);
   table.add("repeat_interleave", {"input"}, {size("repeats"), dim}, repeat_interleave);
   table.add("repeat_each", {"input", "repeats"}, {dim, size("output_size")}, repeat_each);

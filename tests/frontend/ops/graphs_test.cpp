@@ -152,7 +152,8 @@ TEST(Differentiate, ManySizesTakeLittleMemory) {
   EXPECT_EQ(reclaimable_bytes(), 0U);
 }
 
-// The primitives, by name, of a forward graph and a backward one with a gradient on the first output.
+// The primitives, by name, of a forward graph and a backward one with a gradient on the first
+// output.
 template <typename Forward, typename Backward>
 std::multiset<std::string> step_primitives(const std::vector<TensorType>& types,
                                            const std::vector<autograd::Saved>& saved,
@@ -183,7 +184,8 @@ void expect_same_work(const char* name, const ir::Attributes& attributes,
   std::array<bool, 8> flags{};
   for (std::size_t i = 0; i < types.size(); ++i) flags[i] = types[i].dtype == Float32;
   const std::span needs(flags.data(), types.size());
-  const autograd::Derivation own(op, attributes, std::vector<ir::Type>(types.begin(), types.end()), needs);
+  const autograd::Derivation own(op, attributes, std::vector<ir::Type>(types.begin(), types.end()),
+                                 needs);
   const Derivative shared(op, attributes, types, needs);
   const std::array<bool, 8> first{true};
   const auto expected = step_primitives(
@@ -219,7 +221,8 @@ TEST(Differentiate, ATemplateCostsFixedSizesNothing) {
   expect_same_work("scaled_dot_product_attention", {false, true, false, false},
                    {image, image, image, kReal, kReal, kInteger, kInteger});
   expect_same_work("layer_norm", {Dims{4}}, {rows, kReal, real({4}), real({4})});
-  expect_same_work("batch_norm", {true}, {image, channels, channels, kReal, channels, channels, kReal});
+  expect_same_work("batch_norm", {true},
+                   {image, channels, channels, kReal, channels, channels, kReal});
   expect_same_work("group_norm", {Int{3}}, {image, kReal, channels, channels});
   expect_same_work("avg_pool_2d", {Dims{2}, Dims{2}, Dims{0}, false, true}, {image});
   expect_same_work("max_pool_2d", {Dims{3}, Dims{2}, Dims{1}, Dims{1}, false, false}, {image});

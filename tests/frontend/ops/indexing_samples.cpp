@@ -22,6 +22,11 @@ Data at(const Shape& shape, const std::vector<double>& positions) {
 }
 Data checkers() { return {{2, 3}, {1, 0, 1, 0, 1, 0}, Bool}; }
 
+Tensor extended(const Tensor& x) {
+  const Tensor index = tensor(std::vector<Int>{1, 0, 1, 2, 2}, {.device = x.device()});
+  return apply_op("extend", {x, index}, {Int{1}, Int{1}})[0];
+}
+
 constexpr const char* kNoChannels = "PyTorch refuses an input with no channels";
 constexpr const char* kReadsASize = "it reads a size from the values";
 
@@ -78,6 +83,9 @@ SAMPLES(joining) {
       Row("pad", CALL(pad(x[0], {1, 1}, {PadMode::Reflect, 2})),
           "F.pad(x[0], (1, 1), 'reflect', 2)", {grid()})
           .refused("pad: the mode reflect takes no value"),
+      Row("extend", CALL(extended(x[0])), "x[0][:, [1, 0, 1, 2, 2]]", {grid()})
+          .gives({{2, 5}, {5, 1, 5, 3, 3, 2, 4, 2, 9, 9}})
+          .without("scalar empty long", "the index fits one size"),
 
       Row("repeat", CALL(x[0].repeat({2, 2})), "x[0].repeat(2, 2)", {{{2}, {1, 5}}})
           .gives({{2, 4}, {1, 5, 1, 5, 1, 5, 1, 5}}),

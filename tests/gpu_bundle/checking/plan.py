@@ -66,7 +66,9 @@ PLAN = (
         FillCompileCache(_steps(f"{_HEADLINE} {_OTHER_BATCHES}", _COMPILED)),
         FillCompileCache(_FUSION),
         Tests(_LONG, row="small ResNet-50 step", cores=0),
-        Tests(CUDA_TESTS, but=f"{_CALLS}|{_LONG}|{_NCCL}|{_RANDOM_GRAPHS}", last=_HAVE_RUN, cores=0.5),
+        Tests(
+            CUDA_TESTS, but=f"{_CALLS}|{_LONG}|{_NCCL}|{_RANDOM_GRAPHS}", last=_HAVE_RUN, cores=0.5
+        ),
     ),
     Stage("compiled", 140, Benchmark(_steps(_HEADLINE, _COMPILED))),
     Stage("batches", 85, Benchmark(_steps(_OTHER_BATCHES, f"{_UNCOMPILED} {_COMPILED}"))),
