@@ -55,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--cases", nargs="+", choices=cases.CASES, default=cases.CASES)
     add("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS, help="8 and 4 are bits")
+    add("--activations", choices=PRECISIONS[:2], default="bfloat16", help="beside 8 and 4 bits")
     add("--turns", type=positive_int, help="default: by the case")
     add("--windows", type=positive_int, default=16, help="of 512 tokens, for perplexity")
     add("--text", type=Path, metavar="FILE", help="default: Python's language reference")
@@ -82,6 +83,7 @@ class _Run:
         inputs = [str(self.model), "tokens"]
         if side == WEFT:
             command = [str(self.options.worker_dir.absolute() / "bench_llm"), *inputs]
+            command.append(self.options.activations)
             env = weft_environment() | {"WEFT_DEVICE": self.device, "WEFT_NUM_THREADS": threads}
         elif side == PYTORCH:
             command = [sys.executable, "-m", "llm.torch_worker", *inputs, threads, self.device]

@@ -1,5 +1,6 @@
-// bench_llm FOLDER TOKENS: Weft's side, which is examples/llm. TOKENS is a file of ids. It answers
-// the commands that suite.py lists, and `explain` and `profile COUNT`, which write to stderr.
+// bench_llm FOLDER TOKENS ACTIVATIONS: Weft's side, which is examples/llm. TOKENS is a file of ids.
+// It answers the commands that suite.py lists, and `explain` and `profile COUNT`, which write to
+// stderr.
 #include <weft/weft.h>
 
 #include <chrono>
@@ -45,8 +46,8 @@ double bytes_of(const nn::Module& module) {
 
 class Server {
  public:
-  Server(std::string folder, llm::Tokens tokens)
-      : folder_(std::move(folder)), tokens_(std::move(tokens)) {}
+  Server(std::string folder, llm::Tokens tokens, DType activations)
+      : folder_(std::move(folder)), tokens_(std::move(tokens)), activations_(activations) {}
 
   Numbers answer(std::istream& words) {
     std::string command;
@@ -87,8 +88,8 @@ class Server {
     const std::map<std::string, llm::LoadOptions> precisions = {
         {"float32", {}},
         {"bfloat16", {.dtype = DType::BFloat16}},
-        {"8", {.bits = 8}},
-        {"4", {.bits = 4}}};
+        {"8", {.dtype = activations_, .bits = 8}},
+        {"4", {.dtype = activations_, .bits = 4}}};
     llm::LoadOptions options = precisions.at(precision);
     options.device = best_device();
     return llm::load_model(folder_, options);
@@ -163,6 +164,7 @@ class Server {
 
   std::string folder_;
   llm::Tokens tokens_;
+  DType activations_;  // Beside quantised weights.
   std::optional<llm::Model> model_;
   std::optional<llm::Generator> generator_;
   std::optional<llm::TrainingStep> step_;
@@ -173,9 +175,10 @@ class Server {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 3) throw Error("this program is run by ./dev bench");
+  if (argc != 4) throw Error("this program is run by ./dev bench");
   std::ifstream ids(argv[2]);
-  Server server(argv[1], {std::istream_iterator<llm::Token>(ids), {}});
+  Server server(argv[1], {std::istream_iterator<llm::Token>(ids), {}},
+                std::string(argv[3]) == "bfloat16" ? DType::BFloat16 : DType::Float32);
   std::cout.precision(10);
   for (std::string line; std::getline(std::cin, line);) {
     std::istringstream words(line);
