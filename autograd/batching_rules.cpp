@@ -302,6 +302,7 @@ Values apply_batching_rule(const BatchedNode& call) {
     case Gather:
     case Scatter:
     case ScatterAdd:
+    case ScatterDistinct:
     case CumulativeSum:
     case CumulativeProduct:
     case Check: return along_front(call);

@@ -78,6 +78,8 @@ Value gather_gradient(const Step& step) {
   const Value g = widen(step.gradient());
   const Value index = minimum(maximum(step.input(1), 0), shape[dim] - 1);
   const Value zeros = constant(g.builder(), 0, {g.dtype(), shape});
+  // One element of each line needs no scatter, which would fuse with nothing.
+  if (index.shape()[dim].is(1)) return where(eq(positions(zeros, dim), index), g, zeros);
   return g.builder().apply(ScatterAdd, {zeros, index, g}, {dim});
 }
 
@@ -89,19 +91,20 @@ Value survives(Value index, const Extents& shape, std::int64_t dim) {
   return eq(gather(writer, index, dim), turn);
 }
 
-void scatter_rule(const Step& step, bool adds) {
+void scatter_rule(const Step& step, Primitive primitive) {
   const auto dim = step.get<std::int64_t>("dim");
   const Value g = step.gradient();
   const auto zeros = [&] { return constant(g.builder(), 0, step.input_type(2)); };
   step.give(0, [&] {
-    if (adds) return g;
+    if (primitive == ScatterAdd) return g;
     const Value index = step.input(1);
-    return g.builder().apply(Scatter, {g, index, zeros()}, {dim});
+    return g.builder().apply(primitive, {g, index, zeros()}, {dim});
   });
   step.give(2, [&] {
     if (g.shape()[dim] == 0) return zeros();
     const Value index = step.input(1);
-    const Value counts = adds ? inside(index, g.shape()[dim]) : survives(index, g.shape(), dim);
+    const Value counts =
+        primitive == Scatter ? survives(index, g.shape(), dim) : inside(index, g.shape()[dim]);
     return where(counts, gather(g, index, dim), 0);
   });
 }
@@ -122,7 +125,7 @@ Value wide_gradient(const Step& step, Primitive primitive) {
 }  // namespace
 
 void indexed_rule(const Step& step, Primitive primitive) {
-  if (is_scatter(primitive)) return scatter_rule(step, primitive == ScatterAdd);
+  if (is_scatter(primitive)) return scatter_rule(step, primitive);
   step.give(0, [&] { return convert(wide_gradient(step, primitive), step.input_type(0).dtype); });
 }
 

@@ -16,7 +16,7 @@ target_link_libraries(bench_llm PRIVATE llm_model)
 
 # The calls that it times are compiled as the table's are: they only pass their arguments on.
 target_sources(bench_ops PRIVATE ops/calls.cpp)
-target_compile_options(bench_ops PRIVATE -O0)
+set_source_files_properties(ops/calls.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(bench_ops PRIVATE weft_op_samples)
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 add_test(NAME bench_ops_cases COMMAND Python3::Interpreter -B -m ops.cases $<TARGET_FILE:bench_ops>

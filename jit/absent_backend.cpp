@@ -50,6 +50,11 @@ class AbsentBackend final : public Backend {
     planner_.claim(kernels::quantized_kind([takes](const kernels::QuantizedProblem& problem, bool) {
       return unplanned_if(takes(problem.dtype), "quantised product");
     }));
+    for (const char* op : kernels::kGpuLineOps) {
+      if (!target.gpu) break;
+      planner_.claim(kernels::gpu_lines_kind(
+          op, [](const kernels::Problem&, bool) { return unplanned_if(true, "Weft's kernels"); }));
+    }
   }
 
   Target target() const override { return target_; }

@@ -9,9 +9,11 @@
 #include "jit/passes/layouts.h"
 #include "jit/passes/long_scatters.h"
 #include "jit/passes/materialize.h"
+#include "jit/passes/parallel_order.h"
 #include "jit/passes/product_fallbacks.h"
 #include "jit/passes/recompute.h"
 #include "jit/passes/simplify.h"
+#include "jit/passes/sparse_writes.h"
 #include "jit/planning/addresses.h"
 #include "jit/planning/epilogues.h"
 #include "jit/planning/horizontal_fusion.h"
@@ -40,6 +42,10 @@ struct Pipeline {
     observer.after("claims", graph);
     graph = simplify(ir::chain_collectives(graph));
     observer.after("simplify", graph);
+    graph = scatter_sparse_writes(graph);
+    observer.after("sparse-writes", graph);
+    graph = parallelize_ordered(graph, target, claims);
+    observer.after("parallel-order", graph);
     graph = widen_long_scatters(graph);
     observer.after("long-scatters", graph);
     graph = narrow_half_products(graph);

@@ -1,6 +1,7 @@
 // What a GPU's calls take, whether or not there is a GPU to plan their calls with.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <utility>
@@ -41,6 +42,20 @@ inline CallKind gpu_attention_kind(
   kind.operands.alignment = kAttentionAlignment;
   kind.operands.moving_start = true;  // Slices of a projection or of a cache are read in place.
   return kind;
+}
+
+// For an op on the lines along dimension 1 of [outer, length, inner], with any strides.
+//
+//   ranked_indices                          see tracer/ops/sorting.h
+//   running_totals(x, segments?) {product}  CumulativeSum, or CumulativeProduct, in any grouping.
+//                                           It starts again wherever the int64 `segments` changes.
+inline constexpr std::array kGpuLineOps = {"ranked_indices", "running_totals"};
+
+inline CallKind gpu_lines_kind(const char* op, decltype(CallKind::candidates) candidates) {
+  return {.op = op,
+          .operands = {.order = Storage::Order::Any},
+          .results = {.order = Storage::Order::Any},
+          .candidates = std::move(candidates)};
 }
 
 }  // namespace weft::kernels

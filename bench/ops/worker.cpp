@@ -88,6 +88,8 @@ class Side {
     const auto compiled = jit(step_);
     if (jitted) step_ = compiled;
     const Tensors results = step_();
+    // The next two calls may still compile, or pack weights.
+    for (int call = 0; call < 2; ++call) step_();
     std::cout << "1 " << compiled.stats().peak_bytes;
     for (const Tensor& result : results) print_probes(result);
   } catch (const InternalError&) {

@@ -110,7 +110,7 @@ Tensor rot90(const Tensor& input, std::int64_t k, const Dims& dims) {
   }
   const std::int64_t turns = (k % 4 + 4) % 4;
   if (turns % 2 == 0) return flip(input, turns == 0 ? Dims{} : dims);
-  return flip(input.transpose(dims[0], dims[1]), {dims[turns / 2]});
+  return flip(input, {dims[1 - turns / 2]}).transpose(dims[0], dims[1]);
 }
 
 Tensor pixel_shuffle(const Tensor& input, std::int64_t factor) {

@@ -35,12 +35,14 @@ class Arithmetic {
   llvm::Value* call_library(loop::Opcode opcode, loop::Type type,
                             std::span<llvm::Value* const> operands) const;
 
+  // In real_functions.cpp.
   llvm::Value* real_remainder(llvm::Value* a, llvm::Value* b) const;
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c) const;
   llvm::Value* polynomial(std::span<const float> coefficients, llvm::Value* x) const;
   llvm::Value* exponential(llvm::Value* x, int lanes) const;
   llvm::Value* quick_exponential(llvm::Value* x, int lanes) const;
   llvm::Value* error_function(llvm::Value* x) const;
+  llvm::Value* logarithm(llvm::Value* x, int lanes, bool plus_one) const;
 
   llvm::Value* saturate_to_int64(llvm::Value* real, int lanes) const;
   llvm::Value* widen_float16(llvm::Value* half, int lanes) const;

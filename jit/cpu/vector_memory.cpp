@@ -167,7 +167,7 @@ Value* VectorMemory::load_nearby(const Lookup& lookup) const {
   Value* strays = ir_.getFalse();
   for (int first = 0; first < lanes; first += each) {
     Value* some = piece(offsets, first, each);
-    starts.push_back(ir_.CreateIntMinReduce(some));
+    starts.push_back(ir_.CreateIntMinReduce(some, /*IsSigned=*/true));
     Value* last = ir_.CreateAdd(starts.back(), ir_.getInt32(kMaxWindowRegisters * width - 1));
     Value* beyond = ir_.CreateICmpSGT(some, ir_.CreateVectorSplat(each, last));
     if (lookup.mask != nullptr) beyond = ir_.CreateAnd(beyond, piece(lookup.mask, first, each));

@@ -112,7 +112,7 @@ Inliner::Defined Inliner::scatter(const ir::Node& node, const Point& point) {
   const ExprId index = element(node.inputs[1], point);
   Point target = point;
   target[dim] = nest_.indexer.dynamic(index, extent);
-  nest_.ordered = true;
+  nest_.ordered = ir::is_ordered(node.primitive());
   nest_.destination = target[dim];
   ExprId value = element(node.inputs[2], point);
   if (node.is(Primitive::ScatterAdd)) {

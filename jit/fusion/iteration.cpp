@@ -92,7 +92,7 @@ Iteration iteration_of(const LaidOutGraph& laid_out, const Aliases& aliases, ir:
   if (is_reduction(node) && !is_unrolled(laid_out, node)) return terms_of(laid_out, node);
   const ir::ValueId written = writes_in_part(aliases, node) ? node.inputs[1] : value;
   Iteration iteration{laid_out.graph.type(written).shape, {}, laid_out.layouts[value]};
-  if (ir::is_scan(node.primitive()) || ir::is_scatter(node.primitive())) {
+  if (ir::is_ordered(node.primitive())) {
     iteration.reduced = {node.attribute<std::int64_t>("dim")};
     Dims& order = iteration.layout.order;
     auto* const place = std::ranges::find(order, iteration.reduced[0]);

@@ -49,8 +49,8 @@ Iteration terms_of(const LaidOutGraph& laid_out, const ir::Node& node);
 // Whether the node stores only the elements that it changes.
 bool writes_in_part(const Aliases& aliases, const ir::Node& node);
 
-// The loops that compute and store `value`. A partial write runs over what it writes; a scan or a
-// scatter counts its dimension as reduced, and has it outermost.
+// The loops that compute and store `value`. A partial write runs over what it writes; an ordered
+// primitive counts its dimension as reduced, and has it outermost.
 Iteration iteration_of(const LaidOutGraph& laid_out, const Aliases& aliases, ir::ValueId value);
 
 }  // namespace weft::compiler

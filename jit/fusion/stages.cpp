@@ -170,7 +170,8 @@ void describe(const LaidOutGraph& laid_out, const Aliases& aliases, const std::v
     };
     stage.reads.push_back({expr.source, pattern_of(nest, expr.index),
                            !nest.axes.empty() && std::ranges::none_of(nest.axes, varies)});
-    stage.reads_own_target |= expr.source == target && (nest.ordered || expr.index != written);
+    stage.reads_own_target |=
+        expr.source == target && (nest.is_scan_or_scatter() || expr.index != written);
   }
 }
 

@@ -204,7 +204,7 @@ std::optional<std::size_t> axis_that_shares_lanes(const Nest& nest) {
 }
 
 void merge_short_axis(Nest& nest) {
-  if (nest.axes.size() < 2 || nest.ordered || nest.passes() > 0 ||
+  if (nest.axes.size() < 2 || nest.is_scan_or_scatter() || nest.passes() > 0 ||
       likely_less(nest.points(), kMinMergedPoints)) {
     return;
   }

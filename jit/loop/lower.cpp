@@ -36,7 +36,7 @@ int gpu_unroll(const Nest& nest) {
 }
 
 std::string kernel_name(const Nest& nest, bool partial) {
-  if (nest.ordered) return nest.destination ? "scatter" : "scan";
+  if (nest.is_scan_or_scatter()) return nest.destination ? "scatter" : "scan";
   if (nest.reductions.empty()) return "elementwise";
   const char* kind = partial ? "partial" : nest.passes() > 1 ? "resident" : "reduce";
   return format_text("{}_{}", kind, nest.axes.back().reduced ? "rows" : "columns");
@@ -215,7 +215,8 @@ class Lowering {
     if (stores.empty()) return;
     if (const auto wanted = stores[0].condition) {  // A scatter's store, which is alone.
       const Id holds = evaluator_.evaluate(*wanted);
-      condition = condition ? b_.apply(Opcode::And, {*condition, holds}) : holds;
+      std::optional<Id>& guard = b_.type(holds).lanes > 1 ? evaluator_.point().mask : condition;
+      guard = guard ? b_.apply(Opcode::And, {*guard, holds}) : holds;
     } else {
       for (const Store& store : stores) evaluator_.evaluate(store.value);
     }

@@ -89,7 +89,7 @@ struct Nest {
   std::vector<Reduction> reductions;
   std::vector<Store> stores;
   // One thread takes the reduced axis in order, and a Result is the state so far: a scan, or a
-  // scatter.
+  // scatter whose destinations may repeat.
   bool ordered = false;
   // For a scatter, the position that each element goes to.
   std::optional<Index> destination;
@@ -100,6 +100,7 @@ struct Nest {
   std::vector<ExprId> add(Reduction reduction);
   Index add_axis(Size extent, bool reduced);
 
+  bool is_scan_or_scatter() const { return ordered || destination.has_value(); }
   // How many times the kernel goes over the reduced axes.
   int passes() const;
   bool loads(TensorId tensor) const;

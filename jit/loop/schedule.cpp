@@ -35,6 +35,8 @@ constexpr std::int64_t kCpuMinRowTasks = 16;
 // again. Doing so doubles the speed of a batch norm's backward sums over 256 channels. Smaller
 // tensors than this are in L2 already.
 constexpr std::int64_t kCpuMinPrefetchedBytes = 512 << 10;
+// In a shorter row, the last vector is a large share of the work.
+constexpr std::int64_t kCpuMinPeeledVectors = 4;
 
 constexpr int kGpuThreads = 256;
 // For a task that has a whole reduction to itself.
@@ -88,7 +90,7 @@ void choose_cpu_lanes(const Workload& work, const Target& target, bool tailored,
   schedule.lanes = tailored ? power_of_two_in(work.inner, fewest, widest) : widest;
   if (schedule.lanes == 1) schedule.tile_axis.reset();
   schedule.masked = schedule.generic || !is_multiple(work.inner, schedule.lanes);
-  schedule.peeled = schedule.masked && target.vector_bytes < 64;  // AVX-512 masks are free.
+  schedule.peeled = schedule.masked && target.vector_bytes < 64;  // AVX-512 masks are cheap.
 }
 
 Schedule cpu_schedule(const Workload& work, const Target& target, bool generic, Split split) {
@@ -127,11 +129,15 @@ Schedule cpu_schedule(const Workload& work, const Target& target, bool generic, 
   // more by it, so an estimate will not do.
   schedule.streams = (!schedule.masked || work.state_parts == 0) && target.cache_bytes > 0 &&
                      !may_exceed(target.cache_bytes + 1, 2 * bytes);
-  schedule.peeled |= schedule.masked && schedule.streams;
+  // Even with its prefetch, a masked stream is up to half as fast.
+  const bool has_long_rows = likely_at_most(kCpuMinPeeledVectors * schedule.lanes, work.inner);
+  schedule.peeled |=
+      schedule.masked && (schedule.streams || (schedule.prefetches && has_long_rows));
   return schedule;
 }
 
 int gpu_lanes(const Workload& work, const Target& target, bool generic) {
+  if (work.diverges) return 1;  // There are no masks.
   int lanes = target.vector_bytes / std::max(work.element_bytes, work.state_parts > 3 ? 4 : 2);
   while (!is_multiple(work.inner, lanes)) lanes = generic ? 1 : lanes / 2;
   return lanes;
@@ -220,11 +226,11 @@ Workload workload_of(const Nest& nest) {
   work.inner = inner.extent;
   work.rows = inner.reduced;
   work.ordered = nest.ordered;
-  // Lanes can neither share an ordered axis nor disagree on whether to store.
   const auto diverges = [&](const Store& store) {
     return store.condition && nest.depends_on(*store.condition, inner.atom);
   };
-  if ((nest.ordered && work.rows) || std::ranges::any_of(nest.stores, diverges)) work.inner = 1;
+  work.diverges = std::ranges::any_of(nest.stores, diverges);
+  if (nest.ordered && (work.rows || work.diverges)) work.inner = 1;
 
   work.stores_apart = std::ranges::any_of(nest.stores, [&](const Store& store) {
     return !store.address.coefficient(inner.atom).is(1);

@@ -28,6 +28,7 @@ struct Workload {
   int state_parts = 0;        // Of all reductions together.
   bool ordered = false;       // See Nest.
   bool stores_apart = false;  // Whether some store is not consecutive along the innermost axis.
+  bool diverges = false;      // Whether lanes would disagree on whether to store.
   // The position of an axis that is worth tiling with the innermost one, and its extent.
   std::optional<std::size_t> tile_axis;
   Size tile_extent = 1;

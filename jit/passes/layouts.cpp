@@ -143,6 +143,7 @@ class LayoutSolver {
       case Primitive::UpdateSlice:
       case Primitive::Scatter:
       case Primitive::ScatterAdd:
+      case Primitive::ScatterDistinct:
       case Primitive::CumulativeSum:
       case Primitive::CumulativeProduct: return layout;
       case Primitive::Broadcast:

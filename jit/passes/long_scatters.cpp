@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "jit/passes/rewrite.h"
+#include "jit/passes/scatter_index.h"
 #include "tracer/ir/sizes/symbols.h"
 #include "tracer/ops/common/math.h"
 #include "tracer/ops/common/slices.h"
@@ -22,36 +23,6 @@ constexpr std::int64_t kSampleStride = 32;
 // A table has up to this many entries for each update. Each further table then serves 64 times as
 // many destinations.
 constexpr std::int64_t kTableEntries = 2;
-// An index is clamped and gated after it is broadcast, which takes 4 primitives.
-constexpr int kMaxIndexDepth = 6;
-
-// `index` with a size of 1 in each dimension along which it is known to be the same.
-Value without_repeats(Value index, int depth = kMaxIndexDepth) {
-  ir::Builder& builder = index.builder();
-  const ir::Node* producer = builder.graph().producer(index.id());
-  if (producer == nullptr || depth == 0) return index;
-  const ir::Node node = *producer;  // The graph grows below.
-  if (node.is(Primitive::Broadcast)) return without_repeats({builder, node.inputs[0]}, depth - 1);
-  ir::Type type{index.dtype(), Shape(std::vector(index.type().rank(), 1))};
-  if (node.is(Primitive::Constant)) {
-    return builder.apply(Primitive::Constant, {},
-                         {node.attributes.front(), type.dtype, type.shape});
-  }
-  if (node.is(Primitive::Iota)) {
-    const auto dim = node.attribute<std::int64_t>("dim");
-    type.shape[dim] = index.shape()[dim];
-    return iota(builder, dim, type);
-  }
-  if (!ir::is_elementwise(node.primitive())) return index;
-  std::vector<Value> operands;
-  for (const ir::ValueId input : node.inputs) {
-    operands.push_back(without_repeats({builder, input}, depth - 1));
-    type.shape = ir::broadcast_shapes(type.shape, operands.back().shape()).value();
-  }
-  if (same(type, index.type())) return index;
-  for (Value& operand : operands) operand = broadcast_to(operand, type.shape);
-  return copy_node(builder, node, operands)[0];
-}
 
 // `index` broadcasts to the updates.
 Value scatter_add(Value x, std::int64_t dim, Value index, Value updates) {
@@ -139,8 +110,7 @@ bool sums_all_destinations(Value x, std::int64_t dim, Value index, Value updates
 Value accurate_scatter_add(Value x, std::int64_t dim, Value given, Value updates) {
   const Size size = x.shape()[dim];
   const Size count = updates.shape()[dim];
-  Value index = without_repeats(given);
-  index = broadcast_to(index, with_dim_as(index.shape(), dim, {count}));
+  const Value index = distinct_lines(given, dim);
 
   if (sums_all_destinations(x, dim, index, updates)) {
     const Value sums = wide_sums(size, dim, index, updates);

@@ -111,7 +111,7 @@ class EpilogueFinder {
     };
     const auto is_piece = [&](const loop::Store& store) { return aliases_.is_piece[store.tensor]; };
     return !nest.axes.empty() && nest.count(true).is(1) && same(nest.count(false), elements) &&
-           nest.reductions.empty() && !nest.ordered &&
+           nest.reductions.empty() && !nest.is_scan_or_scatter() &&
            elements <= std::numeric_limits<std::int32_t>::max() &&
            std::ranges::none_of(nest.exprs, strays) && std::ranges::none_of(nest.stores, is_piece);
   }

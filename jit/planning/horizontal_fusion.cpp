@@ -36,8 +36,8 @@ class HorizontalFuser {
       Positions candidates;
       for (const std::size_t unit : waves.members(wave)) {
         const loop::Nest& nest = ops_[units[unit][0]].nest.value();
-        const bool gains =
-            wide ? !nest.ordered && nest.passes() <= 1 : wave == 0 && nest.passes() == 0;
+        const bool gains = !nest.is_scan_or_scatter() &&
+                           (wide ? nest.passes() <= 1 : wave == 0 && nest.passes() == 0);
         if (gains && units[unit].size() == 1) candidates.push_back(units[unit][0]);
       }
       find_alike(candidates);

@@ -35,7 +35,7 @@ class InPlaceWriter {
       std::optional<Nest>& nest = ops_[i].nest;
       if (!nest) continue;
       rename(*nest);
-      if (nest->ordered) continue;
+      if (nest->is_scan_or_scatter()) continue;
       for (loop::Store& store : nest->stores) {
         if (!is_fresh(*nest, store, i)) continue;
         const std::optional<TensorId> dead = dead_operand(*nest, store, i);

@@ -161,7 +161,8 @@ class Scheduler {
 std::vector<KernelWork> schedule_nest(loop::Nest nest, std::string_view origin,
                                       const Target& target, bool generic,
                                       std::vector<ir::Size>& bytes) {
-  const std::int64_t owners = nest.destination ? scatter_owners(workload_of(nest), target) : 1;
+  const std::int64_t owners =
+      nest.ordered && nest.destination ? scatter_owners(workload_of(nest), target) : 1;
   if (owners > 1) share_destinations(nest, owners);
   const auto add_scratch = [&](const loop::SplitNest& parts, ir::Size splits) {
     for (const DType dtype : parts.scratch) {

@@ -40,6 +40,7 @@ Array evaluate_one(const Call& call) {
     case Fold: return fold(call);
     case Gather: return gather(call);
     case Scatter:
+    case ScatterDistinct:
     case ScatterAdd: return scatter(call);
     case CumulativeSum:
     case CumulativeProduct: return scan(call);

@@ -25,8 +25,14 @@ std::string_view device_type_name(DType dtype) {
     case DType::BFloat16: return "BFloat16";
     case DType::Float32: return "float";
     case DType::Float64: return "double";
-    default: fail_internal("a call's kernel for integers");
+    case DType::Bool:
+    case DType::UInt8: return "unsigned char";
+    case DType::Int8: return "signed char";
+    case DType::Int16: return "short";
+    case DType::Int32: return "int";
+    case DType::Int64: break;
   }
+  return "long long";
 }
 
 std::vector<DeviceHeader> headers_of_calls() {

@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/attention/kind.h"
 #include "kernels/cuda/convolution.h"
+#include "kernels/cuda/lines.h"
 #include "kernels/cuda/matmul.h"
 #include "kernels/cuda/quantized.h"
 #include "kernels/cuda/tuning.h"
@@ -78,6 +79,15 @@ CallKind convolution_kind(Context& context, kernels::ConvolutionKind direction) 
   return kind;
 }
 
+CallKind lines_kind(Context& context, const char* op, decltype(&plan_ranking) plan) {
+  return kernels::gpu_lines_kind(op, [&context, plan](const kernels::Problem& problem, bool) {
+    return std::vector<Candidate>{
+        {.name = "lines",
+         .plan = [&context, plan, problem] { return plan(context, problem); },
+         .trusted = true}};
+  });
+}
+
 }  // namespace
 
 std::unique_ptr<kernels::Planner> make_planner(Context& context) {
@@ -89,6 +99,8 @@ std::unique_ptr<kernels::Planner> make_planner(Context& context) {
   planner->claim(attention_kind(context, kernels::AttentionDirection::Forward));
   planner->claim(attention_kind(context, kernels::AttentionDirection::Backward));
   planner->claim(quantized_kind(context));
+  planner->claim(lines_kind(context, "ranked_indices", plan_ranking));
+  planner->claim(lines_kind(context, "running_totals", plan_running_totals));
   return planner;
 }
 

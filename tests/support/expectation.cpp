@@ -184,7 +184,8 @@ class Analysis {
       case Moments: return moments();
       case ReduceProduct: return {reduced_product()};
       case Gather: return {apply(node_, {error(0)})};
-      case Scatter: return {scatter(error(0), error(2))};
+      case Scatter:
+      case ScatterDistinct: return {scatter(error(0), error(2))};
       case ScatterAdd: return {scattered_sum()};
       case CumulativeSum: return {running_sum()};
       case CumulativeProduct:

@@ -381,10 +381,16 @@ class Generator : Choices {
   Value scatter(Value x) {
     x = at_least_a_vector(x);
     const std::int64_t dim = dice_.between(0, x.type().rank() - 1);
-    const Value at = any_index(x, dim);
+    Value at = any_index(x, dim);
+    const bool distinct = dice_.chance(0.25);
+    if (distinct) {
+      const Value position = iota(builder_, dim, at.type());
+      at = dice_.chance(0.5) ? position * 2 - 3 : where(at > 0, x.shape()[dim] - position, -1);
+    }
     const Value updates = x.shape()[dim] > 0 && dice_.chance(0.3)
                               ? binary(builder_.apply(Gather, {x, at}, {dim}))
                               : operand({x.dtype(), at.shape()});
+    if (distinct) return builder_.apply(ScatterDistinct, {x, at, updates}, {dim});
     const bool adds = x.dtype() != DType::Bool && dice_.chance(0.6);
     return builder_.apply(adds ? ScatterAdd : Scatter, {x, at, updates}, {dim});
   }

@@ -193,6 +193,7 @@ Table::Table() {
   add({Gather, "gather", {"x", "index"}, kAny, rules::gather, {"dim"}});
   add({Scatter, "scatter", {"x", "index", "updates"}, kAny, rules::scatter, {"dim"}});
   add({ScatterAdd, "scatter_add", {"x", "index", "updates"}, kNumbers, rules::scatter, {"dim"}});
+  add({ScatterDistinct, "scatter_distinct", {"x", "index", "updates"}, kAny, rules::scatter, {"dim"}});
   add({CumulativeSum, "cumulative_sum", {"x"}, kNumbers, rules::scan, {"dim"}});
   add({CumulativeProduct, "cumulative_product", {"x"}, kNumbers, rules::scan, {"dim"}});
 

@@ -97,6 +97,7 @@ enum class Primitive : std::uint8_t {
   Scatter,     // (x, index, updates) {dim}: x, with each of `updates`, which has the index's shape,
                // written at its index, in order along `dim`. An index outside x writes nothing.
   ScatterAdd,  // Likewise, but adds: as accurately as a sum, if over 512 updates. Not bool.
+  ScatterDistinct,    // As Scatter, but in any order. No line of `index` has a position of x twice.
   CumulativeSum,      // (x) {dim}: in order, from 0. Not bool. Reals accumulate in float64.
   CumulativeProduct,  // Likewise, from 1.
 
@@ -141,11 +142,16 @@ constexpr bool is_approximate(Primitive primitive) {
 }
 
 constexpr bool is_scatter(Primitive primitive) {
-  return primitive == Primitive::Scatter || primitive == Primitive::ScatterAdd;
+  return primitive >= Primitive::Scatter && primitive <= Primitive::ScatterDistinct;
 }
 
 constexpr bool is_scan(Primitive primitive) {
   return primitive == Primitive::CumulativeSum || primitive == Primitive::CumulativeProduct;
+}
+
+// Whether it goes along its dimension in order.
+constexpr bool is_ordered(Primitive primitive) {
+  return is_scan(primitive) || (is_scatter(primitive) && primitive != Primitive::ScatterDistinct);
 }
 
 constexpr bool is_convolution(Primitive primitive) {

@@ -110,7 +110,8 @@ std::optional<ValueRange> infer(const Graph& graph, const Node& node,
     case ReduceMin:
     case Gather: return operand(0);
     case UpdateSlice: return join(operand(0), operand(1));
-    case Scatter: return join(operand(0), operand(2));
+    case Scatter:
+    case ScatterDistinct: return join(operand(0), operand(2));
     default:
       if (!is_elementwise(primitive) || node.inputs.size() != 2) return std::nullopt;
       return binary(primitive, type.dtype, operand(0).hull(), operand(1).hull());

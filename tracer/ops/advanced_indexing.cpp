@@ -138,7 +138,7 @@ Value update_region(const Call& call) {
     coordinates[i] = along(offsets + coordinates[i], i, steps.size());
   }
   const auto [x, dim, at] = merge(call["input"], first, coordinates);
-  return reshape(put(x, dim, at, update, Write::Replace), call["input"].shape());
+  return reshape(put(x, dim, at, update, Write::Distinct), call["input"].shape());
 }
 
 }  // namespace

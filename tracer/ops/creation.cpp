@@ -2,6 +2,7 @@
 #include "tracer/ops/creation.h"
 
 #include "tracer/ir/shape_rules.h"
+#include "tracer/ops/common/slices.h"
 
 namespace weft::ir::ops {
 namespace {
@@ -42,9 +43,7 @@ Value logspace(const Call& call) {
 
 Value eye(const Call& call) {
   const Type type = requested_type(call);
-  const Type index{DType::Int64, type.shape};
-  const Value row = iota(call.builder(), 0, index);
-  return convert(eq(row, iota(call.builder(), 1, index)), type.dtype);
+  return convert(eq(heights_in(call.builder(), type.shape[0], type.shape[1]), 0), type.dtype);
 }
 
 }  // namespace

@@ -153,7 +153,12 @@ class Scores {
     const Value counted = ne(labels, call_["ignore_index"]);
     const Value index = iota(call_.builder(), dim_, {DType::Int64, shifted_.shape()});
     const Value chosen = eq(index, unsqueeze(labels, {dim_}));
-    const auto pick = [&](Value x) { return sum(where(chosen, x, 0), {dim_}); };
+    // With logits, a sum over the classes joins the kernel that reads them all anyway.
+    const auto pick = [&](Value x) {
+      if (log_total_ || classes_ == 0) return sum(where(chosen, x, 0), {dim_});
+      const Value each = broadcast_to(x, shifted_.shape());
+      return reshape(gather(each, unsqueeze(labels, {dim_}), dim_), labels.shape());
+    };
 
     Value losses = log_total_ ? log_total_ - pick(shifted_) : -pick(shifted_);
     const Value shares =

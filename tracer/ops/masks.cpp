@@ -48,11 +48,9 @@ Value nonzero(const Call& call) {
     return constant(builder, 0, {DType::Int64, {count, shape.size()}});
   }
   const Value mask = flatten(convert(call["input"], DType::Bool));
-  // An element that is not set takes the slot of the next that is, which then overwrites it.
-  // Leaving it out would cost a branch that no processor can predict.
-  const Value slots = ranks_in(mask) + convert(~mask, DType::Int64);
+  const Value slots = where(mask, ranks_in(mask), -1);
   const Value found = scatter(constant(builder, 0, {DType::Int64, {count}}), 0, slots,
-                              positions(builder, shape.numel()), Write::Replace);
+                              positions(builder, shape.numel()), Write::Distinct);
   const Extents strides = strides_of(shape, dim_range(0, shape.size()));
   std::vector<Value> columns;
   for (std::size_t dim = 0; dim < shape.size(); ++dim) {

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <limits>
 
 #include "tracer/ir/shape_rules.h"
 #include "tracer/ops/common/slices.h"
@@ -8,12 +7,6 @@
 
 namespace weft::ir::ops {
 namespace {
-
-DType narrowest_integer(Size largest) {
-  if (surely_at_most(largest, std::numeric_limits<std::uint8_t>::max())) return DType::UInt8;
-  if (surely_at_most(largest, std::numeric_limits<std::int16_t>::max())) return DType::Int16;
-  return largest <= std::numeric_limits<std::int32_t>::max() ? DType::Int32 : DType::Int64;
-}
 
 // Whether each cell lies at or after the input's start, in every dimension. The first such cell of
 // a window is an element of the input, if any of its cells is.

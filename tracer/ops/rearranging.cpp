@@ -46,18 +46,16 @@ Value roll(const Call& call) {
   return reshape(x, input.shape());
 }
 
-// For each element of a matrix, how far above the main diagonal it lies.
-Value heights(const Call& call) {
+// Zeros the elements whose height above the main diagonal does not compare so with `diagonal`.
+template <Value (*Compare)(Term, Term)>
+Value triangle_of(const Call& call) {
   const Extents shape = call["input"].shape();
   if (shape.size() < 2) call.refuse("input must have at least 2 dimensions, but is {}", shape);
-  const Type matrix{DType::Int64, {shape[shape.size() - 2], shape.back()}};
-  const Value column = iota(call.builder(), 1, matrix);
-  return column - iota(call.builder(), 0, matrix);
+  const Size rows = shape[shape.size() - 2];
+  const Value heights = heights_in(call.builder(), rows, shape.back());
+  const Value diagonal = minimum(maximum(call["diagonal"], -rows), shape.back());
+  return where(Compare(heights, convert(diagonal, heights.dtype())), call["input"], 0);
 }
-
-Value tril(const Call& call) { return where(heights(call) <= call["diagonal"], call["input"], 0); }
-
-Value triu(const Call& call) { return where(heights(call) >= call["diagonal"], call["input"], 0); }
 
 // The input's batch dimensions, followed by its channels, height and width.
 struct Images {
@@ -109,8 +107,8 @@ void list_rearranging(Table& table) {
   const AttributeSpec factor = attribute<std::int64_t>("factor");
   table.add("flip", {"input"}, {dims}, flip);
   table.add("roll", {"input", {"shifts", kVariadic}}, {dims}, roll);
-  table.add("tril", {"input", "diagonal"}, {}, tril);
-  table.add("triu", {"input", "diagonal"}, {}, triu);
+  table.add("tril", {"input", "diagonal"}, {}, triangle_of<(ir::operator<=)>);
+  table.add("triu", {"input", "diagonal"}, {}, triangle_of<(ir::operator>=)>);
   table.add("pixel_shuffle", {"input"}, {factor}, pixel_shuffle);
   table.add("pixel_unshuffle", {"input"}, {factor}, pixel_unshuffle);
 }

@@ -116,22 +116,28 @@ Value acosh(Value x) {
                             where(x < 1, std::numeric_limits<double>::quiet_NaN(), above + root));
 }
 
-// Winitzki's approximation is within 0.2%, and each step of Halley's method triples its digits.
+// A step of Halley's method toward the y whose erf is `size`, and whose erfc is `rest`. It triples
+// the digits.
+Value refine_erfinv(Value y, Value size, Value rest) {
+  const Value excess = erf(y) - size;
+  const Value newton = where(size < 0.5, excess, rest - erfc(y)) * (0.5 / std::numbers::inv_sqrtpi);
+  const Value correction = newton * exp(y * y);
+  return y - correction / (1 + y * correction);
+}
+
+// Winitzki's approximation is within 0.2%. Only the last step needs float64.
 Value erfinv(Value x) {
   constexpr double kShape = 0.147;
   const Value size = abs(x);
   const Value rest = 1 - size;
-  const Value logarithm = log(rest * (1 + size));
+  const Value rough_size = convert(size, DType::Float32);
+  const Value rough_rest = convert(rest, DType::Float32);
+  const Value logarithm = log(rough_rest * (1 + rough_size));
   const Value middle = 2 / (std::numbers::pi * kShape) + logarithm * 0.5;
   const Value depth = abs(logarithm) / kShape;
   Value y = sqrt(depth / (sqrt(middle * middle + depth) + middle));
-  for (int step = x.dtype() == DType::Float64 ? 3 : 2; step > 0; --step) {
-    const Value excess = erf(y) - size;
-    const Value newton =
-        where(size < 0.5, excess, rest - erfc(y)) * (0.5 / std::numbers::inv_sqrtpi);
-    const Value correction = newton * exp(y * y);
-    y = y - correction / (1 + y * correction);
-  }
+  for (int step = 0; step < 2; ++step) y = refine_erfinv(y, rough_size, rough_rest);
+  if (x.dtype() == DType::Float64) y = refine_erfinv(convert(y, x.dtype()), size, rest);
   return copysign(where(eq(size, 1), kInfinity, y), x);
 }
 

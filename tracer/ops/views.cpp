@@ -122,7 +122,7 @@ Value update_diagonal(const Call& call) {
   const Value written =
       line.step.is_constant()
           ? update_slice(flat, update, line.dim, line.start, line.step.pinned())
-          : put(flat, line.dim, line.indices(call.builder()), update, Write::Replace);
+          : put(flat, line.dim, line.indices(call.builder()), update, Write::Distinct);
   return permute(reshape(written, line.moved), inverse_permutation(line.order));
 }
 

@@ -76,6 +76,17 @@ __device__ __forceinline__ void prefetch(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
 }
 
+// A bit for each lane of the warp that votes true. All its lanes take part.
+__device__ __forceinline__ unsigned ballot(bool vote) { return __ballot_sync(0xffffffff, vote); }
+
+__device__ __forceinline__ int count_bits(unsigned bits) { return __popc(bits); }
+
+// Adds 1 to a counter in shared memory, as other threads may at the same time.
+__device__ __forceinline__ void increment_shared(unsigned* counter) {
+  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(counter));
+  asm volatile("red.shared.add.u32 [%0], 1;" : : "r"(address) : "memory");
+}
+
 // From sm_90 a kernel may be started while the one before it still runs. This waits until that one
 // has ended, so it comes before any access to a tensor.
 __device__ __forceinline__ void await_previous_kernel() {

@@ -39,6 +39,8 @@ const Function kFunctions[] = {
     {"exp2", exp2, std::exp2, 1},
     {"exp", exp, std::exp, 1},
     {"expm1", expm1, std::expm1, 1},
+    {"log", log, std::log, 1},
+    {"log1p", log1p, std::log1p, 1},
     {"log2", log2, std::log2, 1},
     {"log10", log10, std::log10, 1},
     {"tan", tan, std::tan, 1},

@@ -49,6 +49,17 @@ TEST(LargeInputs, TransposesWithPartialTiles) {
   expect_as_interpreted(whole_numbers({203, 171}), [](const Tensor& x) { return x.rot90(); });
 }
 
+// The terms of such an address that differ from lane to lane may add up to less than 0.
+TEST(LargeInputs, AReshapedTransposeIsReadWhole) {
+  expect_as_interpreted(whole_numbers({2, 3}),
+                        [](const Tensor& x) { return x.t().reshape({2, 3}) + x; });
+}
+
+TEST(LargeInputs, SparseWrites) {
+  expect_as_interpreted(whole_numbers({301}), [](const Tensor& x) { return x.diag(-2) + 1; });
+  expect_as_interpreted(whole_numbers({70'001}), [](const Tensor& x) { return (x > 1).nonzero(); });
+}
+
 TEST(LargeInputs, ImagesAreRearranged) {
   const Tensor image = whole_numbers({2, 12, 38, 37});
   expect_as_interpreted(image, [](const Tensor& x) { return pixel_shuffle(x, 2); });

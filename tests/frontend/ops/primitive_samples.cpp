@@ -135,6 +135,9 @@ Rows structural() {
       sample(Gather, {grid, index}, {{2, 3}, {1.5, 1, 1.5, -1, 2, 0.5}}, {Int{1}}),
       sample(Scatter, {grid, index, updates}, {{2, 3}, {-2, 2.5, -3, 2, 6, -1}}, {Int{1}}),
       sample(ScatterAdd, {grid, index, updates}, {{2, 3}, {-1, 2.5, -2.5, 2, 6.5, -1}}, {Int{1}}),
+      sample(ScatterDistinct,
+             {grid, {{2, 3}, {2, -1, 0, 3, 1, 3}, DType::Int64}, {{2, 3}, {4, 5, 6, 7, 8, 9}}},
+             {{2, 3}, {6, 2.5, 4, 2, 8, -1}}, {Int{1}}),
       sample(CumulativeSum, {grid}, {{2, 3}, {1, 2.5, 1.5, 3, 3, 0.5}}, {Int{0}}),
       sample(CumulativeProduct, {grid}, {{2, 3}, {1, 2.5, 3.75, 2, 1, -1}}, {Int{1}}),
   };

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <functional>
 #include <memory>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -22,18 +21,6 @@ constexpr std::int64_t kLongLoop = 1024;
 constexpr std::int64_t kHandfulOfBlocks = 32;
 constexpr std::int64_t kShortLoop = 64;
 constexpr std::size_t kManyLaunches = 32;
-
-// The ops that still crawl. The test fails for one that has been made parallel and is still here.
-bool is_known_to_crawl(const std::string& name) {
-  static const std::set<std::string> kOffenders = {
-      // A scan has one thread for each row or column.
-      "cumsum_of_a_vector", "cumsum_of_few_rows", "cumsum_of_columns", "cumprod_of_a_vector",
-      // Each thread of a scatter reads every index.
-      "scatter", "scatter_add", "index_add", "embedding_gradient",
-      // A bitonic network takes a launch for each of its stages.
-      "sort", "topk"};
-  return kOffenders.contains(name);
-}
 
 // While one lives, each program for the GPU is planned and inspected, and running it does nothing.
 class Inspector final : compiler::Backend {
@@ -141,12 +128,15 @@ std::vector<Case> cases() {
       {"embedding_gradient", OP(embedding(indices({8, 1024}), x)), {kVocabulary, 768}, true},
       {"sort", OP(x.sort().values), vector},
       {"topk", OP(x.topk(50).values), logits},
+      {"median", OP(x.median(1).values), logits},
+      {"cummax", OP(x.cummax(0).values), vector},
+      {"masked_scatter", OP(x.masked_scatter(x > 0, x)), vector},
   };
 }
 
 class LargeInput : public testing::TestWithParam<Case> {};
 
-TEST_P(LargeInput, KeepsTheGpuBusyUnlessItIsListed) {
+TEST_P(LargeInput, KeepsTheGpuBusy) {
   WEFT_SIMULATED_ONLY();
   const Case& sample = GetParam();
   const auto run = [&](const Tensor& x) {
@@ -161,11 +151,7 @@ TEST_P(LargeInput, KeepsTheGpuBusyUnlessItIsListed) {
   jit(run)(x);
   reals({}).item<float>();  // Reads the outcomes of the checks while they still pass.
   ASSERT_GE(inspector.programs, 2);
-  if (is_known_to_crawl(sample.name)) {
-    EXPECT_FALSE(inspector.faults.empty()) << "take it off the list";
-  } else {
-    EXPECT_EQ(inspector.faults, std::vector<std::string>());
-  }
+  EXPECT_EQ(inspector.faults, std::vector<std::string>());
 }
 
 INSTANTIATE_TEST_SUITE_P(, LargeInput, testing::ValuesIn(cases()),

@@ -168,3 +168,5 @@ WEFT_BINARY(copysign)
 WEFT_BINARY(fmod)
 WEFT_BINARY(hypot)
 WEFT_BINARY(pow)
+extern "C" double frexp(double, int*) noexcept;
+extern "C" double ldexp(double, int) noexcept;

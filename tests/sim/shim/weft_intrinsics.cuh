@@ -23,6 +23,24 @@ T load_input(const T* address) {
 
 inline void prefetch(const void* /*address*/) {}
 
+inline unsigned ballot(bool vote) {
+  const unsigned lane = threadIdx.x % 32;
+  unsigned votes = vote ? 1U << lane : 0;
+  for (unsigned distance = 1; distance < 32; distance *= 2) {
+    votes |= __shfl_sync(0xffffffff, votes, lane ^ distance);
+  }
+  return votes;
+}
+
+inline int count_bits(unsigned bits) {
+  int count = 0;
+  for (; bits != 0; bits &= bits - 1) ++count;
+  return count;
+}
+
+// Threads take turns only at barriers and shuffles.
+WEFT_UNCHECKED inline void increment_shared(unsigned* counter) { ++*counter; }
+
 // Kernels never overlap here.
 inline void await_previous_kernel() {}
 inline void let_next_kernel_start() {}

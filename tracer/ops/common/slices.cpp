@@ -1,5 +1,7 @@
 #include "tracer/ops/common/slices.h"
 
+#include <limits>
+
 namespace weft::ir::ops {
 namespace {
 
@@ -22,6 +24,19 @@ Value at_least_1d(Value x) { return x.type().rank() == 0 ? flatten(x) : x; }
 Value flatten(Value x) { return reshape(x, {x.shape().numel()}); }
 
 Value positions(Builder& builder, Size count) { return iota(builder, 0, {DType::Int64, {count}}); }
+
+DType narrowest_integer(Size largest) {
+  if (surely_at_most(largest, std::numeric_limits<std::uint8_t>::max())) return DType::UInt8;
+  if (surely_at_most(largest, std::numeric_limits<std::int16_t>::max())) return DType::Int16;
+  return largest <= std::numeric_limits<std::int32_t>::max() ? DType::Int32 : DType::Int64;
+}
+
+Value heights_in(Builder& builder, Size rows, Size columns) {
+  const bool fits = rows + columns < std::numeric_limits<std::int32_t>::max();
+  const Type matrix{fits ? DType::Int32 : DType::Int64, {rows, columns}};
+  const Value column = iota(builder, 1, matrix);
+  return column - iota(builder, 0, matrix);
+}
 
 Value slice(Value x, std::int64_t dim, Size start, Size length, std::int64_t step) {
   if (same(x.shape()[dim], length)) return x;
@@ -53,8 +68,10 @@ Value take(Value x, std::int64_t dim, Value index) {
 }
 
 Value scatter(Value x, std::int64_t dim, Value index, Value updates, Write write) {
-  if (write == Write::Replace) {
-    return x.builder().apply(Primitive::Scatter, {x, index, updates}, {dim});
+  if (write != Write::Add) {
+    const auto primitive =
+        write == Write::Replace ? Primitive::Scatter : Primitive::ScatterDistinct;
+    return x.builder().apply(primitive, {x, index, updates}, {dim});
   }
   const DType wide = x.dtype() == DType::Bool ? DType::Int64 : compute_type(x.dtype());
   const Value sums = x.builder().apply(Primitive::ScatterAdd,

@@ -42,6 +42,10 @@ Value at_least_1d(Value x);
 Value flatten(Value x);
 // 0, ..., count - 1, as int64.
 Value positions(Builder& builder, Size count);
+// The narrowest integer type that holds 0 to `largest`.
+DType narrowest_integer(Size largest);
+// For each element of a matrix, how far above the main diagonal it lies, as int32 where that fits.
+Value heights_in(Builder& builder, Size rows, Size columns);
 
 Value slice(Value x, std::int64_t dim, Size start, Size length, std::int64_t step = 1);
 // `x` with that slice replaced.
@@ -53,9 +57,10 @@ Value concatenate(std::span<const Value> pieces, std::int64_t dim);
 // outside `x` is clamped.
 Value take(Value x, std::int64_t dim, Value index);
 
-enum class Write : std::uint8_t { Replace, Add };
+// With Distinct, no line of the index has a position twice.
+enum class Write : std::uint8_t { Replace, Add, Distinct };
 
-// The Scatter or ScatterAdd primitive, for any dtype. Sums are rounded once.
+// The Scatter, ScatterAdd or ScatterDistinct primitive, for any dtype. Sums are rounded once.
 Value scatter(Value x, std::int64_t dim, Value index, Value updates, Write write);
 // The counterpart of take(): writes `updates`, of the shape that take() gives, to those slices.
 Value put(Value x, std::int64_t dim, Value index, Value updates, Write write);

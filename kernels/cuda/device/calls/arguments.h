@@ -162,4 +162,60 @@ struct Panel {
   Index columns;
 };
 
+// A tensor [outer, length, inner], by its strides in elements.
+struct Lines {
+  Address address;
+  Index outer;
+  Index step;
+  Index inner;
+};
+
+// ranking.cu: one pass over all lines.
+struct Ranking {
+  static constexpr int kThreads = 256;
+  static constexpr int kDigits = kThreads;
+  static constexpr int kChunk = 2048;  // The entries that a block sorts in shared memory.
+
+  // [lines, entries] each.
+  struct Entries {
+    Address keys;
+    Address indices;
+  };
+
+  Lines input;
+  Lines result;
+  Index lines;
+  Index inner;
+  Index descending;
+  Index first;  // The places that the result holds.
+  Index count;
+  Entries from;   // Or else the input.
+  Entries to;     // Or else the result.
+  Index entries;  // That it reads of each line.
+  // For chunks.
+  Index chunk_bits;
+  // For a radix sort.
+  Index shift;
+  Index blocks_in_line;
+  Index range;     // The entries of a block.
+  Address counts;  // [blocks, kDigits]
+};
+
+// running_totals.cu: a block takes one range of `columns` neighbouring lines.
+struct RunningTotals {
+  static constexpr int kThreads = 256;
+  static constexpr int kItems = 8;  // The consecutive elements of a line that a thread takes.
+  static constexpr int kStateBytes = 24;
+
+  Lines input;
+  Lines segments;
+  Lines result;
+  Index length;
+  Index inner;
+  Index columns;  // A power of two, up to 32.
+  Index range;
+  Index ranges;
+  Address totals;  // [blocks, columns] states
+};
+
 }  // namespace weft::cuda::args

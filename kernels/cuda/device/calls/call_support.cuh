@@ -7,7 +7,8 @@
 using namespace weft::cuda::args;
 
 constexpr int kWarp = 32;
-constexpr bool kIsHalf = sizeof(Element) == 2;
+constexpr bool kIsHalf = !op::kSame<Element, Real>;
+constexpr bool kIsReal = op::kReal<Real>;
 
 template <typename T>
 WEFT_DEVICE T* global(Address address) {
@@ -17,6 +18,12 @@ WEFT_DEVICE T* global(Address address) {
 template <typename T>
 WEFT_DEVICE T* row_of(const Rows& tensor, Index batch, Index head, Index row) {
   return global<T>(tensor.address) + batch * tensor.batch + head * tensor.head + row * tensor.row;
+}
+
+template <typename T>
+WEFT_DEVICE T* element_of(const Lines& tensor, Index outer, Index place, Index inner) {
+  return global<T>(tensor.address) + outer * tensor.outer + place * tensor.step +
+         inner * tensor.inner;
 }
 
 template <typename T>

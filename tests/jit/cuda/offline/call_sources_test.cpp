@@ -17,6 +17,7 @@ TEST(CallSources, CompileForTheOldestAndTheNewestGpusWithoutSpilling) {
       CallSource source(file.name, dtype);
       if (std::string_view(file.name) == "few_queries.cu") source.with_constant("kLanes", 8);
       source.with_type("Result", dtype).with_constant("kBits", 4).with_constant("kWholeWords", 1);
+      source.with_constant("kProduct", 1);
       if (std::string_view(file.name) == "quantized_rows.cu") source.with_constant("kRows", 8);
       const auto [cubin, log] = source.compile(architecture);
       EXPECT_THAT(cubin, testing::StartsWith("\177ELF")) << file.name;
