@@ -22,6 +22,9 @@ dependencies:
   - xxhash=0.8
   - libhwy>=1.3
   - pcre2=10
+  - openblas 0.3.* pthreads*  # Its OpenMP build would bring LLVM's runtime in place of GNU's.
+  - libonnx>=1.22
+  - libzip=1
   - cli11=2
   - dlpack=1
   - libjpeg-turbo=3

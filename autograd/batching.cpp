@@ -6,19 +6,14 @@
 
 #include "autograd/batching_rules.h"
 #include "autograd/rules.h"
-#include "tracer/ir/attribute_sizes.h"
 #include "tracer/ir/expand.h"
 #include "tracer/ir/graph_hash.h"
-#include "tracer/ir/recent_cache.h"
 #include "tracer/ops/common/slices.h"
 
 namespace weft::autograd {
 namespace {
 
 using namespace ir;
-
-// An entry holds the graph of a whole function, and a program has few of those.
-constexpr std::size_t kBatchedGraphBytes = std::size_t{2} << 20;
 
 class Batcher {
  public:
@@ -43,11 +38,16 @@ class Batcher {
     values_[id] = {dim ? move_dim(input, *dim, 0) : input, dim.has_value()};
   }
 
-  bool draws_apart(const ir::Node& node) const {
-    if (!node.is(Primitive::RandomBits)) return false;
-    const auto offset = std::ranges::find(graph_.inputs(), node.inputs[1]);
-    return offset != graph_.inputs().end() &&
-           batching_.draws_apart[offset - graph_.inputs().begin()];
+  // For each operand, whether it is the offset of draws that the node makes for each example.
+  std::vector<bool> offsets_apart(const ir::Node& node) const {
+    std::vector<bool> flags(node.inputs.size());
+    for (std::size_t i = 0; i < flags.size(); ++i) {
+      if (!node.is(Primitive::Loop) && !(node.is(Primitive::RandomBits) && i == 1)) continue;
+      const auto offset = std::ranges::find(graph_.inputs(), node.inputs[i]);
+      flags[i] = offset != graph_.inputs().end() &&
+                 batching_.draws_apart[offset - graph_.inputs().begin()];
+    }
+    return flags;
   }
 
   void add_node(const ir::Node& node) {
@@ -57,9 +57,11 @@ class Batcher {
       operands.push_back(values_[input]);
       as_they_are.push_back(values_[input].value);
     }
-    const bool mapped = std::ranges::any_of(operands, &Batched::mapped) || draws_apart(node);
+    const std::vector<bool> apart = offsets_apart(node);
+    const bool mapped =
+        std::ranges::any_of(operands, &Batched::mapped) || std::ranges::count(apart, true) > 0;
     const std::vector<Value> results =
-        mapped ? apply_batching_rule({builder_, graph_, node, operands, size_})
+        mapped ? apply_batching_rule({builder_, graph_, node, operands, size_, apart})
                : builder_.apply(*node.op, as_they_are, node.attributes);
     for (std::size_t i = 0; i < results.size(); ++i) {
       const Type& example = graph_.type(node.outputs[i]);
@@ -118,57 +120,26 @@ std::vector<Value> apply_batched(const Graph& skeleton, const Batching& batching
     }
     parameters.push_back(example.input(type));
   }
-  const std::vector<Value> results =
-      replay(skeleton, parameters, [&](const ir::Node& node, std::span<const Value> operands) {
-        return example.apply(*node.op, operands, take_sizes(*node.op, node.attributes, sizes));
-      });
-  const Graph expanded = expand_for_batching(std::move(example).finish(results));
-  return inline_graph(Batcher(expanded, batching, size.value()).run(), builder, inputs);
+  const std::vector<Value> results = inline_skeleton(skeleton, example, parameters, sizes);
+  return inline_graph(batched_graph(std::move(example).finish(results), batching, size.value()),
+                      builder, inputs);
 }
-
-// All but the sizes, which go to `sizes` if they are in attributes.
-Hash family_of(const Graph& graph, const Batching& batching, std::vector<std::int64_t>& sizes) {
-  Key key;
-  const auto add_values = [&](const std::vector<ValueId>& values) {
-    key.add_word(values.size());
-    for (const ValueId value : values) key.add_word(value);
-  };
-  add_values(graph.inputs());
-  add_values(graph.outputs());
-  for (const auto& dim : batching.input_dims) key.add_word(dim.value_or(-1));
-  for (const auto& dim : batching.output_dims) key.add_word(dim.value_or(-1));
-  for (const bool apart : batching.draws_apart) key.add_word(apart ? 1 : 0);
-  for (const ir::Node& node : graph.nodes()) {
-    separate_sizes(*node.op, node.attributes, key, sizes);
-    add_values(node.inputs);
-    add_values(node.outputs);
-  }
-  return key.hash();
-}
-
-struct BatchedOp {
-  OpRef op;
-  std::size_t graph_bytes = 0;
-
-  std::size_t bytes() const { return graph_bytes; }
-};
 
 }  // namespace
 
-BatchedCall batched_call(const Graph& graph, const Batching& batching) {
-  static auto* const cache = new RecentCache<BatchedOp>(kBatchedGraphBytes);
-  std::vector<std::int64_t> sizes;
-  const Hash family = family_of(graph, batching, sizes);
-  const auto found = cache->find_or_make(family, [&] {
-    const std::shared_ptr<Op> op = make_hashed_op("vmap", family);
-    op->attributes = {size_attribute<Dims>("sizes")};
-    op->define = [graph, batching](Builder& builder, std::span<const Value> inputs,
-                                   const Attributes& attributes) {
-      return apply_batched(graph, batching, builder, inputs, as_extents(attributes.front()));
-    };
-    return std::make_shared<const BatchedOp>(op, graph.bytes());
+Graph batched_graph(const Graph& graph, const Batching& batching, Size size) {
+  const Graph expanded = expand_for_batching(graph);
+  return Batcher(expanded, batching, size).run();
+}
+
+TransformedCall batched_call(const Graph& graph, const Batching& batching) {
+  Key key;
+  for (const auto& dim : batching.input_dims) key.add_word(dim.value_or(-1));
+  for (const auto& dim : batching.output_dims) key.add_word(dim.value_or(-1));
+  for (const bool apart : batching.draws_apart) key.add_word(apart ? 1 : 0);
+  return skeleton_call("vmap", graph, key, {}, [batching](const Graph& skeleton, auto&&... call) {
+    return apply_batched(skeleton, batching, call...);
   });
-  return {found->op, {Dims(sizes)}};
 }
 
 }  // namespace weft::autograd

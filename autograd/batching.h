@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "autograd/skeleton.h"
 #include "tracer/ir/graph.h"
 
 namespace weft::autograd {
@@ -19,15 +20,13 @@ struct Batching {
   std::vector<bool> draws_apart;
 };
 
-struct BatchedCall {
-  ir::OpRef op;
-  ir::Attributes attributes;
-};
-
 // A call that does what `graph` does to each example, and has the same derivatives. What no batch
 // dimension reaches is computed once. Graphs that differ only in their sizes give the same op,
 // whatever the size of the batch. Applying it throws Error if an output without a batch dimension
 // needs one. Cached, and thread-safe.
-BatchedCall batched_call(const ir::Graph& graph, const Batching& batching);
+TransformedCall batched_call(const ir::Graph& graph, const Batching& batching);
+
+// The graph that does so, for a batch of `size`.
+ir::Graph batched_graph(const ir::Graph& graph, const Batching& batching, ir::Size size);
 
 }  // namespace weft::autograd

@@ -4,8 +4,10 @@
 #include <array>
 #include <string_view>
 
+#include "autograd/batching.h"
 #include "autograd/rules.h"
 #include "tracer/ops/attention.h"
+#include "tracer/ops/common/loop_builder.h"
 #include "tracer/ops/common/math.h"
 #include "tracer/ops/quantized.h"
 #include "tracer/ops/softmax.h"
@@ -251,6 +253,50 @@ Values quantized_matmul_rule(const BatchedNode& call) {
   return {split_batch(product, {0}, call.size)};
 }
 
+// Every carry is mapped, whether or not it starts so.
+Values loop_batching_rule(const BatchedNode& call) {
+  const Graph& body = *call.node.body();
+  const LoopForm form = form_of(call.node);
+  Batching batching{.output_dims = {body.outputs().size(), 0}, .draws_apart = call.draws_apart};
+  Values operands;
+  for (std::size_t i = 0; i < call.operands.size(); ++i) {
+    const auto [value, mapped] = call.operands[i];
+    operands.push_back(form.is_carry(i)                ? operand(call, i)
+                       : form.is_sequence(i) && mapped ? move_dim(value, 0, 1)
+                                                       : value);
+    batching.input_dims.push_back(form.is_carry(i) || mapped ? std::optional(0) : std::nullopt);
+  }
+  Values results =
+      apply_loop(call.builder, form, operands, batched_graph(body, batching, call.size));
+  for (Value& stack : std::span(results).subspan(form.carries)) stack = move_dim(stack, 1, 0);
+  return results;
+}
+
+// Nothing is known of a user's kernel, so it runs once for each example.
+Values example_by_example(const BatchedNode& call) {
+  LoopBuilder loop(call.builder, call.size);
+  Values operands;
+  for (const auto& [value, mapped] : call.operands) {
+    operands.push_back(mapped ? loop.each_of(value) : loop.constant(value));
+  }
+  for (const Value result : loop.body().apply(*call.node.op, operands, call.node.attributes)) {
+    loop.stack(result);
+  }
+  return std::move(loop).finish().stacks;
+}
+
+// For an op whose operands and results all start with a batch dimension of its own.
+Values joined_batch_rule(const BatchedNode& call) {
+  if (call.size == 0) return empty_results(call);
+  Values operands;
+  for (std::size_t i = 0; i < call.operands.size(); ++i) {
+    operands.push_back(merge_batch(operand(call, i), {0}));
+  }
+  Values results = call.builder.apply(*call.node.op, operands, call.node.attributes);
+  for (Value& result : results) result = split_batch(result, {0}, call.size);
+  return results;
+}
+
 Values composite_batching_rule(const BatchedNode& call) {
   const std::string_view name = call.node.op->op_type_name;
   if (is_attention(call.node)) return attend_rule(call);
@@ -266,6 +312,7 @@ Values composite_batching_rule(const BatchedNode& call) {
     return along_front(call);
   }
   if (function_rule(*call.node.op) != nullptr) return along_front(call);
+  if (linalg_rule(*call.node.op) != nullptr) return joined_batch_rule(call);
   fail_internal(format_text("{} has a derivative rule, but no batching rule", name));
 }
 
@@ -288,6 +335,8 @@ Values apply_batching_rule(const BatchedNode& call) {
     case Slice:
     case UpdateSlice: return slice_rule(call);
     case Matmul: return matmul_rule(call);
+    case Loop: return loop_batching_rule(call);
+    case Custom: return example_by_example(call);
     case Broadcast:
     case Reshape:
     case Permute:
@@ -302,6 +351,8 @@ Values apply_batching_rule(const BatchedNode& call) {
     case Gather:
     case Scatter:
     case ScatterAdd:
+    case ScatterMax:
+    case ScatterProduct:
     case ScatterDistinct:
     case CumulativeSum:
     case CumulativeProduct:

@@ -23,6 +23,8 @@ struct BatchedNode {
   const ir::Node& node;
   std::span<const Batched> operands;
   ir::Size size;
+  // For a Loop: Batching::draws_apart of its operands.
+  std::vector<bool> draws_apart = {};
 };
 
 // Whether it draws random numbers within a composite that has a rule. Examples may share their

@@ -223,7 +223,8 @@ Rule composite_rule(const Op& op) {
   for (const auto& [owner, rule] : rules) {
     if (owner == &op) return rule;
   }
-  return function_rule(op);
+  const Rule of_function = function_rule(op);
+  return of_function != nullptr ? of_function : linalg_rule(op);
 }
 
 }  // namespace weft::autograd

@@ -25,7 +25,8 @@ std::size_t position_in(const std::vector<ValueId>& values, ValueId value) {
 
 Derivation::Derivation(const Op& op, const Attributes& attributes, std::span<const Type> inputs,
                        std::span<const bool> needs_gradient)
-    : graph_(expand_composites(graph_of_call(op, inputs, attributes), has_rule)),
+    : graph_(with_loop_residuals(expand_composites(graph_of_call(op, inputs, attributes), has_rule),
+                                 needs_gradient)),
       active_(find_active_values(graph_, needs_gradient)),
       outputs_(graph_.outputs()) {
   choose_saved_values();

@@ -27,6 +27,8 @@ Value asinh_slope(Value x) { return 1 / hypot(x, 1); }
 Value acosh_slope(Value x) { return 1 / sqrt((x - 1) * (x + 1)); }
 Value erfinv_slope(Value y) { return exp(y * y) * (0.5 / std::numbers::inv_sqrtpi); }
 
+Value lgamma_slope(Value x) { return call(table_op<"digamma">(), {x}); }
+
 Value logit_slope(Value x) {
   const Value variance = x * (1 - x);
   return 1 / where(variance < 0, std::numeric_limits<double>::quiet_NaN(), variance);
@@ -39,6 +41,7 @@ Rule function_rule(const Op& op) {
       {&find_op("sinh"), rule<sinh_slope>},           {&find_op("cosh"), rule<cosh_slope>},
       {&find_op("asinh"), rule<asinh_slope>},         {&find_op("acosh"), rule<acosh_slope>},
       {&find_op("erfinv"), rule<erfinv_slope, true>}, {&find_op("logit"), rule<logit_slope>},
+      {&find_op("lgamma"), rule<lgamma_slope>},
   };
   for (const auto& [owner, found] : rules) {
     if (owner == &op) return found;

@@ -1,5 +1,5 @@
-// Rules for gathers, scatters, scans and products. None divides by an element, so all are right at
-// zeros, to any order.
+// Rules for gathers, scatters, scans and products. All are right at zeros: to any order, or
+// for a scatter that multiplies, to the second.
 #include "autograd/rules.h"
 #include "runtime/base/check.h"
 
@@ -109,6 +109,49 @@ void scatter_rule(const Step& step, Primitive primitive) {
   });
 }
 
+// An element and the updates that tie for its maximum share its gradient.
+void scatter_max_rule(const Step& step) {
+  const auto dim = step.get<std::int64_t>("dim");
+  const Value result = step.output();
+  const Value index = step.input(1);
+  const DType dtype = result.dtype();
+  const DType wide = compute_type(dtype);
+  const Value stays = convert(eq(step.input(0), result), wide);
+  const Value lands = inside(index, result.shape()[dim]);
+  const Value wins = convert(lands & eq(step.input(2), gather(result, index, dim)), wide);
+  const Value share =
+      widen(step.gradient()) / index.builder().apply(ScatterAdd, {stays, index, wins}, {dim});
+  step.give(0, [&] { return convert(stays * share, dtype); });
+  step.give(2, [&] { return convert(where(lands, wins * gather(share, index, dim), 0), dtype); });
+}
+
+// The product of an update's fellows is that of those which are not 0, times the one that is, if
+// one is.
+void scatter_product_rule(const Step& step) {
+  const auto dim = step.get<std::int64_t>("dim");
+  const DType dtype = step.input_type(0).dtype;
+  const Value g = widen(step.gradient());
+  const Value index = step.input(1);
+  const Value updates = widen(step.input(2));
+  const auto over_all = [&](Primitive primitive, Value terms) {
+    const Value start = full_like(g, primitive == ScatterAdd ? 0 : 1);
+    return g.builder().apply(primitive, {start, index, terms}, {dim});
+  };
+  step.give(0, [&] { return convert(g * over_all(ScatterProduct, updates), dtype); });
+  step.give(2, [&] {
+    const auto over_others = [&](Value terms) {
+      return gather(over_all(ScatterAdd, terms), index, dim) - terms;
+    };
+    const Value is_zero = eq(updates, 0);
+    const Value factors = where(is_zero, 1, updates);
+    const Value whole = g * widen(step.input(0)) * over_all(ScatterProduct, factors);
+    const Value zeros = over_others(convert(is_zero, g.dtype()));
+    const Value lone_zero = where(eq(zeros, 1), over_others(where(is_zero, updates, 0)), 0);
+    const Value slope = gather(whole, index, dim) / factors * where(eq(zeros, 0), 1, lone_zero);
+    return convert(where(inside(index, g.shape()[dim]), slope, 0), dtype);
+  });
+}
+
 Value wide_gradient(const Step& step, Primitive primitive) {
   switch (primitive) {
     case ReduceProduct: return product_gradient(step);
@@ -125,6 +168,10 @@ Value wide_gradient(const Step& step, Primitive primitive) {
 }  // namespace
 
 void indexed_rule(const Step& step, Primitive primitive) {
+  // Nothing can be gathered from an empty dimension, but then no update lands either.
+  const bool lands = is_scatter(primitive) && !step.input_type(0).shape.has_zero();
+  if (lands && primitive == ScatterMax) return scatter_max_rule(step);
+  if (lands && primitive == ScatterProduct) return scatter_product_rule(step);
   if (is_scatter(primitive)) return scatter_rule(step, primitive);
   step.give(0, [&] { return convert(wide_gradient(step, primitive), step.input_type(0).dtype); });
 }

@@ -242,6 +242,8 @@ void primitive_rule(const Step& step) {
     step.give(2, [&] { return where(step.input(0), 0, step.gradient()); });
   } else if (primitive == UpdateSlice) {
     update_slice_rule(step);
+  } else if (primitive == Loop) {
+    loop_rule(step);
   } else if (primitive == Matmul) {
     matmul_rule(step);
   } else if (is_convolution(primitive)) {

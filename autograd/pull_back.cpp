@@ -10,7 +10,8 @@ namespace weft::autograd {
 std::vector<ir::Value> pull_back(const ir::Graph& definition, std::span<const ir::Value> inputs,
                                  std::span<const bool> needs_gradient,
                                  std::span<const ir::Value> gradients) {
-  const ir::Graph forward = ir::expand_composites(definition, has_composite_rule);
+  const ir::Graph forward =
+      with_loop_residuals(ir::expand_composites(definition, has_composite_rule), needs_gradient);
   const std::vector<bool> active = find_active_values(forward, needs_gradient);
   ReverseSweep sweep(forward, active);
   std::vector<ir::Value> arguments;

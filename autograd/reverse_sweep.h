@@ -17,6 +17,7 @@ class ReverseSweep {
   ReverseSweep(const ir::Graph& forward, const std::vector<bool>& active);
 
   const ir::Graph& forward() const { return forward_; }
+  ir::Builder& builder() { return builder_; }
   bool is_active(ir::ValueId value) const { return active_[value]; }
 
   // Adds an input to the backward graph that holds this forward value, or its gradient.

@@ -1,6 +1,6 @@
 // Derivative rules: from the gradients of a node's outputs to those of its inputs. Every primitive
-// on the reals has one, but for the collectives. A composite has one only where its definition
-// would give a worse result.
+// on the reals has one, but for the collectives and users' kernels. A composite has one only where
+// its definition would give a worse result.
 #pragma once
 
 #include <cstddef>
@@ -18,6 +18,8 @@ class Step {
   Step(ReverseSweep& sweep, const ir::Node& node) : sweep_(sweep), node_(node) {}
 
   const ir::Node& node() const { return node_; }
+  // That of the backward graph.
+  ir::Builder& builder() const { return sweep_.builder(); }
   ir::Graph definition() const { return definition_of(sweep_.forward(), node_); }
   template <typename T>
   decltype(auto) get(std::string_view attribute) const {
@@ -59,10 +61,17 @@ void primitive_rule(const Step& step);
 // Its part for gathers, scatters, scans and products.
 void indexed_rule(const Step& step, ir::Primitive primitive);
 
+// Its part for a Loop of a graph that has been through with_loop_residuals().
+void loop_rule(const Step& step);
+// The same graph, but each loop also stacks what its backward loop will need from each step.
+ir::Graph with_loop_residuals(ir::Graph graph, std::span<const bool> needs_gradient);
+
 // Null for a composite whose derivative is not written out.
 Rule composite_rule(const ir::Op& op);
 // Its part for the maths functions of one tensor.
 Rule function_rule(const ir::Op& op);
+// And for factorisations of matrices, and what follows from those.
+Rule linalg_rule(const ir::Op& op);
 
 inline bool has_composite_rule(const ir::Op& op) { return composite_rule(op) != nullptr; }
 

@@ -38,6 +38,11 @@ class Outcome:
     errors: list[str] = field(default_factory=list)
     fast_enough: bool = True
 
+    def mark(self, holds: bool) -> str:
+        """Notes whether a target holds, and gives the sign to print beside it."""
+        self.fast_enough &= holds
+        return "✔️" if holds else "❌"
+
 
 def append_record(path: Path | None, kind: str, data: Mapping[str, Any]) -> None:
     """Adds a line of JSON to the file of `--records`, if there is one."""
@@ -159,6 +164,20 @@ def answer_commands(commands: Mapping[str, Callable[..., list[float]]]) -> None:
     for line in sys.stdin:
         command, *args = line.split()
         print(*commands[command](*args), file=answers, flush=True)
+
+
+def time_calls(call: Callable[[], object], count: int, device_type: str) -> list[float]:
+    """For a worker on PyTorch: the milliseconds of each of `count` calls."""
+    import torch
+
+    times = []
+    for _ in range(count):
+        start = time.perf_counter()
+        call()
+        if device_type == "cuda":
+            torch.cuda.synchronize()
+        times.append((time.perf_counter() - start) * 1e3)
+    return times
 
 
 def ask_together(workers: Sequence[Worker], command: str) -> None:

@@ -21,10 +21,14 @@ target_compile_options(gpt2_model PRIVATE -O0)
 target_include_directories(gpt2_model PRIVATE $<TARGET_PROPERTY:weft,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(gpt2 PRIVATE gpt2_model)
 
+# These check their own results.
 add_executable(pinn pinn.cpp)
-weft_compile_options(pinn)
-target_link_libraries(pinn PRIVATE weft::weft)
-add_test(NAME pinn COMMAND pinn)
+add_executable(force_field force_field/main.cpp)
+foreach(name pinn force_field)
+  weft_compile_options(${name})
+  target_link_libraries(${name} PRIVATE weft::weft)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
 
 # Like gpt2_model, these link to no part of Weft. They have loops over text and logits, so they are
 # optimised.

@@ -14,7 +14,7 @@ weft_layer(frontend BELOW frontend_core SOURCES INCLUDE ${file_rooms})
 target_link_libraries(weft_frontend PRIVATE Boost::headers JPEG::JPEG PNG::PNG ZLIB::ZLIB
                                             dlpack::dlpack nlohmann_json::nlohmann_json)
 
-# Only their headers: io/images/codec_library.h opens them at run time.
+# Only their headers: they are opened at run time.
 find_path(WEFT_TIFF_INCLUDE_DIR tiffio.h REQUIRED)
 find_path(WEFT_WEBP_INCLUDE_DIR webp/decode.h REQUIRED)
 find_library(WEFT_TIFF_LIBRARY libtiff.so.6 REQUIRED)

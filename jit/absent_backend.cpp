@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/gpu_kinds.h"
+#include "kernels/host_function.h"
 #include "kernels/quantized.h"
 #include "runtime/base/check.h"
 
@@ -50,6 +51,10 @@ class AbsentBackend final : public Backend {
     planner_.claim(kernels::quantized_kind([takes](const kernels::QuantizedProblem& problem, bool) {
       return unplanned_if(takes(problem.dtype), "quantised product");
     }));
+    planner_.claim({.op = kernels::kCustomOp,
+                    .candidates = [](const kernels::Problem&,
+                                     bool) { return unplanned_if(true, "a user's kernel"); },
+                    .describe = kernels::name_of_custom});
     for (const char* op : kernels::kGpuLineOps) {
       if (!target.gpu) break;
       planner_.claim(kernels::gpu_lines_kind(

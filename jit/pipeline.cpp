@@ -2,12 +2,14 @@
 
 #include <utility>
 
+#include <functional>
 #include "jit/fusion/ordering.h"
 #include "jit/pass_observer.h"
 #include "jit/passes/claims.h"
 #include "jit/passes/half_products.h"
 #include "jit/passes/layouts.h"
 #include "jit/passes/long_scatters.h"
+#include "jit/passes/loops.h"
 #include "jit/passes/materialize.h"
 #include "jit/passes/parallel_order.h"
 #include "jit/passes/product_fallbacks.h"
@@ -31,9 +33,10 @@ namespace {
 struct Pipeline {
   const ir::Signature& signature;
   const Target target;
-  Claims claims;
-  const ir::Symbols& symbols;
+  Claims& claims;
   PassObserver observer;
+  // For the body of a loop: the first of the inputs that are the same at every step.
+  std::optional<std::size_t> first_constant = {};
 
   // Graph to graph.
   LaidOutGraph optimize(const ir::Graph& given) {
@@ -42,6 +45,8 @@ struct Pipeline {
     observer.after("claims", graph);
     graph = simplify(ir::chain_collectives(graph));
     observer.after("simplify", graph);
+    graph = align_loop_slices(optimize_loops(std::move(graph), target), target);
+    observer.after("loop-motion", graph);
     graph = scatter_sparse_writes(graph);
     observer.after("sparse-writes", graph);
     graph = parallelize_ordered(graph, target, claims);
@@ -57,7 +62,7 @@ struct Pipeline {
 
     LaidOutGraph laid_out = assign_layouts(std::move(graph), signature, claims);
     observer.after("layouts", [&] { return to_string(laid_out); });
-    laid_out = materialize(laid_out, signature, target, claims);
+    laid_out = materialize(laid_out, signature, target, claims, first_constant);
     observer.after("materialize", [&] { return to_string(laid_out); });
     return laid_out;
   }
@@ -78,8 +83,8 @@ struct Pipeline {
     }
   }
 
-  // Nests and calls to a plan.
-  PlannedProgram plan(FusedProgram fused, const LaidOutGraph& laid_out) {
+  // Nests and calls to launches.
+  Launches plan(FusedProgram& fused, const LaidOutGraph& laid_out) {
     const ir::Graph& graph = laid_out.graph;
     const auto ops = [&] { return to_string(fused); };
     hoist_preparations(fused, graph);
@@ -88,26 +93,55 @@ struct Pipeline {
     observer.after("epilogues", ops);
     if (target.writes_in_place) write_in_place(fused, graph);
     observer.after("in-place", ops);
-    fuse_horizontally(fused, graph, target);
+    // A body's launches would need their tables of tensors anew at each step.
+    if (!first_constant) fuse_horizontally(fused, graph, target);
     observer.after("horizontal-fusion", ops);
 
-    Launches launches =
-        schedule(std::move(fused.ops), fused.aliases, graph, signature, target, claims);
+    Launches launches = schedule(std::move(fused.ops), fused.aliases, laid_out, signature, target,
+                                 claims, std::bind_front(&Pipeline::compile_body, this));
     observer.after("schedule", [&] { return describe_schedules(launches); });
-    if (target.has_side_stream && signature.repeated) mark_side_launches(launches);
+    if (target.has_side_stream && signature.repeated && !first_constant)
+      mark_side_launches(launches);
     observer.after("side-stream", [&] { return describe_schedules(launches); });
     lower_kernels(launches);
     observer.after("loops", [&] { return describe_loops(launches); });
 
-    PlannedProgram program = assign_addresses(launches, laid_out, fused.aliases, symbols);
+    return launches;
+  }
+
+  ScheduledProgram compile(const ir::Graph& graph, const FusionViewer& view_fusion = {}) {
+    ScheduledProgram program{optimize(graph)};
+    FusedProgram fused = fuse(program.laid_out);
+    if (view_fusion) view_fusion(program.laid_out.graph, fused);
+    program.launches = plan(fused, program.laid_out);
+    program.aliases = std::move(fused.aliases);
+    program.refusals = std::move(fused.refusals);
+    return program;
+  }
+
+  ScheduledProgram compile_body(const ir::Graph& body, const ir::Signature& its_signature,
+                                std::size_t its_first_constant) {
+    // A step's slices may lie anywhere, and a store that goes past the caches must be aligned.
+    Target stepping = target;
+    stepping.cache_bytes = 0;
+    return Pipeline{its_signature, stepping, claims, PassObserver(body, its_signature),
+                    its_first_constant}
+        .compile(body);
+  }
+
+  // Launches to a plan.
+  PlannedProgram place(ScheduledProgram scheduled, const ir::Symbols& symbols) {
+    PlannedProgram program = assign_addresses(scheduled, symbols);
     observer.after("addresses", [&] { return to_string(program.plan); });
     program.plan.repeated = signature.repeated;
+    const Launches& launches = scheduled.launches;
     ir::Size result_bytes;
     for (std::size_t i = 0; i < program.outputs.size(); ++i) {
-      if (!program.outputs[i].is_update) result_bytes += launches.bytes[graph.outputs()[i]];
+      if (!program.outputs[i].is_update)
+        result_bytes += launches.bytes[scheduled.laid_out.graph.outputs()[i]];
     }
     program.report_form = describe_launches(launches, program.plan, result_bytes, symbols);
-    program.report_form.text.refused_fusions = std::move(fused.refusals);
+    program.report_form.text.refused_fusions = std::move(scheduled.refusals);
     return program;
   }
 };
@@ -117,16 +151,14 @@ struct Pipeline {
 PlannedProgram plan_program(const ir::Graph& graph, const ir::Signature& signature,
                             Backend& backend, const FusionViewer& view_fusion) {
   const ir::Symbols none(ir::Heuristics::Estimated);
-  Pipeline pipeline{signature, backend.target(), Claims(backend, signature),
-                    graph.symbols() ? *graph.symbols() : none, PassObserver(graph, signature)};
+  Claims claims(backend, signature);
+  Pipeline pipeline{signature, backend.target(), claims, PassObserver(graph, signature)};
   while (true) {
     try {
-      const LaidOutGraph laid_out = pipeline.optimize(graph);
-      FusedProgram fused = pipeline.fuse(laid_out);
-      if (view_fusion) view_fusion(laid_out.graph, fused);
-      return pipeline.plan(std::move(fused), laid_out);
+      return pipeline.place(pipeline.compile(graph, view_fusion),
+                            graph.symbols() ? *graph.symbols() : none);
     } catch (const RefusedCall& refused) {
-      pipeline.claims.refuse(refused.site);
+      claims.refuse(refused.site);
     }
   }
 }

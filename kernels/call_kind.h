@@ -19,6 +19,7 @@ struct Storage {
   enum class Order : std::uint8_t {
     RowMajor,      // Dense.
     ChannelsLast,  // Dense.
+    ColumnMajor,   // Dense. With a batch before them, the last two dimensions change places.
     // One of the last two dimensions has the stride 1, and the other a stride of at least that
     // one's size. Those before them, the batch, have any strides, and an operand's may be 0.
     Matrices,

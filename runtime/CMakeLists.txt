@@ -39,6 +39,11 @@ endif()
 if(WEFT_CPU)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   target_link_libraries(weft_runtime PRIVATE OpenMP::OpenMP_CXX)
+  # Only its headers: it is opened at run time.
+  find_path(WEFT_OPENBLAS_INCLUDE_DIR openblas_config.h PATH_SUFFIXES openblas REQUIRED)
+  find_library(WEFT_OPENBLAS_LIBRARY libopenblas.so.0 REQUIRED)
+  set_source_files_properties(cpu/lapack.cpp PROPERTIES
+    COMPILE_OPTIONS "-isystem${WEFT_OPENBLAS_INCLUDE_DIR}")
 endif()
 
 # Anomaly mode names the user's line where the standard library has C++23's std::stacktrace.

@@ -26,6 +26,11 @@ TORCH_PACKAGES = [
     "scikit-image",
     "safetensors",
     "transformers",
+    "onnx",
+    "onnxruntime",
+    "onnxscript",
+    "openvino",
+    "tensorboard",
 ]
 # All that the op part of `./dev parity` needs. PyPI's PyTorch brings gigabytes of CUDA libraries.
 SMALL_TORCH_PACKAGES = ["python=3.12", "pytorch=2.13.0=cpu_generic*", "nomkl"]
@@ -48,6 +53,7 @@ CUDA_PACKAGES = [
     "cuda-nvrtc-dev",
     "cuda-nvtx-dev",
     "libcublas-dev",
+    "libcusolver-dev",
     "libcudnn-dev=9",
 ]
 

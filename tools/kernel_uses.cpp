@@ -13,10 +13,11 @@ std::vector<KernelUse> kernel_uses(std::span<const compiler::Plan> plans,
   std::vector<KernelUse> uses;
   std::map<std::pair<Hash, int>, std::size_t> positions;
   for (const compiler::Plan& plan : plans) {
-    for (const compiler::Step& step : plan.steps) {
-      for (const compiler::KernelLaunch* launch : kernel_launches_of(step)) {
+    const std::vector<const compiler::Step*> steps = all_steps(plan);
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      for (const compiler::KernelLaunch* launch : kernel_launches_of(*steps[i])) {
         const loop::Kernel& kernel = plan.kernels[launch->kernel];
-        const int variant = variant_of ? variant_of(*launch, plan) : 0;
+        const int variant = variant_of ? variant_of(*launch, plan, i >= plan.steps.size()) : 0;
         const auto [position, is_new] =
             positions.emplace(std::pair(hash_of(kernel), variant), uses.size());
         if (is_new) uses.push_back({&kernel, variant});

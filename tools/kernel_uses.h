@@ -17,7 +17,8 @@ struct KernelUse {
 };
 
 // For a back end that compiles one kernel in several ways: the way that a launch needs.
-using VariantOf = std::function<int(const compiler::KernelLaunch&, const compiler::Plan&)>;
+using VariantOf =
+    std::function<int(const compiler::KernelLaunch&, const compiler::Plan&, bool in_loop)>;
 
 // Each kernel and variant once, in the order of first use. That includes the kernels that prepare a
 // library call's weights, and its epilogue.

@@ -77,11 +77,6 @@ def _error(found: Tensors, exact: Tensors) -> float:
     return max(float((found[name] - t).norm() / t.norm()) for name, t in exact.items())
 
 
-def _mark(holds: bool, outcome: Outcome) -> str:
-    outcome.fast_enough &= holds
-    return "✔️" if holds else "❌"
-
-
 class _Sides:
     def __init__(self, weft: Worker, peer: Worker, folder: Path, outcome: Outcome) -> None:
         self.weft, self.peer, self.folder, self.outcome = weft, peer, folder, outcome
@@ -115,8 +110,8 @@ class _Sides:
         ours, theirs = errors.values()
         print(
             f"{name:20}{dtype:9}{time:9.2f}{bar:9.2f}{1e-6 * case.flops / time:9.0f}"
-            f"{bar / time:7.2f} {_mark(bar / time >= _LEAST_RATIO, self.outcome)}"
-            f"{ours:10.1e}{theirs:9.1e} {_mark(ours <= _MOST_ERROR_RATIO * theirs, self.outcome)}",
+            f"{bar / time:7.2f} {self.outcome.mark(bar / time >= _LEAST_RATIO)}"
+            f"{ours:10.1e}{theirs:9.1e} {self.outcome.mark(ours <= _MOST_ERROR_RATIO * theirs)}",
             flush=True,
         )
         return {
@@ -134,7 +129,7 @@ class _Sides:
         short, long = peaks.values()
         if not self.weft.failure:
             print(
-                f"{_mark(long <= _MOST_GROWTH * short, self.outcome)} {dtype}: ten times the "
+                f"{self.outcome.mark(long <= _MOST_GROWTH * short)} {dtype}: ten times the "
                 f"length takes {long / short:.1f} times the memory, at most {_MOST_GROWTH}"
             )
         return peaks

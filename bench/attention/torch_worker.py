@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import sys
-import time
 
 import torch
 from safetensors.torch import load_file, save_file
 
-from harness import answer_commands
+from harness import answer_commands, time_calls
 
 Tensors = dict[str, torch.Tensor]
 _OPERANDS = ["query", "key", "value"]
@@ -43,15 +42,8 @@ class Side:
         save_file({name: t.cpu().contiguous() for name, t in results.items()}, path)
         return []
 
-    def _sample(self) -> float:
-        start = time.perf_counter()
-        attend(self.given, self.is_causal)
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
-        return (time.perf_counter() - start) * 1e3
-
     def time(self, count: str) -> list[float]:
-        return [self._sample() for _ in range(int(count))]
+        return time_calls(lambda: attend(self.given, self.is_causal), int(count), self.device.type)
 
 
 def main() -> None:

@@ -24,6 +24,13 @@ Tensor resize(const Tensor& image, Int denominator, InterpolateOptions options) 
   return interpolate(image, options);
 }
 
+// Every sequence has its full length.
+Tensor whole_ctc_loss(const Tensor& scores, const Tensor& targets) {
+  const auto each = [&](Int length) { return full({targets.size(0)}, length, like(targets)); };
+  return ctc_loss(log_softmax(scores, 2), clamp_min(targets, 1), each(scores.size(0)),
+                  each(targets.size(1)));
+}
+
 }  // namespace
 
 SAMPLES(timed_creation) {
@@ -182,6 +189,19 @@ SAMPLES(timed_layers) {
           "F.interpolate(x[0], [n * 5 // 12 + 1 for n in x[0].shape[2:]], mode='bilinear', "
           "antialias=True)",
           {real}),
+  };
+}
+
+SAMPLES(timed_science) {
+  const Data real = reals();
+  const Data label = indices({2}, 2);
+  return {
+      Row("affine_grid", CALL(affine_grid(x[0], x[1].shape())),
+          "F.affine_grid(x[0], x[1].shape, False)", {real, real}),
+      Row("ctc_loss", CALL(whole_ctc_loss(x[0], x[1])),
+          "F.ctc_loss(x[0].log_softmax(2), x[1].clamp_min(1), x[1].new_full(x[1].shape[:1], "
+          "len(x[0])), x[1].new_full(x[1].shape[:1], x[1].shape[1]))",
+          {real, label}),
   };
 }
 

@@ -109,6 +109,9 @@ def _sizes(dice: random.Random, elements: int, growth: int) -> dict[str, int]:
     sizes |= {"D": side, "Y": side, "X": side, "K": 9 * channels}
     sizes |= {"b": max(1, elements // (m * max(m, k, n))) * growth, "m": m, "k": k, "n": n}
     sizes |= {"M": rows * growth, "I": inner, "J": columns}
+    order = 4 if small else between(4, 48)
+    sizes |= {"q": r * c // 20, "i": order, "a": max(1, elements // (8 * order**2)) * growth}
+    sizes |= {"u": max(1, n // 4)}
     return sizes | {str(digit): digit for digit in range(1, 10)}
 
 

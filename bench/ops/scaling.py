@@ -8,6 +8,7 @@ character of a word is a size, and `-` is a scalar:
     K            9 * C, for 3x3 patches
     b m k n      a batch of products [m, k] by [k, n]; M I J is one such product
     s            the side of a square
+    q a i u      a twentieth of e; a batch of a small matrices of side i; a quarter of n
     1 to 9       themselves
 
 After the sizes, `<c` asks for integers below c, `!c` for such integers that are distinct along the
@@ -25,7 +26,7 @@ _OPS_BY_PATTERN = {
         flip roll rot90 tril triu nonzero
         sum prod mean var std var_mean std_mean amax amin argmax argmin all any max min nansum
         nanmean count_nonzero logsumexp norm power_norm softmax log_softmax normalize
-        cumprod cummax cummin sort argsort topk kthvalue median""",
+        cumprod cummax cummin sort argsort topk kthvalue median quantile diff histc""",
     "rc|e": "cumsum",
     "rc rc": """stack normal cosine_similarity mse_loss l1_loss huber_loss kl_div
         binary_cross_entropy binary_cross_entropy_with_logits""",
@@ -42,11 +43,11 @@ _OPS_BY_PATTERN = {
     "rc r<3": "repeat_each",
     "ss s<s": "index_select",
     "rc h!c rh": "index_copy",
-    "rc r<r rc|9c r<9 rc": "index_add",
+    "rc r<r rc|9c r<9 rc": "index_add index_reduce",
     "rc h<c": "index_fill",
     "rc rc<c": "gather take_along_dim",
     "rc rh!c rh": "scatter",
-    "rc rc<r rc|9 e<9 e|e e<e e": "scatter_add",
+    "rc rc<r rc|9 e<9 e|e e<e e": "scatter_add scatter_reduce",
     "r<r rc|r<9 9c": "embedding",
     "e<3": "one_hot",
     "rc rc|rc c": "masked_fill masked_select",
@@ -80,6 +81,16 @@ _OPS_BY_PATTERN = {
     "b1n bmk bkn": "baddbmm",
     "bmk bnk": "einsum",
     "b2mk b2mk b2mk": "scaled_dot_product_attention",
+    "e<c": "bincount unique",
+    "q3 q3": "cross",
+    "Mk Jk|M3 J3": "cdist",
+    "NCHW NHW2": "grid_sample",
+    "N23 NCHW": "affine_grid",
+    "nbk bu<k": "ctc_loss",
+    "q33|aii|II": "inv det slogdet cholesky eigh",
+    "q33 q31|aii aik|II IJ": "solve solve_triangular",
+    "q32|aki|MI": "qr svd pinv",
+    "q32 q31|aki ak2|MI M4": "lstsq",
     "r rc c": "addmv",
     "e e": "dot",
     "r c": "outer",
@@ -94,7 +105,9 @@ VIEWS = set(_VIEWS.split())
 _UNTIMED_BY_REASON = {
     "a part of another op, which is timed": """window_max unpool extend normalize_batch
         binary_surprise safe_softmax attend attend_backward copy with_layout update_slice
-        update_region update_windows ranked_indices running_best_indices sum_of_slices""",
+        update_region update_windows ranked_indices running_best_indices sum_of_slices
+        lu_factor lu_solve lu_determinant lu_log_determinant triangular_solve cholesky_factor
+        qr_factor eigh_factor svd_factor pseudo_inverse""",
     "it runs the kernel of full, index_put or rand": "fill_ full_like index_put_ uniform_",
     "it moves no element": "stop_gradient unflatten empty",
     "its two-dimensional form is timed": """tf_max_pool_1d tf_max_pool_3d tf_avg_pool_1d

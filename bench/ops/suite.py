@@ -126,11 +126,6 @@ class _Sides:
         return results
 
 
-def _mark(holds: bool, outcome: Outcome) -> str:
-    outcome.fast_enough &= holds
-    return "✔️" if holds else "❌"
-
-
 def _ratio(result: Result, side: str) -> float:
     return float(result["ms"]["PyTorch"] / result["ms"][side])
 
@@ -149,10 +144,10 @@ def _report_speed(results: list[Result], size: str, worst: int, outcome: Outcome
         mean = statistics.geometric_mean(_ratio(result, side) for result in results)
         slow = sum(_ratio(result, side) < least for result in results)
         outcome.data[f"{size} {side}"] = {"geometric_mean": mean, "slow": slow}
-        target = f", at least {least_mean} {_mark(mean >= least_mean, outcome)}"
+        target = f", at least {least_mean} {outcome.mark(mean >= least_mean)}"
         print(
             f"{side}: a geometric mean of {mean:.2f}{target if size == 'large' else ''}; "
-            f"{slow} of {len(results)} under {least} {_mark(slow == 0, outcome)}"
+            f"{slow} of {len(results)} under {least} {outcome.mark(slow == 0)}"
         )
 
 
@@ -181,7 +176,7 @@ def _report_growth(results: list[Result], worst: int, outcome: Outcome) -> None:
         print("".join(f"{result[what]:8.1f}" for what in limits), "", result["case"])
     for what, most in limits.items():
         over = sum(result[what] > most for result in results)
-        print(f"{what}: {over} of {len(results)} over {most} {_mark(over == 0, outcome)}")
+        print(f"{what}: {over} of {len(results)} over {most} {outcome.mark(over == 0)}")
 
 
 def _chosen(rows: list[Row], options: argparse.Namespace) -> list[tuple[Row, str, int]]:

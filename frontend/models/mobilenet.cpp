@@ -58,7 +58,7 @@ InvertedResidual::InvertedResidual(std::int64_t in_channels, std::int64_t out_ch
 }
 
 Tensor InvertedResidual::operator()(const Tensor& input) const {
-  return use_res_connect ? input + conv(input) : conv(input);
+  return hooked(input, use_res_connect ? input + conv(input) : conv(input));
 }
 
 MobileNetV2::MobileNetV2(const MobileNetV2Options& options) {
@@ -85,7 +85,7 @@ MobileNetV2::MobileNetV2(const MobileNetV2Options& options) {
 }
 
 Tensor MobileNetV2::operator()(const Tensor& images) const {
-  return classifier(features(images).mean({2, 3}));
+  return hooked(images, classifier(features(images).mean({2, 3})));
 }
 
 MobileNetV2 mobilenet_v2(const MobileNetV2Options& options) { return MobileNetV2(options); }

@@ -57,7 +57,7 @@ BasicBlock::BasicBlock(std::int64_t in_channels, std::int64_t width, std::int64_
 
 Tensor BasicBlock::operator()(const Tensor& input) const {
   const Tensor x = relu(bn1(conv1(input)));
-  return join(bn2(conv2(x)), downsample, input);
+  return hooked(input, join(bn2(conv2(x)), downsample, input));
 }
 
 Bottleneck::Bottleneck(std::int64_t in_channels, std::int64_t width, std::int64_t stride)
@@ -72,7 +72,7 @@ Bottleneck::Bottleneck(std::int64_t in_channels, std::int64_t width, std::int64_
 Tensor Bottleneck::operator()(const Tensor& input) const {
   Tensor x = relu(bn1(conv1(input)));
   x = relu(bn2(conv2(x)));
-  return join(bn3(conv3(x)), downsample, input);
+  return hooked(input, join(bn3(conv3(x)), downsample, input));
 }
 
 ResNet::ResNet(ResNetBlock block, const std::array<int, 4>& depths, const ResNetOptions& options)
@@ -89,7 +89,7 @@ ResNet::ResNet(ResNetBlock block, const std::array<int, 4>& depths, const ResNet
 Tensor ResNet::operator()(const Tensor& images) const {
   Tensor x = maxpool(relu(bn1(conv1(images))));
   x = layer4(layer3(layer2(layer1(x))));
-  return fc(avgpool(x).flatten(1));
+  return hooked(images, fc(avgpool(x).flatten(1)));
 }
 
 ResNet resnet18(const ResNetOptions& options) {

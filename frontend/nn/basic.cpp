@@ -16,8 +16,8 @@ Linear::Linear(std::int64_t in_features, std::int64_t out_features, const Linear
 }
 
 Tensor Linear::operator()(const Tensor& input) const {
-  if (quantized && !weight.defined()) return linear(input, *quantized, bias);
-  return linear(input, weight, bias);
+  if (quantized && !weight.defined()) return hooked(input, linear(input, *quantized, bias));
+  return hooked(input, linear(input, weight, bias));
 }
 
 Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
@@ -33,8 +33,8 @@ Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
 }
 
 Tensor Embedding::operator()(const Tensor& indices) const {
-  if (quantized && !weight.defined()) return embedding(indices, *quantized);
-  return embedding(indices, weight, {.padding_idx = padding_idx});
+  if (quantized && !weight.defined()) return hooked(indices, embedding(indices, *quantized));
+  return hooked(indices, embedding(indices, weight, {.padding_idx = padding_idx}));
 }
 
 DropoutBase::DropoutBase(double probability) : p(probability) {
@@ -42,7 +42,7 @@ DropoutBase::DropoutBase(double probability) : p(probability) {
 }
 
 Tensor Unflatten::operator()(const Tensor& input) const {
-  return unflatten(input, dim, unflattened_size);
+  return hooked(input, unflatten(input, dim, unflattened_size));
 }
 
 }  // namespace weft::nn

@@ -94,7 +94,8 @@ Conv::Conv(std::size_t rank, std::int64_t in_channels, std::int64_t out_channels
 
 Tensor Conv::operator()(const Tensor& input) const {
   const auto convolve = kPlain[rank_ - 1];
-  if (padding_mode == PaddingMode::Zeros) return convolve(input, weight, bias, options);
+  if (padding_mode == PaddingMode::Zeros)
+    return hooked(input, convolve(input, weight, bias, options));
   const Kind kind{"Conv", rank_};
   kind.check_input(input);
   const bool same = options.padding.is_same();
@@ -105,8 +106,8 @@ Tensor Conv::operator()(const Tensor& input) const {
     widths.push_back(same ? sizes[j] / 2 : sizes[j]);
     widths.push_back(same ? sizes[j] - sizes[j] / 2 : sizes[j]);
   }
-  return convolve(pad(input, widths, {.mode = pad_mode(padding_mode)}), weight, bias,
-                  {options.stride, 0, options.dilation, options.groups});
+  return hooked(input, convolve(pad(input, widths, {.mode = pad_mode(padding_mode)}), weight, bias,
+                                {options.stride, 0, options.dilation, options.groups}));
 }
 
 ConvTranspose::ConvTranspose(std::size_t rank, std::int64_t in_channels, std::int64_t out_channels,
@@ -120,7 +121,7 @@ ConvTranspose::ConvTranspose(std::size_t rank, std::int64_t in_channels, std::in
 }
 
 Tensor ConvTranspose::operator()(const Tensor& input) const {
-  return kTransposed[rank_ - 1](input, weight, bias, options);
+  return hooked(input, kTransposed[rank_ - 1](input, weight, bias, options));
 }
 
 Tensor ConvTranspose::operator()(const Tensor& input, const Shape& output_size) const {
@@ -146,7 +147,7 @@ Tensor ConvTranspose::operator()(const Tensor& input, const Shape& output_size) 
     }
     sized.output_padding.push_back(wanted - least);
   }
-  return kTransposed[rank_ - 1](input, weight, bias, sized);
+  return hooked(input, kTransposed[rank_ - 1](input, weight, bias, sized));
 }
 
 }  // namespace weft::nn

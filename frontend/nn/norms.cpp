@@ -46,17 +46,17 @@ Tensor BatchNorm1d::operator()(const Tensor& input) const {
   if (input.dim() != 2 && input.dim() != 3) {
     fail("BatchNorm1d: input must be [N, C] or [N, C, L], not {}", input.shape());
   }
-  return normalize(input);
+  return hooked(input, normalize(input));
 }
 
 Tensor BatchNorm2d::operator()(const Tensor& input) const {
   if (input.dim() != 4) fail("BatchNorm2d: input must be [N, C, H, W], not {}", input.shape());
-  return normalize(input);
+  return hooked(input, normalize(input));
 }
 
 Tensor BatchNorm3d::operator()(const Tensor& input) const {
   if (input.dim() != 5) fail("BatchNorm3d: input must be [N, C, D, H, W], not {}", input.shape());
-  return normalize(input);
+  return hooked(input, normalize(input));
 }
 
 InstanceNorm::InstanceNorm(std::int64_t num_features, const InstanceNormLayerOptions& options)

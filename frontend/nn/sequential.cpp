@@ -4,9 +4,10 @@
 
 namespace weft::nn {
 
-Tensor Sequential::operator()(Tensor input) const {
-  for (const auto& [layer, call] : entries_) input = call(*layer, input);
-  return input;
+Tensor Sequential::operator()(const Tensor& input) const {
+  Tensor x = input;
+  for (const auto& [layer, call] : entries_) x = call(*layer, x);
+  return hooked(input, x);
 }
 
 void Sequential::visit_members(MemberVisitor& visitor) const {

@@ -75,7 +75,7 @@ Tensor TransformerEncoderLayer::operator()(const Tensor& src,
   const Tensor mixed = residual(*this, norm1, src, [&](const Tensor& x) {
     return attend(self_attn, x, x, masks.src_mask, masks.src_key_padding_mask, masks.is_causal);
   });
-  return feed_forward(*this, norm2, mixed);
+  return hooked(src, feed_forward(*this, norm2, mixed));
 }
 
 TransformerDecoderLayer::TransformerDecoderLayer(std::int64_t d_model, std::int64_t nhead,
@@ -100,7 +100,7 @@ Tensor TransformerDecoderLayer::operator()(const Tensor& tgt, const Tensor& memo
     return attend(multihead_attn, x, memory, masks.memory_mask, masks.memory_key_padding_mask,
                   masks.memory_is_causal);
   });
-  return feed_forward(*this, norm3, informed);
+  return hooked(tgt, feed_forward(*this, norm3, informed));
 }
 
 TransformerEncoder::TransformerEncoder(std::int64_t d_model, std::int64_t nhead,
@@ -109,9 +109,11 @@ TransformerEncoder::TransformerEncoder(std::int64_t d_model, std::int64_t nhead,
     : layers(make_layers<TransformerEncoderLayer>("TransformerEncoder", d_model, nhead, num_layers,
                                                   options)) {}
 
-Tensor TransformerEncoder::operator()(Tensor src, const TransformerEncoderMasks& masks) const {
-  for (const TransformerEncoderLayer& layer : layers) src = layer(src, masks);
-  return norm ? (*norm)(src) : src;
+Tensor TransformerEncoder::operator()(const Tensor& src,
+                                      const TransformerEncoderMasks& masks) const {
+  Tensor x = src;
+  for (const TransformerEncoderLayer& layer : layers) x = layer(x, masks);
+  return hooked(src, norm ? (*norm)(x) : x);
 }
 
 TransformerDecoder::TransformerDecoder(std::int64_t d_model, std::int64_t nhead,
@@ -120,10 +122,11 @@ TransformerDecoder::TransformerDecoder(std::int64_t d_model, std::int64_t nhead,
     : layers(make_layers<TransformerDecoderLayer>("TransformerDecoder", d_model, nhead, num_layers,
                                                   options)) {}
 
-Tensor TransformerDecoder::operator()(Tensor tgt, const Tensor& memory,
+Tensor TransformerDecoder::operator()(const Tensor& tgt, const Tensor& memory,
                                       const TransformerDecoderMasks& masks) const {
-  for (const TransformerDecoderLayer& layer : layers) tgt = layer(tgt, memory, masks);
-  return norm ? (*norm)(tgt) : tgt;
+  Tensor x = tgt;
+  for (const TransformerDecoderLayer& layer : layers) x = layer(x, memory, masks);
+  return hooked(tgt, norm ? (*norm)(x) : x);
 }
 
 Transformer::Transformer(std::int64_t d_model, std::int64_t nhead, std::int64_t num_encoder_layers,

@@ -142,6 +142,8 @@ Tensor acos(const Tensor& input) { return record<"acos">({autocast_up(input)}); 
 Tensor sinh(const Tensor& input) { return record<"sinh">({autocast_up(input)}); }
 Tensor cosh(const Tensor& input) { return record<"cosh">({autocast_up(input)}); }
 Tensor erfinv(const Tensor& input) { return record<"erfinv">({autocast_up(input)}); }
+Tensor lgamma(const Tensor& input) { return record<"lgamma">({autocast_up(input)}); }
+Tensor digamma(const Tensor& input) { return record<"digamma">({autocast_up(input)}); }
 Tensor rsqrt(const Tensor& input) { return record<"rsqrt">({autocast_up(input)}); }
 Tensor reciprocal(const Tensor& input) { return record<"reciprocal">({autocast_up(input)}); }
 

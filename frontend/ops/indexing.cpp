@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <vector>
 
+#include <array>
 #include "frontend/ops/record.h"
 #include "frontend/tensor/checks.h"
 #include "frontend/tensor/numbers.h"
@@ -24,9 +25,13 @@ using ops::record;
 
 Tensor find_nonzero(const Tensor& input, const trace::Break& reading) {
   impl_of(input, reading.cause);
-  Tensor count;
-  dispatch::as_one_program([&] { count = input.to(DType::Bool).sum(); });
+  const Tensor count = ops::fused([&] { return input.to(DType::Bool).sum(); });
   return record<"nonzero">({input}, {detail::read_size(count, reading)});
+}
+
+ir::Attributes reducing(std::int64_t dim, Reduce reduce, const ScatterReduceOptions& options) {
+  constexpr std::array kNames = {"sum", "prod", "mean", "amax", "amin"};
+  return {dim, std::string(kNames.at(static_cast<std::size_t>(reduce))), options.include_self};
 }
 
 }  // namespace
@@ -48,11 +53,9 @@ Tensor scatter(const Tensor& input, std::int64_t dim, const Tensor& index, Scala
   const detail::TensorImpl& impl = impl_of(input, "scatter");
   const TensorOptions like_input{.dtype = impl.dtype(), .device = impl.device()};
   as_element("scatter", value, input);
-  Tensor result;
-  dispatch::as_one_program([&] {
-    result = scatter(input, dim, index, full(impl_of(index, "scatter").shape(), value, like_input));
+  return ops::fused([&] {
+    return scatter(input, dim, index, full(impl_of(index, "scatter").shape(), value, like_input));
   });
-  return result;
 }
 
 Tensor scatter_add(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& src) {
@@ -62,6 +65,16 @@ Tensor scatter_add(const Tensor& input, std::int64_t dim, const Tensor& index, c
     return record<"scatter_add">({input.to(widest), index, src.to(widest)}, {dim});
   }
   return record<"scatter_add">({input, index, src}, {dim});
+}
+
+Tensor scatter_reduce(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& src,
+                      Reduce reduce, const ScatterReduceOptions& options) {
+  return record<"scatter_reduce">({input, index, src}, reducing(dim, reduce, options));
+}
+
+Tensor index_reduce(const Tensor& input, std::int64_t dim, const Tensor& index,
+                    const Tensor& source, Reduce reduce, const ScatterReduceOptions& options) {
+  return record<"index_reduce">({input, index, source}, reducing(dim, reduce, options));
 }
 
 Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<std::int64_t> dim) {

@@ -19,9 +19,7 @@ ValuesAndIndices sort(const Tensor& input, std::int64_t dim, const SortOptions& 
 }
 
 Tensor argsort(const Tensor& input, std::int64_t dim, const SortOptions& options) {
-  Tensor indices;
-  dispatch::as_one_program([&] { indices = sort(input, dim, options).indices; });
-  return indices;
+  return ops::fused([&] { return sort(input, dim, options).indices; });
 }
 
 ValuesAndIndices topk(const Tensor& input, std::int64_t k, std::int64_t dim,

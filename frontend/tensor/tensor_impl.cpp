@@ -143,7 +143,10 @@ Tensor make_view(const std::shared_ptr<TensorImpl>& source, std::shared_ptr<cons
   return TensorAccess::wrap(std::move(impl));
 }
 
+constinit thread_local bool is_in_user_kernel = false;
+
 trace::Trace& current_trace() {
+  if (is_in_user_kernel) fail("a kernel's function cannot use tensors");
   install_default_executor();
   return trace::Trace::current();
 }

@@ -84,6 +84,10 @@ Tensor make_view(const std::shared_ptr<TensorImpl>& source, std::shared_ptr<cons
 // The thread's trace, with an executor installed to run it.
 trace::Trace& current_trace();
 
+// Whether this thread is in the C++ function of a user's kernel. A program is running then, so
+// current_trace() throws.
+extern constinit thread_local bool is_in_user_kernel;
+
 // Where the tensor's gradient goes, whatever the grad mode.
 const autograd::Edge& history(const std::shared_ptr<TensorImpl>& impl);
 

@@ -65,6 +65,17 @@ bool is_watched(std::span<const Edge> edges) {
   return found;
 }
 
+void forget_unwatched_history(autograd::CapturedFunction& function) {
+  std::vector<Edge> edges;
+  for (const auto& input : function.captured) {
+    if (const auto* variable = std::get_if<Variable>(&input)) edges.push_back(variable->edge);
+  }
+  if (is_watched(edges)) return;
+  for (auto& input : function.captured) {
+    if (auto* variable = std::get_if<Variable>(&input)) variable->edge = {};
+  }
+}
+
 Linearization::Linearization(const char* name, const TensorFunction& function,
                              const Tensors& inputs)
     : name_(name) {

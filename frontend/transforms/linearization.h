@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 
+#include "autograd/capture.h"
 #include "autograd/tape.h"
 
 namespace weft::detail {
@@ -14,6 +15,10 @@ namespace weft::detail {
 // Whether anyone could still ask for a gradient through `edges`: whether they lead to a leaf, or to
 // an argument of a transformation that is in progress.
 bool is_watched(std::span<const autograd::Edge> edges);
+
+// A pullback brings in the tape of a call that has ended. That alone is no reason for the
+// function's results to require a gradient.
+void forget_unwatched_history(autograd::CapturedFunction& function);
 
 class Linearization {
  public:

@@ -164,19 +164,6 @@ class Vmap {
     return variables;
   }
 
-  // A pullback brings in the tape of a call that has ended. That alone is no reason for the results
-  // to require a gradient.
-  static void forget_unwatched_history(CapturedFunction& function) {
-    std::vector<autograd::Edge> edges;
-    for (const auto& input : function.captured) {
-      if (const auto* variable = std::get_if<Variable>(&input)) edges.push_back(variable->edge);
-    }
-    if (is_watched(edges)) return;
-    for (auto& input : function.captured) {
-      if (auto* variable = std::get_if<Variable>(&input)) variable->edge = {};
-    }
-  }
-
   const Tensors& inputs_;
   const VmapOptions& options_;
   Device device_;

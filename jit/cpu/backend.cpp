@@ -7,10 +7,12 @@
 
 #include "jit/cpu/attention/calls.h"
 #include "jit/cpu/kernel_cache.h"
+#include "jit/cpu/linalg/calls.h"
 #include "jit/cpu/products/choice.h"
 #include "jit/cpu/products/timing.h"
 #include "jit/cpu/runner.h"
 #include "jit/cpu/sorting/calls.h"
+#include "kernels/host_function.h"
 #include "kernels/planner.h"
 #include "runtime/base/once_cache.h"
 
@@ -24,6 +26,8 @@ class CpuBackend final : public compiler::Backend {
     claim_products(planner_, kernels_);
     claim_attention(planner_, kernels_);
     claim_sorting(planner_);
+    claim_linalg(planner_);
+    planner_.claim(kernels::host_function_kind());
   }
 
   compiler::Target target() const override {

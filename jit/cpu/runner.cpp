@@ -55,29 +55,53 @@ template <typename T>
   }
 }
 
-// One run.
-class Run {
+// What a run needs beside its frame.
+struct RunRoom {
+  std::span<const Code> functions;
+  std::span<const std::vector<compiler::Step>> bodies;
+  std::uint64_t* words;         // Room for any launch's arguments and tasks.
+  void** pointers;              // Room for any call's.
+  compiler::Binding* bindings;  // Room for those of all loops.
+  std::span<std::byte> spare;
+};
+
+// One run, or one step of a loop.
+class Run : RunRoom {
  public:
-  Run(const compiler::Frame& frame, std::span<const Code> functions, std::uint64_t* words,
-      void** pointers, std::span<std::byte> spare)
-      : frame_(frame), functions_(functions), words_(words), pointers_(pointers), spare_(spare) {}
+  Run(const compiler::Frame& frame, const RunRoom& room, bool is_first_step = false)
+      : RunRoom(room), frame_(frame), is_first_step_(is_first_step) {}
+
+  void operator()(const compiler::LoopLaunch& loop) const {
+    for (std::size_t i = 0; i < loop.carries.size(); ++i) {
+      std::memcpy(pointer(loop.bindings[i].start), pointer(loop.carries[i].initial),
+                  frame_.word(loop.carries[i].bytes));
+    }
+    const std::span own(bindings, loop.bindings.size());
+    const compiler::Frame frame{own, frame_.sizing, frame_.arena};
+    RunRoom room = *this;
+    room.bindings += own.size();
+    frame_.for_each_step(loop, own, [&](bool is_first) {
+      const Run run(frame, room, is_first);
+      for (const compiler::Step& step : bodies[loop.body]) std::visit(run, step.launch);
+    });
+  }
 
   // Tasks are numbered through the instances.
   void operator()(const KernelLaunch& launch) const {
     const std::size_t count = launch.instances.size();
     const std::size_t parameters = launch.instances[0].arguments.size();
-    const std::span ends(words_ + count * parameters, count);
+    const std::span ends(words + count * parameters, count);
     bind(launch);
     std::uint64_t tasks = 0;
     for (std::size_t i = 0; i < count; ++i)
       ends[i] = tasks += frame_.word(launch.instances[i].tasks);
-    const KernelFunction function = *functions_[launch.kernel];
+    const KernelFunction function = *functions[launch.kernel];
     parallel_ranges(static_cast<std::int64_t>(tasks), [&](std::uint64_t begin, std::uint64_t end) {
       auto instance =
           static_cast<std::size_t>(std::ranges::upper_bound(ends, begin) - ends.begin());
       for (; begin < end; begin = ends[instance++]) {
         const std::uint64_t first = instance == 0 ? 0 : ends[instance - 1];
-        function(words_ + instance * parameters, static_cast<std::int32_t>(begin - first),
+        function(words + instance * parameters, static_cast<std::int32_t>(begin - first),
                  static_cast<std::int32_t>(std::min(end, ends[instance]) - first));
       }
     });
@@ -89,7 +113,7 @@ class Run {
 
   void operator()(const CallLaunch& launch) const {
     const compiler::SizedCall& sized = frame_.sizing.calls[launch.problem];
-    const std::span operands(pointers_, launch.operands.size());
+    const std::span operands(pointers, launch.operands.size());
     const std::span results(std::to_address(operands.end()), launch.results.size());
     for (std::size_t i = 0; i < operands.size(); ++i) {
       operands[i] = std::bit_cast<void*>(frame_.address(launch.operands[i]));
@@ -98,10 +122,18 @@ class Run {
     kernels::Arguments arguments{.operands = operands,
                                  .results = results,
                                  .workspace = pointer(launch.workspace),
-                                 .spare = spare_};
+                                 .spare = spare};
 
     std::shared_ptr<const Buffer> kept;
-    if (const std::optional<compiler::Preparation>& preparation = launch.preparation) {
+    const std::optional<compiler::Preparation>& preparation = launch.preparation;
+    if (preparation && preparation->packed) {
+      void* packed = sized.packed_bytes > 0 ? pointer(*preparation->packed) : nullptr;
+      if (is_first_step_) {
+        std::ranges::for_each(preparation->kernels, *this);
+        if (packed != nullptr) sized.call->pack(arguments, packed);
+      }
+      arguments.packed = packed;
+    } else if (preparation) {
       const std::size_t constant = preparation->operand;
       kept = prepared(*preparation, launch.operands[constant], sized, arguments);
       if (kept == nullptr) {
@@ -124,7 +156,7 @@ class Run {
                                std::min(kMaxPrefetched, launch.prefetched.size()));
     for (std::size_t i = 0; i < prefetched.size(); ++i)
       prefetched[i] = pointer(launch.prefetched[i]);
-    const kernels::Epilogue epilogue{*functions_[launch.epilogue->kernel], words_,
+    const kernels::Epilogue epilogue{*functions[launch.epilogue->kernel], words,
                                      launch.epilogue_lanes, prefetched};
     arguments.epilogue = &epilogue;
     sized.call->run(arguments);
@@ -136,7 +168,7 @@ class Run {
   }
 
   void bind(const KernelLaunch& launch) const {
-    std::uint64_t* next = words_;
+    std::uint64_t* next = words;
     for (const KernelLaunch::Instance& instance : launch.instances) {
       for (const compiler::Operand& argument : instance.arguments) *next++ = frame_.word(argument);
     }
@@ -173,10 +205,7 @@ class Run {
   }
 
   const compiler::Frame& frame_;
-  std::span<const Code> functions_;
-  std::uint64_t* words_;  // Room for any launch's arguments and tasks.
-  void** pointers_;       // Room for any call's.
-  std::span<std::byte> spare_;
+  bool is_first_step_;
 };
 
 // Gives the arenas of a plan whose sizes vary one size, so that each run gets the block of the last
@@ -209,16 +238,19 @@ class HighWaterMark {
 class StepRunner final : public compiler::Runner {
  public:
   StepRunner(compiler::Plan plan, std::vector<Code> functions)
-      : steps_(std::move(plan.steps)),
-        functions_(std::move(functions)),
+      : functions_(std::move(functions)),
         externals_(plan.externals.size()),
         keeps_mark_(plan.repeated && plan.sizes.vary) {
-    for (const compiler::Step& step : steps_) {
-      for (const KernelLaunch* launch : kernel_launches_of(step))
+    for (const compiler::Step* step : all_steps(plan)) {
+      for (const KernelLaunch* launch : kernel_launches_of(*step))
         words_ = std::max(words_, words_of(*launch));
-      if (const auto* call = std::get_if<CallLaunch>(&step.launch))
+      if (const auto* call = std::get_if<CallLaunch>(&step->launch))
         pointers_ = std::max(pointers_, pointers_of(*call));
+      if (const auto* loop = std::get_if<compiler::LoopLaunch>(&step->launch))
+        binding_words_ += loop->bindings.size() * sizeof(compiler::Binding) / sizeof(std::uint64_t);
     }
+    steps_ = std::move(plan.steps);
+    bodies_ = std::move(plan.bodies);
   }
 
   void run(std::span<const compiler::Binding> bindings, const compiler::Sizing& sizing,
@@ -228,7 +260,7 @@ class StepRunner final : public compiler::Runner {
     std::size_t spare_bytes = 0;
     for (const compiler::SizedCall& sized : sizing.calls)
       spare_bytes = std::max(spare_bytes, sized.call->spare_bytes());
-    const std::size_t scratch_words = words_ + pointers_;
+    const std::size_t scratch_words = words_ + pointers_ + binding_words_;
     const bool on_stack = scratch_words <= kStackWords;
     std::optional<Buffer> for_arena;
     std::optional<Buffer> for_spare;
@@ -244,9 +276,10 @@ class StepRunner final : public compiler::Runner {
     std::byte* scratch = on_stack ? stack.data() : arena + sizing.arena_bytes;
 
     const compiler::Frame frame{bindings, sizing, std::bit_cast<std::uint64_t>(arena)};
-    const Run run(frame, functions_, reinterpret_cast<std::uint64_t*>(scratch),
-                  reinterpret_cast<void**>(scratch + words_ * sizeof(std::uint64_t)),
-                  take(for_spare, spare_bytes));
+    auto* const words = reinterpret_cast<std::uint64_t*>(scratch);
+    const Run run(frame, {functions_, bodies_, words, reinterpret_cast<void**>(words + words_),
+                          reinterpret_cast<compiler::Binding*>(words + words_ + pointers_),
+                          take(for_spare, spare_bytes)});
     for (std::size_t step = 0; step < steps_.size(); ++step) {
       if (step + 2 < steps_.size()) prefetch_operands(steps_[step + 1]);
       const auto launch = [&] { std::visit(run, steps_[step].launch); };
@@ -261,12 +294,14 @@ class StepRunner final : public compiler::Runner {
   }
 
   std::vector<compiler::Step> steps_;
+  std::vector<std::vector<compiler::Step>> bodies_;
   std::vector<Code> functions_;
   std::size_t externals_;
   bool keeps_mark_;
   HighWaterMark mark_;
   std::size_t words_ = 0;
   std::size_t pointers_ = 0;
+  std::size_t binding_words_ = 0;
 };
 
 }  // namespace

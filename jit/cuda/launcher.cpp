@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "kernels/linalg.h"
 #include "runtime/base/check.h"
 #include "runtime/cuda/collectives.h"
 #include "runtime/cuda/handles.h"
@@ -57,6 +58,8 @@ const RecordedCall* recorded_call(const compiler::Step& step, const compiler::Si
 bool is_capturable(const compiler::Step& step, const compiler::Plan& plan) {
   const auto* call = std::get_if<compiler::CallLaunch>(&step.launch);
   if (call == nullptr) return std::holds_alternative<KernelLaunch>(step.launch);
+  if (kernels::linalg_op_of(plan.sizes.problems[call->problem].op))
+    return false;  // cuSOLVER may wait.
   // A buffer whose size varies could not be staged.
   const auto has_one_size = [&](const Operand& buffer) {
     return buffer.source != Operand::Source::External ||
@@ -71,15 +74,14 @@ bool is_capturable(const compiler::Step& step, const compiler::Plan& plan) {
 }
 
 // A replay repeats the arguments that were passed by value, so those that change need a record.
-Convention convention_of(const KernelLaunch& launch, const compiler::Plan& plan) {
+Convention convention_of(const KernelLaunch& launch, bool replayed) {
   if (launch.instances.size() > 1) return Convention::Instances;
   const auto& [arguments, tasks] = launch.instances.at(0);
-  if (is_replayed(plan) && !is_immediate(tasks)) return Convention::Bounded;
-  const bool changes =
-      is_replayed(plan) && std::ranges::any_of(arguments, [](const Operand& operand) {
-        return operand.source == Operand::Source::External ||
-               operand.source == Operand::Source::Size;
-      });
+  if (replayed && !is_immediate(tasks)) return Convention::Bounded;
+  const bool changes = replayed && std::ranges::any_of(arguments, [](const Operand& operand) {
+                         return operand.source == Operand::Source::External ||
+                                operand.source == Operand::Source::Size;
+                       });
   return changes || arguments.size() > kMaxArgumentsByValue ? Convention::Record
                                                             : Convention::ByValue;
 }
@@ -96,6 +98,13 @@ Launcher::Launcher(const Context& context, KernelCache& cache, compiler::Plan pl
   std::vector<Grid*> requesters;
   std::vector<std::int32_t> assignments;
   for (std::size_t step = 0; step < grids_.size(); ++step) {
+    if (const auto* loop = std::get_if<compiler::LoopLaunch>(&plan_.steps[step].launch)) {
+      bodies_[step] = std::make_unique<const Launcher>(
+          context, cache,
+          compiler::Plan{
+              .kernels = plan_.kernels, .steps = plan_.bodies[loop->body], .bodies = plan_.bodies});
+      WEFT_ASSERT(bodies_[step]->parameter_bytes() == 0);
+    }
     const auto* launch = std::get_if<KernelLaunch>(&plan_.steps[step].launch);
     if (launch == nullptr) continue;
     grids_[step] = lay_out(*launch, assignments);
@@ -115,7 +124,7 @@ Launcher::Launcher(const Context& context, KernelCache& cache, compiler::Plan pl
 
 Launcher::Grid Launcher::lay_out(const KernelLaunch& launch,
                                  std::vector<std::int32_t>& assignments) {
-  Grid grid{.convention = convention_of(launch, plan_),
+  Grid grid{.convention = convention_of(launch, is_replayed(plan_)),
             .threads = static_cast<unsigned>(plan_.kernels.at(launch.kernel).threads),
             .record_offset = parameter_bytes(),
             .assignment_offset = assignments.size() * sizeof(std::int32_t)};
@@ -189,6 +198,21 @@ void Launcher::queue_call(std::size_t step, const Frame& frame, CUstream stream,
   frame.sizing.calls[launch.problem].call->run(CallAddresses().of(launch, frame, stream));
 }
 
+void Launcher::queue_loop(std::size_t step, const Frame& frame, CUstream stream) const {
+  const auto& loop = std::get<compiler::LoopLaunch>(plan_.steps[step].launch);
+  for (std::size_t i = 0; i < loop.carries.size(); ++i) {
+    check(driver().cuMemcpyDtoDAsync(frame.word(loop.bindings[i].start),
+                                     frame.word(loop.carries[i].initial),
+                                     frame.word(loop.carries[i].bytes), stream),
+          "start a loop");
+  }
+  std::vector<compiler::Binding> bindings(loop.bindings.size());
+  const Frame inner{{bindings, frame.sizing, frame.arena}};
+  const Launcher& body = *bodies_.at(step);
+  frame.for_each_step(loop, bindings,
+                      [&](bool /*is_first*/) { body.queue_all(inner, stream, nullptr); });
+}
+
 void Launcher::queue(std::size_t step, const Frame& frame, CUstream stream,
                      EarlyStart early) const {
   const auto pointer = [&](const Operand& operand) { return device_pointer(frame.word(operand)); };
@@ -199,6 +223,7 @@ void Launcher::queue(std::size_t step, const Frame& frame, CUstream stream,
   if (std::holds_alternative<compiler::CallLaunch>(plan_.steps[step].launch)) {
     return queue_call(step, frame, stream, early);
   }
+  if (bodies_.contains(step)) return queue_loop(step, frame, stream);
   const Grid& grid = grids_[step];
   std::vector<std::uint64_t> words =
       arguments(std::get<KernelLaunch>(plan_.steps[step].launch), grid, frame);

@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include <map>
+#include <memory>
 #include "jit/cuda/kernel_cache.h"
 #include "jit/plan/backend.h"
 #include "jit/plan/frame.h"
@@ -39,8 +41,8 @@ const RecordedCall* recorded_call(const compiler::Step& step, const compiler::Si
 // buffers, must be the same in each run. MovingViews tells whether its operands' shifts are.
 bool is_capturable(const compiler::Step& step, const compiler::Plan& plan);
 
-// How one of the plan's launches gets its arguments.
-Convention convention_of(const compiler::KernelLaunch& launch, const compiler::Plan& plan);
+// How a launch gets its arguments. One in the body of a loop is never `replayed`.
+Convention convention_of(const compiler::KernelLaunch& launch, bool replayed);
 
 // Immutable, and so thread-safe.
 class Launcher {
@@ -81,6 +83,7 @@ class Launcher {
 
   Grid lay_out(const compiler::KernelLaunch& launch, std::vector<std::int32_t>& assignments);
   void queue_call(std::size_t step, const Frame& frame, CUstream stream, EarlyStart early) const;
+  void queue_loop(std::size_t step, const Frame& frame, CUstream stream) const;
   std::vector<std::uint64_t> arguments(const compiler::KernelLaunch& launch, const Grid& grid,
                                        const Frame& frame) const;
 
@@ -88,6 +91,7 @@ class Launcher {
   bool early_start_;
   compiler::Plan plan_;
   std::vector<Grid> grids_;
+  std::map<std::size_t, std::unique_ptr<const Launcher>> bodies_;  // By step.
   // What each word of the parameter block is.
   std::vector<compiler::Operand> recorded_;
   // The instance and the task of each block, for the launches with several instances.

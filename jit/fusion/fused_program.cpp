@@ -63,7 +63,8 @@ std::string kind_of(const CallSite& site) {
 }
 
 std::string kind_of(const FusedOp& op) {
-  return op.site ? kind_of(*op.site) : op.nest ? kind_of(*op.nest) : "collective";
+  if (op.site) return kind_of(*op.site);
+  return op.nest ? kind_of(*op.nest) : op.node->is(ir::Primitive::Loop) ? "loop" : "collective";
 }
 
 std::string to_string(const FusedProgram& program) {

@@ -14,7 +14,7 @@ namespace weft::compiler {
 // Has a node, a nest, or both: a call and its epilogue. Tensors are the values that name memory
 // (Aliases::memory), and the number inputs.
 struct FusedOp {
-  const ir::Node* node = nullptr;  // A call or a collective.
+  const ir::Node* node = nullptr;  // A call, a loop or a collective.
   std::optional<CallSite> site;    // For a call.
   std::optional<loop::Nest> nest;
   // The op that it is named after when it only moves data.

@@ -115,8 +115,8 @@ Inliner::Defined Inliner::scatter(const ir::Node& node, const Point& point) {
   nest_.ordered = ir::is_ordered(node.primitive());
   nest_.destination = target[dim];
   ExprId value = element(node.inputs[2], point);
-  if (node.is(Primitive::ScatterAdd)) {
-    value = apply(Primitive::Add, graph_.type(result).dtype, {load(result, target), value});
+  if (const Primitive combine = combiner_of(node.primitive()); combine != Primitive::None) {
+    value = apply(combine, graph_.type(result).dtype, {load(result, target), value});
   }
   const ExprId unclamped = apply(Primitive::Equal, DType::Bool, {index, position(target[dim])});
   return {result, address(result, target), value, credit(node, unclamped)};

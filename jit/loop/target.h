@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include "runtime/memory/memory.h"
 
 namespace weft::compiler {
 
@@ -12,6 +13,8 @@ struct Target {
   int vector_bytes = 16;         // The widest register on the CPU; the widest access on a GPU.
   int multiprocessors = 0;       // GPU only. CPU schedules never depend on the number of threads.
   std::int64_t cache_bytes = 0;  // CPU only: the last level's, if it is known.
+  // What its kernels and calls assume of a tensor's address, beyond an element's alignment.
+  std::int64_t tensor_alignment = 1;
   // Whether it can pick each lane of a vector from a few registers, by numbers known at run time.
   bool permutes_lanes = false;
   // Whether its float32 products may round their operands to TF32, where the policy allows.
@@ -29,6 +32,7 @@ struct Target {
 inline Target gpu_target(int multiprocessors) {
   return {.gpu = true,
           .multiprocessors = multiprocessors,
+          .tensor_alignment = kBufferAlignment,
           .has_tf32 = true,
           .has_side_stream = true,
           // An H100 moves this much in 2 us, which is an estimate of what a launch costs it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/base/check.h"
 #include "tracer/ir/sizes/symbols.h"
 
 namespace weft::compiler {
@@ -49,9 +50,7 @@ View dense_view(const ir::Type& type, const Layout& layout) {
   return {type.dtype, type.shape, strides_of(type.shape, layout.order)};
 }
 
-bool is_dense(const kernels::Storage& storage) {
-  return storage.order == Order::RowMajor || storage.order == Order::ChannelsLast;
-}
+bool is_dense(const kernels::Storage& storage) { return storage.order <= Order::ColumnMajor; }
 
 bool takes(const kernels::Storage& storage, const View& view) {
   if (storage.order == Order::Matrices &&
@@ -73,6 +72,8 @@ bool takes(const kernels::Storage& storage, const View& view) {
 Layout plain_layout(const kernels::Storage& storage, std::size_t rank, const Layout& wanted) {
   if (storage.order == Order::ChannelsLast) return Layout::channels_last(rank);
   Layout layout = Layout::row_major(rank);
+  if (storage.order == Order::ColumnMajor && rank > 2)
+    std::swap(layout.order[rank - 2], layout.order[rank - 1]);
   if (storage.order == Order::Rows && rank > 0 && wanted.order.back() == layout.order.back()) {
     return wanted;
   }
@@ -108,6 +109,8 @@ kernels::Problem CallSite::problem(const std::function<std::int64_t(Size)>& inte
     } else if constexpr (std::is_same_v<T, Number>) {
       const auto* whole = std::get_if<std::int64_t>(&value);
       return whole != nullptr ? kernels::Attribute(one(*whole)) : as_real(value);
+    } else if constexpr (std::is_same_v<T, ir::Body>) {
+      fail_internal("a call has no body");
     } else {
       return value;
     }
@@ -121,7 +124,8 @@ kernels::Problem CallSite::problem(const std::function<std::int64_t(Size)>& inte
 kernels::Problem CallSite::sample_problem() const { return problem(&Size::sample); }
 
 const kernels::CallKind* Claims::kind_of(const ir::Node& node) const {
-  return is_product(node) || node.op->claimable ? planner_.kind(node.op->op_type_name) : nullptr;
+  const bool is_call = is_product(node) || node.op->claimable || node.is(Primitive::Custom);
+  return is_call ? planner_.kind(node.op->op_type_name) : nullptr;
 }
 
 CallSite Claims::site_of(const ir::Graph& graph, const ir::Node& node,

@@ -20,10 +20,11 @@ inline bool is_product(const ir::Node& node) {
   return node.is(ir::Primitive::Matmul) || ir::is_convolution(node.primitive());
 }
 
-// Whether no generated kernel computes the node, once the claims are settled: it is a call or a
-// collective, and its operands must be in memory.
+// Whether no generated kernel computes the node, once the claims are settled: it is a call, a
+// loop or a collective, and its operands must be in memory.
 inline bool is_opaque(const ir::Node& node) {
-  return !node.op->primitive || is_product(node) || ir::is_collective(node.primitive());
+  return !node.op->primitive || is_product(node) || node.is(ir::Primitive::Loop) ||
+         node.is(ir::Primitive::Custom) || ir::is_collective(node.primitive());
 }
 
 // Whether the node converts a half type to float32.
@@ -61,7 +62,8 @@ struct ConstantOperand {
   std::size_t position = 0;
   // Stands for how it is made of them.
   Hash recipe;
-  // Their positions among the program's inputs. The first is the largest buffer.
+  // Their positions among the program's inputs. The first is the largest buffer. In the body of a
+  // loop there are none: it is kept for one run of that loop.
   std::vector<std::size_t> sources;
 };
 

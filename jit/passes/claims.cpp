@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "jit/passes/rewrite.h"
+#include "runtime/base/check.h"
 #include "tracer/ir/expand.h"
 
 namespace weft::compiler {
@@ -11,6 +12,9 @@ namespace {
 using ir::Value;
 
 bool stays_whole(const ir::Graph& graph, const ir::Node& node, const Claims& claims) {
+  if (node.is(ir::Primitive::Custom) && !claims.takes(graph, node)) {
+    fail("{}: this kernel was written for another device", node.attribute<std::string>("name"));
+  }
   const auto is_empty = [&](ir::ValueId value) { return graph.type(value).shape.has_zero(); };
   return node.op->primitive ||
          (std::ranges::none_of(node.inputs, is_empty) &&
@@ -30,7 +34,7 @@ std::vector<Value> copy_or_expand(const ir::Graph& graph, const Claims& claims,
 }  // namespace
 
 ir::Graph expand_unclaimed(const ir::Graph& graph, const Claims& claims) {
-  if (!graph.has_composites()) return graph;
+  if (!graph.has_composites() && !graph.has(ir::Primitive::Custom)) return graph;
   return rewrite(graph,
                  [&](ir::Builder& builder, const ir::Node& node, std::span<const Value> inputs) {
                    return copy_or_expand(graph, claims, builder, node, inputs);

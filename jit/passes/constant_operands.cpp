@@ -17,8 +17,14 @@ constexpr std::size_t kMaxAncestors = 64;
 
 }  // namespace
 
-ConstantOperands::ConstantOperands(const LaidOutGraph& laid_out, const ir::Signature& signature)
-    : graph_(laid_out.graph), signature_(signature) {
+ConstantOperands::ConstantOperands(const LaidOutGraph& laid_out, const ir::Signature& signature,
+                                   std::optional<std::size_t> first_constant)
+    : graph_(laid_out.graph), signature_(signature), is_body_(first_constant.has_value()) {
+  if (first_constant) {
+    for (const ValueId input : std::span(graph_.inputs()).first(*first_constant))
+      changing_.insert(input);
+    return;
+  }
   for (const ir::Update& update : signature.updates)
     changing_.insert(graph_.inputs()[update.input]);
   for (const ir::Node& node : graph_.nodes()) {
@@ -48,6 +54,11 @@ std::optional<std::set<ValueId>> ConstantOperands::ancestry_of(ValueId value) co
 std::optional<ConstantOperand> ConstantOperands::describe(ValueId value, const Layout& layout,
                                                           const View& view) const {
   const auto ancestry = ancestry_of(value);
+  if (ancestry && is_body_) {
+    const bool changes =
+        std::ranges::any_of(*ancestry, [&](ValueId id) { return changing_.contains(id); });
+    return changes ? std::nullopt : std::optional(ConstantOperand());
+  }
   if (!ancestry || !view.shape.is_constant() || !view.offset.is_constant()) return std::nullopt;
 
   // Values are numbered afresh, so that programs which make it alike share what is kept.

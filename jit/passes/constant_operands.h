@@ -11,7 +11,9 @@ namespace weft::compiler {
 
 class ConstantOperands {
  public:
-  ConstantOperands(const LaidOutGraph& laid_out, const ir::Signature& signature);
+  // In the body of a loop, the inputs from `first_constant` on are sure to stay, and no others do.
+  ConstantOperands(const LaidOutGraph& laid_out, const ir::Signature& signature,
+                   std::optional<std::size_t> first_constant);
 
   // Describes the operand that is `view` of `value`, stored in `layout`, if it is worth keeping:
   // no call computes it, its sizes are fixed, and it is no larger than what it is made of.
@@ -24,6 +26,7 @@ class ConstantOperands {
 
   const ir::Graph& graph_;
   const ir::Signature& signature_;
+  bool is_body_;
   // Inputs that the program updates, or that a backward pass multiplies by, which means that they
   // are about to change.
   std::set<ir::ValueId> changing_;

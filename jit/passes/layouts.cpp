@@ -78,12 +78,12 @@ class LayoutSolver {
 
   std::vector<Layout> solve() && {
     for (const ir::Node& node : graph_.nodes()) {
-      const kernels::CallKind* kind = claims_.kind_of(node);
+      const kernels::CallKind* kind = kind_of(node);
       kind != nullptr ? prefer_declared(node, kind->results) : set(node, from_operands(node));
     }
     for (const ir::Node& node : std::views::reverse(graph_.nodes())) pass_wish_to_operands(node);
     for (const ir::Node& node : graph_.nodes()) {
-      const kernels::CallKind* kind = claims_.kind_of(node);
+      const kernels::CallKind* kind = kind_of(node);
       kind != nullptr ? settle_call(node, kind->results) : settle(node);
     }
     std::vector<Layout> layouts;
@@ -93,6 +93,11 @@ class LayoutSolver {
   }
 
  private:
+  // A loop is like a call whose tensors are all row-major.
+  const kernels::CallKind* kind_of(const ir::Node& node) const {
+    return node.is(Primitive::Loop) ? &row_major_ : claims_.kind_of(node);
+  }
+
   void set(const ir::Node& node, const Preference& preference) {
     for (const ValueId output : node.outputs) preferences_[output] = preference;
   }
@@ -143,6 +148,8 @@ class LayoutSolver {
       case Primitive::UpdateSlice:
       case Primitive::Scatter:
       case Primitive::ScatterAdd:
+      case Primitive::ScatterMax:
+      case Primitive::ScatterProduct:
       case Primitive::ScatterDistinct:
       case Primitive::CumulativeSum:
       case Primitive::CumulativeProduct: return layout;
@@ -170,7 +177,7 @@ class LayoutSolver {
   }
 
   void pass_wish_to_operands(const ir::Node& node) {
-    if (const kernels::CallKind* kind = claims_.kind_of(node)) {
+    if (const kernels::CallKind* kind = kind_of(node)) {
       for (const ValueId input : node.inputs) {
         // A call that takes strides has no wish, except that a reshape should not need a copy. So
         // attention's heads are written side by side for the projection that merges them.
@@ -218,6 +225,7 @@ class LayoutSolver {
 
   const ir::Graph& graph_;
   const Claims& claims_;
+  const kernels::CallKind row_major_;
   std::vector<Preference> preferences_;
   std::vector<std::optional<Layout>> wishes_;
 };

@@ -4,8 +4,10 @@
 #include <ranges>
 #include <utility>
 
+#include <set>
 #include "jit/passes/call_operands.h"
 #include "jit/passes/rewrite.h"
+#include "tracer/ir/loop.h"
 
 namespace weft::compiler {
 namespace {
@@ -37,6 +39,9 @@ class Materializer {
         outputs_of_(graph_.value_count()),
         updated_layouts_(graph_.outputs().size()) {
     for (std::size_t i = 0; i < outputs_.size(); ++i) outputs_of_[graph_.outputs()[i]].push_back(i);
+    for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
+      if (!signature.inputs[i]) numbers_.insert(graph_.inputs()[i]);
+    }
     for (const ir::Update& update : signature.updates) {
       updated_layouts_[update.output] = signature.inputs[update.input];
     }
@@ -80,13 +85,23 @@ class Materializer {
     std::vector<Value> inputs;
     inputs.reserve(node.inputs.size());
     for (const ValueId input : node.inputs) {
-      inputs.push_back(is_opaque(node) ? stored({input, old_layouts_[input]}) : renamed_[input]);
+      inputs.push_back(node.is(Primitive::Loop) ? loop_operand(node, inputs.size())
+                       : is_opaque(node)        ? stored({input, old_layouts_[input]})
+                                                : renamed_[input]);
     }
     if (ir::is_scatter(node.primitive())) inputs[0] = pin(inputs[0], old_layouts_[node.outputs[0]]);
     const std::vector<Value> results = copy_node(builder_, node, inputs);
     for (std::size_t i = 0; i < results.size(); ++i) {
       define(node.outputs[i], results[i], old_layouts_[node.outputs[i]]);
     }
+  }
+
+  Value loop_operand(const ir::Node& loop, std::size_t position) {
+    const ValueId input = loop.inputs[position];
+    if (!form_of(loop).is_constant(position)) {
+      return stored({input, Layout::row_major(graph_.type(input).rank())});
+    }
+    return numbers_.contains(input) ? renamed_[input] : stored({input, old_layouts_[input]});
   }
 
   void add_call(const ir::Node& node, BoundCall& call) {
@@ -132,6 +147,7 @@ class Materializer {
   const ir::Graph& graph_;
   const std::vector<Layout>& old_layouts_;
   std::map<ValueId, BoundCall> calls_;
+  std::set<ValueId> numbers_;
   ir::Builder builder_;
   std::vector<Layout> layouts_;
   std::map<ValueId, CallSite> sites_;
@@ -145,9 +161,12 @@ class Materializer {
 }  // namespace
 
 LaidOutGraph materialize(const LaidOutGraph& laid_out, const ir::Signature& signature,
-                         const Target& target, const Claims& claims) {
+                         const Target& target, const Claims& claims,
+                         std::optional<std::size_t> first_constant) {
   std::optional<ConstantOperands> constants;
-  if (signature.repeated && target.keeps_preparations) constants.emplace(laid_out, signature);
+  if ((signature.repeated || first_constant) && target.keeps_preparations) {
+    constants.emplace(laid_out, signature, first_constant);
+  }
   std::map<ValueId, BoundCall> calls;
   for (const ir::Node& node : laid_out.graph.nodes()) {
     if (claims.kind_of(node) == nullptr) continue;

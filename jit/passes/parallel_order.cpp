@@ -42,7 +42,20 @@ Value running_totals(Value x, std::int64_t dim, bool product, Value segments = {
   return reshape(x.builder().apply(running_totals_op(), operands, {product})[0], shape);
 }
 
-Value sorted_scatter(Value x, std::int64_t dim, Value given, Value updates, bool adds) {
+// Each round doubles the stretch of its segment that an element has been combined with.
+Value running_combinations(Value x, std::int64_t dim, Primitive combine, Value segments) {
+  ir::Builder& builder = x.builder();
+  const Value position = iota(builder, dim, segments.type());
+  for (std::int64_t reach = 1; reach < x.shape()[dim]; reach *= 2) {
+    const Value back = position - reach;
+    const Value continues = eq(gather(segments, back, dim), segments);
+    const Value earlier = gather(x, broadcast_to(back, x.shape()), dim);
+    x = where(continues & (back >= 0), builder.apply(combine, {earlier, x}), x);
+  }
+  return x;
+}
+
+Value sorted_scatter(Value x, std::int64_t dim, Value given, Value updates, Primitive combine) {
   const Size size = x.shape()[dim];
   const Size count = updates.shape()[dim];
   const Value index = distinct_lines(given, dim);
@@ -57,9 +70,11 @@ Value sorted_scatter(Value x, std::int64_t dim, Value given, Value updates, bool
   const Value differs = ne(gather(sorted, next, dim), sorted);
   const Value target = broadcast_to(where(differs | eq(next, count), sorted, -1), updates.shape());
   Value values = gather(updates, broadcast_to(order, updates.shape()), dim);
-  if (adds) {
-    const Value totals = running_totals(values, dim, /*product=*/false, sorted);
-    values = gather(x, target, dim) + totals;
+  if (combine != Primitive::None) {
+    const Value totals = combine == Primitive::Add
+                             ? running_totals(values, dim, /*product=*/false, sorted)
+                             : running_combinations(values, dim, combine, sorted);
+    values = x.builder().apply(combine, {gather(x, target, dim), totals});
   }
   return ir::ops::scatter(x, dim, target, values, ir::ops::Write::Distinct);
 }
@@ -85,7 +100,7 @@ ir::Graph parallelize_ordered(const ir::Graph& graph, const Target& target, cons
     if (ir::is_scan(node.primitive())) {
       return {running_totals(inputs[0], dim, node.is(Primitive::CumulativeProduct))};
     }
-    return {sorted_scatter(inputs[0], dim, inputs[1], inputs[2], node.is(Primitive::ScatterAdd))};
+    return {sorted_scatter(inputs[0], dim, inputs[1], inputs[2], combiner_of(node.primitive()))};
   };
   return expand_unclaimed(rewrite(graph, replace), claims);
 }

@@ -11,14 +11,18 @@ bool is_live(const ir::Node& node, const std::vector<bool>& needed) {
          std::ranges::any_of(node.outputs, [&](ir::ValueId value) { return needed[value]; });
 }
 
-ir::Graph rewrite(const ir::Graph& graph, const NodeRewriter& rewrite_node) {
+std::vector<bool> needed_values(const ir::Graph& graph) {
   std::vector<bool> needed(graph.value_count());
   for (const ir::ValueId output : graph.outputs()) needed[output] = true;
   for (const ir::Node& node : std::views::reverse(graph.nodes())) {
     if (!is_live(node, needed)) continue;
     for (const ir::ValueId input : node.inputs) needed[input] = true;
   }
+  return needed;
+}
 
+ir::Graph rewrite(const ir::Graph& graph, const NodeRewriter& rewrite_node) {
+  const std::vector<bool> needed = needed_values(graph);
   ir::Builder builder;
   std::vector<ir::Value> renamed(graph.value_count());
   const auto rename = [&](const std::vector<ir::ValueId>& ids) {

@@ -17,6 +17,9 @@ using NodeRewriter = std::function<std::vector<ir::Value>(ir::Builder&, const ir
 // of the one they replace.
 ir::Graph rewrite(const ir::Graph& graph, const NodeRewriter& rewrite_node);
 
+// By value: whether an output follows from it, or a collective does.
+std::vector<bool> needed_values(const ir::Graph& graph);
+
 // Whether the node has a result that is `needed`, or is a collective.
 bool is_live(const ir::Node& node, const std::vector<bool>& needed);
 

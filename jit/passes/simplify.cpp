@@ -117,6 +117,7 @@ Values fold_quotient(Value a, Value b) {
 Values fold(const ir::Graph& graph, ir::Builder& builder, const ir::Node& node,
             std::span<const Value> inputs) {
   const ir::Type& type = graph.type(node.outputs[0]);
+  if (node.is(Primitive::Loop)) return {};  // optimize_loops() sees to those.
   const auto is_empty = [](Value value) { return value.shape().has_zero(); };
   if (type.shape.has_zero() || std::ranges::any_of(inputs, is_empty)) {
     return fold_empty(builder, node, inputs, type);

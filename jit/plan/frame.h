@@ -34,6 +34,19 @@ struct Frame {
   std::uint64_t address(const CallOperand& operand) const {
     return word(operand.buffer) + distance(operand);
   }
+
+  // Calls `run(is_first)` for each step of the loop, with that step's bindings in `inner`.
+  template <typename Run>
+  void for_each_step(const LoopLaunch& loop, std::span<Binding> inner, const Run& run) const {
+    const std::int64_t steps = sizing.value(loop.steps);
+    for (std::int64_t turn = 0; turn < steps; ++turn) {
+      const std::int64_t step = loop.reverse ? steps - 1 - turn : turn;
+      for (std::size_t i = 0; i < inner.size(); ++i) {
+        inner[i] = {word(loop.bindings[i].start) + step * word(loop.bindings[i].stride)};
+      }
+      run(turn == 0);
+    }
+  }
 };
 
 }  // namespace weft::compiler

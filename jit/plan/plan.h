@@ -65,6 +65,9 @@ struct Preparation {
   std::vector<KernelLaunch> kernels;
   // Of the buffer that those write. 0 if there are none.
   std::size_t bytes = 0;
+  // Only in the body of a loop, where it has no recipe, sources or bytes. It then runs in the first
+  // step, and this block keeps the packing.
+  std::optional<Operand> packed;
 };
 
 struct CallLaunch {
@@ -85,8 +88,28 @@ struct CollectiveLaunch {
   Operand out;
 };
 
+// Runs a body again and again. The body's externals are the loop's bindings: the carries, which it
+// overwrites, and then all else. Its blocks, sizes and problems are the plan's.
+struct LoopLaunch {
+  struct Carry {
+    Operand initial;
+    Operand bytes;
+  };
+  // At step i it is `start` + i * `stride`.
+  struct Binding {
+    Operand start;
+    Operand stride;
+  };
+
+  std::size_t body = 0;  // In Plan::bodies.
+  Operand steps;
+  bool reverse = false;
+  std::vector<Carry> carries;
+  std::vector<Binding> bindings;
+};
+
 struct Step {
-  std::variant<KernelLaunch, CallLaunch, CollectiveLaunch> launch;
+  std::variant<KernelLaunch, CallLaunch, LoopLaunch, CollectiveLaunch> launch;
   // When set, the step may run beside those after it, once all before it that are not themselves
   // such side steps have finished. It must finish before step `join` starts; `join` may be the
   // number of steps. Side steps run in order among themselves, collectives apart from the others.
@@ -107,6 +130,8 @@ struct Block {
   Operand bytes;
   // If set, it is instead as large as the workspace of that problem's call.
   std::optional<std::size_t> workspace_of;
+  // Or as its packing.
+  std::optional<std::size_t> packing_of;
   // It starts after the ends of these earlier blocks.
   std::vector<std::uint32_t> below;
 };
@@ -126,8 +151,12 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<External> externals;
   SizeRules sizes;
-  bool repeated = false;  // See ir::Signature.
+  bool repeated = false;                       // See ir::Signature.
+  std::vector<std::vector<Step>> bodies = {};  // Of its loops, at any depth.
 };
+
+// Its own, and then those of its bodies.
+std::vector<const Step*> all_steps(const Plan& plan);
 
 // Those of a step: itself, or a call's preparation and then its epilogue.
 std::vector<const KernelLaunch*> kernel_launches_of(const Step& step);

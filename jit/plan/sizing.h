@@ -32,6 +32,7 @@ struct Sizing {
     return operand.source == Operand::Source::Size ? sizes[operand.value] : operand.value;
   }
   std::size_t bytes(const Block& block) const {
+    if (block.packing_of) return calls[*block.packing_of].packed_bytes;
     return block.workspace_of ? calls[*block.workspace_of].call->workspace_bytes()
                               : static_cast<std::size_t>(value(block.bytes));
   }

@@ -11,24 +11,31 @@
 namespace weft::compiler {
 namespace {
 
+// The steps of the plan, bodies included, that a launch spans.
+std::size_t duration_of(const Launch& launch) {
+  std::size_t total = 1;
+  if (const auto* loop = std::get_if<LoopWork>(&launch.work)) {
+    for (const Launch& inner : loop->body->launches.list) total += duration_of(inner);
+  }
+  return total;
+}
+
 class PlanWriter {
  public:
-  PlanWriter(const Launches& launches, const LaidOutGraph& laid_out, const Aliases& aliases)
-      : launches_(launches), laid_out_(laid_out), graph_(laid_out.graph), aliases_(aliases) {}
-
-  PlannedProgram run(const ir::Symbols& symbols) && {
-    place_externals();
+  PlannedProgram run(const ScheduledProgram& whole, const ir::Symbols& symbols) && {
+    describe_externals(whole);
+    find_lifetimes(whole, 0, {});
     place_in_arena();
-    for (const Launch& launch : launches_.list) {
-      plan_.steps.push_back(std::visit(
-          [&](const auto& work) { return Step{place(work), launch.join}; }, launch.work));
-    }
+    plan_.steps = steps_of(whole);
     plan_.sizes.formulas = symbols.formulas(sizes_);
     plan_.sizes.vary = !symbols.all().empty();
     return std::move(program_);
   }
 
  private:
+  // A tensor of the program or of a body.
+  using Name = std::pair<const ScheduledProgram*, loop::TensorId>;
+
   // Its number among the results of the formulas.
   std::int64_t number_of(ir::Size size) {
     const auto [entry, is_new] = size_numbers_.try_emplace(structure_of(size), sizes_.size());
@@ -41,62 +48,103 @@ class PlanWriter {
     return {Operand::Source::Size, number_of(size)};
   }
 
-  void add_external(loop::TensorId tensor, bool is_input) {
-    places_[tensor] = {Operand::Source::External, std::ssize(plan_.externals)};
-    plan_.externals.push_back({.is_buffer = !aliases_.is_number[tensor],
-                               .read = is_input,
-                               .bytes = operand(launches_.bytes[tensor])});
+  static bool is_update(const ScheduledProgram& program, ir::ValueId output) {
+    return program.laid_out.graph.producer(program.aliases.memory(output)) == nullptr;
   }
 
-  void place_externals() {
-    for (const ir::ValueId input : graph_.inputs()) add_external(input, /*is_input=*/true);
-    for (const ir::ValueId output : graph_.outputs()) {
-      const bool is_update = graph_.producer(aliases_.memory(output)) == nullptr;
-      program_.outputs.push_back(
-          {laid_out_.layouts[output], operand(launches_.bytes[output]), is_update});
-      if (!is_update) add_external(aliases_.memory(output), /*is_input=*/false);
+  // The inputs, and then the outputs that are not updates.
+  static std::vector<loop::TensorId> externals_of(const ScheduledProgram& program) {
+    std::vector<loop::TensorId> tensors = program.laid_out.graph.inputs();
+    for (const ir::ValueId output : program.laid_out.graph.outputs()) {
+      if (!is_update(program, output)) tensors.push_back(program.aliases.memory(output));
     }
-    for (const Launch& launch : launches_.list) {
-      for (const loop::TensorId tensor : launch.writes) {
-        if (places_.contains(tensor)) plan_.externals[places_[tensor].value].written = true;
+    return tensors;
+  }
+
+  void describe_externals(const ScheduledProgram& whole) {
+    const auto& [laid_out, aliases, launches, refusals] = whole;
+    std::set<loop::TensorId> written;
+    for (const Launch& launch : launches.list)
+      written.insert(launch.writes.begin(), launch.writes.end());
+    for (const loop::TensorId tensor : externals_of(whole)) {
+      plan_.externals.push_back({.is_buffer = !aliases.is_number[tensor],
+                                 .read = plan_.externals.size() < laid_out.graph.inputs().size(),
+                                 .written = written.contains(tensor),
+                                 .bytes = operand(launches.bytes[tensor])});
+    }
+    for (const ir::ValueId output : laid_out.graph.outputs()) {
+      program_.outputs.push_back(
+          {laid_out.layouts[output], operand(launches.bytes[output]), is_update(whole, output)});
+    }
+  }
+
+  // The program's launches start at `start`. If it is a body, its loop lasts for `whole_loop`.
+  void find_lifetimes(const ScheduledProgram& program, std::size_t start,
+                      const Lifetime& whole_loop) {
+    std::int64_t position = 0;
+    for (const loop::TensorId tensor : externals_of(program)) {
+      places_[{&program, tensor}] = {Operand::Source::External, position++};
+    }
+    const auto& [list, bytes] = program.launches;
+    std::vector<std::size_t> starts = {start};
+    for (const Launch& launch : list) starts.push_back(starts.back() + duration_of(launch));
+    for (std::size_t step = 0; step < list.size(); ++step) {
+      const Launch& launch = list[step];
+      const Lifetime now{.first = starts[step], .last = starts[launch.join.value_or(step + 1)] - 1};
+      for (const auto* tensors : {&launch.reads, &launch.writes}) {
+        for (const loop::TensorId tensor : *tensors) use({&program, tensor}, now);
+      }
+      if (const auto* call = std::get_if<CallWork>(&launch.work)) {
+        use({&program, call->workspace}, now);
+        if (!call->packed) continue;
+        use({&program, *call->packed}, whole_loop);
+        use({&program, call->operands[call->site.constant.value().position]}, whole_loop);
+      } else if (const auto* loop = std::get_if<LoopWork>(&launch.work)) {
+        find_lifetimes(*loop->body, now.first + 1, now);
       }
     }
   }
 
-  void place_in_arena() {
-    std::map<loop::TensorId, std::size_t> block_of;
-    std::vector<loop::TensorId> tensors;
-    std::vector<Lifetime> blocks;
-    for (std::size_t step = 0; step < launches_.list.size(); ++step) {
-      const Launch& launch = launches_.list[step];
-      const auto use = [&](loop::TensorId tensor) {
-        if (places_.contains(tensor)) return;
-        const auto [entry, is_new] = block_of.try_emplace(tensor, blocks.size());
-        if (is_new) {
-          const auto bytes = std::max<std::int64_t>(launches_.bytes[tensor].estimate(), 0);
-          blocks.push_back({static_cast<std::size_t>(bytes), step, step});
-          tensors.push_back(tensor);
-        }
-        Lifetime& block = blocks[entry->second];
-        block.last = std::max(block.last, launch.join.value_or(step + 1) - 1);
-      };
-      std::ranges::for_each(launch.reads, use);
-      std::ranges::for_each(launch.writes, use);
-      if (const auto* call = std::get_if<CallWork>(&launch.work)) use(call->workspace);
+  void use(const Name& name, const Lifetime& during) {
+    if (places_.contains(name)) return;
+    const auto [entry, is_new] = block_of_.try_emplace(name, blocks_.size());
+    if (is_new) {
+      const auto bytes =
+          std::max<std::int64_t>(name.first->launches.bytes[name.second].estimate(), 0);
+      blocks_.push_back({static_cast<std::size_t>(bytes), during.first, during.last});
+      names_.push_back(name);
     }
-    Stacking stacking = stack_blocks(blocks, plan_arena(blocks));
-    for (std::size_t i = 0; i < blocks.size(); ++i) {
-      const loop::TensorId tensor = tensors[stacking.order[i]];
-      places_[tensor] = {Operand::Source::Arena, static_cast<std::int64_t>(i)};
-      plan_.sizes.blocks.push_back(
-          {operand(launches_.bytes[tensor]), {}, std::move(stacking.below[i])});
+    Lifetime& block = blocks_[entry->second];
+    block = {block.bytes, std::min(block.first, during.first), std::max(block.last, during.last)};
+  }
+
+  void place_in_arena() {
+    Stacking stacking = stack_blocks(blocks_, plan_arena(blocks_));
+    for (std::size_t i = 0; i < blocks_.size(); ++i) {
+      const Name& name = names_[stacking.order[i]];
+      places_[name] = {Operand::Source::Arena, static_cast<std::int64_t>(i)};
+      plan_.sizes.blocks.push_back({.bytes = operand(name.first->launches.bytes[name.second]),
+                                    .below = std::move(stacking.below[i])});
     }
   }
+
+  std::vector<Step> steps_of(const ScheduledProgram& program) {
+    const ScheduledProgram* outer = std::exchange(current_, &program);
+    std::vector<Step> steps;
+    for (const Launch& launch : program.launches.list) {
+      steps.push_back(std::visit([&](const auto& work) { return Step{place(work), launch.join}; },
+                                 launch.work));
+    }
+    current_ = outer;
+    return steps;
+  }
+
+  Operand place_of(loop::TensorId tensor) const { return places_.at({current_, tensor}); }
 
   std::vector<Operand> places_of(const std::vector<loop::TensorId>& tensors) const {
     std::vector<Operand> places;
     places.reserve(tensors.size());
-    for (const loop::TensorId tensor : tensors) places.push_back(places_.at(tensor));
+    for (const loop::TensorId tensor : tensors) places.push_back(place_of(tensor));
     return places;
   }
 
@@ -109,7 +157,7 @@ class PlanWriter {
       KernelLaunch::Instance& instance = placed.instances.emplace_back();
       instance.tasks = operand(work.lowered.tasks);
       for (const auto& [tensor, word] : work.lowered.arguments) {
-        instance.arguments.push_back(tensor ? places_.at(*tensor) : operand(word));
+        instance.arguments.push_back(tensor ? place_of(*tensor) : operand(word));
       }
     }
     return placed;
@@ -121,7 +169,7 @@ class PlanWriter {
     const auto [known, is_new] = problem_numbers_.try_emplace(hash_of(problem), problems.size());
     CallLaunch placed{.problem = known->second,
                       .results = places_of(work.results),
-                      .workspace = places_.at(work.workspace),
+                      .workspace = place_of(work.workspace),
                       .prefetched = places_of(work.prefetched)};
     if (is_new) problems.push_back(std::move(problem));
     plan_.sizes.blocks[placed.workspace.value].workspace_of = placed.problem;
@@ -138,33 +186,57 @@ class PlanWriter {
           placed.preparation.emplace(constant->position, constant->recipe, constant->sources);
       for (const KernelWork& kernel : work.preparation)
         preparation.kernels.push_back(place({&kernel, 1}));
-      if (!work.preparation.empty())
-        preparation.bytes = launches_.bytes[work.operands[constant->position]].pinned();
+      if (work.packed) {
+        preparation.packed = place_of(*work.packed);
+        plan_.sizes.blocks[preparation.packed->value].packing_of = placed.problem;
+      } else if (!work.preparation.empty()) {
+        preparation.bytes = current_->launches.bytes[work.operands[constant->position]].pinned();
+      }
     }
     return placed;
   }
 
   CallOperand place(loop::TensorId tensor, const View& view) {
     const ir::Size width = element_size(view.dtype);
-    CallOperand placed{places_.at(tensor), operand(view.offset * width)};
+    CallOperand placed{place_of(tensor), operand(view.offset * width)};
     for (const auto& [input, last, stride] : view.shifts) {
-      placed.shifts.push_back(
-          {places_.at(graph_.inputs()[input]), operand(last), operand(stride * width)});
+      placed.shifts.push_back({place_of(current_->laid_out.graph.inputs()[input]), operand(last),
+                               operand(stride * width)});
     }
     return placed;
   }
 
-  CollectiveLaunch place(const CollectiveWork& work) const {
-    return {work.collective, places_.at(work.in), places_.at(work.out)};
+  LoopLaunch place(const LoopWork& work) {
+    const ir::LoopForm& form = work.form;
+    const ir::Graph& body = work.body->laid_out.graph;
+    LoopLaunch placed{.steps = operand(form.steps), .reverse = form.reverse};
+    for (std::size_t i = 0; i < work.operands.size(); ++i) {
+      const Operand bytes = operand(body.type(body.inputs()[i]).bytes());
+      if (form.is_carry(i)) placed.carries.push_back({place_of(work.operands[i]), bytes});
+      placed.bindings.push_back({place_of(form.is_carry(i) ? work.results[i] : work.operands[i]),
+                                 form.is_sequence(i) ? bytes : Operand()});
+    }
+    for (std::size_t i = form.carries; i < work.results.size(); ++i) {
+      placed.bindings.push_back(
+          {place_of(work.results[i]), operand(body.type(body.outputs()[i]).bytes())});
+    }
+    std::vector<Step> steps = steps_of(*work.body);
+    placed.body = plan_.bodies.size();
+    plan_.bodies.push_back(std::move(steps));
+    return placed;
   }
 
-  const Launches& launches_;
-  const LaidOutGraph& laid_out_;
-  const ir::Graph& graph_;
-  const Aliases& aliases_;
+  CollectiveLaunch place(const CollectiveWork& work) const {
+    return {work.collective, place_of(work.in), place_of(work.out)};
+  }
+
+  const ScheduledProgram* current_ = nullptr;  // Whose steps are being written.
   PlannedProgram program_;
   Plan& plan_ = program_.plan;
-  std::map<loop::TensorId, Operand> places_;
+  std::map<Name, Operand> places_;
+  std::map<Name, std::size_t> block_of_;
+  std::vector<Lifetime> blocks_;
+  std::vector<Name> names_;  // Of those.
   std::unordered_map<Hash, std::size_t> kernel_numbers_;
   std::unordered_map<Hash, std::size_t> problem_numbers_;
   std::vector<ir::Size> sizes_;
@@ -173,9 +245,8 @@ class PlanWriter {
 
 }  // namespace
 
-PlannedProgram assign_addresses(const Launches& launches, const LaidOutGraph& laid_out,
-                                const Aliases& aliases, const ir::Symbols& symbols) {
-  return PlanWriter(launches, laid_out, aliases).run(symbols);
+PlannedProgram assign_addresses(const ScheduledProgram& program, const ir::Symbols& symbols) {
+  return PlanWriter().run(program, symbols);
 }
 
 }  // namespace weft::compiler

@@ -30,6 +30,8 @@ std::string describe_schedules(const Launches& launches) {
                         launch.join ? format_text(", joined before {}", *launch.join) : "");
     if (const auto* call = std::get_if<CallWork>(&launch.work)) {
       text += format_text(" {}\n", to_string(call->site.sample_problem()));
+    } else if (const auto* loop = std::get_if<LoopWork>(&launch.work)) {
+      text += format_text(" a loop of {} steps\n", loop->form.steps);
     } else if (const auto* sent = std::get_if<CollectiveWork>(&launch.work)) {
       text += format_text(" {}\n", to_string(sent->collective));
     }

@@ -9,8 +9,11 @@
 #include <variant>
 #include <vector>
 
+#include <memory>
+#include "jit/fusion/aliasing.h"
 #include "jit/loop/lower.h"
 #include "jit/passes/call_site.h"
+#include "tracer/ir/loop.h"
 
 namespace weft::compiler {
 
@@ -36,6 +39,17 @@ struct CallWork {
   std::vector<loop::TensorId> prefetched;
   std::optional<loop::Nest> absorbed;  // What the call computes itself, by adding a bias.
   std::vector<KernelWork> preparation;
+  std::optional<loop::TensorId> packed;  // See Preparation.
+};
+
+struct ScheduledProgram;
+
+struct LoopWork {
+  ir::LoopForm form;
+  std::shared_ptr<const ScheduledProgram> body;
+  std::string_view origin;
+  std::vector<loop::TensorId> operands;
+  std::vector<loop::TensorId> results;
 };
 
 struct CollectiveWork {
@@ -46,7 +60,7 @@ struct CollectiveWork {
 };
 
 struct Launch {
-  std::variant<KernelInstances, CallWork, CollectiveWork> work;
+  std::variant<KernelInstances, CallWork, LoopWork, CollectiveWork> work;
   // Numbers are in neither.
   std::set<loop::TensorId> reads;
   std::set<loop::TensorId> writes;
@@ -57,6 +71,14 @@ struct Launches {
   std::vector<Launch> list;
   // The size of each tensor: the graph's values, then scratch. A workspace's is at the sample.
   std::vector<ir::Size> bytes;
+};
+
+// A whole program, or the body of a loop.
+struct ScheduledProgram {
+  LaidOutGraph laid_out;
+  Aliases aliases;
+  Launches launches;
+  std::vector<std::string> refusals;
 };
 
 // Gives each kernel its loop IR.

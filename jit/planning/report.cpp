@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "jit/fusion/fused_program.h"
+#include "runtime/base/wording.h"
 #include "tracer/ir/sizes/symbols.h"
 
 namespace weft::compiler {
@@ -79,6 +80,21 @@ struct Tally {
     read -= bytes[result];
     if (std::ranges::count(call.epilogue->nest.stores, result, &loop::Store::tensor) > 0)
       written -= bytes[result];
+  }
+
+  void operator()(const LoopWork& loop) {
+    const Launches& body = loop.body->launches;
+    report.kind = "loop";
+    report.name = format_text("loop of {}", counted(std::ssize(body.list), "kernel"));
+    extents = ir::Extents{loop.form.steps};
+    note(loop.origin);
+    for (const Launch& launch : body.list) {
+      Tally step{body.bytes};
+      std::visit(step, launch.work);
+      read += step.read * loop.form.steps;
+      written += step.written * loop.form.steps;
+      flops += step.flops * loop.form.steps;
+    }
   }
 
   void operator()(const CollectiveWork& work) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "jit/loop/lanes.h"
+#include "jit/passes/rewrite.h"
 #include "tracer/ir/collectives.h"
 
 namespace weft::compiler {
@@ -37,13 +38,34 @@ std::vector<KernelWork> scan_kernels(loop::SplitNest parts, ir::Size splits,
   return kernels;
 }
 
+ir::Graph with_row_major_outputs(const ir::Graph& graph, std::size_t first) {
+  ir::Builder builder;
+  std::vector<ir::Value> outputs =
+      ir::replay(graph, add_inputs_of(graph, builder),
+                 [&](const ir::Node& node, std::span<const ir::Value> inputs) {
+                   builder.set_origin(node.origin);
+                   return copy_node(builder, node, inputs);
+                 });
+  for (ir::Value& output : std::span(outputs).subspan(first)) {
+    output = builder.apply(ir::Primitive::WithLayout, {output},
+                           {Layout::row_major(output.type().rank()).order});
+  }
+  return std::move(builder).finish(outputs);
+}
+
 class Scheduler {
  public:
-  Scheduler(const Aliases& aliases, const ir::Graph& graph, const ir::Signature& signature,
-            const Target& target, const Claims& claims)
-      : aliases_(aliases), graph_(graph), signature_(signature), target_(target), claims_(claims) {
-    for (ir::ValueId value = 0; std::cmp_less(value, graph.value_count()); ++value) {
-      launches_.bytes.push_back(graph.type(value).bytes());
+  Scheduler(const Aliases& aliases, const LaidOutGraph& laid_out, const ir::Signature& signature,
+            const Target& target, const Claims& claims, const BodyCompiler& compile_body)
+      : aliases_(aliases),
+        graph_(laid_out.graph),
+        layouts_(laid_out.layouts),
+        signature_(signature),
+        target_(target),
+        claims_(claims),
+        compile_body_(compile_body) {
+    for (ir::ValueId value = 0; std::cmp_less(value, graph_.value_count()); ++value) {
+      launches_.bytes.push_back(graph_.type(value).bytes());
     }
   }
 
@@ -56,7 +78,8 @@ class Scheduler {
       } else if (ops[0].site) {
         add_call(ops[0]);
       } else if (ops[0].node != nullptr) {
-        add_collective(*ops[0].node);
+        ops[0].node->is(ir::Primitive::Loop) ? add_loop(*ops[0].node)
+                                             : add_collective(*ops[0].node);
       } else {
         for (KernelWork& kernel : kernels_of(ops[0], signature_.generic_sizes)) {
           add_instance(launches_.list.emplace_back(), std::move(kernel));
@@ -103,6 +126,10 @@ class Scheduler {
       work.operands.push_back(aliases_.memory(operand));
     work.workspace = static_cast<loop::TensorId>(launches_.bytes.size());
     launches_.bytes.emplace_back(call->workspace_bytes());
+    if (work.site.constant && work.site.constant->sources.empty()) {
+      work.packed = static_cast<loop::TensorId>(launches_.bytes.size());
+      launches_.bytes.emplace_back(call->packing().bytes);
+    }
 
     Launch launch;
     for (FusedOp& step : op.preparation) {
@@ -141,6 +168,33 @@ class Scheduler {
     return {found.begin(), found.end()};
   }
 
+  // The body is a program that updates its carries in place, and gives row-major slices.
+  void add_loop(const ir::Node& node) {
+    LoopWork work{.form = form_of(node), .origin = node.origin, .results = node.outputs};
+    ir::Signature signature = signature_;
+    signature.inputs.clear();
+    signature.updates.clear();
+    Launch launch{.writes = {node.outputs.begin(), node.outputs.end()}};
+    for (const ir::ValueId operand : node.inputs) {
+      const std::size_t i = work.operands.size();
+      work.operands.push_back(aliases_.memory(operand));
+      if (work.form.is_carry(i)) signature.updates.push_back({i, i});
+      if (aliases_.is_number[operand]) {
+        signature.inputs.emplace_back();
+        continue;
+      }
+      launch.reads.insert(work.operands.back());
+      signature.inputs.emplace_back(work.form.is_sequence(i)
+                                        ? Layout::row_major(graph_.type(operand).rank() - 1)
+                                        : layouts_[operand]);
+    }
+    work.body = std::make_shared<const ScheduledProgram>(
+        compile_body_(with_row_major_outputs(*node.body(), work.form.carries), signature,
+                      work.form.carries + work.form.sequences));
+    launch.work = std::move(work);
+    launches_.list.push_back(std::move(launch));
+  }
+
   // Its token has done its work by now, and takes no memory.
   void add_collective(const ir::Node& node) {
     const CollectiveWork work{ir::collective_of(node, graph_.type(node.inputs[0])), node.origin,
@@ -150,9 +204,11 @@ class Scheduler {
 
   const Aliases& aliases_;
   const ir::Graph& graph_;
+  const std::vector<Layout>& layouts_;
   const ir::Signature& signature_;
   const Target& target_;
   const Claims& claims_;
+  const BodyCompiler& compile_body_;
   Launches launches_;
 };
 
@@ -193,9 +249,10 @@ std::vector<KernelWork> schedule_nest(loop::Nest nest, std::string_view origin,
   return kernels;
 }
 
-Launches schedule(std::vector<FusedOp> ops, const Aliases& aliases, const ir::Graph& graph,
-                  const ir::Signature& signature, const Target& target, const Claims& claims) {
-  return Scheduler(aliases, graph, signature, target, claims).run(ops);
+Launches schedule(std::vector<FusedOp> ops, const Aliases& aliases, const LaidOutGraph& laid_out,
+                  const ir::Signature& signature, const Target& target, const Claims& claims,
+                  const BodyCompiler& compile_body) {
+  return Scheduler(aliases, laid_out, signature, target, claims, compile_body).run(ops);
 }
 
 }  // namespace weft::compiler

@@ -20,7 +20,12 @@ struct RefusedCall {
   CallSite site;
 };
 
-Launches schedule(std::vector<FusedOp> ops, const Aliases& aliases, const ir::Graph& graph,
-                  const ir::Signature& signature, const Target& target, const Claims& claims);
+// Compiles the body of a loop, whose inputs from `first_constant` on are the same at each step.
+using BodyCompiler = std::function<ScheduledProgram(const ir::Graph&, const ir::Signature&,
+                                                    std::size_t first_constant)>;
+
+Launches schedule(std::vector<FusedOp> ops, const Aliases& aliases, const LaidOutGraph& laid_out,
+                  const ir::Signature& signature, const Target& target, const Claims& claims,
+                  const BodyCompiler& compile_body);
 
 }  // namespace weft::compiler

@@ -18,8 +18,8 @@ bool overlap(const std::set<loop::TensorId>& a, const std::set<loop::TensorId>& 
 void mark_side_launches(Launches& launches) {
   std::vector<Launch>& list = launches.list;
   for (std::size_t i = 0; i < list.size(); ++i) {
-    if (std::holds_alternative<KernelInstances>(list[i].work)) continue;
     const bool collective = std::holds_alternative<CollectiveWork>(list[i].work);
+    if (!collective && !std::holds_alternative<CallWork>(list[i].work)) continue;
     const std::size_t limit = collective ? list.size() : std::min(i + kMaxLag, list.size());
     std::size_t join = i + 1;
     while (join < limit && !overlap(list[i].writes, list[join].reads) &&

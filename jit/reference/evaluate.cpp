@@ -41,6 +41,8 @@ Array evaluate_one(const Call& call) {
     case Gather: return gather(call);
     case Scatter:
     case ScatterDistinct:
+    case ScatterMax:
+    case ScatterProduct:
     case ScatterAdd: return scatter(call);
     case CumulativeSum:
     case CumulativeProduct: return scan(call);

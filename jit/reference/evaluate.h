@@ -20,8 +20,11 @@ struct Call {
   const Array& input(std::size_t position) const { return *inputs[position]; }
 };
 
-// The results of any primitive but Check.
+// The results of any primitive but Check, Loop and Custom.
 std::vector<Array> evaluate(const Call& call);
+
+// The outputs of a graph of any primitives but Check.
+std::vector<Array> evaluate(const ir::Graph& graph, std::vector<Array> inputs);
 
 // Its parts.
 Array iota(const Call& call);

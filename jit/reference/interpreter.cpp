@@ -31,6 +31,7 @@ const char* launch_kind(ir::Primitive primitive) {
     case ReduceProduct:
     case Moments:
     case Fold: return "reduction";
+    case Loop: return "loop";
     case Matmul: return "matmul";
     default: return "elementwise";
   }
@@ -63,44 +64,16 @@ ir::ProgramReport report_on(const ir::Graph& graph, const ir::Signature& signatu
   return report;
 }
 
-// For each value, the last node that needs it; null for an output.
-std::vector<const ir::Node*> last_uses(const ir::Graph& graph) {
-  std::vector<const ir::Node*> last(graph.value_count());
-  for (const ir::Node& node : graph.nodes()) {
-    for (const ir::ValueId value : node.inputs) last[value] = &node;
-    for (const ir::ValueId value : node.outputs) last[value] = &node;
-  }
-  for (const ir::ValueId value : graph.outputs()) last[value] = nullptr;
-  return last;
-}
-
-// Asks first, since under AddressSanitizer a `new` that fails ends the process.
-void require_room(const ir::TensorType& type) {
-  constexpr std::size_t kSurelyFits = std::size_t{1} << 27;
-  const auto count = static_cast<std::size_t>(type.shape.numel());
-  if (count <= kSurelyFits) return;
-  if (count > SIZE_MAX / sizeof(double) ||
-      !memory_of(Device::cpu()).has_room_for(count * sizeof(double))) {
-    throw std::bad_alloc();
-  }
-}
-
 class InterpretedProgram final : public ir::Program {
  public:
   InterpretedProgram(ir::Graph graph, ir::Signature signature)
       : graph_(std::move(graph)),
         signature_(std::move(signature)),
-        last_use_(last_uses(graph_)),
         report_(report_on(graph_, signature_)) {}
 
   std::vector<ir::Storage> run(std::span<const ir::Argument> arguments) override {
     try {
-      std::vector<Array> values = load_inputs(arguments);
-      for (const ir::Node& node : graph_.nodes()) {
-        for (const ir::ValueId result : node.outputs) require_room(graph_.type(result).pinned());
-        run_node(node, values);
-      }
-      return store_outputs(values, arguments);
+      return store_outputs(evaluate(graph_, load_inputs(arguments)), arguments);
     } catch (const std::bad_alloc&) {
       throw OutOfMemoryError(
           "the interpreter is out of memory: it holds each element in 8 bytes on the host");
@@ -112,28 +85,16 @@ class InterpretedProgram final : public ir::Program {
  private:
   std::vector<Array> load_inputs(std::span<const ir::Argument> arguments) const {
     WEFT_ASSERT(arguments.size() == graph_.inputs().size());
-    std::vector<Array> values(graph_.value_count());
+    std::vector<Array> values(arguments.size());
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       const ir::ValueId input = graph_.inputs()[i];
       const std::optional<Layout>& layout = signature_.inputs[i];
       WEFT_ASSERT(layout.has_value() == std::holds_alternative<Buffer*>(arguments[i]));
       const ir::TensorType type = graph_.type(input).pinned();
-      values[input] = layout ? load(type, *std::get<Buffer*>(arguments[i]), *layout)
-                             : filled(type, std::get<Number>(arguments[i]));
+      values[i] = layout ? load(type, *std::get<Buffer*>(arguments[i]), *layout)
+                         : filled(type, std::get<Number>(arguments[i]));
     }
     return values;
-  }
-
-  void run_node(const ir::Node& node, std::vector<Array>& values) const {
-    std::vector<const Array*> inputs;
-    for (const ir::ValueId value : node.inputs) inputs.push_back(&values[value]);
-    std::vector<Array> results = evaluate({node, inputs, graph_.type(node.outputs[0]).pinned()});
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      if (last_use_[node.outputs[i]] != &node) values[node.outputs[i]] = std::move(results[i]);
-    }
-    for (const ir::ValueId value : node.inputs) {
-      if (last_use_[value] == &node) values[value] = {};
-    }
   }
 
   Layout layout_of(ir::ValueId value) const {
@@ -155,7 +116,7 @@ class InterpretedProgram final : public ir::Program {
       updates_input[update.output] = true;
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      results[i].buffer = store(values[outputs[i]], results[i].layout);
+      results[i].buffer = store(values[i], results[i].layout);
       if (!signature_.device.is_cpu() && !updates_input[i]) {
         results[i].buffer = copy_buffer(*results[i].buffer, signature_.device);
       }
@@ -173,7 +134,6 @@ class InterpretedProgram final : public ir::Program {
 
   ir::Graph graph_;
   ir::Signature signature_;
-  std::vector<const ir::Node*> last_use_;
   ir::ProgramReport report_;
 };
 

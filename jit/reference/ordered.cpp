@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <cmath>
 #include "jit/passes/long_scatters.h"
 #include "jit/reference/evaluate.h"
 #include "jit/reference/loops.h"
@@ -22,6 +23,17 @@ void for_each_line(const Call& call, Visit visit) {
 
 std::int64_t indexed_size(const Call& call) {
   return call.input(0).type.shape[call.node.attribute<std::int64_t>("dim")];
+}
+
+template <typename Element>
+Element scattered(const Call& call, Element old, Element update) {
+  const auto rounded = [&](Element x) { return std::get<Element>(round_to(call.result.dtype, x)); };
+  switch (call.primitive()) {
+    case ir::Primitive::ScatterAdd: return rounded(add(old, update));
+    case ir::Primitive::ScatterProduct: return rounded(multiply(old, update));
+    case ir::Primitive::ScatterMax: return old > update || std::isnan(old) ? old : update;
+    default: return update;
+  }
 }
 
 }  // namespace
@@ -60,8 +72,7 @@ Array scatter(const Call& call) {
           return make_array(call.result, values_of(sums));
         }
         for_each_update([&](std::int64_t i, std::int64_t at) {
-          out[at] = adds ? std::get<Element>(round_to(call.result.dtype, add(out[at], updates[i])))
-                         : updates[i];
+          out[at] = scattered(call, out[at], updates[i]);
         });
         return Array{call.result, std::move(out)};
       },

@@ -59,6 +59,13 @@ CallSource::CallSource(std::string_view file, DType element) : file_(file) {
   with_type("Element", element).with_type("Real", compute_type(element));
 }
 
+CallSource CallSource::of_user(std::string_view name, std::string text) {
+  CallSource source;
+  source.file_ = format_text("{}-{}.cu", name, to_string(hash_text(text)));
+  source.users_text_ = format_text("#line 1 \"{}\"\n", name) + std::move(text);
+  return source;
+}
+
 CallSource& CallSource::with_type(std::string_view name, DType dtype) {
   definitions_ += format_text("using {} = {};\n", name, device_type_name(dtype));
   return *this;
@@ -70,13 +77,15 @@ CallSource& CallSource::with_constant(std::string_view name, int value) {
 }
 
 std::string CallSource::text() const {
+  if (!users_text_.empty()) return "#include \"weft_device.cuh\"\n\n" + definitions_ + users_text_;
   const auto file = std::ranges::find(call_sources(), file_, &DeviceHeader::name);
   WEFT_ASSERT(file != call_sources().end());
   return format_text("#include \"weft_device.cuh\"\n\n{}\n{}", definitions_, file->text);
 }
 
 Compilation CallSource::compile(int architecture) const {
-  return compile_source(text(), headers_of_calls(), architecture, Contraction::On);
+  return compile_source(text(), headers_of_calls(), architecture, Contraction::On,
+                        users_text_.empty() ? Author::Weft : Author::User);
 }
 
 std::string CallSource::cached_cubin(int architecture) const {

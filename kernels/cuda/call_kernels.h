@@ -20,6 +20,8 @@ class CallSource {
  public:
   // Defines Element and Real.
   CallSource(std::string_view file, DType element);
+  // A user's source, whose errors are the user's, and name the lines of `name`.
+  static CallSource of_user(std::string_view name, std::string text);
 
   CallSource& with_type(std::string_view name, DType dtype);
   CallSource& with_constant(std::string_view name, int value);
@@ -32,11 +34,14 @@ class CallSource {
   CUfunction kernel(Context& context, const char* entry) const;
 
  private:
+  CallSource() = default;
+
   std::string text() const;
   std::string cached_cubin(int architecture) const;
 
   std::string file_;
   std::string definitions_;
+  std::string users_text_;
 };
 
 // Queues a kernel whose one parameter is a struct.

@@ -50,10 +50,12 @@ std::string cubin_of(const Program& program) {
 }  // namespace
 
 Compilation compile_source(const std::string& source, std::span<const DeviceHeader> headers,
-                           int architecture, Contraction contraction) {
+                           int architecture, Contraction contraction, Author author) {
   const std::string target = format_text("--gpu-architecture=sm_{}", architecture);
   const std::array options = {
-      target.c_str(), "--std=c++17", "--minimal",
+      target.c_str(), "--std=c++17",
+      // That leaves out what no generated kernel uses, such as textures, and compiles faster.
+      author == Author::Weft ? "--minimal" : "--device-as-default-execution-space",
       // Division, square roots and denormals are IEEE's by default; contraction is not.
       contraction == Contraction::On ? "--fmad=true" : "--fmad=false",
       // With a hit in the driver's own cache, ptxas would not run, and so say nothing.
@@ -62,6 +64,8 @@ Compilation compile_source(const std::string& source, std::span<const DeviceHead
   const nvrtcResult status =
       nvrtc().nvrtcCompileProgram(program.get(), static_cast<int>(options.size()), options.data());
   if (status == NVRTC_ERROR_COMPILATION) {
+    if (author == Author::User)
+      fail("a kernel's CUDA source does not compile:\n{}", log_of(program));
     fail_internal(format_text("NVRTC rejected a generated kernel (WEFT_DUMP saves its source):\n{}",
                               log_of(program)));
   }

@@ -7,11 +7,14 @@
 
 #include "kernels/cuda/attention/kind.h"
 #include "kernels/cuda/convolution.h"
+#include "kernels/cuda/factorizations.h"
 #include "kernels/cuda/lines.h"
 #include "kernels/cuda/matmul.h"
 #include "kernels/cuda/quantized.h"
 #include "kernels/cuda/tuning.h"
+#include "kernels/cuda/user_kernels.h"
 #include "kernels/gpu_kinds.h"
+#include "kernels/linalg.h"
 #include "runtime/memory/memory.h"
 
 namespace weft::cuda {
@@ -101,6 +104,8 @@ std::unique_ptr<kernels::Planner> make_planner(Context& context) {
   planner->claim(quantized_kind(context));
   planner->claim(lines_kind(context, "ranked_indices", plan_ranking));
   planner->claim(lines_kind(context, "running_totals", plan_running_totals));
+  for (const char* op : kernels::kLinalgOps) planner->claim(factorization_kind(context, op));
+  planner->claim(user_kernel_kind(context));
   return planner;
 }
 

@@ -44,6 +44,8 @@ void expect_valid_repeatable_and_complete(Sample (*generate)(std::uint32_t)) {
   for (int i = 0; i < static_cast<int>(Check); ++i) {
     if (is_collective(static_cast<ir::Primitive>(i))) continue;  // The dist suite has those.
     const auto primitive = static_cast<ir::Primitive>(i);
+    if (primitive == Loop || primitive == Custom)
+      continue;  // scan_test.cpp and kernel_test.cpp have these.
     EXPECT_TRUE(used.contains(primitive)) << primitive_op(primitive).op_type_name;
   }
   EXPECT_EQ(hash_of(generate(7).graph), hash_of(generate(7).graph));

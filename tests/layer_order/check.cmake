@@ -8,7 +8,7 @@ set(layers runtime kernels tracer autograd jit frontend tools)
 set(rooms_of_runtime base types memory cache cpu dist cuda)
 set(rooms_of_tracer ir ops text recording)
 set(rooms_of_jit loop plan passes fusion planning profiler "cpu|cuda|reference")
-set(rooms_of_frontend tensor ops transforms nn optim models io data dist)
+set(rooms_of_frontend tensor ops transforms distributions nn optim models io data dist)
 
 # Sets `room` to the room of `path` in `layer`, and `rank` to its place in the order, or to -1 if it
 # has none. The files at the top of the layer come last.

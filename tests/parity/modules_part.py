@@ -97,6 +97,35 @@ def attention_layers() -> dict[str, Case]:
     }
 
 
+def packed(layer: nn.Module, x: torch.Tensor, lengths: torch.Tensor) -> tuple[Any, Any]:
+    output, state = layer(nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False))
+    return nn.utils.rnn.pad_packed_sequence(output, total_length=len(x))[0], state
+
+
+def with_both_states(output: torch.Tensor, state: tuple[torch.Tensor, ...]) -> tuple[Any, Any]:
+    return output, torch.cat(state, -1)
+
+
+def recurrent_layers() -> dict[str, Case]:
+    x, lengths = randn(7, 3, 20), torch.tensor([4, 7, 1])
+    return {
+        "RNNCell": Case(nn.RNNCell(20, 24, nonlinearity="relu"), [x[0], randn(3, 24)]),
+        "GRUCell": Case(nn.GRUCell(20, 24, bias=False), [x[0, 0]]),
+        "LSTMCell": Case(
+            nn.LSTMCell(20, 24), [x[0], randn(3, 24)], lambda m, x, h: m(x, (h, h * 2))
+        ),
+        "RNN": Case(nn.RNN(20, 24, 2, batch_first=True), [x, randn(2, 7, 24)]),
+        "GRU": Case(nn.GRU(20, 24, bidirectional=True), [x[:, 0], randn(2, 24)]),
+        "GRU-lengths": Case(nn.GRU(20, 32, 2), [x, lengths], packed),
+        "LSTM": Case(nn.LSTM(20, 64, 2), [x], lambda m, x: with_both_states(*m(x))),
+        "LSTM-lengths": Case(
+            nn.LSTM(20, 24, 2, bidirectional=True, proj_size=10),
+            [x, lengths],
+            lambda m, x, lengths: with_both_states(*packed(m, x, lengths)),
+        ),
+    }
+
+
 def run_peer(case: Case) -> State:
     """What Cases::run_erased does."""
     module = case.module
@@ -129,7 +158,7 @@ def start_apart(ours: torch.Tensor, theirs: torch.Tensor) -> float:
 def check(run: Run) -> Iterator[Row]:
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
-    cases = small_layers() | attention_layers()
+    cases = small_layers() | attention_layers() | recurrent_layers()
     initial = {}
     for name, case in cases.items():
         state = case.module.state_dict()
@@ -139,7 +168,10 @@ def check(run: Run) -> Iterator[Row]:
             if tensor.is_floating_point():
                 tensor += (rand(tensor.shape) - 0.5) / 5
         save_file(state, run.folder / f"{name}.state")
-        inputs = {str(i): x.clone() for i, x in enumerate(case.inputs)}
+        inputs = {
+            str(i): x.clone(memory_format=torch.contiguous_format)
+            for i, x in enumerate(case.inputs)
+        }
         save_file(inputs, run.folder / f"{name}.inputs")
     run.worker("modules", run.device, run.folder)
 

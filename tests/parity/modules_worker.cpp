@@ -145,11 +145,40 @@ void run_attention(const Cases& cases) {
             });
 }
 
+Tensors both(const std::pair<Tensor, Tensor>& result) { return {result.first, result.second}; }
+
+Tensors both(const std::pair<Tensor, nn::LSTMState>& result) {
+  return {result.first, cat({result.second.h, result.second.c}, -1)};
+}
+
+void run_recurrent(const Cases& cases) {
+  using namespace nn;
+  const auto from_state = [](const auto& m, const Tensors& x) { return both(m(x[0], x[1])); };
+  const auto with_lengths = [](const auto& m, const Tensors& x) {
+    return both(m(x[0], {}, {x[1]}));
+  };
+  cases.run("RNNCell", RNNCell(20, 24, {.nonlinearity = Nonlinearity::ReLU}),
+            [](const auto& m, const Tensors& x) { return Tensors{m(x[0], x[1])}; });
+  cases.run("GRUCell", GRUCell(20, 24, {.bias = false}));
+  cases.run("LSTMCell", LSTMCell(20, 24), [](const auto& m, const Tensors& x) {
+    const auto [h, c] = m(x[0], {x[1], x[1] * 2});
+    return Tensors{h, c};
+  });
+  cases.run("RNN", RNN(20, 24, {.num_layers = 2, .batch_first = true}), from_state);
+  cases.run("GRU", GRU(20, 24, {.bidirectional = true}), from_state);
+  cases.run("GRU-lengths", GRU(20, 32, {.num_layers = 2}), with_lengths);
+  cases.run("LSTM", LSTM(20, 64, {.num_layers = 2}),
+            [](const auto& m, const Tensors& x) { return both(m(x[0])); });
+  cases.run("LSTM-lengths", LSTM(20, 24, {.num_layers = 2, .bidirectional = true, .proj_size = 10}),
+            with_lengths);
+}
+
 }  // namespace
 
 WORKER(modules) {
   run_small_layers(Cases(args));
   run_attention(Cases(args));
+  run_recurrent(Cases(args));
 }
 
 }  // namespace weft::test

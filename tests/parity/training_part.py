@@ -64,6 +64,8 @@ CASES = [
     Case("Adam, float32", "Adam", RATE, RATE, dtype=SINGLE),
     Case("AdamW", "AdamW", RATE, {"weight_decay": 0.5, "amsgrad": True, "maximize": True}),
     Case("AdamW, float32", "AdamW", RATE, {**RATE, "weight_decay": 0}, dtype=SINGLE),
+    Case("RMSprop", "RMSprop", {**RATE, "weight_decay": 0.1}, {"alpha": 0.8, "maximize": True}),
+    Case("RMSprop, centred", "RMSprop", {**RATE, "centered": True}, {**RATE, "momentum": 0.7}),
     Case("clip 2-norm", "SGD", MOMENTUM, MOMENTUM, {"max_norm": 0.6, "norm_type": 2}),
     Case("clip 1.5-norm", "SGD", MOMENTUM, MOMENTUM, {"max_norm": 1, "norm_type": 1.5}),
     Case("clip largest", "SGD", MOMENTUM, MOMENTUM, {"max_norm": 0.2, "norm_type": math.inf}),
@@ -214,11 +216,34 @@ def follow(name: str) -> torch.Tensor:
     return torch.tensor(values, dtype=torch.float64)
 
 
+def descend(search: str | None) -> torch.Tensor:
+    """What the lbfgs worker gives."""
+    head = torch.linspace(-1, 1, 4, dtype=torch.float64).requires_grad_()
+    tail = torch.zeros(2, 1, dtype=torch.float64).requires_grad_()
+    optimizer: Any = torch.optim.LBFGS(
+        [head, tail], 1 if search else 0.2, 6, history_size=5, line_search_fn=search
+    )
+
+    def closure() -> torch.Tensor:
+        optimizer.zero_grad()
+        x = torch.cat([head, tail.flatten()])
+        loss = ((1 - x[:-1]).square() + (x[1:] - x[:-1].square()).square() * 100).sum()
+        torch.autograd.backward(loss)
+        return loss
+
+    losses = torch.stack([optimizer.step(closure) for _ in range(4)])
+    return torch.cat([losses, head, tail.flatten()]).detach()
+
+
 def check(run: Run) -> Iterator[Row]:
     run.worker("schedules", run.folder / "result")
     ours = load_file(run.folder / "result")
     for name in SCHEDULES:
         error = (ours[name] - follow(name)).abs().max().item()
         yield Row(f"{EPOCHS} epochs, {name}", error, 1e-14, "largest difference")
+    run.worker("lbfgs", run.device, run.folder / "descents")
+    for name, found in load_file(run.folder / "descents").items():
+        error = (found / descend(None if name == "none" else name) - 1).abs().max().item()
+        yield Row(f"L-BFGS, line search {name}", error, 1e-9, "largest relative difference")
     for case in CASES:
         yield from compare(run, case)

@@ -50,6 +50,7 @@ std::unique_ptr<Optimizer> make_optimizer(const Net& net, const io::Metadata& se
   const std::string& kind = settings.at("optimizer");
   if (kind == "SGD") return std::make_unique<SGD>(groups);
   if (kind == "Adam") return std::make_unique<Adam>(groups);
+  if (kind == "RMSprop") return std::make_unique<RMSprop>(groups);
   return std::make_unique<AdamW>(groups);
 }
 
@@ -165,6 +166,32 @@ WORKER(training) {
   set_jit_enabled(settings.at("mode") == "jitted");
   io::save_safetensors(
       args.at(2), train(io::load_safetensors(args.at(1), {.device = device}), settings, device));
+}
+
+// Rosenbrock's function of six variables, in two parameters.
+WORKER(lbfgs) {
+  const TensorOptions wide{.dtype = DType::Float64, .device = Device(args.at(0))};
+  StateDict result;
+  for (const LineSearch search : {LineSearch::None, LineSearch::StrongWolfe}) {
+    const Tensor head = linspace(-1, 1, 4, wide).requires_grad_();
+    const Tensor tail = zeros({2, 1}, wide).requires_grad_();
+    const bool searches = search != LineSearch::None;
+    LBFGS optimizer(
+        {head, tail},
+        {.lr = searches ? 1 : 0.2, .max_iter = 6, .history_size = 5, .line_search = search});
+    const auto closure = jit([&] {
+      const Tensor x = cat({head, tail.flatten()});
+      Tensor loss = (square(1 - x.narrow(0, 0, 5)) +
+                     square(x.narrow(0, 1, 5) - square(x.narrow(0, 0, 5))) * 100)
+                        .sum();
+      loss.backward();
+      return loss;
+    });
+    std::vector<Tensor> losses(4);
+    for (Tensor& loss : losses) loss = optimizer.step(closure);
+    result[searches ? "strong_wolfe" : "none"] = cat({stack(losses), head, tail.flatten()});
+  }
+  io::save_safetensors(args.at(1), result);
 }
 
 WORKER(schedules) {

@@ -154,6 +154,8 @@ void Grid::run() {
   std::ranges::shuffle(blocks, random_);
   for (const std::uint64_t block : blocks) {
     host_.block_index = unflatten(block, launch_.grid);
+    host_.block_size = launch_.block;
+    host_.grid_size = launch_.grid;
     try {
       run_block();
     } catch (Violation& violation) {

@@ -36,6 +36,9 @@ void install() {
                           simulated_cublaslt(), std::string(embedded::kDeviceProperties)};
   require_complete(doubles);
   cuda::override_libraries(std::move(doubles));
+#if WEFT_WITH_CPU
+  simulate_solvers();
+#endif
 #if WEFT_WITH_NCCL
   simulate_nccl();
 #endif

@@ -16,7 +16,15 @@ namespace weft::sim {
 
 // Holds all its arguments by value, so that a graph replays what was captured.
 struct Operation {
-  enum class Kind : std::uint8_t { Transfer, Kernel, Convolution, FusedGraph, Matmul, Collective };
+  enum class Kind : std::uint8_t {
+    Transfer,
+    Kernel,
+    Convolution,
+    FusedGraph,
+    Matmul,
+    Factorization,
+    Collective
+  };
 
   Kind kind = Kind::Transfer;
   std::string name;

@@ -187,6 +187,9 @@ class Analysis {
       case Scatter:
       case ScatterDistinct: return {scatter(error(0), error(2))};
       case ScatterAdd: return {scattered_sum()};
+      case ScatterMax: return {scatter(error(0), error(2))};
+      case ScatterProduct:  // Of integers.
+        return {exact_unless(scatter(error(0), error(2), &primitive_op(ScatterAdd)))};
       case CumulativeSum: return {running_sum()};
       case CumulativeProduct:
         return {exact_unless(apply({&primitive_op(CumulativeSum), node_.attributes}, {error(0)}))};
@@ -235,10 +238,12 @@ class Analysis {
     return errors;
   }
 
-  Reals scatter(Reals before, Reals updates) const {
+  // By `op`, or else the node's own.
+  Reals scatter(Reals before, Reals updates, const ir::Op* op = nullptr) const {
+    const ir::Node node{op != nullptr ? op : node_.op, node_.attributes};
     const Array x{{DType::Float64, type_.shape}, std::move(before)};
     const Array written{{DType::Float64, inputs_[2]->value.type.shape}, std::move(updates)};
-    return reference::evaluate({node_, std::array{&x, &inputs_[1]->value, &written}, x.type})[0]
+    return reference::evaluate({node, std::array{&x, &inputs_[1]->value, &written}, x.type})[0]
         .reals();
   }
 

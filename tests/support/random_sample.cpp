@@ -392,7 +392,13 @@ class Generator : Choices {
                               : operand({x.dtype(), at.shape()});
     if (distinct) return builder_.apply(ScatterDistinct, {x, at, updates}, {dim});
     const bool adds = x.dtype() != DType::Bool && dice_.chance(0.6);
-    return builder_.apply(adds ? ScatterAdd : Scatter, {x, at, updates}, {dim});
+    const bool is_rare = at.type().rank() == 2 && dim == 1;
+    const ir::Primitive combining =
+        is_rare && !is_floating_point(x.dtype()) ? ScatterProduct : ScatterAdd;
+    return builder_.apply(adds      ? combining
+                          : is_rare ? ScatterMax
+                                    : Scatter,
+                          {x, at, updates}, {dim});
   }
 
   Value scan(Value x) {

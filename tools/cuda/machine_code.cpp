@@ -13,8 +13,9 @@ namespace weft::tools {
 MachineCode compile_for_gpu(std::span<const compiler::Plan> plans, int architecture) {
   MachineCode code;
   std::vector<cuda::KernelSource> sources;
-  const auto convention_of = [](const compiler::KernelLaunch& launch, const compiler::Plan& plan) {
-    return static_cast<int>(cuda::convention_of(launch, plan));
+  const auto convention_of = [](const compiler::KernelLaunch& launch, const compiler::Plan& plan,
+                                bool in_loop) {
+    return static_cast<int>(cuda::convention_of(launch, !in_loop && cuda::is_replayed(plan)));
   };
   for (const auto& [kernel, convention, launches] : kernel_uses(plans, convention_of)) {
     sources.push_back(cuda::emit_kernel(*kernel, static_cast<cuda::Convention>(convention)));

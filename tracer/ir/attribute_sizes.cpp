@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <variant>
+#include "tracer/ir/graph.h"
 
 namespace weft::ir {
 namespace {
@@ -94,6 +95,7 @@ Symbols* symbols_in(const Attributes& attributes) {
     Symbols* symbols = nullptr;
     if (const auto* size = std::get_if<Size>(&attribute)) symbols = size->symbols();
     if (const auto* sizes = std::get_if<Extents>(&attribute)) symbols = sizes->symbols();
+    if (const auto* body = std::get_if<Body>(&attribute)) symbols = body->graph().symbols();
     if (symbols != nullptr) return symbols;
   }
   return nullptr;

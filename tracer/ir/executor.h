@@ -54,7 +54,8 @@ struct Signature {
 using Argument = std::variant<Buffer*, Number>;
 
 struct LaunchReport {
-  // "elementwise", "reduction", "convolution", "matmul", "collective", or a claimed op's name.
+  // "elementwise", "reduction", "convolution", "matmul", "loop", "collective", or a claimed op's
+  // name.
   std::string kind;
   // The kernel's or the library algorithm's name, with its sizes.
   std::string name;

@@ -9,6 +9,7 @@
 #include "runtime/base/check.h"
 #include "tracer/ir/builder.h"
 #include "tracer/ir/graph_hash.h"
+#include "tracer/ir/loop.h"
 #include "tracer/ir/origin.h"
 
 namespace weft::ir {
@@ -26,6 +27,9 @@ Graph defined_on(const Node& node, std::span<const Type> types) {
 
 std::vector<Value> expand_node(Builder& builder, const Node& node, std::span<const Value> operands,
                                const Keep& keep) {
+  if (const Graph* body = node.body()) {
+    return apply_with_body(builder, node, operands, expand_composites(*body, keep));
+  }
   if (!node.op->define || keep(*node.op)) {
     return builder.apply(*node.op, operands, node.attributes);
   }

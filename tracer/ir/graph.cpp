@@ -3,8 +3,17 @@
 
 #include <algorithm>
 #include <utility>
+#include "tracer/ir/graph_hash.h"
 
 namespace weft::ir {
+
+Body::Body(Graph graph)
+    : graph_(std::make_shared<const Graph>(std::move(graph))), hash_(hash_of(*graph_)) {}
+
+const Graph* Node::body() const {
+  const Body* last = attributes.empty() ? nullptr : std::get_if<Body>(&attributes.back());
+  return last == nullptr ? nullptr : &last->graph();
+}
 
 std::optional<Size> constant_size(const Node& node) {
   if (!node.is(Primitive::Constant)) return std::nullopt;
@@ -26,12 +35,19 @@ std::size_t Graph::bytes() const {
   std::size_t total = values_.capacity() * sizeof(ValueInfo) + nodes_.capacity() * sizeof(Node);
   for (const Node& node : nodes_) {
     total += 2 * kIdListBytes + node.attributes.capacity() * sizeof(Attribute);
+    if (const Graph* body = node.body()) total += body->bytes();
   }
   return total;
 }
 
+bool Graph::has(Primitive primitive) const {
+  return std::ranges::any_of(nodes_, [&](const Node& node) { return node.is(primitive); });
+}
+
 bool Graph::has_composites() const {
-  return std::ranges::any_of(nodes_, [](const Node& node) { return !node.op->primitive; });
+  return std::ranges::any_of(nodes_, [](const Node& node) {
+    return !node.op->primitive || (node.body() != nullptr && node.body()->has_composites());
+  });
 }
 
 ValueId Graph::add_input(Type type) {

@@ -28,6 +28,8 @@ struct Node {
 
   Primitive primitive() const { return op->primitive.value_or(Primitive::None); }
   bool is(Primitive primitive) const { return op->primitive == primitive; }
+  // Null unless it has one.
+  const Graph* body() const;
 
   template <typename T>
   decltype(auto) attribute(std::string_view name) const {
@@ -63,7 +65,8 @@ class Graph {
   // Roughly what it holds on the heap.
   std::size_t bytes() const;
 
-  // Whether any node is not a primitive.
+  bool has(Primitive primitive) const;
+  // Whether any node, or any of a body, is not a primitive.
   bool has_composites() const;
 
   std::size_t value_count() const { return values_.size(); }

@@ -24,6 +24,7 @@ struct AddAttribute {
   void operator()(const std::string& text) const { key.add_text(text); }
   void operator()(Size size) const { key.add_word(size.fingerprint()); }
   void operator()(const Extents& sizes) const { key.add(sizes); }
+  void operator()(const Body& body) const { key.add(body.hash()); }
 };
 
 }  // namespace

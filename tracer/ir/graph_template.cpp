@@ -18,6 +18,8 @@ Attributes substituted_attributes(const Node& node, std::span<const Size> values
   for (Attribute& attribute : attributes) {
     if (auto* size = std::get_if<Size>(&attribute)) *size = substituted(*size, values);
     if (auto* sizes = std::get_if<Extents>(&attribute)) *sizes = substituted(*sizes, values);
+    if (auto* body = std::get_if<Body>(&attribute))
+      *body = Body(substituted(body->graph(), values));
   }
   normalize_attributes(*node.op, attributes);
   return attributes;

@@ -16,6 +16,7 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/base/hash.h"
 #include "runtime/types/number.h"
 #include "tracer/ir/primitives.h"
 #include "tracer/ir/type.h"
@@ -23,14 +24,32 @@
 namespace weft::ir {
 
 class Builder;
+class Graph;
 class Value;
+
+// A graph within a node, such as a loop's. It sees only its own inputs, and its sizes belong to the
+// Symbols of the graph around it.
+class Body {
+ public:
+  Body() = default;
+  explicit Body(Graph graph);
+
+  const Graph& graph() const { return *graph_; }
+  Hash hash() const { return hash_; }
+
+  friend bool operator==(const Body& a, const Body& b) { return a.hash_ == b.hash_; }
+
+ private:
+  std::shared_ptr<const Graph> graph_;
+  Hash hash_;
+};
 
 // What shapes an op's code, as opposed to the numbers that it runs on. An attribute named `shape`
 // is a Shape, other lists are Dims, `dtype` is a DType, and a lone integer is a std::int64_t.
 //
 // One that holds sizes is a Size or Extents instead, but only while some of them are not constant.
 using Attribute = std::variant<bool, std::int64_t, double, Number, DType, Shape, Dims, std::string,
-                               Size, Extents>;
+                               Size, Extents, Body>;
 using Attributes = std::vector<Attribute>;
 
 // The sizes that an attribute holds, in either form.

@@ -45,18 +45,22 @@ struct Definition {
 std::size_t kind_of(std::string_view name) {
   if (name == "value" || name == "fill") return Attribute(Number()).index();
   if (name == "dim" || name == "length" || name == "step" || name == "groups" || name == "ranks" ||
-      name == "root") {
+      name == "root" || name == "steps" || name == "carries" || name == "sequences") {
     return Attribute(std::int64_t()).index();
   }
   if (name == "dtype") return Attribute(DType()).index();
   if (name == "shape") return Attribute(Shape()).index();
-  if (name == "message" || name == "reduction") return Attribute(std::string()).index();
+  if (name == "message" || name == "reduction" || name == "name" || name == "source") {
+    return Attribute(std::string()).index();
+  }
+  if (name == "reverse") return Attribute(false).index();
+  if (name == "body") return Attribute(Body()).index();
   return Attribute(Dims()).index();
 }
 
 bool holds_sizes(std::string_view name) {
   return name == "value" || name == "shape" || name == "length" || name == "count" ||
-         name == "size";
+         name == "size" || name == "steps";
 }
 
 std::string list_operands(const rules::Call& call) {
@@ -193,6 +197,8 @@ Table::Table() {
   add({Gather, "gather", {"x", "index"}, kAny, rules::gather, {"dim"}});
   add({Scatter, "scatter", {"x", "index", "updates"}, kAny, rules::scatter, {"dim"}});
   add({ScatterAdd, "scatter_add", {"x", "index", "updates"}, kNumbers, rules::scatter, {"dim"}});
+  add({ScatterMax, "scatter_max", {"x", "index", "updates"}, kAny, rules::scatter, {"dim"}});
+  add({ScatterProduct, "scatter_product", {"x", "index", "updates"}, kNumbers, rules::scatter, {"dim"}});
   add({ScatterDistinct, "scatter_distinct", {"x", "index", "updates"}, kAny, rules::scatter, {"dim"}});
   add({CumulativeSum, "cumulative_sum", {"x"}, kNumbers, rules::scan, {"dim"}});
   add({CumulativeProduct, "cumulative_product", {"x"}, kNumbers, rules::scan, {"dim"}});
@@ -204,6 +210,12 @@ Table::Table() {
        rules::convolution_data_gradient, {"stride", "padding", "dilation", "groups", "shape"}});
   add({ConvolutionWeightGradient, "convolution_weight_gradient", {"dy", "x"}, kReals,
        rules::convolution_weight_gradient, {"stride", "padding", "dilation", "groups", "shape"}});
+
+  constexpr auto kMany = ArgTuple::Arity::Variadic;
+  add({Loop, "loop", {{"operands", kMany}}, kAny, rules::loop,
+       {"steps", "carries", "sequences", "reverse", "body"}, {{"results", kMany}}});
+  add({Custom, "custom", {{"operands", kMany}}, kAny, rules::custom,
+       {"name", "source", "dtypes", "shape", "size"}, {{"results", kMany}}});
 
   add({AllReduce, "all_reduce", {"x", "after"}, kWideNumbers, rules::all_reduce,
        {"ranks", "reduction"}});

@@ -4,8 +4,8 @@
 // one dtype. Dimensions in attributes are never negative. Half types compute in float32 and round
 // once per primitive. Integers wrap. No primitive traps or reads out of bounds, whatever its input.
 //
-// These attributes hold sizes, which may have symbols: every `shape`, `length`, `count` and `size`,
-// and a Constant's `value`, which is then a Size that is converted to the dtype.
+// These attributes hold sizes, which may have symbols: every `shape`, `length`, `count`, `size` and
+// `steps`, and a Constant's `value`, which is then a Size that is converted to the dtype.
 #pragma once
 
 #include <cstdint>
@@ -97,6 +97,8 @@ enum class Primitive : std::uint8_t {
   Scatter,     // (x, index, updates) {dim}: x, with each of `updates`, which has the index's shape,
                // written at its index, in order along `dim`. An index outside x writes nothing.
   ScatterAdd,  // Likewise, but adds: as accurately as a sum, if over 512 updates. Not bool.
+  ScatterMax,  // Likewise, but keeps the Maximum of the two.
+  ScatterProduct,     // Likewise, but multiplies. Not bool.
   ScatterDistinct,    // As Scatter, but in any order. No line of `index` has a position of x twice.
   CumulativeSum,      // (x) {dim}: in order, from 0. Not bool. Reals accumulate in float64.
   CumulativeProduct,  // Likewise, from 1.
@@ -106,6 +108,23 @@ enum class Primitive : std::uint8_t {
   Convolution,              // (x, w) {stride, padding, dilation, groups}. Reals only.
   ConvolutionDataGradient,  // (dy, w) {stride, padding, dilation, groups, shape: of x}
   ConvolutionWeightGradient,  // (dy, x) {stride, padding, dilation, groups, shape: of w}
+
+  // (operands...) {steps, carries, sequences, reverse, body}: runs the graph `body` once for each
+  // step, or with `reverse` from the last step to the first. The operands are `carries` initial
+  // values, `sequences` values whose first dimension is the steps, and then constants. The body
+  // takes
+  // the carries, a slice of each sequence, and the constants. It gives the next carries and then
+  // any
+  // further values. The results are the last carries, and each further value stacked by step.
+  // A body has no Check and no collective.
+  Loop,
+  // (operands...) {name, source, dtypes, shape, size}: a user's kernel. Result i is a vector of
+  // shape[i] elements of the DType numbered dtypes[i]. No operand or result is empty.
+  // With a `source`, that is CUDA C++ that defines the kernel `name`. It runs on size[0] blocks of
+  // size[1] threads, and takes the operands' and the results' addresses, and then the rest of
+  // `size`.
+  // With none it is a function on the host: see kernels/host_function.h.
+  Custom,
 
   // Collectives, which all `ranks` ranks of a job run together. `x` is a vector that is not empty.
   // `after` is a token: it is not read, but is computed first. Each runs once, in the graph's
@@ -143,6 +162,15 @@ constexpr bool is_approximate(Primitive primitive) {
 
 constexpr bool is_scatter(Primitive primitive) {
   return primitive >= Primitive::Scatter && primitive <= Primitive::ScatterDistinct;
+}
+
+// What a scatter makes of an element and its update, unless it replaces the element.
+constexpr Primitive combiner_of(Primitive scatter) {
+  using enum Primitive;
+  return scatter == ScatterAdd       ? Add
+         : scatter == ScatterMax     ? Maximum
+         : scatter == ScatterProduct ? Mul
+                                     : None;
 }
 
 constexpr bool is_scan(Primitive primitive) {

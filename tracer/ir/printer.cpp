@@ -24,6 +24,14 @@ struct AttributeText {
   std::string operator()(const Number& number) const { return std::visit(*this, number); }
   std::string operator()(double real) const { return real_text(real); }
   std::string operator()(const std::string& text) const { return string_text(text); }
+  std::string operator()(const Body& body) const {
+    std::string text;
+    for (const char letter : to_string(body.graph())) {
+      text += letter;
+      if (letter == '\n') text += "  ";
+    }
+    return text.erase(text.rfind('\n'));
+  }
   std::string operator()(const auto& value) const { return format_text("{}", value); }
 };
 

@@ -68,7 +68,7 @@ std::optional<Interval> binary(Primitive primitive, DType dtype, Interval a, Int
   }
 }
 
-// Of a node's one result, which is no real. None if it could be anything.
+// Of a node's results, which are no reals. None if it could be anything.
 std::optional<ValueRange> infer(const Graph& graph, const Node& node,
                                 std::span<const ValueRange> ranges, std::span<const Size> sizes) {
   const Type& type = graph.type(node.outputs[0]);

@@ -28,7 +28,8 @@ constexpr std::int64_t kMaxTemplateSize = std::int64_t{1} << 24;
 
 void check_call(const Op& op, std::size_t input_count, const Attributes& attributes) {
   static constexpr std::array<const char*, std::variant_size_v<Attribute>> kKinds = {
-      "bool", "int64", "double", "Number", "DType", "Shape", "Dims", "string", "Size", "Extents"};
+      "bool", "int64",  "double", "Number",  "DType", "Shape",
+      "Dims", "string", "Size",   "Extents", "Body"};
   if (!op.inputs.accepts(input_count)) {
     fail_internal(format_text("{} cannot take {} operands", op.op_type_name, input_count));
   }

@@ -4,10 +4,13 @@
 #include <functional>
 #include <limits>
 
+#include <utility>
 #include "runtime/base/check.h"
 #include "runtime/dist/collective.h"
 #include "runtime/types/layout.h"
 #include "runtime/types/sizes.h"
+#include "tracer/ir/collectives.h"
+#include "tracer/ir/loop.h"
 
 namespace weft::ir::shape_rules {
 namespace {
@@ -338,6 +341,58 @@ Results convolution_weight_gradient(const Call& call) {
   const Type w = reshaped(call);
   require_gradient_of(call, call.inputs[1].shape, w.shape);
   return {w};
+}
+
+Results loop(const Call& call) {
+  const Graph& body = call.attribute<Body>("body").graph();
+  const Size steps = call.attribute<Size>("steps");
+  const auto carries = call.attribute<std::int64_t>("carries");
+  const auto sequences = call.attribute<std::int64_t>("sequences");
+  const std::int64_t operands = std::ssize(call.inputs);
+  if (steps < 0) fail("there cannot be {} steps", steps);
+  if (carries < 0 || carries > operands || sequences < 0 || sequences > operands - carries) {
+    fail("{} operands cannot be {} carries and {} sequences", operands, carries, sequences);
+  }
+  if (std::ssize(body.inputs()) != operands ||
+      std::ssize(body.outputs()) < std::max<std::int64_t>(carries, 1)) {
+    fail("the body must take each operand, and give each carry and at least one value");
+  }
+  if (body.has_checks() ||
+      std::ranges::any_of(body.nodes(), [](const Node& node) { return is_collective(node); })) {
+    fail("a body can have no check and no collective");
+  }
+  for (std::int64_t i = 0; i < operands; ++i) {
+    const Type& taken = body.type(body.inputs()[i]);
+    const Type expected = i >= carries && i < carries + sequences ? stacked(taken, steps) : taken;
+    if (call.inputs[i] != expected) fail("operand {} must be {}", i, expected);
+  }
+  Results results;
+  for (std::int64_t i = 0; i < std::ssize(body.outputs()); ++i) {
+    const Type& given = body.type(body.outputs()[i]);
+    if (i < carries && given != call.inputs[i]) fail("the body makes carry {} {}", i, given);
+    results.push_back(i < carries ? call.inputs[i] : stacked(given, steps));
+  }
+  return results;
+}
+
+Results custom(const Call& call) {
+  const auto& dtypes = call.attribute<Dims>("dtypes");
+  const Extents lengths = call.attribute<Extents>("shape");
+  if (dtypes.empty() || dtypes.size() != lengths.size()) {
+    fail("dtypes and shape must have an entry for each result");
+  }
+  const auto is_empty = [](const Type& type) { return type.shape.has_zero(); };
+  if (lengths.has_zero() || std::ranges::any_of(call.inputs, is_empty))
+    fail("nothing may be empty");
+  if (call.attribute<Extents>("size").size() < 2) fail("size must give the blocks and the threads");
+  Results results;
+  for (std::size_t i = 0; i < dtypes.size(); ++i) {
+    if (dtypes[i] < 0 || dtypes[i] > static_cast<int>(DType::Float64)) {
+      fail("there is no dtype {}", dtypes[i]);
+    }
+    results.push_back({static_cast<DType>(dtypes[i]), {lengths[i]}});
+  }
+  return results;
 }
 
 Results all_reduce(const Call& call) {

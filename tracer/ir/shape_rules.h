@@ -63,6 +63,8 @@ Results convolution(const Call& call);
 Results convolution_data_gradient(const Call& call);
 Results convolution_weight_gradient(const Call& call);
 
+Results loop(const Call& call);
+Results custom(const Call& call);
 Results all_reduce(const Call& call);
 Results broadcast_from(const Call& call);
 Results all_gather(const Call& call);

@@ -38,6 +38,7 @@ void verify(const Graph& graph) {
       current = &node;
       require_defined(defined, node.inputs);
       check_types(graph, node);
+      if (const Graph* body = node.body()) verify(*body);
       for (const ValueId value : node.outputs) defined[value] = true;
     }
     current = nullptr;

@@ -52,13 +52,53 @@ Value gather_op(const Call& call) {
   return reshape(gather(x, index, dim), call["index"].shape());
 }
 
-template <Write How>
+// `reduce` is "sum", "prod", "mean", "amax" or "amin". `put_in` scatters into its first operand.
+template <typename PutIn>
+Value reduce_into(const Call& call, Value x, Value updates, const PutIn& put_in) {
+  const auto& reduce = call.get<std::string>("reduce");
+  const bool include_self = call.get<bool>("include_self");
+  const auto combine = [&](Value into, Value terms, Write write, Number neutral) {
+    if (!include_self) into = put_in(into, full_like(terms, neutral), Write::Replace);
+    return put_in(into, terms, write);
+  };
+  if (reduce == "sum") return combine(x, updates, Write::Add, 0);
+  if (reduce == "prod") return combine(x, updates, Write::Product, 1);
+  if (reduce == "amax") return combine(x, updates, Write::Max, lowest(x.dtype()));
+  const bool is_real = is_floating_point(x.dtype());
+  if (reduce == "amin") {
+    const auto mirror = [&](Value value) { return is_real ? -value : ~value; };
+    const Value mirrored = mirror(x);
+    return mirror(combine(mirrored, mirror(updates), Write::Max, lowest(x.dtype())));
+  }
+  if (x.dtype() == DType::Bool) call.refuse("bools have no mean");
+  const Value hits =
+      put_in(constant(call.builder(), 0, {DType::Int64, x.shape()}),
+             constant(call.builder(), 1, {DType::Int64, updates.shape()}), Write::Add);
+  const DType wide = is_real ? compute_type(x.dtype()) : DType::Int64;
+  const Value own = convert(include_self ? x : where(eq(hits, 0), x, 0), wide);
+  const Value total = put_in(own, convert(updates, wide), Write::Add);
+  const Value count = convert(include_self ? hits + 1 : maximum(hits, 1), wide);
+  if (is_real) return convert(total / count, x.dtype());
+  const Value rounded_up = convert(total % count < 0, wide);
+  return convert(total / count - rounded_up, x.dtype());
+}
+
+// With no `How`, the attributes say how.
+template <Write... How>
 Value scatter_op(const Call& call) {
   const Value input = call["input"];
   const Value given = call.typed_like("input", "src");
   const auto [dim, x, index] = element_operands(call);
   const Value src = crop(call, "src", given, index.shape(), dim_range(0, index.type().rank()));
-  const Value written = scatter(x, dim, index, src, How);
+  const auto put_in = [&](Value into, Value terms, Write write) {
+    return scatter(into, dim, index, terms, write);
+  };
+  Value written;
+  if constexpr (sizeof...(How) == 0) {
+    written = reduce_into(call, x, src, put_in);
+  } else {
+    written = put_in(x, src, How...);
+  }
   // The index nearly always covers the input. That is worth a guard, since the gradient of a paste
   // that turns out to do nothing still adds zeros.
   const Extents whole = at_least_1d(input).shape();
@@ -105,18 +145,27 @@ Value index_select(const Call& call) {
   return call["input"];
 }
 
-Value write_slices(const Call& call, Value source, Write write) {
+// With no `write`, the attributes say how.
+Value write_slices(const Call& call, Value source, std::optional<Write> write) {
   const auto [dim, x, index] = slice_operands(call);
   const Extents expected = with_dim_as(x.shape(), dim, index.shape());
   if (at_least_1d(source).shape() != expected) {
     call.refuse("source must be {} for input {} and index {} along dimension {}, but is {}",
                 expected, call["input"].shape(), index.shape(), dim, source.shape());
   }
-  return reshape(put(x, dim, index, source, write), call["input"].shape());
+  const auto put_in = [&](Value into, Value terms, Write how) {
+    return put(into, dim, index, terms, how);
+  };
+  return reshape(write ? put_in(x, source, *write) : reduce_into(call, x, source, put_in),
+                 call["input"].shape());
 }
 
 Value index_copy(const Call& call) {
   return write_slices(call, call.typed_like("input", "source"), Write::Replace);
+}
+
+Value index_reduce(const Call& call) {
+  return write_slices(call, call.typed_like("input", "source"), std::nullopt);
 }
 
 Value index_add(const Call& call) {
@@ -168,6 +217,10 @@ void list_indexing(Table& table) {
   table.add("gather", {"input", "index"}, {dim}, gather_op);
   table.add("scatter", {"input", "index", "src"}, {dim}, scatter_op<Write::Replace>);
   table.add("scatter_add", {"input", "index", "src"}, {dim}, scatter_op<Write::Add>);
+  const std::vector reducing{dim, attribute<std::string>("reduce"),
+                             attribute<bool>("include_self")};
+  table.add("scatter_reduce", {"input", "index", "src"}, reducing, scatter_op<>);
+  table.add("index_reduce", {"input", "index", "source"}, reducing, index_reduce);
   table.add("take_along_dim", {"input", "indices"}, {dim}, take_along_dim);
   table.add("index_select", {"input", "index"}, {dim}, index_select);
   table.add("index_copy", {"input", "index", "source"}, {dim}, index_copy);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/base/failure_text.h"
 #include "tracer/ops/common/math.h"
 
 namespace weft::ir {
@@ -124,6 +125,10 @@ const Op& commit_op() {
 
 std::string LoweredCheck::describe(Number culprit) const {
   std::string text = message;
+  constexpr std::string_view kText = "{text}";
+  if (const auto* number = std::get_if<std::int64_t>(&culprit); number && text.ends_with(kText)) {
+    return text.erase(text.size() - kText.size()) + failure_text(*number);
+  }
   const std::size_t place = text.find("{}");
   if (place == std::string::npos) return text;
   if (const auto* integer = std::get_if<std::int64_t>(&culprit)) {

@@ -22,7 +22,7 @@ struct LoweredCheck {
   // Its place among the results that follow the status.
   std::size_t culprit_index = 0;
 
-  // The message, with `culprit` in place of its "{}".
+  // The message, with `culprit` in place of its "{}", or its failure_text() for a last "{text}".
   std::string describe(Number culprit) const;
 };
 

@@ -1,4 +1,4 @@
-// Reads what printer.cpp writes, and verifies each node as it goes. The grammar has no recursion.
+// Reads what printer.cpp writes, and verifies each node as it goes.
 #include <algorithm>
 #include <concepts>
 #include <map>
@@ -20,6 +20,8 @@ namespace {
 
 // Shape rules take time quadratic in the rank.
 constexpr std::size_t kMaxRank = 256;
+// Bounds the reader's recursion, and the compiler's.
+constexpr int kMaxNesting = 16;
 
 const Op* find_primitive(std::string_view name) {
   static const auto* const by_name = [] {
@@ -137,8 +139,9 @@ Signature read_settings(Scanner& in) {
 
 class GraphReader {
  public:
-  GraphReader(Scanner& in, Signature signature, std::span<const Op* const> composites)
-      : in_(in), composites_(composites), signature_(std::move(signature)) {}
+  // Bodies may nest `nesting` deep.
+  GraphReader(Scanner& in, Signature signature, std::span<const Op* const> composites, int nesting)
+      : in_(in), composites_(composites), nesting_(nesting), signature_(std::move(signature)) {}
 
   SavedProgram run() && {
     in_.expect("graph");
@@ -218,13 +221,30 @@ class GraphReader {
                                    name_text(name)));
   }
 
+  Attribute read_body() {
+    const std::size_t start = in_.position();
+    if (nesting_ == 0) {
+      in_.fail_at(start,
+                  format_text("bodies need version 2, and nest at most {} deep", kMaxNesting));
+    }
+    SavedProgram body = GraphReader(in_, {}, composites_, nesting_ - 1).run();
+    const auto is_plain = [](const std::optional<Layout>& layout) {
+      return layout && std::ranges::is_sorted(layout->order);
+    };
+    if (!body.signature.updates.empty() || !std::ranges::all_of(body.signature.inputs, is_plain)) {
+      in_.fail_at(start, "a body has no numbers, layouts or updates");
+    }
+    return Body(std::move(body.graph));
+  }
+
   Attributes read_attributes(const Op& op) {
     const std::size_t start = in_.position();
     std::vector<std::optional<Attribute>> given(op.attributes.size());
     read_fields(in_, op.op_type_name, [&](std::string_view name) {
       const auto spec = std::ranges::find(op.attributes, name, &AttributeSpec::name);
       if (spec == op.attributes.end()) return false;
-      given[spec - op.attributes.begin()] = read_attribute(in_, spec->kind);
+      given[spec - op.attributes.begin()] =
+          name == "body" ? read_body() : read_attribute(in_, spec->kind);
       return true;
     });
     Attributes attributes;
@@ -310,13 +330,15 @@ class GraphReader {
 
   Scanner& in_;
   std::span<const Op* const> composites_;
+  int nesting_;
   Graph graph_;
   Signature signature_;
   std::unordered_map<std::string_view, ValueId> values_;
   std::unordered_set<ValueId> updated_;
 };
 
-void read_header(Scanner& in) {
+// Gives the version.
+std::int64_t read_header(Scanner& in) {
   if (!in.accept("weft-ir")) in.fail_at(0, "this is not saved IR, which starts with 'weft-ir'");
   const std::size_t start = in.position();
   const std::int64_t version = in.integer();
@@ -327,6 +349,7 @@ void read_header(Scanner& in) {
                            "reads up to version {}",
                            version, kSavedIrVersion));
   }
+  return version;
 }
 
 }  // namespace
@@ -336,18 +359,18 @@ std::string saved_ir_header() { return format_text("weft-ir {}\n", kSavedIrVersi
 std::vector<SavedProgram> parse_saved_ir(std::string_view text) {
   if (text.size() > kMaxSavedIrBytes) fail("1:1: the text is over {} MiB", kMaxSavedIrBytes >> 20);
   Scanner in(text);
-  read_header(in);
+  const int nesting = read_header(in) < 2 ? 0 : kMaxNesting;
   std::vector<SavedProgram> programs;
   do {
     in.expect("program");
-    programs.push_back(GraphReader(in, read_settings(in), {}).run());
+    programs.push_back(GraphReader(in, read_settings(in), {}, nesting).run());
   } while (!in.at_end());
   return programs;
 }
 
 Graph parse_graph(std::string_view text, std::span<const Op* const> composites) {
   Scanner in(text);
-  return GraphReader(in, {}, composites).run().graph;
+  return GraphReader(in, {}, composites, kMaxNesting).run().graph;
 }
 
 }  // namespace weft::ir

@@ -27,6 +27,13 @@ bool same(const Signature& a, const Signature& b) {
          a.generic_sizes == b.generic_sizes && a.repeated == b.repeated;
 }
 
+void add_composites(const Graph& graph, std::set<const Op*>& composites) {
+  for (const Node& node : graph.nodes()) {
+    if (!node.op->primitive) composites.insert(node.op);
+    if (const Graph* body = node.body()) add_composites(*body, composites);
+  }
+}
+
 template <typename Compare>
 void check(const std::string& text, const Compare& comes_back) {
   try {
@@ -54,9 +61,7 @@ bool verifying() {
 void check_round_trip(const Graph& graph) {
   if (graph.symbols() != nullptr) return;
   std::set<const Op*> composites;
-  for (const Node& node : graph.nodes()) {
-    if (!node.op->primitive) composites.insert(node.op);
-  }
+  add_composites(graph, composites);
   const std::string text = to_string(graph);
   check(text, [&] {
     return same(graph, parse_graph(text, std::vector(composites.begin(), composites.end())));

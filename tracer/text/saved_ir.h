@@ -12,7 +12,7 @@
 
 namespace weft::ir {
 
-inline constexpr int kSavedIrVersion = 1;
+inline constexpr int kSavedIrVersion = 2;
 inline constexpr std::size_t kMaxSavedIrBytes = std::size_t{64} << 20;
 
 struct SavedProgram {

@@ -49,6 +49,22 @@ struct EmbeddingOptions {
 /// The row of the matrix `weight` for each id in `input`.
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options = {});
 
+/// How scatter_reduce() and index_reduce() combine the values that meet at a position.
+enum class Reduce : std::uint8_t { Sum, Prod, Mean, Amax, Amin };
+
+/// For scatter_reduce() and index_reduce().
+struct ScatterReduceOptions {
+  /// Whether the input's own element takes part. A position that gets no value keeps it either way.
+  bool include_self = true;
+};
+
+/// scatter_add(), with any reduction. Values that tie for Amax or Amin share the gradient.
+Tensor scatter_reduce(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& src,
+                      Reduce reduce, const ScatterReduceOptions& options = {});
+/// index_add(), likewise.
+Tensor index_reduce(const Tensor& input, std::int64_t dim, const Tensor& index,
+                    const Tensor& source, Reduce reduce, const ScatterReduceOptions& options = {});
+
 /// int64, with a new last dimension that is 1 at each label. With `num_classes` of -1 the largest
 /// label is read, which inside `jit` is a break.
 Tensor one_hot(const Tensor& input, std::int64_t num_classes = -1,

@@ -5,6 +5,7 @@
 #include <weft/tensor.h>
 
 #include <cstdint>
+#include <source_location>
 
 #pragma GCC visibility push(default)
 namespace weft {
@@ -115,6 +116,23 @@ struct CrossEntropyOptions {
 /// nothing that follows it in a jitted function takes effect.
 Tensor cross_entropy(const Tensor& input, const Tensor& target,
                      const CrossEntropyOptions& options = {});
+
+/// For ctc_loss().
+struct CtcLossOptions {
+  /// The class that stands for no label.
+  std::int64_t blank = 0;
+  /// Mean first divides each loss by its target's length.
+  Reduction reduction = Reduction::Mean;
+  /// Whether a target that its input is too short for gives 0, and not infinity.
+  bool zero_infinity = false;
+};
+
+/// The connectionist temporal classification loss of `log_probs` [T, N, C] and integer lengths [N].
+/// `targets` is [N, S], or all the targets end to end; then the greatest length is read, which
+/// inside `jit` is a break. One sequence may leave out N.
+Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,
+                const Tensor& target_lengths, const CtcLossOptions& options = {},
+                std::source_location at = std::source_location::current());
 
 }  // namespace weft
 #pragma GCC visibility pop

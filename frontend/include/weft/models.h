@@ -14,7 +14,7 @@
 namespace weft::models {
 
 /// Two 3x3 convolutions and a shortcut. It gives `width` channels.
-struct BasicBlock : nn::Module {
+struct BasicBlock : nn::Hookable {
   BasicBlock(std::int64_t in_channels, std::int64_t width, std::int64_t stride = 1);
   Tensor operator()(const Tensor& input) const;
 
@@ -33,7 +33,7 @@ struct BasicBlock : nn::Module {
 
 /// 1x1, 3x3 and 1x1 convolutions and a shortcut, with the stride on the 3x3 (ResNet v1.5). It gives
 /// `4 * width` channels.
-struct Bottleneck : nn::Module {
+struct Bottleneck : nn::Hookable {
   Bottleneck(std::int64_t in_channels, std::int64_t width, std::int64_t stride = 1);
   Tensor operator()(const Tensor& input) const;
 
@@ -64,7 +64,7 @@ struct ResNetOptions {
 };
 
 /// The network of "Deep Residual Learning for Image Recognition".
-struct ResNet : nn::Module {
+struct ResNet : nn::Hookable {
   /// `depths` counts the blocks of `layer1` to `layer4`.
   ResNet(ResNetBlock block, const std::array<int, 4>& depths, const ResNetOptions& options = {});
   /// From images [N, 3, H, W] to logits [N, num_classes].
@@ -93,7 +93,7 @@ ResNet resnet50(const ResNetOptions& options = {});
 
 /// A 1x1 convolution that widens by `expand_ratio` (left out if that is 1), a depthwise 3x3 and a
 /// 1x1 that narrows, with a shortcut if the block keeps the shape. `stride` is 1 or 2.
-struct InvertedResidual : nn::Module {
+struct InvertedResidual : nn::Hookable {
   InvertedResidual(std::int64_t in_channels, std::int64_t out_channels, std::int64_t stride,
                    std::int64_t expand_ratio);
   Tensor operator()(const Tensor& input) const;
@@ -116,7 +116,7 @@ struct MobileNetV2Options {
 };
 
 /// The network of "MobileNetV2: Inverted Residuals and Linear Bottlenecks".
-struct MobileNetV2 : nn::Module {
+struct MobileNetV2 : nn::Hookable {
   explicit MobileNetV2(const MobileNetV2Options& options = {});
   /// From images [N, 3, H, W] to logits [N, num_classes].
   Tensor operator()(const Tensor& images) const;

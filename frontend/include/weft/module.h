@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <iosfwd>
 #include <memory>
 #include <optional>
 #include <string>
@@ -220,6 +221,9 @@ class Module : private virtual detail::ModuleEnd {
   /// Every parameter and persistent buffer under each of its names. The tensors are detached but
   /// not copied, so they follow later updates.
   StateDict state_dict() const;
+  /// state_dict(), with the values of this moment. Other threads may read it while this one goes on
+  /// training, once the `jit` call that it was taken in, if any, has returned.
+  StateDict snapshot() const;
   /// Copies `state` into this module's tensors, which keep their dtypes and devices. If any name or
   /// shape does not fit, the error says which, and nothing changes.
   IncompatibleKeys load_state_dict(const StateDict& state, const LoadStateOptions& options = {});
@@ -251,7 +255,17 @@ class Module : private virtual detail::ModuleEnd {
  private:
   // Members are visited as const, whoever asks.
   mutable bool training_ = true;
+
+  friend void copy_module(Module& target, const Module& source);
 };
+
+/// Makes `target`, which was constructed as `source` was, a copy of it: every parameter and buffer
+/// with its dtype and device, what is frozen, and the training modes. Gradients and hooks are not
+/// copied.
+void copy_module(Module& target, const Module& source);
+
+/// Prints the type of a module, its tensors' shapes, and its children likewise.
+std::ostream& operator<<(std::ostream& stream, const Module& module);
 
 }  // namespace weft::nn
 

@@ -9,11 +9,14 @@
 #include <weft/nn/attention.h>
 #include <weft/nn/basic.h>
 #include <weft/nn/conv.h>
+#include <weft/nn/copies.h>
+#include <weft/nn/hooks.h>
 #include <weft/nn/init.h>
 #include <weft/nn/losses.h>
 #include <weft/nn/norms.h>
 #include <weft/nn/pool.h>
 #include <weft/nn/quantize.h>
+#include <weft/nn/recurrent.h>
 #include <weft/nn/sequential.h>
 #include <weft/nn/transformer.h>
 #include <weft/nn/upsample.h>

@@ -139,6 +139,10 @@ Tensor rad2deg(const Tensor& input);
 Tensor erf(const Tensor& input);
 Tensor erfc(const Tensor& input);
 Tensor erfinv(const Tensor& input);
+/// The logarithm of the gamma function's absolute value.
+Tensor lgamma(const Tensor& input);
+/// The derivative of lgamma().
+Tensor digamma(const Tensor& input);
 Tensor sigmoid(const Tensor& input);
 /// The inverse of sigmoid().
 Tensor logit(const Tensor& input, const LogitOptions& options = {});

@@ -212,5 +212,40 @@ class AdamW : public Adam {
   void set_options(const AdamWOptions& options, std::optional<std::size_t> group = std::nullopt);
 };
 
+/// For RMSprop.
+struct RMSpropOptions {
+  /// The learning rate.
+  double lr = 1e-2;
+  /// The decay of the running mean of the gradient's square.
+  double alpha = 0.99;
+  /// Added to the divisor.
+  double eps = 1e-8;
+  /// This times the weights is added to the gradient.
+  double weight_decay = 0;
+  /// The decay of the running sum of steps. With 0 there is none.
+  double momentum = 0;
+  /// Divides by the gradient's standard deviation, and not by its root mean square.
+  bool centered = false;
+  /// Goes up the gradient.
+  bool maximize = false;
+};
+
+/// Divides each gradient by a running measure of its size.
+class RMSprop : public Optimizer {
+ public:
+  explicit RMSprop(std::vector<Tensor> parameters, const RMSpropOptions& options = {});
+  explicit RMSprop(std::vector<ParamGroup> groups, const RMSpropOptions& options = {});
+
+  /// Those of one group.
+  RMSpropOptions options(std::size_t group = 0) const;
+  /// For one group, or else for all.
+  void set_options(const RMSpropOptions& options, std::optional<std::size_t> group = std::nullopt);
+
+ protected:
+  void update() override;
+  void check(const Hyperparameters& options) const override;
+  bool uses(const std::string& name, const Hyperparameters& options) const override;
+};
+
 }  // namespace weft::optim
 #pragma GCC visibility pop

@@ -390,6 +390,10 @@ class Tensor {
   Tensor erfc_() const;
   Tensor erfinv() const;
   Tensor erfinv_() const;
+  Tensor lgamma() const;
+  Tensor lgamma_() const;
+  Tensor digamma() const;
+  Tensor digamma_() const;
   Tensor sigmoid() const;
   Tensor sigmoid_() const;
   Tensor logit(const LogitOptions& options = {}) const;

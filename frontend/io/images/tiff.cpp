@@ -14,33 +14,33 @@
 #include <utility>
 #include <vector>
 
-#include "frontend/io/images/codec_library.h"
 #include "frontend/io/images/formats.h"
 #include "runtime/base/check.h"
+#include "runtime/base/opened_library.h"
 
 namespace weft::io {
 namespace {
 
-struct Libtiff : CodecLibrary {
-  Libtiff() : CodecLibrary("TIFF", "libtiff.so.6") {}
+struct Libtiff : OpenedLibrary {
+  Libtiff() : OpenedLibrary("TIFF images", "libtiff.so.6") {}
 
-  WEFT_CODEC_FUNCTION(TIFFOpenOptionsAlloc);
-  WEFT_CODEC_FUNCTION(TIFFOpenOptionsFree);
-  WEFT_CODEC_FUNCTION(TIFFOpenOptionsSetErrorHandlerExtR);
-  WEFT_CODEC_FUNCTION(TIFFOpenOptionsSetWarningHandlerExtR);
-  WEFT_CODEC_FUNCTION(TIFFClientOpenExt);
-  WEFT_CODEC_FUNCTION(TIFFClose);
-  WEFT_CODEC_FUNCTION(TIFFGetFieldDefaulted);
-  WEFT_CODEC_FUNCTION(TIFFIsTiled);
-  WEFT_CODEC_FUNCTION(TIFFComputeStrip);
-  WEFT_CODEC_FUNCTION(TIFFComputeTile);
-  WEFT_CODEC_FUNCTION(TIFFNumberOfStrips);
-  WEFT_CODEC_FUNCTION(TIFFNumberOfTiles);
-  WEFT_CODEC_FUNCTION(TIFFGetStrileOffset);
-  WEFT_CODEC_FUNCTION(TIFFGetStrileByteCount);
-  WEFT_CODEC_FUNCTION(TIFFReadEncodedStrip);
-  WEFT_CODEC_FUNCTION(TIFFReadEncodedTile);
-  WEFT_CODEC_FUNCTION(TIFFReadRGBAImageOriented);
+  WEFT_OPENED_FUNCTION(TIFFOpenOptionsAlloc);
+  WEFT_OPENED_FUNCTION(TIFFOpenOptionsFree);
+  WEFT_OPENED_FUNCTION(TIFFOpenOptionsSetErrorHandlerExtR);
+  WEFT_OPENED_FUNCTION(TIFFOpenOptionsSetWarningHandlerExtR);
+  WEFT_OPENED_FUNCTION(TIFFClientOpenExt);
+  WEFT_OPENED_FUNCTION(TIFFClose);
+  WEFT_OPENED_FUNCTION(TIFFGetFieldDefaulted);
+  WEFT_OPENED_FUNCTION(TIFFIsTiled);
+  WEFT_OPENED_FUNCTION(TIFFComputeStrip);
+  WEFT_OPENED_FUNCTION(TIFFComputeTile);
+  WEFT_OPENED_FUNCTION(TIFFNumberOfStrips);
+  WEFT_OPENED_FUNCTION(TIFFNumberOfTiles);
+  WEFT_OPENED_FUNCTION(TIFFGetStrileOffset);
+  WEFT_OPENED_FUNCTION(TIFFGetStrileByteCount);
+  WEFT_OPENED_FUNCTION(TIFFReadEncodedStrip);
+  WEFT_OPENED_FUNCTION(TIFFReadEncodedTile);
+  WEFT_OPENED_FUNCTION(TIFFReadRGBAImageOriented);
 };
 
 const Libtiff& libtiff() {

@@ -5,18 +5,18 @@
 
 #include <optional>
 
-#include "frontend/io/images/codec_library.h"
 #include "frontend/io/images/formats.h"
 #include "runtime/base/check.h"
+#include "runtime/base/opened_library.h"
 
 namespace weft::io {
 namespace {
 
-struct Libwebp : CodecLibrary {
-  Libwebp() : CodecLibrary("WebP", "libwebp.so.7") {}
+struct Libwebp : OpenedLibrary {
+  Libwebp() : OpenedLibrary("WebP images", "libwebp.so.7") {}
 
-  WEFT_CODEC_FUNCTION(WebPGetInfo);
-  WEFT_CODEC_FUNCTION(WebPDecodeRGBInto);
+  WEFT_OPENED_FUNCTION(WebPGetInfo);
+  WEFT_OPENED_FUNCTION(WebPDecodeRGBInto);
 };
 
 const Libwebp& libwebp() {

@@ -83,5 +83,29 @@ TEST_F(Distributions, ADrawTakesItsCountersAndARefusedOneTakesNone) {
   EXPECT_EQ(get_rng_state().offset, 24);
 }
 
+TEST(DistributionClasses, DrawWithTheirMoments) {
+  using namespace distributions;
+  manual_seed(0);
+  constexpr std::int64_t kDraws = 40'000;
+  const auto near = [](const Tensor& actual, const Tensor& expected) {
+    return allclose(actual, expected, {.rtol = 0.03, .atol = 0.03});
+  };
+  const Tensor loc = tensor({1., -2.}).requires_grad_();
+  const Tensor normals = Normal(loc, 3).rsample({kDraws});
+  EXPECT_TRUE(near(normals.mean({0}), loc) && near(normals.var({0}), full({2}, 9.0)));
+  normals.mean({0}).sum().backward();
+  EXPECT_TRUE(near(loc.grad(), ones({2})));
+  const Tensor covariance = tensor({{2., 1.}, {1., 3.}});
+  const Tensor centred = MultivariateNormal(loc, {covariance}).sample({kDraws}) - loc.detach();
+  EXPECT_FALSE(centred.requires_grad());
+  EXPECT_TRUE(near(matmul(centred.t(), centred) / kDraws, covariance));
+  EXPECT_TRUE(near(Uniform(2, 8).sample({kDraws}).var(), tensor(3.)));
+  const Tensor chances = tensor({{0.25, 0., 0.75}, {0.5, 0.4, 0.1}});
+  EXPECT_TRUE(near(Bernoulli({chances}).sample({kDraws}).mean({0}), chances));
+  EXPECT_TRUE(
+      near(one_hot(Categorical({chances}).sample({200, 200}), 3).to(DType::Float32).mean({0, 1}),
+           chances));
+}
+
 }  // namespace
 }  // namespace weft::test

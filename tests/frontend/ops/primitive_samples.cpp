@@ -101,6 +101,12 @@ Tensor checked(const Tensors& x) {
   return x[0];
 }
 
+std::pair<Tensor, Tensor> running_product(const Tensor& first, const Tensor& factors) {
+  return scan([](const Tensor& product,
+                 const Tensor& factor) { return std::pair(product * factor, product); },
+              first, factors);
+}
+
 Rows structural() {
   const Data grid{{2, 3}, {1, 2.5, 1.5, 2, 0.5, -1}};
   const Data past_the_end{{}, {2}, Int64};
@@ -135,6 +141,11 @@ Rows structural() {
       sample(Gather, {grid, index}, {{2, 3}, {1.5, 1, 1.5, -1, 2, 0.5}}, {Int{1}}),
       sample(Scatter, {grid, index, updates}, {{2, 3}, {-2, 2.5, -3, 2, 6, -1}}, {Int{1}}),
       sample(ScatterAdd, {grid, index, updates}, {{2, 3}, {-1, 2.5, -2.5, 2, 6.5, -1}}, {Int{1}}),
+      sample(ScatterMax, {grid, index, updates}, {{2, 3}, {1, 2.5, 1.5, 2, 6, -1}}, {Int{1}}),
+      sample(ScatterProduct, {grid, index, updates}, {{2, 3}, {-2, 2.5, 4.5, 2, 3, -1}}, {Int{1}}),
+      Row("prim.loop", CALL(running_product(x[0], x[1])), "", {line({2}), {{2, 1}, {3, 0.5}}})
+          .gives(line({3}))
+          .gives({{2, 1}, {2, 6}}),
       sample(ScatterDistinct,
              {grid, {{2, 3}, {2, -1, 0, 3, 1, 3}, DType::Int64}, {{2, 3}, {4, 5, 6, 7, 8, 9}}},
              {{2, 3}, {6, 2.5, 4, 2, 8, -1}}, {Int{1}}),

@@ -218,6 +218,8 @@ TEST(OpTable, EveryOpHasASampleAndAUniqueName) {
 TEST(OpTable, EveryPrimitiveHasASample) {
   for (int i = 0; i <= static_cast<int>(ir::Primitive::Check); ++i) {
     if (ir::is_collective(static_cast<ir::Primitive>(i))) continue;  // The dist suite has those.
+    if (static_cast<ir::Primitive>(i) == ir::Primitive::Custom)
+      continue;  // And kernel_test.cpp this.
     const std::string& name = ir::primitive_op(static_cast<ir::Primitive>(i)).op_type_name;
     EXPECT_TRUE(has_row(name)) << name;
   }

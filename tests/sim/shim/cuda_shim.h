@@ -18,6 +18,8 @@ static HostInterface* host;
 
 WEFT_UNCHECKED inline Dim3 thread_index() { return host->thread_index; }
 WEFT_UNCHECKED inline Dim3 block_index() { return host->block_index; }
+WEFT_UNCHECKED inline Dim3 block_size() { return host->block_size; }
+WEFT_UNCHECKED inline Dim3 grid_size() { return host->grid_size; }
 WEFT_UNCHECKED inline void declare_shared(void* array, Word bytes) {
   host->declare_shared(array, bytes);
 }
@@ -133,6 +135,8 @@ WEFT_UNCHECKED void __ubsan_handle_shift_out_of_bounds(void*, void*, void*) {
 
 #define threadIdx (weft::sim::thread_index())
 #define blockIdx (weft::sim::block_index())
+#define blockDim (weft::sim::block_size())
+#define gridDim (weft::sim::grid_size())
 #define __syncthreads weft::sim::barrier
 #define __shfl_sync weft::sim::shuffle
 

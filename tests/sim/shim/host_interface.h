@@ -17,6 +17,8 @@ struct HostInterface {
 
   Dim3 thread_index;
   Dim3 block_index;
+  Dim3 block_size;
+  Dim3 grid_size;
 
   // Accesses that need no check: to the threads' stacks, and to granules of device memory that this
   // launch has already read (row 0) or written (row 1), kept at their number modulo kRemembered.

@@ -1,5 +1,6 @@
 #include "tracer/ops/common/slices.h"
 
+#include <array>
 #include <limits>
 
 namespace weft::ir::ops {
@@ -68,15 +69,16 @@ Value take(Value x, std::int64_t dim, Value index) {
 }
 
 Value scatter(Value x, std::int64_t dim, Value index, Value updates, Write write) {
-  if (write != Write::Add) {
-    const auto primitive =
-        write == Write::Replace ? Primitive::Scatter : Primitive::ScatterDistinct;
-    return x.builder().apply(primitive, {x, index, updates}, {dim});
+  using enum Primitive;
+  constexpr std::array kPrimitives = {Scatter, ScatterAdd, ScatterMax, ScatterProduct,
+                                      ScatterDistinct};
+  DType wide = x.dtype();
+  if (write == Write::Add || write == Write::Product) {
+    wide = wide == DType::Bool ? DType::Int64 : compute_type(wide);
   }
-  const DType wide = x.dtype() == DType::Bool ? DType::Int64 : compute_type(x.dtype());
-  const Value sums = x.builder().apply(Primitive::ScatterAdd,
-                                       {convert(x, wide), index, convert(updates, wide)}, {dim});
-  return convert(sums, x.dtype());
+  const Value written = x.builder().apply(kPrimitives.at(static_cast<std::size_t>(write)),
+                                          {convert(x, wide), index, convert(updates, wide)}, {dim});
+  return convert(written, x.dtype());
 }
 
 Value put(Value x, std::int64_t dim, Value index, Value updates, Write write) {

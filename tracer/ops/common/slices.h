@@ -58,9 +58,9 @@ Value concatenate(std::span<const Value> pieces, std::int64_t dim);
 Value take(Value x, std::int64_t dim, Value index);
 
 // With Distinct, no line of the index has a position twice.
-enum class Write : std::uint8_t { Replace, Add, Distinct };
+enum class Write : std::uint8_t { Replace, Add, Max, Product, Distinct };
 
-// The Scatter, ScatterAdd or ScatterDistinct primitive, for any dtype. Sums are rounded once.
+// One of the Scatter primitives, for any dtype. Half types are added and multiplied in float32.
 Value scatter(Value x, std::int64_t dim, Value index, Value updates, Write write);
 // The counterpart of take(): writes `updates`, of the shape that take() gives, to those slices.
 Value put(Value x, std::int64_t dim, Value index, Value updates, Write write);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <weft/functional.h>
-#include <weft/module.h>
+#include <weft/nn/hooks.h>
 #include <weft/nn/quantize.h>
 
 #include <cstdint>
@@ -21,7 +21,7 @@ struct LinearOptions {
 };
 
 /// linear(), with a weight and a bias that are learned.
-struct Linear : Module {
+struct Linear : Hookable {
   Linear(std::int64_t in_features, std::int64_t out_features, const LinearOptions& options = {});
   Tensor operator()(const Tensor& input) const;
 
@@ -41,7 +41,7 @@ struct EmbeddingLayerOptions {
 };
 
 /// Looks up a row for each index.
-struct Embedding : Module {
+struct Embedding : Hookable {
   Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
             const EmbeddingLayerOptions& options = {});
   Tensor operator()(const Tensor& indices) const;
@@ -56,7 +56,7 @@ struct Embedding : Module {
 };
 
 /// What the dropout layers share. They do nothing in eval mode.
-struct DropoutBase : Module {
+struct DropoutBase : Hookable {
   DropoutBase() = default;
   explicit DropoutBase(double probability);
 
@@ -67,37 +67,47 @@ struct DropoutBase : Module {
 /// dropout(), as a module.
 struct Dropout : DropoutBase {
   using DropoutBase::DropoutBase;
-  Tensor operator()(const Tensor& input) const { return dropout(input, p, {is_training()}); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, dropout(input, p, {is_training()}));
+  }
 };
 
 /// dropout1d(), as a module.
 struct Dropout1d : DropoutBase {
   using DropoutBase::DropoutBase;
-  Tensor operator()(const Tensor& input) const { return dropout1d(input, p, {is_training()}); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, dropout1d(input, p, {is_training()}));
+  }
 };
 
 /// dropout2d(), as a module.
 struct Dropout2d : DropoutBase {
   using DropoutBase::DropoutBase;
-  Tensor operator()(const Tensor& input) const { return dropout2d(input, p, {is_training()}); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, dropout2d(input, p, {is_training()}));
+  }
 };
 
 /// dropout3d(), as a module.
 struct Dropout3d : DropoutBase {
   using DropoutBase::DropoutBase;
-  Tensor operator()(const Tensor& input) const { return dropout3d(input, p, {is_training()}); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, dropout3d(input, p, {is_training()}));
+  }
 };
 
 /// Gives its input: a placeholder.
-struct Identity : Module {
-  Tensor operator()(const Tensor& input) const { return input; }
+struct Identity : Hookable {
+  Tensor operator()(const Tensor& input) const { return hooked(input, input); }
 };
 
 /// Unlike Tensor::flatten(), it keeps the batch dimension by default.
-struct Flatten : Module {
+struct Flatten : Hookable {
   Flatten() = default;
   explicit Flatten(std::int64_t start, std::int64_t end = -1) : start_dim(start), end_dim(end) {}
-  Tensor operator()(const Tensor& input) const { return input.flatten(start_dim, end_dim); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, input.flatten(start_dim, end_dim));
+  }
 
   /// The first dimension that is merged.
   std::int64_t start_dim = 1;
@@ -106,7 +116,7 @@ struct Flatten : Module {
 };
 
 /// unflatten(), as a module.
-struct Unflatten : Module {
+struct Unflatten : Hookable {
   Unflatten(std::int64_t which, Shape sizes) : dim(which), unflattened_size(std::move(sizes)) {}
   Tensor operator()(const Tensor& input) const;
 
@@ -117,18 +127,22 @@ struct Unflatten : Module {
 };
 
 /// pixel_shuffle(), as a module.
-struct PixelShuffle : Module {
+struct PixelShuffle : Hookable {
   explicit PixelShuffle(std::int64_t factor) : upscale_factor(factor) {}
-  Tensor operator()(const Tensor& input) const { return pixel_shuffle(input, upscale_factor); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, pixel_shuffle(input, upscale_factor));
+  }
 
   /// Multiplies the height and the width.
   std::int64_t upscale_factor;
 };
 
 /// pixel_unshuffle(), as a module.
-struct PixelUnshuffle : Module {
+struct PixelUnshuffle : Hookable {
   explicit PixelUnshuffle(std::int64_t factor) : downscale_factor(factor) {}
-  Tensor operator()(const Tensor& input) const { return pixel_unshuffle(input, downscale_factor); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, pixel_unshuffle(input, downscale_factor));
+  }
 
   /// Divides the height and the width.
   std::int64_t downscale_factor;
@@ -136,12 +150,13 @@ struct PixelUnshuffle : Module {
 
 /// pad() of an image, as a module.
 template <PadMode Mode>
-struct Pad2d : Module {
+struct Pad2d : Hookable {
   /// `{left, right, top, bottom}`, or one amount for all four.
   explicit Pad2d(Sizes amounts) : padding(std::move(amounts)) {}
   Tensor operator()(const Tensor& input) const {
-    if (padding.size() != 1) return pad(input, padding, {.mode = Mode});
-    return pad(input, {padding[0], padding[0], padding[0], padding[0]}, {.mode = Mode});
+    if (padding.size() != 1) return hooked(input, pad(input, padding, {.mode = Mode}));
+    return hooked(input,
+                  pad(input, {padding[0], padding[0], padding[0], padding[0]}, {.mode = Mode}));
   }
 
   /// As it was given.

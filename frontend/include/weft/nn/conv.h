@@ -3,7 +3,7 @@
 #pragma once
 
 #include <weft/conv.h>
-#include <weft/module.h>
+#include <weft/nn/hooks.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -32,7 +32,7 @@ struct ConvLayerOptions {
 };
 
 /// What Conv1d, Conv2d and Conv3d share.
-struct Conv : Module {
+struct Conv : Hookable {
   Tensor operator()(const Tensor& input) const;
 
   /// As they were given.
@@ -83,7 +83,7 @@ struct ConvTransposeLayerOptions {
 };
 
 /// What ConvTranspose1d, ConvTranspose2d and ConvTranspose3d share.
-struct ConvTranspose : Module {
+struct ConvTranspose : Hookable {
   Tensor operator()(const Tensor& input) const;
   /// Chooses the output padding that gives `output_size`: a whole shape, or its spatial sizes.
   Tensor operator()(const Tensor& input, const Shape& output_size) const;
@@ -128,21 +128,23 @@ struct UnfoldLayerOptions {
 };
 
 /// unfold(), as a module.
-struct Unfold : Module {
+struct Unfold : Hookable {
   explicit Unfold(const Sizes& kernel_size, const UnfoldLayerOptions& layer = {})
       : options{kernel_size, layer.dilation, layer.padding, layer.stride} {}
-  Tensor operator()(const Tensor& input) const { return unfold(input, options); }
+  Tensor operator()(const Tensor& input) const { return hooked(input, unfold(input, options)); }
 
   /// As they were given.
   UnfoldOptions options;
 };
 
 /// fold(), as a module.
-struct Fold : Module {
+struct Fold : Hookable {
   Fold(Sizes size, const Sizes& kernel_size, const UnfoldLayerOptions& layer = {})
       : output_size(std::move(size)),
         options{kernel_size, layer.dilation, layer.padding, layer.stride} {}
-  Tensor operator()(const Tensor& input) const { return fold(input, output_size, options); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, fold(input, output_size, options));
+  }
 
   /// The result's height and width.
   Sizes output_size;

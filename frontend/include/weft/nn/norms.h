@@ -2,7 +2,7 @@
 /// The normalisations, as modules. Weights start as ones, and biases as zeros.
 #pragma once
 
-#include <weft/module.h>
+#include <weft/nn/hooks.h>
 #include <weft/norms.h>
 #include <weft/sizes.h>
 
@@ -27,7 +27,7 @@ struct BatchNormLayerOptions {
 };
 
 /// What the batch norm and instance norm layers hold.
-struct TrackedNorm : Module {
+struct TrackedNorm : Hookable {
   /// Added to the variance.
   double eps;
   /// The weight of each new batch in the running statistics.
@@ -106,21 +106,21 @@ struct InstanceNorm : TrackedNorm {
 struct InstanceNorm1d : InstanceNorm {
   explicit InstanceNorm1d(std::int64_t num_features, const InstanceNormLayerOptions& options = {})
       : InstanceNorm(num_features, options) {}
-  Tensor operator()(const Tensor& input) const { return normalize(input, 1); }
+  Tensor operator()(const Tensor& input) const { return hooked(input, normalize(input, 1)); }
 };
 
 /// For [N, C, H, W] or [C, H, W].
 struct InstanceNorm2d : InstanceNorm {
   explicit InstanceNorm2d(std::int64_t num_features, const InstanceNormLayerOptions& options = {})
       : InstanceNorm(num_features, options) {}
-  Tensor operator()(const Tensor& input) const { return normalize(input, 2); }
+  Tensor operator()(const Tensor& input) const { return hooked(input, normalize(input, 2)); }
 };
 
 /// For [N, C, D, H, W] or [C, D, H, W].
 struct InstanceNorm3d : InstanceNorm {
   explicit InstanceNorm3d(std::int64_t num_features, const InstanceNormLayerOptions& options = {})
       : InstanceNorm(num_features, options) {}
-  Tensor operator()(const Tensor& input) const { return normalize(input, 3); }
+  Tensor operator()(const Tensor& input) const { return hooked(input, normalize(input, 3)); }
 };
 
 /// For GroupNorm.
@@ -134,11 +134,11 @@ struct GroupNormLayerOptions {
 };
 
 /// group_norm(), as a module.
-struct GroupNorm : Module {
+struct GroupNorm : Hookable {
   GroupNorm(std::int64_t groups, std::int64_t num_channels,
             const GroupNormLayerOptions& options = {});
   Tensor operator()(const Tensor& input) const {
-    return group_norm(input, num_groups, weight, bias, {.eps = eps});
+    return hooked(input, group_norm(input, num_groups, weight, bias, {.eps = eps}));
   }
 
   /// How many groups the channels form.
@@ -163,10 +163,10 @@ struct LayerNormLayerOptions {
 };
 
 /// layer_norm(), as a module.
-struct LayerNorm : Module {
+struct LayerNorm : Hookable {
   explicit LayerNorm(const Sizes& shape, const LayerNormLayerOptions& options = {});
   Tensor operator()(const Tensor& input) const {
-    return layer_norm(input, normalized_shape, weight, bias, {.eps = eps});
+    return hooked(input, layer_norm(input, normalized_shape, weight, bias, {.eps = eps}));
   }
 
   /// The sizes of the last dimensions, which are normalised together.
@@ -189,10 +189,10 @@ struct RMSNormLayerOptions {
 };
 
 /// rms_norm(), as a module.
-struct RMSNorm : Module {
+struct RMSNorm : Hookable {
   explicit RMSNorm(const Sizes& shape, const RMSNormLayerOptions& options = {});
   Tensor operator()(const Tensor& input) const {
-    return rms_norm(input, normalized_shape, weight, {.eps = eps});
+    return hooked(input, rms_norm(input, normalized_shape, weight, {.eps = eps}));
   }
 
   /// The sizes of the last dimensions, which are normalised together.

@@ -4,7 +4,7 @@
 /// templates' parameters may change.
 #pragma once
 
-#include <weft/module.h>
+#include <weft/nn/hooks.h>
 #include <weft/pool.h>
 
 #include <cstdint>
@@ -28,10 +28,10 @@ struct MaxPoolLayerOptions {
 
 /// The maximum of each window.
 template <auto Pool, auto WithIndices>
-struct MaxPoolNd : Module {
+struct MaxPoolNd : Hookable {
   explicit MaxPoolNd(const Sizes& kernel_size, const MaxPoolLayerOptions& layer = {})
       : options{kernel_size, layer.stride, layer.padding, layer.dilation, layer.ceil_mode} {}
-  Tensor operator()(const Tensor& input) const { return Pool(input, options); }
+  Tensor operator()(const Tensor& input) const { return hooked(input, Pool(input, options)); }
   /// As with PyTorch's `return_indices=True`.
   ValuesAndIndices with_indices(const Tensor& input) const { return WithIndices(input, options); }
 
@@ -59,7 +59,7 @@ struct AvgPoolLayerOptions {
 
 /// The mean of each window.
 template <auto Pool>
-struct AvgPoolNd : Module {
+struct AvgPoolNd : Hookable {
   explicit AvgPoolNd(const Sizes& kernel_size, const AvgPoolLayerOptions& layer = {})
       : options{kernel_size,
                 layer.stride,
@@ -67,7 +67,7 @@ struct AvgPoolNd : Module {
                 layer.ceil_mode,
                 layer.count_include_pad,
                 layer.divisor_override} {}
-  Tensor operator()(const Tensor& input) const { return Pool(input, options); }
+  Tensor operator()(const Tensor& input) const { return hooked(input, Pool(input, options)); }
 
   /// As they were given.
   AvgPoolOptions options;
@@ -79,9 +79,9 @@ using AvgPool3d = AvgPoolNd<avg_pool_3d>;
 
 /// The maximum of each window, with windows that give a fixed size.
 template <auto Pool, auto WithIndices>
-struct AdaptiveMaxPoolNd : Module {
+struct AdaptiveMaxPoolNd : Hookable {
   explicit AdaptiveMaxPoolNd(Sizes size) : output_size(std::move(size)) {}
-  Tensor operator()(const Tensor& input) const { return Pool(input, output_size); }
+  Tensor operator()(const Tensor& input) const { return hooked(input, Pool(input, output_size)); }
   /// As with PyTorch's `return_indices=True`.
   ValuesAndIndices with_indices(const Tensor& input) const {
     return WithIndices(input, output_size);
@@ -100,9 +100,9 @@ using AdaptiveMaxPool3d =
 
 /// The mean of each window, with windows that give a fixed size.
 template <auto Pool>
-struct AdaptiveAvgPoolNd : Module {
+struct AdaptiveAvgPoolNd : Hookable {
   explicit AdaptiveAvgPoolNd(Sizes size) : output_size(std::move(size)) {}
-  Tensor operator()(const Tensor& input) const { return Pool(input, output_size); }
+  Tensor operator()(const Tensor& input) const { return hooked(input, Pool(input, output_size)); }
 
   /// The result's spatial sizes.
   Sizes output_size;
@@ -122,7 +122,7 @@ struct MaxUnpoolLayerOptions {
 
 /// Puts maxima back where a pool found them.
 template <auto Unpool>
-struct MaxUnpoolNd : Module {
+struct MaxUnpoolNd : Hookable {
   explicit MaxUnpoolNd(const Sizes& kernel_size, const MaxUnpoolLayerOptions& layer = {})
       : options{kernel_size, layer.stride, layer.padding} {}
   /// `output_size` is as in MaxUnpoolOptions.
@@ -130,7 +130,7 @@ struct MaxUnpoolNd : Module {
                     const Shape& output_size = {}) const {
     MaxUnpoolOptions sized = options;
     if (!output_size.empty()) sized.output_size = output_size;
-    return Unpool(input, indices, sized);
+    return hooked(input, Unpool(input, indices, sized));
   }
 
   /// As they were given.
@@ -157,11 +157,11 @@ struct TfPoolLayerOptions {
 
 /// A pool with TensorFlow's padding.
 template <auto Pool>
-struct TfPoolNd : Module {
+struct TfPoolNd : Hookable {
   explicit TfPoolNd(const Sizes& pool_size, const TfPoolLayerOptions& layer = {})
       : options{pool_size,           layer.strides,    layer.padding, layer.padding_before,
                 layer.padding_after, layer.data_format} {}
-  Tensor operator()(const Tensor& input) const { return Pool(input, options); }
+  Tensor operator()(const Tensor& input) const { return hooked(input, Pool(input, options)); }
 
   /// As they were given.
   TfPoolOptions options;

@@ -2,7 +2,7 @@
 /// Layers in a row.
 #pragma once
 
-#include <weft/module.h>
+#include <weft/nn/hooks.h>
 
 #include <concepts>
 #include <cstddef>
@@ -19,7 +19,7 @@ template <typename M>
 concept Layer = std::derived_from<M, Module> && std::is_invocable_r_v<Tensor, const M&, Tensor>;
 
 /// Layers that are applied one after another. Their names are "0", "1" and so on.
-class Sequential : public Module {
+class Sequential : public Hookable {
  public:
   Sequential() = default;
   template <std::derived_from<Module>... Layers>
@@ -52,7 +52,7 @@ class Sequential : public Module {
     return const_cast<M&>(std::as_const(*this).template at<M>(index));
   }
 
-  Tensor operator()(Tensor input) const;
+  Tensor operator()(const Tensor& input) const;
   void visit_members(MemberVisitor& visitor) const override;
 
  private:

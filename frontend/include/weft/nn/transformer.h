@@ -4,9 +4,9 @@
 #pragma once
 
 #include <weft/activations.h>
-#include <weft/module.h>
 #include <weft/nn/attention.h>
 #include <weft/nn/basic.h>
+#include <weft/nn/hooks.h>
 #include <weft/nn/norms.h>
 
 #include <cstdint>
@@ -61,7 +61,7 @@ struct TransformerDecoderMasks {
 };
 
 /// Self-attention and a feed-forward network.
-struct TransformerEncoderLayer : Module {
+struct TransformerEncoderLayer : Hookable {
   TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,
                           const TransformerLayerOptions& options = {});
   Tensor operator()(const Tensor& src, const TransformerEncoderMasks& masks = {}) const;
@@ -85,7 +85,7 @@ struct TransformerEncoderLayer : Module {
 };
 
 /// Self-attention, attention to an encoder's output, and a feed-forward network.
-struct TransformerDecoderLayer : Module {
+struct TransformerDecoderLayer : Hookable {
   TransformerDecoderLayer(std::int64_t d_model, std::int64_t nhead,
                           const TransformerLayerOptions& options = {});
   Tensor operator()(const Tensor& tgt, const Tensor& memory,
@@ -113,10 +113,10 @@ struct TransformerDecoderLayer : Module {
 
 /// Encoder layers in a row. Since a module cannot be copied, the stacks take a layer's arguments
 /// and not a layer.
-struct TransformerEncoder : Module {
+struct TransformerEncoder : Hookable {
   TransformerEncoder(std::int64_t d_model, std::int64_t nhead, std::int64_t num_layers,
                      const TransformerLayerOptions& options = {});
-  Tensor operator()(Tensor src, const TransformerEncoderMasks& masks = {}) const;
+  Tensor operator()(const Tensor& src, const TransformerEncoderMasks& masks = {}) const;
 
   /// In order.
   std::vector<TransformerEncoderLayer> layers;
@@ -126,10 +126,10 @@ struct TransformerEncoder : Module {
 };
 
 /// Decoder layers in a row.
-struct TransformerDecoder : Module {
+struct TransformerDecoder : Hookable {
   TransformerDecoder(std::int64_t d_model, std::int64_t nhead, std::int64_t num_layers,
                      const TransformerLayerOptions& options = {});
-  Tensor operator()(Tensor tgt, const Tensor& memory,
+  Tensor operator()(const Tensor& tgt, const Tensor& memory,
                     const TransformerDecoderMasks& masks = {}) const;
 
   /// In order.

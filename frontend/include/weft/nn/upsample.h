@@ -3,7 +3,7 @@
 #pragma once
 
 #include <weft/interpolate.h>
-#include <weft/module.h>
+#include <weft/nn/hooks.h>
 
 #include <utility>
 
@@ -11,9 +11,11 @@
 namespace weft::nn {
 
 /// interpolate(), as a module: `nn::Upsample({.scale_factor = 2})`.
-struct Upsample : Module {
+struct Upsample : Hookable {
   explicit Upsample(InterpolateOptions resize) : options(std::move(resize)) {}
-  Tensor operator()(const Tensor& input) const { return interpolate(input, options); }
+  Tensor operator()(const Tensor& input) const {
+    return hooked(input, interpolate(input, options));
+  }
 
   /// As they were given.
   InterpolateOptions options;

@@ -218,4 +218,14 @@ struct RunningTotals {
   Address totals;  // [blocks, columns] states
 };
 
+// What cuSOLVER leaves of a batch of factorisations. Each thread takes one matrix.
+struct Factorizations {
+  static constexpr int kThreads = 64;
+
+  Index batch;
+  Index order;
+  Address integers;  // [batch, order] pivots, or [batch] statuses
+  Address result;    // [batch, order] int64 rows, or values
+};
+
 }  // namespace weft::cuda::args

@@ -1,0 +1,129 @@
+"""LSTM and GRU, in training and inference, beside PyTorch's own layers"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import statistics
+import sys
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+
+from harness import (
+    WITHOUT_NETWORK,
+    Outcome,
+    Worker,
+    append_record,
+    choose_device,
+    device_name,
+    positive_int,
+    take_turns,
+)
+from steps.comparison import peer_environment, weft_environment
+
+# Steps, batch, input size and hidden size.
+_SHAPES = ["20x1x32x64", "20x64x128x256", "200x8x80x128", "200x32x256x512", "2000x1x40x128"]
+_SHAPES += ["2000x16x24x96"]
+_FORMS = ["layer", "scan", "eager"]
+_LEAST_RATIO = 1.2
+_LEAST_MEAN = 1.5
+_MOST_OWN_CELL = 1.1
+_MOST_FIRST_CALL_MS = 1000
+_MOST_ERROR = 1e-4
+_SECONDS_A_TURN = 0.05
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--shapes", nargs="+", default=_SHAPES, metavar="STEPSxBATCHxINxHIDDEN")
+    parser.add_argument("--kinds", nargs="+", choices=["LSTM", "GRU"], default=["LSTM", "GRU"])
+    parser.add_argument("--turns", type=positive_int, default=5)
+
+
+def _write_case(folder: Path, kind: str, shape: str) -> None:
+    steps, batch, features, hidden = map(int, shape.split("x"))
+    torch.manual_seed(0)
+    state = getattr(torch.nn, kind)(features, hidden).state_dict()
+    save_file({**state, "input": torch.randn(steps, batch, features)}, folder / "given")
+
+
+def _measure(
+    workers: list[Worker], folder: Path, kind: str, trains: bool, turns: int
+) -> dict[str, Any]:
+    """The last worker is the peer."""
+    first, steps, results = {}, {}, {}
+    for worker in workers:
+        worker.ask(f"load given {kind} {int(trains)} {worker.name}")
+        times = worker.ask("time 4")
+        worker.ask(f"save {worker.name}")
+        if worker.failure:
+            return {}
+        first[worker.name] = times[0] - times[-1]
+        steps[worker.name] = max(1, round(1e3 * _SECONDS_A_TURN / times[-1]))
+        results[worker.name] = load_file(folder / worker.name)
+    expected = results.pop(workers[-1].name)
+    error = max(
+        float((found[name] - tensor).norm() / tensor.norm())
+        for found in results.values()
+        for name, tensor in expected.items()
+    )
+    timings = take_turns(workers, turns, steps, untimed=1)
+    if len(timings) < len(workers):
+        return {}
+    medians = {name: timing.median for name, timing in timings.items()}
+    return {"median_ms": medians, "first_call_extra_ms": first["layer"], "error": error}
+
+
+def _report(name: str, case: dict[str, Any], outcome: Outcome) -> None:
+    layer, own, eager, peer = case["median_ms"].values()
+    first = case["first_call_extra_ms"]
+    print(
+        f"{name:30}{layer:9.3f}{peer:9.3f}{peer / layer:7.2f} "
+        f"{outcome.mark(peer / layer >= _LEAST_RATIO)}{peer / eager:7.2f}{own / layer:9.2f} "
+        f"{outcome.mark(own / layer <= _MOST_OWN_CELL)}{first:9.0f} "
+        f"{outcome.mark(first <= _MOST_FIRST_CALL_MS)}",
+        flush=True,
+    )
+    if not case["error"] <= _MOST_ERROR:
+        outcome.errors.append(f"{name}: the results differ from PyTorch's by {case['error']:.1e}")
+
+
+def run(options: argparse.Namespace) -> Outcome:
+    device = choose_device(options.device)
+    setup = {"device": device_name(device), "threads": options.threads}
+    setup["pytorch"] = torch.__version__
+    print("{device}, {threads} threads, PyTorch {pytorch}\n".format(**setup))
+    print(f"{'':30}  Weft ms  PyTorch  ratio    eager own cell  first call, ms more")
+
+    settings = [device, str(options.threads)]
+    ours = [str(options.worker_dir.absolute() / "bench_recurrent"), *settings]
+    theirs = [*WITHOUT_NETWORK, sys.executable, "-m", "recurrent.torch_worker", *settings]
+    outcome = Outcome()
+    cases = {}
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="weft-bench-")))
+        # Each has an empty cache, so that first calls compile.
+        sides = [
+            (form, ours, weft_environment() | {"WEFT_CACHE_DIR": str(folder / f"{form}-cache")})
+            for form in _FORMS
+        ]
+        sides.append(("PyTorch", theirs, peer_environment(device == "cpu")))
+        workers = [stack.enter_context(closing(Worker(*side, folder))) for side in sides]
+        for kind, shape, trains in itertools.product(options.kinds, options.shapes, [False, True]):
+            _write_case(folder, kind, shape)
+            name = f"{kind} {'training' if trains else 'inference'} {shape}"
+            if case := _measure(workers, folder, kind, trains, options.turns):
+                cases[name] = case
+                _report(name, case, outcome)
+                append_record(options.records, "case", {"case": name, **case})
+        outcome.errors += [worker.failure for worker in workers if worker.failure]
+    if cases:
+        times = [case["median_ms"] for case in cases.values()]
+        mean = statistics.geometric_mean(each["PyTorch"] / each["layer"] for each in times)
+        print(f"\n{outcome.mark(mean >= _LEAST_MEAN)} geometric mean {mean:.2f}")
+    outcome.data = {**setup, "cases": cases}
+    return outcome

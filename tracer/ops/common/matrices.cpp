@@ -1,0 +1,49 @@
+#include "tracer/ops/common/matrices.h"
+
+#include <limits>
+
+#include "tracer/ops/common/op_table.h"
+
+namespace weft::ir::ops {
+
+Value transposed(Value a) { return transpose(a, 1, 2); }
+
+Value row_numbers(Value a) { return iota(a.builder(), 1, {DType::Int64, {1, a.shape()[1], 1}}); }
+
+Value column_numbers(Value a) { return iota(a.builder(), 2, {DType::Int64, {1, 1, a.shape()[2]}}); }
+
+Value lower_triangle(Value a) {
+  const Value row = row_numbers(a);
+  return where(row >= column_numbers(a), a, 0);
+}
+
+Value upper_triangle(Value a) {
+  const Value row = row_numbers(a);
+  return where(row <= column_numbers(a), a, 0);
+}
+
+Value identity_like(Value a) {
+  const Value row = row_numbers(a);
+  return broadcast_to(convert(eq(row, column_numbers(a)), a.dtype()), a.shape());
+}
+
+Value diagonal_row(Value a) {
+  return gather(a, broadcast_to(column_numbers(a), {a.shape()[0], 1, a.shape()[2]}), 1);
+}
+
+double epsilon_of(DType dtype) {
+  return dtype == DType::Float64 ? std::numeric_limits<double>::epsilon()
+                                 : std::numeric_limits<float>::epsilon();
+}
+
+Value solve_triangle(Value a, Value b, Triangle triangle, bool unit) {
+  return call(table_op<"triangular_solve">(), {a, b}, {triangle == Triangle::Upper, unit});
+}
+
+Value Factored::solve(Value b, bool with_transpose) const {
+  return call(table_op<"lu_solve">(), {a, lu, rows, b}, {with_transpose});
+}
+
+Value Factored::determinant() const { return call(table_op<"lu_determinant">(), {a, lu, rows}); }
+
+}  // namespace weft::ir::ops
