@@ -231,6 +231,8 @@ Workload workload_of(const Nest& nest) {
   };
   work.diverges = std::ranges::any_of(nest.stores, diverges);
   if (nest.ordered && (work.rows || work.diverges)) work.inner = 1;
+  // Lanes cannot share one address, as those of a scatter to a single place would.
+  if (nest.destination && !nest.depends_on(nest.stores[0].address, inner.atom)) work.inner = 1;
 
   work.stores_apart = std::ranges::any_of(nest.stores, [&](const Store& store) {
     return !store.address.coefficient(inner.atom).is(1);
