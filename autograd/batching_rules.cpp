@@ -257,7 +257,8 @@ Values quantized_matmul_rule(const BatchedNode& call) {
 Values loop_batching_rule(const BatchedNode& call) {
   const Graph& body = *call.node.body();
   const LoopForm form = form_of(call.node);
-  Batching batching{.output_dims = {body.outputs().size(), 0}, .draws_apart = call.draws_apart};
+  Batching batching{.draws_apart = call.draws_apart};
+  batching.output_dims.assign(body.outputs().size(), 0);
   Values operands;
   for (std::size_t i = 0; i < call.operands.size(); ++i) {
     const auto [value, mapped] = call.operands[i];

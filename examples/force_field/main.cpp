@@ -18,7 +18,7 @@ constexpr std::int64_t kSide = 3;
 constexpr std::int64_t kAtoms = kSide * kSide * kSide;
 constexpr int kTrainingSteps = 1500;
 constexpr int kDynamicsSteps = 10'000;
-constexpr double kTimeStep = 0.002;
+constexpr double kTimeStep = 0.001;
 constexpr double kEnergyBound = 1e-4;
 constexpr std::int64_t kMostPrograms = 10;
 

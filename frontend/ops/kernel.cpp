@@ -84,10 +84,9 @@ class WEFT_INTERNAL KernelCall final : public autograd::Function<KernelCall> {
       lengths.push_back(std::max<std::int64_t>(shape.numel(), 1));
     }
     const std::vector<dispatch::Operand> operands(vectors.begin(), vectors.end());
-    Tensors results =
-        dispatch::apply_all(ir::primitive_op(ir::Primitive::Custom), operands,
-                            {kernel_->name, on_host ? std::string() : kernel_->cuda, dtypes,
-                             lengths, on_host ? Shape{0, 0} : launch(inputs)});
+    Tensors results = dispatch::apply_all(ir::primitive_op(ir::Primitive::Custom), operands,
+                                          {kernel_->name, on_host ? std::string() : kernel_->cuda,
+                                           dtypes, lengths, on_host ? Dims{0, 0} : launch(inputs)});
     if (on_host) {
       ops::require(results[0] == 0, results[0], kernel_->name + ": {text}");
       results.erase(results.begin());
@@ -99,7 +98,7 @@ class WEFT_INTERNAL KernelCall final : public autograd::Function<KernelCall> {
     return results;
   }
 
-  Shape launch(const Tensors& inputs) const {
+  Dims launch(const Tensors& inputs) const {
     KernelLaunch chosen;
     if (kernel_->launch) {
       chosen = kernel_->launch(inputs);
@@ -112,7 +111,7 @@ class WEFT_INTERNAL KernelCall final : public autograd::Function<KernelCall> {
       fail("{}: a launch has up to {} blocks of 1 to {} threads, not {} of {}", kernel_->name,
            kMaxBlocks, kMaxThreads, chosen.blocks, chosen.threads);
     }
-    Shape sizes = {chosen.blocks, chosen.threads};
+    Dims sizes = {chosen.blocks, chosen.threads};
     for (const std::int64_t argument : chosen.arguments) sizes.push_back(argument);
     return sizes;
   }

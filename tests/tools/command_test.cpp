@@ -22,8 +22,9 @@ using Json = nlohmann::json;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-// Saved by the first release, and never to be edited.
+// Saved by the release that brought each version, and never to be edited.
 const std::string kVersion1 = WEFT_FIXTURES "/version-1.weft";
+const std::string kVersion2 = WEFT_FIXTURES "/version-2.weft";
 
 constexpr char kSmallProgram[] = R"(weft-ir 1 program
 graph(%x: float32[4, 4]) {
@@ -115,10 +116,18 @@ TEST_F(Command, StillReadsVersion1) {
     again += to_string(graph, signature);
   }
   EXPECT_EQ(primitives.size(), 71);  // All that the first release has.
-  if (ir::kSavedIrVersion == 1) {
-    EXPECT_EQ(again, read(kVersion1));
-  }
+  EXPECT_EQ(again, read(kVersion1));
   EXPECT_FALSE(json_of({"graph", kVersion1, "--target", "sm_90"})["groups"].empty());
+}
+
+TEST_F(Command, StillReadsVersion2) {
+  std::string again = "weft-ir 2\n";
+  for (const auto& [graph, signature] : ir::parse_saved_ir(read(kVersion2)))
+    again += to_string(graph, signature);
+  EXPECT_EQ(again, read(kVersion2));
+  for (const char* target : {"cpu", "sm_90"}) {
+    EXPECT_EQ(run({"compile", kVersion2, "--target", target}).code, 0) << target;
+  }
 }
 
 TEST_F(Command, BoxesWhatIsFused) {

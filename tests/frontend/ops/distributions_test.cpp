@@ -86,7 +86,6 @@ TEST_F(Distributions, ADrawTakesItsCountersAndARefusedOneTakesNone) {
 TEST(DistributionClasses, DrawWithTheirMoments) {
   using namespace distributions;
   manual_seed(0);
-  constexpr std::int64_t kDraws = 40'000;
   const auto near = [](const Tensor& actual, const Tensor& expected) {
     return allclose(actual, expected, {.rtol = 0.03, .atol = 0.03});
   };

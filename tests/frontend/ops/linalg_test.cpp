@@ -59,6 +59,7 @@ TEST_P(Factoring, HardMatricesAreSolvedOrNamed) {
     const Tensor batch = eye(size, wide()).repeat({3, 1, 1});
     batch[2][1].zero_();
     EXPECT_ERROR(linalg::inv(batch).sum().item<double>(), "inv: matrix 2 of the batch is singular");
+    batch[2][1][1].fill_(1);
     batch[1].fill_(NAN);
     EXPECT_ERROR(linalg::cholesky(batch).sum().item<double>(),
                  "matrix 1 of the batch is not positive definite");

@@ -145,7 +145,8 @@ Rows structural() {
       sample(ScatterProduct, {grid, index, updates}, {{2, 3}, {-2, 2.5, 4.5, 2, 3, -1}}, {Int{1}}),
       Row("prim.loop", CALL(running_product(x[0], x[1])), "", {line({2}), {{2, 1}, {3, 0.5}}})
           .gives(line({3}))
-          .gives({{2, 1}, {2, 6}}),
+          .gives({{2, 1}, {2, 6}})
+          .without("outlier", "the carry overflows float16 on the way"),
       sample(ScatterDistinct,
              {grid, {{2, 3}, {2, -1, 0, 3, 1, 3}, DType::Int64}, {{2, 3}, {4, 5, 6, 7, 8, 9}}},
              {{2, 3}, {6, 2.5, 4, 2, 8, -1}}, {Int{1}}),

@@ -58,8 +58,9 @@ SAMPLES(probability) {
           "Categorical",
           CALL(measures(Categorical({.logits = x[0]}), Categorical({.probs = x[1]}), x[2])),
           "D.Categorical(None, x[0]), D.Categorical(x[1]), x[2]", {real, chance, label}),
-      Row("Categorical", CALL(Categorical({.logits = x[0]}).entropy()),
-          "D.Categorical(None, x[0]).entropy()", {line({1, -kInf, 1})})
+      Row("Categorical", CALL(Categorical({.logits = masked_fill(x[0], x[1], -kInf)}).entropy()),
+          "D.Categorical(None, x[0].masked_fill(x[1], -inf)).entropy()",
+          {line({1, 3, 1}), line({0, 1, 0}, DType::Bool)})
           .gives({{}, {std::numbers::ln2}})
           .without("bool integers nan inf empty scalar long offset outlier",
                    "such parameters are out of range"),

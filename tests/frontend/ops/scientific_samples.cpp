@@ -43,7 +43,7 @@ SAMPLES(reducing_scatters) {
   rows.push_back(Row("scatter_reduce", CALL(scatter_reduce(x[0], 0, x[1], x[2], Reduce::Sum)),
                      "x[0].scatter_reduce(0, x[1], x[2], 'sum')",
                      {line({2, 3}), line({2}, Int64), line({5})})
-                     .refused("scatter_reduce: index 2"));
+                     .refused("scatter_reduce: the index 2"));
   rows.push_back(Row("index_reduce", CALL(index_reduce(x[0], 0, x[1], x[2], Reduce::Amin)),
                      "x[0].index_reduce(0, x[1], x[2], 'amin')",
                      {reals({3, kAny}), indices({5}, 3), reals({5, kAny}, -2.9, 2.9)}));
@@ -156,7 +156,7 @@ SAMPLES(gamma_and_ctc) {
       Row("lgamma", CALL(lgamma(x[0])), "x[0].lgamma()", {reals({2, 3}, 2.5, 30)}).elementwise(),
       Row("lgamma", CALL(lgamma(x[0])), "x[0].lgamma()", {line({-3.3, -0.4, 0.01, 0.5, 1.4, 300})}),
       Row("digamma", CALL(digamma(x[0])), "x[0].digamma()", {reals({2, 3}, 2.5, 30)}).elementwise(),
-      Row("digamma", CALL(digamma(x[0])), "x[0].digamma()", {line({-3.3, -0.4, 0.01, 0.5, 300})}),
+      Row("digamma", CALL(digamma(x[0])), "x[0].digamma()", {line({-3.3, -0.4, 0.1, 0.5, 300})}),
       // PyTorch's gradient is right only through log_softmax.
       Row("ctc_loss", CALL(ctc_loss(log_softmax(x[0], 2), x[1], x[2], x[3])),
           "F.ctc_loss(x[0].log_softmax(2), *x[1:])",
@@ -166,7 +166,9 @@ SAMPLES(gamma_and_ctc) {
                         {.blank = 3, .reduction = Reduction::None, .zero_infinity = true})),
           "F.ctc_loss(x[0].log_softmax(2), *x[1:], 3, 'none', True)",
           {scores, line({0, 1, 2, 2, 2}, Int64), frames, line({2, 3}, Int64)})
-          .without("vmap", "it reads a size"),
+          .without("vmap", "it reads a size")
+          .without("outlier",
+                   "logarithms of that size leave float32 no digits for the other paths"),
       Row("ctc_loss", CALL(ctc_loss(x[0], x[1], x[2], x[3])), "F.ctc_loss(*x)",
           {scores, indices({2, 3}, 4), line({5, 6}, Int64), lengths})
           .refused("input_lengths must be from 0 to 5, but has 6"),

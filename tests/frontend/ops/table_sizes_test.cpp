@@ -29,12 +29,15 @@ const OpNames kNeedSeveralPrograms = {
     // One for each power of two, since the graph has a step for each bit of the size.
     "sort", "argsort", "topk", "kthvalue", "median", "searchsorted", "bucketize", "multinomial",
     "multinomial_with_replacement", "cummax", "cummin", "ranked_indices", "running_best_indices",
+    "quantile",
     // Likewise, in the derivative of a running product, which the second of a product has too.
     "cumprod", "prim.cumulative_product", "prod", "prim.reduce_product",
     // With derivatives, one where the bins are even and one where they are not.
     "adaptive_max_pool_1d", "adaptive_max_pool_2d", "adaptive_max_pool_3d",
     // One for each padding that "same" comes to, or for each window that a size gives.
     "tf_max_pool_1d", "conv2d", "prim.fold",
+    // One for tall and one for wide matrices, and in the definition one for each number of sweeps.
+    "qr", "svd", "pinv", "lstsq", "eigh", "eigh_factor",
     // One for each number of pieces.
     "split", "chunk", "unbind",
 };
@@ -149,19 +152,7 @@ ir::Graph with_slots(const Recorded& recorded, std::span<const ir::Size> slots) 
 }
 
 std::vector<reference::Array> interpreted(const ir::Graph& graph, const Recorded& recorded) {
-  std::vector<reference::Array> values(graph.value_count());
-  for (std::size_t i = 0; i < recorded.inputs.size(); ++i) {
-    values[graph.inputs()[i]] = recorded.inputs[i];
-  }
-  for (const ir::Node& node : graph.nodes()) {
-    std::vector<const reference::Array*> operands;
-    for (const ir::ValueId id : node.inputs) operands.push_back(&values[id]);
-    std::ranges::move(reference::evaluate({node, operands, graph.type(node.outputs[0]).pinned()}),
-                      values.begin() + node.outputs[0]);
-  }
-  std::vector<reference::Array> outputs;
-  for (const ir::ValueId id : graph.outputs()) outputs.push_back(values[id]);
-  return outputs;
+  return reference::evaluate(graph, recorded.inputs);
 }
 
 // A general definition may add in another order.

@@ -18,7 +18,7 @@
 namespace weft::ir {
 namespace {
 
-constexpr char kSample[] = R"(weft-ir 1
+constexpr char kSample[] = R"(weft-ir 2
 
 program {device="cuda:1", tf32_convolution=false, tf32_matmul=true, generic_sizes=true, repeated=false}
 graph(%0: float32[2, 3] layout [1, 0], %1: float64[] number, %2: float32[3]) {
@@ -69,7 +69,7 @@ TEST(SavedIr, ReadsFilesAsEditorsSaveThem) {
 TEST(SavedIr, TakesNamesDefaultsAndAttributesInAnyOrder) {
   EXPECT_EQ(reprinted("weft-ir 1 program graph(){%half:float32[]=prim.constant()"
                       "{shape=[],value=5e-1,dtype=float32}return %half}"),
-            R"(weft-ir 1
+            R"(weft-ir 2
 
 program {device="cpu", tf32_convolution=true, tf32_matmul=false, generic_sizes=false, repeated=true}
 graph() {
@@ -77,6 +77,22 @@ graph() {
   return %0
 }
 )");
+}
+
+TEST(SavedIr, BodiesNeedVersion2AndNestToALimit) {
+  const auto nested = [](int depth) {
+    std::string graph = "graph(%x: float32[]) { return %x }";
+    for (int i = 0; i < depth; ++i) {
+      graph =
+          "graph(%x: float32[]) { %y: float32[] = prim.loop(%x) {steps=2, carries=1, sequences=0, "
+          "reverse=false, body=" +
+          graph + "} return %y }";
+    }
+    return " program " + graph;
+  };
+  EXPECT_EQ(parse_saved_ir("weft-ir 2" + nested(16)).size(), 1);
+  EXPECT_ERROR(parse_saved_ir("weft-ir 2" + nested(17)), "nest at most 16 deep");
+  EXPECT_ERROR(parse_saved_ir("weft-ir 1" + nested(1)), "bodies need version 2");
 }
 
 TEST(SavedIr, KeepsEveryBitOfANumber) {
@@ -123,9 +139,9 @@ TEST(SavedIr, SaysWhereAFileIsWrong) {
   std::string long_list = "[0";
   for (int i = 0; i < 256; ++i) long_list += ",0";
   const std::vector<Case> cases = {
-      {"weft-ir 1", "ONNX", "1:1: this is not saved IR"},
-      {"weft-ir 1", "weft-ir 2 new syntax", "1:9: version 2 of the format needs a later release"},
-      {"weft-ir 1", "weft-ir 0", "1:9: there is no version 0"},
+      {"weft-ir 2", "ONNX", "1:1: this is not saved IR"},
+      {"weft-ir 2", "weft-ir 3 new syntax", "1:9: version 3 of the format needs a later release"},
+      {"weft-ir 2", "weft-ir 0", "1:9: there is no version 0"},
       {"cuda:1", "tpu", "3:17: expected the device"},
       {"repeated=false", "repeated=0", "expected true or false, but got \"0\""},
       {"repeated", "fast", "a program has no attribute 'fast'"},

@@ -1,5 +1,8 @@
 // What the kernels in this folder share. Before it come weft_device.cuh and two types: Element, of
 // the operands, and Real, in which arithmetic is done.
+//
+// NVRTC 13.0 can loop for ever on a trivially copyable struct that functions return and a loop or a
+// branch then merges. Such a struct gets a copy constructor, which has it split into its members.
 #pragma once
 
 #include "arguments.h"

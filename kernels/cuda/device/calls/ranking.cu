@@ -23,6 +23,11 @@ WEFT_DEVICE auto bits_at(const T* element) {
 using Key = decltype(bits_at(static_cast<const Element*>(nullptr)));
 
 struct Entry {
+  WEFT_DEVICE Entry(Key its_key, unsigned its_index) : key(its_key), index(its_index) {}
+  // See call_support.cuh.
+  WEFT_DEVICE Entry(const Entry& other) : Entry(other.key, other.index) {}
+  Entry& operator=(const Entry&) = default;
+
   Key key;
   unsigned index;
 };
@@ -45,23 +50,17 @@ WEFT_DEVICE Key key_of(Key bits, bool descending) {
   return descending ? key ^ kHighest : key;
 }
 
-// Past the ends there is padding, which comes after any element. NVRTC 13.0 never finishes
-// compiling this if the branches return.
+// Past the ends there is padding, which comes after any element.
 WEFT_DEVICE Entry entry_at(const Ranking& a, Index line, Index place) {
-  Key key = ~Key{0};
-  unsigned index = ~0U;
-  const bool is_inside = line < a.lines && place < a.entries;
-  if (is_inside && a.from.keys != 0) {
+  if (line >= a.lines || place >= a.entries) return {~Key{0}, ~0U};
+  if (a.from.keys != 0) {
     const Index at = line * a.entries + place;
-    key = op::load(global<const Key>(a.from.keys) + at);
-    index = op::load(global<const unsigned>(a.from.indices) + at);
-  } else if (is_inside) {
-    const Element* element =
-        element_of<const Element>(a.input, line / a.inner, place, line % a.inner);
-    key = key_of(bits_at(element), a.descending != 0);
-    index = static_cast<unsigned>(place);
+    return {op::load(global<const Key>(a.from.keys) + at),
+            op::load(global<const unsigned>(a.from.indices) + at)};
   }
-  return {key, index};
+  const Element* element =
+      element_of<const Element>(a.input, line / a.inner, place, line % a.inner);
+  return {key_of(bits_at(element), a.descending != 0), static_cast<unsigned>(place)};
 }
 
 // `entries` is the length of the lines that this pass writes.
@@ -183,15 +182,10 @@ extern "C" __global__ void __launch_bounds__(kThreads) move_by_digit(Ranking a) 
   for (int each = 0; each < kWarps; ++each) counts[each][threadIdx.x] = 0;
   unsigned next_place = first_place(a, part, totals);
 
-  // Each entry is loaded a round ahead. NVRTC 13.0 never finishes if the loop carries an Entry.
-  const Entry earliest = entry_at(a, part.line, part.begin + threadIdx.x);
-  Key next_key = earliest.key;
-  unsigned next_index = earliest.index;
+  Entry next = entry_at(a, part.line, part.begin + threadIdx.x);
   for (Index first = part.begin; first < part.end; first += kThreads) {
-    const Entry entry{next_key, next_index};
-    const Entry next = entry_at(a, part.line, first + kThreads + threadIdx.x);
-    next_key = next.key;
-    next_index = next.index;
+    const Entry entry = next;
+    next = entry_at(a, part.line, first + kThreads + threadIdx.x);
     const bool is_inside = first + threadIdx.x < part.end;
     const unsigned digit = digit_of(a, entry);
     unsigned peers = intrinsics::ballot(is_inside);

@@ -19,6 +19,13 @@ using Wide = decltype(widened(Element{}));
 // The total of a stretch of elements. A product keeps its exponent apart, since a stretch may
 // overflow where the line up to there, after a 0, does not.
 struct State {
+  State() = default;
+  WEFT_DEVICE State(Wide total, Index power, Index restarted)
+      : value(total), exponent(power), restarts(restarted) {}
+  // See call_support.cuh.
+  WEFT_DEVICE State(const State& other) : State(other.value, other.exponent, other.restarts) {}
+  State& operator=(const State&) = default;
+
   Wide value;
   Index exponent;
   Index restarts;  // Whether a segment starts within it. The total is then from there on.
