@@ -124,6 +124,7 @@ struct Pipeline {
     // A step's slices may lie anywhere, and a store that goes past the caches must be aligned.
     Target stepping = target;
     stepping.cache_bytes = 0;
+    stepping.core_cache_bytes = 0;  // Only the outermost loop is split.
     return Pipeline{its_signature, stepping, claims, PassObserver(body, its_signature),
                     its_first_constant}
         .compile(body);

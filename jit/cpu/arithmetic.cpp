@@ -125,6 +125,7 @@ Value* Arithmetic::apply_real(Opcode opcode, loop::Type type,
   if (type.dtype == DType::Float32 && processor_.vector_bytes >= 32) {
     if (opcode == Opcode::Exp) return exponential(a, type.lanes);
     if (opcode == Opcode::Erf) return error_function(a);
+    if (opcode == Opcode::Tanh) return hyperbolic_tangent(a, type.lanes);
     if (opcode == Opcode::Log || opcode == Opcode::Log1p) {
       return logarithm(a, type.lanes, /*plus_one=*/opcode == Opcode::Log1p);
     }

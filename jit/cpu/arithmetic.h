@@ -42,6 +42,7 @@ class Arithmetic {
   llvm::Value* exponential(llvm::Value* x, int lanes) const;
   llvm::Value* quick_exponential(llvm::Value* x, int lanes) const;
   llvm::Value* error_function(llvm::Value* x) const;
+  llvm::Value* hyperbolic_tangent(llvm::Value* x, int lanes) const;
   llvm::Value* logarithm(llvm::Value* x, int lanes, bool plus_one) const;
 
   llvm::Value* saturate_to_int64(llvm::Value* real, int lanes) const;

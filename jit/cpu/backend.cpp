@@ -32,7 +32,7 @@ class CpuBackend final : public compiler::Backend {
 
   compiler::Target target() const override {
     const Processor& processor = kernels_.processor();
-    return compiler::host_target(processor.vector_bytes, processor.l3_bytes);
+    return compiler::host_target(processor.vector_bytes, processor.l3_bytes, processor.l2_bytes);
   }
 
   cache::Fields environment() const override { return planner_.environment(); }

@@ -109,6 +109,21 @@ Value* Arithmetic::error_function(Value* x) const {
   return ir_.CreateCopySign(ir_.CreateSelect(ir_.CreateFCmpOLT(size, real(1)), near, far), x);
 }
 
+Value* Arithmetic::hyperbolic_tangent(Value* x, int lanes) const {
+  // (tanh(x) - x) / x^3 up to 1, in powers of x * x.
+  static constexpr std::array kNear = {-0.333332956F,   0.133323446F,    -0.0538798012F,
+                                       0.0214866567F,   -0.00794610474F, 0.00230136327F,
+                                       -0.000358451594F};
+  const auto real = [&](float value) { return real_like(x, value); };
+  Value* size = ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x);
+  size = ir_.CreateSelect(ir_.CreateFCmpOGT(size, real(10)), real(10), size);  // It is 1 there.
+  Value* square = ir_.CreateFMul(size, size);
+  Value* near = multiply_add(ir_.CreateFMul(size, square), polynomial(kNear, square), size);
+  Value* growth = quick_exponential(ir_.CreateFAdd(size, size), lanes);
+  Value* far = ir_.CreateFSub(real(1), ir_.CreateFDiv(real(2), ir_.CreateFAdd(growth, real(1))));
+  return ir_.CreateCopySign(ir_.CreateSelect(ir_.CreateFCmpOLT(size, real(1)), near, far), x);
+}
+
 // n ln 2 + log(1 + f), where 1 + f is within a factor of sqrt(2) of 1.
 Value* Arithmetic::logarithm(Value* x, int lanes, bool plus_one) const {
   // (log(1 + f) - f + f^2 / 2) / f^3.

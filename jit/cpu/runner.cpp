@@ -10,7 +10,10 @@
 #include <vector>
 
 #include <atomic>
+#include <exception>
+#include <mutex>
 #include "jit/plan/frame.h"
+#include "runtime/base/arithmetic.h"
 #include "runtime/base/check.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/dist/world.h"
@@ -63,6 +66,19 @@ struct RunRoom {
   void** pointers;              // Room for any call's.
   compiler::Binding* bindings;  // Room for those of all loops.
   std::span<std::byte> spare;
+  std::size_t scratch_pitch;  // In words, from one copy of the first three to the next.
+  std::size_t blocks;         // Of the plan.
+
+  // Parts of a loop that run at once each have one.
+  RunRoom copy(std::size_t number) const {
+    RunRoom room = *this;
+    room.words += number * scratch_pitch;
+    room.pointers += number * scratch_pitch;
+    room.bindings = reinterpret_cast<compiler::Binding*>(
+        reinterpret_cast<std::uint64_t*>(bindings) + number * scratch_pitch);
+    room.spare = {spare.data() + number * spare.size(), spare.size()};
+    return room;
+  }
 };
 
 // One run, or one step of a loop.
@@ -76,14 +92,17 @@ class Run : RunRoom {
       std::memcpy(pointer(loop.bindings[i].start), pointer(loop.carries[i].initial),
                   frame_.word(loop.carries[i].bytes));
     }
-    const std::span own(bindings, loop.bindings.size());
-    const compiler::Frame frame{own, frame_.sizing, frame_.arena};
-    RunRoom room = *this;
-    room.bindings += own.size();
-    frame_.for_each_step(loop, own, [&](bool is_first) {
-      const Run run(frame, room, is_first);
-      for (const compiler::Step& step : bodies[loop.body]) std::visit(run, step.launch);
+    std::mutex mutex;
+    std::exception_ptr failure;
+    parallel_ranges(loop.parts, [&](std::int64_t begin, std::int64_t end) {
+      try {
+        run_parts(loop, begin, end);
+      } catch (...) {
+        const std::scoped_lock lock(mutex);
+        failure = std::current_exception();
+      }
     });
+    if (failure) std::rethrow_exception(failure);
   }
 
   // Tasks are numbered through the instances.
@@ -163,6 +182,22 @@ class Run : RunRoom {
   }
 
  private:
+  // One after another, with one copy of the body's blocks, so that weights are packed once.
+  void run_parts(const compiler::LoopLaunch& loop, std::int64_t begin, std::int64_t end) const {
+    RunRoom room = copy(begin);
+    const std::span own(room.bindings, loop.bindings.size());
+    const compiler::Frame frame{own, frame_.sizing, frame_.arena,
+                                frame_.first_offset + begin * blocks};
+    room.bindings += own.size();
+    for (std::int64_t part = begin; part < end; ++part) {
+      const auto run_step = [&](bool is_first) {
+        const Run run(frame, room, is_first && part == begin);
+        for (const compiler::Step& step : bodies[loop.body]) std::visit(run, step.launch);
+      };
+      frame_.for_each_step(loop, own, run_step, part);
+    }
+  }
+
   void* pointer(const compiler::Operand& operand) const {
     return std::bit_cast<void*>(frame_.word(operand));
   }
@@ -240,14 +275,17 @@ class StepRunner final : public compiler::Runner {
   StepRunner(compiler::Plan plan, std::vector<Code> functions)
       : functions_(std::move(functions)),
         externals_(plan.externals.size()),
+        blocks_(plan.sizes.blocks.size()),
         keeps_mark_(plan.repeated && plan.sizes.vary) {
     for (const compiler::Step* step : all_steps(plan)) {
       for (const KernelLaunch* launch : kernel_launches_of(*step))
         words_ = std::max(words_, words_of(*launch));
       if (const auto* call = std::get_if<CallLaunch>(&step->launch))
         pointers_ = std::max(pointers_, pointers_of(*call));
-      if (const auto* loop = std::get_if<compiler::LoopLaunch>(&step->launch))
+      if (const auto* loop = std::get_if<compiler::LoopLaunch>(&step->launch)) {
         binding_words_ += loop->bindings.size() * sizeof(compiler::Binding) / sizeof(std::uint64_t);
+        copies_ = std::max<std::size_t>(copies_, loop->parts);
+      }
     }
     steps_ = std::move(plan.steps);
     bodies_ = std::move(plan.bodies);
@@ -260,7 +298,11 @@ class StepRunner final : public compiler::Runner {
     std::size_t spare_bytes = 0;
     for (const compiler::SizedCall& sized : sizing.calls)
       spare_bytes = std::max(spare_bytes, sized.call->spare_bytes());
-    const std::size_t scratch_words = words_ + pointers_ + binding_words_;
+    // Threads keep off one another's cache lines.
+    const std::size_t pitch =
+        round_up(words_ + pointers_ + binding_words_, std::size_t{copies_ > 1 ? 16U : 1U});
+    const std::size_t scratch_words = pitch * copies_;
+    spare_bytes = round_up(spare_bytes, kBufferAlignment);
     const bool on_stack = scratch_words <= kStackWords;
     std::optional<Buffer> for_arena;
     std::optional<Buffer> for_spare;
@@ -277,9 +319,10 @@ class StepRunner final : public compiler::Runner {
 
     const compiler::Frame frame{bindings, sizing, std::bit_cast<std::uint64_t>(arena)};
     auto* const words = reinterpret_cast<std::uint64_t*>(scratch);
-    const Run run(frame, {functions_, bodies_, words, reinterpret_cast<void**>(words + words_),
-                          reinterpret_cast<compiler::Binding*>(words + words_ + pointers_),
-                          take(for_spare, spare_bytes)});
+    const Run run(frame,
+                  {functions_, bodies_, words, reinterpret_cast<void**>(words + words_),
+                   reinterpret_cast<compiler::Binding*>(words + words_ + pointers_),
+                   take(for_spare, spare_bytes * copies_).first(spare_bytes), pitch, blocks_});
     for (std::size_t step = 0; step < steps_.size(); ++step) {
       if (step + 2 < steps_.size()) prefetch_operands(steps_[step + 1]);
       const auto launch = [&] { std::visit(run, steps_[step].launch); };
@@ -297,11 +340,13 @@ class StepRunner final : public compiler::Runner {
   std::vector<std::vector<compiler::Step>> bodies_;
   std::vector<Code> functions_;
   std::size_t externals_;
+  std::size_t blocks_;
   bool keeps_mark_;
   HighWaterMark mark_;
   std::size_t words_ = 0;
   std::size_t pointers_ = 0;
   std::size_t binding_words_ = 0;
+  std::size_t copies_ = 1;
 };
 
 }  // namespace

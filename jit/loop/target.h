@@ -13,6 +13,8 @@ struct Target {
   int vector_bytes = 16;         // The widest register on the CPU; the widest access on a GPU.
   int multiprocessors = 0;       // GPU only. CPU schedules never depend on the number of threads.
   std::int64_t cache_bytes = 0;  // CPU only: the last level's, if it is known.
+  // CPU only: the cache that a core has to itself. With 0, no loop is split among threads.
+  std::int64_t core_cache_bytes = 0;
   // What its kernels and calls assume of a tensor's address, beyond an element's alignment.
   std::int64_t tensor_alignment = 1;
   // Whether it can pick each lane of a vector from a few registers, by numbers known at run time.
@@ -39,9 +41,11 @@ inline Target gpu_target(int multiprocessors) {
           .launch_bytes = std::size_t{6} << 20};
 }
 
-inline Target host_target(int vector_bytes, std::int64_t cache_bytes) {
+inline Target host_target(int vector_bytes, std::int64_t cache_bytes,
+                          std::int64_t core_cache_bytes = 0) {
   return {.vector_bytes = vector_bytes,
           .cache_bytes = cache_bytes,
+          .core_cache_bytes = core_cache_bytes,
           .permutes_lanes = vector_bytes == 64,
           .writes_in_place = true,
           .keeps_preparations = true};

@@ -29,9 +29,10 @@ std::string describe(const std::vector<Step>& steps, const Plan& plan) {
       for (const CallOperand& operand : call->operands) text += " " + describe(operand.buffer);
       text += format_text(" ->{}\n", describe(call->results));
     } else if (const auto* loop = std::get_if<LoopLaunch>(&step.launch)) {
-      text += format_text("  body {}, {} times:", loop->body, describe(loop->steps));
-      for (const auto& [start, stride] : loop->bindings)
-        text += format_text(" {}+{}", describe(start), describe(stride));
+      text += format_text("  body {}, {} times, for {} parts:", loop->body, describe(loop->steps),
+                          loop->parts);
+      for (const auto& [start, stride, part_stride] : loop->bindings)
+        text += format_text(" {}+{}+{}", describe(start), describe(stride), describe(part_stride));
       text += '\n';
     } else if (const auto* sent = std::get_if<CollectiveLaunch>(&step.launch)) {
       text += format_text("  {} {} -> {}\n", to_string(sent->collective), describe(sent->in),

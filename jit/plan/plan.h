@@ -95,15 +95,19 @@ struct LoopLaunch {
     Operand initial;
     Operand bytes;
   };
-  // At step i it is `start` + i * `stride`.
+  // At step i of part p it is `start` + i * `stride` + p * `part_stride`.
   struct Binding {
     Operand start;
     Operand stride;
+    Operand part_stride;
   };
 
   std::size_t body = 0;  // In Plan::bodies.
   Operand steps;
   bool reverse = false;
+  // Each runs all the steps on rows of its own, and may do so beside the others. Only on the CPU
+  // are there several.
+  std::int64_t parts = 1;
   std::vector<Carry> carries;
   std::vector<Binding> bindings;
 };
@@ -132,6 +136,8 @@ struct Block {
   std::optional<std::size_t> workspace_of;
   // Or as its packing.
   std::optional<std::size_t> packing_of;
+  // One for each part of its loop.
+  std::size_t copies = 1;
   // It starts after the ends of these earlier blocks.
   std::vector<std::uint32_t> below;
 };

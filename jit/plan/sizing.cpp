@@ -40,8 +40,12 @@ kernels::Problem problem_at(kernels::Problem problem, std::span<const std::int64
 
 std::size_t place_blocks(std::span<const Block> blocks, std::span<const std::size_t> bytes,
                          std::vector<std::size_t>& offsets) {
+  const auto room_of = [&](std::size_t block) {
+    return round_up(std::min(bytes[block], kMostBlockBytes / blocks[block].copies),
+                    kBufferAlignment);
+  };
   const auto end_of = [&](std::size_t block) {
-    return std::min(offsets[block] + round_up(bytes[block], kBufferAlignment), kMostBlockBytes);
+    return std::min(offsets[block] + blocks[block].copies * room_of(block), kMostBlockBytes);
   };
   offsets.assign(blocks.size(), 0);
   std::size_t total = 0;
@@ -50,6 +54,10 @@ std::size_t place_blocks(std::span<const Block> blocks, std::span<const std::siz
       offsets[block] = std::max(offsets[block], end_of(below));
     }
     total = std::max(total, end_of(block));
+    offsets.resize(std::max(offsets.size(), blocks[block].copies * blocks.size()));
+    for (std::size_t copy = 1; copy < blocks[block].copies; ++copy) {
+      offsets[copy * blocks.size() + block] = offsets[block] + copy * room_of(block);
+    }
   }
   return total;
 }

@@ -24,7 +24,7 @@ struct SizedCall {
 struct Sizing {
   std::vector<std::int64_t> sizes;   // The results of the formulas.
   std::vector<SizedCall> calls;      // By problem.
-  std::vector<std::size_t> offsets;  // By block.
+  std::vector<std::size_t> offsets;  // By copy, and then by block.
   std::size_t arena_bytes = 0;
 
   // Of an immediate or a size.

@@ -24,6 +24,7 @@ class PlanWriter {
  public:
   PlannedProgram run(const ScheduledProgram& whole, const ir::Symbols& symbols) && {
     describe_externals(whole);
+    parts_of_[&whole] = 1;
     find_lifetimes(whole, 0, {});
     place_in_arena();
     plan_.steps = steps_of(whole);
@@ -100,6 +101,7 @@ class PlanWriter {
         use({&program, *call->packed}, whole_loop);
         use({&program, call->operands[call->site.constant.value().position]}, whole_loop);
       } else if (const auto* loop = std::get_if<LoopWork>(&launch.work)) {
+        parts_of_[loop->body.get()] = parts_of_[&program] * loop->parts;
         find_lifetimes(*loop->body, now.first + 1, now);
       }
     }
@@ -111,7 +113,8 @@ class PlanWriter {
     if (is_new) {
       const auto bytes =
           std::max<std::int64_t>(name.first->launches.bytes[name.second].estimate(), 0);
-      blocks_.push_back({static_cast<std::size_t>(bytes), during.first, during.last});
+      blocks_.push_back(
+          {static_cast<std::size_t>(bytes) * parts_of_.at(name.first), during.first, during.last});
       names_.push_back(name);
     }
     Lifetime& block = blocks_[entry->second];
@@ -124,6 +127,7 @@ class PlanWriter {
       const Name& name = names_[stacking.order[i]];
       places_[name] = {Operand::Source::Arena, static_cast<std::int64_t>(i)};
       plan_.sizes.blocks.push_back({.bytes = operand(name.first->launches.bytes[name.second]),
+                                    .copies = parts_of_.at(name.first),
                                     .below = std::move(stacking.below[i])});
     }
   }
@@ -209,16 +213,19 @@ class PlanWriter {
   LoopLaunch place(const LoopWork& work) {
     const ir::LoopForm& form = work.form;
     const ir::Graph& body = work.body->laid_out.graph;
-    LoopLaunch placed{.steps = operand(form.steps), .reverse = form.reverse};
+    LoopLaunch placed{.steps = operand(form.steps), .reverse = form.reverse, .parts = work.parts};
     for (std::size_t i = 0; i < work.operands.size(); ++i) {
-      const Operand bytes = operand(body.type(body.inputs()[i]).bytes());
+      const ir::Size of_part = body.type(body.inputs()[i]).bytes();
+      const Operand bytes = operand(of_part * (work.is_divided[i] ? work.parts : 1));
       if (form.is_carry(i)) placed.carries.push_back({place_of(work.operands[i]), bytes});
       placed.bindings.push_back({place_of(form.is_carry(i) ? work.results[i] : work.operands[i]),
-                                 form.is_sequence(i) ? bytes : Operand()});
+                                 form.is_sequence(i) ? bytes : Operand(),
+                                 work.is_divided[i] ? operand(of_part) : Operand()});
     }
     for (std::size_t i = form.carries; i < work.results.size(); ++i) {
+      const ir::Size of_part = body.type(body.outputs()[i]).bytes();
       placed.bindings.push_back(
-          {place_of(work.results[i]), operand(body.type(body.outputs()[i]).bytes())});
+          {place_of(work.results[i]), operand(of_part * work.parts), operand(of_part)});
     }
     std::vector<Step> steps = steps_of(*work.body);
     placed.body = plan_.bodies.size();
@@ -233,6 +240,7 @@ class PlanWriter {
   const ScheduledProgram* current_ = nullptr;  // Whose steps are being written.
   PlannedProgram program_;
   Plan& plan_ = program_.plan;
+  std::map<const ScheduledProgram*, std::size_t> parts_of_;  // How many may run it at once.
   std::map<Name, Operand> places_;
   std::map<Name, std::size_t> block_of_;
   std::vector<Lifetime> blocks_;

@@ -50,6 +50,9 @@ struct LoopWork {
   std::string_view origin;
   std::vector<loop::TensorId> operands;
   std::vector<loop::TensorId> results;
+  // As in RowSplit.
+  std::int64_t parts = 1;
+  std::vector<bool> is_divided;
 };
 
 struct CollectiveWork {

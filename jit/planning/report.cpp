@@ -86,14 +86,15 @@ struct Tally {
     const Launches& body = loop.body->launches;
     report.kind = "loop";
     report.name = format_text("loop of {}", counted(std::ssize(body.list), "kernel"));
+    if (loop.parts > 1) report.name += format_text(" in {} parts", loop.parts);
     extents = ir::Extents{loop.form.steps};
     note(loop.origin);
     for (const Launch& launch : body.list) {
       Tally step{body.bytes};
       std::visit(step, launch.work);
-      read += step.read * loop.form.steps;
-      written += step.written * loop.form.steps;
-      flops += step.flops * loop.form.steps;
+      read += step.read * loop.form.steps * loop.parts;
+      written += step.written * loop.form.steps * loop.parts;
+      flops += step.flops * loop.form.steps * loop.parts;
     }
   }
 

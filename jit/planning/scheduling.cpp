@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "jit/loop/lanes.h"
+#include "jit/passes/loop_rows.h"
 #include "jit/passes/rewrite.h"
 #include "tracer/ir/collectives.h"
 
@@ -188,9 +189,16 @@ class Scheduler {
                                         ? Layout::row_major(graph_.type(operand).rank() - 1)
                                         : layouts_[operand]);
     }
+    std::optional<RowSplit> split = split_by_rows(node, target_);
+    // A part's rows must lie together.
+    for (std::size_t i = 0; split && i < node.inputs.size(); ++i) {
+      if (split->is_divided[i] && signature.inputs[i].value().order[0] != 0) split.reset();
+    }
+    work.parts = split ? split->parts : 1;
+    work.is_divided = split ? split->is_divided : std::vector<bool>(node.inputs.size());
     work.body = std::make_shared<const ScheduledProgram>(
-        compile_body_(with_row_major_outputs(*node.body(), work.form.carries), signature,
-                      work.form.carries + work.form.sequences));
+        compile_body_(with_row_major_outputs(split ? split->body : *node.body(), work.form.carries),
+                      signature, work.form.carries + work.form.sequences));
     launch.work = std::move(work);
     launches_.list.push_back(std::move(launch));
   }

@@ -1,4 +1,4 @@
-"""What the rows of linalg_samples.cpp and scientific_samples.cpp call."""
+"""What the rows of linalg_samples.cpp call."""
 
 from __future__ import annotations
 
@@ -13,6 +13,11 @@ def regular(x: Tensor) -> Tensor:
 
 def symmetric(x: Tensor) -> Tensor:
     return x + x.mT
+
+
+def constant_sign(sign: Tensor, logarithm: Tensor) -> tuple[Tensor, Tensor]:
+    """PyTorch's sign takes a gradient, which is zero for real matrices."""
+    return sign.detach(), logarithm
 
 
 def column_signs(vectors: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include <limits>
 #include "tracer/ops/common/definition.h"
 #include "tracer/ops/common/math.h"
 #include "tracer/ops/common/op_table.h"
@@ -44,8 +45,10 @@ Value distances_by_product(Value a, Value b) {
   b = convert(b, DType::Float64);
   const Value products = matmul(a, transpose(b, last - 1, last));
   const Value own = unsqueeze(sum(a * a, {last}), {last});
-  const Value squares = own + unsqueeze(sum(b * b, {last}), {last - 1}) - products * 2;
-  const Value coincide = squares <= own * 0x1p-46;
+  const Value both = own + unsqueeze(sum(b * b, {last}), {last - 1});
+  const Value is_far = eq(both, std::numeric_limits<double>::infinity());
+  const Value squares = where(is_far, both, both - products * 2);
+  const Value coincide = where(is_far, 0, both * 0x1p-47) >= squares;
   return where(coincide, 0, sqrt(convert(where(coincide, 1, squares), DType::Float32)));
 }
 

@@ -88,7 +88,7 @@ TEST(ForwardHooks, SeeAndReplaceOutputsUntilTheyAreRemoved) {
     dynamic_cast<nn::Hookable&>(*module).register_forward_hook(
         [&](const Tensor& input, const Tensor&) { seen.push_back(input.shape()); });
   }
-  const nn::HookHandle handle = net.rest.register_forward_hook(
+  const HookHandle handle = net.rest.register_forward_hook(
       [](const Tensor&, const Tensor& output) { return output * 0 - 1; });
   const auto least = jit([&] { return net(randn({4, 2})).amin(); });
   expect_values(least(), {-1});

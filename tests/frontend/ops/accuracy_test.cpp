@@ -47,6 +47,7 @@ const Function kFunctions[] = {
     {"asin", asin, std::asin, 1},
     {"acos", acos, std::acos, 1},
     {"atan", atan, std::atan, 1},
+    {"tanh", tanh, std::tanh, 2},
     {"sinh", sinh, std::sinh, 4},
     {"cosh", cosh, std::cosh, 4},
     {"asinh", asinh, std::asinh, 3},

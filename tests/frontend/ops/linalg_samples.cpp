@@ -19,6 +19,8 @@ Tensors parts(const linalg::QR& found) { return {found.Q, found.R}; }
 Tensors parts(const linalg::Eigenpairs& found) { return {found.eigenvalues, found.eigenvectors}; }
 Tensors parts(const linalg::SVD& found) { return {found.U, found.S, found.Vh}; }
 
+constexpr char kNoHalves[] = "PyTorch has no such op for the half types";
+
 // The variants that make matrices singular or without bounds, where the libraries differ in what
 // they do, and large ones that would be slow.
 Row of_matrices(Row row) {
@@ -53,15 +55,16 @@ SAMPLES(linear_systems) {
               CALL(solve_triangular(x[0], x[1], {.unitriangular = true, .left = false})),
               "torch.linalg.solve_triangular(*x, upper=False, unitriangular=True, left=False)",
               {reals({9, 9}, -0.3, 0.3), reals({2, 9})})),
-      of_matrices(
-          Row("inv", CALL(inv(regular(x[0]))), "torch.linalg.inv(regular(x[0]))", {square})),
+      of_matrices(Row("inv", CALL(inv(regular(x[0]))), "torch.linalg.inv(regular(x[0]))", {square})
+                      .differs("half", kNoHalves)),
       Row("inv", CALL(inv(x[0])), "torch.linalg.inv(x[0])", {{{2, 2}, {1, 2, 2, 4}}})
           .refused("inv: the matrix is singular"),
       of_matrices(Row("det", CALL(det(x[0])), "torch.linalg.det(x[0])", {square})),
       of_matrices(Row("det", CALL(det(x[0])), "torch.linalg.det(x[0])", {{{2, 2}, {0, 2, 4, 1}}})
                       .gives({{}, {-8}})),
       of_matrices(Row("slogdet", CALL(parts(slogdet(flip(regular(x[0]), {-1})))),
-                      "torch.linalg.slogdet(regular(x[0]).flip(-1))", {square})),
+                      "constant_sign(*torch.linalg.slogdet(regular(x[0]).flip(-1)))", {square})
+                      .differs("half", kNoHalves)),
       of_matrices(Row("cholesky", CALL(cholesky(symmetric(regular(x[0])))),
                       "torch.linalg.cholesky(symmetric(regular(x[0])))", {square})),
       of_matrices(Row("cholesky", CALL(cholesky(symmetric(regular(x[0])), {.upper = true})),
@@ -79,18 +82,20 @@ SAMPLES(decompositions) {
   return {
       of_matrices(Row("qr", CALL(parts(qr(x[0]))), "torch.linalg.qr(x[0])", {tall})),
       of_matrices(Row("qr", CALL(parts(qr(x[0], {.complete = true}))),
-                      "torch.linalg.qr(x[0], 'complete')", {wide})),
+                      "torch.linalg.qr(x[0], 'complete')", {wide})
+                      .without("empty", "that makes it tall")),
       of_matrices(Row("eigh", CALL(parts(eigh(symmetric(x[0])))),
                       "signed_eigh(symmetric(x[0]), 'L')", {reals({kAny, 3, 3})})),
       of_matrices(
           Row("svd", CALL(parts(svd(x[0], {.full_matrices = false}))), "signed_svd(x[0])", {tall})),
       of_matrices(
           Row("svd", CALL(parts(svd(x[0], {.full_matrices = false}))), "signed_svd(x[0])", {wide})),
-      of_matrices(
-          Row("pinv", CALL(pinv(regular(x[0]))), "torch.linalg.pinv(regular(x[0]))", {tall})),
+      of_matrices(Row("pinv", CALL(pinv(regular(x[0]))), "torch.linalg.pinv(regular(x[0]))", {tall})
+                      .differs("half", kNoHalves)),
       of_matrices(Row("lstsq", CALL(lstsq(regular(x[0]), x[1]).solution),
                       "torch.linalg.lstsq(regular(x[0]), x[1], driver='gelsd').solution",
-                      {tall, reals({kAny, 3, 2})})),
+                      {tall, reals({kAny, 3, 2})})
+                      .differs("half", kNoHalves)),
   };
 }
 

@@ -61,6 +61,7 @@ SAMPLES(probability) {
       Row("Categorical", CALL(Categorical({.logits = masked_fill(x[0], x[1], -kInf)}).entropy()),
           "D.Categorical(None, x[0].masked_fill(x[1], -inf)).entropy()",
           {line({1, 3, 1}), line({0, 1, 0}, DType::Bool)})
+          .differs("gradient", "PyTorch's is NaN where a class is masked")
           .gives({{}, {std::numbers::ln2}})
           .without("bool integers nan inf empty scalar long offset outlier",
                    "such parameters are out of range"),

@@ -25,10 +25,14 @@ SAMPLES(reducing_scatters) {
         return Tensors{
             scatter_reduce(x[0], 0, x[1], x[2], static_cast<Reduce>(kind), {include_self})};
       };
-      rows.emplace_back("scatter_reduce", call,
-                        "x[0].scatter_reduce(0, x[1], x[2], '" + names.at(kind) +
-                            "', include_self=" + (include_self ? "True)" : "False)"),
-                        std::vector{reals({3, 3}, -2, 2), places, reals({4, 3}, -1.9, 1.9)});
+      Row row("scatter_reduce", call,
+              "x[0].scatter_reduce(0, x[1], x[2], '" + names.at(kind) +
+                  "', include_self=" + (include_self ? "True)" : "False)"),
+              {reals({3, 3}, -2, 2), places, reals({4, 3}, -1.9, 1.9)});
+      if (kind >= 3 && !include_self)
+        row.differs("offset", "PyTorch lets an element that is left out share in a tie");
+      if (kind == 2) row.without("limits", "PyTorch's sum may overflow");
+      rows.push_back(std::move(row));
     }
   }
   rows.push_back(Row("scatter_reduce", CALL(scatter_reduce(x[0], 0, x[1], x[2], Reduce::Prod)),
@@ -57,6 +61,7 @@ SAMPLES(reducing_scatters) {
 SAMPLES(counts_and_quantiles) {
   using enum QuantileInterpolation;
   constexpr char kReads[] = "it reads a size";
+  constexpr char kFewer[] = "PyTorch refuses the half types, and an empty batch";
   const Data labels = line({1, 3, 1, 0}, Int64);
   return {
       Row("bincount", CALL(bincount(x[0])), "torch.bincount(x[0])", {labels})
@@ -83,14 +88,17 @@ SAMPLES(counts_and_quantiles) {
           .without("vmap", kReads),
       Row("unique", CALL(parts(unique(x[0], 1))), "x[0].unique(True, True, True, 1)",
           {{{2, 4}, {1, 0, 1, 1, 2, 5, 0, 2}, Int64}})
+          .differs("empty", "PyTorch refuses slices with no elements")
           .in(Int64)
           .gives({{2, 3}, {0, 1, 1, 5, 0, 2}, Int64})
           .gives(line({2, 0, 1, 2}, Int64))
           .gives(line({1, 1, 2}, Int64))
           .without("vmap", kReads),
-      Row("quantile", CALL(quantile(x[0], 0.3, 1)), "x[0].quantile(0.3, 1)", {reals({kAny, 5})}),
+      Row("quantile", CALL(quantile(x[0], 0.3, 1)), "x[0].quantile(0.3, 1)", {reals({kAny, 5})})
+          .differs("half offset outlier empty scalar", kFewer),
       Row("quantile", CALL(quantile(x[0], x[1], 0, {.keepdim = true})),
-          "x[0].quantile(x[1], 0, True)", {reals({6, 2}), line({0.13, 0.91})}),
+          "x[0].quantile(x[1], 0, True)", {reals({6, 2}), line({0.13, 0.91})})
+          .differs("half outlier", kFewer),
       Row("quantile",
           CALL(quantile(x[0], 0.5, {}, {.interpolation = Lower}),
                quantile(x[0], 0.5, {}, {.keepdim = true, .interpolation = Higher}),
@@ -100,7 +108,8 @@ SAMPLES(counts_and_quantiles) {
           "interpolation='higher'), "
           "x[0].quantile(0.5, -1, interpolation='midpoint'), x[0].quantile(0.5, -1, "
           "interpolation='nearest')",
-          {reals({2, 4})}),
+          {reals({2, 4})})
+          .differs("half offset outlier", kFewer),
       Row("quantile", CALL(quantile(x[0], 1.5)), "x[0].quantile(1.5)", {reals()})
           .refused("quantile: q must be from 0 to 1"),
       Row("diff", CALL(diff(x[0])), "x[0].diff()", {reals({kAny, 4})}),
@@ -131,7 +140,8 @@ SAMPLES(geometry) {
       Row("cdist", CALL(cdist(x[0], x[1])), "torch.cdist(*x)", {reals({2, 2, 20}), reals({3, 20})}),
       Row("cdist", CALL(cdist(x[0], x[1], 1), cdist(x[0], x[1], 3), cdist(x[0], x[1], kInf)),
           "torch.cdist(*x, 1), torch.cdist(*x, 3), torch.cdist(*x, inf)",
-          {reals({2, 3}), reals({4, 3}, -2.9, 2.9)}),
+          {reals({2, 3}), reals({4, 3}, -2.9, 2.9)})
+          .differs("nan", "PyTorch's greatest difference drops a NaN"),
       sampling({}, "align_corners=False", {images, points}),
       sampling({GridMode::Bilinear, GridPadding::Reflection, true},
                "'bilinear', 'reflection', True", {images, points}),
@@ -149,14 +159,18 @@ SAMPLES(geometry) {
 }
 
 SAMPLES(gamma_and_ctc) {
+  constexpr char kTrigamma[] = "PyTorch's derivative has only 11 digits, and misses a pole";
   const Data scores = reals({5, 2, 4});
   const Data frames = line({5, 3}, Int64);
   const Data lengths = line({3, 1}, Int64);
   return {
       Row("lgamma", CALL(lgamma(x[0])), "x[0].lgamma()", {reals({2, 3}, 2.5, 30)}).elementwise(),
       Row("lgamma", CALL(lgamma(x[0])), "x[0].lgamma()", {line({-3.3, -0.4, 0.01, 0.5, 1.4, 300})}),
-      Row("digamma", CALL(digamma(x[0])), "x[0].digamma()", {reals({2, 3}, 2.5, 30)}).elementwise(),
-      Row("digamma", CALL(digamma(x[0])), "x[0].digamma()", {line({-3.3, -0.4, 0.1, 0.5, 300})}),
+      Row("digamma", CALL(digamma(x[0])), "x[0].digamma()", {reals({2, 3}, 2.5, 30)})
+          .differs("float64 outlier", kTrigamma)
+          .elementwise(),
+      Row("digamma", CALL(digamma(x[0])), "x[0].digamma()", {line({-3.3, -0.4, 0.1, 0.5, 300})})
+          .differs("float64 outlier", kTrigamma),
       // PyTorch's gradient is right only through log_softmax.
       Row("ctc_loss", CALL(ctc_loss(log_softmax(x[0], 2), x[1], x[2], x[3])),
           "F.ctc_loss(x[0].log_softmax(2), *x[1:])",

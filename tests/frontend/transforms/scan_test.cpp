@@ -157,6 +157,31 @@ TEST_P(Scanning, AnyNumberOfStepsTakesTwoPrograms) {
 
 WEFT_IN_EVERY_MODE(Scanning);
 
+TEST(Scan, RowsThatNeverMeetRunApartOnAnyNumberOfThreads) {
+  const TensorOptions wide{.dtype = DType::Float64};
+  const Tensor w = randn({64, 64}, wide) / 8;  // As many rows as the batch has.
+  const Tensor first = randn({64, 64}, wide);
+  const Tensor xs = randn({3, 64, 64}, wide);
+  const Body apart = [&](const Tensor& h, const Tensor& x) {
+    return Pair(softmax(matmul(h, w) + x, 1) + first, h.sum({1}));
+  };
+  const Body together = [&](const Tensor& h, const Tensor& x) {
+    return Pair(matmul(w, h) + x, h.sum({1}));
+  };
+  for (const Body* body : {&apart, &together}) {
+    const auto run = jit([&] { return looped(*body, first, xs, false); });
+    const Pair expected = written_out(*body, first, xs, false);
+    const int threads = get_num_threads();
+    for (const int count : {1, 3, threads}) {
+      set_num_threads(count);
+      const auto [last, ys] = run();
+      expect_close({last, ys}, {expected.first, expected.second});
+    }
+    EXPECT_EQ(run.explain().find("in 4 parts") != std::string::npos, body == &apart)
+        << run.explain();
+  }
+}
+
 TEST(Scan, NamesWhatIsWrong) {
   const auto grows = [](const Tensor& carry, const Tensor& x) { return Pair(cat({carry, x}), x); };
   EXPECT_ERROR(scan(grows, ones({2}), ones({3, 1})),

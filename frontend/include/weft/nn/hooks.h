@@ -14,21 +14,6 @@ namespace weft::nn {
 /// Is given a layer's input and output. A tensor that it returns takes the place of the output.
 using ForwardHook = std::function<Tensor(const Tensor& input, const Tensor& output)>;
 
-/// Can remove a hook. Dropping the handle leaves the hook in place.
-class HookHandle {
- public:
-  /// The hook is not called again.
-  void remove() const;
-
- private:
-  friend class Hookable;
-
-  // The inner pointer is null once the hook is removed.
-  using Slot = std::shared_ptr<const ForwardHook>;
-
-  std::weak_ptr<Slot> hook_;
-};
-
 /// A module that calls forward hooks: each built-in layer and model that maps one tensor to
 /// another. Yours can derive from it too, and end its `operator()` with `return hooked(input,
 /// output)`.
@@ -55,7 +40,10 @@ class Hookable : public Module {
  private:
   HookHandle add_hook(ForwardHook hook);
 
-  std::vector<std::shared_ptr<HookHandle::Slot>> hooks_;
+  // It is null once its hook is removed.
+  using Slot = std::shared_ptr<const ForwardHook>;
+
+  std::vector<std::shared_ptr<Slot>> hooks_;
 };
 
 }  // namespace weft::nn
