@@ -12,6 +12,8 @@ if(WEFT_CPU)
   set_source_files_properties(${products} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   set_source_files_properties(cpu/sorting/keys.cpp cpu/sorting/ranking.cpp
                               PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+  # GCC unrolls loops completely only at this level.
+  set_source_files_properties(cpu/linalg/small.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
   find_package(LLVM 21.1 CONFIG REQUIRED)
   find_package(dnnl 3 CONFIG REQUIRED)
   find_package(sleef CONFIG REQUIRED)

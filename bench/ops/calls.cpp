@@ -205,4 +205,17 @@ SAMPLES(timed_science) {
   };
 }
 
+// Vectors, whose signs differ, are computed and dropped.
+SAMPLES(timed_linalg) {
+  using namespace linalg;
+  const Data real = reals();
+  return {
+      Row("slogdet", CALL(slogdet(x[0]).logabsdet), "torch.linalg.slogdet(x[0])[1]", {real}),
+      Row("det", CALL(det(x[0] / 16)), "torch.linalg.det(x[0] / 16)", {real}),
+      Row("eigh", CALL(eigh(x[0]).eigenvalues), "torch.linalg.eigh(x[0])[0]", {real}),
+      Row("svd", CALL(svd(x[0], {.full_matrices = false}).S), "torch.linalg.svd(x[0], False)[1]",
+          {real}),
+  };
+}
+
 }  // namespace weft::test

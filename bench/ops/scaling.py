@@ -109,6 +109,7 @@ _UNTIMED_BY_REASON = {
         lu_factor lu_solve lu_determinant lu_log_determinant triangular_solve cholesky_factor
         qr_factor eigh_factor svd_factor pseudo_inverse""",
     "it runs the kernel of full, index_put or rand": "fill_ full_like index_put_ uniform_",
+    "a class that is made of timed ops": "Normal MultivariateNormal Uniform Bernoulli Categorical",
     "it moves no element": "stop_gradient unflatten empty",
     "its two-dimensional form is timed": """tf_max_pool_1d tf_max_pool_3d tf_avg_pool_1d
         tf_avg_pool_3d""",

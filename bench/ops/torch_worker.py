@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import statistics
 import sys
 import time
@@ -23,11 +24,13 @@ from ops.cases import Input
 
 Tensors = list[torch.Tensor]
 _PROBES = 61
-_NAMES = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "math": math}
+_NAMES: dict[str, Any] = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "math": math}
 _NAMES |= {
     "nan": math.nan,
     "inf": math.inf,
     "like": lambda x: {"dtype": x.dtype, "device": x.device},
+    "regular": lambda x: x + torch.eye(*x.shape[-2:], **_NAMES["like"](x)) * (4 * x.shape[-1]),
+    "symmetric": lambda x: x + x.mT,
 }
 
 
@@ -101,7 +104,9 @@ class Side:
             results = [y.detach().reshape(-1) for y in _flatten(step()) if y is not None]
         except RuntimeError as error:
             # It has no kernel for some dtypes, and no derivative for some ops.
-            if "not implemented" not in str(error):
+            if not re.search(
+                "not implemented|Low precision|float (or|and) double|of float, d", str(error)
+            ):
                 raise
             return [0]
         self.step = step

@@ -32,10 +32,12 @@ Tensor clamped(const Tensor& probs) {
   return clamp(probs, epsilon, 1 - epsilon);
 }
 
-// The share of one outcome in the divergence, from its probability under each and their logarithms.
-Tensor divergence_term(const Tensor& p, const Tensor& log_p, const Tensor& q, const Tensor& log_q) {
+// The share of one outcome in the divergence. A probability that was given as 0 has a clamped
+// logarithm, so `is_ruled_out` marks those of q. One that has only rounded to 0 still counts.
+Tensor divergence_term(const Tensor& p, const Tensor& log_p, const Tensor& log_q,
+                       const Tensor& is_ruled_out) {
   const Tensor never_p = p == 0;
-  const Tensor never_q = q == 0;
+  const Tensor never_q = is_ruled_out | isinf(log_q);
   // The gradient of a branch that is not taken must not be a NaN.
   const Tensor never = never_p | never_q;
   const Tensor term = p * where(never, 0, log_p - log_q);
@@ -44,7 +46,7 @@ Tensor divergence_term(const Tensor& p, const Tensor& log_p, const Tensor& q, co
 
 }  // namespace
 
-Bernoulli::Bernoulli(const Chances& chances) {
+Bernoulli::Bernoulli(const Chances& chances) : is_from_probs_(chances.probs.defined()) {
   const Tensor& given = checked("Bernoulli", chances);
   batch_shape_ = given.shape();
   chances_ = fused([&] {
@@ -72,7 +74,7 @@ Tensor Bernoulli::entropy() const {
   });
 }
 
-Categorical::Categorical(const Chances& chances) {
+Categorical::Categorical(const Chances& chances) : is_from_probs_(chances.probs.defined()) {
   const Tensor& given = checked("Categorical", chances);
   if (given.dim() == 0 || given.size(-1) == 0)
     fail("Categorical: the parameters {} have no classes", given.shape());
@@ -115,13 +117,15 @@ Tensor Categorical::entropy() const {
 
 Tensor kl_divergence(const Bernoulli& p, const Bernoulli& q) {
   return fused([&] {
-    const auto term = [&](const Tensor& of_p, const Tensor& of_q, int sign) {
+    const auto term = [&](int outcome) {
+      const int sign = 2 * outcome - 1;
       const Tensor log_p = log_sigmoid(p.logits() * sign);
-      return divergence_term(of_p, log_p, of_q, log_sigmoid(q.logits() * sign));
+      const Tensor log_q = log_sigmoid(q.logits() * sign);
+      const Tensor is_ruled_out = (q.probs() == 1 - outcome) & q.is_from_probs_;
+      return divergence_term(outcome == 1 ? p.probs() : 1 - p.probs(), log_p, log_q, is_ruled_out);
     };
-    const Tensor of_one = term(p.probs(), q.probs(), 1);
-    const Tensor zero_under_p = 1 - p.probs();
-    return of_one + term(zero_under_p, 1 - q.probs(), -1);
+    const Tensor of_one = term(1);
+    return of_one + term(0);
   });
 }
 
@@ -129,8 +133,11 @@ Tensor kl_divergence(const Categorical& p, const Categorical& q) {
   if (p.probs().size(-1) != q.probs().size(-1))
     fail("kl_divergence: one has {} classes, and the other {}", p.probs().size(-1),
          q.probs().size(-1));
-  return fused(
-      [&] { return sum(divergence_term(p.probs(), p.logits(), q.probs(), q.logits()), {-1}); });
+  return fused([&] {
+    return sum(
+        divergence_term(p.probs(), p.logits(), q.logits(), (q.probs() == 0) & q.is_from_probs_),
+        {-1});
+  });
 }
 
 }  // namespace weft::distributions

@@ -51,6 +51,27 @@ Unique unique_slices(const Tensor& slices, const trace::Break& reading) {
   });
 }
 
+// Integers that lie close together are counted, which is several times as fast as sorting them.
+// None for others.
+std::optional<Unique> unique_by_counting(const Tensor& input, const trace::Break& reading) {
+  if (input.is_floating_point() || input.numel() == 0) return std::nullopt;
+  const auto [least, span] = fused([&] {
+    const Tensor lowest = input.amin().to(DType::Int64);
+    return std::pair(lowest, input.amax().to(DType::Int64) - lowest);
+  });
+  const std::int64_t last = detail::read_size(span, reading);
+  if (last < 0 || last > input.numel()) return std::nullopt;  // It is negative if it overflows.
+  const auto offsets = [&] { return input.to(DType::Int64).flatten() - least; };
+  const Tensor counts = fused([&] { return record<"bincount">({offsets()}, {last + 1}); });
+  const Tensor present = ops::coordinates_of(counts, reading)[0];
+  return fused([&] {
+    const Tensor places = cumsum(counts > 0, 0) - 1;
+    return Unique{(present + least).to(input.dtype()),
+                  index_select(places, 0, offsets()).reshape(input.shape()),
+                  index_select(counts, 0, present)};
+  });
+}
+
 }  // namespace
 
 Tensor bincount(const Tensor& input, const BincountOptions& options, std::source_location at) {
@@ -76,6 +97,8 @@ Tensor histc(const Tensor& input, const HistcOptions& options) {
 
 Unique unique(const Tensor& input, std::optional<std::int64_t> dim, std::source_location at) {
   impl_of(input, "unique");
+  if (auto counted = dim ? std::nullopt : unique_by_counting(input, {"unique", at}))
+    return *counted;
   Unique found = unique_slices(dim ? movedim(input, *dim, 0) : input.flatten(), {"unique", at});
   if (dim) {
     found.values = movedim(found.values, 0, *dim);

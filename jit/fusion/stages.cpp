@@ -21,6 +21,8 @@ constexpr std::int64_t kWindowedWork = 4;
 constexpr std::int64_t kBroadcastWork = 2;
 // Two consumers that recompute a value from k tensors read 2k; storing it moves k + 2.
 constexpr std::size_t kMaxRecomputedTensors = 2;
+// From this many updates, computing them in vectors repays a launch.
+constexpr std::int64_t kLongScatter = 16'384;
 // Bounds the code of a stage, and the depth to which inlining recurses.
 constexpr std::int64_t kMaxInlinedNodes = 200;
 // Each level multiplies the size of an index by about the rank. Transposing and reshaping a tensor
@@ -56,7 +58,16 @@ struct Demand {
   bool windowed = false;
   // Whether a gather reads much of it, in an order that only the run knows.
   bool shuffled = false;
+  // Whether a long scatter into one line reads it, which it does an element at a time.
+  bool serial = false;
 };
+
+bool is_long_serial_scatter(const ir::Graph& graph, const ir::Node& node) {
+  if (!is_scatter(node.primitive()) || node.is(Primitive::ScatterDistinct)) return false;
+  const ir::Extents& index = graph.type(node.inputs[1]).shape;
+  return same(index.numel(), index[node.attribute<std::int64_t>("dim")]) &&
+         likely_less(kLongScatter, index.numel());
+}
 
 std::vector<Demand> find_demands(const ir::Graph& graph, const Aliases& aliases) {
   std::vector<Demand> demands(graph.value_count());
@@ -76,6 +87,8 @@ std::vector<Demand> find_demands(const ir::Graph& graph, const Aliases& aliases)
       demand.windowed |= passed.windowed || node.is(Primitive::Unfold) ||
                          (gathers && likely_less(elements, gathered));
       demand.shuffled |= passed.shuffled || (gathers && likely_at_most(elements, 2 * gathered));
+      demand.serial |=
+          passed.serial || (operand != node.inputs[0] && is_long_serial_scatter(graph, node));
     }
   }
   return demands;
@@ -130,6 +143,7 @@ bool is_worth_storing(const Recipe& recipe, const Demand& demand, Size elements)
   // Recomputing it at gathered positions would chain one gather's index to the next's, as in the
   // steps of a sort, and make every load a scattered one.
   if (demand.shuffled && demand.consumers > 1 && recipe.follows_stage) return true;
+  if (demand.serial && recipe.work > kFreeWork) return true;
   if (demand.windowed) return recipe.work > kWindowedWork || recipe.tensors.size() > 1;
   return (demand.consumers > 1 || demand.broadcast) &&
          (recipe.work > kFreeWork || recipe.tensors.size() > kMaxRecomputedTensors);

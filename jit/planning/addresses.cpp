@@ -91,7 +91,9 @@ class PlanWriter {
     for (const Launch& launch : list) starts.push_back(starts.back() + duration_of(launch));
     for (std::size_t step = 0; step < list.size(); ++step) {
       const Launch& launch = list[step];
-      const Lifetime now{.first = starts[step], .last = starts[launch.join.value_or(step + 1)] - 1};
+      const Lifetime own{.first = starts[step], .last = starts[launch.join.value_or(step + 1)] - 1};
+      // The parts of a loop are not at the same launch at once, so their blocks share no memory.
+      const Lifetime now = parts_of_.at(&program) > 1 ? whole_loop : own;
       for (const auto* tensors : {&launch.reads, &launch.writes}) {
         for (const loop::TensorId tensor : *tensors) use({&program, tensor}, now);
       }
@@ -102,7 +104,7 @@ class PlanWriter {
         use({&program, call->operands[call->site.constant.value().position]}, whole_loop);
       } else if (const auto* loop = std::get_if<LoopWork>(&launch.work)) {
         parts_of_[loop->body.get()] = parts_of_[&program] * loop->parts;
-        find_lifetimes(*loop->body, now.first + 1, now);
+        find_lifetimes(*loop->body, own.first + 1, now);
       }
     }
   }

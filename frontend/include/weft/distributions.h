@@ -143,6 +143,9 @@ class Bernoulli : public Distribution {
  private:
   Tensor draw(const Shape& shape) const override;
 
+  friend Tensor kl_divergence(const Bernoulli& p, const Bernoulli& q);
+
+  bool is_from_probs_;
   Chances chances_;
 };
 
@@ -161,6 +164,9 @@ class Categorical : public Distribution {
  private:
   Tensor draw(const Shape& shape) const override;
 
+  friend Tensor kl_divergence(const Categorical& p, const Categorical& q);
+
+  bool is_from_probs_;
   Chances chances_;
 };
 

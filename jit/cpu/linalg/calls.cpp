@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
-#include <optional>
-#include <type_traits>
 #include <utility>
 
 #include "jit/cpu/linalg/small.h"
@@ -19,8 +17,6 @@ namespace {
 
 using kernels::LinalgOp;
 
-// A call into OpenBLAS takes about 0.2 us, in which unrolled loops factor a matrix of this order.
-constexpr int kLargestSmallOrder = 6;
 // OpenBLAS's threads have to be woken, and then spin beside ours. That pays from this much work.
 constexpr double kLeastThreadedWork = 256.0 * 256 * 256;
 
@@ -42,11 +38,8 @@ void copy_to_columns(const kernels::Strided& from, const void* batch, std::int64
   }
 }
 
-// `Order` is that of small square matrices, or else 0.
-template <typename T, int Order>
+template <typename T>
 class MatricesCall final : public kernels::Call {
-  using Routines = std::conditional_t<Order == 0, Lapack<T>, SmallMatrices<T, Order>>;
-
  public:
   MatricesCall(const kernels::Problem& problem, LinalgOp op)
       : problem_(problem),
@@ -56,7 +49,7 @@ class MatricesCall final : public kernels::Call {
         n_(static_cast<int>(problem.operands[0].shape[2])) {
     const double work = double(m_) * n_ * static_cast<double>(problem.operands.back().shape[2]);
     const bool iterates = op >= LinalgOp::Qr;
-    const double each = Order > 0 ? 16 * (work + 32) : (iterates ? 32 : 2) * work + 2e4;
+    const double each = (iterates ? 32 : 2) * work + 2e4;
     workers_ = std::min(batch_, workers_for(each * static_cast<double>(batch_), team_size()));
     threads_ = workers_ == 1 && work >= kLeastThreadedWork ? team_size() : 1;
     ask_for_room();
@@ -67,12 +60,11 @@ class MatricesCall final : public kernels::Call {
         workspace_.add_bytes((8 * std::int64_t{n_} + 3) * std::int64_t{sizeof(int)}, workers_);
   }
 
-  std::string name() const override { return Order == 0 ? "LAPACK" : "unrolled loops"; }
+  std::string name() const override { return "LAPACK"; }
   std::size_t workspace_bytes() const override { return workspace_.bytes(); }
 
   void run(const kernels::Arguments& arguments) const override {
-    std::optional<LapackThreads> turn;
-    if (Order == 0) turn.emplace(threads_);
+    const LapackThreads turn(threads_);
     parallel_ranges(workers_, [&](std::int64_t worker, std::int64_t end) {
       const Scratch scratch{
           reinterpret_cast<T*>(matrix_.bytes_in(arguments.workspace, worker)),
@@ -102,7 +94,7 @@ class MatricesCall final : public kernels::Call {
       Lapack<T>::syevd(n_, nullptr, nullptr, wanted.data(), -1, &integers, -1);
     } else if (op_ == LinalgOp::Svd) {
       Lapack<T>::gesdd(m_, n_, nullptr, nullptr, nullptr, nullptr, wanted.data(), -1, &integers);
-    } else if (Order == 0) {
+    } else {
       const LapackThreads opens_the_library(1);
     }
     // A float may have rounded the number down.
@@ -118,8 +110,8 @@ class MatricesCall final : public kernels::Call {
 
   void run_one(const kernels::Arguments& arguments, const Scratch& scratch,
                std::int64_t index) const {
-    const int m = Order > 0 ? Order : m_;
-    const int n = Order > 0 ? Order : n_;
+    const int m = m_;
+    const int n = n_;
     const auto load = [&](std::size_t operand, T* to) {
       copy_to_columns(problem_.operands[operand], arguments.operands[operand], index, m, to);
       return to;
@@ -130,7 +122,7 @@ class MatricesCall final : public kernels::Call {
     };
     switch (op_) {
       case LinalgOp::Lu: {
-        Routines::getrf(n, load(0, out(0)), scratch.integers);
+        Lapack<T>::getrf(n, load(0, out(0)), scratch.integers);
         auto* rows = result<std::int64_t>(arguments, 1, index);
         std::iota(rows, rows + n, 0);
         for (int i = 0; i < n; ++i) std::swap(rows[i], rows[scratch.integers[i] - 1]);
@@ -142,12 +134,12 @@ class MatricesCall final : public kernels::Call {
             a.strides[1] == 1 && a.strides[2] == n
                 ? static_cast<const T*>(arguments.operands[0]) + index * a.strides[0]
                 : load(0, scratch.matrix);
-        return Routines::trsm(
+        return Lapack<T>::trsm(
             std::get<bool>(problem_.attributes[0]), std::get<bool>(problem_.attributes[1]), n,
             static_cast<int>(problem_.results[0].shape[2]), triangle, load(1, out(0)));
       }
       case LinalgOp::Cholesky:
-        *result<std::int32_t>(arguments, 1, index) = Routines::potrf(n, load(0, out(0)));
+        *result<std::int32_t>(arguments, 1, index) = Lapack<T>::potrf(n, load(0, out(0)));
         return;
       case LinalgOp::Qr:
         Lapack<T>::geqrf(m, n, load(0, out(1)), scratch.matrix, scratch.work, room_);
@@ -180,13 +172,11 @@ class MatricesCall final : public kernels::Call {
   WorkspaceLayout::Region integers_;
 };
 
-template <typename T, int Order = kLargestSmallOrder>
 kernels::CallRef plan_matrices(const kernels::Problem& problem, LinalgOp op) {
-  if constexpr (Order > 0) {
-    if (op >= LinalgOp::Qr || problem.operands[0].shape[1] != Order)
-      return plan_matrices<T, Order - 1>(problem, op);
-  }
-  return std::make_shared<MatricesCall<T, Order>>(problem, op);
+  if (kernels::CallRef small = plan_small_matrices(problem, op)) return small;
+  if (problem.operands[0].dtype == DType::Float32)
+    return std::make_shared<MatricesCall<float>>(problem, op);
+  return std::make_shared<MatricesCall<double>>(problem, op);
 }
 
 std::vector<kernels::Candidate> linalg_candidates(const kernels::Problem& problem, bool /*tune*/) {
@@ -197,9 +187,8 @@ std::vector<kernels::Candidate> linalg_candidates(const kernels::Problem& proble
   if (elements > std::numeric_limits<int>::max() / (op >= LinalgOp::Eigh ? 5 : 1)) {
     fail("{}: a matrix of {} by {} is too large for LAPACK", problem.op, shape[1], shape[2]);
   }
-  const auto plan =
-      problem.operands[0].dtype == DType::Float32 ? plan_matrices<float> : plan_matrices<double>;
-  return {{.name = "matrices", .plan = [=] { return plan(problem, op); }, .trusted = true}};
+  return {
+      {.name = "matrices", .plan = [=] { return plan_matrices(problem, op); }, .trusted = true}};
 }
 
 }  // namespace

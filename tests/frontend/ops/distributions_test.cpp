@@ -83,6 +83,18 @@ TEST_F(Distributions, ADrawTakesItsCountersAndARefusedOneTakesNone) {
   EXPECT_EQ(get_rng_state().offset, 24);
 }
 
+TEST(DistributionClasses, OnlyAChanceThatIsTrulyZeroMakesTheDivergenceInfinite) {
+  using namespace distributions;
+  const Bernoulli coin({tensor(0.5)});
+  EXPECT_NEAR(kl_divergence(coin, Bernoulli({.logits = tensor(30.)})).item<double>(), 14.30685,
+              1e-4);
+  EXPECT_TRUE(isinf(kl_divergence(coin, Bernoulli({tensor(1.)}))).item<bool>());
+  const Categorical even({ones({2})});
+  EXPECT_NEAR(kl_divergence(even, Categorical({.logits = tensor({0., -200.})})).item<double>(),
+              99.30685, 1e-4);
+  EXPECT_TRUE(isinf(kl_divergence(even, Categorical({tensor({1., 0.})}))).item<bool>());
+}
+
 TEST(DistributionClasses, DrawWithTheirMoments) {
   using namespace distributions;
   manual_seed(0);

@@ -86,6 +86,10 @@ SAMPLES(counts_and_quantiles) {
           {indices({3, kAny}, 4)})
           .in(Int64)
           .without("vmap", kReads),
+      Row("unique", CALL(parts(unique(x[0]))), "x[0].unique(True, True, True)",
+          {line({70, -5, 70}, Int64)})
+          .in(Int64)
+          .without("vmap", kReads),
       Row("unique", CALL(parts(unique(x[0], 1))), "x[0].unique(True, True, True, 1)",
           {{{2, 4}, {1, 0, 1, 1, 2, 5, 0, 2}, Int64}})
           .differs("empty", "PyTorch refuses slices with no elements")

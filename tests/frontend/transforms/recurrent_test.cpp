@@ -67,6 +67,19 @@ TEST_P(Recurrence, TrainsUnderAutocast) {
 
 WEFT_IN_EVERY_MODE(Recurrence);
 
+TEST(RecurrentLayers, PartsOfABatchGiveTheSameOnSeveralThreads) {
+  const nn::LSTM lstm(16, 64);
+  const Tensor x = randn({50, 64, 16}).requires_grad_();
+  const auto gradient = jit([&] { return autograd::grad({square(lstm(x).first).sum()}, {x})[0]; });
+  const int threads = get_num_threads();
+  set_num_threads(1);
+  const Tensor expected = gradient();
+  set_num_threads(4);
+  for (int i = 0; i < 10; ++i) EXPECT_TRUE(allclose(gradient(), expected, {.atol = 1e-5}));
+  set_num_threads(threads);
+  EXPECT_NE(gradient.explain().find("in 4 parts"), std::string::npos);
+}
+
 TEST(RecurrentLayers, NameWhatIsWrong) {
   const nn::LSTM lstm(3, 4);
   EXPECT_ERROR(lstm(ones({5, 2, 2})), "LSTM: input [5, 2, 2] must have input_size=3 features");

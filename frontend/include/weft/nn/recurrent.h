@@ -109,7 +109,13 @@ class Recurrent : public Module {
   /// such as "weight_ih_l1_reverse".
   struct Weights {
     /// As in RecurrentCell.
-    Parameter weight_ih, weight_hh, bias_ih, bias_hh;
+    Parameter weight_ih;
+    /// Likewise.
+    Parameter weight_hh;
+    /// Likewise.
+    Parameter bias_ih;
+    /// Likewise.
+    Parameter bias_hh;
     /// [proj_size, hidden_size], or undefined.
     Parameter weight_hr;
   };
