@@ -165,7 +165,7 @@ template <typename T, int Order = kLargestSmallOrder>
 kernels::CallRef plan_of_order(const kernels::Problem& problem, kernels::LinalgOp op) {
   if (problem.operands[0].shape[1] == Order)
     return std::make_shared<SmallMatricesCall<T, Order>>(problem, op);
-  if constexpr (Order > 1) return plan_of_order<T, Order - 1>(problem, op);
+  if constexpr (Order > 2) return plan_of_order<T, Order - 1>(problem, op);
   return nullptr;
 }
 

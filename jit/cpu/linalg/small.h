@@ -7,7 +7,7 @@
 
 namespace weft::cpu {
 
-// Null for other ops, and for larger matrices.
+// Null for other ops, and for other orders than 2 to 6.
 kernels::CallRef plan_small_matrices(const kernels::Problem& problem, kernels::LinalgOp op);
 
 }  // namespace weft::cpu
