@@ -34,6 +34,10 @@ cmake_dependent_option(WEFT_NCCL "Let their GPUs work together (needs NCCL's hea
 
 include(cmake/Layer.cmake)
 
+# Where the programs of the build tree find the libraries of Weft's own that it opens at run time.
+set(WEFT_PLUGIN_FOLDER ${PROJECT_BINARY_DIR}/plugins)
+list(APPEND CMAKE_BUILD_RPATH ${WEFT_PLUGIN_FOLDER})
+
 # Each layer may use only those before it.
 add_subdirectory(runtime)
 add_subdirectory(kernels)

@@ -1,22 +1,23 @@
 # CPack runs this on the installed files, before it packs them. It makes them self-contained: the
 # libraries that libweft needs go into lib/weft, with their licences, and every search path becomes
-# relative. Of what Weft opens at run time, the image codecs are among them, and NVIDIA's libraries
-# and MPI are not.
+# relative. Of what Weft opens at run time, the image codecs and ONNX's library are among them, and
+# NVIDIA's libraries and MPI are not.
 cmake_minimum_required(VERSION 3.25...4.4)
 
 set(libraries ${CPACK_TEMPORARY_DIRECTORY}/${CPACK_WEFT_LIBDIR})
 set(library ${libraries}/libweft.so.${CPACK_PACKAGE_VERSION})
+set(plugin ${libraries}/weft/libweft_onnx-${CPACK_PACKAGE_VERSION}.so)
 set(notices ${CPACK_TEMPORARY_DIRECTORY}/${CPACK_WEFT_DOCDIR}/third-party)
 # Conda's packages of what is inside libweft, from headers or static libraries.
 set(compiled_in "^(cli11|dlpack|libboost-headers|llvmdev|nlohmann_json|spdlog)-[0-9]")
 
 set(in_system "^(/usr)?/lib(64)?/")
 
-# What libweft and the further libraries that are given need.
+# What libweft, its plugin and the further libraries that are given need.
 function(find_needed result)
   set(CMAKE_OBJDUMP ${CPACK_OBJDUMP_EXECUTABLE})
-  file(GET_RUNTIME_DEPENDENCIES LIBRARIES ${library} ${ARGN} RESOLVED_DEPENDENCIES_VAR ${result}
-       POST_EXCLUDE_REGEXES ${in_system})
+  file(GET_RUNTIME_DEPENDENCIES LIBRARIES ${library} ${ARGN} MODULES ${plugin}
+       RESOLVED_DEPENDENCIES_VAR ${result} POST_EXCLUDE_REGEXES ${in_system})
   return(PROPAGATE ${result})
 endfunction()
 
@@ -83,6 +84,7 @@ add_notices(${originals})
 # The linker, and conda's compiler on its own, have added the folders that the libraries came from.
 # RPATH_SET is what CMake's own install scripts use.
 file(RPATH_SET FILE ${library} NEW_RPATH "$ORIGIN/weft")
+file(RPATH_SET FILE ${plugin} NEW_RPATH "$ORIGIN")
 string(REPLACE ";" ":" command_rpath "${CPACK_WEFT_COMMAND_RPATH}")
 file(RPATH_SET FILE ${CPACK_TEMPORARY_DIRECTORY}/${CPACK_WEFT_BINDIR}/weft NEW_RPATH ${command_rpath})
 

@@ -45,12 +45,14 @@ function(weft_unity_groups target)
 endfunction()
 
 # Adds the current folder's sources to `target`, those under cpu/ and cuda/ only when that back end
-# is on. INCLUDE or EXCLUDE and a regular expression may follow, to select some.
+# is on. Pairs of INCLUDE or EXCLUDE and a regular expression may follow, to select some.
 function(weft_folder_sources target)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-  if(ARGN)
-    list(FILTER sources ${ARGV1} REGEX ${ARGV2})
-  endif()
+  set(filters ${ARGN})
+  while(filters)
+    list(POP_FRONT filters mode pattern)
+    list(FILTER sources ${mode} REGEX ${pattern})
+  endwhile()
   if(NOT WEFT_CPU)
     list(FILTER sources EXCLUDE REGEX "(^|/)cpu/")
   endif()

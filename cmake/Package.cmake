@@ -27,7 +27,7 @@ set(opened_libraries ${WEFT_TIFF_LIBRARY} ${WEFT_WEBP_LIBRARY} ${WEFT_OPENBLAS_L
 list(TRANSFORM opened_libraries REPLACE "/[^/]+$" "" OUTPUT_VARIABLE opened_folders)
 list(REMOVE_ITEM opened_folders ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
 set_property(TARGET weft APPEND PROPERTY BUILD_RPATH ${opened_folders})
-set_property(TARGET weft APPEND PROPERTY INSTALL_RPATH ${opened_folders})
+set_property(TARGET weft APPEND PROPERTY INSTALL_RPATH "$ORIGIN/weft" ${opened_folders})
 set_target_properties(weft PROPERTIES
   LINKER_LANGUAGE CXX
   # Releases are compatible in source only, so the SONAME has the whole version.
@@ -56,6 +56,7 @@ configure_file(cmake/weftConfig.cmake.in package/weftConfig.cmake @ONLY)
 write_basic_package_version_file(package/weftConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(TARGETS weft EXPORT weftTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS weft_command)
+install(TARGETS weft_onnx_plugin DESTINATION ${CMAKE_INSTALL_LIBDIR}/weft)
 install(EXPORT weftTargets NAMESPACE weft:: DESTINATION ${package_folder})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_folder})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})

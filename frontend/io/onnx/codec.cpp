@@ -1,0 +1,29 @@
+#include "frontend/io/onnx/codec.h"
+
+#include <dlfcn.h>
+
+#include "runtime/base/opened_library.h"
+
+namespace weft::io::onnx {
+namespace {
+
+// Deep binding makes the plugin and libonnx use their own protobuf, even where the program has
+// loaded another. The sanitizers' run-time libraries refuse it.
+int plugin_binding() {
+  return dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != nullptr ? 0 : RTLD_DEEPBIND;
+}
+
+struct Plugin : OpenedLibrary {
+  Plugin() : OpenedLibrary("ONNX files", WEFT_ONNX_PLUGIN, plugin_binding()) {}
+
+  WEFT_OPENED_FUNCTION(weft_onnx_codec);
+};
+
+}  // namespace
+
+const Codec& codec() {
+  static const Codec* const instance = Plugin().weft_onnx_codec();
+  return *instance;
+}
+
+}  // namespace weft::io::onnx

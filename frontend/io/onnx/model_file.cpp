@@ -1,0 +1,196 @@
+#include "frontend/io/onnx/model_file.h"
+
+#include <algorithm>
+#include <exception>
+#include <limits>
+#include <map>
+#include <memory>
+#include <new>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "frontend/io/onnx/codec.h"
+#include "frontend/io/onnx/tensor_data.h"
+#include "runtime/base/check.h"
+#include "runtime/base/file.h"
+
+namespace weft::io::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Protobuf's limit.
+constexpr std::uint64_t kMaxMessageBytes = std::numeric_limits<std::int32_t>::max();
+// Smaller tensors stay in the model, since shape inference reads shapes and axes from them.
+constexpr std::size_t kMinExternalBytes = 1024;
+constexpr std::uint64_t kExternalAlignment = 64;
+
+using TensorVisitor = std::function<void(TensorData&)>;
+
+void for_each_tensor(Graph& graph, const TensorVisitor& visit);
+
+void for_each_tensor(Attributes& attributes, const TensorVisitor& visit) {
+  for (auto& [name, attribute] : attributes) {
+    if (auto* tensor = std::get_if<TensorData>(&attribute)) visit(*tensor);
+    if (auto* graph = std::get_if<std::shared_ptr<Graph>>(&attribute)) {
+      for_each_tensor(**graph, visit);
+    }
+  }
+}
+
+void for_each_tensor(Graph& graph, const TensorVisitor& visit) {
+  std::ranges::for_each(graph.initializers, visit);
+  for (Node& node : graph.nodes) for_each_tensor(node.attributes, visit);
+}
+
+void for_each_tensor(Model& model, const TensorVisitor& visit) {
+  for_each_tensor(model.graph, visit);
+  for (Function& function : model.functions) {
+    for_each_tensor(function.attributes, visit);
+    for (Node& node : function.nodes) for_each_tensor(node.attributes, visit);
+  }
+}
+
+bool is_inside(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+// The files that hold a model's external data.
+class DataFiles {
+ public:
+  explicit DataFiles(const fs::path& model)
+      : folder_(fs::canonical(fs::absolute(model).parent_path())),
+        real_folder_(fs::canonical(model).parent_path()) {}
+
+  void read(TensorData& tensor) {
+    const ExternalData where = *std::exchange(tensor.external, std::nullopt);
+    const std::string what = format_text("tensor '{}' in '{}'", tensor.name, where.location);
+    naming_errors(what, {}, [&] {
+      OpenFile& open = file(where.location);
+      const std::uint64_t size = open.file->size();
+      const std::uint64_t rest = size - std::min(where.offset, size);
+      const std::uint64_t length = where.length.value_or(byte_count(tensor).value_or(rest));
+      if (where.offset > size || length > rest) fail("the file is truncated");
+      // Otherwise a small model could claim the same bytes until the memory is full.
+      open.bytes_read += length;
+      if (open.bytes_read / kMaxReuse > size) fail("too many tensors claim the same bytes");
+      tensor.bytes.resize(length);
+      open.file->read(where.offset, tensor.bytes.data(), length);
+    });
+  }
+
+ private:
+  // Tied weights may share their bytes.
+  static constexpr std::uint64_t kMaxReuse = 4;
+
+  struct OpenFile {
+    std::unique_ptr<InputFile> file;
+    std::uint64_t bytes_read = 0;
+  };
+
+  OpenFile& file(const std::string& location) {
+    const fs::path relative = fs::path(location).lexically_normal();
+    if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
+        location.find('\0') != std::string::npos) {
+      fail("the path is outside the model's folder");
+    }
+    std::error_code error;
+    const fs::path real = fs::canonical(folder_ / relative, error);
+    if (error) fail("{}", error.message());
+    if (!is_inside(real, folder_) && real.parent_path() != real_folder_) {
+      fail("the path is a link to a file outside the model's folder");
+    }
+    OpenFile& open = files_[real];
+    // A model may have a file for each tensor, which are more than a process may hold open.
+    if (&open != last_ && last_ != nullptr) last_->file.reset();
+    last_ = &open;
+    if (!open.file) open.file = std::make_unique<InputFile>(real);
+    return open;
+  }
+
+  fs::path folder_;
+  fs::path real_folder_;
+  std::map<fs::path, OpenFile> files_;
+  OpenFile* last_ = nullptr;
+};
+
+template <typename Call>
+auto with_codec(const Call& call) {
+  const Codec& library = codec();
+  try {
+    return call(library);
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemoryError("there is not enough memory for the model");
+  } catch (const std::exception& error) {
+    fail("{}", error.what());
+  }
+}
+
+void move_to_file(std::vector<TensorData>& tensors, const std::string& location,
+                  ReplacementFile& file) {
+  const std::string padding(kExternalAlignment, '\0');
+  std::uint64_t offset = 0;
+  for (TensorData& tensor : tensors) {
+    if (tensor.bytes.size() < kMinExternalBytes) continue;
+    const std::string bytes = std::exchange(tensor.bytes, {});
+    const std::uint64_t gap = -bytes.size() % kExternalAlignment;
+    tensor.external = {.location = location, .offset = offset, .length = bytes.size()};
+    file.append(bytes.data(), bytes.size());
+    file.append(padding.data(), gap);
+    offset += bytes.size() + gap;
+  }
+}
+
+}  // namespace
+
+Model parse_model(std::string_view bytes) {
+  Model model = with_codec([&](const Codec& library) { return library.parse(bytes); });
+  for_each_tensor(model, [](const TensorData& tensor) {
+    if (!tensor.external) check_byte_count(tensor);
+  });
+  return model;
+}
+
+Model read_model(const fs::path& path, const ReadOptions& options) {
+  const InputFile file(path);
+  if (file.size() > kMaxMessageBytes) {
+    fail("it has {} bytes, but an ONNX file has less than 2 GiB", file.size());
+  }
+  Model model = parse_model(file.read_all());
+  if (!options.external_data) return model;
+  DataFiles data(path);
+  for_each_tensor(model, [&](TensorData& tensor) {
+    if (!tensor.external) return;
+    data.read(tensor);
+    check_byte_count(tensor);
+  });
+  return model;
+}
+
+void write_model(const fs::path& path, Model model, const WriteOptions& options) {
+  std::uint64_t total = 0;
+  for (const TensorData& tensor : model.graph.initializers) total += tensor.bytes.size();
+  std::optional<ReplacementFile> data;
+  if (total > options.max_inline_bytes) {
+    const fs::path data_path = path.string() + ".data";
+    move_to_file(model.graph.initializers, data_path.filename(), data.emplace(data_path));
+  }
+  const std::string bytes = with_codec(
+      [&](const Codec& library) { return library.serialize(std::move(model), options.check); });
+  if (data) data->commit();
+  write_file(path, bytes);
+}
+
+void for_each_node(const std::vector<Node>& nodes, const std::function<void(const Node&)>& visit) {
+  for (const Node& node : nodes) {
+    visit(node);
+    for (const auto& [name, attribute] : node.attributes) {
+      if (const auto* graph = std::get_if<std::shared_ptr<Graph>>(&attribute)) {
+        for_each_node((*graph)->nodes, visit);
+      }
+    }
+  }
+}
+
+}  // namespace weft::io::onnx
