@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "frontend/nn/quantizable_matrix.h"
 #include "frontend/nn/quantized_weight.h"
 #include "runtime/base/check.h"
 
@@ -21,6 +22,11 @@ struct WeightedLayer {
   nn::Module* module;
   WeightSlots slots;
 
+  // [out, in].
+  Tensor matrix() const {
+    const auto* offered = dynamic_cast<const detail::QuantizableMatrix*>(module);
+    return offered != nullptr && offered->transposed ? slots.wide->t() : *slots.wide;
+  }
   std::string owner() const {
     return name.empty() ? "quantize" : format_text("quantize: layer '{}'", name);
   }
@@ -53,6 +59,8 @@ std::optional<WeightSlots> slots_of(nn::Module* module) {
     return WeightSlots{&linear->weight, &linear->quantized};
   if (auto* table = dynamic_cast<nn::Embedding*>(module))
     return WeightSlots{&table->weight, &table->quantized};
+  if (auto* offered = dynamic_cast<detail::QuantizableMatrix*>(module))
+    return WeightSlots{offered->wide, &offered->quantized};
   return std::nullopt;
 }
 
@@ -66,15 +74,16 @@ std::vector<WeightedLayer> weighted_layers(nn::Module& root) {
 
 // Leaves out an empty weight, and one that a member of another kind holds too.
 std::vector<TiedLayers> convertible_weights(nn::Module& root) {
+  const std::vector<WeightedLayer> layers = weighted_layers(root);
   std::vector<const Tensor*> others;
   for (nn::Module* module : root.modules()) {
-    const std::optional<WeightSlots> slots = slots_of(module);
     for (const Tensor* tensor : ShownMembers(*module).tensors) {
-      if (tensor->defined() && !(slots && tensor == slots->wide)) others.push_back(tensor);
+      const auto is_slot = [&](const WeightedLayer& layer) { return layer.slots.wide == tensor; };
+      if (tensor->defined() && std::ranges::none_of(layers, is_slot)) others.push_back(tensor);
     }
   }
   std::vector<TiedLayers> weights;
-  for (const WeightedLayer& layer : weighted_layers(root)) {
+  for (const WeightedLayer& layer : layers) {
     const Tensor& weight = *layer.slots.wide;
     const auto is_same = [&](const Tensor* other) { return other->is_same(weight); };
     if (!weight.defined() || weight.numel() == 0 || std::ranges::any_of(others, is_same)) continue;
@@ -122,7 +131,7 @@ void nn::quantize(Module& module, const QuantizeOptions& options) {
   }
   for (const TiedLayers& tied : weights) {
     const auto converted = std::make_shared<QuantizedWeight>(
-        *tied.front().slots.wide, bits_of(std::ranges::max(tied, {}, bits_of)), options.group_size);
+        tied.front().matrix(), bits_of(std::ranges::max(tied, {}, bits_of)), options.group_size);
     for (const WeightedLayer& layer : tied) {
       *layer.slots.quantized = converted;
       *layer.slots.wide = Parameter();
@@ -146,7 +155,7 @@ detail::QuantizedLikeState::QuantizedLikeState(nn::Module& module, const StateDi
     check_quantized_format("load_state_dict: " + whole->entry(kFormat), format.size(2),
                            format.size(3));
     const auto room = std::make_shared<nn::QuantizedWeight>(
-        quantized_zeros(*whole->slots.wide, static_cast<int>(format.size(2)), format.size(3)));
+        quantized_zeros(whole->matrix(), static_cast<int>(format.size(2)), format.size(3)));
     for (const WeightedLayer& layer : tied) {
       check_lists_quantized(layer);
       changes_.push_back({layer.slots, nn::Parameter(), room});

@@ -4,6 +4,7 @@
 
 #include <cxxabi.h>
 #include <unwind.h>
+#include <weft/error.h>
 
 #include <cstdint>
 #include <memory>
@@ -26,6 +27,9 @@ struct Search {
 _Unwind_Reason_Code visit_frame(_Unwind_Context* frame, void* state) {
   Search& search = *static_cast<Search*>(state);
   if (_Unwind_GetCFA(frame) > search.end) return _URC_NORMAL_STOP;
+  if (_Unwind_GetRegionStart(frame) == reinterpret_cast<std::uintptr_t>(&with_error_context)) {
+    return _URC_NO_REASON;
+  }
   search.found = cxx_personality(1, _UA_SEARCH_PHASE, search.header->exception_class, search.header,
                                  frame) == _URC_HANDLER_FOUND;
   return search.found ? _URC_NORMAL_STOP : _URC_NO_REASON;
@@ -43,6 +47,17 @@ bool would_be_caught(const std::type_info& exception, const void* outermost_fram
                 reinterpret_cast<std::uintptr_t>(outermost_frame)};
   _Unwind_Backtrace(visit_frame, &search);
   return search.found;
+}
+
+// Its frame is told by its address.
+[[gnu::noinline]] void with_error_context(const std::function<void()>& body,
+                                          const std::function<std::string()>& context) {
+  try {
+    body();
+  } catch (const Error& error) {
+    if (typeid(error) != typeid(Error)) throw;
+    throw Error(context() + ": " + error.what());
+  }
 }
 
 }  // namespace weft

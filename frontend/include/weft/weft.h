@@ -36,6 +36,7 @@
 #include <weft/module.h>
 #include <weft/nn.h>
 #include <weft/norms.h>
+#include <weft/onnx.h>
 #include <weft/ops.h>
 #include <weft/optim.h>
 #include <weft/pool.h>

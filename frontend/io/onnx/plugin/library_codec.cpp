@@ -16,6 +16,10 @@ namespace {
 
 using NodeProtos = google::protobuf::RepeatedPtrField<pb::NodeProto>;
 
+std::int64_t library_opset() {
+  return pb::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
+}
+
 const pb::OpSchema* find_schema(const std::string& op_type, std::int64_t opset) {
   const auto version = std::clamp<std::int64_t>(opset, 0, std::numeric_limits<int>::max());
   return pb::OpSchemaRegistry::Instance()->GetSchema(op_type, static_cast<int>(version), "");
@@ -25,7 +29,10 @@ void verify_nodes(const NodeProtos& nodes, std::int64_t opset) {
   for (const pb::NodeProto& node : nodes) {
     const pb::OpSchema* schema =
         normal_domain(node.domain()).empty() ? find_schema(node.op_type(), opset) : nullptr;
-    if (schema != nullptr && !schema->Deprecated()) schema->Verify(node);
+    // A later release added a version 25 of Attention, with more attributes, to a published opset.
+    const bool is_known =
+        schema != nullptr && !schema->Deprecated() && (node.op_type() != "Attention" || opset < 25);
+    if (is_known) schema->Verify(node);
     for (const pb::AttributeProto& attribute : node.attribute()) {
       verify_nodes(attribute.g().node(), opset);
     }
@@ -39,7 +46,10 @@ Model checked_model(pb::ModelProto& proto) {
                              (proto.has_graph() ? "operator set" : "graph"));
   }
   for (const pb::OperatorSetIdProto& opset : proto.opset_import()) {
-    if (normal_domain(opset.domain()).empty()) verify_nodes(proto.graph().node(), opset.version());
+    // The library has no schemas for an opset that came after it.
+    if (normal_domain(opset.domain()).empty() && opset.version() <= library_opset()) {
+      verify_nodes(proto.graph().node(), opset.version());
+    }
   }
   return from_proto(proto);
 }
@@ -99,9 +109,7 @@ class LibraryCodec final : public Codec {
     return pb::TensorProto::DataType_Name(static_cast<pb::TensorProto::DataType>(number));
   }
 
-  std::int64_t latest_opset() const override {
-    return pb::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
-  }
+  std::int64_t latest_opset() const override { return library_opset(); }
 
   bool has_definition(const std::string& op_type, std::int64_t opset) const override {
     const pb::OpSchema* schema = find_schema(op_type, opset);
