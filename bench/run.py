@@ -12,8 +12,12 @@ from pathlib import Path
 
 from harness import Worker, append_record, positive_int
 
-# A suite is NAME/suite.py, with add_arguments(parser) and run(options) -> harness.Outcome.
-SUITES = {path.parent.name: path for path in sorted(Path(__file__).parent.glob("*/suite.py"))}
+# A suite is NAME/suite.py, with add_arguments(parser) and run(options) -> harness.Outcome. Its
+# folder is NAME_models where NAME would hide a package.
+SUITES = {
+    path.parent.name.removesuffix("_models"): path
+    for path in sorted(Path(__file__).parent.glob("*/suite.py"))
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -40,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
         options = suites.add_parser(name, parents=[common], help=summary)
         # Only the suite that runs is imported, so a host needs no other's packages.
         if sys.argv[1:2] == [name]:
-            suite = importlib.import_module(f"{name}.suite")
+            suite = importlib.import_module(f"{path.parent.name}.suite")
             suite.add_arguments(options)
             options.set_defaults(run=suite.run)
     return parser.parse_args()
