@@ -27,7 +27,7 @@ class UsageError : public Error {
 
 struct Parameter {
   // "FILE" is required, "--json" is a flag, and "--target NAME" or "-o,--output FILE" takes a
-  // value.
+  // value. "FILES..." takes the remaining arguments, if there are any.
   std::string spelling;
   std::string help;
 };
@@ -35,6 +35,8 @@ struct Parameter {
 // What was given, by its last name: "FILE", "--json", "--output". A flag's value is empty.
 struct Arguments {
   std::map<std::string, std::string, std::less<>> values;
+  // Those of a parameter that ends in "...".
+  std::vector<std::string> rest = {};
 
   bool has(std::string_view name) const { return values.contains(name); }
   std::string get(std::string_view name, std::string_view otherwise = {}) const {

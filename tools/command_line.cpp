@@ -12,7 +12,9 @@ void declare(CLI::App& app, const Parameter& parameter, Arguments& arguments) {
   const std::string names = parameter.spelling.substr(0, space);
   const auto keep = [&arguments, key = names.substr(names.rfind(',') + 1)](
                         const std::string& text) { arguments.values[key] = text; };
-  if (!names.starts_with('-')) {
+  if (names.ends_with("...")) {
+    app.add_option(names.substr(0, names.find('.')), arguments.rest, parameter.help)->type_name("");
+  } else if (!names.starts_with('-')) {
     app.add_option_function<std::string>(names, keep, parameter.help)->type_name("")->required();
   } else if (space == std::string::npos) {
     app.add_flag_callback(names, [keep] { keep({}); }, parameter.help);

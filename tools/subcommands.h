@@ -7,6 +7,7 @@
 
 namespace weft::tools {
 
+Command run_command();
 Command compile_command();
 Command doctor_command();
 Command cache_command();
@@ -14,10 +15,7 @@ Command graph_command();
 
 inline std::vector<Command> subcommands() {
   return {
-      compile_command(),
-      cache_command(),
-      graph_command(),
-      doctor_command(),
+      run_command(), compile_command(), cache_command(), graph_command(), doctor_command(),
   };
 }
 

@@ -154,7 +154,7 @@ def torch_model(name: str) -> torch.nn.Module:
     model = ARCHITECTURES[name.partition("-")[0]].build().eval()
     with torch.no_grad():
         for tensor in model.state_dict().values():
-            if tensor.dim() == 1 and tensor.is_floating_point():
+            if tensor.squeeze().dim() == 1 and tensor.is_floating_point():
                 tensor += 0.05 * torch.randn_like(tensor)
     return model
 

@@ -55,6 +55,14 @@ TARGETS = {
     "tokenizer": [
         f"examples/llm/{name}" for name in ("bpe", "json", "pattern", "text", "tokenizer")
     ],
+    "onnx": [
+        *_TENSOR_FILES,
+        *(f"frontend/io/onnx/{name}" for name in ("model_file", "tensor_data")),
+        *(
+            f"frontend/io/onnx/import/{name}"
+            for name in ("fusion", "inlining", "onnx_model", "planning", "value")
+        ),
+    ],
 }
 
 _FLAGS = [

@@ -13,6 +13,8 @@
 #include "examples/llm/tokenizer.h"
 #include "frontend/io/image.h"
 #include "frontend/io/npy.h"
+#include "frontend/io/onnx/import/onnx_model.h"
+#include "frontend/io/onnx/model_file.h"
 #include "frontend/io/safetensors.h"
 #include "runtime/base/file.h"
 #include "runtime/cache/pack.h"
@@ -99,6 +101,9 @@ void parse_image(std::string_view input) {
   if (height > 2 && width > 2) io::decode_region(file, {1, 1, height - 2, width - 2});
 }
 
+// A model is not run, since a valid one may take any time and memory.
+void parse_onnx(std::string_view input) { io::onnx::import_model(io::onnx::parse_model(input)); }
+
 // A tokenizer.json, a zero byte, and a text to encode and decode.
 void parse_tokenizer(std::string_view input) {
   const std::size_t end = std::min(input.find('\0'), input.size());
@@ -139,6 +144,7 @@ std::span<const Target> targets() {
       Target{"webp", parse_image, webp_seeds},
       Target{"tiff", parse_image, tiff_seeds},
       Target{"tokenizer", parse_tokenizer, tokenizer_seeds},
+      Target{"onnx", parse_onnx, onnx_seeds},
   };
   return kTargets;
 }

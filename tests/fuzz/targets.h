@@ -33,5 +33,6 @@ std::vector<std::string> netpbm_seeds();
 std::vector<std::string> webp_seeds();
 std::vector<std::string> tiff_seeds();
 std::vector<std::string> tokenizer_seeds();
+std::vector<std::string> onnx_seeds();
 
 }  // namespace weft::fuzz
