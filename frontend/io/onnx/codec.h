@@ -5,21 +5,21 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "frontend/io/onnx/model.h"
 
 namespace weft::io::onnx {
 
-// The functions throw std::exception's kin, and never Error, which the plugin does not link to.
+// The functions throw std::exception's kin, and no Error of their own: the plugin does not link to
+// it.
 class Codec {
  public:
   virtual ~Codec() = default;
 
   // Checks each node of a known op against its schema: its numbers of inputs and outputs, and its
-  // attributes' names and kinds.
-  virtual Model parse(std::string_view bytes) const = 0;
+  // attributes' names and kinds. The main graph's large initialisers are left as StoredBytes.
+  virtual Model parse(const Source& file) const = 0;
   // Runs ONNX's checker, with its type and shape inference, if `check` is set.
   virtual std::string serialize(Model model, bool check) const = 0;
   // Of a model in ONNX's textual syntax.
@@ -27,8 +27,6 @@ class Codec {
 
   // ONNX's name for the type: "FLOAT8E5M2".
   virtual std::string type_name(ElementType type) const = 0;
-  // The latest version of the standard operator set.
-  virtual std::int64_t latest_opset() const = 0;
   // Whether the standard defines the op by other ops.
   virtual bool has_definition(const std::string& op_type, std::int64_t opset) const = 0;
   // That definition, which may depend on the node's attributes and on its inputs' types.

@@ -12,6 +12,8 @@
 #include <variant>
 #include <vector>
 
+#include "frontend/io/source.h"
+
 namespace weft::io::onnx {
 
 // TensorProto.DataType. A file may hold any other number too.
@@ -41,14 +43,28 @@ struct ExternalData {
   std::optional<std::uint64_t> length;
 };
 
+// Elements that have been found in a file, and are left there until they are needed.
+struct StoredBytes {
+  Source file;
+  std::uint64_t offset = 0;
+  std::uint64_t length = 0;
+};
+
+// Fewer bytes than this are always read, since they may be a shape or a scale.
+constexpr std::uint64_t kMinStoredBytes = 4096;
+
 struct TensorData {
   std::string name;
   ElementType type = ElementType::Undefined;
   std::vector<std::int64_t> dims;
   // Row-major and little-endian, whichever field of the file held them.
   std::string bytes;
-  // Set while the elements have not been read.
+  // Set while the elements' file has not been looked for.
   std::optional<ExternalData> external;
+  // Set in place of `bytes`, and only if ReadOptions asks for that.
+  std::optional<StoredBytes> stored;
+
+  std::uint64_t byte_size() const { return stored ? stored->length : bytes.size(); }
 };
 
 // A fixed size, a named one that may change, or neither.

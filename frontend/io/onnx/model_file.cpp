@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <exception>
-#include <limits>
 #include <map>
 #include <memory>
 #include <new>
@@ -20,8 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Protobuf's limit.
-constexpr std::uint64_t kMaxMessageBytes = std::numeric_limits<std::int32_t>::max();
 // Smaller tensors stay in the model, since shape inference reads shapes and axes from them.
 constexpr std::size_t kMinExternalBytes = 1024;
 constexpr std::uint64_t kExternalAlignment = 64;
@@ -56,27 +53,36 @@ bool is_inside(const fs::path& file, const fs::path& folder) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
+fs::path canonical_path(const fs::path& path) {
+  std::error_code error;
+  fs::path real = fs::canonical(path, error);
+  if (error) fail("{}", error.message());
+  return real;
+}
+
 // The files that hold a model's external data.
 class DataFiles {
  public:
   explicit DataFiles(const fs::path& model)
-      : folder_(fs::canonical(fs::absolute(model).parent_path())),
-        real_folder_(fs::canonical(model).parent_path()) {}
+      : folder_(canonical_path(fs::absolute(model).parent_path())),
+        real_folder_(canonical_path(model).parent_path()) {}
 
-  void read(TensorData& tensor) {
+  void locate(TensorData& tensor) {
     const ExternalData where = *std::exchange(tensor.external, std::nullopt);
     const std::string what = format_text("tensor '{}' in '{}'", tensor.name, where.location);
     naming_errors(what, {}, [&] {
-      OpenFile& open = file(where.location);
-      const std::uint64_t size = open.file->size();
+      const fs::path path = real_path(where.location);
+      const std::uint64_t size = InputFile(path).size();
       const std::uint64_t rest = size - std::min(where.offset, size);
       const std::uint64_t length = where.length.value_or(byte_count(tensor).value_or(rest));
       if (where.offset > size || length > rest) fail("the file is truncated");
       // Otherwise a small model could claim the same bytes until the memory is full.
-      open.bytes_read += length;
-      if (open.bytes_read / kMaxReuse > size) fail("too many tensors claim the same bytes");
-      tensor.bytes.resize(length);
-      open.file->read(where.offset, tensor.bytes.data(), length);
+      if ((claimed_[path] += length) / kMaxReuse > size) fail("too many tensors claim its bytes");
+      // A model may have a file for each tensor, which are more than a process may hold open.
+      const auto read = [path](std::uint64_t offset, void* out, std::size_t count) {
+        InputFile(path).read(offset, out, count);
+      };
+      tensor.stored = {{size, read}, where.offset, length};
     });
   }
 
@@ -84,35 +90,22 @@ class DataFiles {
   // Tied weights may share their bytes.
   static constexpr std::uint64_t kMaxReuse = 4;
 
-  struct OpenFile {
-    std::unique_ptr<InputFile> file;
-    std::uint64_t bytes_read = 0;
-  };
-
-  OpenFile& file(const std::string& location) {
+  fs::path real_path(const std::string& location) const {
     const fs::path relative = fs::path(location).lexically_normal();
     if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
         location.find('\0') != std::string::npos) {
       fail("the path is outside the model's folder");
     }
-    std::error_code error;
-    const fs::path real = fs::canonical(folder_ / relative, error);
-    if (error) fail("{}", error.message());
+    fs::path real = canonical_path(folder_ / relative);
     if (!is_inside(real, folder_) && real.parent_path() != real_folder_) {
       fail("the path is a link to a file outside the model's folder");
     }
-    OpenFile& open = files_[real];
-    // A model may have a file for each tensor, which are more than a process may hold open.
-    if (&open != last_ && last_ != nullptr) last_->file.reset();
-    last_ = &open;
-    if (!open.file) open.file = std::make_unique<InputFile>(real);
-    return open;
+    return real;
   }
 
   fs::path folder_;
   fs::path real_folder_;
-  std::map<fs::path, OpenFile> files_;
-  OpenFile* last_ = nullptr;
+  std::map<fs::path, std::uint64_t> claimed_;
 };
 
 template <typename Call>
@@ -142,30 +135,33 @@ void move_to_file(std::vector<TensorData>& tensors, const std::string& location,
   }
 }
 
-}  // namespace
-
-Model parse_model(std::string_view bytes) {
-  Model model = with_codec([&](const Codec& library) { return library.parse(bytes); });
-  for_each_tensor(model, [](const TensorData& tensor) {
-    if (!tensor.external) check_byte_count(tensor);
+// `files` is null if external data is to be left alone.
+Model read_from(const Source& file, DataFiles* files, bool lazily) {
+  Model model = with_codec([&](const Codec& library) { return library.parse(file); });
+  for_each_tensor(model, [&](TensorData& tensor) {
+    if (tensor.external && files == nullptr) return;
+    if (tensor.external) files->locate(tensor);
+    check_byte_count(tensor);
+    if (!tensor.stored || (lazily && tensor.stored->length >= kMinStoredBytes)) return;
+    const StoredBytes stored = *std::exchange(tensor.stored, std::nullopt);
+    tensor.bytes.resize(stored.length);
+    stored.file.read(stored.offset, tensor.bytes.data(), stored.length);
   });
   return model;
 }
 
+}  // namespace
+
+Model parse_model(std::string_view bytes) {
+  const auto* start = reinterpret_cast<const std::uint8_t*>(bytes.data());
+  return read_from(Source::memory({start, bytes.size()}), nullptr, false);
+}
+
 Model read_model(const fs::path& path, const ReadOptions& options) {
-  const InputFile file(path);
-  if (file.size() > kMaxMessageBytes) {
-    fail("it has {} bytes, but an ONNX file has less than 2 GiB", file.size());
-  }
-  Model model = parse_model(file.read_all());
-  if (!options.external_data) return model;
-  DataFiles data(path);
-  for_each_tensor(model, [&](TensorData& tensor) {
-    if (!tensor.external) return;
-    data.read(tensor);
-    check_byte_count(tensor);
-  });
-  return model;
+  const Source file = Source::file(path);
+  if (!options.external_data) return read_from(file, nullptr, options.lazily);
+  DataFiles files(path);
+  return read_from(file, &files, options.lazily);
 }
 
 void write_model(const fs::path& path, Model model, const WriteOptions& options) {

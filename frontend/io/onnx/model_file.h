@@ -14,6 +14,8 @@ namespace weft::io::onnx {
 struct ReadOptions {
   // Whether to read the elements that are in other files.
   bool external_data = true;
+  // Whether to leave large tensors in their files, as StoredBytes, for to_tensor() to read.
+  bool lazily = false;
 };
 
 // A tensor's file must be named by a relative path that stays inside the model's folder. It may be

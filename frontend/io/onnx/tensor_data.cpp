@@ -70,20 +70,21 @@ std::optional<std::uint64_t> byte_count(const TensorData& data) {
 
 void check_byte_count(const TensorData& data) {
   const std::optional<std::uint64_t> count = byte_count(data);
-  if (!count || *count == data.bytes.size()) return;
+  if (!count || *count == data.byte_size()) return;
   const DType dtype = dtype_of(data.type);
   fail("{} is {}{}, which takes {} bytes, but it has {}", tensor_label(data), dtype,
-       stored_shape(data, dtype), *count, data.bytes.size());
+       stored_shape(data, dtype), *count, data.byte_size());
 }
 
 Tensor to_tensor(const TensorData& data) {
   if (data.external) fail("{} is in another file, which has not been read", tensor_label(data));
   const DType dtype = naming_errors(tensor_label(data), {}, [&] { return dtype_of(data.type); });
   check_byte_count(data);
-  const Source source =
-      Source::memory({reinterpret_cast<const std::uint8_t*>(data.bytes.data()), data.bytes.size()});
-  return read_array(tensor_label(data), source,
-                    {.dtype = dtype, .shape = stored_shape(data, dtype)}, Device::cpu());
+  const auto* start = reinterpret_cast<const std::uint8_t*>(data.bytes.data());
+  const StoredBytes bytes =
+      data.stored.value_or(StoredBytes{Source::memory({start, data.bytes.size()})});
+  return read_array(tensor_label(data), bytes.file,
+                    {bytes.offset, dtype, stored_shape(data, dtype)}, Device::cpu());
 }
 
 TensorData to_tensor_data(const Tensor& tensor, std::string name) {

@@ -41,6 +41,10 @@ TEST_F(OnnxFile, KeepsWhatWasWritten) {
     EXPECT_EQ(model.graph.inputs.at(0).shape->at(0).name, "batch");
     EXPECT_EQ(model.graph.inputs.at(0).shape->at(1).size, 32);
     EXPECT_TRUE(equal(to_tensor(model.graph.initializers.at(0)), weight));
+    const TensorData left =
+        read_model(folder_ / "m.onnx", {.lazily = true}).graph.initializers.at(0);
+    EXPECT_TRUE(left.bytes.empty());
+    EXPECT_TRUE(equal(to_tensor(left), weight));
   }
 }
 
@@ -68,6 +72,18 @@ TEST_F(OnnxFile, RefusesFalseSizes) {
   EXPECT_ERROR(read_with_dims({1 << 20, 1 << 20}), "4398046511104 bytes, but it has 4096");
   EXPECT_ERROR(read_with_dims({-32, -32}), "tensor 'w' has a negative size");
   EXPECT_ERROR(read_with_dims({1LL << 40, 1LL << 40}), "tensor 'w'");
+}
+
+TEST_F(OnnxFile, RefusesAHugeFileUnread) {
+  fs::resize_file(write("m.onnx", ""), 1ULL << 36);
+  EXPECT_ERROR(read_model(folder_ / "m.onnx"), "an ONNX file has less than 2 GiB");
+}
+
+TEST_F(OnnxFile, ChecksNodesAgainstTheirSchemas) {
+  Model model = model_with_weight(zeros({32, 32}));
+  model.graph.nodes[0].attributes["gamma"] = 1.0F;
+  write_model(folder_ / "m.onnx", model, {.check = false});
+  EXPECT_ERROR(read_model(folder_ / "m.onnx"), "Unrecognized attribute: gamma");
 }
 
 TEST_F(OnnxFile, ReadsNothingOutsideItsFolder) {

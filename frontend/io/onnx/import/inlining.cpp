@@ -28,7 +28,7 @@ std::size_t footprint(const std::vector<std::string>& names) {
 }
 
 std::size_t footprint(const TensorData& data) {
-  return sizeof(data) + data.name.size() + data.dims.size() * 8 + data.bytes.size();
+  return sizeof(data) + data.name.size() + data.dims.size() * 8 + data.byte_size();
 }
 
 std::size_t footprint(const Graph& graph) {

@@ -122,8 +122,9 @@ OnnxModel onnx::import_model(Model model, const LoadOnnxOptions& options) {
 }
 
 OnnxModel load_onnx(const std::filesystem::path& path, const LoadOnnxOptions& options) {
-  return naming_errors("load_onnx", path,
-                       [&] { return onnx::import_model(onnx::read_model(path), options); });
+  return naming_errors("load_onnx", path, [&] {
+    return onnx::import_model(onnx::read_model(path, {.lazily = true}), options);
+  });
 }
 
 OnnxModel::OnnxModel(std::unique_ptr<detail::OnnxState> state) : state_(std::move(state)) {}

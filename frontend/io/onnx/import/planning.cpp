@@ -109,7 +109,7 @@ void separate_statistics(Graph& graph) {
     for (std::string& name : node.inputs | std::views::drop(3)) {
       if (!positions.contains(name) || readers[name] == 1) continue;
       TensorData copy = graph.initializers[positions[name]];
-      copied += copy.bytes.size();
+      copied += copy.byte_size();
       if (copied > kMaxBytes) fail("too many batch norms share the statistics '{}'", name);
       copy.name += format_text("#{}", --readers[name]);
       while (!readers.try_emplace(copy.name, 1).second) copy.name += '#';

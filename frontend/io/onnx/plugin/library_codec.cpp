@@ -10,6 +10,7 @@
 
 #include "frontend/io/onnx/codec.h"
 #include "frontend/io/onnx/plugin/protos.h"
+#include "frontend/io/onnx/plugin/skimming.h"
 
 namespace weft::io::onnx {
 namespace {
@@ -76,12 +77,15 @@ void check_without_weights(pb::ModelProto& proto) {
 
 class LibraryCodec final : public Codec {
  public:
-  Model parse(std::string_view bytes) const override {
+  Model parse(const Source& file) const override {
     pb::ModelProto proto;
-    if (!proto.ParseFromString(bytes)) {
-      throw std::runtime_error("it is truncated, damaged or not an ONNX model");
+    const std::map<int, StoredBytes> stored = skim_model(file, proto);
+    Model model = checked_model(proto);
+    for (const auto& [position, bytes] : stored) {
+      TensorData& data = model.graph.initializers[position];
+      if (!data.external) data.stored = bytes;
     }
-    return checked_model(proto);
+    return model;
   }
 
   std::string serialize(Model model, bool check) const override {
@@ -108,8 +112,6 @@ class LibraryCodec final : public Codec {
     if (!pb::TensorProto::DataType_IsValid(number)) return "type " + std::to_string(number);
     return pb::TensorProto::DataType_Name(static_cast<pb::TensorProto::DataType>(number));
   }
-
-  std::int64_t latest_opset() const override { return library_opset(); }
 
   bool has_definition(const std::string& op_type, std::int64_t opset) const override {
     const pb::OpSchema* schema = find_schema(op_type, opset);

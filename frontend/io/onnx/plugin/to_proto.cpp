@@ -18,6 +18,7 @@ void write_tensor(TensorData data, pb::TensorProto& proto) {
   proto.set_name(data.name);
   proto.set_data_type(static_cast<std::int32_t>(data.type));
   proto.mutable_dims()->Assign(data.dims.begin(), data.dims.end());
+  if (data.stored) throw std::runtime_error("tensor '" + data.name + "' has not been read");
   if (!data.external) {
     proto.set_raw_data(std::move(data.bytes));
     return;
