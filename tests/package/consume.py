@@ -64,6 +64,7 @@ def archive(scratch: Path, shipped: Path, build: Path, options: list[str]) -> No
             assert library.is_relative_to(shipped) or SYSTEM.match(str(library)), library
     run(shipped / "bin/app")
     run(shipped / "bin/codecs")
+    run(shipped / "bin/onnx")
     saved_ir = ROOT / "tests/tools/version-1.weft"
     run(shipped / "bin/weft", "graph", saved_ir, "--target", "sm_90", "-o", scratch / "graph.dot")
 
@@ -77,6 +78,7 @@ def alone(root: Path, shipped: Path) -> None:
     if not any(shipped.glob("lib*/weft/libtiff.so.*")):
         skip("this build uses the system's libtiff")
     codecs = [*shipped.glob("lib*/weft/libtiff.so.?"), *shipped.glob("lib*/weft/libwebp.so.?")]
+    codecs += shipped.glob("lib*/weft/libweft_onnx-*.so")
     for library in {each for file in [shipped / "bin/weft", *codecs] for each in loaded_by(file)}:
         if library.is_relative_to(shipped):
             continue
@@ -90,7 +92,8 @@ def alone(root: Path, shipped: Path) -> None:
         (root / name).mkdir()
 
     settings = {"HOME": "/tmp", "OMP_WAIT_POLICY": "passive"}
-    for command in (["/weft/bin/app"], ["/weft/bin/codecs"], ["/weft/bin/weft", "doctor"]):
+    for program, *arguments in (["app"], ["codecs"], ["onnx"], ["weft", "doctor"]):
+        command = [f"/weft/bin/{program}", *arguments]
         subprocess.run([*isolated, f"--root={root}", *command], env=settings, check=True)
 
 

@@ -8,9 +8,10 @@ namespace weft::io::onnx {
 namespace {
 
 // Deep binding makes the plugin and libonnx use their own protobuf, even where the program has
-// loaded another. The sanitizers' run-time libraries refuse it.
+// loaded another. AddressSanitizer and ThreadSanitizer refuse it.
 int plugin_binding() {
-  return dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != nullptr ? 0 : RTLD_DEEPBIND;
+  const auto has = [](const char* symbol) { return dlsym(RTLD_DEFAULT, symbol) != nullptr; };
+  return has("__asan_init") || has("__tsan_init") ? 0 : RTLD_DEEPBIND;
 }
 
 struct Plugin : OpenedLibrary {
