@@ -49,12 +49,16 @@ def _measure(name: str, folder: Path, options: argparse.Namespace, errors: list[
     settings = [options.device, str(options.threads)]
     ours = [str(options.worker_dir.absolute() / "bench_onnx_models"), *settings]
     theirs = [*WITHOUT_NETWORK, sys.executable, "-m", "onnx_models.runtime_worker", *settings]
-    cache = weft_environment() | {"WEFT_CACHE": "1", "WEFT_CACHE_DIR": str(folder / f"{name}-cache")}
+    cache = weft_environment() | {
+        "WEFT_CACHE": "1",
+        "WEFT_CACHE_DIR": str(folder / f"{name}-cache"),
+    }
     sides = [("cold", ours, cache), ("Weft", ours, cache), (_PEER, theirs, peer_environment(False))]
     if name.startswith("resnet50"):
         sides.append(("built-in", ours, cache))
 
-    workers, starts, steps = [], {}, {}
+    workers, steps = [], {}
+    starts: dict[str, float] = {}
     with ExitStack() as stack:
         for side in sides:
             worker = stack.enter_context(closing(Worker(*side, folder)))

@@ -10,10 +10,10 @@ from pathlib import Path
 import onnx
 import onnxruntime
 import torch
+from onnx_nodes import check_nodes
 from safetensors.torch import load_file, save_file
 
 from harness import Row, Run, distance
-from onnx_nodes import check_nodes
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
 from onnx_models import zoo

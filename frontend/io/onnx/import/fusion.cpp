@@ -83,11 +83,12 @@ class Matcher {
     for (int side = 0; side < 2 && operands != 0; ++side) {
       const auto found = producers_.find(last.inputs[side]);
       if (found == producers_.end() || !initializers_.contains(last.inputs[1 - side])) continue;
-      Node fused = *found->second;
-      if (fused.domain != kFusedDomain || fused.op_type != "Norm" ||
-          fused.inputs.size() != operands || readers_.at(last.inputs[side]) != 1) {
+      const Node& before = *found->second;
+      if (before.domain != kFusedDomain || before.op_type != "Norm" ||
+          before.inputs.size() != operands || readers_.at(last.inputs[side]) != 1) {
         continue;
       }
+      Node fused = before;
       fused.inputs.push_back(last.inputs[1 - side]);
       return fused;
     }
@@ -159,7 +160,7 @@ class Matcher {
     Ints axes;
     if (const auto* listed = find_attribute<Ints>(*node, "axes")) axes = *listed;
     const TensorData* data = node->inputs.size() == 2 ? initializer(node->inputs[1], 1) : nullptr;
-    if (data != nullptr && data->type == ElementType::Int64) {
+    if (data != nullptr && data->type == ElementType::Int64 && !data->stored) {
       axes = to_tensor(*data).to_vector<std::int64_t>();
     }
     if (axes.empty() || (keeps != nullptr && *keeps == 0)) return std::nullopt;
