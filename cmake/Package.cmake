@@ -23,7 +23,8 @@ set_property(TARGET weft APPEND PROPERTY LINK_DEPENDS ${exports})
 # cannot follow the library's RPATH.
 target_link_options(weft INTERFACE LINKER:--allow-shlib-undefined)
 # These are opened at run time, so the linker does not put their folders on the search path.
-set(opened_libraries ${WEFT_TIFF_LIBRARY} ${WEFT_WEBP_LIBRARY} ${WEFT_OPENBLAS_LIBRARY})
+set(opened_libraries ${WEFT_TIFF_LIBRARY} ${WEFT_WEBP_LIBRARY} ${WEFT_OPENBLAS_LIBRARY}
+                     ${WEFT_ZIP_LIBRARY})
 list(TRANSFORM opened_libraries REPLACE "/[^/]+$" "" OUTPUT_VARIABLE opened_folders)
 list(REMOVE_ITEM opened_folders ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
 set_property(TARGET weft APPEND PROPERTY BUILD_RPATH ${opened_folders})

@@ -22,6 +22,10 @@ find_library(WEFT_TIFF_LIBRARY libtiff.so.6 REQUIRED)
 find_library(WEFT_WEBP_LIBRARY libwebp.so.7 REQUIRED)
 set_source_files_properties(io/images/tiff.cpp io/images/webp.cpp PROPERTIES
   INCLUDE_DIRECTORIES "${WEFT_TIFF_INCLUDE_DIR};${WEFT_WEBP_INCLUDE_DIR}")
+find_path(WEFT_ZIP_INCLUDE_DIR zip.h REQUIRED)
+find_library(WEFT_ZIP_LIBRARY libzip.so.5 REQUIRED)
+set_source_files_properties(io/weight_files/zip_archive.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${WEFT_ZIP_INCLUDE_DIR})
 
 # Loops over pixels, which GCC vectorises only at this level.
 set_source_files_properties(data/pixel_loops.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -11,14 +11,6 @@
 namespace llm {
 namespace {
 
-std::filesystem::path weights_in(const std::filesystem::path& folder) {
-  for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
-    if (std::filesystem::exists(folder / name)) return folder / name;
-  }
-  throw weft::Error("'" + folder.string() +
-                    "' has no model.safetensors and no model.safetensors.index.json");
-}
-
 // Older checkpoints also hold the rotary frequencies.
 void load_chosen(nn::Module& module, const std::filesystem::path& weights,
                  const std::function<bool(const std::string&)>& is_chosen) {
@@ -73,9 +65,9 @@ Model load_model(const std::filesystem::path& folder, const LoadOptions& options
   model.requires_grad_(false);
   model.eval();
   if (options.bits == 0) {
-    load_chosen(model, weights_in(folder), [](const std::string& /*name*/) { return true; });
+    load_chosen(model, folder, [](const std::string& /*name*/) { return true; });
   } else {
-    load_quantized(model, weights_in(folder), options.bits);
+    load_quantized(model, folder, options.bits);
   }
   return model;
 }

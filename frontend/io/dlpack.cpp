@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "frontend/io/elements.h"
+#include "frontend/io/strides.h"
 #include "frontend/tensor/dispatch.h"
 #include "frontend/tensor/tensor_impl.h"
 #include "runtime/base/check.h"
@@ -149,68 +150,21 @@ Shape shape_of(const DLTensor& source, DType dtype) {
   return shape;
 }
 
-// The elements that a tensor reaches, counted from its first.
-struct Reach {
-  std::int64_t before = 0;
-  std::int64_t count = 1;
-};
-
-Reach reach_of(const Shape& shape, const Dims& strides, DType dtype) {
-  Reach reach;
-  for (std::size_t dim = 0; dim < shape.size(); ++dim) {
-    std::int64_t distance = 0;
-    const std::int64_t steps = (shape[dim] - 1) * (strides[dim] < 0 ? -1 : 1);
-    if (__builtin_mul_overflow(steps, strides[dim], &distance) ||
-        __builtin_add_overflow(reach.count, distance, &reach.count) ||
-        fault_in_sizes({reach.count}, dtype)) {
-      fail("from_dlpack: the strides {} are too large", strides);
-    }
-    if (strides[dim] < 0) reach.before += distance;
-  }
-  return reach;
-}
-
-// The elements of the vector `all` at `first` plus each multiple of `strides`.
-Tensor gather_strided(const Tensor& all, std::int64_t first, const Shape& shape,
-                      const Dims& strides) {
-  Tensor result;
-  dispatch::as_one_program([&] {
-    const TensorOptions here{.device = all.device()};
-    Tensor index = full({}, first, here);
-    for (std::size_t dim = 0; dim < shape.size(); ++dim) {
-      index = index.unsqueeze(-1) + arange(shape[dim], here) * strides[dim];
-    }
-    result = all.gather(0, index.flatten()).reshape(shape).clone();
-  });
-  return result;
-}
-
 Tensor import_tensor(const DLTensor& source, std::shared_ptr<const void> owner,
                      const DLPackOptions& options) {
   const DType dtype = dtype_of(source.dtype);
   const Device device = device_of(source.device);
   const Shape shape = shape_of(source, dtype);
-  Layout layout = Layout::row_major(shape.size());
   if (shape.numel() == 0) {
     return dispatch::from_buffer(std::make_shared<Buffer>(device, 0), shape, dtype);
   }
   if (source.data == nullptr) fail("from_dlpack: the tensor's data is null");
 
   // Before version 1.2, null meant row-major.
-  Dims strides = layout.strides(shape);
+  Dims strides = Layout::row_major(shape.size()).strides(shape);
   if (source.strides != nullptr) std::copy_n(source.strides, shape.size(), strides.begin());
-  const auto is_stored_in = [&](const Layout& candidate) {
-    const Dims dense = candidate.strides(shape);
-    return std::ranges::all_of(candidate.order, [&](std::int64_t dim) {
-      return shape[dim] == 1 || dense[dim] == strides[dim];
-    });
-  };
-  if (!is_stored_in(layout)) {
-    std::ranges::stable_sort(layout.order, std::greater(),
-                             [&](std::int64_t dim) { return strides[dim]; });
-  }
 
-  const Reach reach = reach_of(shape, strides, dtype);
+  const io::Reach reach = io::reach_of("from_dlpack", shape, strides, dtype);
   DeviceMemory& memory = memory_of(device);
   take_from_stream(device, options.stream);
   const std::size_t width = element_size(dtype);
@@ -218,12 +172,12 @@ Tensor import_tensor(const DLTensor& source, std::shared_ptr<const void> owner,
   auto buffer = std::make_shared<Buffer>(device, first - reach.before * width, reach.count * width,
                                          until_idle(memory, std::move(owner)));
   const bool changeable = !options.immutable;
-  if (is_stored_in(layout)) {
-    return detail::wrap_storage({dtype, shape}, {std::move(buffer), layout}, changeable);
+  if (const std::optional<Layout> layout = io::dense_layout(shape, strides)) {
+    return detail::wrap_storage({dtype, shape}, {std::move(buffer), *layout}, changeable);
   }
   const Tensor all = detail::wrap_storage({dtype, {reach.count}},
                                           {std::move(buffer), Layout::row_major(1)}, changeable);
-  return gather_strided(all, reach.before, shape, strides);
+  return io::gather_strided(all, reach.before, shape, strides);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "frontend/io/strides.h"
 #include "frontend/tensor/dispatch.h"
 #include "runtime/base/check.h"
 #include "runtime/types/sizes.h"
@@ -25,10 +26,24 @@ Shape checked_shape(std::string_view what, const std::vector<std::uint64_t>& siz
   return shape;
 }
 
+void check_readable(std::string_view what, const StoredArray& array) {
+  if (!array.foreign_dtype.empty()) {
+    fail("{} has the unsupported dtype {}", what, array.foreign_dtype);
+  }
+}
+
+std::uint64_t stored_bytes(std::string_view what, const StoredArray& array) {
+  const bool is_dense = array.strides.empty() || array.shape.numel() == 0;
+  return element_size(array.dtype) *
+         (is_dense ? array.shape.numel()
+                   : reach_of(what, array.shape, array.strides, array.dtype).count);
+}
+
 Tensor read_array(std::string_view what, const Source& source, const StoredArray& array,
                   Device device) {
+  check_readable(what, array);
   const std::size_t width = element_size(array.dtype);
-  auto buffer = std::make_shared<Buffer>(Device::cpu(), array.shape.numel() * width);
+  auto buffer = std::make_shared<Buffer>(Device::cpu(), stored_bytes(what, array));
   const std::span bytes(static_cast<std::uint8_t*>(buffer->data()), buffer->bytes());
   source.read(array.offset, bytes.data(), bytes.size());
   if (array.dtype == DType::Bool && std::ranges::any_of(bytes, [](auto b) { return b > 1; })) {
@@ -38,9 +53,13 @@ Tensor read_array(std::string_view what, const Source& source, const StoredArray
     std::ranges::reverse(bytes.subspan(at, width));
   }
   if (!device.is_cpu()) buffer = copy_buffer(*buffer, device);
-  Layout layout = Layout::row_major(array.shape.size());
-  if (array.column_major) std::ranges::reverse(layout.order);
-  return dispatch::from_buffer(std::move(buffer), array.shape, array.dtype, std::move(layout));
+  std::optional<Layout> layout = Layout::row_major(array.shape.size());
+  if (array.column_major) std::ranges::reverse(layout->order);
+  if (!array.strides.empty() && !bytes.empty()) layout = dense_layout(array.shape, array.strides);
+  if (layout) return dispatch::from_buffer(std::move(buffer), array.shape, array.dtype, layout);
+  const Shape all{static_cast<std::int64_t>(bytes.size() / width)};
+  return gather_strided(dispatch::from_buffer(std::move(buffer), all, array.dtype), 0, array.shape,
+                        array.strides);
 }
 
 void append_elements(ReplacementFile& file, const Tensor& tensor) {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <string>
 #include "frontend/io/source.h"
 #include "runtime/base/file.h"
 #include "runtime/memory/memory.h"
@@ -30,7 +31,17 @@ struct StoredArray {
   Shape shape;
   bool column_major = false;
   bool big_endian = false;
+  // In elements, and none negative. Empty for an array that is dense in row- or column-major order.
+  Dims strides = {};
+  // The file's name for a dtype that Weft lacks. Of such an array only the shape is known.
+  std::string foreign_dtype = {};
 };
+
+// Throws if the array has a dtype that Weft lacks.
+void check_readable(std::string_view what, const StoredArray& array);
+
+// The bytes from the array's first element to the end of its last.
+std::uint64_t stored_bytes(std::string_view what, const StoredArray& array);
 
 // The caller has checked that `source` is long enough, so a false size allocates nothing.
 Tensor read_array(std::string_view what, const Source& source, const StoredArray& array,

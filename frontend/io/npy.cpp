@@ -117,14 +117,35 @@ class HeaderParser {
     return value;
   }
 
+  // Passes the rest of a structured dtype's list of fields.
+  void skip_fields() {
+    for (int depth = 1; depth > 0;) {
+      rest_.remove_prefix(std::min(rest_.find_first_of("[]'\""), rest_.size()));
+      if (take("[")) {
+        ++depth;
+      } else if (take("]")) {
+        --depth;
+      } else {
+        string();
+      }
+    }
+  }
+
   void descr() {
-    if (take("[")) fail("structured arrays are not supported");
+    if (take("[")) {
+      skip_fields();
+      array_.foreign_dtype = "structured";
+      return;
+    }
     const std::string_view text = string();
     const bool has_order = text.find_first_of("<>|=") == 0;
     const std::string_view code = text.substr(has_order ? 1 : 0);
-    if (code.starts_with('O')) fail("it holds pickled Python objects, which are never loaded");
     const auto* known = std::ranges::find(kTypeCodes, code, &TypeCode::second);
-    if (known == kTypeCodes.end()) fail("the dtype {:?} is not supported", text.substr(0, 32));
+    if (known == kTypeCodes.end()) {
+      array_.foreign_dtype =
+          code.starts_with('O') ? "object (pickled)" : format_text("{:?}", text.substr(0, 32));
+      return;
+    }
     array_.dtype = known->first;
     array_.big_endian = text.starts_with('>');
   }
@@ -162,7 +183,7 @@ std::string preamble(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor read_npy(const Source& source, Device device) {
+StoredArray find_npy_array(const Source& source) {
   const std::string start = source.start(kTellingBytes);
   if (start.empty() || !kMagic.starts_with(start.substr(0, kMagic.size()))) {
     refuse_other_kind(start, "a .npy file");
@@ -184,6 +205,7 @@ Tensor read_npy(const Source& source, Device device) {
   const std::string header = read_text(source, length_offset + length_bytes, length);
   StoredArray array = HeaderParser(header).parse();
   array.offset = length_offset + length_bytes + length;
+  if (!array.foreign_dtype.empty()) return array;
 
   const std::uint64_t wanted = array.shape.numel() * element_size(array.dtype);
   if (const std::uint64_t left = source.size - array.offset; left != wanted) {
@@ -191,7 +213,11 @@ Tensor read_npy(const Source& source, Device device) {
          left < wanted ? "is truncated" : "is too long", left, array.dtype, array.shape, wanted,
          kFetchAgain);
   }
-  return read_array("the array", source, array, device);
+  return array;
+}
+
+Tensor read_npy(const Source& source, Device device) {
+  return read_array("the array", source, find_npy_array(source), device);
 }
 
 Tensor load_npy(const std::filesystem::path& path, const LoadOptions& options) {

@@ -46,6 +46,7 @@ struct Entry {
   Shape shape;
   std::uint64_t begin = 0;
   std::uint64_t end = 0;
+  std::string foreign_dtype = {};
 };
 
 struct Header {
@@ -66,17 +67,18 @@ std::vector<std::uint64_t> parse_counts(const std::string& name, const Json& ent
   return list->get<std::vector<std::uint64_t>>();
 }
 
-DType parse_dtype(const std::string& name, const Json& entry) {
-  const auto field = entry.find("dtype");
-  if (field == entry.end() || !field->is_string()) fail("tensor '{}' has no dtype", name);
-  const auto& text = field->get_ref<const std::string&>();
-  const auto* known = std::ranges::find(kDTypeNames, text, &DTypeName::second);
-  if (known == kDTypeNames.end()) fail("tensor '{}' has the unsupported dtype {}", name, text);
-  return known->first;
-}
-
 Entry parse_entry(const std::string& name, const Json& json) {
-  Entry entry{.name = name, .dtype = parse_dtype(name, json)};
+  Entry entry{.name = name};
+  const auto dtype = json.find("dtype");
+  const std::string spelled =
+      dtype != json.end() && dtype->is_string() ? dtype->get<std::string>() : "";
+  if (spelled.empty()) fail("tensor '{}' has no dtype", name);
+  const auto* known = std::ranges::find(kDTypeNames, spelled, &DTypeName::second);
+  if (known == kDTypeNames.end()) {
+    entry.foreign_dtype = spelled;
+  } else {
+    entry.dtype = known->first;
+  }
   entry.shape = checked_shape(format_text("tensor '{}'", name), parse_counts(name, json, "shape"),
                               entry.dtype);
   const std::vector<std::uint64_t> range = parse_counts(name, json, "data_offsets");
@@ -84,7 +86,7 @@ Entry parse_entry(const std::string& name, const Json& json) {
   entry.begin = range[0];
   entry.end = range[1];
   const std::uint64_t bytes = entry.shape.numel() * element_size(entry.dtype);
-  if (entry.end - entry.begin != bytes) {
+  if (entry.foreign_dtype.empty() && entry.end - entry.begin != bytes) {
     fail("tensor '{}' has {} bytes, but {}{} takes {}", name, entry.end - entry.begin, entry.dtype,
          entry.shape, bytes);
   }
@@ -209,8 +211,10 @@ std::map<std::string, StoredArray> list_safetensors(const Source& source,
   std::map<std::string, StoredArray> arrays;
   for (const Entry& entry : header.entries) {
     if (selection.wants && !selection.wants(entry.name)) continue;
-    arrays[entry.name] = {
-        .offset = header.data_offset + entry.begin, .dtype = entry.dtype, .shape = entry.shape};
+    arrays[entry.name] = {.offset = header.data_offset + entry.begin,
+                          .dtype = entry.dtype,
+                          .shape = entry.shape,
+                          .foreign_dtype = entry.foreign_dtype};
   }
   return arrays;
 }

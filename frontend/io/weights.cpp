@@ -1,4 +1,4 @@
-// Streams a module's weights from safetensors files. They are read and never mapped: a mapped file
+// Reads the tensors of files of weights. They are read and never mapped: a mapped file
 // that is later truncated kills the process, one that is overwritten changes the weights, and its
 // tensors are not aligned as kernels need.
 #include <malloc.h>
@@ -7,14 +7,16 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <unistd.h>
+#include <optional>
+#include <tuple>
 #include "frontend/io/elements.h"
-#include "frontend/io/safetensors.h"
+#include "frontend/io/weight_files/stored_tensors.h"
 #include "frontend/nn/quantize.h"
 #include "frontend/nn/state_dicts.h"
 #include "frontend/tensor/unset.h"
@@ -25,95 +27,132 @@
 namespace weft::io {
 namespace {
 
-struct StoredWeight {
-  std::filesystem::path path;
-  Source source;
-  StoredArray array;
-};
+// Views may repeat a storage's elements, or each span all of it, so a small file could ask for any
+// amount of memory or reading. Real ones stay far below this multiple of their storages' bytes.
+constexpr double kMaxViewFactor = 64;
+constexpr double kFreeViewBytes = 64 << 20;
 
-std::vector<std::filesystem::path> shards_of(const std::filesystem::path& index) {
-  using nlohmann::json;
-  const auto limit_depth = [](int depth, json::parse_event_t /*event*/, json& /*parsed*/) {
-    constexpr int kMaxDepth = 64;
-    if (depth > kMaxDepth) fail("it nests too deeply");
-    return true;
-  };
-  const json whole =
-      json::parse(InputFile(index).read_all(), limit_depth, /*allow_exceptions=*/false);
-  const auto map = whole.find("weight_map");
-  if (map == whole.end() || !map->is_object()) fail("it is not JSON with a weight_map");
-  std::set<std::filesystem::path> shards;
-  for (const auto& [name, file] : map->items()) {
-    const std::filesystem::path shard = file.is_string() ? file.get<std::string>() : "";
-    if (shard.empty() || shard.is_absolute() || std::ranges::count(shard, "..") != 0) {
-      fail("the shard of '{}' must be a file in the index's folder", name);
-    }
-    shards.insert((index.parent_path() / shard).lexically_normal());
-  }
-  return {shards.begin(), shards.end()};
+// Equal for tensors that are the same view of the same storage.
+using ViewKey = std::tuple<const Source*, std::uint64_t, DType, std::vector<std::int64_t>,
+                           std::vector<std::int64_t>>;
+
+ViewKey view_key(const StoredTensor& tensor) {
+  const StoredArray& array = tensor.array;
+  return {tensor.source.get(), array.offset, array.dtype, array.shape.to_vector(),
+          array.strides.to_vector()};
 }
 
-// By the module's names.
-std::map<std::string, StoredWeight> list_weights(const std::filesystem::path& path,
-                                                 const LoadModuleOptions& options) {
-  const auto shards = path.extension() == ".json"
-                          ? naming_errors("load_module", path, [&] { return shards_of(path); })
-                          : std::vector{path};
-  std::map<std::string, StoredWeight> weights;
-  for (const std::filesystem::path& shard : shards) {
-    naming_errors("load_module", shard, [&] {
-      const Source source = Source::file(shard);
-      for (auto& [stored_name, array] : list_safetensors(source)) {
-        const std::string name = options.rename ? options.rename(stored_name) : stored_name;
-        if (options.rename && name.empty()) continue;
-        if (!weights.try_emplace(name, shard, source, std::move(array)).second) {
-          fail("there are two tensors for '{}'", name);
-        }
-      }
-    });
+// The sums are doubles, since no integer could hold those that a false file asks for.
+void check_total_size(const StoredTensors& tensors, std::uint64_t max_bytes) {
+  std::set<const Source*> sources;
+  std::set<ViewKey> views;
+  double stored = 0;
+  double loaded = 0;
+  double work = 0;
+  for (const auto& [name, tensor] : tensors) {
+    const StoredArray& array = tensor.array;
+    if (!array.foreign_dtype.empty() || !views.insert(view_key(tensor)).second) continue;
+    if (sources.insert(tensor.source.get()).second)
+      stored += static_cast<double>(tensor.source->size);
+    const std::uint64_t bytes = array.shape.numel() * element_size(array.dtype);
+    loaded += static_cast<double>(bytes);
+    work += static_cast<double>(std::max(bytes, stored_bytes(name, array)));
   }
-  return weights;
+  if (work > kFreeViewBytes + kMaxViewFactor * stored) {
+    fail("it is too large: its tensors span {} bytes, but only {} are stored", work, stored);
+  }
+  if (loaded > static_cast<double>(max_bytes)) {
+    fail("it is too large: its tensors take {} bytes, and max_bytes is {}", loaded, max_bytes);
+  }
 }
 
-// The module's tensors, less the names of tied ones that the files hold under another.
-StateDict targets_for(const nn::Module& module, const StateDict& offered) {
-  StateDict targets = module.state_dict();
-  std::vector<Tensor> loaded;
-  for (const auto& [name, target] : targets) {
-    if (offered.contains(name)) loaded.push_back(target);
+// Without the tensors for which `rename` gives nothing.
+StoredTensors renamed_tensors(
+    const StoredTensors& stored,
+    const std::function<std::optional<std::string>(const std::string&)>& rename) {
+  StoredTensors tensors;
+  for (const auto& [stored_name, tensor] : stored) {
+    const std::optional<std::string> name = rename(stored_name);
+    if (name && !tensors.emplace(*name, tensor).second)
+      fail("there are two tensors for '{}'", *name);
   }
-  std::erase_if(targets, [&](const auto& entry) {
-    return !offered.contains(entry.first) &&
-           std::ranges::any_of(loaded, std::bind_front(&Tensor::is_alias_of, entry.second));
-  });
-  return targets;
+  return tensors;
 }
+
+std::string tensor_label(const std::string& name) { return format_text("tensor '{}'", name); }
 
 }  // namespace
 
+StateDict load_weights(const std::filesystem::path& path, const LoadWeightsOptions& options) {
+  StoredTensors tensors = list_weights("load_weights", path);
+  naming_errors("load_weights", path, [&] {
+    const std::string first = tensors.empty() ? "" : tensors.begin()->first;
+    tensors = renamed_tensors(tensors, [&](const std::string& name) {
+      return name.starts_with(options.prefix) ? std::optional(name.substr(options.prefix.size()))
+                                              : std::nullopt;
+    });
+    if (tensors.empty() && !options.prefix.empty()) {
+      fail("no tensor's name starts with '{}'; the first is '{}'", options.prefix, first);
+    }
+    check_total_size(tensors, options.max_bytes.value_or(sysconf(_SC_PHYS_PAGES) * getpagesize()));
+  });
+
+  StateDict state;
+  std::map<ViewKey, Tensor> views;
+  for (const auto& [name, tensor] : tensors) {
+    const StoredArray& array = tensor.array;
+    if (!array.foreign_dtype.empty()) {
+      state[name] = detail::make_unreadable(
+          {array.dtype, array.shape}, options.device,
+          format_text("{} of '{}' has the unsupported dtype {}", tensor_label(name),
+                      tensor.path.string(), array.foreign_dtype));
+      continue;
+    }
+    Tensor& view = views[view_key(tensor)];
+    if (!view.defined()) {
+      view = naming_errors("load_weights", tensor.path, [&] {
+        return read_array(tensor_label(name), *tensor.source, array, options.device);
+      });
+    }
+    state[name] = view;
+  }
+  return state;
+}
+
 nn::IncompatibleKeys load_module(nn::Module& module, const std::filesystem::path& path,
                                  const LoadModuleOptions& options) {
-  const std::map<std::string, StoredWeight> weights = list_weights(path, options);
+  StoredTensors weights = list_weights("load_module", path);
+  if (options.rename) {
+    weights = naming_errors("load_module", path, [&] {
+      return renamed_tensors(weights, [&](const std::string& stored_name) {
+        const std::string name = options.rename(stored_name);
+        return name.empty() ? std::nullopt : std::optional(name);
+      });
+    });
+  }
   StateDict offered;
   for (const auto& [name, weight] : weights) {
     offered[name] = detail::make_unset({weight.array.dtype, weight.array.shape}, Device::cpu());
   }
   detail::QuantizedLikeState quantized(module, offered);
-  const StateDict targets = targets_for(module, offered);
+  const StateDict targets = module.state_dict();
   nn::IncompatibleKeys keys = detail::pair_with_module(
       format_text("load_module: '{}'", path.string()), offered, targets, options.strict);
 
   // The largest go first, so that a conversion's source is never held beside the whole model.
   std::multimap<std::int64_t, std::string, std::greater<>> order;
   for (const auto& [name, target] : targets) {
-    if (weights.contains(name)) order.emplace(target.numel(), name);
+    if (!weights.contains(name)) continue;
+    const StoredTensor& weight = weights.at(name);
+    naming_errors("load_module", weight.path,
+                  [&] { check_readable(tensor_label(name), weight.array); });
+    order.emplace(target.numel(), name);
   }
   for (const auto& [size, name] : order) {
-    const StoredWeight& weight = weights.at(name);
+    const StoredTensor& weight = weights.at(name);
     naming_errors("load_module", weight.path, [&] {
-      const std::string what = format_text("tensor '{}'", name);
-      detail::load_values(
-          {{targets.at(name), read_array(what, weight.source, weight.array, Device::cpu())}});
+      detail::load_values({{targets.at(name), read_array(tensor_label(name), *weight.source,
+                                                         weight.array, Device::cpu())}});
     });
     memory_of(Device::cpu()).empty_cache();
     malloc_trim(0);

@@ -117,6 +117,12 @@ nn::IncompatibleKeys pair_with_module(std::string_view owner, const StateDict& s
   std::erase_if(misfits.missing, [](const std::string& name) {
     return ('.' + name).ends_with(".num_batches_tracked");
   });
+  // A tied tensor needs only one of its names.
+  std::erase_if(misfits.missing, [&](const std::string& name) {
+    return std::ranges::any_of(own, [&, &tensor = own.at(name)](const auto& entry) {
+      return entry.second.is_alias_of(tensor) && state.contains(entry.first);
+    });
+  });
   const std::string problems = strict ? misfits.text() : misfits.misshapen_text();
   if (!problems.empty()) fail("{}: the state does not fit the module{}", owner, problems);
 

@@ -33,6 +33,11 @@ Tensor make_unset(const ir::TensorType& type, Device device, std::optional<Layou
       type, device, std::move(layout).value_or(Layout::row_major(type.shape.size())))});
 }
 
+Tensor make_unreadable(const ir::TensorType& type, Device device, const std::string& reason) {
+  return make_tensor(
+      {trace::Array::make_unset(type, device, Layout::row_major(type.rank()), reason.c_str())});
+}
+
 bool is_unset(const Tensor& tensor) {
   return tensor.defined() && TensorAccess::pointer(tensor)->cell->value->unset();
 }

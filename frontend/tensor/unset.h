@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include <string>
 #include "runtime/types/layout.h"
 #include "tracer/ir/type.h"
 
@@ -20,6 +21,9 @@ void set_skips_initialization(bool skips);
 // By default it is row-major.
 Tensor make_unset(const ir::TensorType& type, Device device,
                   std::optional<Layout> layout = std::nullopt);
+
+// An unset tensor whose error, when it is read, gives this `reason`.
+Tensor make_unreadable(const ir::TensorType& type, Device device, const std::string& reason);
 
 // Also true of a view of one.
 bool is_unset(const Tensor& tensor);

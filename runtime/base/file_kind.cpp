@@ -19,9 +19,7 @@ struct Kind {
   std::size_t offset = 0;
 };
 
-constexpr std::string_view kConvertPickle =
-    "in Python, torch.load() a PyTorch file and write its tensors with "
-    "safetensors.torch.save_file()";
+constexpr std::string_view kLoadWeights = "read its tensors with load_weights";
 constexpr std::string_view kConvert = "convert its tensors to safetensors";
 constexpr std::string_view kUnpack = "unpack it first";
 
@@ -30,12 +28,11 @@ constexpr std::array kKinds = {
     Kind{"\x93NUMPY", "a .npy file", "read it with load_npy"},
     Kind{"\0\0\0\0{"sv, "a safetensors file", "read it with load_safetensors", 4},
     Kind{"PK\3\4", "a zip archive, such as NumPy's .npz or PyTorch's .pt, .pth and .bin",
-         "unzip an .npz for its .npy files; for PyTorch's, torch.load() it in Python and write its "
-         "tensors with safetensors.torch.save_file()"},
-    Kind{"\x80\2", "a Python pickle, such as an old .pt file", kConvertPickle},
-    Kind{"\x80\3", "a Python pickle", kConvertPickle},
-    Kind{"\x80\4", "a Python pickle", kConvertPickle},
-    Kind{"\x80\5", "a Python pickle", kConvertPickle},
+         kLoadWeights},
+    Kind{"\x80\2", "a Python pickle, such as an old .pt file", kLoadWeights},
+    Kind{"\x80\3", "a Python pickle", kLoadWeights},
+    Kind{"\x80\4", "a Python pickle", kLoadWeights},
+    Kind{"\x80\5", "a Python pickle", kLoadWeights},
     Kind{"GGUF", "a GGUF file", kConvert},
     Kind{"\x89HDF", "an HDF5 file", kConvert},
     Kind{"\x1F\x8B", "a gzip file", kUnpack},

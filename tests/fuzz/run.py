@@ -36,6 +36,15 @@ _TENSOR_FILES = [
     "runtime/types/sizes",
     "runtime/base/file_kind",
 ]
+_WEIGHT_FILES = [
+    *_TENSOR_FILES,
+    "frontend/io/npy",
+    "frontend/io/strides",
+    *(
+        f"frontend/io/weight_files/{name}"
+        for name in ("pickle", "stored_tensors", "torch_file", "zip_archive")
+    ),
+]
 _IMAGES = ["frontend/io/image", "frontend/io/images/orientation", "frontend/io/images/samples"]
 
 # The files that are instrumented for each target of targets.cpp.
@@ -46,6 +55,8 @@ TARGETS = {
     "cache_pack": [*_CACHE, "runtime/cache/pack"],
     "safetensors": [*_TENSOR_FILES, "frontend/io/safetensors"],
     "npy": [*_TENSOR_FILES, "frontend/io/npy"],
+    "pickle": _WEIGHT_FILES,
+    "zip": _WEIGHT_FILES,
     "idx": ["frontend/data/idx", "runtime/types/sizes"],
     "exif": [*_IMAGES, "frontend/io/images/jpeg", "frontend/io/images/png"],
     "bmp": [*_IMAGES, "frontend/io/images/bmp"],

@@ -13,6 +13,7 @@
 #include "runtime/cache/records.h"
 #include "tests/examples/llm/tiny_tokenizer.h"
 #include "tests/frontend/io/images/encoders.h"
+#include "tests/frontend/io/torch_files.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/sample.h"
 #include "tracer/text/saved_ir.h"
@@ -95,6 +96,24 @@ std::vector<std::string> npy_seeds() {
     seeds.push_back(written_by([&](const path& file) { io::save_npy(file, entry.second); }));
   }
   return seeds;
+}
+
+// PyTorch's older format has no checksum around its pickle, so a mutation reaches the reader.
+std::vector<std::string> pickle_seeds() {
+  using namespace test::pickled;
+  const std::string matrix = view({3, 4}, {1, 3});
+  const std::string wrapped =
+      call(global("torch._tensor", "_rebuild_from_type_v2"),
+           global("torch._utils", "_rebuild_parameter") + 'N' + tuple(view({2}, {5}, 1)));
+  const std::string remembered = "](K\1M\2\2J\1\2\3\4G12345678" + matrix + "q\1h\1\x94" + "e";
+  return {test::legacy_torch_file(matrix), test::legacy_torch_file(remembered),
+          test::legacy_torch_file(dict({{"a", wrapped}, {"b", dict({{"c", matrix}}) + "}b"}}))};
+}
+
+std::vector<std::string> zip_seeds() {
+  const std::vector<std::string> arrays = npy_seeds();
+  return {test::torch_archive(test::pickled::view({12}, {1})),
+          test::zip_of({{"a.npy", arrays[0], true}, {"b.npy", arrays[1]}})};
 }
 
 // Weft writes no IDX.

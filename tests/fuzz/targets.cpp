@@ -16,6 +16,8 @@
 #include "frontend/io/onnx/import/onnx_model.h"
 #include "frontend/io/onnx/model_file.h"
 #include "frontend/io/safetensors.h"
+#include "frontend/io/strides.h"
+#include "frontend/io/weight_files/stored_tensors.h"
 #include "runtime/base/file.h"
 #include "runtime/cache/pack.h"
 #include "runtime/cache/records.h"
@@ -90,6 +92,19 @@ void parse_safetensors(std::string_view input) { io::read_safetensors(source_of(
 
 void parse_npy(std::string_view input) { io::read_npy(source_of(input)); }
 
+void parse_weights(std::string_view input) {
+  const MemoryFile file(input);
+  for (const auto& [name, tensor] : io::list_weights("fuzz", file.path())) {
+    const io::StoredArray& array = tensor.array;
+    // Gathering would compile a kernel for each shape.
+    if (array.strides.empty() || io::dense_layout(array.shape, array.strides)) {
+      io::read_array(name, *tensor.source, array, Device::cpu());
+    } else {
+      WEFT_ASSERT(array.offset + io::stored_bytes(name, array) <= tensor.source->size);
+    }
+  }
+}
+
 void parse_idx(std::string_view input) { data::read_idx(MemoryFile(input).path()); }
 
 // The whole, and then a part that touches no edge.
@@ -137,6 +152,8 @@ std::span<const Target> targets() {
       Target{"cache_pack", parse_cache_pack, cache_pack_seeds},
       Target{"safetensors", parse_safetensors, safetensors_seeds},
       Target{"npy", parse_npy, npy_seeds},
+      Target{"pickle", parse_weights, pickle_seeds},
+      Target{"zip", parse_weights, zip_seeds},
       Target{"idx", parse_idx, idx_seeds},
       Target{"exif", parse_image, exif_seeds},
       Target{"bmp", parse_image, bmp_seeds},

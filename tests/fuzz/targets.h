@@ -26,6 +26,8 @@ std::vector<std::string> cache_entry_seeds();
 std::vector<std::string> cache_pack_seeds();
 std::vector<std::string> safetensors_seeds();
 std::vector<std::string> npy_seeds();
+std::vector<std::string> pickle_seeds();
+std::vector<std::string> zip_seeds();
 std::vector<std::string> idx_seeds();
 std::vector<std::string> exif_seeds();
 std::vector<std::string> bmp_seeds();

@@ -1,9 +1,12 @@
-"""Files, to and from NumPy and Python's safetensors. An error counts the files that differ."""
+"""Files, to and from NumPy, PyTorch and safetensors. An error counts the files that differ."""
 
 from __future__ import annotations
 
+import argparse
 import itertools
+import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,6 +47,89 @@ def same(ours: Array, theirs: Array) -> bool:
 
 def bits(tensor: torch.Tensor) -> tuple[object, ...]:
     return tensor.dtype, tensor.shape, tensor.reshape(-1).view(torch.uint8).tolist()
+
+
+def flattened(value: object, name: str = "") -> Iterator[tuple[str, torch.Tensor]]:
+    if isinstance(value, torch.Tensor):
+        yield name, value.detach().clone(memory_format=torch.contiguous_format)
+    elif isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from flattened(item, f"{name}.{key}" if name else str(key))
+
+
+def training_checkpoint(tensors: dict[str, torch.Tensor]) -> dict[str, object]:
+    """What a training script saves, with views of every kind."""
+    net = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 2), torch.nn.BatchNorm2d(4))
+    optimizer = torch.optim.Adam(net.parameters())
+    net(torch.randn(2, 3, 4, 4)).sum().backward()
+    optimizer.step()
+    base = torch.randn(40, 50, 6)
+    tagged = torch.randn(3)
+    tagged.__dict__["note"] = "an attribute"
+    views = [base, base, base[30:], base.permute(2, 0, 1), base[::3, 5, 1::2], base[39, 49, 5]]
+    views += [base[0, 0].expand(4, 6), base.diagonal(), base[0].unfold(0, 3, 1), tagged]
+    return {
+        "model": net.state_dict(),
+        "parameters": dict(net.named_parameters()),
+        "optimizer": optimizer.state_dict(),
+        "views": views,
+        "dtypes": tensors,
+        "args": argparse.Namespace(lr=0.1),
+        "others": [np.float64(0.5), np.arange(3), {1, 2}, b"bytes", 2**80, -5, None, "ünï"],
+    }
+
+
+def check_weights(run: Run, tensors: dict[str, torch.Tensor]) -> Iterator[Row]:
+    folder = run.folder / "weights"
+    (folder / "shards").mkdir(parents=True)
+    # For each file: what must load, and what the errors must name.
+    cases: dict[str, tuple[object, list[str]]] = {}
+    checkpoint = training_checkpoint(tensors)
+    for protocol, zipped in itertools.product((2, 3, 4, 5), (True, False)):
+        name = f"{protocol}-{zipped}.pt"
+        torch.save(
+            checkpoint,
+            folder / name,
+            pickle_protocol=protocol,
+            _use_new_zipfile_serialization=zipped,
+        )
+        cases[name] = checkpoint, []
+
+    arrays = {key: value.numpy() for key, value in tensors.items() if key != "bfloat16"}
+    arrays["fortran"] = np.asfortranarray(np.arange(6000.0).reshape(20, 300))
+    others = {f"other{i}": array for i, array in enumerate(UNSUPPORTED.values())}
+    for save in (np.savez, np.savez_compressed):
+        save(folder / f"{save.__name__}.npz", allow_pickle=True, **arrays, **others)
+        expected = {key: torch.from_numpy(array) for key, array in arrays.items()}
+        cases[f"{save.__name__}.npz"] = expected, [*UNSUPPORTED]
+
+    plain = {"plain": torch.randn(3)}
+    foreign = {"a": torch.zeros(2, dtype=torch.float8_e4m3fn), "b": torch.zeros(2).cfloat()}
+    torch.save(foreign | plain, folder / "foreign.pt")
+    safetensors.torch.save_file(foreign | plain, folder / "foreign.safetensors")
+    torch.save(torch.nn.Linear(2, 2), folder / "module.pt")
+    cases["foreign.pt"] = plain, ["float8_e4m3fn", "complex64"]
+    cases["foreign.safetensors"] = plain, ["F8_E4M3", "C64"]
+    cases["module.pt"] = {}, ["linear.Linear", "state_dict()"]
+
+    shards = {"1.bin": tensors, "2.bin": plain}
+    for name, shard in shards.items():
+        torch.save(shard, folder / "shards" / name)
+    index = {"weight_map": {key: name for name, shard in shards.items() for key in shard}}
+    (folder / "shards/pytorch_model.bin.index.json").write_text(json.dumps(index))
+    cases["shards"] = tensors | plain, []
+
+    run.worker("weights", run.device, *(folder / name for name in cases))
+
+    for name, (saved, causes) in cases.items():
+        path = Path(f"{folder / name}.ours")
+        ours = safetensors.torch.load_file(path) if path.exists() else {}
+        theirs = {key: bits(value) for key, value in flattened(saved)}
+        errors = path.with_suffix(".error").read_text()
+        equal = {key: bits(value) for key, value in ours.items()} == theirs
+        named = all(cause in errors for cause in causes) and bool(errors) == bool(causes)
+        note = f"{len(theirs)} tensors" if named else errors
+        yield Row(f"load_weights: {name}", not (equal and named), 0, note)
 
 
 def check(run: Run) -> Iterator[Row]:
@@ -89,3 +175,5 @@ def check(run: Run) -> Iterator[Row]:
             kept = METADATA.items() <= opened.metadata().items()
         equal = kept and all(bits(ours[key]) == bits(value) for key, value in tensors.items())
         yield Row(f"safetensors, there and back: {name}", not equal, 0, f"{len(tensors)} tensors")
+
+    yield from check_weights(run, tensors)

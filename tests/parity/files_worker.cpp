@@ -7,6 +7,9 @@
 #include <fstream>
 #include <vector>
 
+#include <functional>
+#include <span>
+#include <string>
 #include "tests/parity/worker.h"
 
 namespace weft::test {
@@ -32,6 +35,31 @@ WORKER(files) {
   io::TrainingState state;
   for (const auto& [name, value] : tensors) state.push_back({name, value});
   io::save_checkpoint(folder / "checkpoint.safetensors", state, same);
+}
+
+// `weights DEVICE PATH...` writes the tensors of each PATH that can be read to PATH.ours, as
+// safetensors, and the errors to PATH.error.
+WORKER(weights) {
+  for (const std::string& path : std::span(args).subspan(1)) {
+    std::ofstream errors(path + ".error");
+    const auto attempt = [&](const std::function<void()>& action) {
+      try {
+        action();
+      } catch (const Error& error) {
+        errors << error.what() << '\n';
+      }
+    };
+    attempt([&] {
+      StateDict readable;
+      for (const auto& [name, value] : io::load_weights(path, {.device = Device(args.at(0))})) {
+        attempt([&] {
+          value.to_vector<double>();
+          readable[name] = value;
+        });
+      }
+      io::save_safetensors(path + ".ours", readable);
+    });
+  }
 }
 
 }  // namespace weft::test

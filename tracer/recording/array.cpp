@@ -6,16 +6,16 @@
 
 namespace weft::trace {
 
-Array::Array(ir::TensorType type, Device device, Layout layout)
+Array::Array(ir::TensorType type, Device device, Layout layout, const char* reason)
     : type_(std::move(type)),
       device_(device),
       unset_(true),
       storage_{nullptr, std::move(layout)},
-      failure_(std::make_exception_ptr(
-          Error("it was made with no initialisation, and nothing has been loaded into it"))) {}
+      failure_(std::make_exception_ptr(Error(reason))) {}
 
-std::shared_ptr<Array> Array::make_unset(const ir::TensorType& type, Device device, Layout layout) {
-  return std::shared_ptr<Array>(new Array(type, device, std::move(layout)));
+std::shared_ptr<Array> Array::make_unset(const ir::TensorType& type, Device device, Layout layout,
+                                         const char* reason) {
+  return std::shared_ptr<Array>(new Array(type, device, std::move(layout), reason));
 }
 
 void Array::set_range(const ValueRange& range) const {

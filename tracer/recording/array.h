@@ -31,9 +31,10 @@ class Array {
         storage_(std::move(storage)) {}
   Array(const ir::TensorType& type, Device device, const Recording& recording, ir::ValueId id)
       : type_(type), device_(device), recording_(&recording), id_(id) {}
-  // One that has no memory and was never given a value. It counts as failed.
-  static std::shared_ptr<Array> make_unset(const ir::TensorType& type, Device device,
-                                           Layout layout);
+  // One that has no memory and was never given a value. It counts as failed, and `reason` is
+  // what reading it says.
+  static std::shared_ptr<Array> make_unset(const ir::TensorType& type, Device device, Layout layout,
+                                           const char* reason = kNeverLoaded);
   ~Array() { delete range_.load(std::memory_order_relaxed); }
   Array(const Array&) = delete;
   Array& operator=(const Array&) = delete;
@@ -69,7 +70,10 @@ class Array {
  private:
   friend class Recording;
 
-  Array(ir::TensorType type, Device device, Layout layout);
+  static constexpr const char* kNeverLoaded =
+      "it was made with no initialisation, and nothing has been loaded into it";
+
+  Array(ir::TensorType type, Device device, Layout layout, const char* reason);
 
   [[noreturn]] void fail_for_lack_of_value() const;
 

@@ -12,6 +12,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -37,6 +38,21 @@ struct SaveOptions {
 /// The tensors of a safetensors file. The whole header is checked before any tensor is read.
 StateDict load_safetensors(const std::filesystem::path& path, const LoadOptions& options = {});
 
+/// For load_weights().
+struct LoadWeightsOptions {
+  /// Where the tensors go.
+  Device device = Device::cpu();
+  /// Reads only the tensors whose names start with this, such as "model.", and removes it.
+  std::string prefix = {};
+  /// Tensors that would take more are refused before any is read. By default, the host's memory.
+  std::optional<std::uint64_t> max_bytes = std::nullopt;
+};
+
+/// The tensors of a safetensors file, an .npz, a file from torch.save, the shards that a ".json"
+/// index lists, or a folder with one of those. Keys in a nested checkpoint are joined by dots.
+/// Nothing in a pickle is run. A tensor of a dtype that Weft lacks throws when its value is used.
+StateDict load_weights(const std::filesystem::path& path, const LoadWeightsOptions& options = {});
+
 /// For load_module().
 struct LoadModuleOptions {
   /// Whether a missing or an unexpected name is an error. A wrong shape always is.
@@ -45,9 +61,9 @@ struct LoadModuleOptions {
   std::function<std::string(const std::string&)> rename = nullptr;
 };
 
-/// Reads a safetensors file, or the shards that a ".json" index lists, into the module's tensors,
-/// which keep their dtypes and devices. It holds one tensor of the file at a time. Tied tensors
-/// need only one of their names. If any name or shape does not fit, nothing changes.
+/// Reads whatever load_weights() takes into the module's tensors, which keep their dtypes and
+/// devices. It holds one tensor of the file at a time. Tied tensors need only one of their names.
+/// If any name or shape does not fit, nothing changes.
 nn::IncompatibleKeys load_module(nn::Module& module, const std::filesystem::path& path,
                                  const LoadModuleOptions& options = {});
 

@@ -88,8 +88,8 @@ TEST_F(Npy, RefusesWhatItCannotRead) {
   const std::pair<std::string, std::string> cases[] = {
       {header_of("'|O'", "(1,)"), "pickled"},
       {header_of("[('a', '<f4')]", "(1,)"), "structured"},
-      {header_of("'<c8'", "(1,)"), "\"<c8\" is not supported"},
-      {header_of("'<u4'", "(1,)"), "\"<u4\" is not supported"},
+      {header_of("'<c8'", "(1,)"), "unsupported dtype \"<c8\""},
+      {header_of("'<u4'", "(1,)"), "unsupported dtype \"<u4\""},
       {header_of("'<f4'", "(-1,)"), "non-negative integers"},
       {header_of("'<f4'", "(2,)"), "truncated"},
       {header_of("'<f4'", "(1000000000000,)"), "truncated"},

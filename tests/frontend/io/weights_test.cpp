@@ -157,10 +157,9 @@ TEST_F(Weights, ComeFromShardsUnderOtherNames) {
   }
   io::save_safetensors(folder_ / "1.safetensors", first);
   io::save_safetensors(folder_ / "2.safetensors", second);
-  const auto index =
-      write("index.json",
-            "\xEF\xBB\xBF{\"weight_map\":\r\n"
-            R"({"a": "1.safetensors", "b": "2.safetensors", "c": "1.safetensors"}})");
+  const auto index = write("index.json",
+                           "\xEF\xBB\xBF{\"weight_map\":\r\n"
+                           R"({"model.gain": "1.safetensors", "junk": "2.safetensors"}})");
   Loadable net = uninitialized();
   const auto load = [&](const std::filesystem::path& path) { io::load_module(net, path); };
   expect_refusal(load, index, "without the prefix 'model.'");

@@ -31,7 +31,7 @@ TEST_F(WrongFiles, EveryLoaderSaysWhatTheFileIsAndWhatToDo) {
         {"\xEF\xBB\xBF\n<!DOCTYPE html>\n<title>Sign in</title>", "an HTML or XML page"},
         {"<?xml version=\"1.0\"?>\n<Error><Code>AccessDenied</Code>", "an HTML or XML page"},
         {"Entry not found", "text that starts with \"Entry not found\""},
-        {"PK\3\4\0\0\x08\x08\0\0archive/data.pkl"s, "torch.load()"},
+        {"PK\3\4\0\0\x08\x08\0\0archive/data.pkl"s, "with load_weights"},
         {"\x80\2\x8A\x0Al\xFC\x9C\x46\xF9 j\xA8P\x19", "a Python pickle"},
         {"GGUF\3\0\0\0\1"s, "a GGUF file"},
         {std::string(4096, '\0'), "starts with zeros"},
