@@ -12,10 +12,12 @@ Command compile_command();
 Command doctor_command();
 Command cache_command();
 Command graph_command();
+Command inspect_command();
 
 inline std::vector<Command> subcommands() {
   return {
-      run_command(), compile_command(), cache_command(), graph_command(), doctor_command(),
+      run_command(),   compile_command(), cache_command(),
+      graph_command(), inspect_command(), doctor_command(),
   };
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "autograd/capture.h"
+#include "frontend/tensor/captured_views.h"
 #include "frontend/tensor/journal.h"
 #include "frontend/tensor/view_chains.h"
 #include "frontend/tensor/working_set.h"
@@ -55,7 +56,7 @@ trace::ArrayRef value_of(const TensorImpl& impl, bool later = false) {
   if (copies && impl.shape().numel() < whole->type().shape.numel()) {
     // Copying only what the view shows keeps a loop over the rows linear.
     trace.aside([&] { value = value_of(impl); });
-  } else if (trace.capturing() && !trace.owns(*whole)) {
+  } else if (trace.capturing() && !trace.owns(*whole) && !CapturedViewsGuard::applies_to(trace)) {
     // A captured graph takes the view itself as its input, since that is what the history is of.
     trace.outside([&] { value = value_of(impl, true); });
   } else {

@@ -41,7 +41,7 @@ def main() -> int:
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
     add("--device", default="cpu", help="where Weft runs: cpu, cuda or cuda:N")
-    add("--only", default=".*", metavar="REGEX", help="ops, onnx: the cases to compare")
+    add("--only", default=".*", metavar="REGEX", help="ops, onnx, onnx_export: the cases")
     add("--compiled", action="store_true", help="ops, onnx: compile, rather than interpret")
     add("--weights", help="resnet50: a copy of the checkpoint, so that none is downloaded")
     add("--build-dir", type=Path, required=True, help="./dev sets it")

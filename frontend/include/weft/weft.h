@@ -37,6 +37,7 @@
 #include <weft/nn.h>
 #include <weft/norms.h>
 #include <weft/onnx.h>
+#include <weft/onnx_export.h>
 #include <weft/ops.h>
 #include <weft/optim.h>
 #include <weft/pool.h>

@@ -116,12 +116,8 @@ void check_zip_entry(const zip_stat_t& entry, std::uint64_t bytes_left) {
 
 std::map<std::string, Source> list_zip_archive(const std::filesystem::path& path) {
   std::uint64_t bytes_left = Source::file(path).size;
-  int error = 0;
-  zip_t* opened = libzip().zip_open(path.c_str(), ZIP_RDONLY, &error);
-  if (opened == nullptr) {
-    fail("the zip archive is {}; {}", error == ZIP_ER_INCONS ? "damaged" : "truncated or damaged",
-         kFetchAgain);
-  }
+  zip_t* opened = libzip().zip_open(path.c_str(), ZIP_RDONLY, nullptr);
+  if (opened == nullptr) fail("the zip archive is truncated or damaged; {}", kFetchAgain);
   const std::shared_ptr<zip_t> archive(opened, libzip().zip_discard);
   std::map<std::string, Source> files;
   for (zip_int64_t i = 0; i < libzip().zip_get_num_entries(opened, 0); ++i) {

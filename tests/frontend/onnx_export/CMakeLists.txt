@@ -1,0 +1,1 @@
+weft_test(onnx_export weft_sim_main weft_frontend)
