@@ -50,7 +50,7 @@ std::optional<Line> line_through(const Series& x, const Series& y, std::size_t p
   return std::set(x.begin(), x.end()).size() >= points ? std::optional(line) : std::nullopt;
 }
 
-// As a line over `size` rounded to a multiple, or clamped.
+// As a line over `size` rounded to a multiple; or as `size` scaled and rounded, or clamped.
 std::optional<ir::Size> fit_bent(const Series& values, ir::Size size, const Series& x) {
   for (std::int64_t unit = 2; unit <= std::min(kMaxDivisor, std::ranges::max(x)); ++unit) {
     for (const std::int64_t extra : {std::int64_t{0}, unit - 1}) {
@@ -58,6 +58,14 @@ std::optional<ir::Size> fit_bent(const Series& values, ir::Size size, const Seri
       if (const auto line = line_through(units, values, 3); line && line->divisor == 1) {
         return line->at(ir::floor_divide(size + extra, unit));
       }
+    }
+  }
+  // A scale factor such as 1.5. Other fractions are not exact as reals, so their rounding is
+  // unknown.
+  constexpr std::int64_t kSixteenths = 16;
+  for (std::int64_t count = 3; count < kSixteenths * kSixteenths; ++count) {
+    if (values == each_value(x, [&](auto value, auto) { return value * count / kSixteenths; })) {
+      return ir::floor_divide(size * count, kSixteenths);
     }
   }
   const auto [low, high] = std::ranges::minmax(values);
