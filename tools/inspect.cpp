@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include "frontend/io/npy.h"
 #include "frontend/io/onnx/model_file.h"
 #include "frontend/io/onnx/tensor_data.h"
@@ -55,16 +56,19 @@ Json described_values(const std::vector<onnx::ValueInfo>& values) {
   return list;
 }
 
-Json described_model(const std::filesystem::path& path) {
+Json described_model(const std::filesystem::path& path, bool with_nodes) {
   onnx::Model model = naming_errors(
       "inspect", path, [&] { return onnx::read_model(path, {.external_data = false}); });
   Json tensors = Json::array();
+  std::set<std::string> initialized;
   for (const onnx::TensorData& data : model.graph.initializers) {
     tensors.push_back(
         {{"name", data.name}, {"dtype", onnx::type_name(data.type)}, {"shape", data.dims}});
-    // Older files list their initialisers among the inputs too.
-    std::erase_if(model.graph.inputs, [&](const auto& input) { return input.name == data.name; });
+    initialized.insert(data.name);
   }
+  // Older files list their initialisers among the inputs too.
+  std::erase_if(model.graph.inputs,
+                [&](const auto& input) { return initialized.contains(input.name); });
   std::map<std::string, std::int64_t> ops;
   const auto count = [&](const onnx::Node& node) {
     ++ops[node.domain.empty() ? node.op_type : node.domain + '.' + node.op_type];
@@ -74,13 +78,19 @@ Json described_model(const std::filesystem::path& path) {
   onnx::Opsets opsets;
   for (const auto& [domain, version] : model.opsets)
     opsets[domain.empty() ? "ai.onnx" : domain] = version;
-  return {{"producer", format_text("{} {}", model.producer_name, model.producer_version)},
-          {"opsets", opsets},
-          {"metadata", model.metadata},
-          {"inputs", described_values(model.graph.inputs)},
-          {"outputs", described_values(model.graph.outputs)},
-          {"ops", ops},
-          {"tensors", tensors}};
+  Json contents = {{"producer", format_text("{} {}", model.producer_name, model.producer_version)},
+                   {"opsets", opsets},
+                   {"metadata", model.metadata},
+                   {"inputs", described_values(model.graph.inputs)},
+                   {"outputs", described_values(model.graph.outputs)},
+                   {"ops", ops},
+                   {"tensors", tensors}};
+  if (!with_nodes) return contents;
+  for (const onnx::Node& node : model.graph.nodes) {
+    contents["nodes"].push_back(
+        {{"op", node.op_type}, {"inputs", node.inputs}, {"outputs", node.outputs}});
+  }
+  return contents;
 }
 
 // A file's own text may hold anything, such as a terminal's control codes.
@@ -90,6 +100,12 @@ std::string printable(const Json& value) {
   return quoted.substr(1, quoted.size() - 2);
 }
 
+std::string printable_list(const Json& values) {
+  std::vector<std::string> parts;
+  for (const Json& value : values) parts.push_back(printable(value));
+  return listed(parts);
+}
+
 void print_typed_names(std::string_view title, const Json& values) {
   constexpr std::size_t kWidest = 64;
   std::size_t width = 0;
@@ -97,10 +113,8 @@ void print_typed_names(std::string_view title, const Json& values) {
     width = std::clamp(printable(value["name"]).size(), width, kWidest);
   print_line("{}:", title);
   for (const Json& value : values) {
-    std::vector<std::string> sizes;
-    for (const Json& size : value["shape"]) sizes.push_back(printable(size));
     print_line("  {:<{}}  {}[{}]", printable(value["name"]), width, printable(value["dtype"]),
-               value["shape"].is_null() ? "..." : listed(sizes));
+               value["shape"].is_null() ? "..." : printable_list(value["shape"]));
   }
 }
 
@@ -125,12 +139,17 @@ void print_contents(const Json& contents) {
     elements += count;
   }
   print_line("{}, {:.0f} elements", counted(std::ssize(contents["tensors"]), "tensor"), elements);
+  for (const Json& node : contents.value("nodes", Json::array())) {
+    print_line("{} = {}({})", printable_list(node["outputs"]), printable(node["op"]),
+               printable_list(node["inputs"]));
+  }
 }
 
 ExitCode run_inspect(const Arguments& arguments) {
   const std::filesystem::path path = arguments.get("FILE");
-  const Json contents =
-      path.extension() == ".onnx" ? described_model(path) : described_weights(path);
+  const Json contents = path.extension() == ".onnx"
+                            ? described_model(path, arguments.has("--nodes"))
+                            : described_weights(path);
   if (arguments.has("--json")) {
     print_json(contents);
   } else {
@@ -147,6 +166,7 @@ Command inspect_command() {
       .summary = "List the tensors of a file of weights, or what an ONNX model has",
       .parameters =
           {{"FILE", ".onnx, .safetensors, .pt, .pth, .bin, .npz, .npy, a .json index or a folder"},
+           {"--nodes", "List an ONNX model's nodes too"},
            json_flag()},
       .run = run_inspect};
 }

@@ -10,12 +10,12 @@ from pathlib import Path
 import onnx
 import onnxruntime
 import torch
+from gpt2_part import MODEL as GPT2
 from huggingface_hub import hf_hub_download
+from resnet50_part import MODEL as RESNET50
 from safetensors.torch import load_file
 
-from gpt2_part import MODEL as GPT2
 from harness import Row, Run, distance
-from resnet50_part import MODEL as RESNET50
 
 BOUND = 1e-4
 # Of 1 or of the tensor's largest element. Types that are not listed must be equal.
@@ -87,7 +87,12 @@ def check_samples(run: Run) -> Iterator[Row]:
         print(f"  refused, {reason}: {', '.join(sorted(ops))}")
     for kind, count in counts.items():
         note = ", ".join(f"{number} {outcome}" for outcome, number in count.most_common())
-        yield Row(f"samples {kind}" if kind == "as written" else f"samples in {kind}", count["wrong"], 0, note)
+        yield Row(
+            f"samples {kind}" if kind == "as written" else f"samples in {kind}",
+            count["wrong"],
+            0,
+            note,
+        )
 
 
 def check_models(run: Run) -> Iterator[Row]:

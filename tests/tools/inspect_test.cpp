@@ -29,10 +29,10 @@ TEST_F(Inspect, ListsTheTensorsOfAnyFileOfWeights) {
 TEST_F(Inspect, DescribesAnOnnxModel) {
   io::save_onnx(folder_ / "net.onnx", nn::Linear(4, 3), {ones({2, 4})},
                 {.dynamic_dims = {{{0, "batch"}}}});
-  const std::string text = run({"inspect", folder_ / "net.onnx"}).out;
+  const std::string text = run({"inspect", folder_ / "net.onnx", "--nodes"}).out;
   for (const char* part :
-       {"opsets: ai.onnx 20", "Gemm 1", "input  float32[batch, 4]", "output  float32[batch, 3]",
-        "weight  float32[3, 4]", "2 tensors, 15 elements"}) {
+       {"opsets: ai.onnx 20", "Gemm 1", "= Gemm(input, weight, bias)", "input  float32[batch, 4]",
+        "output  float32[batch, 3]", "weight  float32[3, 4]", "2 tensors, 15 elements"}) {
     EXPECT_THAT(text, HasSubstr(part));
   }
 }
