@@ -88,7 +88,7 @@ def check_samples(run: Run) -> Iterator[Row]:
     for kind, count in counts.items():
         note = ", ".join(f"{number} {outcome}" for outcome, number in count.most_common())
         yield Row(
-            f"samples {kind}" if kind == "as written" else f"samples in {kind}",
+            f"samples, {kind}",
             count["wrong"],
             0,
             note,
@@ -97,8 +97,9 @@ def check_samples(run: Run) -> Iterator[Row]:
 
 def check_models(run: Run) -> Iterator[Row]:
     checkpoints = [hf_hub_download(name, "model.safetensors") for name in (RESNET50, GPT2)]
+    checkpoints.append(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
     run.worker("export_models", run.folder, *checkpoints)
-    for name in ("resnet50", "gpt2", "lstm"):
+    for name in ("resnet50", "gpt2", "lstm", "imported MiniLM"):
         for index, pairs in enumerate(runs_of(run.folder / f"{name}.onnx")):
             shape = list(load_file(run.folder / f"{name}.{index}.safetensors")["x0"].shape)
             error = max(distance(theirs, ours) for theirs, ours in pairs)

@@ -119,7 +119,7 @@ WORKER(export_samples) {
   }
 }
 
-// `export_models FOLDER RESNET50 GPT2`, with the checkpoints of those two.
+// `export_models FOLDER RESNET50 GPT2 MINILM`, with two checkpoints and an ONNX file.
 WORKER(export_models) {
   const std::string& folder = args.at(0);
   models::ResNet resnet = models::resnet50();
@@ -142,6 +142,15 @@ WORKER(export_models) {
   write_export_case(folder + "/lstm", [&](const Tensors& x) { return detail::flatten(lstm(x[0])); },
                     {{randn({10, 4, 12})}, {randn({57, 3, 12})}, {randn({1, 1, 12})}},
                     {.dynamic_dims = {{0, 1}}, .weights = lstm.state_dict()});
+
+  const io::OnnxModel imported = io::load_onnx(args.at(3));
+  const auto sentences = [](const Shape& shape) {
+    return Tensors{randint(0, 30000, shape), randint(0, 4, shape).clamp_max(1),
+                   randint(0, 2, shape)};
+  };
+  write_export_case(folder + "/imported MiniLM", jit(imported),
+                    {sentences({2, 8}), sentences({3, 37})},
+                    {.dynamic_dims = {{0, 1}, {0, 1}, {0, 1}}, .weights = imported.state_dict()});
 }
 
 }  // namespace weft::test

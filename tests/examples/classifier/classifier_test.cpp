@@ -1,5 +1,6 @@
-// Runs examples/train_classifier as a user would.
+// Runs examples/train_classifier and examples/fine_tune_onnx as a user would.
 #include <sys/wait.h>
+#include <weft/weft.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -56,6 +57,27 @@ class Classifier : public FileTest {
 
   std::string output_;
 };
+
+TEST_F(Classifier, InOnnxGetsANewHeadAndIsExportedAgain) {
+  manual_seed(0);
+  const nn::Sequential backbone(nn::Conv2d(3, 8, 3), nn::ReLU(), nn::AdaptiveAvgPool2d(1),
+                                nn::Flatten());
+  const nn::Linear head(8, 10);
+  const auto both = [&](const Tensor& x) { return std::pair(head(backbone(x)), backbone(x)); };
+  io::save_onnx(folder_ / "old.onnx", both, {zeros({1, 3, 8, 8})},
+                {.output_names = {"logits", "pooled"}, .dynamic_dims = {{0}}});
+  ASSERT_EQ(run("'" WEFT_FINE_TUNE_ONNX "' old.onnx photos --features pooled --size 8 --lr 0.05"),
+            0)
+      << output_;
+  EXPECT_THAT(output_, HasSubstr("accuracy 100.0% on 16 held-out images"));
+
+  const data::ImageFolder photos(folder_ / "photos",
+                                 {.transform = data::imagenet_evaluation_transform(8)});
+  const data::Batch all = *data::DataLoader(photos, {.batch_size = 80}).next();
+  const Tensor logits = io::load_onnx(folder_ / "fine_tuned.onnx")({all[0]})[0];
+  EXPECT_EQ(logits.shape(), Shape({80, 2}));
+  EXPECT_TRUE(equal(logits.argmax({1}), all[1]));
+}
 
 TEST_F(Classifier, LearnsStopsResumesAndNamesBadImages) {
   ASSERT_EQ(run("$train"), 0) << output_;
