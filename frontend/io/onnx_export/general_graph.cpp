@@ -100,7 +100,8 @@ class Generalizer {
     const auto other = std::ranges::find_if(values, [&](T value) { return value != values[0]; });
     fail(
         "{} is given a number that depends on the sizes by no formula that can be exported: it is "
-        "{} at {}, and {} at {}. Compute it with tensor ops, or keep the dimension fixed",
+        "{} at {}, and {} at {}. Give one name to dimensions that must be equal, compute the "
+        "number with tensor ops, or keep the dimension fixed",
         op_name_, values[0], traces_.describe(traces_.all[0].sizes), *other,
         traces_.describe(traces_.all[other - values.begin()].sizes));
   }

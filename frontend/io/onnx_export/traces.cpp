@@ -53,6 +53,23 @@ std::optional<std::string> first_difference(const ir::Graph& a, const ir::Graph&
   return format_text("op {}, {}", right - b.nodes().begin() + 1, ir::base_name(*node.op));
 }
 
+// Whether, before the graphs differ, `other` has a size below 2 where `first` has a larger one.
+// Much code takes a shortcut there, as a resize to the same size does.
+bool has_degenerate_size(const ir::Graph& first, const ir::Graph& other) {
+  std::vector<std::int64_t> unused;
+  for (std::size_t i = 0; i < std::min(first.nodes().size(), other.nodes().size()); ++i) {
+    const ir::Node& a = first.nodes()[i];
+    const ir::Node& b = other.nodes()[i];
+    if (skeleton_of(a, unused) != skeleton_of(b, unused)) break;
+    if (a.outputs.empty() || b.outputs.empty()) continue;
+    const auto stays = [](std::int64_t from, std::int64_t to) { return from < 2 || to >= 2; };
+    if (!std::ranges::equal(first.type(a.outputs[0]).shape.sample(),
+                            other.type(b.outputs[0]).shape.sample(), stays))
+      return true;
+  }
+  return false;
+}
+
 class SizeProber {
  public:
   SizeProber(const detail::TensorFunction& function, const detail::Tensors& examples,
@@ -179,12 +196,15 @@ class SizeProber {
     return step;
   }
 
-  bool add(const SizeValues& sizes) {
+  bool add(const SizeValues& sizes, bool may_skip) {
     if (std::ranges::min(sizes) < 2) return false;
     if (std::ranges::count(traces_.all, sizes, &SizedTrace::sizes) != 0) return true;
     std::optional<SizedTrace> other = try_trace(sizes);
     if (!other) return false;
-    if (const auto op = first_difference(traces_.all[0].function.graph, other->function.graph)) {
+    const ir::Graph& first = traces_.all[0].function.graph;
+    if (const auto op = first_difference(first, other->function.graph)) {
+      // A size's first probe is never skipped, so that each has been seen to change.
+      if (may_skip && has_degenerate_size(first, other->function.graph)) return false;
       fail(
           "the function applies other ops at {} than at {}, from {} on. Write a loop over a "
           "dimension that may change with scan(), or keep the dimension fixed",
@@ -204,7 +224,7 @@ class SizeProber {
                                                  2 * whole + 5, 7 * whole, 15 * whole + 523}) {
         SizeValues sizes = base_;
         sizes[i] += count * steps[i];
-        if (add(sizes)) accepted[i].push_back(sizes[i]);
+        if (add(sizes, /*may_skip=*/!accepted[i].empty())) accepted[i].push_back(sizes[i]);
       }
     }
     constexpr int kJointProbes = 6;
@@ -212,7 +232,7 @@ class SizeProber {
     for (int probe = 0; probe < kJointProbes && base_.size() > 1; ++probe) {
       SizeValues sizes;
       for (const SizeValues& values : accepted) sizes.push_back(values[random() % values.size()]);
-      add(sizes);
+      add(sizes, /*may_skip=*/true);
     }
   }
 

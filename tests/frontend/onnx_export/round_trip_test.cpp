@@ -77,6 +77,14 @@ TEST_F(RoundTrip, OfNumbersThatComeFromSizes) {
   expect_same(function, {0, 1}, {{6, 6}, {1, 2}, {61, 3}});
 }
 
+TEST_F(RoundTrip, OfABodyWithAShortcutForOneRow) {
+  const auto function = [](const Tensor& x) {
+    const Tensor rows = x.slice(0, 1).clone();
+    return rows.size(0) == 1 ? rows : rows.flip({0});
+  };
+  expect_same(function, {0}, {{6, 3}, {2, 3}, {9, 3}});
+}
+
 TEST_F(RoundTrip, OfPrimitives) {
   const auto function = [](const Tensor& x) {
     const Tensor order = argsort(x, 1);
