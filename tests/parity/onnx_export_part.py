@@ -54,7 +54,7 @@ def agree(theirs: torch.Tensor, ours: torch.Tensor, name: str, is_random: bool) 
         return is_random or torch.equal(theirs, ours)
     tolerance = BFLOAT16_TOLERANCE if "bfloat16" in name else TOLERANCES[ours.dtype]
     largest = max([1.0, *ours[ours.isfinite()].abs().tolist()])
-    return torch.allclose(theirs, ours, rtol=0, atol=tolerance * largest, equal_nan=True)
+    return bool(torch.allclose(theirs, ours, rtol=0, atol=tolerance * largest, equal_nan=True))
 
 
 def fault_of(model: Path, name: str, is_random: bool) -> str:

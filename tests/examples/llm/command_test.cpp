@@ -22,7 +22,8 @@ class LlmCommand : public TinyModel {
 
 TEST_F(LlmCommand, LearnsATextFromShardsAndRecitesIt) {
   std::filesystem::rename(folder_ / "model.safetensors", folder_ / "part.safetensors");
-  write("model.safetensors.index.json", R"({"weight_map": {"all": "part.safetensors"}})");
+  write("model.safetensors.index.json",
+        R"({"weight_map": {"model.norm.weight": "part.safetensors"}})");
   write("generation_config.json", R"({"eos_token_id": [14]})");
   write("text", "\uFEFFcé1\r\nb<e>");
   EXPECT_THAT(run("fine-tune . text lora --steps 60 --lr 0.01"), testing::HasSubstr("step 60"));
