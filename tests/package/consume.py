@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 from typing import NoReturn
 
@@ -79,6 +80,7 @@ def alone(root: Path, shipped: Path) -> None:
         skip("this build uses the system's libtiff")
     codecs = [*shipped.glob("lib*/weft/libtiff.so.?"), *shipped.glob("lib*/weft/libwebp.so.?")]
     codecs += shipped.glob("lib*/weft/libweft_onnx-*.so")
+    codecs += shipped.glob("lib*/weft/libzip.so.?")
     for library in {each for file in [shipped / "bin/weft", *codecs] for each in loaded_by(file)}:
         if library.is_relative_to(shipped):
             continue
@@ -91,8 +93,10 @@ def alone(root: Path, shipped: Path) -> None:
     for name in ("proc", "tmp"):
         (root / name).mkdir()
 
+    zipfile.ZipFile(root / "tmp/empty.npz", "w").close()
+    tools = (["weft", "doctor"], ["weft", "inspect", "/tmp/empty.npz"])
     settings = {"HOME": "/tmp", "OMP_WAIT_POLICY": "passive"}
-    for program, *arguments in (["app"], ["codecs"], ["onnx"], ["weft", "doctor"]):
+    for program, *arguments in (["app"], ["codecs"], ["onnx"], *tools):
         command = [f"/weft/bin/{program}", *arguments]
         subprocess.run([*isolated, f"--root={root}", *command], env=settings, check=True)
 
