@@ -57,8 +57,9 @@ Json described_values(const std::vector<onnx::ValueInfo>& values) {
 }
 
 Json described_model(const std::filesystem::path& path, bool with_nodes) {
-  onnx::Model model = naming_errors(
-      "inspect", path, [&] { return onnx::read_model(path, {.external_data = false}); });
+  onnx::Model model = naming_errors("inspect", path, [&] {
+    return onnx::read_model(path, {.external_data = false, .lazily = true});
+  });
   Json tensors = Json::array();
   std::set<std::string> initialized;
   for (const onnx::TensorData& data : model.graph.initializers) {
