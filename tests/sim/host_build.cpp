@@ -30,7 +30,6 @@ Command compiler_command(bool optimise) {
           // A violation is thrown through the kernel's frames, which have nothing to clean up.
           "-fno-exceptions", "-fasynchronous-unwind-tables",
           "-fsanitize=thread,alignment,bounds,integer-divide-by-zero,shift-exponent",
-          "-fno-threadsafe-statics",  // For shared memory, whose guard would be an atomic.
           "--param=tsan-instrument-func-entry-exit=0",
           // Without the sanitizers' libraries: the shim stands in for them.
           "-shared", "-nostdlib"};

@@ -392,13 +392,11 @@ class Generator : Choices {
                               : operand({x.dtype(), at.shape()});
     if (distinct) return builder_.apply(ScatterDistinct, {x, at, updates}, {dim});
     const bool adds = x.dtype() != DType::Bool && dice_.chance(0.6);
-    const bool is_rare = at.type().rank() == 2 && dim == 1;
-    const ir::Primitive combining =
-        is_rare && !is_floating_point(x.dtype()) ? ScatterProduct : ScatterAdd;
-    return builder_.apply(adds      ? combining
-                          : is_rare ? ScatterMax
-                                    : Scatter,
-                          {x, at, updates}, {dim});
+    // A product is held to its exact value, so only integers get one.
+    const bool multiplies = !is_floating_point(x.dtype()) && dice_.chance(0.6);
+    const ir::Primitive primitive = adds ? (multiplies ? ScatterProduct : ScatterAdd)
+                                         : dice_.one_of({Scatter, Scatter, ScatterMax});
+    return builder_.apply(primitive, {x, at, updates}, {dim});
   }
 
   Value scan(Value x) {

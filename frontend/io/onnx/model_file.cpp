@@ -6,9 +6,9 @@
 #include <memory>
 #include <new>
 #include <string>
-#include <system_error>
 #include <utility>
 
+#include "frontend/io/named_files.h"
 #include "frontend/io/onnx/codec.h"
 #include "frontend/io/onnx/tensor_data.h"
 #include "runtime/base/check.h"
@@ -49,29 +49,16 @@ void for_each_tensor(Model& model, const TensorVisitor& visit) {
   }
 }
 
-bool is_inside(const fs::path& file, const fs::path& folder) {
-  return std::ranges::mismatch(folder, file).in1 == folder.end();
-}
-
-fs::path canonical_path(const fs::path& path) {
-  std::error_code error;
-  fs::path real = fs::canonical(path, error);
-  if (error) fail("{}", error.message());
-  return real;
-}
-
 // The files that hold a model's external data.
 class DataFiles {
  public:
-  explicit DataFiles(const fs::path& model)
-      : folder_(canonical_path(fs::absolute(model).parent_path())),
-        real_folder_(canonical_path(model).parent_path()) {}
+  explicit DataFiles(fs::path model) : model_(std::move(model)) {}
 
   void locate(TensorData& tensor) {
     const ExternalData where = *std::exchange(tensor.external, std::nullopt);
     const std::string what = format_text("tensor '{}' in '{}'", tensor.name, where.location);
     naming_errors(what, {}, [&] {
-      const fs::path path = real_path(where.location);
+      const fs::path path = file_named_by(model_, where.location);
       const std::uint64_t size = InputFile(path).size();
       const std::uint64_t rest = size - std::min(where.offset, size);
       const std::uint64_t length = where.length.value_or(byte_count(tensor).value_or(rest));
@@ -90,21 +77,7 @@ class DataFiles {
   // Tied weights may share their bytes.
   static constexpr std::uint64_t kMaxReuse = 4;
 
-  fs::path real_path(const std::string& location) const {
-    const fs::path relative = fs::path(location).lexically_normal();
-    if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
-        location.find('\0') != std::string::npos) {
-      fail("the path is outside the model's folder");
-    }
-    fs::path real = canonical_path(folder_ / relative);
-    if (!is_inside(real, folder_) && real.parent_path() != real_folder_) {
-      fail("the path is a link to a file outside the model's folder");
-    }
-    return real;
-  }
-
-  fs::path folder_;
-  fs::path real_folder_;
+  fs::path model_;
   std::map<fs::path, std::uint64_t> claimed_;
 };
 

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "frontend/io/named_files.h"
 #include "frontend/io/npy.h"
 #include "frontend/io/safetensors.h"
 #include "frontend/io/weight_files/torch_file.h"
@@ -69,20 +70,6 @@ StoredTensors list_weight_file(const fs::path& path) {
   return tensors;
 }
 
-bool lies_in(const fs::path& folder, const fs::path& file) {
-  return std::ranges::mismatch(folder, file).in1 == folder.end();
-}
-
-// In Hugging Face's cache, an index and its shards are all links into one folder of blobs. So a
-// shard may also be a link to a file beside the index's real one.
-bool is_beside_index(const fs::path& index, const fs::path& shard) {
-  std::error_code error;
-  const fs::path real = fs::canonical(index.parent_path() / shard, error);
-  if (error) return true;  // Opening it will say what is wrong.
-  return lies_in(fs::canonical(fs::absolute(index).parent_path(), error), real) ||
-         real.parent_path() == fs::canonical(index, error).parent_path();
-}
-
 // Each shard, with the names that it must have.
 using Shards = std::map<fs::path, std::vector<std::string>>;
 
@@ -106,11 +93,11 @@ Shards shards_of(const fs::path& index) {
   if (map == whole.end() || !map->is_object()) fail("it is not JSON with a weight_map");
   Shards shards;
   for (const auto& [name, value] : map->items()) {
-    const fs::path shard = value.is_string() ? value.get<std::string>() : "";
+    const std::string shard = value.is_string() ? value.get<std::string>() : "";
     std::vector<std::string>& names = shards[(index.parent_path() / shard).lexically_normal()];
-    if (shard.empty() || shard.is_absolute() || std::ranges::count(shard, "..") != 0 ||
-        (names.empty() && !is_beside_index(index, shard))) {
-      fail("the shard of '{}' must be a file in the index's folder", name);
+    if (names.empty()) {
+      naming_errors(format_text("'{}', the shard of '{}'", shard, name), {},
+                    [&] { file_named_by(index, shard); });
     }
     names.push_back(name);
   }

@@ -182,7 +182,7 @@ TEST_F(WeightFiles, MayBeLinksIntoACacheButNotElsewhere) {
   fs::rename(folder_ / "blobs/2", folder_ / "private");
   fs::remove(snapshot / "shard");
   fs::create_symlink("../../private", snapshot / "shard");
-  refused(snapshot, "must be a file in the index's folder");
+  refused(snapshot, "outside the model's folder");
 }
 
 }  // namespace

@@ -169,7 +169,8 @@ TEST_F(Weights, ComeFromShardsUnderOtherNames) {
   expect_same_state(net, saved_);
 
   expect_refusal(load, write("a.json", "[]"), "weight_map");
-  expect_refusal(load, write("b.json", R"({"weight_map": {"a": "../1"}})"), "index's folder");
+  expect_refusal(load, write("b.json", R"({"weight_map": {"a": "../1"}})"),
+                 "outside the model's folder");
   std::filesystem::remove(folder_ / "2.safetensors");
   EXPECT_THAT([&] { load(index); }, ThrowsMessage<Error>(HasSubstr("2.safetensors")));
 }

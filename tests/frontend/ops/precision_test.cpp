@@ -311,13 +311,19 @@ TEST_P(Precision, FewerKeyHeadsSuggestGroupedQueries) {
 class Costs : public Precision {};
 WEFT_JITTED_ON_EACH_DEVICE(Costs);
 
-TEST_P(Costs, ALongScatterInPlaceTakesLessMemoryThanItsUpdates) {
+// A GPU sorts the updates, and keeps their running totals and destinations.
+std::size_t room_to_sort(const Tensor& updates) {
+  return updates.device() == Device::cpu() ? 0 : 4 * updates.numel() * sizeof(float);
+}
+
+TEST_P(Costs, ALongScatterInPlaceTakesNoMemoryForItsTable) {
   const Tensor table = filled({200'000, 32}, 0);
   const Tensor ids = filled({600}, 7, Int64);
   const Tensor rows = filled({600, 32}, 1);
   const auto add = jit([&] { table.index_add_(0, ids, rows); });
   add();
-  EXPECT_LT(add.stats().peak_bytes, rows.numel() * sizeof(float)) << add.explain();
+  EXPECT_LT(add.stats().peak_bytes, rows.numel() * sizeof(float) + room_to_sort(rows))
+      << add.explain();
   EXPECT_VALUES(table.index({Slice(6, 9), 3}), 0, 600, 0);
 }
 
@@ -327,7 +333,8 @@ TEST_P(Costs, TheGradientOfManyIdsTakesOneTable) {
   const Tensor gradient = filled({600, 16}, 1);
   const auto step = jit([&] { embedding(ids, table).backward(gradient); });
   step();
-  EXPECT_LT(step.stats().peak_bytes, (table.numel() + 2 * gradient.numel()) * sizeof(float));
+  EXPECT_LT(step.stats().peak_bytes,
+            (table.numel() + 2 * gradient.numel()) * sizeof(float) + room_to_sort(gradient));
   EXPECT_VALUES(table.grad().index({Slice(6, 9), 3}), 0, 600, 0);
 }
 

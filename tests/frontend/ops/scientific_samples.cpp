@@ -101,7 +101,7 @@ SAMPLES(counts_and_quantiles) {
       Row("quantile", CALL(quantile(x[0], 0.3, 1)), "x[0].quantile(0.3, 1)", {reals({kAny, 5})})
           .differs("half offset outlier empty scalar", kFewer),
       Row("quantile", CALL(quantile(x[0], x[1], 0, {.keepdim = true})),
-          "x[0].quantile(x[1], 0, True)", {reals({6, 2}), line({0.13, 0.91})})
+          "x[0].quantile(x[1], 0, True)", {reals({6, 2}), line({0.13, 0.67})})
           .differs("half outlier", kFewer),
       Row("quantile",
           CALL(quantile(x[0], 0.5, {}, {.interpolation = Lower}),

@@ -42,8 +42,8 @@ SumOfSquares& sum_of_squares() {
 }
 
 TEST(Attributes, BracedListsPickTheExpectedKinds) {
-  const Attributes all = {true,     3,       0.5,    Number(1), DType::Int8,
-                          Shape{2}, Dims{0}, "text", Size(4),   Extents{5}};
+  const Attributes all = {true,    3,      0.5,     Number(1),  DType::Int8,  Shape{2},
+                          Dims{0}, "text", Size(4), Extents{5}, Body(Graph())};
   ASSERT_EQ(all.size(), std::variant_size_v<Attribute>);
   for (std::size_t i = 0; i < all.size(); ++i) EXPECT_EQ(all[i].index(), i);
   EXPECT_EQ(Attributes{3}.size(), 1);

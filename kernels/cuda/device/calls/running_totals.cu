@@ -18,17 +18,18 @@ using Wide = decltype(widened(Element{}));
 
 // The total of a stretch of elements. A product keeps its exponent apart, since a stretch may
 // overflow where the line up to there, after a 0, does not.
-struct State {
-  State() = default;
-  WEFT_DEVICE State(Wide total, Index power, Index restarted)
-      : value(total), exponent(power), restarts(restarted) {}
-  // See call_support.cuh.
-  WEFT_DEVICE State(const State& other) : State(other.value, other.exponent, other.restarts) {}
-  State& operator=(const State&) = default;
-
+struct Stored {
   Wide value;
   Index exponent;
   Index restarts;  // Whether a segment starts within it. The total is then from there on.
+};
+// The same, for passing around: see call_support.cuh.
+struct State : Stored {
+  State() = default;
+  WEFT_DEVICE State(Wide total, Index power, Index restarted) : Stored{total, power, restarted} {}
+  WEFT_DEVICE State(const Stored& other) : State(other.value, other.exponent, other.restarts) {}
+  WEFT_DEVICE State(const State& other) : State(other.value, other.exponent, other.restarts) {}
+  State& operator=(const State&) = default;
 };
 static_assert(sizeof(State) == RunningTotals::kStateBytes);
 
@@ -84,7 +85,7 @@ struct Position {
 // Goes over the states at `begin` to `end` a tile at a time, and gives `write` each running total.
 // Returns the last. The whole block takes part.
 template <typename Read, typename Write>
-WEFT_DEVICE State walk(const Position& at, Index begin, Index end, State carry, State* shared,
+WEFT_DEVICE State walk(const Position& at, Index begin, Index end, State carry, Stored* shared,
                        Read read, Write write) {
   const int thread = threadIdx.x;
   for (Index tile = begin; tile < end; tile += kThreads / at.columns * kItems) {
@@ -136,7 +137,7 @@ struct WriteNothing {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) total_ranges(RunningTotals a) {
-  __shared__ State states[kThreads];
+  __shared__ Stored states[kThreads];
   const Position at(a);
   const State total =
       walk(at, at.begin, at.end, nothing(), states, ReadInput{a, at}, WriteNothing{});
@@ -144,7 +145,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) total_ranges(RunningTotal
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) scan_ranges(RunningTotals a) {
-  __shared__ State states[kThreads];
+  __shared__ Stored states[kThreads];
   const Position at(a);
   const auto read_total = [&](Index range) {
     return global<State>(a.totals)[(blockIdx.x - at.range + range) * a.columns + at.column];

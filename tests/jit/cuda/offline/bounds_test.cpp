@@ -14,7 +14,8 @@ class BoundsTest : public testing::Test {
     const compiler::Operand tasks{compiler::Operand::Source::Size, 0};
     const compiler::Operand bytes{compiler::Operand::Source::Size, 1};
     compiler::Plan plan{.steps = {{compiler::KernelLaunch{.instances = {{.tasks = tasks}}}}}};
-    plan.sizes.blocks = {{{.value = 1000}}, {bytes, {}, {0}}, {bytes, {}, {1}}};
+    plan.sizes.blocks = {
+        {{.value = 1000}}, {.bytes = bytes, .below = {0}}, {.bytes = bytes, .below = {1}}};
     return plan;
   }
 
