@@ -9,13 +9,12 @@
   X(cusolverDnS##name)               \
   X(cusolverDnD##name) X(cusolverDnS##name##_bufferSize) X(cusolverDnD##name##_bufferSize)
 
+// clang-format off
 #define WEFT_CUSOLVER_FUNCTIONS(X)                                                          \
-  X(cusolverDnCreate)                                                                       \
-  X(cusolverDnSetStream)                                                                    \
-  WEFT_SOLVER_ROUTINE(X, getrf)                                                             \
-  WEFT_SOLVER_ROUTINE(X, potrf)                                                             \
-  WEFT_SOLVER_ROUTINE(X, geqrf) WEFT_SOLVER_ROUTINE(X, orgqr) WEFT_SOLVER_ROUTINE(X, syevd) \
-      WEFT_SOLVER_ROUTINE(X, gesvd)
+  X(cusolverDnCreate) X(cusolverDnSetStream)                                                \
+  WEFT_SOLVER_ROUTINE(X, getrf) WEFT_SOLVER_ROUTINE(X, potrf) WEFT_SOLVER_ROUTINE(X, geqrf) \
+  WEFT_SOLVER_ROUTINE(X, orgqr) WEFT_SOLVER_ROUTINE(X, syevd) WEFT_SOLVER_ROUTINE(X, gesvd)
+// clang-format on
 
 #define WEFT_CUBLAS_FUNCTIONS(X) \
   X(cublasCreate_v2) X(cublasSetStream_v2) X(cublasStrsm_v2) X(cublasDtrsm_v2)

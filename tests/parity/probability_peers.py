@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
+from torch.distributions import Distribution
 
 D = torch.distributions
 
@@ -13,6 +14,6 @@ def spread(x: Tensor) -> Tensor:
 
 
 def measures(
-    p: D.Distribution, q: D.Distribution, value: Tensor, *others: D.Distribution
+    p: Distribution, q: Distribution, value: Tensor, *others: Distribution
 ) -> list[Tensor]:
     return [p.log_prob(value), p.entropy(), *(D.kl_divergence(p, each) for each in (q, *others))]
