@@ -19,5 +19,6 @@ target_sources(bench_ops PRIVATE ops/calls.cpp)
 set_source_files_properties(ops/calls.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(bench_ops PRIVATE weft_op_samples)
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+add_test(NAME bench_method COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/method_test.py)
 add_test(NAME bench_ops_cases COMMAND Python3::Interpreter -B -m ops.cases $<TARGET_FILE:bench_ops>
          WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,4 +1,4 @@
-"""Draws the speed chart as SVG, from what `./dev bench resnet50|models|fusion --json` wrote.
+"""Draws the speed chart as SVG, from what the step benchmarks' `--json` wrote.
 
 A file holds one report, or a list of them. A case in a later one replaces that in an earlier one.
 """
@@ -9,45 +9,72 @@ import argparse
 import json
 import math
 import statistics
-from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 from typing import Any
 
+from harness import SIMULATED_NAME
+from steps.case import BEST, EAGER, RUNTIME
+
 # Each of these colours has a contrast of over 3:1 on a white page and on a near-black one.
-SERIES = {"PyTorch eager": "#8b949e", "best PyTorch": "#2f81f7"}
+SERIES = {EAGER: "#8b949e", BEST: "#2f81f7", RUNTIME: "#bf6a02"}
 INK = "#768390"
 
 WIDTH, LABELS, PLOT = 720, 200, 470
-BAR, ROW, HEADING = 13, 36, 28
+BAR, GAP, HEADING = 13, 8, 28
+
+Report = dict[str, Any]
 
 # By device, by group of cases, and by series: the geometric mean of the group's ratios.
 Ratios = dict[str, dict[str, dict[str, float]]]
 
 
-def _reports(paths: list[Path]) -> Iterator[dict[str, Any]]:
+def _why_unusable(report: Any) -> str | None:
+    if not isinstance(report, dict) or not {"commit", "groups"} <= report.keys():
+        return "it is not what a step benchmark's --json writes"
+    if report["errors"]:
+        return f"its run failed: {report['errors'][0]}"
+    return "its run was simulated" if report["device"] == SIMULATED_NAME else None
+
+
+def read_reports(paths: list[Path]) -> list[Report]:
+    reports = []
     for path in paths:
-        loaded = json.loads(path.read_text())
+        try:
+            loaded = json.loads(path.read_text(encoding="utf-8"))
+        except (OSError, ValueError) as error:
+            raise SystemExit(f"bench: cannot read {path}: {error}") from error
         for report in loaded if isinstance(loaded, list) else [loaded]:
-            if report["errors"]:
-                raise SystemExit(f"chart: {path} is of a run that failed: {report['errors'][0]}")
-            yield report
+            if reason := _why_unusable(report):
+                raise SystemExit(f"bench: cannot use {path}: {reason}")
+            reports.append(report)
+    return reports
 
 
-def read_ratios(paths: list[Path]) -> Ratios:
+def machine(report: Report) -> str:
+    instructions = f" with {report['instructions']}" if "instructions" in report else ""
+    return f"{report['device']}{instructions}, {report['threads']} threads"
+
+
+def group_ratios(reports: list[Report]) -> Ratios:
+    """A group has each series that was timed in all its cases."""
     cases = {
-        (f"{report['device']}, {report['threads']} threads", case["group"], case["name"]): case
-        for report in _reports(paths)
+        (machine(report), case["group"], case["name"]): case["ratios"]
+        for report in reports
         for case in report["cases"]
-        if all(case["ratios"][series] for series in SERIES)
     }
     ratios: Ratios = {}
     for device, group, _ in cases:
         members = [case for key, case in cases.items() if key[:2] == (device, group)]
-        ratios.setdefault(device, {})[group] = {
-            series: statistics.geometric_mean(case["ratios"][series] for case in members)
+        means = {
+            series: statistics.geometric_mean(case[series] for case in members)
             for series in SERIES
+            if all(case[series] for case in members)
         }
+        if means:
+            ratios.setdefault(device, {})[group] = means
+    if not ratios:
+        raise SystemExit("bench: no case has times of both Weft and a peer to chart")
     return ratios
 
 
@@ -63,22 +90,24 @@ def draw(ratios: Ratios) -> str:
     rows = [row for groups in ratios.values() for row in groups.values()]
     scale = PLOT / math.ceil(max(ratio for row in rows for ratio in row.values()))
     parts = [_text(0, 15, "Weft's speed over that of")]
-    for i, (series, colour) in enumerate(SERIES.items()):
+    drawn = [(name, colour) for name, colour in SERIES.items() if any(name in row for row in rows)]
+    for i, (series, colour) in enumerate(drawn):
         x = LABELS + 140 * i
         parts += [_bar(x, 4, BAR, colour), _text(x + BAR + 6, 15, series)]
     y = HEADING
     for device, groups in ratios.items():
         parts.append(_text(0, y + 18, device, 'font-weight="bold"'))
         y += HEADING
-        level = f"M{LABELS + scale:.1f} {y - 4}v{ROW * len(groups)}"
+        start = y - 4
         for group, row in groups.items():
-            parts.append(_text(LABELS - 8, y + BAR + 5, group, 'text-anchor="end"'))
+            parts.append(_text(LABELS - 8, y + (BAR + 1) * len(row) / 2 + 4, group, 'text-anchor="end"'))
             for i, (series, ratio) in enumerate(row.items()):
                 top = y + i * (BAR + 1)
                 parts.append(_bar(LABELS, top, ratio * scale, SERIES[series]))
                 label = f"{ratio:.2f}\N{MULTIPLICATION SIGN}"
                 parts.append(_text(LABELS + max(ratio, 1) * scale + 5, top + BAR - 2, label))
-            y += ROW
+            y += (BAR + 1) * len(row) + GAP
+        level = f"M{LABELS + scale:.1f} {start}V{y - 4}"
         parts.append(f'<path d="{level}" stroke="{INK}" stroke-dasharray="3 3"/>')
         parts.append(_text(LABELS + scale, y + 10, "equal speed", 'text-anchor="middle"'))
         y += 16
@@ -86,7 +115,7 @@ def draw(ratios: Ratios) -> str:
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {WIDTH} {y}" '
             f'font-family="sans-serif" font-size="13" fill="{INK}" role="img">',
-            "<title>PyTorch's time over Weft's</title>",
+            "<title>Each peer's time over Weft's</title>",
             *parts,
             "</svg>",
         ]
@@ -96,10 +125,7 @@ def draw(ratios: Ratios) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, metavar="JSON")
-    ratios = read_ratios(parser.parse_args().files)
-    if not ratios:
-        raise SystemExit("chart: no case has times of both Weft and PyTorch eager")
-    print(draw(ratios))
+    print(draw(group_ratios(read_reports(parser.parse_args().files))))
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ from typing import Any
 # As a device: Weft on the simulated GPU, and PyTorch on the CPU in a GPU's place. The times mean
 # nothing.
 SIMULATED = "simulated"
+SIMULATED_NAME = "the simulated device, not a GPU"
 
 
 # Goes before a peer's command.
@@ -166,9 +167,22 @@ def answer_commands(commands: Mapping[str, Callable[..., list[float]]]) -> None:
         print(*commands[command](*args), file=answers, flush=True)
 
 
-def time_calls(call: Callable[[], object], count: int, device_type: str) -> list[float]:
-    """For a worker on PyTorch: the milliseconds of each of `count` calls."""
+def serve_pytorch(make_side: Callable[[Any], object], *commands: str) -> None:
+    """The `main` of a worker on PyTorch whose arguments are DEVICE THREADS.
+
+    Each command is the method of that name, of the side that is made for the device.
+    """
     import torch
+
+    torch.set_num_threads(int(sys.argv[2]))
+    side = make_side(torch.device(sys.argv[1]))
+    answer_commands({name: getattr(side, name) for name in commands})
+
+
+def time_calls(call: Callable[[], object], count: int, device_type: str) -> list[float]:
+    """The milliseconds of each of `count` calls. Only a GPU needs PyTorch, to wait for it."""
+    if device_type == "cuda":
+        import torch
 
     times = []
     for _ in range(count):
@@ -210,11 +224,6 @@ class Timing:
         ordered = sorted(self.samples)
         return ordered[len(ordered) // 4], ordered[-1 - len(ordered) // 4]
 
-    def ratios_to(self, other: Timing) -> list[float]:
-        """This side's median over the other's, for each turn. Turns cancel the machine's drift."""
-        pairs = zip(self.turns, other.turns)
-        return [statistics.median(ours) / statistics.median(theirs) for ours, theirs in pairs]
-
 
 def take_turns(
     workers: list[Worker], turns: int, steps: int | Mapping[str, int], untimed: int
@@ -255,11 +264,11 @@ def torch_device(device: str) -> str:
 
 
 def device_name(device: str) -> str:
-    import torch
-
     if device == SIMULATED:
-        return "the simulated device, not a GPU"
+        return SIMULATED_NAME
     if device != "cpu":
+        import torch
+
         return str(torch.cuda.get_device_name(device))
     for line in Path("/proc/cpuinfo").read_text().splitlines():
         if line.startswith("model name"):

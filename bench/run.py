@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import argparse
 import ast
+import datetime
 import importlib
 import json
 import os
+import shlex
 import sys
 from pathlib import Path
 
-from harness import Worker, append_record, positive_int
+from harness import Worker, append_record, device_name, positive_int
+from launch import commit
 
 # A suite is NAME/suite.py, with add_arguments(parser) and run(options) -> harness.Outcome. Its
 # folder is NAME_models where NAME would hide a package.
@@ -50,13 +53,26 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def _without_files(words: list[str]) -> list[str]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for option in ("--json", "--records", "--worker-dir"):
+        parser.add_argument(option)
+    return parser.parse_known_args(words)[1]
+
+
 def main() -> int:
     options = parse_arguments()
     # Unless it is asked to, no run inherits the tuning of an earlier one.
     os.environ.setdefault("WEFT_CACHE", "0")
     Worker.patience = options.patience
+    origin = {
+        "commit": commit(),
+        "date": datetime.date.today().isoformat(),
+        "processor": device_name("cpu"),
+        "command": shlex.join(["./dev", "bench", *_without_files(sys.argv[1:])]),
+    }
     outcome = options.run(options)
-    report = {"suite": options.suite, **outcome.data, "errors": outcome.errors}
+    report = {"suite": options.suite, **origin, **outcome.data, "errors": outcome.errors}
     append_record(options.records, "report", report)
     if options.json:
         options.json.write_text(json.dumps(report, indent=1) + "\n")

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import sys
-import tempfile
-from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,17 +11,8 @@ from safetensors.torch import load_file, save_file
 
 from attention.cases import CASES, DTYPES, Case
 from attention.torch_worker import Tensors, attend
-from harness import (
-    WITHOUT_NETWORK,
-    Outcome,
-    Worker,
-    append_record,
-    choose_device,
-    device_name,
-    positive_int,
-    take_turns,
-)
-from steps.comparison import peer_environment, weft_environment
+from harness import Outcome, Worker, append_record, positive_int, take_turns
+from launch import Sides, add_cases_option, start_sides
 
 _LEAST_RATIO = 1.5
 # Two right kernels' errors differ by this much with the order of their sums.
@@ -35,14 +22,7 @@ _SECONDS_A_TURN = 0.1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--cases",
-        nargs="+",
-        choices=CASES,
-        default=list(CASES),
-        metavar="CASE",
-        help=f"some of {', '.join(CASES)} (default: all)",
-    )
+    add_cases_option(parser, CASES)
     parser.add_argument("--dtype", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument("--turns", type=positive_int, default=5)
 
@@ -77,9 +57,10 @@ def _error(found: Tensors, exact: Tensors) -> float:
     return max(float((found[name] - t).norm() / t.norm()) for name, t in exact.items())
 
 
-class _Sides:
-    def __init__(self, weft: Worker, peer: Worker, folder: Path, outcome: Outcome) -> None:
-        self.weft, self.peer, self.folder, self.outcome = weft, peer, folder, outcome
+class _Run:
+    def __init__(self, sides: Sides, outcome: Outcome) -> None:
+        self.weft, self.peer, self.folder = sides.weft[0], sides.peer, sides.folder
+        self.outcome = outcome
 
     def _load(self, case: Case, dtype: str, workers: list[Worker]) -> Tensors:
         given = _operands(case, dtype)
@@ -136,33 +117,18 @@ class _Sides:
 
 
 def run(options: argparse.Namespace) -> Outcome:
-    device = choose_device(options.device)
-    setup = {
-        "device": device_name(device),
-        "threads": options.threads,
-        "pytorch": torch.__version__,
-    }
-    print("{device}, {threads} threads, PyTorch {pytorch}\n".format(**setup))
-    print(
-        f"{'':29}{'Weft ms':>9}{'PyTorch':>9}{'GFLOP/s':>9}{'ratio':>7}{'error':>13}{'PyTorch':>9}"
-    )
-
-    settings = [device, str(options.threads)]
-    ours = [str(options.worker_dir.absolute() / "bench_attention"), *settings]
-    theirs = [*WITHOUT_NETWORK, sys.executable, "-m", "attention.torch_worker", *settings]
     outcome = Outcome()
     cases = {}
-    with (
-        tempfile.TemporaryDirectory(prefix="weft-bench-") as folder,
-        closing(Worker("Weft", ours, weft_environment(), Path(folder))) as weft,
-        closing(Worker("PyTorch", theirs, peer_environment(device == "cpu"), Path(folder))) as peer,
-    ):
-        sides = _Sides(weft, peer, Path(folder), outcome)
+    with start_sides(options, outcome) as sides:
+        print(
+            f"{'':29}{'Weft ms':>9}{'PyTorch':>9}{'GFLOP/s':>9}"
+            f"{'ratio':>7}{'error':>13}{'PyTorch':>9}"
+        )
+        bench = _Run(sides, outcome)
         for dtype in options.dtype:
             for name in options.cases:
-                result = cases[f"{name} {dtype}"] = sides.measure(name, dtype, options.turns)
+                result = cases[f"{name} {dtype}"] = bench.measure(name, dtype, options.turns)
                 append_record(options.records, "case", {"case": name, "dtype": dtype, **result})
-        peaks = {dtype: sides.growth(dtype) for dtype in options.dtype}
-        outcome.errors += [worker.failure for worker in (weft, peer) if worker.failure]
-    outcome.data = {**setup, "cases": cases, "peak_bytes": peaks}
+        peaks = {dtype: bench.growth(dtype) for dtype in options.dtype}
+    outcome.data |= {"cases": cases, "peak_bytes": peaks}
     return outcome

@@ -5,12 +5,12 @@
 //   time COUNT         gives COUNT times the milliseconds of one call
 #include <weft/weft.h>
 
-#include <chrono>
-#include <exception>
 #include <functional>
 #include <iostream>
 #include <string>
 #include <vector>
+
+#include "../worker.h"
 
 using namespace weft;
 
@@ -39,34 +39,20 @@ auto load(const std::string& path, bool is_causal, Device device) {
   return jit(std::function<StateDict()>([=] { return attend(given, is_causal); }));
 }
 
+void serve(Device device) {
+  auto step = jit(std::function<StateDict()>());
+  const auto prepare = [&] {
+    const std::string path = bench::argument();
+    step = load(path, bench::argument<bool>(), device);
+  };
+  const auto save = [&] {
+    io::save_safetensors(bench::argument(), step());
+    std::cout << step.stats().peak_bytes;
+  };
+  bench::answer_commands([&] { return bench::milliseconds(device, step); },
+                         {{"load", prepare}, {"save", save}});
+}
+
 }  // namespace
 
-int main(int argc, char** argv) try {
-  if (argc != 3) throw Error("this program is run by ./dev bench attention");
-  const Device device(argv[1]);
-  set_num_threads(std::stoi(argv[2]));
-  auto step = jit(std::function<StateDict()>());
-  for (std::string command, word; std::cin >> command >> word; std::cout << std::endl) {
-    if (bool is_causal = false; command == "load" && std::cin >> is_causal) {
-      step = load(word, is_causal, device);
-    } else if (command == "save") {
-      io::save_safetensors(word, step());
-      std::cout << step.stats().peak_bytes;
-    } else if (command == "time") {
-      for (int count = std::stoi(word); count > 0; --count) {
-        const auto start = std::chrono::steady_clock::now();
-        step();
-        synchronize(device);
-        const std::chrono::duration<double, std::milli> time =
-            std::chrono::steady_clock::now() - start;
-        std::cout << time.count() << ' ';
-      }
-    } else {
-      throw Error("unknown command " + command);
-    }
-  }
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "bench_attention: " << error.what() << '\n';
-  return 1;
-}
+int main(int argc, char** argv) { return bench::worker_main(argc, argv, serve); }

@@ -61,6 +61,8 @@ def run(options: argparse.Namespace) -> Outcome:
     on_gpu = device != "cpu"
     if on_gpu and torch.cuda.device_count() < options.world_size:
         raise SystemExit(f"bench: {options.world_size} ranks need a GPU each; try --device cpu")
+    if options.first_step:
+        raise SystemExit("bench: --first-step times one process, so this suite has none")
     options.threads = max(1, options.threads // options.world_size)
     cases = [
         Case(

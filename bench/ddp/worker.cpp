@@ -3,7 +3,6 @@
 #include <weft/dist.h>
 #include <weft/weft.h>
 
-#include <exception>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -12,6 +11,7 @@
 #include <string>
 
 #include "../steps/runner.h"
+#include "../worker.h"
 
 using namespace weft;
 
@@ -35,20 +35,16 @@ class JointAnswers : public std::stringbuf {
   }
 };
 
-}  // namespace
-
-int main(int argc, char** argv) try {
-  if (argc != 3) throw Error("this program is run by ./dev bench");
-  set_num_threads(std::stoi(argv[2]));
-  set_best_device(Device(argv[1]));
+void serve_rank(Device device) {
+  set_best_device(device);
   if (dist::rank() > 0) std::filesystem::current_path("rank" + std::to_string(dist::rank()));
   std::ofstream("Weft.pid") << getpid();
   JointAnswers answers;
   std::ostream out(&answers);
   out.exceptions(std::ios::badbit);
   bench::serve(dist::device(), resnet50, std::cin, out);
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "bench_ddp: " << error.what() << '\n';
-  return 1;
 }
+
+}  // namespace
+
+int main(int argc, char** argv) { return bench::worker_main(argc, argv, serve_rank); }

@@ -7,10 +7,9 @@ import argparse
 from harness import Outcome, choose_device
 from steps import comparison
 from steps.agreement import network_bounds
-from steps.case import BEST, Case, Target
+from steps.case import BEST, DTYPES, Case, Target
 
 BATCHES = {"short": 8, "long": 2}
-DTYPES = ["float32", "bfloat16"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

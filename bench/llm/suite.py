@@ -29,6 +29,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from harness import (
+    WITHOUT_NETWORK,
     Outcome,
     Worker,
     append_record,
@@ -39,14 +40,13 @@ from harness import (
 )
 from llm import cases
 from llm.cases import LLAMA_CPP, PRECISIONS, PYTORCH, RACES
-from steps.comparison import peer_environment, weft_environment
+from launch import peer_environment, weft_environment
 from steps.peers import WEFT
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 
 from scripts.environment import llama_cpp_python
 
-_WITHOUT_NETWORK = ["unshare", "--net", "--map-root-user"]
 # Weft's first iteration compiles and tunes, and its second packs the weights.
 _WARM_UPS = {WEFT: 2, LLAMA_CPP: 1, PYTORCH: 1}
 
@@ -93,7 +93,7 @@ class _Run:
             command = [str(python), "-m", "llm.llama_worker", *inputs, threads]
             env = peer_environment(with_tcmalloc=False) | {"OPENBLAS_NUM_THREADS": "1"}
         if side != WEFT:
-            command = [*_WITHOUT_NETWORK, *command]
+            command = [*WITHOUT_NETWORK, *command]
         return cleanup.enter_context(closing(Worker(side, command, env, self.folder)))
 
     def _sides(self, peer: str) -> list[str]:

@@ -7,32 +7,28 @@ import re
 
 from harness import Outcome, choose_device
 from models import suite as models
-from resnet50 import suite as resnet50
 from steps import comparison
-from steps.case import Case
+from steps.case import DTYPES, MODES, Case
 
-_RESNET50 = re.compile(
-    rf"resnet50:({'|'.join(resnet50.MODES)}):({'|'.join(resnet50.DTYPES)}):([1-9][0-9]*)"
+_NETWORKS = ["resnet50", *models.BATCHES]
+_CASE = re.compile(
+    rf"({'|'.join(_NETWORKS)})(?::({'|'.join(MODES)}):({'|'.join(DTYPES)}):([1-9][0-9]*))?"
 )
+_FORM = f"NETWORK or NETWORK:MODE:DTYPE:BATCH, with one of {', '.join(_NETWORKS)}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--cases",
-        nargs="+",
-        required=True,
-        metavar="CASE",
-        help=f"resnet50:MODE:DTYPE:BATCH, or one of {', '.join(models.BATCHES)}",
-    )
+    parser.add_argument("--cases", nargs="+", required=True, metavar="CASE", help=_FORM)
     comparison.add_arguments(parser)
 
 
 def _make_case(name: str, on_gpu: bool) -> Case:
-    if name in models.BATCHES:
-        return models.make_case(name, None, on_gpu)
-    if parts := _RESNET50.fullmatch(name):
-        return resnet50.make_case(parts[1], parts[2], int(parts[3]), on_gpu)
-    raise SystemExit(f"bench: '{name}' is neither a model nor resnet50:MODE:DTYPE:BATCH")
+    parts = _CASE.fullmatch(name)
+    if not parts:
+        raise SystemExit(f"bench: '{name}' is not {_FORM}")
+    network, mode, dtype, batch = parts.groups()
+    size = int(batch) if batch else None
+    return models.make_network_case(network, mode or "training", dtype, size, on_gpu)
 
 
 def run(options: argparse.Namespace) -> Outcome:

@@ -1,1 +1,1 @@
-"""Training steps of other models."""
+"""Steps of other networks."""

@@ -4,28 +4,17 @@ from __future__ import annotations
 
 import argparse
 import math
-import sys
-from contextlib import closing
-from pathlib import Path
 from typing import Any
 
-import torch
-
-from harness import Outcome, Worker, choose_device, device_name, positive_int, take_turns
+from harness import Outcome, Worker, positive_int, take_turns
+from launch import add_cases_option, start_sides
 from overhead.cases import CASES, EAGER
 
 RECORDING_LIMIT_US = 1.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--cases",
-        nargs="+",
-        choices=CASES,
-        default=list(CASES),
-        metavar="CASE",
-        help=f"some of {', '.join(CASES)} (default: all)",
-    )
+    add_cases_option(parser, CASES)
     parser.add_argument("--turns", type=positive_int, default=10)
     parser.add_argument("--samples", type=positive_int, default=50, help="of 600 ops, in a turn")
 
@@ -56,25 +45,10 @@ def _measure(
 
 
 def run(options: argparse.Namespace) -> Outcome:
-    device = choose_device(options.device)
-    setup = {
-        "device": device_name(device),
-        "threads": options.threads,
-        "pytorch": torch.__version__,
-    }
-    print("{device}, {threads} threads, PyTorch {pytorch}\n".format(**setup))
-    print(f"{'case':17}{'µs/op':>6}  {'middle half':14}{'against':8}{'µs/op':>6}{'ratio':>7}")
-
-    settings = [device, str(options.threads)]
-    ours = [str(options.worker_dir.absolute() / "bench_overhead"), *settings]
-    theirs = [sys.executable, "-m", "overhead.torch_worker", *settings]
-    folder = Path(__file__).resolve().parents[1]
     outcome = Outcome()
-    with (
-        closing(Worker("Weft", ours, {}, folder)) as weft,
-        closing(Worker("PyTorch", theirs, {}, folder)) as peer,
-    ):
+    with start_sides(options, outcome, tcmalloc=False) as sides:
+        print(f"{'case':17}{'µs/op':>6}  {'middle half':14}{'against':8}{'µs/op':>6}{'ratio':>7}")
+        weft, peer = sides.weft[0], sides.peer
         cases = {case: _measure(case, weft, peer, options, outcome) for case in options.cases}
-        outcome.errors += [worker.failure for worker in (weft, peer) if worker.failure]
-    outcome.data = {**setup, "recording_limit_us": RECORDING_LIMIT_US, "cases": cases}
+    outcome.data |= {"recording_limit_us": RECORDING_LIMIT_US, "cases": cases}
     return outcome

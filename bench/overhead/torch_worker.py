@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 import time
 import timeit
 from typing import Any
 
 import torch
 
-from harness import answer_commands
+from harness import serve_pytorch
 from overhead.cases import CASES
 
 _OPS_PER_SAMPLE = 600
@@ -64,11 +63,5 @@ class Side:
         return [self._sample() for _ in range(int(count))]
 
 
-def main() -> None:
-    torch.set_num_threads(int(sys.argv[2]))
-    side = Side(torch.device(sys.argv[1]))
-    answer_commands({"load": side.load, "time": side.time})
-
-
 if __name__ == "__main__":
-    main()
+    serve_pytorch(Side, "load", "time")

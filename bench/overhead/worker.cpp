@@ -3,12 +3,12 @@
 //   time COUNT   gives COUNT times the milliseconds that 1,000 ops take
 #include <weft/weft.h>
 
-#include <chrono>
-#include <exception>
 #include <functional>
 #include <iostream>
 #include <map>
 #include <string>
+
+#include "../worker.h"
 
 using namespace weft;
 
@@ -61,36 +61,18 @@ Case make_case(const std::string& name, Device device) {
   return cases.at(name);
 }
 
-double milliseconds_for_1000_ops(const Case& chosen, Device device) {
-  const int runs = kOpsPerSample / chosen.ops;
-  const auto start = std::chrono::steady_clock::now();
-  for (int i = 0; i < runs; ++i) chosen.run();
-  synchronize(device);
-  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  return time.count() * 1000 / (runs * chosen.ops);
+void serve(Device device) {
+  Case chosen{1, nullptr};
+  const auto prepare = [&] {
+    chosen = make_case(bench::argument(), device);
+    std::cout << chosen.run().sum().item<double>();
+  };
+  const auto time_1000_ops = [&] {
+    return bench::milliseconds(device, chosen.run, kOpsPerSample / chosen.ops) * 1000 / chosen.ops;
+  };
+  bench::answer_commands(time_1000_ops, {{"load", prepare}});
 }
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-  if (argc != 3) throw Error("this program is run by ./dev bench overhead");
-  const Device device(argv[1]);
-  set_num_threads(std::stoi(argv[2]));
-  Case chosen{1, nullptr};
-  for (std::string command, argument; std::cin >> command >> argument; std::cout << std::endl) {
-    if (command == "load") {
-      chosen = make_case(argument, device);
-      std::cout << chosen.run().sum().item<double>();
-    } else if (command == "time") {
-      for (int i = std::stoi(argument); i > 0; --i) {
-        std::cout << milliseconds_for_1000_ops(chosen, device) << ' ';
-      }
-    } else {
-      throw Error("unknown command " + command);
-    }
-  }
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "bench_overhead: " << error.what() << '\n';
-  return 1;
-}
+int main(int argc, char** argv) { return bench::worker_main(argc, argv, serve); }

@@ -4,38 +4,18 @@ from __future__ import annotations
 
 import argparse
 import math
-import sys
-from contextlib import closing
-from pathlib import Path
 from typing import Any
 
-import torch
-
-from harness import (
-    Outcome,
-    Worker,
-    append_record,
-    choose_device,
-    device_name,
-    positive_int,
-    take_turns,
-)
+from harness import Outcome, Worker, append_record, positive_int, take_turns
+from launch import add_cases_option, start_sides
 from products.cases import CASES
-from steps.comparison import peer_environment, weft_environment
 
 # On each result's norm, and on its product with a fixed vector of length 1, relative to that norm.
 _BOUNDS = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--cases",
-        nargs="+",
-        choices=CASES,
-        default=list(CASES),
-        metavar="CASE",
-        help=f"some of {', '.join(CASES)} (default: all)",
-    )
+    add_cases_option(parser, CASES)
     parser.add_argument("--turns", type=positive_int, default=5)
     parser.add_argument("--samples", type=positive_int, default=5, help="in a turn")
 
@@ -71,25 +51,10 @@ def _measure(
 
 
 def run(options: argparse.Namespace) -> Outcome:
-    device = choose_device(options.device)
-    setup = {
-        "device": device_name(device),
-        "threads": options.threads,
-        "pytorch": torch.__version__,
-    }
-    print("{device}, {threads} threads, PyTorch {pytorch}\n".format(**setup))
-    print(f"{'case':17}{'Weft ms':>10}{'PyTorch':>10}{'GFLOP/s':>9}{'ratio':>7}")
-
-    settings = [device, str(options.threads)]
-    ours = [str(options.worker_dir.absolute() / "bench_products"), *settings]
-    theirs = [sys.executable, "-m", "products.torch_worker", *settings]
-    folder = Path(__file__).resolve().parents[1]
     outcome = Outcome()
-    with (
-        closing(Worker("Weft", ours, weft_environment(), folder)) as weft,
-        closing(Worker("PyTorch", theirs, peer_environment(device == "cpu"), folder)) as peer,
-    ):
+    with start_sides(options, outcome) as sides:
+        print(f"{'case':17}{'Weft ms':>10}{'PyTorch':>10}{'GFLOP/s':>9}{'ratio':>7}")
+        weft, peer = sides.weft[0], sides.peer
         cases = {name: _measure(name, weft, peer, options, outcome) for name in options.cases}
-        outcome.errors += [worker.failure for worker in (weft, peer) if worker.failure]
-    outcome.data = {**setup, "cases": cases}
+    outcome.data["cases"] = cases
     return outcome

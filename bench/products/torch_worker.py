@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import sys
 import time
 from collections.abc import Callable, Sequence
 
 import torch
 
-from harness import answer_commands
+from harness import serve_pytorch
 
 Step = Callable[[], Sequence[torch.Tensor]]
 
@@ -79,11 +78,5 @@ class Side:
         return [self._sample(self.step) for _ in range(int(count))]
 
 
-def main() -> None:
-    torch.set_num_threads(int(sys.argv[2]))
-    side = Side(torch.device(sys.argv[1]))
-    answer_commands({"load": side.load, "time": side.time})
-
-
 if __name__ == "__main__":
-    main()
+    serve_pytorch(Side, "load", "time")

@@ -4,14 +4,14 @@
 //   time COUNT   gives COUNT times the milliseconds of one call
 #include <weft/weft.h>
 
-#include <chrono>
-#include <exception>
 #include <functional>
 #include <iostream>
 #include <map>
 #include <sstream>
 #include <string>
 #include <vector>
+
+#include "../worker.h"
 
 using namespace weft;
 
@@ -79,34 +79,17 @@ void print_digest(const Tensor& result) {
             << ' ';
 }
 
-double milliseconds_of(const Case& chosen, Device device) {
-  const auto start = std::chrono::steady_clock::now();
-  for (int i = 0; i < chosen.repeats; ++i) chosen.step();
-  synchronize(device);
-  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  return time.count() / chosen.repeats;
+void serve(Device device) {
+  std::cout.precision(17);
+  Case chosen;
+  const auto prepare = [&] {
+    chosen = read_case(std::cin, device);
+    for (const Tensor& result : chosen.step()) print_digest(result);
+  };
+  bench::answer_commands([&] { return bench::milliseconds(device, chosen.step, chosen.repeats); },
+                         {{"load", prepare}});
 }
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-  if (argc != 3) throw Error("this program is run by ./dev bench products");
-  const Device device(argv[1]);
-  set_num_threads(std::stoi(argv[2]));
-  std::cout.precision(17);
-  Case chosen;
-  for (std::string command; std::cin >> command; std::cout << std::endl) {
-    if (command == "load") {
-      chosen = read_case(std::cin, device);
-      for (const Tensor& result : chosen.step()) print_digest(result);
-    } else if (int count = 0; command == "time" && std::cin >> count) {
-      while (count-- > 0) std::cout << milliseconds_of(chosen, device) << ' ';
-    } else {
-      throw Error("unknown command " + command);
-    }
-  }
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "bench_products: " << error.what() << '\n';
-  return 1;
-}
+int main(int argc, char** argv) { return bench::worker_main(argc, argv, serve); }

@@ -5,31 +5,19 @@ from __future__ import annotations
 import argparse
 import itertools
 import statistics
-import sys
-import tempfile
-from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
 
-from harness import (
-    WITHOUT_NETWORK,
-    Outcome,
-    Worker,
-    append_record,
-    choose_device,
-    device_name,
-    positive_int,
-    take_turns,
-)
-from steps.comparison import peer_environment, weft_environment
+from harness import Outcome, Worker, append_record, positive_int, take_turns
+from launch import start_sides
 
 # Steps, batch, input size and hidden size.
 _SHAPES = ["20x1x32x64", "20x64x128x256", "200x8x80x128", "200x32x256x512", "2000x1x40x128"]
 _SHAPES += ["2000x16x24x96"]
-_FORMS = ["layer", "scan", "eager"]
+_FORMS = ("layer", "scan", "eager")
 _LEAST_RATIO = 1.2
 _LEAST_MEAN = 1.5
 _MOST_OWN_CELL = 1.1
@@ -93,26 +81,11 @@ def _report(name: str, case: dict[str, Any], outcome: Outcome) -> None:
 
 
 def run(options: argparse.Namespace) -> Outcome:
-    device = choose_device(options.device)
-    setup = {"device": device_name(device), "threads": options.threads}
-    setup["pytorch"] = torch.__version__
-    print("{device}, {threads} threads, PyTorch {pytorch}\n".format(**setup))
-    print(f"{'':30}  Weft ms  PyTorch  ratio    eager own cell  first call, ms more")
-
-    settings = [device, str(options.threads)]
-    ours = [str(options.worker_dir.absolute() / "bench_recurrent"), *settings]
-    theirs = [*WITHOUT_NETWORK, sys.executable, "-m", "recurrent.torch_worker", *settings]
     outcome = Outcome()
     cases = {}
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="weft-bench-")))
-        # Each has an empty cache, so that first calls compile.
-        sides = [
-            (form, ours, weft_environment() | {"WEFT_CACHE_DIR": str(folder / f"{form}-cache")})
-            for form in _FORMS
-        ]
-        sides.append(("PyTorch", theirs, peer_environment(device == "cpu")))
-        workers = [stack.enter_context(closing(Worker(*side, folder))) for side in sides]
+    with start_sides(options, outcome, _FORMS) as sides:
+        print(f"{'':30}  Weft ms  PyTorch  ratio    eager own cell  first call, ms more")
+        workers, folder = [*sides.weft, sides.peer], sides.folder
         for kind, shape, trains in itertools.product(options.kinds, options.shapes, [False, True]):
             _write_case(folder, kind, shape)
             name = f"{kind} {'training' if trains else 'inference'} {shape}"
@@ -120,10 +93,9 @@ def run(options: argparse.Namespace) -> Outcome:
                 cases[name] = case
                 _report(name, case, outcome)
                 append_record(options.records, "case", {"case": name, **case})
-        outcome.errors += [worker.failure for worker in workers if worker.failure]
     if cases:
         times = [case["median_ms"] for case in cases.values()]
         mean = statistics.geometric_mean(each["PyTorch"] / each["layer"] for each in times)
         print(f"\n{outcome.mark(mean >= _LEAST_MEAN)} geometric mean {mean:.2f}")
-    outcome.data = {**setup, "cases": cases}
+    outcome.data["cases"] = cases
     return outcome

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 
 import torch
 from safetensors.torch import load_file, save_file
 
-from harness import answer_commands, time_calls
+from harness import serve_pytorch, time_calls
 
 
 class Side:
@@ -41,11 +40,5 @@ class Side:
         return time_calls(self.step, int(count), self.device.type)
 
 
-def main() -> None:
-    torch.set_num_threads(int(sys.argv[2]))
-    side = Side(torch.device(sys.argv[1]))
-    answer_commands({"load": side.load, "save": side.save, "time": side.time})
-
-
 if __name__ == "__main__":
-    main()
+    serve_pytorch(Side, "load", "save", "time")

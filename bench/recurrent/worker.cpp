@@ -5,14 +5,13 @@
 //   time COUNT                   gives COUNT times the milliseconds of one call
 #include <weft/weft.h>
 
-#include <chrono>
-#include <exception>
 #include <functional>
-#include <iostream>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
+
+#include "../worker.h"
 
 using namespace weft;
 
@@ -67,37 +66,21 @@ Step load(StateDict state, bool trains, const std::string& form, decltype(own_ls
   return form == "eager" ? step : Step(jit(step));
 }
 
+void serve(Device device) {
+  Step step;
+  const auto prepare = [&] {
+    const StateDict state = io::load_safetensors(bench::argument(), {.device = device});
+    const std::string kind = bench::argument();
+    const bool trains = bench::argument<bool>();
+    const std::string form = bench::argument();
+    step = kind == "LSTM" ? load<nn::LSTM>(state, trains, form, own_lstm)
+                          : load<nn::GRU>(state, trains, form, own_gru);
+  };
+  const auto save = [&] { io::save_safetensors(bench::argument(), step()); };
+  bench::answer_commands([&] { return bench::milliseconds(device, step); },
+                         {{"load", prepare}, {"save", save}});
+}
+
 }  // namespace
 
-int main(int argc, char** argv) try {
-  if (argc != 3) throw Error("this program is run by ./dev bench recurrent");
-  const Device device(argv[1]);
-  set_num_threads(std::stoi(argv[2]));
-  Step step;
-  for (std::string command, word; std::cin >> command >> word; std::cout << std::endl) {
-    std::string kind;
-    std::string form;
-    if (bool trains = false; command == "load" && std::cin >> kind >> trains >> form) {
-      const StateDict state = io::load_safetensors(word, {.device = device});
-      step = kind == "LSTM" ? load<nn::LSTM>(state, trains, form, own_lstm)
-                            : load<nn::GRU>(state, trains, form, own_gru);
-    } else if (command == "save") {
-      io::save_safetensors(word, step());
-    } else if (command == "time") {
-      for (int count = std::stoi(word); count > 0; --count) {
-        const auto start = std::chrono::steady_clock::now();
-        step();
-        synchronize(device);
-        const std::chrono::duration<double, std::milli> time =
-            std::chrono::steady_clock::now() - start;
-        std::cout << time.count() << ' ';
-      }
-    } else {
-      throw Error("unknown command " + command);
-    }
-  }
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "bench_recurrent: " << error.what() << '\n';
-  return 1;
-}
+int main(int argc, char** argv) { return bench::worker_main(argc, argv, serve); }

@@ -7,10 +7,10 @@ import argparse
 from harness import Outcome, choose_device, positive_int
 from steps import comparison
 from steps.agreement import network_bounds
-from steps.case import BEST, EAGER, Case, Target
+from steps.case import BEST, BEST_PEER, DTYPES, EAGER, MODES, Case, Target, step_notes
 
-DTYPES = ["float32", "bfloat16"]
-MODES = ["training", "inference"]
+# The seconds that a first training step on the CPU may take over a steady one, by the disk cache.
+FIRST_STEP_LIMITS_S = {"empty": 2.0, "warm": 0.2}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _targets(mode: str, dtype: str, on_gpu: bool) -> tuple[Target, ...]:
+    if mode == "inference" and not on_gpu:
+        return Target(BEST, each=1.2), Target(BEST_PEER, each=1.0)
     if (mode, dtype) != ("training", "float32"):
         return (Target(BEST, each=1.15 if on_gpu else 1.2),)
     if on_gpu:
@@ -32,6 +34,7 @@ def _targets(mode: str, dtype: str, on_gpu: bool) -> tuple[Target, ...]:
 
 
 def make_case(mode: str, dtype: str, batch: int, on_gpu: bool) -> Case:
+    is_headline = (mode, dtype, batch, on_gpu) == ("training", "float32", 16, False)
     return Case(
         "resnet50",
         mode,
@@ -40,8 +43,9 @@ def make_case(mode: str, dtype: str, batch: int, on_gpu: bool) -> Case:
         targets=_targets(mode, dtype, on_gpu),
         bounds=network_bounds("resnet50", dtype, on_gpu),
         dtype=dtype,
-        notes=tuple(word for word in (dtype, mode) if word not in ("float32", "training")),
-        memory_limit=0.8 if batch == 16 else None,
+        notes=step_notes(mode, dtype),
+        memory_limit=0.7 if is_headline else 0.8 if batch == 16 else None,
+        first_step_limits_s=FIRST_STEP_LIMITS_S if is_headline else {},
     )
 
 

@@ -20,7 +20,6 @@ from harness import (
     append_record,
     ask_together,
     choose_device,
-    device_name,
     positive_int,
     take_turns,
 )
@@ -29,7 +28,7 @@ from sizes.cases import CASES, WARM_UPS
 from sizes.inputs import load_inputs
 from sizes.report import Probe, Result, Side
 from steps import agreement
-from steps.comparison import peer_environment, weft_environment
+from launch import announce, peer_environment, weft_environment
 from steps.peers import WEFT
 
 _PEERS = list(report.TARGETS)
@@ -195,13 +194,7 @@ def run(options: argparse.Namespace) -> Outcome:
     # This process only compares results; with one thread it leaves none spinning.
     torch.set_num_threads(1)
     peers = ["compile"] if options.prepare else [name for name in _PEERS if name in options.peers]
-    setup = {
-        "device": device_name(device),
-        "threads": options.threads,
-        "pytorch": torch.__version__,
-        "seed": options.seed,
-    }
-    print("{device}, {threads} threads, PyTorch {pytorch}, seed {seed}".format(**setup), flush=True)
+    setup = announce(device, options.threads, seed=options.seed)
 
     outcome = Outcome()
     results = []

@@ -16,13 +16,15 @@ from typing import Any
 
 import torch
 
-from harness import Outcome, Worker, choose_device, device_name, positive_int
+from harness import Outcome, Worker, choose_device, positive_int
+from launch import announce
+from resnet50.suite import FIRST_STEP_LIMITS_S
 from steps.agreement import network_bounds
-from steps.comparison import side_command, write_problem
+from steps.comparison import disk_cache_settings, side_command, write_problem
 from steps.peers import WEFT
 
 PEER = "torch.compile"
-LIMITS_S = {"empty": 5.0, "warm": 0.5}
+GPU_LIMITS_S = {"empty": 5.0, "warm": 0.5}
 NVRTC_LIMIT_S = 5.0
 
 
@@ -52,7 +54,7 @@ class Start:
 
 def _cache_settings(side: str, cache: str) -> dict[str, str]:
     if side == WEFT:
-        return {"WEFT_CACHE": "1", "WEFT_CACHE_DIR": cache, "WEFT_CACHE_MAX_BYTES": ""}
+        return disk_cache_settings(Path(cache))
     # Inductor keeps its precompiled headers under the temporary folder.
     return {"TORCHINDUCTOR_CACHE_DIR": cache, "TRITON_CACHE_DIR": cache, "TMPDIR": cache}
 
@@ -62,6 +64,7 @@ class _Run:
         self.options = options
         self.folder = folder
         self.device = choose_device(options.device)
+        self.limits_s = FIRST_STEP_LIMITS_S if self.device == "cpu" else GPU_LIMITS_S
         self.outcome = Outcome()
 
     def _start(self, side: str, cache: str) -> Start:
@@ -79,7 +82,7 @@ class _Run:
             system_before = worker.system_seconds()
             first = ask("time 1")[0] / 1e3
             system = worker.system_seconds() - system_before
-            steady = statistics.median(ask(f"time {self.options.steps}")) / 1e3
+            steady = statistics.fmean(ask(f"time {self.options.steps}")) / 1e3
             misses = None
             if side == WEFT:
                 misses = int(ask("cache_misses")[0])
@@ -91,7 +94,7 @@ class _Run:
         return f"{'✔️' if seconds <= limit else '❌'} limit {limit:g}"
 
     def _measure_side(self, side: str, batch: int) -> dict[str, list[Start]]:
-        starts: dict[str, list[Start]] = {state: [] for state in LIMITS_S}
+        starts: dict[str, list[Start]] = {state: [] for state in self.limits_s}
         for _ in range(self.options.runs if side == WEFT else 1):
             with tempfile.TemporaryDirectory(dir=self.folder) as cache:
                 for runs in starts.values():
@@ -101,7 +104,7 @@ class _Run:
             row = f"{batch:5}  {side:15}{state:7}{median.first_s:8.2f}{median.steady_s:9.2f}"
             row += f"{median.extra_s:9.2f}{median.system_s:10.2f}"
             if side == WEFT:
-                row += f"{median.misses:8}  {self._judge(median.extra_s, LIMITS_S[state])}"
+                row += f"{median.misses:8}  {self._judge(median.extra_s, self.limits_s[state])}"
             print(row, flush=True)
         if any(start.misses for start in starts["warm"]):
             self.outcome.errors.append(f"batch {batch}: a warm start compiled or timed something")
@@ -148,16 +151,12 @@ def run(options: argparse.Namespace) -> Outcome:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory(prefix="weft-bench-") as folder:
         bench = _Run(options, Path(folder))
-        setup = {
-            "device": device_name(bench.device),
-            "threads": options.threads,
-            "pytorch": torch.__version__,
-        }
-        print("{device}, {threads} threads, PyTorch {pytorch}\n".format(**setup))
+        setup = announce(bench.device, options.threads)
+        print()
         print(
             f"batch  {'side':15}{'cache':7} first s steady s  extra s  system s  misses", flush=True
         )
         cases = [bench.measure(batch) for batch in options.batch]
-    limits = {**LIMITS_S, "nvrtc": NVRTC_LIMIT_S}
+    limits = {**bench.limits_s, "nvrtc": NVRTC_LIMIT_S}
     bench.outcome.data = {**setup, "limits_s": limits, "cases": cases}
     return bench.outcome

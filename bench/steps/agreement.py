@@ -27,7 +27,8 @@ def network_bounds(name: str, dtype: str, on_gpu: bool) -> dict[str, float]:
     if dtype == "bfloat16":
         return _BFLOAT16
     # TF32 is for convolutions alone.
-    with_tf32 = {"resnet50": _TF32, "mobilenet_v2": {**_TF32, "update": 0.3}}
+    with_tf32 = dict.fromkeys(("resnet50", "convnext_tiny", "vit_small", "unet"), _TF32)
+    with_tf32["mobilenet_v2"] = {**_TF32, "update": 0.3}
     return with_tf32.get(name, _FLOAT32) if on_gpu else _FLOAT32
 
 

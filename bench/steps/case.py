@@ -6,12 +6,30 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from harness import Timing
-from steps.peers import AS_INSTALLED, PEERS, WEFT, is_compiled
+from ratios import Ratio, ratio_of
+from steps.peers import ALL_PEERS, AS_INSTALLED, PEERS, RUNTIMES, WEFT, is_compiled
+
+# Of a network's step.
+DTYPES = ["float32", "bfloat16"]
+MODES = ["training", "inference"]
 
 # Whom a ratio is taken against: the fastest of the peers that the name covers.
 EAGER = "PyTorch eager"
 BEST = "best PyTorch"
 COMPILED = "torch.compile"
+RUNTIME = "OpenVINO or ONNX Runtime"
+BEST_PEER = "best peer"
+COVERED = {
+    EAGER: (AS_INSTALLED,),
+    BEST: tuple(PEERS),
+    COMPILED: tuple(filter(is_compiled, PEERS)),
+    RUNTIME: RUNTIMES,
+    BEST_PEER: ALL_PEERS,
+}
+
+
+def step_notes(mode: str, dtype: str) -> tuple[str, ...]:
+    return tuple(word for word in (dtype, mode) if word not in ("float32", "training"))
 
 
 @dataclass(frozen=True)
@@ -40,8 +58,10 @@ class Case:
     dtype: str = "float32"
     # What the report adds after the input's shape.
     notes: tuple[str, ...] = ()
-    # The most that Weft's peak memory may be, as a share of the leanest peer's.
+    # The most that Weft's net memory may be, as a share of the leanest PyTorch's.
     memory_limit: float | None = None
+    # For Result.first_step_extra_s.
+    first_step_limits_s: Mapping[str, float] = field(default_factory=dict)
     # What any implementation must read and write, if the report is to show bandwidth.
     least_bytes: int | None = None
 
@@ -58,6 +78,10 @@ class Memory:
     # Over the timed steps.
     peak: int
 
+    @property
+    def net(self) -> int:
+        return self.peak - self.before
+
 
 @dataclass
 class Side:
@@ -73,6 +97,10 @@ class Result:
     input_shape: list[int]
     # Those that lived to the end.
     sides: dict[str, Side] = field(default_factory=dict)
+    # The peers that could not do this work, and why.
+    left_out: dict[str, str] = field(default_factory=dict)
+    # What Weft's first step took over a steady one, with an "empty" and a "warm" disk cache.
+    first_step_extra_s: dict[str, float] = field(default_factory=dict)
     # Whether Weft's first step agrees with another side's. None if there was none to compare.
     agrees: bool | None = None
     # The profiler's table, if it was asked for.
@@ -80,15 +108,14 @@ class Result:
     errors: list[str] = field(default_factory=list)
 
     def fastest(self, against: str) -> str | None:
-        covers = {EAGER: AS_INSTALLED.__eq__, BEST: PEERS.__contains__, COMPILED: is_compiled}
-        peers = [name for name in self.sides if covers[against](name)]
+        peers = [name for name in self.sides if name in COVERED[against]]
         return min(peers, key=lambda name: self.sides[name].timing.mean, default=None)
 
-    def ratio(self, against: str) -> float | None:
+    def ratio(self, against: str) -> Ratio | None:
         peer = self.fastest(against)
         if peer is None or WEFT not in self.sides:
             return None
-        return self.sides[peer].timing.mean / self.sides[WEFT].timing.mean
+        return ratio_of(self.sides[peer].timing, self.sides[WEFT].timing)
 
     def memories(self) -> dict[str, Memory]:
         return {name: side.memory for name, side in self.sides.items() if side.memory}

@@ -7,12 +7,15 @@ The exception is `--prepare`, whose timings are never used.
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field, replace
+from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 
@@ -21,20 +24,35 @@ from safetensors.torch import load_file, save_file
 
 from harness import (
     SIMULATED,
+    WITHOUT_NETWORK,
     Outcome,
     Worker,
     append_record,
     ask_together,
-    device_name,
-    find_tcmalloc,
     positive_int,
     take_turns,
     torch_device,
 )
-from steps import agreement, layers, networks, report
+from launch import announce, inductor_cache, processor_flags
+from launch import peer_environment as peer_environment
+from launch import weft_environment as weft_environment
+from steps import agreement, export, layers, networks, report
 from steps.case import Case, Memory, Result, Side
-from steps.peers import PEERS, SWITCHED_OFF, WEFT, is_compiled
+from steps.peers import (
+    ALL_PEERS,
+    AVX2_SETTINGS,
+    EXTRAS,
+    MAX_AUTOTUNE,
+    PEERS,
+    RUNTIMES,
+    SWITCHED_OFF,
+    WEFT,
+    applies_to,
+    is_compiled,
+    why_left_out,
+)
 
+WARM_UPS = 5
 # A stopped process wakes with cold caches and an idle device, which only a short step feels.
 _SHORT_STEP_MS = 50
 _MAX_STEPS_IN_A_TURN = 200
@@ -46,19 +64,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--peers",
         nargs="+",
-        choices=[*PEERS, "all", "none"],
+        choices=[*ALL_PEERS, "all", "none"],
         default=["all"],
         metavar="PEER",
-        help=f"'all' that suit the device (the default), 'none', or some of {', '.join(PEERS)}",
+        help=f"'all' that suit the device, but for {MAX_AUTOTUNE} (the default); 'none'; or some of "
+        + ", ".join(ALL_PEERS),
     )
-    parser.add_argument("--turns", type=positive_int, help="default: 5, or 10 on a GPU")
+    parser.add_argument("--turns", type=positive_int, help="default: 10")
     parser.add_argument("--steps", type=positive_int, help="in a turn; default: from --seconds")
     parser.add_argument(
         "--seconds", type=float, help="of timing, for a side in a case; default: 2, or 0.3 on a GPU"
     )
-    parser.add_argument("--warm-ups", type=positive_int, default=5)
+    parser.add_argument("--warm-ups", type=positive_int, default=WARM_UPS)
     parser.add_argument(
-        "--prepare", action="store_true", help="time nothing: only fill torch.compile's cache"
+        "--prepare", action="store_true", help="time nothing: only compile and export for the peers"
+    )
+    parser.add_argument("--avx2", action="store_true", help="keep every side on the CPU to AVX2")
+    parser.add_argument(
+        "--first-step",
+        action="store_true",
+        help="also time Weft's first step, with an empty and with a warm disk cache",
     )
     parser.add_argument("--explain", action="store_true", help="list Weft's kernels for each case")
     parser.add_argument("--profile", action="store_true", help="then time each of Weft's kernels")
@@ -70,40 +95,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _choose_peers(asked: list[str], on_gpu: bool) -> list[str]:
-    usable = [name for name, peer in PEERS.items() if on_gpu or not peer.captured]
-    if unusable := set(asked) - {*usable, "all", "none"}:
-        raise SystemExit(f"bench: {', '.join(sorted(unusable))} needs a GPU")
-    return [name for name in usable if name in asked or "all" in asked]
+    for_gpu = [name for name, peer in PEERS.items() if peer.captured]
+    unusable = [name for name in ALL_PEERS if name in (EXTRAS if on_gpu else for_gpu)]
+    if refused := [name for name in unusable if name in asked]:
+        raise SystemExit(f"bench: {', '.join(refused)} needs {'the CPU' if on_gpu else 'a GPU'}")
+    if absent := [name for name in EXTRAS if name in asked and not _is_installed(name)]:
+        raise SystemExit(f"bench: {', '.join(absent)} is not installed")
+    usual = [name for name in ALL_PEERS if name != MAX_AUTOTUNE and name not in unusable]
+    return [name for name in ALL_PEERS if name in asked or ("all" in asked and name in usual)]
 
 
-def _inductor_cache() -> str:
-    ours = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft-dev/inductor"
-    return os.path.abspath(os.environ.get("WEFT_BENCH_CACHE") or ours)
+def _is_installed(package: str) -> bool:
+    return importlib.util.find_spec(package) is not None
 
 
 def _forget_inductors_tuning() -> None:
     """Makes it time its kernels' launch settings again: it may have done so on a busy GPU."""
-    for choice in Path(_inductor_cache()).rglob("*.best_config"):
+    for choice in inductor_cache().rglob("*.best_config"):
         choice.unlink(missing_ok=True)
 
 
-def weft_environment() -> dict[str, str]:
-    """The settings that name files, made absolute, since a worker runs in a temporary folder."""
-    paths = {name: os.environ.get(name, "") for name in ("WEFT_PROFILE", "WEFT_DUMP")}
-    return {name: os.path.abspath(p) for name, p in paths.items() if p not in ("", "0", "1")}
-
-
-def peer_environment(with_tcmalloc: bool) -> dict[str, str]:
-    folders = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
-    compilers = os.environ.get("TORCHINDUCTOR_COMPILE_THREADS")
-    env = {
-        "PYTHONPATH": os.pathsep.join(filter(None, folders)),
-        "TORCHINDUCTOR_CACHE_DIR": _inductor_cache(),
-        "TORCHINDUCTOR_COMPILE_THREADS": compilers or str(min(8, len(os.sched_getaffinity(0)))),
-    }
-    if with_tcmalloc:
-        env["LD_PRELOAD"] = find_tcmalloc()
-    return env
+def disk_cache_settings(folder: Path) -> dict[str, str]:
+    return {"WEFT_CACHE": "1", "WEFT_CACHE_DIR": str(folder), "WEFT_CACHE_MAX_BYTES": ""}
 
 
 def side_command(
@@ -111,15 +124,25 @@ def side_command(
 ) -> tuple[list[str], dict[str, str]]:
     """What starts a side's worker, and what that adds to the environment."""
     threads = str(options.threads)
-    if side not in PEERS:
-        env = weft_environment()
+    limits = AVX2_SETTINGS if getattr(options, "avx2", False) else {}
+    if side not in ALL_PEERS:
+        env = weft_environment() | limits
         if side in SWITCHED_OFF:
             env[SWITCHED_OFF[side]] = "0"
         if device == SIMULATED:
             device, env["WEFT_TEST_DEVICE"] = "cuda", "simulated"
         return [str(options.worker_dir.absolute() / "bench_steps"), device, threads], env
-    env = peer_environment(with_tcmalloc=PEERS[side].tuned and device == "cpu")
-    return [sys.executable, "-m", "steps.torch_worker", side, torch_device(device), threads], env
+    env = peer_environment(side in PEERS and PEERS[side].tuned and device == "cpu") | limits
+    if limits:
+        # Apart, so that no choice that Inductor made by timing wider kernels is used.
+        env["TORCHINDUCTOR_CACHE_DIR"] = str(inductor_cache() / "avx2")
+    worker = "steps.torch_worker" if side in PEERS else "steps.runtime_worker"
+    return [sys.executable, "-m", worker, side, torch_device(device), threads], env
+
+
+def _instructions(avx2: bool) -> str:
+    flags = processor_flags() - ({"avx512f"} if avx2 else set())
+    return "AVX-512" if "avx512f" in flags else "AVX2" if "avx2" in flags else "SSE"
 
 
 def _small_enough_to_simulate(case: Case) -> Case:
@@ -141,6 +164,10 @@ def write_problem(folder: Path, workload: str, batch: int) -> list[int]:
     return [batch, layers.ROW] if main_input is None else list(main_input.shape)
 
 
+def _load_command(case: Case) -> str:
+    return f"load {case.workload} {case.mode} {case.dtype} weights batch"
+
+
 @dataclass(eq=False)
 class _Trial:
     """A case whose workers have started."""
@@ -159,6 +186,8 @@ class Comparison:
         self.device = device
         self.with_memory = with_memory
         self.on_gpu = device != "cpu"
+        if options.avx2 and (self.on_gpu or "avx2" not in processor_flags()):
+            raise SystemExit("bench: --avx2 needs the device to be a CPU that has AVX2")
         self.peers = _choose_peers(options.peers, self.on_gpu)
         # PyTorch takes seconds to start, so one process of each peer serves all cases, unless its
         # memory is measured, for which only a fresh one will do.
@@ -170,13 +199,30 @@ class Comparison:
 
     def spawn(self, side: str, folder: Path) -> Worker:
         command, env = side_command(side, self.device, self.options)
-        if self.options.switches and side not in PEERS:
+        if self.options.switches and side not in ALL_PEERS:
             # Through one disk cache, all of Weft's sides run the algorithms that the first chose.
-            env |= {"WEFT_CACHE": "1", "WEFT_CACHE_DIR": str(folder / "cache")}
+            env |= disk_cache_settings(folder / "cache")
+        # A GPU host may not allow `unshare`, and runs nothing there but PyTorch.
+        if side in ALL_PEERS and not self.on_gpu:
+            command = [*WITHOUT_NETWORK, *command]
         return Worker(side, command, env, folder)
 
+    def _left_out(self, case: Case) -> dict[str, str]:
+        reasons = {
+            name: why_left_out(name, case.dtype, processor_flags(), self.options.avx2)
+            if _is_installed(name)
+            else "it is not installed"
+            for name in self.peers
+            if name in EXTRAS and applies_to(name, case.mode)
+        }
+        return {name: reason for name, reason in reasons.items() if reason}
+
+    def _peers(self, case: Case) -> list[str]:
+        left_out = self._left_out(case)
+        return [name for name in self.peers if applies_to(name, case.mode) and name not in left_out]
+
     def _sides(self, case: Case) -> list[str]:
-        peers = [name for name in self.peers if case.mode == "backward" or not PEERS[name].joint]
+        peers = self._peers(case)
         if self.options.prepare:
             return list(filter(is_compiled, peers))
         return [*peers, *(SWITCHED_OFF if self.options.switches and self.on_gpu else []), WEFT]
@@ -211,19 +257,26 @@ class Comparison:
             else own.enter_context(closing(self.spawn(side, folder)))
             for side in self._sides(case)
         ]
-        return _Trial(case, folder, workers, own, Result(case, []))
+        return _Trial(case, folder, workers, own, Result(case, [], left_out=self._left_out(case)))
 
     def _write_problem(self, trial: _Trial) -> None:
         trial.result.input_shape = write_problem(
             trial.folder, trial.case.workload, trial.case.batch
         )
 
+    def _export(self, trial: _Trial) -> None:
+        case = trial.case
+        for runtime in (name for name in self._peers(case) if name in RUNTIMES):
+            try:
+                export.link_exported(runtime, case.workload, case.batch, trial.folder)
+            except subprocess.CalledProcessError:
+                trial.result.errors.append(f"the model could not be exported for {runtime}")
+
     def _load(self, trials: list[_Trial]) -> None:
         for trial in trials:
-            case = trial.case
             for worker in trial.workers:
                 trial.memory_before[worker.name] = 0 if self.on_gpu else worker.resident_bytes()
-                worker.send(f"load {case.workload} {case.mode} {case.dtype} weights batch")
+                worker.send(_load_command(trial.case))
         for trial in trials:
             for worker in trial.workers:
                 worker.receive()
@@ -267,6 +320,21 @@ class Comparison:
     def _peak_memory(self, worker: Worker) -> int:
         return int(sum(worker.ask("gpu_peak"))) if self.on_gpu else worker.peak_resident_bytes()
 
+    def _time_first_steps(self, trial: _Trial) -> None:
+        """In two new processes. The first fills the disk cache that the second finds."""
+        result = trial.result
+        command, env = side_command(WEFT, self.device, self.options)
+        env |= disk_cache_settings(trial.folder / "first-step-cache")
+        for state in ("empty", "warm"):
+            with closing(Worker(f"{WEFT}, {state} cache,", command, env, trial.folder)) as worker:
+                worker.ask(_load_command(trial.case))
+                times = worker.ask("time 1")
+                worker.finish()
+            if worker.failure:
+                result.errors.append(worker.failure)
+                return
+            result.first_step_extra_s[state] = (times[0] - result.sides[WEFT].timing.mean) / 1e3
+
     def _measure(self, trial: _Trial) -> None:
         print()
         self._load([trial])
@@ -278,7 +346,7 @@ class Comparison:
             else:
                 worker.reset_peak_resident()
         step_ms = {name: min(times, default=1.0) for name, times in warm_ups.items()}
-        turns = self.options.turns or {"cpu": 5, SIMULATED: 1}.get(self.device, 10)
+        turns = self.options.turns or (1 if self.device == SIMULATED else 10)
         timings = take_turns(
             trial.workers,
             turns,
@@ -304,12 +372,15 @@ class Comparison:
         for name, timing in timings.items():
             memory = Memory(trial.memory_before[name], peaks[name]) if self.with_memory else None
             result.sides[name] = Side(timing, memory, warm_ups[name], differences.get(name, {}))
+        if self.options.first_step and WEFT in result.sides:
+            self._time_first_steps(trial)
         report.print_ratios(result)
 
     def _run_wave(self, cases: list[Case]) -> Iterator[Result]:
         trials = [self._spawn_all(case) for case in cases]
         for trial in trials:
             self._write_problem(trial)
+            self._export(trial)
         everyone = [worker for trial in trials for worker in trial.workers]
         ask_together(everyone, "ready")
         if self.options.prepare:
@@ -331,14 +402,12 @@ class Comparison:
         """Measures and reports. `bandwidth` is the memory's, in bytes a second."""
         # This process only compares results; with one thread it leaves none spinning.
         torch.set_num_threads(1)
-        setup = {
-            "device": device_name(self.device),
-            "threads": self.options.threads,
-            "precision": "float32 with TF32 convolutions" if self.on_gpu else "float32",
-            "pytorch": torch.__version__,
-        }
-        print("{device}, {threads} threads, {precision}, PyTorch {pytorch}".format(**setup))
-        running = [name for name in self.peers if any(name in self._sides(c) for c in cases)]
+        running = [name for name in self.peers if any(name in self._peers(c) for c in cases)]
+        facts = {"precision": "float32 with TF32 convolutions" if self.on_gpu else "float32"}
+        if not self.on_gpu:
+            facts["instructions"] = _instructions(self.options.avx2)
+        facts |= {name: version(name) for name in running if name in EXTRAS}
+        setup = announce(self.device, self.options.threads, **facts)
         print(f"Peers: {', '.join(running) or 'none'}", flush=True)
         if bandwidth:
             print(f"Memory bandwidth: {bandwidth / 1e9:.1f} GB/s", flush=True)
@@ -361,8 +430,10 @@ class Comparison:
         self.outcome.fast_enough = all(verdict.passed for verdict in verdicts)
         self.outcome.data = {
             **setup,
+            "kept_to_avx2": self.options.avx2,
             "bandwidth_bytes_per_s": bandwidth,
             "cases": [report.to_json(result, bandwidth) for result in results],
+            "groups": report.groups_to_json(results),
             "targets": [{**asdict(verdict), "passed": verdict.passed} for verdict in verdicts],
         }
         return self.outcome

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 import torchvision
 from torch import nn
 
+from steps import transformer_models, unet
 from steps.agreement import State
 
 
@@ -107,10 +108,16 @@ def _mlp() -> nn.Module:
 NETWORKS: dict[str, Callable[[], nn.Module]] = {
     "resnet50": torchvision.models.resnet50,
     "mobilenet_v2": lambda: torchvision.models.mobilenet_v2(dropout=0),
+    "convnext_tiny": lambda: torchvision.models.convnext_tiny(stochastic_depth_prob=0),
+    "vit_small": transformer_models.VitSmall,
+    "unet": unet.UNet,
+    "text_encoder": transformer_models.TextEncoder,
     **{name: partial(_Gpt2, sizes) for name, sizes in GPT2_SIZES.items()},
     "mlp": _mlp,
     **dict.fromkeys(ENCODER_LENGTHS, _Encoder),
 }
+# The others train by SGD with momentum.
+WITH_ADAMW = {*GPT2_SIZES, "convnext_tiny", "vit_small", "unet"}
 
 
 def make_weights(name: str) -> State:
@@ -126,13 +133,35 @@ def make_weights(name: str) -> State:
             nn.init.constant_(module.bn3.weight, 0.1)
         elif getattr(module, "use_res_connect", False):
             nn.init.constant_(module.conv[-1].weight, 0.1)
+        elif isinstance(module, torchvision.models.convnext.CNBlock):
+            # Its own 1e-6 would hide a fault in the branch.
+            nn.init.constant_(module.layer_scale, 0.1)
         elif isinstance(module, nn.BatchNorm2d):
             module.running_mean.normal_(0, 0.1)
             module.running_var.uniform_(0.5, 1.5)
     return dict(net.state_dict())
 
 
+def inputs(batch: State) -> State:
+    """The network's arguments, in order. The rest of a batch is for the loss."""
+    return {name: batch[name] for name in ("input", "time") if name in batch}
+
+
+def loss(net: nn.Module, batch: State) -> torch.Tensor:
+    output = net(*inputs(batch).values())
+    if "labels" in batch:
+        return F.cross_entropy(output, batch["labels"])
+    return F.mse_loss(output, batch["target"])
+
+
 def make_batch(name: str, size: int) -> State:
+    if name == "unet":
+        images, noise = (torch.randn(size, *unet.IMAGE) for _ in range(2))
+        return {"input": images, "time": torch.randint(unet.TIME_STEPS, [size]), "target": noise}
+    if name == "text_encoder":
+        shape = [size, transformer_models.TEXT_LENGTH]
+        ids = torch.randint(transformer_models.TEXT_VOCABULARY, shape)
+        return {"input": ids, "target": torch.randn(size, transformer_models.WIDTH)}
     if sizes := GPT2_SIZES.get(name):
         ids = torch.randint(sizes.vocabulary, [size, sizes.positions + 1])
         return {"input": ids[:, :-1].clone(), "labels": ids[:, 1:].flatten().clone()}

@@ -124,7 +124,9 @@ class Runner {
     const AutocastGuard autocast(load_.dtype == "bfloat16" ? std::optional(DType::BFloat16)
                                                            : std::nullopt);
     const Tensor output = workload_.forward(batch_);
-    return load_.mode == "training" ? cross_entropy(output, batch_.at("labels")) : output;
+    if (load_.mode != "training") return output;
+    return batch_.contains("labels") ? cross_entropy(output, batch_.at("labels"))
+                                     : mse_loss(output, batch_.at("target"));
   }
 
   StateDict train() {

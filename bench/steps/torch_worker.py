@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 import time
 from collections.abc import Callable
@@ -14,10 +15,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from harness import answer_commands
+from steps import networks
 from steps.agreement import State
 from steps.layers import LAYERS
-from steps.networks import GPT2_SIZES, NETWORKS
-from steps.peers import PEERS, Peer
+from steps.networks import NETWORKS, WITH_ADAMW
+from steps.peers import PEERS, ZENTORCH, Peer
 
 Launch = Callable[[], State]
 
@@ -45,7 +47,9 @@ class Runner:
         self.net.to(self.device).load_state_dict(load_file(weights))
         if self.peer.channels_last and workload in NETWORKS and self.batch["input"].dim() == 4:
             self.net.to(memory_format=torch.channels_last)
-            self.batch["input"] = self.batch["input"].to(memory_format=torch.channels_last)
+            for name, tensor in self.batch.items():
+                if tensor.dim() == 4:
+                    self.batch[name] = tensor.to(memory_format=torch.channels_last)
         self.launch: Launch = {
             "training": self._training,
             "inference": self._inference,
@@ -63,14 +67,16 @@ class Runner:
         # An earlier case's guards must not be checked on every call.
         torch.compiler.reset()
         mode = "reduce-overhead" if self.on_gpu and not self.peer.captured else None
-        return torch.compile(function, mode=mode, dynamic=False)
+        if self.peer.autotuned:
+            mode = "max-autotune"
+        return torch.compile(function, backend=self.peer.backend, mode=mode, dynamic=False)
 
     def _autocast(self) -> Any:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bfloat16)
 
     def _make_optimizer(self, fused: bool) -> torch.optim.Optimizer:
         options = {"lr": 0.001, "fused": fused or None}
-        if self.workload in (*GPT2_SIZES, "adamw"):
+        if self.workload in (*WITH_ADAMW, "adamw"):
             options["capturable"] = self.captured
             self.optimizer = torch.optim.AdamW(self.net.parameters(), **options)
         else:
@@ -80,12 +86,12 @@ class Runner:
     def _training(self) -> Launch:
         optimizer = self._make_optimizer(fused=self.peer.channels_last)
         net = self.net
-        loss_of = self._compiled(lambda x, y: torch.nn.functional.cross_entropy(net(x), y))
+        loss_of = self._compiled(lambda batch: networks.loss(net, batch))
 
         def launch() -> State:
             optimizer.zero_grad()
             with self._autocast():
-                loss = loss_of(self.batch["input"], self.batch["labels"])
+                loss = loss_of(self.batch)
             loss.backward()
             optimizer.step()
             return {"loss": loss.detach()}
@@ -99,10 +105,11 @@ class Runner:
             # The weights become constants: batch norm is folded, and they are cast and packed once.
             config.freezing = True
         net = self._compiled(self.net.eval())
+        inputs = networks.inputs(self.batch).values()
 
         def launch() -> State:
             with torch.inference_mode(), self._autocast():
-                return {"output": net(self.batch["input"])}
+                return {"output": net(*inputs)}
 
         return launch
 
@@ -223,6 +230,8 @@ def main() -> None:
     peer, device = PEERS[sys.argv[1]], torch.device(sys.argv[2])
     torch.set_num_threads(int(sys.argv[3]))
     torch.backends.cudnn.benchmark = peer.tuned
+    if peer.backend == ZENTORCH:
+        importlib.import_module(ZENTORCH)  # That registers its back end.
     if device.type == "cuda":
         torch.cuda.set_device(device.index or 0)
     answer_commands(Runner(peer, device).commands())

@@ -1,14 +1,18 @@
 // bench_steps DEVICE THREADS: the workloads of networks.py and layers.py, behind runner.h.
 #include <weft/weft.h>
 
-#include <exception>
 #include <iostream>
 #include <map>
 #include <memory>
 #include <string>
+#include <type_traits>
 
 #include "../../examples/gpt2/model.h"
+#include "../worker.h"
+#include "convnext.h"
 #include "runner.h"
+#include "transformer_models.h"
+#include "unet.h"
 
 using namespace weft;
 using bench::Workload;
@@ -32,7 +36,20 @@ Workload network(const Make& make, const StateDict& weights, Device device) {
   };
   device.is_cuda() ? jit(make_and_load)() : make_and_load();
   net->to(device);
-  return {net, [net](const StateDict& batch) { return (*net)(batch.at("input")); }};
+  return {net, [net](const StateDict& batch) {
+            if constexpr (std::is_same_v<decltype(make()), bench::UNet>) {
+              return (*net)(batch.at("input"), batch.at("time"));
+            } else {
+              return (*net)(batch.at("input"));
+            }
+          }};
+}
+
+template <typename Net>
+Workload with_adamw(const StateDict& weights, Device device) {
+  Workload workload = network([] { return Net(); }, weights, device);
+  workload.adamw = true;
+  return workload;
 }
 
 // It is made one element wide, and its parameters are then replaced.
@@ -107,6 +124,10 @@ Workload make_workload(const std::string& name, const StateDict& weights, Device
   if (name == "mobilenet_v2") {
     return network([] { return models::mobilenet_v2({.dropout = 0}); }, weights, device);
   }
+  if (name == "convnext_tiny") return with_adamw<bench::ConvNeXtTiny>(weights, device);
+  if (name == "vit_small") return with_adamw<bench::VitSmall>(weights, device);
+  if (name == "unet") return with_adamw<bench::UNet>(weights, device);
+  if (name == "text_encoder") return network([] { return bench::TextEncoder(); }, weights, device);
   if (name == "mlp") return network(mlp, weights, device);
   if (name.starts_with("encoder_")) return network([] { return Encoder(); }, weights, device);
   if (name == "gpt2") return language_model(kGpt2, weights, device);
@@ -119,12 +140,7 @@ Workload make_workload(const std::string& name, const StateDict& weights, Device
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-  if (argc != 3) throw Error("this program is run by ./dev bench");
-  set_num_threads(std::stoi(argv[2]));
-  bench::serve(Device(argv[1]), make_workload, std::cin, std::cout);
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "bench_steps: " << error.what() << '\n';
-  return 1;
+int main(int argc, char** argv) {
+  return bench::worker_main(
+      argc, argv, [](Device device) { bench::serve(device, make_workload, std::cin, std::cout); });
 }

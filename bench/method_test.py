@@ -1,0 +1,165 @@
+"""Tests the statistics, the verdicts and the generated docs. It needs no PyTorch and no worker."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from harness import SIMULATED_NAME, Timing
+from ratios import Ratio, geometric_mean, ratio_of
+from steps import report
+from steps.case import BEST, BEST_PEER, Case, Memory, Result, Side, Target
+from steps.peers import WEFT, applies_to, why_left_out
+
+_CASE = Case("net", "inference", 1, "Inference", (Target(BEST_PEER, 1.0, 1.2),), {})
+
+
+def _side(turns: list[list[float]], before: int = 0, peak: int = 1) -> Side:
+    return Side(Timing(turns), Memory(before << 20, peak << 20), [], {})
+
+
+def _results() -> list[Result]:
+    """The best peer takes 0.8 and 1.8 times as long as Weft, and is another in each case."""
+    one = {"compile": _side([[20], [20]], 600, 700), "openvino": _side([[8], [8]])}
+    one[WEFT] = _side([[4, 4, 22], [4, 4, 22]], 40, 120)
+    eight = {"compile": _side([[90], [90]]), "openvino": _side([[99], [99]])}
+    eight[WEFT] = _side([[50], [50]])
+    first = replace(_CASE, memory_limit=0.7, first_step_limits_s={"empty": 2, "warm": 0.2})
+    return [
+        Result(first, [1], one, first_step_extra_s={"empty": 1.5, "warm": 0.3}),
+        Result(replace(_CASE, batch=8), [8], eight, left_out={"onnxruntime": "it cannot"}),
+    ]
+
+
+class Intervals(unittest.TestCase):
+    def test_what_slows_both_sides_cancels(self) -> None:
+        ratio = ratio_of(Timing([[2], [6], [4]]), Timing([[1, 1], [3, 3], [2, 2]]))
+        self.assertEqual(str(ratio), "2.00 (2.00 to 2.00)")
+
+    def test_one_turn_gives_none(self) -> None:
+        ratio = ratio_of(Timing([[3, 5]]), Timing([[2, 2]]))
+        self.assertEqual((str(ratio), str(geometric_mean([ratio, Ratio(8, 0.1)]))), ("2.00", "4.00"))
+
+    def test_95_in_100_hold_the_true_ratio(self) -> None:
+        draw = random.Random(0)
+
+        def measure(turns: int) -> Ratio:
+            drift = [draw.uniform(1, 1.3) for _ in range(turns)]
+            sides = ([[ms * d * draw.gauss(1, 0.05)] for d in drift] for ms in (15, 10))
+            return ratio_of(*map(Timing, sides))
+
+        def share(ratios: list[Ratio]) -> float:
+            intervals = [ratio.interval or (0, 0) for ratio in ratios]
+            return sum(low <= 1.5 <= high for low, high in intervals) / len(ratios)
+
+        for turns in (3, 10):
+            ratios = [measure(turns) for _ in range(2000)]
+            self.assertAlmostEqual(share(ratios), 0.95, delta=0.015)
+            means = [geometric_mean(ratios[i : i + 4]) for i in range(0, len(ratios), 4)]
+            self.assertGreater(share(means), 0.94)
+
+
+class Reports(unittest.TestCase):
+    def test_each_printed_ratio_is_the_quotient_of_the_times_beside_it(self) -> None:
+        with contextlib.redirect_stdout(io.StringIO()) as screen:
+            report.print_ratios(_results()[0])
+            report.print_table(_results()[:1], False, None)
+        self.assertIn("Relative speed: 0.80 (= 8.000ms / 10.00ms), 95% interval", screen.getvalue())
+        self.assertRegex(screen.getvalue(), r"compile +20.00 +2 +2.00 \(2.00 to 2.00\) +100 +600\n")
+        self.assertRegex(screen.getvalue(), r"Weft +10.00 +6 +80 +40\n")
+
+    def test_the_best_pytorch_is_never_a_runtime(self) -> None:
+        result = _results()[0]
+        self.assertEqual((result.fastest(BEST), result.fastest(BEST_PEER)), ("compile", "openvino"))
+
+    def test_verdicts(self) -> None:
+        verdicts = report.judge(_results())
+        self.assertEqual([round(v.value, 6) for v in verdicts], [1.2, 0.8, 0.8, 1.5, 0.3])
+        self.assertEqual([v.passed for v in verdicts[1:]], [False, False, True, False])
+        self.assertIn("80 MiB / 100 of compile", str(verdicts[2]))
+
+    def test_a_peer_that_would_do_other_work_is_left_out(self) -> None:
+        def running(dtype: str, flags: set[str], avx2: bool) -> list[str]:
+            peers = ("openvino", "onnxruntime")
+            return [peer for peer in peers if not why_left_out(peer, dtype, flags, avx2)]
+
+        wide, narrow = {"avx2", "avx512f", "avx512_bf16"}, {"avx2"}
+        self.assertEqual(running("float32", wide, False), ["openvino", "onnxruntime"])
+        self.assertEqual(running("float32", narrow, True), ["openvino", "onnxruntime"])
+        self.assertEqual(running("float32", wide, True), ["openvino"])
+        self.assertEqual(running("bfloat16", wide, False), ["openvino"])
+        self.assertEqual(running("bfloat16", wide, True) + running("bfloat16", narrow, False), [])
+        self.assertFalse(applies_to("openvino", "training"))
+
+
+class Docs(unittest.TestCase):
+    def setUp(self) -> None:
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def write(self, page: str, **changes: Any) -> tuple[str, str]:
+        """The page afterwards, and any error."""
+        run = {"suite": "speed", "row": "inference", "command": "./dev bench speed inference"}
+        run |= {"commit": "abc1234", "date": "2027-01-02", "device": "A & B", "pytorch": "2.13"}
+        data = {**run, "threads": 2, "kept_to_avx2": False, "errors": [], **changes}
+        data["cases"] = [report.to_json(result, None) for result in _results()]
+        data["groups"] = report.groups_to_json(_results())
+        (self.folder / "run.json").write_text(json.dumps(data))
+        (self.folder / "page.md").write_text(page, encoding="utf-8")
+        command = [sys.executable, "-B", str(Path(__file__).resolve().with_name("write_docs.py"))]
+        command += ["run.json", "--pages", "page.md", "--chart", "chart.svg"]
+        ended = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        self.assertEqual(ended.returncode != 0, bool(ended.stderr))
+        return (self.folder / "page.md").read_text(encoding="utf-8"), ended.stderr
+
+    def test_every_table_is_filled_and_the_rest_is_kept(self) -> None:
+        tables = ("summary", "cases inference", "peers", "memory", "first-step")
+        blocks = (f"<!-- bench: {t} -->\nstale\n<!-- /bench -->\nAfter {t}.\n" for t in tables)
+        page, _ = self.write("".join(blocks))
+        for text in (
+            "| 0.80 (0.80 to 0.80) ❌ | 1.2, 1 |",
+            "| net, batch 8 | 50.00 | compile | 90.00 | 1.80 (1.80 to 1.80) |",
+            "| net, batch 8 | 50.00 | 90.00 | 99.00 | left out |",
+            "| net, batch 1 | 80 | compile | 100 | 0.80 |",
+            "| net, batch 1 | 1.50 | 0.30 |",
+            "on A & B, 2 threads, at commit abc1234",
+        ):
+            self.assertIn(text, page)
+        self.assertEqual(re.findall(r"After (.*)\.|stale", page), list(tables))
+        self.assertEqual(self.write(page), (page, ""))
+        labels = [each.text for each in ElementTree.parse(self.folder / "chart.svg").iter()]
+        self.assertIn("1.90\N{MULTIPLICATION SIGN}", labels)
+        self.assertIn("OpenVINO or ONNX Runtime", labels)
+
+    def test_a_fault_is_named_and_changes_nothing(self) -> None:
+        block = "<!-- bench: {} -->\nold\n<!-- /bench -->\n".format
+        faults: list[tuple[str, dict[str, Any], str]] = [
+            (block("summary"), {"errors": ["results differ"]}, "results differ"),
+            (block("summary"), {"device": SIMULATED_NAME}, "simulated"),
+            (block("summary"), {"kept_to_avx2": True}, "hold nothing"),
+            (block("summary") + block("cases training"), {}, "needs the results of training"),
+            (block("sumary"), {}, "no table 'sumary'"),
+            ("<!-- bench: cases -->\nProse.\n" + block("summary"), {}, "<!-- /bench -->"),
+        ]
+        for page, changes, message in faults:
+            with self.subTest(message):
+                after, error = self.write(page, **changes)
+                self.assertEqual(after, page)
+                self.assertIn(message, error)
+                self.assertFalse((self.folder / "chart.svg").exists())
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,1 @@
+"""The headline targets, a row at a time."""
