@@ -100,7 +100,9 @@ def draw(ratios: Ratios) -> str:
         y += HEADING
         start = y - 4
         for group, row in groups.items():
-            parts.append(_text(LABELS - 8, y + (BAR + 1) * len(row) / 2 + 4, group, 'text-anchor="end"'))
+            parts.append(
+                _text(LABELS - 8, y + (BAR + 1) * len(row) / 2 + 4, group, 'text-anchor="end"')
+            )
             for i, (series, ratio) in enumerate(row.items()):
                 top = y + i * (BAR + 1)
                 parts.append(_bar(LABELS, top, ratio * scale, SERIES[series]))

@@ -49,7 +49,9 @@ class Intervals(unittest.TestCase):
 
     def test_one_turn_gives_none(self) -> None:
         ratio = ratio_of(Timing([[3, 5]]), Timing([[2, 2]]))
-        self.assertEqual((str(ratio), str(geometric_mean([ratio, Ratio(8, 0.1)]))), ("2.00", "4.00"))
+        self.assertEqual(
+            (str(ratio), str(geometric_mean([ratio, Ratio(8, 0.1)]))), ("2.00", "4.00")
+        )
 
     def test_95_in_100_hold_the_true_ratio(self) -> None:
         draw = random.Random(0)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from harness import Timing
 
-# The 97.5th percentile of Student's t, by degrees of freedom. Those in between take the entry below.
+# The 97.5th percentile of Student's t, by degrees of freedom. Others take the next entry down.
 _STUDENT = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365, 8: 2.306}
 _STUDENT |= {9: 2.262, 11: 2.201, 14: 2.145, 19: 2.093, 29: 2.045, 59: 2.001}
 
@@ -37,8 +37,8 @@ def describe(value: float, interval: Sequence[float] | None) -> str:
 def ratio_of(theirs: Timing, ours: Timing) -> Ratio:
     """One mean time over another.
 
-    Steps in a row are not independent, so each turn is one observation. The sides' turns are paired,
-    which cancels whatever slowed both. The standard error is the delta method's.
+    Steps in a row are not independent, so each turn is one observation. The sides' turns are
+    paired, which cancels whatever slowed both. The standard error is the delta method's.
     """
     their_mean, our_mean = theirs.mean, ours.mean
     gaps = [

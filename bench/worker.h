@@ -1,5 +1,5 @@
-// What Weft's workers share. A worker reads one command a line from standard input, and answers each
-// with a line of numbers. harness.py is the other end.
+// What Weft's workers share. A worker reads one command a line from standard input, and answers
+// each with a line of numbers. harness.py is the other end.
 #pragma once
 
 #include <weft/weft.h>

@@ -23,7 +23,9 @@ from steps.peers import WEFT
 from steps.report import format_ms
 
 _OPENING = "<!-- bench:"
-_BLOCK = re.compile(rf"({_OPENING} ([^\n]*?) -->\n)(?:(?!{_OPENING}).)*?(<!-- /bench -->)", re.DOTALL)
+_BLOCK = re.compile(
+    rf"({_OPENING} ([^\n]*?) -->\n)(?:(?!{_OPENING}).)*?(<!-- /bench -->)", re.DOTALL
+)
 
 # A table's row: its cells by their headings.
 Row = dict[str, str]

@@ -38,9 +38,9 @@ from harness import (
     positive_int,
     take_turns,
 )
+from launch import peer_environment, weft_environment
 from llm import cases
 from llm.cases import LLAMA_CPP, PRECISIONS, PYTORCH, RACES
-from launch import peer_environment, weft_environment
 from steps.peers import WEFT
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))

@@ -23,12 +23,12 @@ from harness import (
     positive_int,
     take_turns,
 )
+from launch import announce, peer_environment, weft_environment
 from sizes import report
 from sizes.cases import CASES, WARM_UPS
 from sizes.inputs import load_inputs
 from sizes.report import Probe, Result, Side
 from steps import agreement
-from launch import announce, peer_environment, weft_environment
 from steps.peers import WEFT
 
 _PEERS = list(report.TARGETS)

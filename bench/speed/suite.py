@@ -35,7 +35,9 @@ ROWS = {
     "resnet50-bfloat16": Row(
         "ResNet-50 training, bfloat16", "training", _RESNET50, ("bfloat16",), _BATCHES, 1.7, 1.5
     ),
-    "training": Row("Training, other networks", "training", _TRAINED, ("float32",), (None,), 2, 1.5),
+    "training": Row(
+        "Training, other networks", "training", _TRAINED, ("float32",), (None,), 2, 1.5
+    ),
     "inference": Row("Inference", "inference", _SERVED, tuple(DTYPES), (1, 8), 1.2, 1.0),
 }
 

@@ -43,6 +43,7 @@ from steps.peers import (
     AVX2_SETTINGS,
     EXTRAS,
     MAX_AUTOTUNE,
+    OPENVINO,
     PEERS,
     RUNTIMES,
     SWITCHED_OFF,
@@ -67,7 +68,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=[*ALL_PEERS, "all", "none"],
         default=["all"],
         metavar="PEER",
-        help=f"'all' that suit the device, but for {MAX_AUTOTUNE} (the default); 'none'; or some of "
+        help=f"'all' that suit the device, except {MAX_AUTOTUNE} (the default); 'none'; or some of "
         + ", ".join(ALL_PEERS),
     )
     parser.add_argument("--turns", type=positive_int, help="default: 10")
@@ -79,7 +80,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--prepare", action="store_true", help="time nothing: only compile and export for the peers"
     )
-    parser.add_argument("--avx2", action="store_true", help="keep every side on the CPU to AVX2")
+    parser.add_argument("--avx2", action="store_true", help="keep the sides on the CPU to AVX2")
     parser.add_argument(
         "--first-step",
         action="store_true",
@@ -409,6 +410,8 @@ class Comparison:
         facts |= {name: version(name) for name in running if name in EXTRAS}
         setup = announce(self.device, self.options.threads, **facts)
         print(f"Peers: {', '.join(running) or 'none'}", flush=True)
+        if self.options.avx2 and OPENVINO in running and "avx512f" in processor_flags():
+            print("OpenVINO's linear layers and element-wise kernels may still use AVX-512.")
         if bandwidth:
             print(f"Memory bandwidth: {bandwidth / 1e9:.1f} GB/s", flush=True)
         if self.device == SIMULATED:

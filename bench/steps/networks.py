@@ -120,6 +120,21 @@ NETWORKS: dict[str, Callable[[], nn.Module]] = {
 WITH_ADAMW = {*GPT2_SIZES, "convnext_tiny", "vit_small", "unet"}
 
 
+def _fit_running_statistics(net: nn.Module) -> None:
+    """Scales each batch norm's to the convolution before it.
+
+    MobileNetV2's depthwise weights start so small that its logits in eval mode would otherwise not
+    depend on the image, and a fault in an early layer would go unseen.
+    """
+    layers = list(net.modules())
+    for convolution, norm in zip(layers, layers[1:]):
+        if isinstance(norm, nn.BatchNorm2d):
+            # The ReLU that follows halves the mean square.
+            gain = convolution.weight.detach().square().flatten(1).sum(1) / 2
+            norm.running_mean *= gain.sqrt()
+            norm.running_var *= gain
+
+
 def make_weights(name: str) -> State:
     """The initial weights, but with each convolutional residual branch scaled down.
 
@@ -139,6 +154,8 @@ def make_weights(name: str) -> State:
         elif isinstance(module, nn.BatchNorm2d):
             module.running_mean.normal_(0, 0.1)
             module.running_var.uniform_(0.5, 1.5)
+    if name == "mobilenet_v2":
+        _fit_running_statistics(net)
     return dict(net.state_dict())
 
 

@@ -58,7 +58,9 @@ def print_ratios(result: Result) -> None:
         _print_time(result, peer, titles[peer])
         ours, theirs = result.sides[WEFT].timing, result.sides[peer].timing
         ratio = ratio_of(theirs, ours)
-        interval = ", 95% interval {:.2f} to {:.2f}".format(*ratio.interval) if ratio.interval else ""
+        interval = (
+            ", 95% interval {:.2f} to {:.2f}".format(*ratio.interval) if ratio.interval else ""
+        )
         print(
             f"{_mark(ratio.value >= threshold)} Relative speed: {ratio.value:.2f} "
             f"(= {_ms(theirs.mean)} / {_ms(ours.mean)}){interval}"
@@ -232,7 +234,9 @@ def groups_to_json(results: list[Result]) -> list[dict[str, Any]]:
             "name": name,
             "geometric_mean": _ratio_to_json(found.mean),
             "lowest": _ratio_to_json(found.lowest),
-            "target": next((asdict(t) for t in group[0].case.targets if t.against == BEST_PEER), {}),
+            "target": next(
+                (asdict(t) for t in group[0].case.targets if t.against == BEST_PEER), {}
+            ),
         }
         for name, group in _groups(results).items()
         if (found := _summarise(group, BEST_PEER))

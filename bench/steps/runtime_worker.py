@@ -30,10 +30,14 @@ def import_runtime(name: str) -> ModuleType:
     return importlib.import_module(name)
 
 
-def _load_openvino(openvino: ModuleType, path: str, dtype: str, threads: int, batch: Arrays) -> Step:
+def _load_openvino(
+    openvino: ModuleType, path: str, dtype: str, threads: int, batch: Arrays
+) -> Step:
     required = {
         # Left to itself, it computes in bfloat16 wherever the processor can.
-        "INFERENCE_PRECISION_HINT": getattr(openvino.Type, "bf16" if dtype == "bfloat16" else "f32"),
+        "INFERENCE_PRECISION_HINT": getattr(
+            openvino.Type, "bf16" if dtype == "bfloat16" else "f32"
+        ),
         "INFERENCE_NUM_THREADS": threads,
     }
     # Without the last, it would use only one thread of a core that has two.
@@ -65,7 +69,9 @@ class Side:
         self.threads = threads
         self.runtime = import_runtime(name)
 
-    def load(self, _workload: str, _mode: str, dtype: str, _weights: str, batch: str) -> list[float]:
+    def load(
+        self, _workload: str, _mode: str, dtype: str, _weights: str, batch: str
+    ) -> list[float]:
         load = _load_openvino if self.name == OPENVINO else _load_onnx_runtime
         path = f"exported-{self.name}/{MODEL_FILES[self.name]}"
         self.step = load(self.runtime, path, dtype, self.threads, load_file(batch))

@@ -10,7 +10,9 @@ WIDTH = 384
 TEXT_VOCABULARY, TEXT_LENGTH = 30522, 128
 
 
-def _attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, heads: int) -> torch.Tensor:
+def _attend(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, heads: int
+) -> torch.Tensor:
     """Each operand, and the result, is [batch, length, heads * features]."""
     split = [x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value)]
     return F.scaled_dot_product_attention(*split).transpose(1, 2).flatten(2)
