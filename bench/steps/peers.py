@@ -81,7 +81,7 @@ def applies_to(peer: str, mode: str) -> bool:
 def why_left_out(peer: str, dtype: str, flags: set[str], avx2: bool) -> str | None:
     """Why a peer cannot do the others' work, on a processor with `flags` that is kept to `avx2`."""
     if avx2 and "avx512f" in flags and peer in (ONNX_RUNTIME, ZENTORCH):
-        return "it has no setting that keeps all its kernels to AVX2"
+        return "the settings for AVX2 do not cover its kernels"
     if dtype == "bfloat16" and peer == ONNX_RUNTIME:
         return "it has no bfloat16 products on this CPU"
     if dtype == "bfloat16" and peer in EXTRAS and (avx2 or "avx512_bf16" not in flags):
