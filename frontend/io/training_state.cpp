@@ -1,5 +1,5 @@
-// Checkpoints of training runs. Every later release must read them: docs/guide/files.md has the
-// format.
+// Checkpoints of training runs. Every later release must read them: docs/internals/formats.md has
+// the format.
 #include <weft/guards.h>
 #include <weft/io.h>
 #include <weft/random.h>

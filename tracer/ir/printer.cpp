@@ -5,7 +5,7 @@
 //     return %1
 //   }
 //
-// Saved files hold this text, so it may change only as docs/guide/saved-ir.md allows.
+// Saved files hold this text, so it may change only as docs/internals/saved-ir.md allows.
 #include "tracer/ir/printer.h"
 
 #include <variant>

@@ -1,4 +1,5 @@
-// Programs as text that every later release can read. docs/guide/saved-ir.md specifies the format.
+// Programs as text that every later release can read. docs/internals/saved-ir.md specifies the
+// format.
 #pragma once
 
 #include <cstddef>

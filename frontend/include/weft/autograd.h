@@ -37,6 +37,10 @@ void backward(const std::vector<Tensor>& tensors, const std::vector<Tensor>& gra
 /// Looks for the first NaN on the calling thread: in the result of an op whose inputs have none,
 /// or in a gradient. The error names the op and, in code compiled with `-g`, the line that called
 /// it. Every op waits for its result, also in a jitted function, so this is for debugging only.
+///
+/// The line needs a Weft whose standard library has `std::stacktrace`. In optimised code add
+/// `-fno-inline`, or an operator such as `a / b` is reported at the line that called its function.
+/// The guard does not look inside vmap(), or at the derivatives of jvp() and jacobian().
 class DetectAnomalyGuard {
  public:
   [[nodiscard]] explicit DetectAnomalyGuard(bool enabled = true);

@@ -36,7 +36,9 @@ auto copy_tensors(const T& argument) {
 ///
 /// Tensors among `args`, also those in standard containers, are kept with their present values;
 /// other arguments are copied. `function` is kept as by jit(). What it refers to must stay alive
-/// and unchanged until the backward pass, and its side effects happen twice.
+/// and unchanged until the backward pass, and its side effects happen twice. For example, batch
+/// norm updates its running statistics twice, as in PyTorch. Checkpoints may be nested, and work
+/// with autograd::grad(), higher derivatives and `jit`.
 template <typename F, typename... Args>
 auto checkpoint(F&& function, const Args&... args) {
   using Plain = std::decay_t<F>;

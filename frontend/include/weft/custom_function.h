@@ -69,6 +69,11 @@ class FunctionContext {
 /// `std::vector<Tensor>`. backward() takes the same type, with zeros for results that were not
 /// used. It returns a gradient for each tensor among the arguments, those in standard containers
 /// included; one may be undefined. Under `jit` both are traced and fused like any other code.
+///
+/// forward() runs with gradients off. Higher derivatives go through the saved arguments and
+/// results, and a tensor that is kept in a member counts as a constant. A higher derivative that
+/// needs any other saved tensor is an error, unless backward() detaches that tensor. Higher and
+/// forward derivatives are also errors if backward() computes on the host.
 template <typename Derived>
 class Function : public FunctionContext {
  public:

@@ -31,7 +31,8 @@ int local_rank();
 Device device();
 
 /// The seconds that a rank waits for the others before it ends the job with a message
-/// (`WEFT_DIST_TIMEOUT`). 600 at first.
+/// (`WEFT_DIST_TIMEOUT`). 600 at first. Time for which the job was suspended does not count, and a
+/// rank that has finished waits for the others without limit.
 double timeout();
 void set_timeout(double seconds);
 
@@ -43,14 +44,17 @@ enum class ReduceOp : std::uint8_t { Sum, Avg, Product, Min, Max };
 /// Every rank must make the same calls in the same order, on tensors of the same shape and dtype.
 /// MPI carries those on the CPU, and NCCL those on a GPU. The result is a new tensor with no
 /// history, the same on every rank. Under `jit` they are part of the program, and run even if
-/// nothing uses their result.
+/// nothing uses their result. All dtypes are supported, and a rank's GPU collectives must all use
+/// one GPU. They cannot be called under vmap().
 /// @{
 
-/// The ranks' tensors, combined element by element.
+/// The ranks' tensors, combined element by element. Half types are reduced in float32 and rounded
+/// once. A NaN on any rank wins `Min` and `Max`, which send twice the bytes of a floating-point
+/// tensor to ensure that.
 [[nodiscard]] Tensor all_reduce(const Tensor& tensor, ReduceOp op = ReduceOp::Sum);
 /// The tensor of rank `src`.
 [[nodiscard]] Tensor broadcast(const Tensor& tensor, int src = 0);
-/// The ranks' tensors, stacked: `[world_size(), ...]`.
+/// The ranks' tensors, stacked: `[world_size(), ...]`. Each must be under 2 GiB.
 [[nodiscard]] Tensor all_gather(const Tensor& tensor);
 /// @}
 
@@ -119,6 +123,10 @@ class DataParallelBase {
 /// It refers to the model and does not own it, so the model is saved, evaluated and given to an
 /// optimizer as ever, and calling it directly is the same as calling this. Ranks may use different
 /// parameters in a pass; one that no rank used gets no gradient.
+///
+/// A parameter that only some ranks used is averaged with zeros from the others. Replacing a
+/// parameter is an error until you make a new wrapper. autograd::grad() and grad() return this
+/// rank's own gradients.
 template <std::derived_from<nn::Module> Model>
 class DistributedDataParallel : public DataParallelBase {
  public:

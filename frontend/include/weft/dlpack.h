@@ -13,6 +13,10 @@ struct DLManagedTensorVersioned;
 namespace weft {
 
 /// For to_dlpack() and from_dlpack().
+///
+/// On CUDA, an export makes the other library's stream wait for Weft's work so far. An import, and
+/// the deleter of an export, make Weft's stream wait for the other. The host waits for Weft's
+/// stream before it calls an import's deleter.
 struct DLPackOptions {
   /// For CUDA memory, the `cudaStream_t` on which the other library uses it. Null is the legacy
   /// default stream. An export needs the stream until its deleter has been called.
@@ -34,7 +38,8 @@ struct DLPackOptions {
     std::source_location at = std::source_location::current());
 
 /// Wraps the memory as borrow() does, if it is dense in some order of its dimensions, and otherwise
-/// copies it. Takes over `managed` even when it throws, and calls its deleter once.
+/// copies it. Takes over `managed` even when it throws, and calls its deleter once. Most CPU memory
+/// from NumPy and PyTorch is not aligned as borrow() needs, so clone a tensor that you use often.
 Tensor from_dlpack(DLManagedTensorVersioned* managed, const DLPackOptions& options = {});
 Tensor from_dlpack(DLManagedTensor* managed, const DLPackOptions& options = {});
 

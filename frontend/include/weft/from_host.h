@@ -86,6 +86,8 @@ struct BorrowOptions {
 /// the tensor for a backward pass, unless the memory is `immutable`. Immutable memory that is
 /// borrowed inside `jit` with no `owner` is copied once, since it may be gone when the program
 /// runs.
+///
+/// Memory that is not aligned to 256 bytes is copied by each program that reads it.
 Tensor borrow(const void* data, const Shape& shape, DType dtype, const BorrowOptions& options = {});
 
 template <Element T>

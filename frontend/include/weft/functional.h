@@ -55,6 +55,14 @@ struct AttentionOptions {
 
 /// softmax(query key^T * scale) value, for `query` [..., heads, L, E], `key` [..., heads, S, E] and
 /// `value` [..., heads, S, V]. A query that may attend to nothing gives zeros.
+///
+/// The op is fused in both directions, and does not store its scores. Operands may be views,
+/// `enable_gqa` repeats no keys or values, and keys that a causal mask hides are skipped. Dropout
+/// draws what dropout() would draw for the weights. The weights are stored only for the gradient of
+/// a mask, for jvp() and second derivatives, and for vmap() with dropout.
+///
+/// In a half type, scores and sums are float32, but the weights and their gradients may be rounded
+/// to the half type. A NaN or an infinity in a masked key or value may or may not reach the result.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

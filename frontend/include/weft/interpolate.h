@@ -63,7 +63,8 @@ struct InterpolateOptions {
   bool antialias = false;
 };
 
-/// Resizes `input`, which is [N, C] and then 1, 2 or 3 spatial dimensions.
+/// Resizes `input`, which is [N, C] and then 1, 2 or 3 spatial dimensions. The nearest modes take
+/// every dtype, Area takes floating-point types, and the other modes take those and uint8.
 Tensor interpolate(const Tensor& input, const InterpolateOptions& options);
 
 }  // namespace weft

@@ -18,7 +18,8 @@ namespace weft {
 
 /// For jit().
 struct JitOptions {
-  /// Reading a pending value in the body throws, rather than splitting the program.
+  /// Reading a pending value in the body throws, rather than splitting the program. A break that an
+  /// op needs because it may fail is still allowed.
   bool error_on_break = false;
   /// A call that would compile one more program than this throws instead.
   std::optional<std::int64_t> max_compiles = std::nullopt;

@@ -40,7 +40,7 @@ struct LBFGSOptions {
 };
 
 /// Limited-memory BFGS. It decides on values that it reads, so wrap the closure in `jit`, and not
-/// step().
+/// step(). It has no parameter groups, and takes no scheduler.
 class LBFGS {
  public:
   /// The parameters are leaves of one floating-point dtype, on one device.

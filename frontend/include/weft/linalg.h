@@ -82,7 +82,8 @@ struct Eigenpairs {
   Tensor eigenvectors;
 };
 
-/// The eigenvalues and eigenvectors of a symmetric matrix.
+/// The eigenvalues and eigenvectors of a symmetric matrix. As in PyTorch, the gradient of the
+/// eigenvectors is not finite where eigenvalues repeat.
 Eigenpairs eigh(const Tensor& a, const TriangleOptions& options = {});
 
 /// What svd() gives: `A = U diag(S) Vh`.
@@ -101,7 +102,8 @@ struct SVDOptions {
   bool full_matrices = true;
 };
 
-/// The singular value decomposition.
+/// The singular value decomposition. The gradient of the singular vectors is not finite where
+/// singular values repeat.
 SVD svd(const Tensor& a, const SVDOptions& options = {});
 
 /// For pinv() and lstsq().

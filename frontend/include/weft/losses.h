@@ -20,7 +20,9 @@ struct LossOptions {
   Reduction reduction = Reduction::Mean;
 };
 
-/// The squared error.
+/// The squared error. An input and a target of different shapes are broadcast, with one warning for
+/// each combination of numbers of dimensions. The same holds for l1_loss(), smooth_l1_loss() and
+/// huber_loss().
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
 /// The absolute error.
 Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
@@ -83,7 +85,8 @@ struct KlDivOptions {
   bool log_target = false;
 };
 
-/// target * (log(target) - input), for an `input` of log-probabilities.
+/// target * (log(target) - input), for an `input` of log-probabilities. As in PyTorch, it warns
+/// once about Reduction::Mean.
 Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options = {});
 
 /// For nll_loss().
@@ -129,7 +132,8 @@ struct CtcLossOptions {
 
 /// The connectionist temporal classification loss of `log_probs` [T, N, C] and integer lengths [N].
 /// `targets` is [N, S], or all the targets end to end; then the greatest length is read, which
-/// inside `jit` is a break. One sequence may leave out N.
+/// inside `jit` is a break. One sequence may leave out N. The gradient is the true one even if
+/// `log_probs` does not come from log_softmax().
 Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,
                 const Tensor& target_lengths, const CtcLossOptions& options = {},
                 std::source_location at = std::source_location::current());

@@ -95,13 +95,16 @@ class Buffer : public detail::MemberTensor {
 
 /// For ConstructionGuard.
 struct ConstructionOptions {
-  /// The type of floating-point parameters and persistent buffers.
+  /// The type of floating-point parameters and persistent buffers. Other buffers, such as rotary
+  /// frequencies, keep the dtype that they were computed in.
   std::optional<DType> dtype = std::nullopt;
   /// Where parameters and buffers are.
   std::optional<Device> device = std::nullopt;
   /// If false, parameters have no memory and no value until they are loaded, and using one before
   /// that throws. While the guard lives, random draws and empty() give such tensors too, as do ops
-  /// on them, and changes in place to them are skipped.
+  /// on them, and changes in place to them are skipped. Writing a whole parameter also gives it a
+  /// value. zeros() and ones() are still computed, and are freed when a parameter is made from
+  /// them.
   bool initialize = true;
 };
 
@@ -183,7 +186,10 @@ struct IncompatibleKeys {
 ///     };
 ///
 /// Each method that goes through the members throws if a layer, a parameter or a buffer among them
-/// is neither listed nor marked with left_out().
+/// is neither listed nor marked with left_out(). That check sees what is stored in the module
+/// itself, including in an optional, an array or a struct, and a vector of layers that the module
+/// has made. It accepts a member whose tensors are all tied to listed ones. It cannot see behind a
+/// pointer or into a map.
 class Module : private virtual detail::ModuleEnd {
  public:
   Module() noexcept;
@@ -226,6 +232,11 @@ class Module : private virtual detail::ModuleEnd {
   StateDict snapshot() const;
   /// Copies `state` into this module's tensors, which keep their dtypes and devices. If any name or
   /// shape does not fit, the error says which, and nothing changes.
+  ///
+  /// A missing `num_batches_tracked` is never an error, and a tied tensor needs only one of its
+  /// names. Without `strict`, it returns the unpaired names, and warns if no name was paired. A
+  /// parameter that has no value yet takes over the given tensor's memory, if the dtype, device and
+  /// layout agree.
   IncompatibleKeys load_state_dict(const StateDict& state, const LoadStateOptions& options = {});
 
   /// @name Moving and converting

@@ -33,6 +33,24 @@ struct OnnxValueInfo {
 /// What load_onnx() gives. Each call goes through the graph and applies Weft's ops, so jit(),
 /// gradients and autocast work as for any module. Its parameters and buffers are the file's
 /// initialisers, under their names.
+///
+/// These initialisers are not parameters:
+/// - A batch norm's mean and variance are buffers.
+/// - Integers, and reals that give a shape or a scale factor, are buffers, or constants if they
+///   have at most 64 elements.
+/// - A single real is a constant, unless a product, a convolution, PRelu, or a batch or instance
+///   norm uses it as a weight.
+///
+/// nn::quantize() converts the matrices that only MatMul, Gemm and Gather read.
+///
+/// Inside `jit`, shape arithmetic runs on the host and causes no break. A condition or a size that
+/// comes from a tensor's elements does cause one, as do NonZero, Compress, Unique,
+/// NonMaxSuppression, RoiAlign and BitCast. Some ops have further limits:
+/// - Loop is unrolled, so a long one compiles slowly. Scan, RNN, GRU and LSTM are compiled once.
+/// - Random ops follow manual_seed(), and ignore the node's seed.
+/// - QLinearConv, MatMulInteger and the like are exact but slow, since they compute in float64.
+/// - DFT and STFT are matrix products, whose time is quadratic in the length.
+/// - Attention is fused, so a query that may attend to nothing gives zeros and not NaN.
 class OnnxModel : public nn::Module {
  public:
   /// For load_onnx().

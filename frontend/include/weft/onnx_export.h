@@ -39,7 +39,9 @@ struct SaveOnnxOptions {
   std::vector<std::string> input_names = {};
   /// By default "output", or "output_0", "output_1" and so on.
   std::vector<std::string> output_names = {};
-  /// For each of the first inputs, its dimensions that may change.
+  /// For each of the first inputs, its dimensions that may change. Unnamed ones are taken to be
+  /// always equal if they are equal in the examples and the body cannot take different sizes for
+  /// them.
   std::vector<std::vector<DynamicDim>> dynamic_dims = {};
   /// Names for the tensors that a function uses, such as a `state_dict()`. A module's are known.
   StateDict weights = {};
@@ -79,6 +81,9 @@ namespace weft::io {
 /// and returns a tensor or standard containers of them. Call `eval()` on a module first. The body
 /// is traced without gradients and never run, once or, with dynamic dimensions, at several sizes.
 /// It must not read a value that it computes, and must apply the same ops at every size.
+///
+/// An imported model keeps its names for inputs and outputs. Weights of more than 1.5 GiB go into a
+/// second file, whose name is `path` followed by ".data".
 template <typename F>
 void save_onnx(const std::filesystem::path& path, F&& function, const std::vector<Tensor>& examples,
                SaveOnnxOptions options = {}) {

@@ -62,7 +62,9 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors,
 /// @}
 
 /// @name Random draws
-/// None has a gradient. A bad element of a tensor is an error.
+/// None has a gradient. A bad element of a tensor is an error. A draw stays in its range after it
+/// is rounded to its dtype, so a range that holds no value of the dtype is an error. For integers,
+/// the dtype must hold every integer of the range.
 /// @{
 
 /// Uniform in [0, 1).
@@ -91,7 +93,8 @@ Tensor normal(double mean, double std, const Shape& shape, const TensorOptions& 
 /// Positive, with the mean `1 / lambd`.
 Tensor exponential(const Shape& shape, double lambd = 1, const TensorOptions& options = {});
 /// Draws `num_samples` indices, as int64, from a vector of weights or from each row of a matrix.
-/// The weights are finite and not negative, and need not add up to 1.
+/// The weights are finite and not negative, and need not add up to 1. Without replacement,
+/// categories of weight 0 are drawn in order, after all the others.
 Tensor multinomial(const Tensor& input, std::int64_t num_samples,
                    const MultinomialOptions& options = {});
 /// @}
@@ -161,10 +164,10 @@ Tensor mul(const Tensor& input, Scalar other);
 Tensor div(const Tensor& input, const Tensor& other, const DivOptions& options = {});
 Tensor div(const Tensor& input, Scalar other, const DivOptions& options = {});
 Tensor div(Scalar input, const Tensor& other, const DivOptions& options = {});
-/// Rounds towards minus infinity. An integer divided by 0 gives 0.
+/// Rounds towards minus infinity. An integer divided by 0 is an error.
 Tensor floor_divide(const Tensor& input, const Tensor& other);
 Tensor floor_divide(const Tensor& input, Scalar other);
-/// Has the sign of `other`, as Python's `%` does. An integer modulo 0 gives 0.
+/// Has the sign of `other`, as Python's `%` does. An integer modulo 0 is an error.
 Tensor remainder(const Tensor& input, const Tensor& other);
 Tensor remainder(const Tensor& input, Scalar other);
 Tensor remainder(Scalar input, const Tensor& other);

@@ -31,13 +31,20 @@ struct ParamGroup {
 
 /// What all optimizers share. Their hyperparameters are run-time arguments and their state is made
 /// up front, so inside `jit` the first step and every step of a schedule are the same program.
+///
+/// The state follows a module that is moved later. A step of SGD or Adam takes at most 4 launches
+/// for any number of parameters that share a dtype and flags, and possibly more if a gradient has
+/// another layout than its parameter.
+///
+/// For an optimizer of your own, derive from this class, name your options and state, and override
+/// update(). Groups, schedulers, GradScaler and checkpoints then work with it.
 class Optimizer {
  public:
   Optimizer(Optimizer&&) = default;
   Optimizer& operator=(Optimizer&&) = default;
   virtual ~Optimizer() = default;
 
-  /// Updates, in place, each parameter that has a gradient.
+  /// Updates, in place, each parameter that has a gradient. The step is not counted for the others.
   void step();
   /// Drops the parameters' gradients.
   void zero_grad();
@@ -54,7 +61,7 @@ class Optimizer {
   /// For one group, or else for all.
   void set_lr(double lr, std::optional<std::size_t> group = std::nullopt);
   /// Changes the options that are named, likewise. Only a changed flag needs a new program, or
-  /// SGD's `momentum` or `dampening` changing to or from 0.
+  /// a `momentum`, SGD's `dampening` or RMSprop's `weight_decay` changing to or from 0.
   void set_hyperparameters(const Hyperparameters& changes,
                            std::optional<std::size_t> group = std::nullopt);
 

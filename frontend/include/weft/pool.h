@@ -55,7 +55,15 @@ struct MaxUnpoolOptions {
 };
 
 /// @name PyTorch's pools
-/// `input` is [N, C, spatial...].
+/// `input` is [N, C, spatial...]. Sizes, strides and paddings must be below 2^31.
+///
+/// - In a max pool, a tie goes to the first element. NaN wins, and the last NaN gives the index.
+///   The gradient goes where the index points.
+/// - An average never counts the cells that `ceil_mode` adds.
+/// - Adaptive bin i of n covers the elements from `floor(i * size / n)` up to
+///   `ceil((i + 1) * size / n)`.
+/// - A max pool takes every dtype but bool. An average pool takes floating-point types, and int64,
+///   which it truncates. The adaptive pools and the unpools take floating-point types.
 /// @{
 Tensor max_pool_1d(const Tensor& input, const MaxPoolOptions& options);
 Tensor max_pool_2d(const Tensor& input, const MaxPoolOptions& options);
@@ -77,7 +85,8 @@ Tensor adaptive_max_pool_3d(const Tensor& input, const Sizes& output_size);
 ValuesAndIndices adaptive_max_pool_1d_with_indices(const Tensor& input, const Sizes& output_size);
 ValuesAndIndices adaptive_max_pool_2d_with_indices(const Tensor& input, const Sizes& output_size);
 ValuesAndIndices adaptive_max_pool_3d_with_indices(const Tensor& input, const Sizes& output_size);
-/// Puts the results of a max pool back at its `indices`, among zeros.
+/// Puts the results of a max pool back at its `indices`, among zeros. Where indices repeat, the
+/// last value is kept and each gets the gradient. An index that is out of range is an error.
 Tensor max_unpool_1d(const Tensor& input, const Tensor& indices, const MaxUnpoolOptions& options);
 Tensor max_unpool_2d(const Tensor& input, const Tensor& indices, const MaxUnpoolOptions& options);
 Tensor max_unpool_3d(const Tensor& input, const Tensor& indices, const MaxUnpoolOptions& options);
@@ -120,7 +129,9 @@ struct TfPoolOptions {
 };
 
 /// @name TensorFlow's pools
-/// An average never counts padding.
+/// An average never counts padding. In a maximum, NaN wins and a tie goes to the first element. A
+/// window that is larger than the padded input is an error. docs/internals/parity.md lists where
+/// TensorFlow's own kernels differ.
 /// @{
 Tensor tf_max_pool_1d(const Tensor& input, const TfPoolOptions& options);
 Tensor tf_max_pool_2d(const Tensor& input, const TfPoolOptions& options);

@@ -41,6 +41,9 @@ void check_carry_count(std::size_t given, std::size_t taken);
 ///
 /// `body` is called once, also outside jit, and may use any tensor from around it. Each step draws
 /// random numbers of its own. It has the limits of a function under vmap().
+///
+/// A bad index in the body fails the call after the loop has ended. Derivatives of any order,
+/// vmap() and nested loops all work. The backward pass keeps what it needs from every step.
 template <typename F, typename Carry, typename Xs>
 auto scan(F&& body, const Carry& init, const Xs& xs, const ScanLoopOptions& options = {}) {
   const std::size_t carries = detail::flatten(init).size();

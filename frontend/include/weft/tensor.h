@@ -218,6 +218,13 @@ class Tensor {
   /// As in Python, with the indices of <weft/tensor_index.h>. Integers, slices, None and Ellipsis
   /// give a view, and a tensor among them gives a copy. The size of what a mask selects has to be
   /// read, which inside `jit` is a break.
+  ///
+  /// Tensors among the indices broadcast together, and a mask counts as the coordinates of its set
+  /// elements. Their dimensions stand where the indexed ones did, or come first if a slice, None or
+  /// a non-empty Ellipsis separates two of them. As in PyTorch, integers and tensors with no
+  /// dimensions take no part in that: for `x` of shape [2, 3, 4] and five ids,
+  /// `x[{0, Slice(), ids}]` is [3, 5], where NumPy gives [5, 3]. Negative indices count from the
+  /// end, and one that is out of range is an error.
   /// @{
   Tensor index(const std::vector<TensorIndex>& indices) const;
   Tensor operator[](std::initializer_list<TensorIndex> indices) const;
@@ -241,7 +248,8 @@ class Tensor {
 
   /// @name Changes in place
   /// Each keeps the shape, dtype and device, and returns this tensor. A value that was saved for
-  /// the backward pass is not disturbed.
+  /// the backward pass is not disturbed. A leaf that requires a gradient can be changed only with
+  /// gradients off.
   /// @{
 
   /// `source` is broadcast, converted and moved to this tensor's device as needed.

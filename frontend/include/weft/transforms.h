@@ -157,7 +157,9 @@ inline constexpr bool kIsTuple<std::tuple<Items...>> = true;
 
 /// The function that gives the gradient of a scalar `function` with respect to its first argument.
 /// `grad<1>(f)` chooses another, and `grad<0, 2>(f)` gives a tuple of gradients. If `function`
-/// returns a pair of the scalar and anything else, the result is a pair of the gradient and that.
+/// returns a pair of the scalar and anything else, the result is a pair of the gradient and that. A
+/// gradient is zero where nothing depends on the argument. Under a NoGradGuard it is still
+/// computed, and has no history.
 template <std::size_t... Argnums, typename F>
 auto grad(F&& function) {
   return [f = detail::hold(std::forward<F>(function))]<typename... Args>(Args&&... args) {
@@ -206,7 +208,8 @@ auto vjp(F&& function, const Args&... primals) {
 
 /// The function of `(primal, tangent)` that gives a pair of `function(primal)` and its derivative
 /// along `tangent`. A `std::tuple` of primals stands for several arguments. An undefined tangent
-/// counts as zeros.
+/// counts as zeros. The backward() of an autograd::Function, and any hook, must be linear in the
+/// gradient and written in differentiable ops.
 template <typename F>
 auto jvp(F&& function) {
   return [f = detail::hold(std::forward<F>(function))]<typename Primal>(const Primal& primal,
@@ -237,7 +240,12 @@ auto jvp(F&& function, const Primal& primal, const Tangent& tangent) {
 ///
 /// It throws if the body reads a value that it has computed, changes an argument or a captured
 /// tensor in place, calls backward() or uses a second device. It also throws if its result would
-/// need a gradient through an autograd::Function or a hook: take the gradient inside instead.
+/// need a gradient through an autograd::Function or a hook: take the gradient inside instead. For
+/// example, use `vmap(grad(f))`, under a NoGradGuard if `f` captures parameters.
+///
+/// A tensor that is made from host values counts as captured. A tensor that leaves the body other
+/// than as its result has no value, and throws when it is used. What does not depend on the example
+/// is computed once, and a backward pass sees the draws of its forward pass.
 template <typename F>
 auto vmap(F&& function, const VmapOptions& options = {}) {
   return [f = detail::hold(std::forward<F>(function)), options]<typename... Args>(Args&&... args) {
@@ -254,6 +262,7 @@ auto vmap(F&& function, const VmapOptions& options = {}) {
 /// The function that gives the derivative of each element of the result in each element of the
 /// arguments, which are chosen as for grad(). It has the form of the result, with the form of the
 /// arguments in each tensor's place. A block has the result's dimensions, and then the argument's.
+/// The function's backward pass runs under vmap(), and has its limits.
 template <std::size_t... Argnums, typename F>
 auto jacobian(F&& function, const JacobianOptions& options = {}) {
   return [f = detail::hold(std::forward<F>(function)), options]<typename... Args>(Args&&... args) {

@@ -45,16 +45,23 @@ struct Row {
   Device device = Device::cpu();
   /// How often.
   std::int64_t calls = 0;
-  /// Summed over the calls, as the next two are.
+  /// Summed over the calls, as the next two are. Time is measured by the clock on the CPU. On a GPU
+  /// it comes from CUDA events, and includes the launch if the GPU was waiting for the host.
   double seconds = 0;
-  /// Read and written.
+  /// Read and written. Each operand and result counts once, whether it is in a cache or in memory.
   double bytes = 0;
-  /// Floating-point operations.
+  /// Floating-point operations. A matmul or a convolution counts two for each product of the direct
+  /// method, even when Winograd runs. A fused kernel counts one for each arithmetic primitive on
+  /// reals, including `exp`, and one for each element that it reduces.
   double flops = 0;
 };
 
 /// Times every kernel and library call that any thread launches, eager or jitted, from its
 /// construction until stop(). Reading it waits for the GPUs. Thread-safe; profiles may overlap.
+///
+/// Copies between devices, and ops that the reference interpreter runs, are not listed. With no
+/// profile active, a program pays one atomic load and each launch one null test. `WEFT_PROFILE`
+/// reports nothing in the child of a fork.
 class Profile {
  public:
   explicit Profile(const ProfileOptions& options = {});
@@ -69,7 +76,8 @@ class Profile {
   std::vector<Row> key_averages() const;
   /// Calls, time, GB/s and GFLOP/s, as text.
   std::string table(const TableOptions& options = {}) const;
-  /// Writes JSON that Perfetto and chrome://tracing open.
+  /// Writes JSON that Perfetto and chrome://tracing open. It warns if there were more events than
+  /// the trace keeps.
   void export_chrome_trace(const std::filesystem::path& path) const;
 
  private:

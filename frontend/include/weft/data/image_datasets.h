@@ -36,6 +36,14 @@ struct ImageFolderOptions {
 /// The files that io::read_image() takes, at any depth under `root`/CLASS/. Symbolic links are
 /// followed. Hidden files and folders are ignored, and so are files of other kinds, with a warning
 /// if they are images.
+///
+/// - A file is an example if its extension, in either case, is .jpg, .jpeg, .jpe, .jfif, .png,
+///   .webp, .tif, .tiff, .bmp, .dib, .pgm, .ppm or .pnm. Its content decides its format.
+/// - Labels follow the byte order of the class names, as in torchvision.
+/// - Text files, and system folders such as those of macOS, are ignored silently. A link to one of
+///   its own parent folders is not followed.
+/// - An image with another extension or directly in `root`, and a broken link, cause a warning.
+/// - A damaged file is a bad example.
 class ImageFolder : public Dataset {
  public:
   /// Lists the files, but decodes none.

@@ -146,7 +146,8 @@ struct RandomErasing {
   std::optional<Box> get_params(std::int64_t height, std::int64_t width, Random& random) const;
 };
 
-/// From an image to a field [channels, height, width], which is written straight into its batch.
+/// From an image to a field [channels, height, width], which is written straight into its batch. It
+/// is stored channels-last, as convolutions prefer.
 struct ImageTransform {
   /// Applied in order.
   std::vector<ImageStep> steps = {};

@@ -29,7 +29,7 @@ enum class BadExamples : std::uint8_t {
   /// Warns, and leaves the example out. Its batch is smaller, or is passed over if it has no other.
   Skip,
   /// Warns, and reads another example of the epoch. Batches keep their size and number, as ranks
-  /// that train together need.
+  /// that train together need. It gives up after 100 bad examples in a row.
   Replace,
 };
 
@@ -52,7 +52,7 @@ struct DataLoaderOptions {
   Device device = Device::cpu();
   /// Decides the order and all that the dataset draws. By default it is that of manual_seed().
   std::optional<std::uint64_t> seed = std::nullopt;
-  /// What happens when one cannot be read.
+  /// What happens when one cannot be read. Each bad example causes only one warning.
   BadExamples bad_examples = BadExamples::Throw;
 };
 
@@ -98,6 +98,12 @@ class DataLoader {
 
   /// A loop over the whole of epoch(), or over its rest after load_state_dict(). Leaving the loop
   /// ends the epoch. `*loader.begin()` alone only looks at a batch, and uses up nothing.
+  ///
+  /// After a loop that was left early, epoch() already names the next epoch, but a checkpoint
+  /// resumes at the first batch that the loop did not take. If you cut epochs short on purpose,
+  /// call `set_epoch(epoch())` before you save. After next() has read part of an epoch, a loop
+  /// starts that epoch again. Repeated looks at `*loader.begin()` show the first batches of
+  /// successive epochs. A loop throws if another loop over the same loader has started inside it.
   Iterator begin() { return Iterator(*this); }
   /// The end of the epoch.
   std::default_sentinel_t end() const { return {}; }
@@ -122,6 +128,7 @@ class DataLoader {
   /// Throws if load_state_dict() would.
   void check_state_dict(const StateDict& state) const;
   /// Within an epoch, the dataset and the batches must have the sizes and the number that they had.
+  /// Between epochs they may change.
   void load_state_dict(const StateDict& state);
 
  private:

@@ -34,7 +34,8 @@ struct MultiheadAttentionOptions {
 struct MultiheadAttentionCallOptions {
   /// [N, S].
   Tensor key_padding_mask = {};
-  /// Whether the result has the attention weights.
+  /// Whether the result has the attention weights. They take memory that is quadratic in the
+  /// length.
   bool need_weights = true;
   /// [L, S] or [N * num_heads, L, S].
   Tensor attn_mask = {};

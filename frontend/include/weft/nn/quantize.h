@@ -15,7 +15,8 @@ namespace weft::nn {
 struct QuantizeOptions {
   /// For each weight: 8 or 4.
   int bits = 8;
-  /// How many weights of a row share a 16-bit scale: a multiple of 16.
+  /// How many weights of a row share a 16-bit scale: a multiple of 16. A row that it does not
+  /// divide is padded.
   std::int64_t group_size = 32;
   /// If set, it takes the place of `bits`. It is given each layer's name, such as "layers.0.up",
   /// and returns 8, 4, or 0 to leave that layer as it is.
@@ -31,6 +32,14 @@ struct QuantizeOptions {
 ///
 /// Throws, and changes nothing, if a chosen layer is quantised already or has a weight that is not
 /// finite.
+///
+/// The quantised weight is a buffer, and the bias is still learned. Higher derivatives, jvp() and
+/// vmap() work through the layer. A Linear computes in its input's type or autocast's, makes no
+/// wide copy of its weight, and may round the weight to a half type. The input projections of
+/// MultiheadAttention are plain parameters, so they are not converted.
+///
+/// Loading a quantised state converts a layer that is not yet quantised, without reading its
+/// weight. A quantised layer takes only a state with its own bits and group size.
 void quantize(Module& module, const QuantizeOptions& options = {});
 
 /// A matrix in 8 or 4 bits, with a scale for each group of weights along a row.

@@ -96,7 +96,7 @@ struct RecurrentOptions {
 struct SequenceOptions {
   /// The number of steps of each sequence in the batch, as integers. What follows them is not read,
   /// and its outputs are zeros. The last state is that of each sequence's own end. It does what
-  /// packing does in PyTorch.
+  /// packing does in PyTorch. The padding is still computed and then masked, so it takes time.
   Tensor lengths = {};
 };
 
