@@ -199,5 +199,28 @@ TEST_F(Weights, ThatDoNotFitChangeNothing) {
   EXPECT_EQ(net.gain.sum().item<double>(), 0);
 }
 
+// The file follows the layout in tracer/ops/quantized.h, and is never to be edited. No size is a
+// multiple of a tile or of a group.
+TEST(QuantizedFile, StillHoldsTheSameWeights) {
+  struct Layers : nn::Module {
+    nn::Linear in4{20, 18, {.bias = false}};
+    nn::Linear in8{20, 18, {.bias = false}};
+    WEFT_MEMBERS(in4, in8)
+  } layers;
+  io::load_module(layers, WEFT_QUANTIZED_V1);
+  std::vector<float> in4;
+  std::vector<float> in8;
+  for (int row = 0; row < 18; ++row) {
+    for (int column = 0; column < 20; ++column) {
+      const float scale = static_cast<float>(row + 1) * (column < 16 ? 0.25F : -0.5F);
+      const int small_code = (3 * row + column) % 16 - 8;
+      in4.push_back(scale * static_cast<float>(small_code * (std::abs(small_code) + 8)));
+      in8.push_back(scale * static_cast<float>((31 * row + 13 * column) % 256 - 128));
+    }
+  }
+  EXPECT_EQ(layers.in4.quantized->dequantize().to_vector<float>(), in4);
+  EXPECT_EQ(layers.in8.quantized->dequantize().to_vector<float>(), in8);
+}
+
 }  // namespace
 }  // namespace weft
