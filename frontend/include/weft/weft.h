@@ -53,5 +53,6 @@
 #include <weft/statistics.h>
 #include <weft/tensor.h>
 #include <weft/tensor_index.h>
+#include <weft/tensorboard.h>
 #include <weft/transforms.h>
 #include <weft/version.h>
