@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct Options {
   std::vector<std::string> features;
   std::filesystem::path data;
   std::filesystem::path out = "fine_tuned.onnx";
+  std::filesystem::path log_dir;
   std::int64_t size = 224;
   std::int64_t epochs = 3;
   std::int64_t batch = 16;
@@ -60,7 +62,8 @@ double accuracy(const Classifier& net, data::DataLoader& loader) {
   return right / static_cast<double>(count);
 }
 
-void train(Classifier& net, data::DataLoader& loader, const Options& options) {
+void train(Classifier& net, data::DataLoader& loader, const Options& options,
+           const std::optional<io::SummaryWriter>& board) {
   std::vector<optim::ParamGroup> groups = {{net.head.parameters(), {{"lr", options.lr}}}};
   if (options.backbone_lr > 0) {
     groups.push_back({net.backbone.parameters(), {{"lr", options.backbone_lr}}});
@@ -75,10 +78,15 @@ void train(Classifier& net, data::DataLoader& loader, const Options& options) {
     optimizer.step();
     return loss.detach();
   });
+  std::int64_t steps = 0;
   for (std::int64_t epoch = 0; epoch < options.epochs; ++epoch) {
     loader.set_epoch(epoch);
     double total = 0;
-    for (const data::Batch& batch : loader) total += step(batch[0], batch[1]).item<double>();
+    for (const data::Batch& batch : loader) {
+      const auto loss = step(batch[0], batch[1]).item<double>();
+      total += loss;
+      if (board) board->add_scalar("train/loss", loss, ++steps);
+    }
     std::printf("epoch %ld/%ld  loss %.4f\n", epoch + 1, options.epochs,
                 total / static_cast<double>(loader.size()));
     std::fflush(stdout);
@@ -98,12 +106,15 @@ void fine_tune(const Options& options) {
   Classifier net(options, std::ssize(images.classes()));
   data::DataLoader training(data::Subset(images, {split, order.end()}),
                             {.batch_size = options.batch, .shuffle = true});
-  train(net, training, options);
+  std::optional<io::SummaryWriter> board;
+  if (!options.log_dir.empty()) board.emplace(options.log_dir);
+  train(net, training, options, board);
   if (split != order.begin()) {
     data::DataLoader held_out(data::Subset(images.with_transform(plain), {order.begin(), split}),
                               {.batch_size = options.batch});
-    std::printf("accuracy %.1f%% on %td held-out images\n", 100 * accuracy(net, held_out),
-                split - order.begin());
+    const double right = accuracy(net, held_out);
+    std::printf("accuracy %.1f%% on %td held-out images\n", 100 * right, split - order.begin());
+    if (board) board->add_scalar("val/accuracy", right, options.epochs * training.size());
   }
 
   std::string classes;
@@ -127,6 +138,7 @@ int main(int argc, char** argv) try {
                  "the value that the old head reads, as `weft inspect --nodes` names it (default: "
                  "the model's output)")
       ->expected(1);
+  app.add_option("--log-dir", options.log_dir, "a folder for TensorBoard's events");
   app.option_defaults()->always_capture_default();
   app.add_option("--out", options.out);
   app.add_option("--size", options.size, "the side of the model's input")

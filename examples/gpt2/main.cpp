@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <exception>
 #include <fstream>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,7 @@ struct Options {
 
   std::string tokens;
   std::string output;
+  std::string log_dir;
   int steps = 20;
   std::int64_t batch = 4;
   std::int64_t length = 128;
@@ -72,6 +74,8 @@ Tensor read_tokens(const std::string& path, std::int64_t least) {
 void fine_tune(gpt2::Model& model, Device device, const Options& options) {
   const std::int64_t span = options.length + 1;
   const Tensor text = read_tokens(options.tokens, span).to(device);
+  std::optional<io::SummaryWriter> board;
+  if (!options.log_dir.empty()) board.emplace(options.log_dir);
   model.train();
   optim::AdamW optimizer(model.parameters(), {.lr = options.lr});
   auto step = jit([&] {
@@ -87,6 +91,7 @@ void fine_tune(gpt2::Model& model, Device device, const Options& options) {
   for (int i = 1; i <= options.steps; ++i) {
     const Clock::time_point start = Clock::now();
     const auto loss = step().item<float>();
+    if (board) board->add_scalar("train/loss", loss, i);
     std::printf("step %d: loss %.4f, %.0f ms\n", i, loss, milliseconds_since(start));
     std::fflush(stdout);
   }
@@ -124,6 +129,7 @@ int main(int argc, char** argv) try {
   trainer->add_option("--batch", options.batch, "windows in a step")->check(positive);
   trainer->add_option("--length", options.length, "tokens in a window")->check(positive);
   trainer->add_option("--lr", options.lr, "AdamW's learning rate");
+  trainer->add_option("--log-dir", options.log_dir, "a folder for TensorBoard's events");
   CLI11_PARSE(app, argc, argv);
 
   const Device device = options.device.empty() ? best_device() : Device(options.device);

@@ -44,6 +44,7 @@ struct Options {
 
   std::string text;
   std::string output;
+  std::string log_dir;
   llm::LoraOptions lora;
   int steps = 100;
   std::int64_t batch = 1;
@@ -119,6 +120,8 @@ void fine_tune(const llm::Config& config, const llm::Tokenizer& tokenizer, Optio
   if (tokens.size() < 2) throw Error("'" + options.text + "' has fewer than 2 tokens");
   check_tokens(tokens, config);
   const std::int64_t span = std::min(options.length + 1, std::ssize(tokens));
+  std::optional<io::SummaryWriter> board;
+  if (!options.log_dir.empty()) board.emplace(options.log_dir);
 
   llm::Model model = load_model(options);
   manual_seed(options.seed.value_or(0));
@@ -134,6 +137,7 @@ void fine_tune(const llm::Config& config, const llm::Tokenizer& tokenizer, Optio
     const Tensor starts = randint(0, text.numel() - span + 1, {options.batch, 1});
     const Tensor ids = text.gather(0, (starts + arange(span)).flatten());
     const auto loss = step(ids.reshape({options.batch, span}).to(model.device())).item<float>();
+    if (board) board->add_scalar("train/loss", loss, i);
     if (!std::isfinite(loss)) {
       throw Error("the loss of step " + std::to_string(i) +
                   " is not finite, so nothing was saved; try a lower --lr");
@@ -194,6 +198,7 @@ int main(int argc, char** argv) try {
   CLI::Option* length =
       trainer->add_option("--length", options.length, "tokens in a window")->check(count);
   trainer->add_option("--lr", options.lr, "AdamW's learning rate")->check(amount);
+  trainer->add_option("--log-dir", options.log_dir, "a folder for TensorBoard's events");
   for (CLI::Option* shape :
        {trainer->add_option("--rank", options.lora.rank)->check(count),
         trainer->add_option("--alpha", options.lora.alpha, "over the rank, it scales the adapters")

@@ -59,7 +59,9 @@ int main(int argc, char** argv) try {
   app.add_option("--seed", o.seed)->capture_default_str();
 
   app.option_defaults()->group("Output");
-  app.add_option("--out", o.out, "the folder for the log and the weights (default: a new runs/N)");
+  app.add_option(
+      "--out", o.out,
+      "the folder for the weights, the log and TensorBoard's events (default: a new runs/N)");
   app.add_flag("--resume", o.resume, "go on from the checkpoint in --out, or in the last runs/N");
   app.add_option("--save-every", o.save_every, "seconds between checkpoints within an epoch")
       ->check(CLI::NonNegativeNumber)

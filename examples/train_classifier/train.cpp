@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <fstream>
 #include <numbers>
+#include <optional>
 
 #include "datasets.h"
 #include "network.h"
@@ -20,6 +21,9 @@ namespace classifier {
 namespace {
 
 constexpr const char* kCheckpoint = "checkpoint.safetensors";
+// Reading a step's loss waits for the device, so TensorBoard gets only every so many.
+constexpr std::int64_t kStepsBetweenLogs = 20;
+constexpr std::int64_t kImagesLogged = 16;
 
 std::atomic<bool> stop_asked = false;
 
@@ -156,6 +160,9 @@ class Run {
     fs::create_directories(options_.out);
     write_file(options_.out / "classes.txt", classes_);
     write_file(options_.out / "log.csv", log_);
+    // What a killed run logged after its checkpoint is logged again.
+    board_ = io::SummaryWriter(options_.out, {.purge_step = steps_done() + 1});
+    say("To watch the run: tensorboard --logdir " + options_.out.string());
   }
 
   // Whether it got to the end.
@@ -195,7 +202,8 @@ class Run {
     return network_.logits(images).to(DType::Float32);
   }
 
-  void take_step(const Tensor& images, const Tensor& labels) {
+  // Gives the loss, averaged over the ranks.
+  Tensor take_step(const Tensor& images, const Tensor& labels) {
     optimizer_->zero_grad();
     const bool mixes = options_.augment == "swin";
     const auto [inputs, targets] = mixes ? mixup_(images, labels) : data::Mixed{images, labels};
@@ -204,7 +212,30 @@ class Run {
     loss.backward();
     optimizer_->step();
     // It stays on the device, so that the host need not wait for each step.
-    loss_sum_.add_(dist::all_reduce(loss.detach(), dist::ReduceOp::Avg));
+    const Tensor mean = dist::all_reduce(loss.detach(), dist::ReduceOp::Avg);
+    loss_sum_.add_(mean);
+    return mean;
+  }
+
+  std::int64_t steps_done() const {
+    return training_.epoch() * training_.size() + training_.position();
+  }
+
+  void log_scalar(const char* tag, double value) const {
+    if (board_) board_->add_scalar(tag, value, steps_done());
+  }
+
+  void log_step(const Tensor& images, const Tensor& loss) const {
+    if (!board_) return;
+    if (training_.position() == 1) {
+      // They are normalised, and TensorBoard shows the range from 0 to 1.
+      const Tensor some = images.narrow(0, 0, std::min(images.size(0), kImagesLogged));
+      const Tensor shifted = some - some.amin();
+      board_->add_images("train/images", shifted / shifted.amax(), steps_done());
+    }
+    if (steps_done() % kStepsBetweenLogs != 0) return;
+    log_scalar("train/loss", loss.item<double>());
+    log_scalar("train/lr", optimizer_->lr());
   }
 
   // The sum of the losses, and the number of right answers.
@@ -245,6 +276,12 @@ class Run {
             (count > 0 ? text("%.6g,%.6g", val_loss / count, right / count) : ",") +
             text(",%.1f\n", *speed);
     if (dist::rank() == 0) write_file(options_.out / "log.csv", log_);
+    log_scalar("train/epoch_loss", loss);
+    log_scalar("train/images_per_second", *speed);
+    if (count > 0) {
+      log_scalar("val/loss", val_loss / count);
+      log_scalar("val/accuracy", right / count);
+    }
     return true;
   }
 
@@ -258,7 +295,7 @@ class Run {
       if (must_stop()) return std::nullopt;
       const data::Batch batch = *training_.next();
       optimizer_->set_lr(learning_rate());
-      step_(batch[0], batch[1]);
+      log_step(batch[0], step_(batch[0], batch[1]));
       bar.count_step();
       if (dist::rank() == 0 && bar.is_due()) bar.show(training_.position(), mean_loss());
       // A run that has diverged does not replace its last good checkpoint.
@@ -292,11 +329,12 @@ class Run {
   Tensor loss_sum_;
   std::string classes_;
   std::string log_ = "epoch,lr,loss,val_loss,val_accuracy,images_per_second\n";
+  std::optional<io::SummaryWriter> board_;  // On rank 0.
   Stopwatch since_saved_;
 
   // Forward, backward, the ranks' exchange and the optimizer are one program.
-  std::function<void(const Tensor&, const Tensor&)> step_ =
-      jit([this](const Tensor& images, const Tensor& labels) { take_step(images, labels); });
+  std::function<Tensor(const Tensor&, const Tensor&)> step_ =
+      jit([this](const Tensor& images, const Tensor& labels) { return take_step(images, labels); });
   std::function<Tensor(const Tensor&, const Tensor&)> score_ =
       jit([this](const Tensor& images, const Tensor& labels) { return score(images, labels); });
 };

@@ -9,12 +9,15 @@
 
 #include "tests/frontend/io/files.h"
 #include "tests/frontend/io/images.h"
+#include "tests/frontend/io/tensorboard/event_reader.h"
 #include "tests/support/mpirun.h"
 
 namespace weft::test {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::ContainsRegex;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 class Classifier : public FileTest {
@@ -66,10 +69,13 @@ TEST_F(Classifier, InOnnxGetsANewHeadAndIsExportedAgain) {
   const auto both = [&](const Tensor& x) { return std::pair(head(backbone(x)), backbone(x)); };
   io::save_onnx(folder_ / "old.onnx", both, {zeros({1, 3, 8, 8})},
                 {.output_names = {"logits", "pooled"}, .dynamic_dims = {{0}}});
-  ASSERT_EQ(run("'" WEFT_FINE_TUNE_ONNX "' old.onnx photos --features pooled --size 8 --lr 0.05"),
+  ASSERT_EQ(run("'" WEFT_FINE_TUNE_ONNX
+                "' old.onnx photos --features pooled --size 8 --lr 0.05 --log-dir board"),
             0)
       << output_;
   EXPECT_THAT(output_, HasSubstr("accuracy 100.0% on 16 held-out images"));
+  EXPECT_EQ(events::steps(folder_ / "board", "train/loss").size(), 12);
+  EXPECT_THAT(events::values(folder_ / "board", "val/accuracy"), ElementsAre(1));
 
   const data::ImageFolder photos(folder_ / "photos",
                                  {.transform = data::imagenet_evaluation_transform(8)});
@@ -84,6 +90,12 @@ TEST_F(Classifier, LearnsStopsResumesAndNamesBadImages) {
   const std::string weights = read(folder_ / "runs/1/model.safetensors");
   EXPECT_THAT(read(folder_ / "runs/1/log.csv"), ContainsRegex("\n10,[^,]+,[^,]+,[^,]+,1,"));
   EXPECT_EQ(read(folder_ / "runs/1/classes.txt"), "cyan\ngrey\n");
+  EXPECT_THAT(events::steps(folder_ / "runs/1", "train/loss"),
+              ElementsAre(20, 40, 60, 80, 100, 120, 140, 160, 180));
+  EXPECT_THAT(events::values(folder_ / "runs/1", "val/accuracy"),
+              AllOf(testing::SizeIs(10), testing::Contains(1)));
+  EXPECT_THAT(events::of(folder_ / "runs/1", "train/images", &events::Event::image_sizes),
+              AllOf(testing::SizeIs(10), testing::Each(ElementsAre(8, 32, 3))));
   EXPECT_EQ(run("$train --out runs/1"), 1);
   EXPECT_THAT(output_, HasSubstr("has a checkpoint already"));
 
@@ -92,6 +104,8 @@ TEST_F(Classifier, LearnsStopsResumesAndNamesBadImages) {
   ASSERT_EQ(run("$train --resume --workers 1"), 0) << output_;
   EXPECT_THAT(output_, HasSubstr("Resuming"));
   EXPECT_TRUE(read(folder_ / "runs/2/model.safetensors") == weights);
+  EXPECT_EQ(events::values(folder_ / "runs/2", "train/loss"),
+            events::values(folder_ / "runs/1", "train/loss"));
 
   write("photos/grey/7.png", "");
   EXPECT_EQ(run("$train --epochs 1"), 1);
@@ -107,6 +121,7 @@ TEST_F(Classifier, TwoRanksStopTogetherAndResume) {
       "MPIRUN='" WEFT_MPIRUN "' TMPDIR=$PWD '" WEFT_SOURCE_DIR "/scripts/local_mpirun' -n 2 $train";
   ASSERT_EQ(run(ranks), 0) << output_;
   EXPECT_THAT(output_, HasSubstr("2 x 4 images a step"));
+  EXPECT_EQ(events::files_in(folder_ / "runs/1").size(), 1);
   EXPECT_THAT(read(folder_ / "runs/1/log.csv"), ContainsRegex("\n10,[^,]+,[^,]+,[^,]+,1,"));
 
   // mpirun passes this signal on.

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "tests/examples/llm/tiny_model.h"
+#include "tests/frontend/io/tensorboard/event_reader.h"
 
 namespace weft::test {
 namespace {
@@ -26,7 +27,11 @@ TEST_F(LlmCommand, LearnsATextFromShardsAndRecitesIt) {
         R"({"weight_map": {"model.norm.weight": "part.safetensors"}})");
   write("generation_config.json", R"({"eos_token_id": [14]})");
   write("text", "\uFEFFcé1\r\nb<e>");
-  EXPECT_THAT(run("fine-tune . text lora --steps 60 --lr 0.01"), testing::HasSubstr("step 60"));
+  EXPECT_THAT(run("fine-tune . text lora --steps 60 --lr 0.01 --log-dir board"),
+              testing::HasSubstr("step 60"));
+  const std::vector<float> losses = events::values(folder_ / "board", "train/loss");
+  ASSERT_EQ(losses.size(), 60);
+  EXPECT_LT(losses.back(), losses.front());
   EXPECT_EQ(run("generate . c --adapters lora --temperature 0"), "é1\nb\n");
 }
 
