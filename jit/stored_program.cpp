@@ -26,17 +26,17 @@ constexpr int kMaxVariants = 8;
 
 std::string on_or_off(bool flag) { return flag ? "on" : "off"; }
 
-// The same for one function at any sizes, which leads a miss to its nearest entry.
-std::string summarize_ops(const ir::Graph& graph) {
-  ir::Key names;
+// A line for each op that the user called. They are the same for one function at any sizes, which
+// leads a miss to its nearest entry.
+std::string list_ops(const ir::Graph& graph) {
+  std::string names;
   std::string_view last;
-  std::size_t count = 0;
   for (const ir::Node& node : graph.nodes()) {
     if (std::exchange(last, node.origin) == node.origin) continue;
-    names.add_text(node.origin);
-    ++count;
+    const std::string_view prefix = ir::kPrimitivePrefix;
+    names.append(last.substr(last.starts_with(prefix) ? prefix.size() : 0)) += '\n';
   }
-  return format_text("{} ({:.8})", count, to_string(names.hash()));
+  return names;
 }
 
 cache::Fields describe_plan(const ir::ProgramReport& report, std::string kernels) {
@@ -73,7 +73,7 @@ cache::Fields describe_program(const ir::Graph& graph, const ir::Signature& sign
     updated += format_text("output {} overwrites input {}\n", update.output, update.input);
   }
   cache::Fields fields = {
-      {"ops", summarize_ops(graph)},
+      {"ops", list_ops(graph)},
       {"inputs", std::move(inputs)},
       // With the hash, a fault in the printer cannot make two graphs share a key.
       {"ir", format_text("{}# {}\n", to_string(graph), to_string(hash_of(graph)))},

@@ -17,6 +17,7 @@
 #include "runtime/cache/pack.h"
 #include "runtime/cache/records.h"
 #include "tools/cache_contents.h"
+#include "tools/cache_miss.h"
 #include "tools/json.h"
 #include "tools/subcommands.h"
 
@@ -61,14 +62,17 @@ std::string summary_of(const CachedFile& cached) {
   const cache::Entry& entry = *cached.entry;
   const auto field = [&](std::string_view name) { return value_of(entry.key.fields, name); };
   const auto lines = [](std::string_view text) { return std::ranges::count(text, '\n'); };
+  const std::vector<std::string> ops = ops_in(entry);
+  const std::string of_ops = ops.empty() ? "" : format_text(" ({})", some_of(ops));
   switch (entry.key.kind) {
     case Kind::Program:
-      return format_text("{}: {}, {}", field("target"), counted(lines(field("inputs")), "input"),
-                         counted(lines(value_of(entry.texts, "launches")), "step"));
-    case Kind::Kernel: return format_text("{}: {}", field("target"), field("kernel"));
+      return format_text("{}: {}, {}{}", field("target"), counted(lines(field("inputs")), "input"),
+                         counted(lines(value_of(entry.texts, "launches")), "step"), of_ops);
+    case Kind::Kernel:
+      return format_text("{}: {}{}", field("target"), short_kernel_name(entry), of_ops);
     case Kind::Cubin:
       return format_text("{}: {}", field("target"), counted(lines(field("kernels")) - 1, "kernel"));
-    case Kind::Sizes: return format_text("the sizes that vary in {:.12}", field("family"));
+    case Kind::Sizes: return "which sizes of a jitted function vary";
     case Kind::Tuning: break;
   }
   return format_text("{}: {}", field("problem"), value_of(entry.texts, "algorithm"));
@@ -255,10 +259,15 @@ ExitCode clear(const Arguments& arguments) {
   return report_removal(arguments, removed);
 }
 
-void print_difference(const cache::Difference& difference) {
-  print_line("  {}{}\n    was {}\n    now {}", difference.field,
-             difference.line == 0 ? "" : format_text(", line {}", difference.line),
-             printable(difference.before), printable(difference.after));
+void print_differences(const Miss& miss) {
+  if (!miss.removed_ops.empty() || !miss.added_ops.empty()) print_line("  ops");
+  if (!miss.removed_ops.empty()) print_line("    removed {}", printable(some_of(miss.removed_ops)));
+  if (!miss.added_ops.empty()) print_line("    added {}", printable(some_of(miss.added_ops)));
+  for (const auto& [field, line, before, after] : miss.differences) {
+    print_line("  {}{}\n    was {}\n    now {}", field,
+               line == 0 ? "" : format_text(", line {}", line), printable(before),
+               printable(after));
+  }
 }
 
 ExitCode why(const Arguments& arguments) {
@@ -268,15 +277,16 @@ ExitCode why(const Arguments& arguments) {
   if (!miss) fail("the cache has no record of a miss");
   const std::string& replaced = miss->entry->replaced;
   const auto nearest = replaced.empty() ? nearest_entry(*miss->entry) : std::nullopt;
-  std::vector<cache::Difference> found;
-  if (nearest) found = differences(nearest->entry->key, miss->entry->key);
+  const Miss found = nearest ? explain_miss(*nearest->entry, *miss->entry) : Miss();
 
   if (arguments.has("--json")) {
     Json json = {{"miss", json_of(*miss)},
                  {"replaced", replaced.empty() ? Json() : Json(replaced)},
                  {"nearest", nearest ? json_of(*nearest) : Json()},
+                 {"removed_ops", found.removed_ops},
+                 {"added_ops", found.added_ops},
                  {"differences", Json::array()}};
-    for (const auto& [field, line, before, after] : found) {
+    for (const auto& [field, line, before, after] : found.differences) {
       json["differences"].push_back(
           {{"field", field}, {"line", line}, {"before", before}, {"after", after}});
     }
@@ -286,7 +296,7 @@ ExitCode why(const Arguments& arguments) {
   print_line("miss     {}", title_of(*miss));
   if (nearest) {
     print_line("nearest  {}\nThey differ in:", title_of(*nearest));
-    std::ranges::for_each(found, print_difference);
+    print_differences(found);
   } else if (!replaced.empty()) {
     print_line("No entry with this key could be used: {}.", printable(replaced));
   } else {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/cache/nearest.h"
+#include "tools/cache_miss.h"
 
 namespace weft::tools {
 namespace {
@@ -91,12 +92,16 @@ std::vector<CachedFile> kernels_of(const cache::Entry& entry) {
 }
 
 std::optional<CachedFile> newest_entry(std::optional<cache::Kind> kind) {
-  return best_entry<std::int64_t>(kind, [](const cache::Entry& entry) { return entry.created; });
+  return best_entry<std::int64_t>(kind, [&](const cache::Entry& entry) {
+    return kind || entry.key.kind != cache::Kind::Sizes ? std::optional(entry.created)
+                                                        : std::nullopt;
+  });
 }
 
 std::optional<CachedFile> nearest_entry(const cache::Entry& entry) {
+  const cache::Key key = readable_key(entry);
   return best_entry<std::vector<std::size_t>>(entry.key.kind, [&](const cache::Entry& other) {
-    return other.created < entry.created ? std::optional(nearness(entry.key, other.key))
+    return other.created < entry.created ? std::optional(nearness(key, readable_key(other)))
                                          : std::nullopt;
   });
 }

@@ -34,6 +34,7 @@ CachedFile find_entry(std::string_view prefix);
 // The entries of a program's or a CUBIN's kernels.
 std::vector<CachedFile> kernels_of(const cache::Entry& entry);
 
+// Without a kind it passes over those of sizes, which no miss writes.
 std::optional<CachedFile> newest_entry(std::optional<cache::Kind> kind);
 // Among the entries of its kind that were there before it.
 std::optional<CachedFile> nearest_entry(const cache::Entry& entry);

@@ -90,6 +90,36 @@ TEST_F(CacheCommand, WhyNamesWhatChanged) {
   EXPECT_THAT(weft("why"), HasSubstr("its checksum does not match"));
 }
 
+TEST_F(CacheCommand, WhyNamesTheOpsOfAProgramThatDiffer) {
+  run("jitted=relu jitted=tanh");
+  EXPECT_THAT(weft("why"), AllOf(HasSubstr("(add, tanh, sum)"),
+                                 HasSubstr("  ops\n    removed relu\n    added tanh\n")));
+  EXPECT_THAT(weft("why --json"), testing::ContainsRegex("\"added_ops\": \\[\\s*\"tanh\"\\s*]"));
+  run("jitted=tanh_exp");
+  EXPECT_THAT(weft("why"), HasSubstr("  ops\n    added exp\n"));
+  weft("clear");
+  run("jitted=tanh_exp jitted=exp_tanh");
+  EXPECT_THAT(weft("why"), HasSubstr("  ops, line 2\n    was tanh\n    now exp\n"));
+}
+
+TEST_F(CacheCommand, WhyNamesWhatDiffersInTheKernelOfAnEagerOp) {
+  run("eager=exp eager=tanh");
+  EXPECT_THAT(weft("why"), AllOf(HasSubstr("elementwise (tanh)"),
+                                 HasSubstr("  ops\n    removed exp\n    added tanh\n"),
+                                 Not(testing::ContainsRegex("[0-9a-f]{32}"))));
+  weft("clear");
+  run("widen=int16 widen=int32");
+  EXPECT_THAT(
+      weft("why --kind=kernel"),
+      testing::ContainsRegex("loop ir, line [0-9]+\n    was [^\n]*int16\n    now [^\n]*int32\n"));
+}
+
+TEST_F(CacheCommand, WhyPassesOverEntriesOfSizes) {
+  run("jitted=relu");
+  Folder(cache_).write({.key = {Kind::Sizes, {{"family", "0"}}}, .created = now()}, 1 << 30);
+  EXPECT_THAT(weft("why"), HasSubstr("held no other program"));
+}
+
 TEST_F(CacheCommand, VerifyFindsDamageAndPruneRemovesIt) {
   run("step=1");
   weft("verify");

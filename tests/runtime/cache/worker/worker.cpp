@@ -58,6 +58,17 @@ void widen(DType dtype) {
   print(f(tensor({-3, 300}).to(dtype).to(device)));
 }
 
+Tensor apply_ops(const std::string& name, const Tensor& x) {
+  if (name == "tanh_exp") return exp(tanh(x));
+  if (name == "exp_tanh") return tanh(exp(x));
+  return name == "relu" ? relu(x) : name == "tanh" ? tanh(x) : exp(x);
+}
+
+void jitted_ops(const std::string& name) {
+  print(jit([&](const Tensor& x) { return apply_ops(name, x + x).sum(); })(
+      tensor({1.F, 2.F}).to(device)));
+}
+
 void outputs(const std::string& which) {
   const auto f = jit([&](const Tensor& x) {
     const Tensor u = x * x;
@@ -147,6 +158,8 @@ const std::map<std::string, std::function<void(Text)>> kSteps = {
     {"add", [](Text k) { k == "1" ? add(1) : add(1.0); }},
     {"widen", [](Text dtype) { widen(dtype == "int16" ? DType::Int16 : DType::Int32); }},
     {"outputs", outputs},
+    {"jitted", jitted_ops},
+    {"eager", [](Text name) { print(apply_ops(name, tensor({1.F, 2.F}).to(device))); }},
     {"step", [](Text batch) { step(std::stoi(batch)); }},
     {"own_lengths", [](Text last) { lengths(1, std::stoi(last), true); }},
     {"lengths", [](Text range) {
