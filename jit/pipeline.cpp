@@ -84,13 +84,15 @@ struct Pipeline {
   }
 
   // Nests and calls to launches.
-  Launches plan(FusedProgram& fused, const LaidOutGraph& laid_out) {
+  Launches plan(FusedProgram& fused, const LaidOutGraph& laid_out,
+                const FusionViewer& view_fusion) {
     const ir::Graph& graph = laid_out.graph;
     const auto ops = [&] { return to_string(fused); };
     hoist_preparations(fused, graph);
     observer.after("preparations", ops);
     attach_epilogues(fused, laid_out, signature, claims);
     observer.after("epilogues", ops);
+    if (view_fusion) view_fusion(graph, fused);
     if (target.writes_in_place) write_in_place(fused, graph);
     observer.after("in-place", ops);
     // A body's launches would need their tables of tensors anew at each step.
@@ -112,8 +114,7 @@ struct Pipeline {
   ScheduledProgram compile(const ir::Graph& graph, const FusionViewer& view_fusion = {}) {
     ScheduledProgram program{optimize(graph)};
     FusedProgram fused = fuse(program.laid_out);
-    if (view_fusion) view_fusion(program.laid_out.graph, fused);
-    program.launches = plan(fused, program.laid_out);
+    program.launches = plan(fused, program.laid_out, view_fusion);
     program.aliases = std::move(fused.aliases);
     program.refusals = std::move(fused.refusals);
     return program;

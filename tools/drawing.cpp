@@ -15,24 +15,17 @@ using ir::ValueId;
 
 class ProgramDrawer {
  public:
-  ProgramDrawer(Drawing& drawing, const ir::Graph& graph, const ir::Signature& signature)
-      : drawing_(drawing), graph_(graph), signature_(signature) {}
+  ProgramDrawer(Drawing& drawing, const ir::Graph& graph, const compiler::FusedProgram& fused,
+                const ir::Signature& signature)
+      : drawing_(drawing), graph_(graph), fused_(fused), signature_(signature) {}
 
-  void run(const std::vector<compiler::FusedOp>& ops) {
+  void run() {
     for (std::size_t i = 0; i < graph_.inputs().size(); ++i) {
       const ValueId input = graph_.inputs()[i];
       stored_[input] = add({signature_.inputs[i] ? "input" : "number",
                             to_string(graph_.type(input)), std::to_string(i)});
     }
-    for (const compiler::FusedOp& op : ops) {
-      called_ = op.site ? op.site->kind->op : "";
-      drawing_.groups.push_back({kind_of(op)});
-      const std::size_t first = drawing_.nodes.size();
-      stored_.merge(add_nodes(op.computes, {op.reads.begin(), op.reads.end()}));
-      for (std::size_t node = first; node < drawing_.nodes.size(); ++node) {
-        drawing_.groups.back().nodes.push_back(node);
-      }
-    }
+    for (const compiler::FusedOp& op : fused_.ops) add_group(op);
     for (std::size_t i = 0; i < graph_.outputs().size(); ++i) add_output(i);
   }
 
@@ -40,6 +33,26 @@ class ProgramDrawer {
   std::size_t add(Drawing::Node node) {
     drawing_.nodes.push_back(std::move(node));
     return drawing_.nodes.size() - 1;
+  }
+
+  void add_group(const compiler::FusedOp& op) {
+    // Two calls may share a kernel that prepares their weights.
+    for (const compiler::FusedOp& step : op.preparation) {
+      if (!stored_.contains(step.computes.front())) add_group(step);
+    }
+    called_ = op.site ? op.site->kind->op : "";
+    drawing_.groups.push_back({kind_of(op)});
+    const std::size_t first = drawing_.nodes.size();
+    // Of a call with an epilogue, `computes` and `reads` describe only the epilogue.
+    if (op.site && op.nest) {
+      std::set<ValueId> operands;
+      for (const ValueId input : op.node->inputs) operands.insert(fused_.aliases.root[input]);
+      stored_.merge(add_nodes({op.node->outputs[0]}, operands));
+    }
+    stored_.merge(add_nodes(op.computes, {op.reads.begin(), op.reads.end()}));
+    for (std::size_t node = first; node < drawing_.nodes.size(); ++node) {
+      drawing_.groups.back().nodes.push_back(node);
+    }
   }
 
   // All that lies between `reads` and `computes`. Returns the nodes of `computes`.
@@ -95,6 +108,7 @@ class ProgramDrawer {
 
   Drawing& drawing_;
   const ir::Graph& graph_;
+  const compiler::FusedProgram& fused_;
   const ir::Signature& signature_;
   std::map<ValueId, std::size_t> stored_;
   std::string called_;  // The op of the call that is being drawn.
@@ -105,9 +119,12 @@ class ProgramDrawer {
 Drawing draw(std::span<const ir::SavedProgram> programs, compiler::Backend& backend) {
   Drawing drawing;
   for (const ir::SavedProgram& program : programs) {
+    // Planning starts again if the back end refuses a call, and only the last attempt counts.
+    const Drawing earlier_programs = drawing;
     compiler::plan_program(program.graph, program.signature, backend,
                            [&](const ir::Graph& graph, const compiler::FusedProgram& fused) {
-                             ProgramDrawer(drawing, graph, program.signature).run(fused.ops);
+                             drawing = earlier_programs;
+                             ProgramDrawer(drawing, graph, fused, program.signature).run();
                            });
   }
   return drawing;

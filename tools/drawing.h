@@ -19,7 +19,8 @@ struct Drawing {
     std::vector<std::size_t> operands;  // Earlier nodes.
   };
 
-  // A fused kernel or a library call. A value that two of them compute has a node in each.
+  // A fused kernel, or a library call with its epilogue. A value that two of them compute has a
+  // node in each.
   struct Group {
     std::string kind;  // As in a LaunchReport.
     std::vector<std::size_t> nodes;

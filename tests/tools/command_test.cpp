@@ -51,6 +51,19 @@ class Command : public CommandTest {
     EXPECT_EQ(outcome.out, "");
   }
 
+  // Each box that `weft graph` draws: its kind, and then its ops.
+  std::vector<std::string> boxes_of(const std::string& path, const std::string& target) const {
+    const Json drawing = json_of({"graph", path, "--target", target});
+    std::vector<std::string> boxes;
+    for (const Json& group : drawing["groups"]) {
+      boxes.push_back(group["kind"]);
+      for (const std::size_t node : group["nodes"]) {
+        boxes.back() += " " + drawing["nodes"][node]["op"].get<std::string>();
+      }
+    }
+    return boxes;
+  }
+
   // Saves a training step that has run on `device`, and returns its statistics.
   JitStats save_step(Device device) const {
     nn::Linear layer(8, 4);
@@ -131,21 +144,22 @@ TEST_F(Command, StillReadsVersion2) {
 }
 
 TEST_F(Command, BoxesWhatIsFused) {
-  const Json drawing = json_of({"graph", small_, "--target", "sm_90"});
-  std::vector<std::string> boxes;
-  for (const Json& group : drawing["groups"]) {
-    boxes.push_back(group["kind"]);
-    for (const std::size_t node : group["nodes"]) {
-      boxes.back() += " " + drawing["nodes"][node]["op"].get<std::string>();
-    }
-  }
-  EXPECT_THAT(boxes,
+  EXPECT_THAT(boxes_of(small_, "sm_90"),
               testing::ElementsAre("matmul prim.matmul", "reduction prim.exp prim.reduce_sum"));
 
   const std::string dot = run({"graph", small_, "--target", "sm_90"}).out;
   EXPECT_THAT(dot, AllOf(HasSubstr("subgraph cluster1"), HasSubstr(R"(exp (\"] evil \\))")));
   EXPECT_THAT(run({"graph", small_, "--target", "sm_90", "--collapse"}).out,
               AllOf(Not(HasSubstr("subgraph")), HasSubstr("group0 -> group1")));
+}
+
+TEST_F(Command, DrawsABiasInsideTheCallThatAddsIt) {
+  const nn::Linear layer(64, 32);
+  const auto function = jit([&](const Tensor& x) { return layer(x).detach(); });
+  function(ones({8, 64}));
+  function.save_ir(saved_);
+  EXPECT_THAT(boxes_of(saved_, "sm_90"),
+              testing::ElementsAre(testing::MatchesRegex("matmul .*prim.matmul .*prim.add")));
 }
 
 TEST_F(Command, HandsOtherFormatsToGraphviz) {
@@ -192,15 +206,27 @@ TEST_F(Command, CompilesWhatTheCpuRan) {
                                              "loops.txt", "addresses.txt"}));
 }
 
-TEST_F(Command, CompilesTheKernelsWithinALibraryCall) {
-  const std::string path = write("layer.weft", R"(weft-ir 1 program
+constexpr char kLayer[] = R"(weft-ir 1 program
 graph(%x: float32[4, 64], %w: float32[64, 64]) {
   %size: float32[64, 64] = prim.abs(%w)
   %y: float32[4, 64] = prim.matmul(%x, %size)
   %e: float32[4, 64] = prim.exp(%y)
   return %e
-})");
-  const Json report = json_of({"compile", path});
+})";
+
+TEST_F(Command, DrawsAnEpilogueInsideItsCall) {
+  const std::string path = write("layer.weft", kLayer);
+  EXPECT_THAT(boxes_of(path, "cpu"),
+              testing::ElementsAre("elementwise prim.abs", "matmul prim.matmul prim.exp"));
+  const std::string dot = run({"graph", path}).out;
+  for (const char* edge :
+       {"node0 -> node3", "node2 -> node3", "node3 -> node4", "node4 -> node5"}) {
+    EXPECT_THAT(dot, HasSubstr(edge));
+  }
+}
+
+TEST_F(Command, CompilesTheKernelsWithinALibraryCall) {
+  const Json report = json_of({"compile", write("layer.weft", kLayer)});
   EXPECT_THAT(report["programs"].dump(), HasSubstr("with an epilogue"));
   ASSERT_EQ(report["kernels"].size(), 2);  // The preparation and the exponential.
   for (const Json& kernel : report["kernels"]) EXPECT_EQ(kernel["launches"], 1);
