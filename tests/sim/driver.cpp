@@ -180,6 +180,15 @@ Launch checked_launch(const CUlaunchConfig& config, const Function& function, vo
   return launch;
 }
 
+// On an H100 such a kernel took one member from its parameter although it was given a record.
+void check_record(const Function& function) {
+  const std::vector<std::size_t>& bytes = function.parameter_bytes;
+  const bool has_both =
+      bytes.size() == 2 && bytes[0] > sizeof(Address) && bytes[1] == sizeof(Address);
+  require(!has_both || !function.loads_first_parameter,
+          "{} chooses between two structs, which NVRTC miscompiles", function.name);
+}
+
 void check_early_start(const CUlaunchConfig& config, const Function& function) {
   for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
     require(attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
@@ -198,6 +207,7 @@ void launch_kernel(const CUlaunchConfig& config, CUfunction handle, void** argum
   const Function* function = loaded().functions[handle];
   const Launch launch = checked_launch(config, *function, arguments);
   check_early_start(config, *function);
+  check_record(*function);
   const std::uint64_t threads = threads_of(launch);
   submit(config.hStream, {.kind = Operation::Kind::Kernel,
                           .name = "kernel " + function->name,

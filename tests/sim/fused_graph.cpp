@@ -163,13 +163,26 @@ void require_sound_memory(const FusedGraph& graph, Address workspace, std::size_
   std::erase_if(stored, [](const auto& entry) { return entry.second.address == 0; });
   for (const auto& [id, form] : stored) {
     for (const std::int64_t stride : form.strides) {
-      require(!is_half(form.dtype) || stride == 1 || (stride > 0 && stride % 8 == 0),
+      require(!is_half(form.dtype) || stride == 1 || stride % 8 == 0,
               "misaligned: tensor {} has a stride of {}", id, stride);
     }
     for (const FusedOperation& operation : graph.operations) {
       if (operation.result.id == id || operation.result.form.address == 0) continue;
       require_disjoint(form, form, operation.result.form, workspace, workspace_bytes);
     }
+  }
+}
+
+void require_whole_bias(const FusedGraph& graph) {
+  const auto matmuls = std::ranges::count(
+      graph.operations, CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR, &FusedOperation::type);
+  if (matmuls <= 2) return;
+  for (const FusedOperation& operation : graph.operations) {
+    if (operation.type != CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR ||
+        operation.mode != CUDNN_POINTWISE_ADD)
+      continue;
+    require(operation.operands[1].form.sizes[2] == operation.result.form.sizes[2],
+            "attention's gradient is wrong with a bias that has one row for all queries");
   }
 }
 

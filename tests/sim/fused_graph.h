@@ -36,6 +36,9 @@ struct FusedGraph {
 // the rows of halves are 16 bytes apart or a multiple of that.
 void require_sound_memory(const FusedGraph& graph, Address workspace, std::size_t workspace_bytes);
 
+// It is a violation if a graph of more than two matmuls broadcasts a term along its rows.
+void require_whole_bias(const FusedGraph& graph);
+
 // Each result is rounded to its own type. So are both factors of a matmul to the narrower one's.
 void compute(const FusedGraph& graph, const Actor& actor);
 

@@ -15,8 +15,9 @@ struct Entry {
   std::vector<std::size_t> parameter_bytes;
   std::optional<unsigned> max_threads;  // From __launch_bounds__.
   bool spills = false;
-  bool awaits_previous = false;      // Its PTX has griddepcontrol.wait.
-  bool has_read_only_loads = false;  // Its PTX has ld.global.nc of an argument.
+  bool awaits_previous = false;        // Its PTX has griddepcontrol.wait.
+  bool has_read_only_loads = false;    // Its PTX has ld.global.nc of an argument.
+  bool loads_first_parameter = false;  // With ld.param, and not through its address.
 };
 
 struct Image {

@@ -124,6 +124,9 @@ std::vector<Entry> entries_of(const std::string& ptx, const std::string& log) {
     } else if (in_body) {
       entries.back().awaits_previous |= line.find("griddepcontrol.wait") != std::string::npos;
       entries.back().has_read_only_loads |= loads.reads_an_argument(line);
+      entries.back().loads_first_parameter |=
+          line.find("ld.param") != std::string::npos &&
+          (line.find("_param_0") != std::string::npos || line.find("[%rd") != std::string::npos);
     }
   }
   return entries;

@@ -164,6 +164,11 @@ class FusedAttention final : public kernels::Call {
     kernels::Strided form =
         dense_form(problem_.dtype(), {shape[0], shape[1], shape[2], bias_row()});
     form.shape = shape;
+    // cuDNN 9.19 plans the gradient with one row for all queries, and then computes it wrongly.
+    if (!is_forward(problem_) && shape[2] == 1) {
+      form.shape[2] = problem_.queries();
+      form.strides[2] = 0;
+    }
     const Node bias =
         graph.stored(add_source({Source::kWorkspace, bias_}), form, kAttentionAlignment);
     return graph.pointwise(CUDNN_POINTWISE_ADD, {scores, bias});

@@ -75,6 +75,7 @@ double attention_bound(DType dtype) {
 }
 
 TEST(FusedAttention, RandomProblemsAgreeWithTheCpu) {
+  const ScopedTuning without_cudnn(false);
   constexpr std::array kTypes = {DType::BFloat16, DType::Float32, DType::Float16, DType::Float64};
   for (std::uint32_t seed = 0; seed < (sim::simulated() ? 12 : 48); ++seed) {
     SCOPED_TRACE(format_text("seed {}", seed));
@@ -129,6 +130,7 @@ TEST(FusedAttention, ARowUnderAHugeAdditiveMaskHasEqualWeights) {
 }
 
 TEST(FusedAttention, WhatKeysAndValuesHaveInCommonCancelsInAHalfType) {
+  const ScopedTuning without_cudnn(false);
   manual_seed(0);
   AttentionTensors x = attention_inputs(DType::BFloat16, 1, 1, 40, 40, 16);
   x[1] = x[1] + 20;

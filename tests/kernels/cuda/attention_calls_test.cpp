@@ -175,6 +175,16 @@ TEST(AttentionCalls, CudnnIsRightWithAMaskAndGroups) {
   }
 }
 
+TEST(AttentionCalls, CudnnIsRightHoweverAMaskIsShared) {
+  for (const Shape& mask : std::vector<Shape>{
+           {2, 2, 24, 24}, {2, 1, 24, 24}, {1, 1, 24, 24}, {2, 2, 1, 24}, {1, 1, 1, 24}}) {
+    const AttentionCase masked{.batch = 2, .mask_type = DType::Bool, .mask_shape = mask};
+    for (const AttentionDirection direction : kDirections) {
+      EXPECT_EQ(AttentionOffer(masked, direction).fault_of("cuDNN"), "");
+    }
+  }
+}
+
 TEST(AttentionCalls, CudnnIsRightForOneQueryAndALongCache) {
   const AttentionCase token{.heads = 6, .queries = 1, .keys = 1000};
   EXPECT_EQ(AttentionOffer(token, AttentionDirection::Forward).fault_of("cuDNN"), "");

@@ -2,6 +2,7 @@
 #include <weft/error.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <functional>
 #include <optional>
@@ -13,6 +14,7 @@
 #include "jit/cuda/cubin.h"
 #include "runtime/cuda/context.h"
 #include "runtime/cuda/handles.h"
+#include "runtime/cuda/launch.h"
 #include "tests/jit/cuda/device_test.h"
 
 namespace weft::test {
@@ -56,6 +58,16 @@ extern "C" __global__ void rotate_below(int* out, int limit) {
 extern "C" __global__ void wait_and_load(float* out, int) {
   intrinsics::await_previous_kernel();
   out[0] = sinf(op::load(out + 1));  // The sine has a table of its own, which is read-only.
+}
+
+struct Record {
+  int* out;
+  long long value;
+};
+
+extern "C" __global__ void choose_record(Record given, const Record* record) {
+  const Record chosen = record != nullptr ? *record : given;
+  *chosen.out = chosen.value;
 }
 
 __device__ int copied;
@@ -243,6 +255,15 @@ TEST_F(Rules, AKernelThatStartsEarlyWaitsAndHasPlainLoads) {
   EXPECT_TRUE(violated("has read-only loads"));
   launch(main_, "wait_and_load_restricted", 1, early);
   EXPECT_TRUE(violated("has read-only loads"));
+}
+
+TEST_F(Rules, AKernelChoosesItsRecordByAddress) {
+  std::array<CUdeviceptr, 2> given = {memory_, 0};
+  CUdeviceptr no_record = 0;
+  std::array<void*, 2> parameters = {given.data(), &no_record};
+  EXPECT_THROW(cuda::launch_kernel({function("choose_record"), 1, 1}, parameters.data(), main_),
+               Error);
+  EXPECT_TRUE(violated("chooses between two structs"));
 }
 
 TEST_F(Rules, AFaultIsReportedByEveryLaterWait) {

@@ -128,6 +128,7 @@ WEFT_UNCHECKED void __ubsan_handle_shift_out_of_bounds(void*, void*, void*) {
 // Inline, so that a kernel with no WEFT_HOST_ENTRY is not compiled.
 #define __global__ inline
 #define __device__
+#define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 // The simulator adds a call of declare_shared() after each declaration.

@@ -63,6 +63,14 @@ struct Greatest {
   WEFT_DEVICE Real operator()(Real a, Real b) const { return greatest(a, b); }
 };
 
+// The arguments of a RecordedCall's kernel, whose first parameter is `const __grid_constant__`. The
+// choice is between addresses: given two structs, NVRTC 13.0 may take some members from the wrong
+// one.
+template <typename Record>
+WEFT_DEVICE Record chosen_record(const Record& given, const Record* record) {
+  return *(record != nullptr ? record : &given);
+}
+
 // For a kernel that may start early. It comes before any access to a tensor.
 WEFT_DEVICE void take_turn() {
   intrinsics::await_previous_kernel();

@@ -58,8 +58,8 @@ struct RunningSoftmax {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads)
-    attend_in_parts(FewQueries given, const FewQueries* record) {
-  const FewQueries a = record != nullptr ? *record : given;
+    attend_in_parts(const __grid_constant__ FewQueries given, const FewQueries* record) {
+  const FewQueries a = chosen_record(given, record);
   const Scoring& scoring = a.scoring;
   const Index rows = scoring.queries * scoring.group;
   const Index row_sets = divide_up(rows, kRows);
@@ -147,8 +147,8 @@ extern "C" __global__ void __launch_bounds__(kThreads)
 
 // A block for each row.
 extern "C" __global__ void __launch_bounds__(kThreads)
-    merge_attention_parts(FewQueries given, const FewQueries* record) {
-  const FewQueries a = record != nullptr ? *record : given;
+    merge_attention_parts(const __grid_constant__ FewQueries given, const FewQueries* record) {
+  const FewQueries a = chosen_record(given, record);
   const Index rows = a.scoring.queries * a.scoring.group;
   const Index features = a.value_features;
   if (blockIdx.x >= a.units * rows || threadIdx.x >= features) return;

@@ -46,8 +46,8 @@ WEFT_DEVICE void add_word(const QuantizedRows& a, Index first_row, unsigned word
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads)
-    multiply_few_rows(QuantizedRows given, const QuantizedRows* record) {
-  const QuantizedRows a = record != nullptr ? *record : given;
+    multiply_few_rows(const __grid_constant__ QuantizedRows given, const QuantizedRows* record) {
+  const QuantizedRows a = chosen_record(given, record);
   const unsigned row_sets = divide_up(a.rows, kRows);
   const Index first_row = Index{blockIdx.x % row_sets} * kRows;
   const Index tile = blockIdx.x / row_sets;
