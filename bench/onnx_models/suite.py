@@ -22,8 +22,8 @@ from harness import (
     positive_int,
     take_turns,
 )
+from launch import peer_environment, weft_environment
 from onnx_models import zoo
-from steps.comparison import peer_environment, weft_environment
 
 _LEAST_RATIO = 1.0
 _LEAST_MEAN = 1.3

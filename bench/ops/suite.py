@@ -26,9 +26,9 @@ from harness import (
     positive_int,
     torch_device,
 )
+from launch import peer_environment, weft_environment
 from ops.cases import DTYPES, LARGE, SMALL, Case, Row, draw_case, read_rows, timed_rows
 from ops.scaling import UNTIMED
-from steps.comparison import peer_environment, weft_environment
 
 Result = dict[str, Any]
 

@@ -33,9 +33,7 @@ from harness import (
     take_turns,
     torch_device,
 )
-from launch import announce, inductor_cache, processor_flags
-from launch import peer_environment as peer_environment
-from launch import weft_environment as weft_environment
+from launch import announce, inductor_cache, peer_environment, processor_flags, weft_environment
 from steps import agreement, export, layers, networks, report
 from steps.case import Case, Memory, Result, Side
 from steps.peers import (

@@ -35,13 +35,17 @@ class _Ended:
 
 
 def _follow(
-    turn: Turn, row: str, command: Sequence[str | Path], poll: Callable[[], None] = lambda: None
+    turn: Turn,
+    row: str,
+    command: Sequence[str | Path],
+    poll: Callable[[], None] = lambda: None,
+    environment: dict[str, str] | None = None,
 ) -> Generator[None, None, _Ended]:
     """Runs a program until it ends or the turn does, and logs its output as it comes."""
     if turn.is_over():
         return _Ended(NO_TIME)
     start = time.monotonic()
-    process = Process(command, turn.run.folder)
+    process = Process(command, turn.run.folder, environment)
     kept: deque[str] = deque(maxlen=_KEPT_LINES)
     while True:
         lines = process.read()
@@ -182,6 +186,8 @@ class Benchmark:
         patience = max(_LEAST_PATIENCE_SECONDS, round(_PATIENCE_SHARE * turn.seconds))
         options: list[str | Path] = ["--records", records.path, "--patience", str(patience)]
         command = [*_bench_command(turn, self.arguments), *options]
-        ended = yield from _follow(turn, row, command, take_records)
+        # Weft then tunes a case once, however many stages time it.
+        cache = {"WEFT_CACHE": "1", "WEFT_CACHE_DIR": str(turn.run.folder / "cache")}
+        ended = yield from _follow(turn, row, command, take_records, cache)
         if ended.status != PASSED or not cases:
             turn.record(row, "the whole run", ended.status, time.monotonic() - last, ended.output)

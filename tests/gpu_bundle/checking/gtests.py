@@ -140,11 +140,10 @@ class _Runner:
 
 @dataclass(frozen=True)
 class Tests:
-    """The tests that match `pattern` and not `but`. Those that match `last` start last."""
+    """The tests that match `pattern` and not `but`."""
 
     pattern: str
     but: str | None = None
-    last: str | None = None
     # In the table; by default each program has its own.
     row: str | None = None
     under: Sanitizer | None = None
@@ -158,20 +157,17 @@ class Tests:
         def matches(pattern: str | None, program: str, name: str) -> bool:
             return pattern is not None and bool(re.search(pattern, f"{program} {name}"))
 
-        def cut(program: str, late: bool) -> list[_Batch]:
+        def cut(program: str) -> list[_Batch]:
             names = [
                 name
                 for name in tests[program]
-                if matches(self.pattern, program, name)
-                and not matches(self.but, program, name)
-                and matches(self.last, program, name) == late
+                if matches(self.pattern, program, name) and not matches(self.but, program, name)
             ]
             size = max(1, min(math.ceil(len(names) / slots), _MOST_IN_A_PROCESS))
             return [_Batch(program, names[at : at + size]) for at in range(0, len(names), size)]
 
-        for late in (False, True):
-            for batches in itertools.zip_longest(*(cut(program, late) for program in tests)):
-                yield from filter(None, batches)
+        for batches in itertools.zip_longest(*map(cut, tests)):
+            yield from filter(None, batches)
 
     def _record_all(self, turn: Turn, batches: deque[_Batch], status: str, why: str = "") -> None:
         for batch in batches:
