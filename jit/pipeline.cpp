@@ -5,6 +5,8 @@
 #include <functional>
 #include "jit/fusion/ordering.h"
 #include "jit/pass_observer.h"
+#include "jit/passes/aligned_products.h"
+#include "jit/passes/channel_scales.h"
 #include "jit/passes/claims.h"
 #include "jit/passes/half_products.h"
 #include "jit/passes/layouts.h"
@@ -55,6 +57,10 @@ struct Pipeline {
     observer.after("long-scatters", graph);
     graph = narrow_half_products(graph);
     observer.after("half-products", graph);
+    graph = fold_channel_scales(std::move(graph), target, claims);
+    observer.after("channel-scales", graph);
+    graph = align_products(std::move(graph), target, claims);
+    observer.after("aligned-products", graph);
     graph = simplify(expand_unclaimed_products(graph, claims));
     observer.after("product-fallbacks", graph);
     graph = recompute_for_backward(std::move(graph), claims);

@@ -95,7 +95,9 @@ struct CallKind {
   // What it may absorb. Each problem that asks for one of these can still be refused.
   // A prologue: an operand that is only a narrower one, converted, is read in that dtype.
   bool widens_operands = false;
-  bool adds_bias = false;       // See Problem.
+  // The longest tail that it takes. A shorter one has a bias too, which runs along the dimension
+  // that is innermost in a dense result.
+  Tail tail;
   bool runs_epilogues = false;  // See Epilogue.
   // The operand that is worth keeping ready while it stays the same, if there is one.
   std::function<std::optional<std::size_t>(const Problem&)> weights;

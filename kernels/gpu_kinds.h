@@ -20,7 +20,8 @@ inline CallKind gpu_matmul_kind(ProductCandidates<MatmulProblem> candidates) {
     storage->flat_batch = true;
     storage->alignment = kBufferAlignment;  // What the heuristics assume by default.
   }
-  kind.adds_bias = true;
+  // cuBLASLt does not say what its activations make of a NaN.
+  kind.tail = {.bias = true};
   kind.weights = nullptr;
   return kind;
 }
@@ -28,6 +29,8 @@ inline CallKind gpu_matmul_kind(ProductCandidates<MatmulProblem> candidates) {
 inline CallKind gpu_convolution_kind(ConvolutionKind direction,
                                      ProductCandidates<ConvolutionProblem> candidates) {
   CallKind kind = convolution_kind(direction, std::move(candidates));
+  if (direction == ConvolutionKind::Forward)
+    kind.tail = {.bias = true, .residual = true, .relu = true};
   kind.weights = nullptr;
   return kind;
 }

@@ -94,6 +94,15 @@ std::int64_t offset_of(const Strided& tensor, const Dims& index) {
   return offset;
 }
 
+std::string to_string(const Tail& tail) {
+  std::string text;
+  for (const auto& [present, word] :
+       {std::pair(tail.bias, "bias"), {tail.residual, "residual"}, {tail.relu, "relu"}}) {
+    if (present) text += format_text(" {} {}", text.empty() ? "with" : "and", word);
+  }
+  return text;
+}
+
 std::string to_string(const Problem& problem) {
   std::string text = format_text("{}({}) -> ({})", problem.op, joined(problem.operands, text_of),
                                  joined(problem.results, text_of));
@@ -101,7 +110,7 @@ std::string to_string(const Problem& problem) {
     text += format_text(" {{{}}}", joined(problem.attributes, text_of_attribute));
   }
   if (problem.allow_tf32) text += " (tf32)";
-  if (problem.adds_bias) text += " with bias";
+  text += to_string(problem.tail);
   if (problem.constant_operand) text += format_text(" constant={}", *problem.constant_operand);
   if (problem.sizes_vary) text += " varying";
   return text;
@@ -114,7 +123,8 @@ Hash hash_of(const Problem& problem, std::int64_t salt) {
   words.add(problem.operands);
   words.add(problem.results);
   words.add(problem.allow_tf32);
-  words.add(problem.adds_bias);
+  for (const bool part : {problem.tail.bias, problem.tail.residual, problem.tail.relu})
+    words.add(part);
   words.add(problem.constant_operand.value_or(SIZE_MAX));
   words.add(problem.sizes_vary);
   for (const Attribute& attribute : problem.attributes) {

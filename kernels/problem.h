@@ -31,6 +31,19 @@ std::int64_t offset_of(const Strided& tensor, const Dims& index);
 
 using Attribute = std::variant<bool, std::int64_t, double, DType, Dims, std::string>;
 
+// What a call does to its first result before it rounds that to its dtype, in this order. The bias
+// and the residual are further operands, after the op's own.
+struct Tail {
+  bool bias = false;      // Adds a vector, along the dimension that the kind declares.
+  bool residual = false;  // Adds a tensor that lies as the result does.
+  bool relu = false;      // It keeps a NaN.
+
+  friend bool operator==(const Tail&, const Tail&) = default;
+};
+
+// Such as " with bias and relu", or else empty.
+std::string to_string(const Tail& tail);
+
 struct Problem {
   // The op's name, such as "prim.matmul". Operands, results and attributes are in its order.
   std::string op;
@@ -40,9 +53,7 @@ struct Problem {
   std::vector<Attribute> attributes;
 
   bool allow_tf32 = false;
-  // One more operand follows the op's own: a vector to add to each row of the first result, which
-  // is rounded to its dtype only then.
-  bool adds_bias = false;
+  Tail tail;
   // This operand is expected to be the same from run to run. See Packing.
   std::optional<std::size_t> constant_operand;
   // It is one size among many, each planned as it comes. Planning must take microseconds, so

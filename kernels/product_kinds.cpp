@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include <limits>
 #include "kernels/product_sums.h"
 #include "runtime/types/layout.h"
 #include "runtime/types/number.h"
@@ -173,7 +174,7 @@ std::optional<MatmulProblem> matmul_of(const Problem& problem) {
                        .k = a.columns,
                        .a_transposed = !a.is_row_major(),
                        .b_transposed = !b.is_row_major(),
-                       .adds_bias = problem.adds_bias,
+                       .adds_bias = problem.tail.bias,
                        .constant_weights = problem.constant_operand == weights,
                        .sizes_vary = problem.sizes_vary,
                        .a_strides = {a.leading()},
@@ -182,7 +183,7 @@ std::optional<MatmulProblem> matmul_of(const Problem& problem) {
   set_batch(matmul, batch);
   if (!set_dtypes(matmul, first.dtype, second.dtype, result.dtype)) return std::nullopt;
   matmul.allow_tf32 = problem.allow_tf32 && matmul.dtype == DType::Float32;
-  if (problem.adds_bias) {
+  if (problem.tail.bias) {
     const Strided& bias = problem.operands[2];
     if (swaps || matmul.batch > 1 || bias.dtype != result.dtype || extent_of(bias) != matmul.n) {
       return std::nullopt;
@@ -197,7 +198,7 @@ Problem problem_of(const MatmulProblem& matmul) {
                   .operands = {a, b},
                   .results = {out},
                   .allow_tf32 = matmul.allow_tf32,
-                  .adds_bias = matmul.adds_bias,
+                  .tail = {.bias = matmul.adds_bias},
                   .sizes_vary = matmul.sizes_vary};
   if (matmul.adds_bias) problem.operands.push_back({out.dtype, {matmul.n}, {1}});
   if (matmul.constant_weights) problem.constant_operand = 1;
@@ -208,8 +209,7 @@ std::optional<ConvolutionProblem> convolution_of(const Problem& problem) {
   const Strided& a = problem.operands[0];
   const Strided& b = problem.operands[1];
   const Strided& out = problem.results[0];
-  if (!is_floating_point(out.dtype) || a.dtype != out.dtype || b.dtype != out.dtype ||
-      problem.adds_bias) {
+  if (!is_floating_point(out.dtype) || a.dtype != out.dtype || b.dtype != out.dtype) {
     return std::nullopt;
   }
   const ConvolutionKind kind = kConvolutionKinds.at(std::ranges::find(kConvolutionOps, problem.op) -
@@ -223,7 +223,8 @@ std::optional<ConvolutionProblem> convolution_of(const Problem& problem) {
       .groups = std::get<std::int64_t>(problem.attributes.at(3)),
       .allow_tf32 = problem.allow_tf32 && out.dtype == DType::Float32,
       .constant_weights = problem.constant_operand == 1 && kind != ConvolutionKind::WeightGradient,
-      .sizes_vary = problem.sizes_vary};
+      .sizes_vary = problem.sizes_vary,
+      .tail = problem.tail};
   const auto [a_shape, b_shape, out_shape] = shapes_of(kind);
   convolution.*a_shape = a.shape;
   convolution.*b_shape = b.shape;
@@ -243,7 +244,11 @@ Problem problem_of(const ConvolutionProblem& convolution) {
                   .attributes = {convolution.stride, convolution.padding, convolution.dilation,
                                  convolution.groups},
                   .allow_tf32 = convolution.allow_tf32,
+                  .tail = convolution.tail,
                   .sizes_vary = convolution.sizes_vary};
+  if (convolution.tail.bias)
+    problem.operands.push_back({convolution.dtype, {convolution.y[1]}, {1}});
+  if (convolution.tail.residual) problem.operands.push_back(tensor(out));
   if (convolution.kind != ConvolutionKind::Forward) {
     problem.attributes.emplace_back(Dims((convolution.*out).to_vector()));
   }
@@ -289,6 +294,10 @@ CallKind convolution_kind(ConvolutionKind direction,
     return convolution ? typed(*convolution, tune) : std::vector<Candidate>();
   };
   kind.describe = [](const Problem& problem) { return describe(convolution_of(problem), problem); };
+  kind.shape_trial = [](const Problem& problem, std::span<TrialOperand> operands) {
+    // The first channel then shows whether an activation keeps a NaN.
+    if (problem.tail.relu) operands[2].period[0] = std::numeric_limits<double>::quiet_NaN();
+  };
   kind.expectations = [](const Problem& problem, std::span<const TrialOperand> operands) {
     return sum_convolution_sample(convolution_of(problem).value(), operands);
   };

@@ -62,6 +62,7 @@ class ConvolutionSums {
  public:
   ConvolutionSums(const ConvolutionProblem& problem, std::span<const TrialOperand> operands)
       : problem_(problem),
+        operands_(operands),
         a_(operands[0]),
         b_(operands[1]),
         x_(tensor_of(problem.x)),
@@ -77,6 +78,9 @@ class ConvolutionSums {
       if (!find_x(y, w, x)) return;
       sum.add_products({a_, offset_of(x_, x), 1}, {b_, offset_of(w_, w), 1}, depth_);
     });
+    if (problem_.tail.bias) sum.add(operands_[2][y[1]]);
+    if (problem_.tail.residual) sum.add(operands_[3][offset_of(y_, y)]);
+    if (problem_.tail.relu && sum.value < 0) sum.value = 0;
     return sum;
   }
 
@@ -145,6 +149,7 @@ class ConvolutionSums {
   }
 
   const ConvolutionProblem& problem_;
+  std::span<const TrialOperand> operands_;
   const TrialOperand& a_;
   const TrialOperand& b_;
   Strided x_;
@@ -169,7 +174,7 @@ std::vector<Expectation> sum_matmul_sample(const Problem& problem,
     Sum sum;
     sum.add_products({operands[0], a_first, a.strides[column]},
                      {operands[1], b_first, b.strides[row]}, a.shape[column]);
-    if (problem.adds_bias) sum.add(operands[2][index[column]]);
+    if (problem.tail.bias) sum.add(operands[2][index[column]]);
     return sum;
   });
 }

@@ -22,7 +22,8 @@ ProductOperands product_operands(const Arguments& arguments, void* out) {
           .bias = arguments.operands.size() > 2 ? arguments.operands[2] : nullptr,
           .epilogue = arguments.epilogue,
           .packed = arguments.packed,
-          .spare = arguments.spare};
+          .spare = arguments.spare,
+          .residual = arguments.operands.size() > 3 ? arguments.operands[3] : nullptr};
 }
 
 }  // namespace
@@ -64,7 +65,8 @@ std::array<Strided, 3> tensors_of(const MatmulProblem& problem) {
 }
 
 std::optional<MatmulProblem> as_matmul(const ConvolutionProblem& problem) {
-  if (problem.groups != 1 || !is_pointwise(problem)) return std::nullopt;
+  if (problem.groups != 1 || !is_pointwise(problem) || problem.tail.residual || problem.tail.relu)
+    return std::nullopt;
   const std::int64_t outputs = problem.w[0];
   const std::int64_t inputs = problem.w[1];
   const std::int64_t pixels = problem.x.numel() / inputs;
@@ -76,6 +78,7 @@ std::optional<MatmulProblem> as_matmul(const ConvolutionProblem& problem) {
                          .a_transposed = problem.kind == ConvolutionKind::WeightGradient,
                          .b_transposed = problem.kind == ConvolutionKind::Forward,
                          .allow_tf32 = problem.allow_tf32,
+                         .adds_bias = problem.tail.bias,
                          .constant_weights = problem.constant_weights,
                          .sizes_vary = problem.sizes_vary};
   };
@@ -87,10 +90,11 @@ std::optional<MatmulProblem> as_matmul(const ConvolutionProblem& problem) {
 std::string to_string(const ConvolutionProblem& problem) {
   static constexpr std::array kKinds = {"forward", "data gradient", "weight gradient"};
   return format_text(
-      "convolution {} {}{} x={} w={} y={} stride={} padding={} dilation={} groups={}{}",
+      "convolution {} {}{} x={} w={} y={} stride={} padding={} dilation={} groups={}{}{}",
       kKinds.at(static_cast<std::size_t>(problem.kind)), problem.dtype,
       problem.allow_tf32 ? " (tf32)" : "", problem.x, problem.w, problem.y, problem.stride,
-      problem.padding, problem.dilation, problem.groups, notes_of(problem));
+      problem.padding, problem.dilation, problem.groups, to_string(problem.tail),
+      notes_of(problem));
 }
 
 std::string to_string(const MatmulProblem& problem) {

@@ -39,6 +39,7 @@ struct ConvolutionProblem {
   bool allow_tf32 = false;
   bool constant_weights = false;  // See Packing.
   bool sizes_vary = false;        // See Problem.
+  Tail tail;                      // Only a GPU is asked, in the forward direction.
 };
 
 // A product with a vector that has more terms than this is not given to a library. oneDNN keeps one
@@ -105,6 +106,7 @@ struct ProductOperands {
   const Epilogue* epilogue = nullptr;
   const void* packed = nullptr;  // When set, it takes the place of `b`.
   std::span<std::byte> spare;    // For a call that has outgrown its workspace.
+  const void* residual = nullptr;
 };
 
 // A call of either problem.

@@ -166,6 +166,7 @@ class Emitter {
       case Opcode::If: emit_if(in[0], instruction.body); return nullptr;
       case Opcode::Thread:
       case Opcode::Barrier:
+      case Opcode::Arrive:
       case Opcode::Shuffle: fail_internal("a GPU instruction in the CPU kernel " + kernel_.name);
       default: return arithmetic_.apply(instruction.opcode, operand_type(instruction), in);
     }

@@ -82,6 +82,7 @@ std::string_view function_name(Opcode opcode) {
     case Opcode::Less: return "less";
     case Opcode::LessEqual: return "less_equal";
     case Opcode::Select: return "select";
+    case Opcode::Arrive: return "arrive";
     case Opcode::Shuffle: return "shuffle";
     default: fail_internal("an instruction that the CUDA emitter does not know");
   }
@@ -134,9 +135,13 @@ std::string parameter_type(const Parameter& parameter) {
                      parameter.kind == Parameter::Kind::Value ? "" : "*");
 }
 
-std::string restricted_declaration(const Parameter& parameter) {
+// What other tasks have stored is read through a pointer that cannot be called restricted.
+std::string restricted_declaration(const loop::Kernel& kernel, const Parameter& parameter) {
+  const bool is_shared =
+      parameter.kind == Parameter::Kind::WritePointer &&
+      std::ranges::count(kernel.instructions, Opcode::Arrive, &Instruction::opcode) > 0;
   return format_text("{} {}{}", parameter_type(parameter),
-                     parameter.kind == Parameter::Kind::Value ? "" : "__restrict__ ",
+                     parameter.kind == Parameter::Kind::Value || is_shared ? "" : "__restrict__ ",
                      parameter_name(parameter));
 }
 
@@ -157,6 +162,8 @@ Accesses accesses_of(const loop::Kernel& kernel, const std::vector<Id>& block) {
   Accesses all;
   for (const Id id : block) {
     const Instruction& instruction = kernel.instructions.at(static_cast<std::size_t>(id));
+    // No later load could be moved above those stores anyway.
+    if (instruction.opcode == Opcode::Arrive) all.stores = false;
     Accesses own = accesses_of(kernel, instruction.body);
     own.loads_input |= loads_input(kernel, instruction);
     own.stores |= instruction.opcode == Opcode::Store;
@@ -389,7 +396,7 @@ KernelSource emit_kernel(const loop::Kernel& kernel, Convention convention) {
   std::vector<std::string> declarations = {"int task"};
   std::vector<std::string> arguments = {"task"};
   for (const Parameter& parameter : kernel.parameters) {
-    declarations.push_back(restricted_declaration(parameter));
+    declarations.push_back(restricted_declaration(kernel, parameter));
     arguments.push_back(parameter_name(parameter));
   }
   std::string text = format_text("static WEFT_DEVICE void {}_body(\n    {}) {{\n{}}}\n\n", entry,

@@ -20,7 +20,7 @@ std::string describe(const FusedOp& op, const Aliases& aliases) {
       text += format_text(" %{}", aliases.memory(operand));
     text += " ->";
     for (const ir::ValueId result : op.node->outputs) text += format_text(" %{}", result);
-    if (op.nest) text += op.bias ? ", which adds a bias" : ", with an epilogue";
+    if (op.nest) text += ", with an epilogue";
   }
   if (!op.shared_kernels.empty()) text += format_text(", in bundle {}", op.bundle);
   return text + '\n' + (op.nest ? to_string(*op.nest) : "");

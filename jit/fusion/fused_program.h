@@ -23,10 +23,8 @@ struct FusedOp {
   std::vector<ir::ValueId> computes;
   std::vector<ir::ValueId> reads;
 
-  // Planning sets the rest. The tensor that the nest adds to each row, if the call does that in
-  // its place.
-  std::optional<loop::TensorId> bias;
-  // The kernels that make the call's constant operand, and run only when that is not kept.
+  // Planning sets the rest. The kernels that make the call's constant operand, and run only when
+  // that is not kept.
   std::vector<FusedOp> preparation;
   // Neighbours with the same number are independent, and share a launch for each of the hashes,
   // which are those of their generic kernels.

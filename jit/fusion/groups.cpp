@@ -95,9 +95,12 @@ class Fuser {
     if (a == b || !may_fuse(earlier)) return std::nullopt;
     Group joined{.domain = groups_[groups_[a].domain.reduces() ? a : b].domain};
     std::ranges::merge(groups_[a].stages, groups_[b].stages, std::back_inserter(joined.stages));
-    const int calls = stage(joined.stages.back()).calls_before - stage(a).calls_before;
-    if (calls > kMaxCallsCrossed) return std::nullopt;
-
+    const auto first =
+        std::ranges::find_if_not(joined.stages, [&](int index) { return can_wait(stage(index)); });
+    if (first != joined.stages.end() &&
+        stage(joined.stages.back()).calls_before - stage(*first).calls_before > kMaxCallsCrossed) {
+      return std::nullopt;
+    }
     if (const auto refusal = objection(joined)) return refusal;
     if (leads_through_another(a, b) || leads_through_another(b, a)) {
       return "another kernel must run between them";
@@ -107,6 +110,14 @@ class Fuser {
     groups_[a] = std::move(joined);
     merged = true;
     return std::nullopt;
+  }
+
+  // Whether it only widens a tensor, as the cast of a parameter's gradient does. That holds less
+  // memory while it waits than after it has run, and where launches are dear, waiting saves one.
+  bool can_wait(const Stage& waiting) const {
+    return target_.launch_bytes > 0 && waiting.reads.size() == 1 && !waiting.domain.reduces() &&
+           likely_less(graph_.type(waiting.reads[0].value).bytes(),
+                       graph_.type(waiting.value()).bytes());
   }
 
   std::optional<std::string_view> objection(const Group& group) const {

@@ -65,6 +65,7 @@ class Builder {
   void shared_store(int array, Id offset, Id value);
   void transpose(int array, int columns);
   void barrier();
+  Id arrive(Id group, Id count) { return ordered({Opcode::Arrive, {DType::Bool}, {group, count}}); }
   Id shuffle(Id value, Id lane);
 
   Id variable(Id initial);

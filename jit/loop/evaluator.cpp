@@ -38,8 +38,31 @@ DType index_type_for(const Nest& nest) {
 
 }  // namespace
 
-Evaluator::Evaluator(Builder& builder, const Nest& nest, const Schedule& schedule)
-    : builder_(builder),
+Id Parameters::word(DType dtype, Size word) {
+  DType passed = is_floating_point(dtype) ? DType::Float64 : DType::Int64;
+  if (dtype == DType::Int32) passed = dtype;
+  arguments_.push_back({.word = word});
+  const int position = builder_.add_parameter(Parameter::Kind::Value, passed, "n");
+  return builder_.convert(builder_.parameter_value(position), dtype);
+}
+
+int Parameters::of(TensorId tensor, DType dtype, bool is_number) {
+  const auto [entry, is_new] = positions_.try_emplace(tensor);
+  if (!is_new) return entry->second;
+  arguments_.push_back({tensor});
+  if (is_number) {
+    entry->second = builder_.add_parameter(Parameter::Kind::Value, dtype, "number");
+  } else if (written_.contains(tensor)) {
+    entry->second = builder_.add_parameter(Parameter::Kind::WritePointer, dtype, "out");
+  } else {
+    entry->second = builder_.add_parameter(Parameter::Kind::ReadPointer, dtype, "in");
+  }
+  return entry->second;
+}
+
+Evaluator::Evaluator(Parameters& parameters, const Nest& nest, const Schedule& schedule)
+    : parameters_(parameters),
+      builder_(parameters.builder()),
       nest_(nest),
       schedule_(schedule),
       index_type_(index_type_for(nest)),
@@ -54,7 +77,7 @@ bool Evaluator::is_argument(Size value) const {
 
 Id Evaluator::constant(DType dtype, Number value) {
   if (!schedule_.generic) return builder_.literal(dtype, value);
-  return argument(dtype, to_word(round_to(dtype, value)));
+  return parameters_.word(dtype, to_word(round_to(dtype, value)));
 }
 
 Id Evaluator::size(DType dtype, Size value) {
@@ -62,30 +85,7 @@ Id Evaluator::size(DType dtype, Size value) {
   // A generic kernel's parameters must not depend on which of its constants are equal.
   if (value.is_constant()) return constant(dtype, value.sample());
   const auto [entry, is_new] = sizes_.try_emplace({dtype, value.id()});
-  if (is_new) entry->second = argument(dtype, value);
-  return entry->second;
-}
-
-Id Evaluator::argument(DType dtype, Size word) {
-  DType passed = is_floating_point(dtype) ? DType::Float64 : DType::Int64;
-  if (dtype == DType::Int32) passed = dtype;
-  arguments_.push_back({.word = word});
-  const int position = builder_.add_parameter(Parameter::Kind::Value, passed, "n");
-  return builder_.convert(builder_.parameter_value(position), dtype);
-}
-
-int Evaluator::parameter(TensorId tensor, DType dtype, bool is_number) {
-  const auto [entry, is_new] = parameters_.try_emplace(tensor);
-  if (!is_new) return entry->second;
-  arguments_.push_back({tensor});
-  const bool written = std::ranges::count(nest_.stores, tensor, &Store::tensor) > 0;
-  if (is_number) {
-    entry->second = builder_.add_parameter(Parameter::Kind::Value, dtype, "number");
-  } else if (written) {
-    entry->second = builder_.add_parameter(Parameter::Kind::WritePointer, dtype, "out");
-  } else {
-    entry->second = builder_.add_parameter(Parameter::Kind::ReadPointer, dtype, "in");
-  }
+  if (is_new) entry->second = parameters_.word(dtype, value);
   return entry->second;
 }
 
@@ -109,7 +109,7 @@ Id Evaluator::compute(const Expr& expr) {
       return as_real(expr.number) == 0 ? builder_.literal(expr.dtype, expr.number)
                                        : constant(expr.dtype, expr.number);
     case Expr::Kind::Argument:
-      return builder_.parameter_value(parameter(expr.source, expr.dtype, /*is_number=*/true));
+      return builder_.parameter_value(parameters_.of(expr.source, expr.dtype, /*is_number=*/true));
     case Expr::Kind::Position: return builder_.convert(position(expr.index, false), expr.dtype);
     case Expr::Kind::InRange: return in_range(expr.index, expr.limit);
     case Expr::Kind::Load: return load(expr);
@@ -141,7 +141,7 @@ void Evaluator::announce(int pointer, DType dtype, Id offset, std::int64_t strid
 }
 
 Id Evaluator::load(const Expr& expr) {
-  const int pointer = parameter(expr.source, expr.dtype, /*is_number=*/false);
+  const int pointer = parameters_.of(expr.source, expr.dtype, /*is_number=*/false);
   if (schedule_.shuffles && schedule_.lanes > 1 &&
       nest_.depends_on(expr.index, nest_.axes.back().atom)) {
     if (const std::optional<Id> loaded = load_shuffled(expr, pointer)) return *loaded;
@@ -204,7 +204,7 @@ void Evaluator::store(const Store& store) {
     return builder_.shared_store(tile->second, point_.tile_offset, in_lanes(schedule_.lanes));
   }
   const DType dtype = nest_.exprs[store.value].dtype;
-  const int pointer = parameter(store.tensor, dtype, /*is_number=*/false);
+  const int pointer = parameters_.of(store.tensor, dtype, /*is_number=*/false);
   if (schedule_.shuffles && schedule_.lanes > 1 && !streams(store)) {
     if (const auto strided = as_strided(nest_, store.address)) {
       const Id offset = position(store.address, true);
@@ -252,7 +252,7 @@ void Evaluator::walk_tile(const std::function<void()>& body) {
     const Expr& expr = nest_.exprs[id];
     if (expr.kind != Expr::Kind::Load || !is_transposed(nest_, expr.index, across.atom)) continue;
     if (point_.loaded_tiles.size() == kMaxTiles) break;
-    const int pointer = parameter(expr.source, expr.dtype, /*is_number=*/false);
+    const int pointer = parameters_.of(expr.source, expr.dtype, /*is_number=*/false);
     const int array = point_.loaded_tiles[id] = new_array(expr.dtype);
     for_each_tile_column(expr.index, [&](Id from, Id to, std::int64_t stride, auto mask) {
       builder_.shared_store(array, to, builder_.load_strided(pointer, from, rows, stride, mask));
@@ -277,7 +277,7 @@ void Evaluator::walk_tile(const std::function<void()>& body) {
   for (const Store& store : nest_.stores) {
     const auto tile = point_.stored_tiles.find(store.tensor);
     if (tile == point_.stored_tiles.end()) continue;
-    const int pointer = parameter(store.tensor, nest_.exprs[store.value].dtype, false);
+    const int pointer = parameters_.of(store.tensor, nest_.exprs[store.value].dtype, false);
     builder_.transpose(tile->second, schedule_.lanes);
     for_each_tile_column(store.address, [&](Id to, Id from, std::int64_t stride, auto mask) {
       const Id column = builder_.shared_load(tile->second, from, rows);
@@ -301,7 +301,7 @@ void Evaluator::prefetch(AtomId axis, Size distance) {
         !is_contiguous(expr.index, /*aligned=*/false)) {
       continue;
     }
-    const int pointer = parameter(expr.source, expr.dtype, /*is_number=*/false);
+    const int pointer = parameters_.of(expr.source, expr.dtype, /*is_number=*/false);
     const Id here = builder_.convert(position(expr.index, true), DType::Int64);
     const auto line = kLineBytes / static_cast<std::int64_t>(element_size(expr.dtype));
     for (std::int64_t lane = 0; lane < schedule_.lanes; lane += line) {

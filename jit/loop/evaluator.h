@@ -8,12 +8,33 @@
 #include <span>
 #include <vector>
 
+#include <set>
 #include "jit/loop/builder.h"
 #include "jit/loop/lower.h"
 #include "jit/loop/nest.h"
 #include "jit/loop/schedule.h"
 
 namespace weft::loop {
+
+// A kernel's parameters, and what a launch gives for each.
+class Parameters {
+ public:
+  Parameters(Builder& builder, std::set<TensorId> written)
+      : builder_(builder), written_(std::move(written)) {}
+
+  Builder& builder() const { return builder_; }
+  // The position of the one for a tensor or a run-time number.
+  int of(TensorId tensor, DType dtype, bool is_number);
+  // The value of a new one.
+  Id word(DType dtype, Size word);
+  const std::vector<KernelArgument>& arguments() const { return arguments_; }
+
+ private:
+  Builder& builder_;
+  std::set<TensorId> written_;
+  std::map<TensorId, int> positions_;
+  std::vector<KernelArgument> arguments_;
+};
 
 class Evaluator {
  public:
@@ -29,7 +50,7 @@ class Evaluator {
     std::map<TensorId, int> stored_tiles;
   };
 
-  Evaluator(Builder& builder, const Nest& nest, const Schedule& schedule);
+  Evaluator(Parameters& parameters, const Nest& nest, const Schedule& schedule);
 
   Point& point() { return point_; }
   DType index_type() const { return index_type_; }
@@ -51,8 +72,6 @@ class Evaluator {
   // Fetches the lines that the nest's consecutive loads will read `distance` further along `axis`.
   void prefetch(AtomId axis, Size distance);
 
-  const std::vector<KernelArgument>& arguments() const { return arguments_; }
-
  private:
   struct Access {
     Id offset;
@@ -62,8 +81,6 @@ class Evaluator {
 
   Id constant(DType dtype, Number value);
   Id size(DType dtype, Size value);
-  Id argument(DType dtype, Size word);
-  int parameter(TensorId tensor, DType dtype, bool is_number);
   Id compute(const Expr& expr);
   Id in_range(const Index& index, Size limit);
   Id both(std::optional<Id> mask, Id condition);
@@ -83,6 +100,7 @@ class Evaluator {
   bool streams(const Store& store) const;
   Access access(const Index& address);
 
+  Parameters& parameters_;
   Builder& builder_;
   const Nest& nest_;
   const Schedule& schedule_;
@@ -90,9 +108,7 @@ class Evaluator {
   // Whether a generic kernel's sizes have symbols, which tell them from the op's own settings.
   bool has_symbols_;
   Point point_;
-  std::map<TensorId, int> parameters_;
   std::map<std::pair<DType, std::int32_t>, Id> sizes_;  // By Size::id().
-  std::vector<KernelArgument> arguments_;
 };
 
 }  // namespace weft::loop

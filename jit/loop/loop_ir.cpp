@@ -80,6 +80,7 @@ constexpr std::array kOpcodeNames = {"literal",
                                      "shared_load",
                                      "shared_store",
                                      "barrier",
+                                     "arrive",
                                      "shuffle"};
 static_assert(kOpcodeNames.size() == static_cast<std::size_t>(Opcode::Shuffle) + 1);
 

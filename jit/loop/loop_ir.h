@@ -132,8 +132,14 @@ enum class Opcode : std::uint8_t {
   SharedStore,  // (scalar offset, value)
   // GPU only. All threads of the task reach these together.
   Barrier,
+  // (int32 group, int32 count): counts this task among the `count` of its group, and gives whether
+  // it is the last. If so, it sees all that the others stored before. See kMaxArrivalGroups.
+  Arrive,
   Shuffle,  // (value, scalar int32 lane): the value that this lane of the 32-thread warp holds.
 };
+
+// The device has a counter for each group, which all kernels share.
+inline constexpr int kMaxArrivalGroups = 1024;
 
 struct Instruction {
   Opcode opcode = Opcode::Literal;

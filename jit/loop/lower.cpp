@@ -25,32 +25,39 @@ constexpr std::int64_t kManyColumnUnits = 8;
 // A loop of fewer units costs more to start than hoisting out of it saves.
 constexpr std::int64_t kMinRunUnits = 3;
 
-int gpu_unroll(const Nest& nest) {
+int gpu_unroll(const Nest& nest, const Schedule& schedule) {
   const auto streams = [&](const Expr& expr) {
     return expr.kind == Expr::Kind::Load && std::ranges::any_of(nest.axes, [&](const Axis& axis) {
              return axis.reduced && nest.depends_on(expr.index, axis.atom);
            });
   };
   const std::int64_t loads = std::ranges::count_if(nest.exprs, streams);
-  return 4 * loads <= kGpuLoadsInFlight ? 4 : 2 * loads <= kGpuLoadsInFlight ? 2 : 1;
+  const int vectors = 4 * loads <= kGpuLoadsInFlight ? 4 : 2 * loads <= kGpuLoadsInFlight ? 2 : 1;
+  // Scalars take fewer registers. A softmax over 50,257 halves takes a fifth less time so on an
+  // H100.
+  return schedule.lanes == 1 && !schedule.generic ? 4 * vectors : vectors;
 }
 
-std::string kernel_name(const Nest& nest, bool partial) {
+std::string kernel_name(const Nest& nest, const Schedule& schedule, bool partial) {
   if (nest.is_scan_or_scatter()) return nest.destination ? "scatter" : "scan";
   if (nest.reductions.empty()) return "elementwise";
-  const char* kind = partial ? "partial" : nest.passes() > 1 ? "resident" : "reduce";
+  const char* kind = schedule.merges     ? "split"
+                     : partial           ? "partial"
+                     : nest.passes() > 1 ? "resident"
+                                         : "reduce";
   return format_text("{}_{}", kind, nest.axes.back().reduced ? "rows" : "columns");
 }
 
 class Lowering {
  public:
-  Lowering(const Nest& nest, const Schedule& schedule, std::optional<AtomId> split_atom)
+  Lowering(Parameters& parameters, const Nest& nest, const Schedule& schedule,
+           std::optional<AtomId> split_atom)
       : nest_(nest),
         schedule_(schedule),
         split_atom_(split_atom),
         threads_(schedule.kept_threads * schedule.reduce_threads),
-        b_(kernel_name(nest, split_atom.has_value()), threads_),
-        evaluator_(b_, nest, schedule) {
+        b_(parameters.builder()),
+        evaluator_(parameters, nest, schedule) {
     for (const Axis& axis : nest.axes)
       (axis.reduced ? reduced_units_ : kept_units_) *= units_of(axis);
     is_affine_ = std::ranges::all_of(nest.exprs,
@@ -62,29 +69,30 @@ class Lowering {
                  .rows = !nest.axes.empty() && nest.axes.back().reduced};
   }
 
-  LoweredNest run() && {
-    const Size blocks = divide_up(kept_units_, schedule_.units_per_task);
-    const Size tasks = blocks * schedule_.splits;
-    if (tasks > std::numeric_limits<std::int32_t>::max()) {
-      throw OutOfMemoryError(
-          format_text("out of memory: no device has room for an operation on {} elements",
-                      nest_.points().sample()));
-    }
+  Size tasks() const { return blocks() * schedule_.splits; }
+
+  // Emits the work of `task`. Gives the number of its block of kept units.
+  Id emit(Id task) {
     locate_thread();
-    Id block = as_index(b_.task());
+    Id block = as_index(task);
     if (split_atom_) {
       // Neighbouring tasks take neighbouring columns of the same rows.
-      const Id count = evaluator_.size(blocks);
+      const Id count = evaluator_.size(blocks());
       evaluator_.point().axes[*split_atom_] = b_.apply(Opcode::IndexDiv, {block, count});
       block = b_.apply(Opcode::IndexRem, {block, count});
     }
     threads_ == 1 ? walk_alone(block) : walk_together(block);
-    Kernel kernel = std::move(b_).finish();
-    kernel.few_tasks = schedule_.few_tasks;
-    return {std::move(kernel), evaluator_.arguments(), tasks};
+    return block;
+  }
+
+  // Whether this task is the last to end of those that share `block`.
+  Id emit_arrival(Id block) {
+    return b_.arrive(b_.convert(block, DType::Int32),
+                     b_.convert(evaluator_.size(schedule_.splits), DType::Int32));
   }
 
  private:
+  Size blocks() const { return divide_up(kept_units_, schedule_.units_per_task); }
   Id as_index(Id value) { return b_.convert(value, evaluator_.index_type()); }
 
   void locate_thread() {
@@ -307,7 +315,7 @@ class Lowering {
       store_if(active_, stores);
     };
     if (threads_ == 1) return walk_units(begin, end, /*reduced=*/true, step);
-    b_.loop(begin, end, evaluator_.integer(schedule_.reduce_threads), gpu_unroll(nest_),
+    b_.loop(begin, end, evaluator_.integer(schedule_.reduce_threads), gpu_unroll(nest_, schedule_),
             [&](Id unit) { at_unit(unit, axes_of(/*reduced=*/true), step); });
   }
 
@@ -358,7 +366,9 @@ class Lowering {
   void publish(std::int32_t number, const Reducer& reducer) {
     Reducer::State state = reducer.state();
     if (position_.rows) state = reducer.merge_lanes(state);
-    state = reducer.merge_threads(state, position_);
+    // Without a further pass, only a unit's first thread goes on to store anything.
+    const bool for_all = nest_.passes() > 1;
+    state = reducer.merge_threads(state, position_, for_all);
     for (ExprId id = 0; std::cmp_less(id, nest_.exprs.size()); ++id) {
       const Expr& expr = nest_.exprs[id];
       if (expr.kind == Expr::Kind::Result && expr.source == number) {
@@ -371,7 +381,7 @@ class Lowering {
   const Schedule& schedule_;
   std::optional<AtomId> split_atom_;
   int threads_;
-  Builder b_;
+  Builder& b_;
   Evaluator evaluator_;
   Size kept_units_ = 1;
   Size reduced_units_ = 1;
@@ -383,8 +393,31 @@ class Lowering {
 
 }  // namespace
 
-LoweredNest lower(const Nest& nest, const Schedule& schedule, std::optional<AtomId> split_atom) {
-  return Lowering(nest, schedule, split_atom).run();
+LoweredNest lower(const Nest& nest, const Schedule& schedule, std::optional<AtomId> split_atom,
+                  const std::optional<Merge>& merge) {
+  std::set<TensorId> written;
+  for (const Nest* half : {&nest, merge ? &merge->nest : &nest}) {
+    for (const Store& store : half->stores) written.insert(store.tensor);
+  }
+  Builder builder(kernel_name(nest, schedule, split_atom.has_value()),
+                  schedule.kept_threads * schedule.reduce_threads);
+  Parameters parameters(builder, std::move(written));
+  Lowering lowering(parameters, nest, schedule, split_atom);
+  const Size tasks = lowering.tasks();
+  if (tasks > std::numeric_limits<std::int32_t>::max()) {
+    throw OutOfMemoryError(
+        format_text("out of memory: no device has room for an operation on {} elements",
+                    nest.points().sample()));
+  }
+  const Id block = lowering.emit(builder.task());
+  if (merge) {
+    builder.when(lowering.emit_arrival(block), [&] {
+      Lowering(parameters, merge->nest, merge->schedule, std::nullopt).emit(block);
+    });
+  }
+  Kernel kernel = std::move(builder).finish();
+  kernel.few_tasks = schedule.few_tasks;
+  return {std::move(kernel), parameters.arguments(), tasks};
 }
 
 }  // namespace weft::loop

@@ -23,9 +23,17 @@ struct LoweredNest {
   Size tasks = 1;  // It fits an int32.
 };
 
+// The second half of a split reduction. Of the tasks that share some kept points, the last one to
+// end its first half runs this for them.
+struct Merge {
+  Nest nest;
+  Schedule schedule;
+};
+
 // `split_atom` is given for the partial half of a split reduction, and for both halves of a split
 // scan.
 LoweredNest lower(const Nest& nest, const Schedule& schedule,
-                  std::optional<AtomId> split_atom = std::nullopt);
+                  std::optional<AtomId> split_atom = std::nullopt,
+                  const std::optional<Merge>& merge = std::nullopt);
 
 }  // namespace weft::loop

@@ -95,17 +95,17 @@ Reducer::State Reducer::merge_lanes(State state) const {
   return state;
 }
 
-Reducer::State Reducer::merge_threads(State state, const ThreadPosition& position) const {
+Reducer::State Reducer::merge_threads(State state, const ThreadPosition& position,
+                                      bool for_all) const {
   if (position.reduce_threads == 1) return state;
   const int stride = position.rows ? 1 : position.kept_threads;
   int partners = std::clamp(kWarpThreads / stride, 1, position.reduce_threads);
   state = merge_in_warp(state, stride, partners);
   if (const int warps = position.reduce_threads / partners; warps > 1) {
-    state = exchange_between_warps(state, position, partners);
+    state = merge_warps(state, position, stride, partners, for_all);
     partners = std::min(partners, warps);
-    state = merge_in_warp(state, stride, partners);
   }
-  if (partners == 1 || kind_ == Reduction::Kind::Sum) return state;
+  if (!for_all || partners == 1 || kind_ == Reduction::Kind::Sum) return state;
   // Partners merged in opposite orders, and may differ in a rounding or a zero's sign: the first
   // one's stands.
   return from_lane(state, Opcode::And, ~(stride * (partners - 1)));
@@ -126,9 +126,9 @@ Reducer::State Reducer::merge_in_warp(State state, int stride, int partners) con
   return state;
 }
 
-// Every warp gets the states of all, spread over its `partners` so that they can merge them again.
-Reducer::State Reducer::exchange_between_warps(const State& state, const ThreadPosition& position,
-                                               int partners) const {
+// A warp gets the states of all, spread over its `partners` so that they can merge them again.
+Reducer::State Reducer::merge_warps(const State& state, const ThreadPosition& position, int stride,
+                                    int partners, bool for_all) const {
   Builder& b = *builder_;
   const int warps = position.reduce_threads / partners;
   std::vector<int> arrays;
@@ -149,17 +149,30 @@ Reducer::State Reducer::exchange_between_warps(const State& state, const ThreadP
   });
   b.barrier();
 
-  const Id own = b.apply(Opcode::IndexRem, {place, integer(warps)});
-  State share;
-  for (int first = 0; first < warps; first += partners) {
-    State parts;
-    for (std::size_t i = 0; i < state.size(); ++i) {
-      parts.push_back(
-          b.shared_load(arrays[i], offset(b.add(own, integer(first)), i), b.type(state[i]).lanes));
+  const auto merged = [&] {
+    const Id own = b.apply(Opcode::IndexRem, {place, integer(warps)});
+    State share;
+    for (int first = 0; first < warps; first += partners) {
+      State parts;
+      for (std::size_t i = 0; i < state.size(); ++i) {
+        parts.push_back(b.shared_load(arrays[i], offset(b.add(own, integer(first)), i),
+                                      b.type(state[i]).lanes));
+      }
+      share = first == 0 ? parts : merge(share, parts);
     }
-    share = first == 0 ? parts : merge(share, parts);
+    return merge_in_warp(share, stride, std::min(partners, warps));
+  };
+  if (for_all) return merged();
+  State result;
+  for (const Id part : state) {
+    result.push_back(b.variable(b.splat(b.literal(dtype_, std::int64_t{0}), b.type(part).lanes)));
   }
-  return share;
+  b.when(b.less(position.reduced, integer(partners)), [&] {
+    const State total = merged();
+    for (std::size_t i = 0; i < total.size(); ++i) b.assign(result[i], total[i]);
+  });
+  for (Id& part : result) part = b.read(part);
+  return result;
 }
 
 }  // namespace weft::loop

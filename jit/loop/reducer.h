@@ -33,15 +33,16 @@ class Reducer {
   // One lane, from all.
   State merge_lanes(State state) const;
   // Gives each thread the same state: that of all the threads that share its reduction.
-  State merge_threads(State state, const ThreadPosition& position) const;
+  // Without `for_all`, only the first of those gets it.
+  State merge_threads(State state, const ThreadPosition& position, bool for_all) const;
 
  private:
   State accumulate(const State& state, Id element) const;
   State merge(const State& a, const State& b) const;
   State from_lane(State state, Opcode combine, int bits) const;
   State merge_in_warp(State state, int stride, int partners) const;
-  State exchange_between_warps(const State& state, const ThreadPosition& position,
-                               int partners) const;
+  State merge_warps(const State& state, const ThreadPosition& position, int stride, int partners,
+                    bool for_all) const;
   Id integer(std::int64_t value) const { return builder_->literal(DType::Int32, value); }
 
   Builder* builder_;

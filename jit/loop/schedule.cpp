@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "jit/loop/lanes.h"
+#include "jit/loop/loop_ir.h"
 
 namespace weft::loop {
 namespace {
@@ -47,6 +48,11 @@ constexpr int kGpuWideStateParts = 4;
 constexpr std::int64_t kGpuWaves = 4;
 // A launch costs about as long as a thread needs for this many dependent steps.
 constexpr std::int64_t kGpuUnsplitSteps = 8;
+// A smaller split reduction is bound by latency, and is quickest as one launch with half as many
+// threads: on an H100 a batch norm's statistics of [3136, 256] take 9 us, and 15 us as two. A
+// larger one needs all the threads: GELU's gradient with its sums over [8192, 3072] takes 109 us,
+// or else 133.
+constexpr std::int64_t kGpuMostMergedPoints = 1 << 24;
 
 // When a reduction is split: a size that varies may be far from its estimate.
 enum class Split : std::uint8_t { Never, IfLikelyLong, IfPossiblyLong };
@@ -161,10 +167,15 @@ void spread_columns(const Workload& work, const Target& target, bool whole, Sche
   } else if (whole) {
     const int sector = std::max(1, 32 / (schedule.lanes * work.element_bytes));
     schedule.kept_threads = power_of_two_in(units / target.multiprocessors, sector, 16);
+  } else if (schedule.merges) {
+    // One block merges all the splits of its columns, so those are few unless the splits are.
+    const int columns = power_of_two_in(work.kept / 4, 16, 32);
+    schedule.kept_threads = power_of_two_in(units, 1, std::min(columns / schedule.lanes, 32));
   } else {
     schedule.kept_threads = power_of_two_in(units, 1, 16);
   }
-  const bool wide = whole && schedule.kept_threads <= 8 && work.state_parts <= kGpuWideStateParts;
+  const bool wide = (whole ? schedule.kept_threads <= 8 : schedule.merges) &&
+                    work.state_parts <= kGpuWideStateParts;
   const int threads = wide ? kGpuWideThreads : kGpuThreads;
   const int most = threads / schedule.kept_threads;
   schedule.reduce_threads =
@@ -193,13 +204,18 @@ Schedule gpu_schedule(const Workload& work, const Target& target, bool generic, 
     schedule.units_per_task = schedule.kept_threads;
     return divide_up(reduced_units, schedule.reduce_threads);
   };
+  const auto threads = [&] { return schedule.kept_threads * schedule.reduce_threads; };
   if (is_long(spread(/*whole=*/true), kGpuUnsplitSteps, split)) {
+    schedule.merges = !generic && work.kept.is_constant() &&
+                      likely_less(work.kept * work.reduced, kGpuMostMergedPoints);
     const Size steps = spread(/*whole=*/false);
     const Size blocks = divide_up(kept_units, schedule.kept_threads);
-    const Size splits = clamp(enough_blocks / blocks, 1, divide_up(steps, 4));
+    const std::int64_t wanted =
+        schedule.merges ? enough_blocks * kGpuThreads / 2 / threads() : enough_blocks;
+    const Size splits = clamp(wanted / blocks, 1, divide_up(steps, 4));
     // Many rows, or columns, seldom become so few that it would pay.
-    if (likely_at_most(2 * blocks, enough_blocks) && is_long(splits, 1, split))
-      schedule.splits = splits;
+    if (likely_at_most(2 * blocks, wanted) && is_long(splits, 1, split)) schedule.splits = splits;
+    schedule.merges &= !schedule.splits.is(1) && blocks.sample() <= kMaxArrivalGroups;
   }
   const Size tasks = divide_up(kept_units, schedule.kept_threads) * schedule.splits;
   schedule.few_tasks = !generic && surely_at_most(tasks, enough_blocks / 2);
@@ -267,6 +283,18 @@ Size unit_count(const Workload& work, int lanes, bool reduced) {
 
 Schedule choose_schedule(const Workload& work, const Target& target, bool generic, bool may_split) {
   return schedule_for(work, target, generic, may_split ? Split::IfPossiblyLong : Split::Never);
+}
+
+Schedule merging_schedule(const Workload& work, const Schedule& partial) {
+  const int threads = partial.kept_threads * partial.reduce_threads;
+  const int points = partial.kept_threads * (work.rows ? 1 : partial.lanes);
+  // Vectors only where the block has more points than threads.
+  const int lanes = std::max(1, points / threads);
+  return {.lanes = lanes,
+          .aligned = true,
+          .kept_threads = points / lanes,
+          .reduce_threads = threads * lanes / points,
+          .units_per_task = points / lanes};
 }
 
 std::string to_string(const Schedule& schedule) {

@@ -54,8 +54,10 @@ struct Schedule {
   int kept_threads = 1;
   int reduce_threads = 1;
   Size units_per_task = 1;
-  // Unless it is the constant 1, a second kernel merges the partial results.
+  // Unless it is the constant 1, a second kernel merges the partial results,
   Size splits = 1;
+  // or with this the last task to end does. GPU only.
+  bool merges = false;
   // Each split has a multiple of this many reduced units.
   int split_granule = 1;
   bool few_tasks = false;  // See Kernel.
@@ -76,6 +78,10 @@ Size unit_count(const Workload& work, int lanes, bool reduced);
 // Without `may_split`, each reduction ends within one task, which can then use its result.
 Schedule choose_schedule(const Workload& work, const compiler::Target& target, bool generic,
                          bool may_split);
+
+// For the second half of a reduction whose first has the schedule `partial`, and merges. A task has
+// the same threads and the same kept points in both.
+Schedule merging_schedule(const Workload& work, const Schedule& partial);
 
 std::string to_string(const Schedule& schedule);
 

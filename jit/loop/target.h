@@ -17,6 +17,9 @@ struct Target {
   std::int64_t core_cache_bytes = 0;
   // What its kernels and calls assume of a tensor's address, beyond an element's alignment.
   std::int64_t tensor_alignment = 1;
+  // Its products are several times slower unless rows start at multiples of this many bytes. With 0
+  // they do not mind.
+  std::int64_t product_alignment = 0;
   // Whether it can pick each lane of a vector from a few registers, by numbers known at run time.
   bool permutes_lanes = false;
   // Whether its float32 products may round their operands to TF32, where the policy allows.
@@ -35,6 +38,7 @@ inline Target gpu_target(int multiprocessors) {
   return {.gpu = true,
           .multiprocessors = multiprocessors,
           .tensor_alignment = kBufferAlignment,
+          .product_alignment = 16,
           .has_tf32 = true,
           .has_side_stream = true,
           // An H100 moves this much in 2 us, which is an estimate of what a launch costs it.

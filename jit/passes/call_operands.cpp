@@ -152,7 +152,7 @@ BoundCall bind_call(const LaidOutGraph& laid_out, const ir::Signature& signature
   const auto ways = bindings_to_try(kind, node.inputs.size());
   BoundCall bound;
   for (const std::vector<Absorbs>& way : ways) {
-    bound = {dense};
+    bound = {.site = dense, .origin = node.origin};
     bool widens_as_asked = !std::ranges::any_of(way, &Absorbs::widening);
     for (std::size_t i = 0; i < way.size(); ++i) {
       auto [stored, view] = binder.bind(node.inputs[i], way[i]);
@@ -178,6 +178,38 @@ BoundCall bind_call(const LaidOutGraph& laid_out, const ir::Signature& signature
     if (bound.site.constant) bound.site.constant->position = *weights;
   }
   return bound;
+}
+
+std::optional<BoundCall> bind_with_tail(const LaidOutGraph& laid_out,
+                                        const ir::Signature& signature, const ir::Node& node,
+                                        const FoundTail& tail, const Claims& claims) {
+  const ir::Graph& graph = laid_out.graph;
+  const ir::Type& type = graph.type(tail.last->outputs[0]);
+  BoundCall bound{.site = claims.site_of(graph, node, type.dtype), .origin = node.origin};
+  CallSite& site = bound.site;
+  const Layout layout =
+      plain_layout(site.kind->results, type.rank(), Layout::row_major(type.rank()));
+  if (!same_bytes(type.shape, layout, laid_out.layouts[tail.last->outputs[0]])) return std::nullopt;
+  bound.results = {layout};
+  site.tail = tail.parts;
+  site.tail_origins = tail.origins;
+
+  const OperandBinder binder(laid_out, signature, site.kind->operands);
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    auto [stored, view] =
+        binder.bind(node.inputs[i], {.views = !is_dense(site.kind->operands),
+                                     .widening = graph.type(node.inputs[i]).dtype != type.dtype});
+    if (view.dtype != type.dtype) return std::nullopt;
+    bound.operands.push_back(std::move(stored));
+    site.operands[i] = std::move(view);
+  }
+  bound.operands.push_back({tail.bias, Layout::row_major(1)});
+  site.operands.push_back(dense_view(graph.type(tail.bias), Layout::row_major(1)));
+  if (tail.parts.residual) {
+    bound.operands.push_back({tail.residual, layout});
+    site.operands.push_back(site.results[0]);
+  }
+  return claims.plan(site) != nullptr ? std::optional(std::move(bound)) : std::nullopt;
 }
 
 }  // namespace weft::compiler

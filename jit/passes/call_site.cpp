@@ -84,7 +84,7 @@ Layout plain_layout(const kernels::Storage& storage, std::size_t rank, const Lay
 }
 
 kernels::Problem CallSite::problem(const std::function<std::int64_t(Size)>& integer) const {
-  kernels::Problem made{.op = kind->op, .allow_tf32 = allow_tf32, .adds_bias = adds_bias};
+  kernels::Problem made{.op = kind->op, .allow_tf32 = allow_tf32, .tail = tail};
   if (constant) made.constant_operand = constant->position;
   const auto one = [&](Size size) {
     const ir::Symbols* symbols = size.symbols();

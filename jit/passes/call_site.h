@@ -73,7 +73,8 @@ struct CallSite {
   std::vector<View> operands;
   std::vector<View> results;
   bool allow_tf32 = false;
-  bool adds_bias = false;
+  kernels::Tail tail;
+  std::vector<std::string_view> tail_origins;  // The ops that it stands for, for reports.
   std::optional<ConstantOperand> constant;
   // Two for each product of the direct method, whatever method runs. 0 unless it is a product.
   ir::Size flops;

@@ -104,7 +104,9 @@ class Materializer {
     return numbers_.contains(input) ? renamed_[input] : stored({input, old_layouts_[input]});
   }
 
+  // `node` is the last of those that the call stands for.
   void add_call(const ir::Node& node, BoundCall& call) {
+    builder_.set_origin(call.origin);
     std::vector<Value> inputs;
     inputs.reserve(call.operands.size());
     for (const Stored& operand : call.operands) inputs.push_back(stored(operand));
@@ -168,8 +170,17 @@ LaidOutGraph materialize(const LaidOutGraph& laid_out, const ir::Signature& sign
     constants.emplace(laid_out, signature, first_constant);
   }
   std::map<ValueId, BoundCall> calls;
+  const TailFinder finder(laid_out.graph);
+  const auto add_with_tail = [&](const ir::Node& node, const kernels::CallKind& kind) {
+    for (const FoundTail& tail : finder.tails_of(node, kind)) {
+      auto bound = bind_with_tail(laid_out, signature, node, tail, claims);
+      if (bound) return calls.emplace(tail.last->outputs[0], *std::move(bound)).second;
+    }
+    return false;
+  };
   for (const ir::Node& node : laid_out.graph.nodes()) {
-    if (claims.kind_of(node) == nullptr) continue;
+    const kernels::CallKind* kind = claims.kind_of(node);
+    if (kind == nullptr || add_with_tail(node, *kind)) continue;
     calls.emplace(node.outputs[0],
                   bind_call(laid_out, signature, node, claims, constants ? &*constants : nullptr));
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "jit/passes/rewrite.h"
+#include "jit/passes/tails.h"
 #include "tracer/ir/origin.h"
 
 namespace weft::compiler {
@@ -30,15 +31,21 @@ struct BackwardUses {
       : is_late(graph.value_count()),
         calls_before(graph.value_count()),
         first_use(graph.value_count(), -1),
-        is_stored(graph.value_count()) {
+        is_stored(graph.value_count()),
+        is_call_result(graph.value_count()) {
     int calls = 0;
+    const TailFinder finder(graph);
     for (const ir::Node& node : graph.nodes()) {
       const bool late = ir::is_backward(node.origin) ||
                         std::ranges::any_of(node.inputs, [&](ValueId v) { return is_late[v]; });
       for (const ValueId input : node.inputs) {
         if (late && !is_late[input] && first_use[input] < 0) first_use[input] = calls;
       }
-      calls += claims.kind_of(node) != nullptr ? 1 : 0;
+      if (const kernels::CallKind* kind = claims.kind_of(node)) {
+        ++calls;
+        const std::vector<FoundTail> tails = finder.tails_of(node, *kind);
+        if (!tails.empty()) is_call_result[tails.front().last->outputs[0]] = true;
+      }
       for (const ValueId output : node.outputs) {
         is_late[output] = late;
         calls_before[output] = calls;
@@ -62,6 +69,8 @@ struct BackwardUses {
   std::vector<int> first_use;
   // Whether it is in memory then in any case: for a call, or for the caller.
   std::vector<bool> is_stored;
+  // Whether it ends the tail of a call, so that what leads to it is never computed.
+  std::vector<bool> is_call_result;
 };
 
 // The element-wise nodes and views that lead to a value, and the full-sized tensors that they start
@@ -116,8 +125,10 @@ class RecomputePlanner {
   Derivation derivation_of(const ir::Node& node, const std::map<ValueId, Derivation>& known) const {
     const ValueId value = node.outputs[0];
     if (node.is(Primitive::Broadcast) || node.is(Primitive::Constant)) return {};
-    if (!(ir::is_elementwise(node.primitive()) || only_rearranges(node)) || uses_.is_stored[value])
+    if (!(ir::is_elementwise(node.primitive()) || only_rearranges(node)) ||
+        uses_.is_stored[value] || uses_.is_call_result[value]) {
       return {{}, {value}};
+    }
     Derivation derivation{{value}, {}, ir::is_approximate(node.primitive())};
     for (const ValueId input : node.inputs) {
       const ir::Node* producer = graph_.producer(input);

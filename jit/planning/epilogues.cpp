@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <map>
 #include <optional>
 
 #include "jit/passes/view_layouts.h"
@@ -24,15 +23,9 @@ class EpilogueFinder {
                  const Claims& claims)
       : ops_(fused.ops),
         aliases_(fused.aliases),
-        laid_out_(laid_out),
         graph_(laid_out.graph),
         signature_(signature),
-        claims_(claims) {
-    for (const ir::ValueId output : graph_.outputs()) ++uses_[aliases_.memory(output)];
-    for (const FusedOp& op : ops_) {
-      for (const TensorId tensor : reads_of(op, aliases_)) ++uses_[tensor];
-    }
-  }
+        claims_(claims) {}
 
   void run() {
     std::vector<FusedOp> kept;
@@ -49,27 +42,11 @@ class EpilogueFinder {
     if (reader == nullptr) return false;
     const Nest& nest = reader->nest.value();
     if (!walks_result(nest, call.node->outputs[0])) return false;
-    if (!absorbs_bias(call, *reader) && !runs_as_epilogue(*call.site, nest)) return false;
+    if (!runs_as_epilogue(*call.site, nest)) return false;
     reader->node = call.node;
     reader->site = std::move(call.site);
     reader->origin = call.origin;
     reader->preparation = std::move(call.preparation);
-    return true;
-  }
-
-  bool absorbs_bias(FusedOp& call, FusedOp& reader) const {
-    CallSite site = call.site.value();
-    const DType dtype = site.operands[0].dtype;
-    const auto bias =
-        site.kind->adds_bias ? added_bias(reader.nest.value(), *call.node, dtype) : std::nullopt;
-    if (!bias) return false;
-    site.adds_bias = true;
-    site.operands.push_back({dtype, {site.results[0].shape.back()}, {1}});
-    site.results[0].dtype = dtype;
-    site.allow_tf32 &= dtype == DType::Float32;
-    if (claims_.plan(site) == nullptr) return false;
-    call.site = std::move(site);
-    reader.bias = bias;
     return true;
   }
 
@@ -116,54 +93,11 @@ class EpilogueFinder {
            std::ranges::none_of(nest.exprs, strays) && std::ranges::none_of(nest.stores, is_piece);
   }
 
-  // The vector that the nest adds to each row of a matrix, if it does nothing else and nothing else
-  // needs the rows. cuBLASLt's activations are left alone, since it does not say what they make of
-  // a NaN.
-  std::optional<TensorId> added_bias(const Nest& nest, const ir::Node& node, DType dtype) const {
-    const TensorId result = node.outputs[0];
-    const ir::Extents& shape = graph_.type(result).shape;
-    if (shape.size() != 2 || uses_.at(result) != 1 ||
-        !same_bytes(shape, laid_out_.layouts[result], Layout::row_major(2)) ||
-        nest.stores.size() != 1) {
-      return std::nullopt;
-    }
-    const loop::Store& store = nest.stores[0];
-    // A half type is added in float32, by the call too.
-    const auto unconverted = [&](loop::ExprId id, DType from, DType to) -> const Expr& {
-      const Expr& expr = nest.exprs[id];
-      const bool converts = expr.kind == Expr::Kind::Elementwise &&
-                            expr.primitive == ir::Primitive::Convert && expr.dtype == to &&
-                            nest.exprs[expr.operands[0]].dtype == from;
-      return converts ? nest.exprs[expr.operands[0]] : expr;
-    };
-    if (nest.exprs[store.value].dtype != dtype) return std::nullopt;
-    const Expr& sum = unconverted(store.value, compute_type(dtype), dtype);
-    if (sum.kind != Expr::Kind::Elementwise || sum.primitive != ir::Primitive::Add ||
-        store.condition || !nest.is_linear(store.address) || nest.loads(store.tensor)) {
-      return std::nullopt;
-    }
-    const loop::Axis& columns = nest.axes.back();
-    const auto is_result = [&](const Expr& term) {
-      return term.kind == Expr::Kind::Load && term.source == result;
-    };
-    const Expr& first = unconverted(sum.operands[0], dtype, sum.dtype);
-    const Expr& second = unconverted(sum.operands[1], dtype, sum.dtype);
-    const Expr& bias = is_result(first) ? second : first;
-    if (is_result(first) == is_result(second) || bias.kind != Expr::Kind::Load ||
-        bias.dtype != dtype || !same(columns.extent, shape[1]) ||
-        bias.index != loop::Index{0, {{columns.atom, 1}}}) {
-      return std::nullopt;
-    }
-    return bias.source;
-  }
-
   std::vector<FusedOp>& ops_;
   const Aliases& aliases_;
-  const LaidOutGraph& laid_out_;
   const ir::Graph& graph_;
   const ir::Signature& signature_;
   const Claims& claims_;
-  std::map<TensorId, int> uses_;
 };
 
 }  // namespace

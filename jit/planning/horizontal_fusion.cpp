@@ -25,10 +25,16 @@ class HorizontalFuser {
         ordered_(fused.ops),
         graph_(graph),
         aliases_(fused.aliases),
-        target_(target) {}
+        target_(target) {
+    for (const ir::ValueId output : graph.outputs()) results_.insert(aliases_.memory(output));
+  }
 
   void run() {
-    if (target_.launch_bytes > 0) hoist_parameter_kernels();
+    if (target_.launch_bytes > 0) {
+      std::set<loop::TensorId> prepared;
+      while (hoist_parameter_kernels(prepared)) {
+      }
+    }
     const std::vector<Positions> units = find_units();
     const Waves waves(footprints_of(units));
     for (std::size_t wave = 0; wave < waves.count(); ++wave) {
@@ -66,43 +72,62 @@ class HorizontalFuser {
     return likely_at_most(graph_.type(tensor).bytes(), bytes);
   }
 
-  bool reads_large_intermediate(const loop::Nest& nest) const {
-    return std::ranges::any_of(nest.exprs, [&](const loop::Expr& expr) {
-      return expr.kind == loop::Expr::Kind::Load && graph_.producer(expr.source) != nullptr &&
-             !is_within(expr.source, kMaxDelayedBytes);
+  // Whether it would keep much memory alive by waiting. A narrow copy of a result that it writes
+  // does not count where launches are dear: that is how a parameter's gradient comes under
+  // autocast.
+  bool holds_memory(const loop::Nest& nest) const {
+    const auto is_narrow_copy = [&](loop::TensorId tensor) {
+      return target_.launch_bytes > 0 && nest.reductions.empty() &&
+             std::ranges::any_of(nest.stores, [&](const loop::Store& store) {
+               return results_.contains(store.tensor) &&
+                      likely_less(graph_.type(tensor).bytes(), graph_.type(store.tensor).bytes());
+             });
+    };
+    return std::ranges::any_of(nest.loaded_tensors(), [&](loop::TensorId tensor) {
+      return graph_.producer(tensor) != nullptr && !is_within(tensor, kMaxDelayedBytes) &&
+             !is_narrow_copy(tensor);
     });
   }
 
   // Many layers prepare a parameter: they cast it, or make a batch norm's coefficients. Where a
-  // launch costs more than the work, all those that are alike go first, together.
-  void hoist_parameter_kernels() {
+  // launch costs more than the work, all those that are alike go first, together. They may read
+  // what is `prepared` in that way already, and add to it. False if there are none.
+  bool hoist_parameter_kernels(std::set<loop::TensorId>& prepared) {
     std::set<loop::TensorId> written;
-    const auto is_small = [&](bool is_input) {
-      return [&, is_input](loop::TensorId tensor) {
-        return (graph_.producer(tensor) == nullptr) == is_input && !written.contains(tensor) &&
-               is_within(tensor, target_.launch_bytes);
-      };
+    const auto is_ready = [&](loop::TensorId tensor) {
+      const bool is_input = graph_.producer(tensor) == nullptr && !written.contains(tensor);
+      return (is_input || prepared.contains(tensor)) && is_within(tensor, 2 * target_.launch_bytes);
+    };
+    const auto is_fresh = [&](loop::TensorId tensor) {
+      return graph_.producer(tensor) != nullptr && !written.contains(tensor) &&
+             is_within(tensor, target_.launch_bytes);
     };
     Positions early;
     for (std::size_t i = 0; i < ops_.size(); ++i) {
       const FusedOp& op = ops_[i];
       const std::vector<loop::TensorId> writes = writes_of(op);
       if (op.node == nullptr && op.nest.value().passes() == 0 && !concatenation_of(op) &&
-          std::ranges::all_of(writes, is_small(false)) &&
-          std::ranges::all_of(reads_of(op, aliases_), is_small(true))) {
+          std::ranges::all_of(writes, is_fresh) &&
+          std::ranges::all_of(reads_of(op, aliases_), is_ready)) {
         early.push_back(i);
       }
       written.insert(writes.begin(), writes.end());
     }
-    if (early.size() < kMinWideWave) return;
+    if (early.size() < kMinWideWave) return false;
     find_alike(early);
     std::vector<FusedOp> rest;
     early.clear();
     for (std::size_t i = 0; i < ops_.size(); ++i) {
-      ops_[i].shared_kernels.empty() ? rest.push_back(std::move(ops_[i])) : early.push_back(i);
+      if (ops_[i].shared_kernels.empty()) {
+        rest.push_back(std::move(ops_[i]));
+        continue;
+      }
+      early.push_back(i);
+      std::ranges::copy(writes_of(ops_[i]), std::inserter(prepared, prepared.end()));
     }
     add_bundle(early);
     ops_ = std::move(rest);
+    return !early.empty();
   }
 
   // The memory of the concatenation that `op` writes a piece of, if it does.
@@ -133,8 +158,7 @@ class HorizontalFuser {
       for (const std::size_t i : units[unit]) {
         const FusedOp& op = ops_[i];
         const bool is_call = op.node != nullptr;
-        if (is_call || (calls_follow && reads_large_intermediate(op.nest.value())))
-          footprint.may_wait = false;
+        if (is_call || (calls_follow && holds_memory(op.nest.value()))) footprint.may_wait = false;
         calls_follow |= is_call;
         std::ranges::copy(reads_of(op, aliases_), std::back_inserter(footprint.reads));
         std::ranges::copy(writes_of(op), std::back_inserter(footprint.writes));
@@ -177,6 +201,7 @@ class HorizontalFuser {
   const ir::Graph& graph_;
   const Aliases& aliases_;
   const Target& target_;
+  std::set<loop::TensorId> results_;
   std::vector<ir::Size> scratch_;  // For kernels that are lowered on trial.
   std::size_t bundles_ = 0;
 };

@@ -17,7 +17,7 @@ void for_each_kernel(auto& launch, const auto& visit) {
 void lower_kernels(Launches& launches) {
   for (Launch& launch : launches.list) {
     for_each_kernel(launch, [](KernelWork& kernel) {
-      kernel.lowered = loop::lower(kernel.nest, kernel.schedule, kernel.split_atom);
+      kernel.lowered = loop::lower(kernel.nest, kernel.schedule, kernel.split_atom, kernel.merge);
     });
   }
 }
@@ -38,6 +38,9 @@ std::string describe_schedules(const Launches& launches) {
     for_each_kernel(launch, [&](const KernelWork& kernel) {
       text += format_text(" {}: {}\n{}", kernel.origin, to_string(kernel.schedule),
                           to_string(kernel.nest));
+      if (!kernel.merge) return;
+      text += format_text(" then: {}\n{}", to_string(kernel.merge->schedule),
+                          to_string(kernel.merge->nest));
     });
   }
   return text;

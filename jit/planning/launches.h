@@ -22,7 +22,8 @@ struct KernelWork {
   loop::Schedule schedule;
   std::optional<loop::AtomId> split_atom;  // For the first half of a split reduction.
   std::string_view origin;
-  loop::LoweredNest lowered;  // Set by lower_kernels().
+  std::optional<loop::Merge> merge;  // The second half, if this kernel does that too.
+  loop::LoweredNest lowered;         // Set by lower_kernels().
 };
 
 // Instances of one kernel.
@@ -37,7 +38,6 @@ struct CallWork {
   loop::TensorId workspace = 0;
   std::optional<KernelWork> epilogue;
   std::vector<loop::TensorId> prefetched;
-  std::optional<loop::Nest> absorbed;  // What the call computes itself, by adding a bias.
   std::vector<KernelWork> preparation;
   std::optional<loop::TensorId> packed;  // See Preparation.
 };

@@ -59,7 +59,10 @@ struct Tally {
       extents.emplace();
       for (const loop::Axis& axis : first.nest.axes) extents->push_back(axis.extent);
     }
-    for (const KernelWork& kernel : instances) add(kernel.nest, kernel.origin);
+    for (const KernelWork& kernel : instances) {
+      add(kernel.nest, kernel.origin);
+      if (kernel.merge) add(kernel.merge->nest, kernel.origin);
+    }
   }
 
   void operator()(const CallWork& call) {
@@ -68,10 +71,7 @@ struct Tally {
     flops = call.site.flops;
     for (const View& operand : call.site.operands) read += bytes_of(operand);
     for (const View& result : call.site.results) written += bytes_of(result);
-    if (call.absorbed) {
-      note_origins(*call.absorbed, call.origin);
-      flops += flops_of(*call.absorbed);
-    }
+    for (const std::string_view origin : call.site.tail_origins) note(origin);
     if (!call.epilogue) return;
     report.name = " with an epilogue";
     add(call.epilogue->nest, call.origin);

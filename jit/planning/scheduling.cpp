@@ -98,6 +98,7 @@ class Scheduler {
 
   static void add_instance(Launch& launch, KernelWork kernel) {
     note_accesses(launch, kernel.nest);
+    if (kernel.merge) note_accesses(launch, kernel.merge->nest);
     std::get<KernelInstances>(launch.work).push_back(std::move(kernel));
   }
 
@@ -139,11 +140,7 @@ class Scheduler {
         work.preparation.push_back(std::move(kernel));
       }
     }
-    if (op.bias) {
-      work.operands.push_back(*op.bias);
-      work.results[0] = op.nest.value().stores[0].tensor;
-      work.absorbed = std::move(op.nest);
-    } else if (op.nest) {
+    if (op.nest) {
       note_accesses(launch, *op.nest);
       launch.reads.erase(work.results[0]);
       work.prefetched = laid_out_like(work.results[0], *op.nest);
@@ -250,6 +247,12 @@ std::vector<KernelWork> schedule_nest(loop::Nest nest, std::string_view origin,
   }
   loop::SplitNest parts = split_reduction(nest, chosen.splits, first_scratch);
   add_scratch(parts, chosen.splits);
+  if (chosen.merges) {
+    const loop::Schedule last = merging_schedule(workload_of(parts.final), chosen);
+    kernels.push_back({std::move(parts.partial), chosen, parts.split_atom, origin,
+                       loop::Merge{std::move(parts.final), last}});
+    return kernels;
+  }
   const loop::Schedule merging =
       choose_schedule(workload_of(parts.final), target, generic, /*may_split=*/false);
   kernels.push_back({std::move(parts.partial), chosen, parts.split_atom, origin});

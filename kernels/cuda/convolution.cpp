@@ -23,8 +23,8 @@ using kernels::ConvolutionProblem;
 constexpr std::size_t kPlansToTime = 12;
 constexpr std::size_t kPlansWithoutTiming = 3;
 
-// The identifiers of ProductOperands' a, b and out.
-constexpr std::array<std::int64_t, 3> kOperandIds = {'a', 'b', 'o'};
+// The identifiers of ProductOperands' a, b, out, bias and residual.
+constexpr std::array<std::int64_t, 5> kOperandIds = {'a', 'b', 'o', 'c', 'z'};
 
 // What cuDNN calls the parts of one kind of convolution.
 struct Operation {
@@ -90,19 +90,47 @@ Descriptor describe_geometry(const ConvolutionProblem& problem) {
   return geometry;
 }
 
+// Dimensions are in logical order; only the strides say that channels are last.
+kernels::Strided channels_last(DType dtype, const Shape& shape) {
+  return {dtype, shape, Layout::channels_last(shape.size()).strides(shape)};
+}
+
+CudnnGraph::Tensor unrounded_result(CudnnGraph& graph, const ConvolutionProblem& problem) {
+  return graph.transient(problem.y, DType::Float32,
+                         channels_last(problem.dtype, problem.y).strides);
+}
+
+// The residual comes before the bias, as in the pattern that cuDNN has precompiled kernels for.
+void describe_tail(CudnnGraph& graph, const ConvolutionProblem& problem, CudnnGraph::Tensor sum) {
+  const auto stored = [&](std::size_t position, const Shape& shape) {
+    return graph.stored(kOperandIds[position], channels_last(problem.dtype, shape),
+                        kBufferAlignment);
+  };
+  if (problem.tail.residual) {
+    sum = graph.pointwise(CUDNN_POINTWISE_ADD, {sum, stored(4, problem.y)},
+                          unrounded_result(graph, problem));
+  }
+  Shape of_bias = std::vector<std::int64_t>(problem.y.size(), 1);
+  of_bias[1] = problem.y[1];
+  const CudnnGraph::Tensor result = stored(2, problem.y);
+  sum = graph.pointwise(CUDNN_POINTWISE_ADD, {sum, stored(3, of_bias)},
+                        problem.tail.relu ? unrounded_result(graph, problem) : result);
+  if (problem.tail.relu) graph.pointwise(CUDNN_POINTWISE_RELU_FWD, {sum}, result);
+}
+
 // Null when cuDNN does not support the problem.
 std::shared_ptr<const CudnnGraph> describe(const CudnnSession& session,
                                            const ConvolutionProblem& problem) {
   const Operation& names = operation_of(problem.kind);
   auto graph = std::make_shared<CudnnGraph>();
   Descriptor operation(names.type);
-  for (std::size_t i = 0; i < kOperandIds.size(); ++i) {
-    // Dimensions are in logical order; only the strides say that channels are last.
-    const Shape& shape = problem.*shapes_of(problem.kind)[i];
-    const Dims strides = Layout::channels_last(shape.size()).strides(shape);
-    operation.set(names.operands[i],
-                  *graph->stored(kOperandIds[i], {problem.dtype, shape, strides}, kBufferAlignment)
-                       .descriptor);
+  std::array<CudnnGraph::Tensor, 3> tensors;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const kernels::Strided form = channels_last(problem.dtype, problem.*shapes_of(problem.kind)[i]);
+    tensors[i] = i == 2 && problem.tail.bias
+                     ? unrounded_result(*graph, problem)
+                     : graph->stored(kOperandIds[i], form, kBufferAlignment);
+    operation.set(names.operands[i], *tensors[i].descriptor);
   }
   operation.set(names.geometry, graph->keep(describe_geometry(problem)));
   if (problem.dtype == DType::Float64) {
@@ -113,6 +141,7 @@ std::shared_ptr<const CudnnGraph> describe(const CudnnSession& session,
     operation.set(names.beta, 0.0F);
   }
   graph->add(std::move(operation));
+  if (problem.tail.bias) describe_tail(*graph, problem, tensors[2]);
   return graph->try_finalize(session) ? graph : nullptr;
 }
 
@@ -125,7 +154,10 @@ class Convolution final : public kernels::ProductCall {
   std::size_t workspace_bytes() const override { return plan_->workspace_bytes(); }
 
   void run(const kernels::ProductOperands& operands) const override {
-    plan_->run(kOperandIds, std::array<const void*, 3>{operands.a, operands.b, operands.out},
+    const std::array<const void*, 5> addresses{operands.a, operands.b, operands.out, operands.bias,
+                                               operands.residual};
+    const std::size_t count = operands.residual != nullptr ? 5 : operands.bias != nullptr ? 4 : 3;
+    plan_->run(std::span(kOperandIds).first(count), std::span(addresses).first(count),
                operands.workspace, static_cast<CUstream>(operands.stream));
   }
 
@@ -134,9 +166,20 @@ class Convolution final : public kernels::ProductCall {
   bool deterministic_;
 };
 
+// Otherwise a generated kernel follows the plain convolution. On an H100, ResNet-50's first layer
+// took 227 us with its tail, and 131 us without it.
+bool has_fast_tail(const ConvolutionProblem& problem) {
+  constexpr std::int64_t kRowAlignment = 16;
+  const auto width = static_cast<std::int64_t>(element_size(problem.dtype));
+  return problem.dtype != DType::Float64 && problem.groups == 1 && !problem.sizes_vary &&
+         problem.x[1] * width % kRowAlignment == 0 && problem.y[1] * width % kRowAlignment == 0;
+}
+
 std::vector<Candidate> find(Context& context, const ConvolutionProblem& problem,
                             std::size_t max_workspace_bytes, bool many,
                             std::optional<std::size_t> only) {
+  using enum PlansWanted::Compiling;
+  if (problem.tail.bias && !has_fast_tail(problem)) return {};
   CudnnSession& session = CudnnSession::of(context);
   const std::scoped_lock lock(session.planning_mutex());
   context.make_current();
@@ -154,7 +197,9 @@ std::vector<Candidate> find(Context& context, const ConvolutionProblem& problem,
       find_plans(session, graph,
                  {.max_workspace_bytes = max_workspace_bytes,
                   .strict_float32 = problem.dtype == DType::Float32 && !problem.allow_tf32,
-                  .avoids_compiling = problem.sizes_vary,
+                  .compiling = problem.tail.bias    ? Never
+                               : problem.sizes_vary ? AsALastResort
+                                                    : Freely,
                   .many = many,
                   .only = only,
                   .suffice = suffice});

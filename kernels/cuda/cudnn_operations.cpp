@@ -27,6 +27,9 @@ cudnnDataType_t cudnn_type(DType dtype) {
 Descriptor pointwise_function(cudnnPointwiseMode_t mode, DType result) {
   Descriptor function(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
   function.set(CUDNN_ATTR_POINTWISE_MODE, mode);
+  if (mode == CUDNN_POINTWISE_RELU_FWD) {
+    function.set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_PROPAGATE_NAN);
+  }
   function.set(CUDNN_ATTR_POINTWISE_MATH_PREC,
                is_floating_point(result) ? CUDNN_DATA_FLOAT : cudnn_type(result));
   return function;

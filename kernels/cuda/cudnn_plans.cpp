@@ -22,7 +22,8 @@ class PlanSearch {
 
   PlansFound run() && {
     for (const bool may_compile : {false, true}) {
-      if (!may_compile && !wanted_.avoids_compiling) continue;
+      using enum PlansWanted::Compiling;
+      if (wanted_.compiling == (may_compile ? Never : Freely)) continue;
       may_compile_ = may_compile;
       for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
         if (found_.plans.empty()) search(mode);

@@ -52,8 +52,9 @@ using CudnnPlanRef = std::shared_ptr<const CudnnPlan>;
 struct PlansWanted {
   std::size_t max_workspace_bytes = 0;
   bool strict_float32 = false;  // See keeps_precision().
-  // Engines that compile a kernel, which takes about a second, are a last resort.
-  bool avoids_compiling = false;
+  // When an engine may be one that compiles a kernel, which takes about a second.
+  enum class Compiling : std::uint8_t { Freely, AsALastResort, Never };
+  Compiling compiling = Compiling::Freely;
   // All suggestions are read at once.
   bool many = false;
   // No other suggestion is looked at.

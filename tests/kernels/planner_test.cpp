@@ -275,7 +275,7 @@ TEST_F(Planning, KeepsPlansApartByProblemTuningAndThreads) {
   others[3].attributes = {0.0};
   others[4].attributes = {std::string()};
   others[5].allow_tf32 = true;
-  others[6].adds_bias = true;
+  others[6].tail.bias = true;
   others[7].constant_operand = 0;
   others[8].sizes_vary = true;
   std::map<CallRef, std::string> seen = {{call, "the first"}};

@@ -82,7 +82,7 @@ TEST(MatmulKind, TakesWideResultsAndNarrowWeightsButNoOtherMix) {
 
 TEST(MatmulKind, AddsABiasOnlyToTheRowsOfARowMajorResult) {
   Problem problem = matmul_with(DType::BFloat16, DType::BFloat16, DType::BFloat16);
-  problem.adds_bias = true;
+  problem.tail.bias = true;
   problem.operands.push_back({DType::BFloat16, {4}, {1}});
   EXPECT_TRUE(matmul_of(problem).value().adds_bias);
   problem.results[0].strides = {1, 2};

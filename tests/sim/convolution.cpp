@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace weft::sim {
 namespace {
@@ -91,6 +92,13 @@ void compute(const Convolution& convolution, const Actor& actor) {
     const std::vector<double> old = load(actor, channels_last(result), false);
     add_scaled(sums.data(), convolution.beta, old.data(), result.elements());
   }
+  for (Strided term : convolution.terms) {
+    for (std::size_t dim = 0; dim < term.sizes.size(); ++dim) {
+      if (std::exchange(term.sizes[dim], result.sizes[dim]) == 1) term.strides[dim] = 0;
+    }
+    add_scaled(sums.data(), 1, load(actor, channels_last(term), false).data(), result.elements());
+  }
+  if (convolution.rectifies) std::ranges::replace_if(sums, [](double sum) { return sum < 0; }, 0);
   store(actor, channels_last(result), sums);
 }
 

@@ -24,6 +24,10 @@ struct Convolution {
   bool spreads_errors = false;
   double alpha = 1;
   double beta = 0;
+  // What follows a forward convolution in its graph: tensors to add, which broadcast, and then a
+  // ReLU.
+  std::vector<Strided> terms;
+  bool rectifies = false;
 
   const Strided& result() const;
 };

@@ -211,7 +211,11 @@ void note_finalized(Descriptor descriptor) {
 
 // Otherwise it is of a fused graph.
 bool is_convolution(const Notes& plan) {
-  return plan.graph && plan.graph->parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS).size() == 1;
+  return plan.graph &&
+         std::ranges::none_of(plan.graph->parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS),
+                              [](const auto& operation) {
+                                return operation->type == CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR;
+                              });
 }
 
 // Where one kind of operation keeps its parts.
@@ -279,13 +283,29 @@ Strided operand_of(const Notes& tensor, const Notes& pack) {
 }
 
 Convolution convolution_of(const Notes& plan, const Notes& pack) {
-  const Notes& operation = plan.graph->part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
+  const auto& operations = plan.graph->parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS);
+  const Notes& operation = *operations.at(0);
   const OperationNames names = names_of(operation.type);
   const Notes& window = operation.part(names.window);
+  const Notes* result = &operation.part(names.y);
+  std::vector<Strided> terms;
+  bool rectifies = false;
+  for (const auto& next : std::span(operations).subspan(1)) {
+    const std::int64_t mode = next->part(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
+                                  .list(CUDNN_ATTR_POINTWISE_MODE)
+                                  .at(0);
+    require(id_of(next->part(CUDNN_ATTR_OPERATION_POINTWISE_XDESC)) == id_of(*result) &&
+                !rectifies && (mode == CUDNN_POINTWISE_ADD || mode == CUDNN_POINTWISE_RELU_FWD),
+            "that operation is not simulated after a convolution");
+    rectifies = mode == CUDNN_POINTWISE_RELU_FWD;
+    if (!rectifies)
+      terms.push_back(operand_of(next->part(CUDNN_ATTR_OPERATION_POINTWISE_BDESC), pack));
+    result = &next->part(CUDNN_ATTR_OPERATION_POINTWISE_YDESC);
+  }
   return {.kind = names.kind,
           .x = operand_of(operation.part(names.x), pack),
           .w = operand_of(operation.part(names.w), pack),
-          .y = operand_of(operation.part(names.y), pack),
+          .y = operand_of(*result, pack),
           .stride = window.list(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
           .padding = window.list(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
           .dilation = window.list(CUDNN_ATTR_CONVOLUTION_DILATIONS),
@@ -293,7 +313,9 @@ Convolution convolution_of(const Notes& plan, const Notes& pack) {
           .tf32 = plan.traits.rounds_operands,
           .spreads_errors = plan.traits.spreads_errors,
           .alpha = operation.number(names.alpha, 1) * error_factor(WrongResults::Library::Cudnn),
-          .beta = operation.number(names.beta, 0)};
+          .beta = operation.number(names.beta, 0),
+          .terms = terms,
+          .rectifies = rectifies};
 }
 
 FusedTensor fused_tensor_of(const Notes& tensor, const Notes& pack) {
@@ -365,6 +387,7 @@ Operation work_of(const Notes& plan, const Notes& pack, Address workspace) {
     graph.operations.push_back(fused_operation_of(*operation, pack));
   }
   require_sound_memory(graph, workspace, workspace_bytes);
+  require_whole_bias(graph);
   return {.kind = Operation::Kind::FusedGraph,
           .name = "a fused graph of cuDNN's",
           .run = [graph](const Actor& actor) { compute(graph, actor); }};

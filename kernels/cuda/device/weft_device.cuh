@@ -286,6 +286,8 @@ WEFT_DEVICE Vector<T, N> shuffle(Vector<T, N> x, int lane) {
   return generate<N>([&](int i) { return op::shuffle(x.lane[i], lane); });
 }
 
+using intrinsics::arrive;
+
 // A record is read once a run, so it has left the cache by the next. This hides that miss behind
 // the wait for the previous kernel.
 WEFT_DEVICE void prefetch_record(const Word* record, unsigned words) {

@@ -87,6 +87,22 @@ __device__ __forceinline__ void increment_shared(unsigned* counter) {
   asm volatile("red.shared.add.u32 [%0], 1;" : : "r"(address) : "memory");
 }
 
+// Counts this block, and gives whether it is the last of `count`. That one sets the counter back to
+// 0, and sees what the others stored before. All the block's threads take part.
+__device__ __forceinline__ bool arrive(int group, unsigned count) {
+  // loop::kMaxArrivalGroups. Generated kernels on one GPU run one after another.
+  static unsigned counters[1024];
+  __syncthreads();
+  unsigned before = count;
+  if (threadIdx.x == 0) {
+    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+                 : "=r"(before)
+                 : "l"(__cvta_generic_to_global(counters + group)), "r"(count - 1)
+                 : "memory");
+  }
+  return __syncthreads_or(before == count - 1) != 0;
+}
+
 // From sm_90 a kernel may be started while the one before it still runs. This waits until that one
 // has ended, so it comes before any access to a tensor.
 __device__ __forceinline__ void await_previous_kernel() {

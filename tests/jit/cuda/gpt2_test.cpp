@@ -1,5 +1,6 @@
 // GPT-2's training step. The full size is the benchmark's, with one of its twelve layers.
 #include "examples/gpt2/model.h"
+#include "frontend/tensor/jit_state.h"
 #include "tests/jit/cuda/training.h"
 
 namespace weft::test {
@@ -31,6 +32,16 @@ TEST(Gpt2, AFullSizeLayerCompilesAndIsReplayed) {
   // each of 2 turns, with 3 products forward and 8 backward.
   EXPECT_EQ(counted.matmuls, 5 * 3 + 8 * 2 * (3 + 8));
   EXPECT_GT(counted.kernels, 0);
+
+  // No matrix has the vocabulary's odd size, every bias is added by its matmul, and nothing is as
+  // large as the logits would be in float32.
+  const std::string report = step.explain();
+  for (const char* unwanted : {"m=50257", "n=50257", "k=50257", "to float32"}) {
+    EXPECT_EQ(report.find(unwanted), std::string::npos) << report;
+  }
+  for (const ir::LaunchReport& launch : detail::last_report(step).launches) {
+    EXPECT_LT(launch.bytes_written, sizeof(float) * ids.numel() * 50'257) << launch.name;
+  }
 }
 
 // Its queries, keys and values are slices of one projection.

@@ -59,6 +59,45 @@ INSTANTIATE_TEST_SUITE_P(ResNet50, FullSizeStep, testing::Range(0, sim::kDevices
                            return "sm_" + std::to_string(sim::kArchitectures[device.param]);
                          });
 
+TEST(ResNet50, TrainsInBfloat16WithEveryWeightGradientOnTheParallelBranch) {
+  WEFT_SIMULATED_ONLY();
+  models::ResNet net = seeded_resnet50();
+  const Batch batch = Batch::random({16, 3, 224, 224}, kImageNetClasses);
+  const sim::DryRun dry_run;
+  net.to(gpu());
+  optim::SGD optimizer(net.parameters(), ResNetTrainer::kSgd);
+  const auto step = jit([&](const Tensor& images, const Tensor& labels) {
+    optimizer.zero_grad();
+    const AutocastGuard autocast(DType::BFloat16);
+    const Tensor loss = cross_entropy(net(images), labels);
+    loss.backward();
+    optimizer.step();
+    return loss;
+  });
+  const Tensor images = batch.images.to(gpu());
+  const Tensor labels = batch.labels.to(gpu());
+  for (int i = 0; i < 3; ++i) step(images, labels).item<float>();
+  const sim::Counters before = sim::counters();
+  step(images, labels).item<float>();
+  EXPECT_LE(step.stats().kernels, 360) << step.explain();
+  EXPECT_GE((sim::counters() - before).on_branches, 53);
+  EXPECT_EQ(dry_run.spilling_kernels(), std::vector<std::string>());
+}
+
+TEST(ResNet50, InfersInBfloat16WithALaunchForEachConvolutionAndFewMore) {
+  WEFT_SIMULATED_ONLY();
+  models::ResNet net = seeded_resnet50();
+  const Tensor images = randn({16, 3, 224, 224});
+  const sim::DryRun dry_run;
+  net.to(gpu());
+  net.eval();
+  const NoGradGuard no_grad;
+  const AutocastGuard autocast(DType::BFloat16);
+  const auto infer = jit(net);
+  infer(images.to(gpu()));
+  EXPECT_LE(infer.stats().kernels, 65) << infer.explain();
+}
+
 TEST(ResNet50, TrainsAtFullSize) {
   WEFT_GPU_ONLY();
   ResNetTrainer trainer(seeded_resnet50(), gpu(), DType::Float32);

@@ -48,7 +48,6 @@ INSTANTIATE_TEST_SUITE_P(Cuda, WithBias,
                                          DType::Float64),
                          testing::PrintToStringParamName());
 
-// A bias is cast by the kernel that adds it.
 TEST(Autocast, OneLaunchCastsTheWeightsOfAllLayersOnEveryReplay) {
   constexpr std::int64_t kLayers = 8;
   std::vector<Tensor> weights;
@@ -68,7 +67,7 @@ TEST(Autocast, OneLaunchCastsTheWeightsOfAllLayersOnEveryReplay) {
     for (const Tensor& weight : weights) weight.neg_();
   }
   if (sim::simulated()) {
-    EXPECT_EQ(network.stats().kernels, 1 + 2 * kLayers);
+    EXPECT_EQ(network.stats().kernels, 1 + kLayers);
   }
 }
 

@@ -41,6 +41,15 @@ inline int count_bits(unsigned bits) {
 // Threads take turns only at barriers and shuffles.
 WEFT_UNCHECKED inline void increment_shared(unsigned* counter) { ++*counter; }
 
+// Blocks run one at a time.
+WEFT_UNCHECKED inline bool arrive(int group, unsigned count) {
+  static unsigned counters[1024];
+  __syncthreads();
+  if (threadIdx.x == 0) counters[group] = (counters[group] + 1) % count;
+  __syncthreads();
+  return counters[group] == 0;
+}
+
 // Kernels never overlap here.
 inline void await_previous_kernel() {}
 inline void let_next_kernel_start() {}
