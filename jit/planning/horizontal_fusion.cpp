@@ -95,8 +95,8 @@ class HorizontalFuser {
   bool hoist_parameter_kernels(std::set<loop::TensorId>& prepared) {
     std::set<loop::TensorId> written;
     const auto is_ready = [&](loop::TensorId tensor) {
-      const bool is_input = graph_.producer(tensor) == nullptr && !written.contains(tensor);
-      return (is_input || prepared.contains(tensor)) && is_within(tensor, 2 * target_.launch_bytes);
+      return (graph_.producer(tensor) == nullptr || prepared.contains(tensor)) &&
+             !written.contains(tensor) && is_within(tensor, 2 * target_.launch_bytes);
     };
     const auto is_fresh = [&](loop::TensorId tensor) {
       return graph_.producer(tensor) != nullptr && !written.contains(tensor) &&

@@ -180,8 +180,10 @@ Launch checked_launch(const CUlaunchConfig& config, const Function& function, vo
   return launch;
 }
 
-// On an H100 such a kernel took one member from its parameter although it was given a record.
-void check_record(const Function& function) {
+// The forms of PTX that gave wrong results on an H100.
+void check_compilation(const Function& function) {
+  require(!function.compares_a_negation || state().architectures[function.module->device()] < 90,
+          "{} takes a minimum or a maximum of a negation, which ptxas miscompiles", function.name);
   const std::vector<std::size_t>& bytes = function.parameter_bytes;
   const bool has_both =
       bytes.size() == 2 && bytes[0] > sizeof(Address) && bytes[1] == sizeof(Address);
@@ -207,7 +209,7 @@ void launch_kernel(const CUlaunchConfig& config, CUfunction handle, void** argum
   const Function* function = loaded().functions[handle];
   const Launch launch = checked_launch(config, *function, arguments);
   check_early_start(config, *function);
-  check_record(*function);
+  check_compilation(*function);
   const std::uint64_t threads = threads_of(launch);
   submit(config.hStream, {.kind = Operation::Kind::Kernel,
                           .name = "kernel " + function->name,

@@ -22,7 +22,8 @@ std::string serialize(const Image& image) {
   for (const Entry& entry : image.entries) {
     out << std::quoted(entry.name) << entry.max_threads.value_or(0) << ' ' << entry.spills << ' '
         << entry.awaits_previous << ' ' << entry.has_read_only_loads << ' '
-        << entry.loads_first_parameter << ' ' << entry.parameter_bytes.size();
+        << entry.loads_first_parameter << ' ' << entry.compares_a_negation << ' '
+        << entry.parameter_bytes.size();
     for (const std::size_t bytes : entry.parameter_bytes) out << ' ' << bytes;
   }
   out << '\0';
@@ -45,7 +46,8 @@ Image deserialize(const void* data) {
   for (Entry& entry : image.entries) {
     unsigned max_threads = 0;
     in >> std::quoted(entry.name) >> max_threads >> entry.spills >> entry.awaits_previous >>
-        entry.has_read_only_loads >> entry.loads_first_parameter >> count;
+        entry.has_read_only_loads >> entry.loads_first_parameter >> entry.compares_a_negation >>
+        count;
     if (max_threads != 0) entry.max_threads = max_threads;
     entry.parameter_bytes.resize(count);
     for (std::size_t& bytes : entry.parameter_bytes) in >> bytes;

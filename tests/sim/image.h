@@ -18,6 +18,7 @@ struct Entry {
   bool awaits_previous = false;        // Its PTX has griddepcontrol.wait.
   bool has_read_only_loads = false;    // Its PTX has ld.global.nc of an argument.
   bool loads_first_parameter = false;  // With ld.param, and not through its address.
+  bool compares_a_negation = false;    // Its PTX has an integer minimum or maximum of one.
 };
 
 struct Image {

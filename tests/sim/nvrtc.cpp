@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <iterator>
 #include <map>
 #include <set>
 #include <sstream>
@@ -68,6 +69,27 @@ std::size_t parameter_bytes(std::string_view line) {
   fail("simulated device: cannot read the PTX parameter '{}'", line);
 }
 
+// Follows, line by line, the registers that hold a negated integer of up to 32 bits.
+class Negations {
+ public:
+  // Whether the line takes a minimum or a maximum of one.
+  bool is_compared(const std::string& line) {
+    std::istringstream words(line);
+    std::string instruction;
+    std::string result;
+    words >> instruction >> result;
+    if (!instruction.ends_with(".s32") && !instruction.ends_with(".s16")) return false;
+    const auto name = [](const std::string& word) { return word.substr(0, word.size() - 1); };
+    if (instruction.starts_with("neg.")) negated_.insert(name(result));
+    return (instruction.starts_with("min.") || instruction.starts_with("max.")) &&
+           std::any_of(std::istream_iterator<std::string>(words), {},
+                       [&](const std::string& word) { return negated_.contains(name(word)); });
+  }
+
+ private:
+  std::set<std::string> negated_;
+};
+
 // Tells, line by line, the read-only loads of a kernel's arguments from those of the constant
 // tables that the maths functions have, by following the registers that point into a table.
 class ReadOnlyLoads {
@@ -105,6 +127,7 @@ std::vector<Entry> entries_of(const std::string& ptx, const std::string& log) {
   bool in_heading = false;
   bool in_body = false;
   ReadOnlyLoads loads;
+  Negations negations;
   std::istringstream lines(ptx);
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with(kEntry)) {
@@ -113,6 +136,7 @@ std::vector<Entry> entries_of(const std::string& ptx, const std::string& log) {
       entries.push_back({.name = name, .spills = log.find(warning) != std::string::npos});
       in_heading = true;
       loads = {};
+      negations = {};
     } else if (line.starts_with('{')) {
       in_body |= std::exchange(in_heading, false);
     } else if (line.starts_with(".func") || line.starts_with(".weak")) {
@@ -124,6 +148,7 @@ std::vector<Entry> entries_of(const std::string& ptx, const std::string& log) {
     } else if (in_body) {
       entries.back().awaits_previous |= line.find("griddepcontrol.wait") != std::string::npos;
       entries.back().has_read_only_loads |= loads.reads_an_argument(line);
+      entries.back().compares_a_negation |= negations.is_compared(line);
       entries.back().loads_first_parameter |=
           line.find("ld.param") != std::string::npos &&
           (line.find("_param_0") != std::string::npos || line.find("[%rd") != std::string::npos);

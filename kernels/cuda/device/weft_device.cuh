@@ -109,7 +109,8 @@ WEFT_DEVICE T magnitude(T x) {
   } else if constexpr (kSame<T, double>) {
     return ::fabs(x);
   } else {
-    return static_cast<long long>(x) < 0 ? static_cast<T>(-wrapping(x)) : x;
+    return static_cast<T>(
+        intrinsics::select_integer(static_cast<long long>(x) < 0, -wrapping(x), wrapping(x)));
   }
 }
 
@@ -175,7 +176,11 @@ WEFT_BINARY(less_equal, bool, a <= b)
 
 template <typename T>
 WEFT_DEVICE T select(bool condition, T a, T b) {
-  return condition ? a : b;
+  if constexpr (kReal<T> || kSame<T, Half> || kSame<T, BFloat16> || kSame<T, bool>) {
+    return condition ? a : b;
+  } else {
+    return static_cast<T>(intrinsics::select_integer(condition, wrapping(a), wrapping(b)));
+  }
 }
 template <typename T, int N>
 WEFT_DEVICE Vector<T, N> select(Vector<bool, N> condition, Vector<T, N> a, Vector<T, N> b) {

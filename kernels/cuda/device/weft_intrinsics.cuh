@@ -29,6 +29,27 @@ __device__ __forceinline__ unsigned short float_to_bfloat16(float value) {
 #endif
 }
 
+// `condition ? a : b` on integers, in a form that the compilers do not take for a minimum or a
+// maximum. From sm_90, ptxas fuses two of those into one instruction and may lose an operand's
+// negation.
+template <typename T>
+__device__ __forceinline__ T select_integer(bool condition, T a, T b) {
+#if __CUDA_ARCH__ >= 900
+  const T mask = condition ? -1 : 0;
+  T chosen;
+  if constexpr (sizeof(T) == 8) {
+    asm("slct.b64.s32 %0, %2, %1, %3;"
+        : "=l"(chosen)
+        : "l"(a), "l"(b), "r"(static_cast<int>(mask)));
+  } else {
+    asm("lop3.b32 %0, %3, %1, %2, 0xca;" : "=r"(chosen) : "r"(a), "r"(b), "r"(mask));
+  }
+  return chosen;
+#else
+  return condition ? a : b;
+#endif
+}
+
 // An address that is known to be in global memory, so that accesses need not be generic ones.
 __device__ __forceinline__ void* global_pointer(unsigned long long address) {
   return __cvta_global_to_generic(address);

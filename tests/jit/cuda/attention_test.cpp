@@ -61,7 +61,11 @@ std::string expect_like_the_cpu(const AttentionTensors& x, AttentionOptions opti
     manual_seed(1);
     const AttentionTensors found = step();
     for (std::size_t i = 0; i < exact.size(); ++i) {
-      EXPECT_LT(relative_error(found[i].cpu(), exact[i]), bound) << "result " << i;
+      // Where each query sees one key, two gradients are 0, and have no relative error.
+      const bool is_zero = !exact[i].any().item<bool>();
+      const double error = is_zero ? found[i].cpu().abs().max().item<double>()
+                                   : relative_error(found[i].cpu(), exact[i]);
+      EXPECT_LT(error, bound) << "result " << i;
     }
   }
   return step.explain();

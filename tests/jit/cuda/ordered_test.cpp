@@ -95,5 +95,30 @@ TEST(Ranking, TakesFewLaunches) {
       3);
 }
 
+// The zeros are made by one early launch, which must not take their readers along.
+TEST(Kernels, WhatReadsAScatterIntoZerosWaitsForIt) {
+  const auto spread = jit([](const Tensor& index, const std::vector<Tensor>& updates) {
+    std::vector<Tensor> results;
+    for (const Tensor& update : updates) {
+      const Tensor blank = zeros({3 + std::ssize(results)}, {.device = update.device()});
+      results.push_back(blank.scatter_add(0, index, update) * 2);
+    }
+    return results;
+  });
+  std::vector<Tensor> updates;
+  for (int i = 0; i < 8; ++i) updates.push_back(full({2}, i + 1.0).to(gpu()));
+  const std::vector found = spread(tensor({1, 1}).to(gpu()), updates);
+  for (int i = 0; i < 8; ++i) EXPECT_EQ(found[i].cpu()[1].item<float>(), 4 * (i + 1));
+}
+
+TEST(Kernels, IntegerExtremesKeepANegation) {
+  const auto extremes =
+      jit([](const Tensor& x) { return stack({(-x).amin(1), (-x).amax(1), x.abs().amax(1)}); });
+  for (const DType dtype : {DType::Int16, DType::Int32, DType::Int64}) {
+    const Tensor x = tensor({{1, 5, -2}, {-3, -7, 2}}).to(dtype).to(gpu());
+    EXPECT_EQ(extremes(x).cpu().to_vector<int>(), (std::vector{-5, -2, 2, 7, 5, 7})) << dtype;
+  }
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -60,6 +60,10 @@ extern "C" __global__ void wait_and_load(float* out, int) {
   out[0] = sinf(op::load(out + 1));  // The sine has a table of its own, which is read-only.
 }
 
+extern "C" __global__ void least_negation(int* out, int limit) {
+  out[0] = -out[1] < limit ? -out[1] : limit;
+}
+
 struct Record {
   int* out;
   long long value;
@@ -264,6 +268,11 @@ TEST_F(Rules, AKernelChoosesItsRecordByAddress) {
   EXPECT_THROW(cuda::launch_kernel({function("choose_record"), 1, 1}, parameters.data(), main_),
                Error);
   EXPECT_TRUE(violated("chooses between two structs"));
+}
+
+TEST_F(Rules, NoMinimumIsTakenOfANegatedInteger) {
+  launch("least_negation", 1);
+  EXPECT_TRUE(violated("of a negation"));
 }
 
 TEST_F(Rules, AFaultIsReportedByEveryLaterWait) {

@@ -14,6 +14,11 @@ inline unsigned short float_to_bfloat16(float value) {
   return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+template <typename T>
+T select_integer(bool condition, T a, T b) {
+  return condition ? a : b;
+}
+
 inline void* global_pointer(unsigned long long address) { return reinterpret_cast<void*>(address); }
 
 template <bool kReadOnly, typename T>
