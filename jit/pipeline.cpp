@@ -22,6 +22,7 @@
 #include "jit/planning/epilogues.h"
 #include "jit/planning/horizontal_fusion.h"
 #include "jit/planning/in_place.h"
+#include "jit/planning/paired_loops.h"
 #include "jit/planning/preparations.h"
 #include "jit/planning/report.h"
 #include "jit/planning/scheduling.h"
@@ -104,6 +105,8 @@ struct Pipeline {
     // A body's launches would need their tables of tensors anew at each step.
     if (!first_constant) fuse_horizontally(fused, graph, target);
     observer.after("horizontal-fusion", ops);
+    pair_loops(fused, target);
+    observer.after("paired-loops", ops);
 
     Launches launches = schedule(std::move(fused.ops), fused.aliases, laid_out, signature, target,
                                  claims, std::bind_front(&Pipeline::compile_body, this));

@@ -1,10 +1,10 @@
 #include "kernels/product_kinds.h"
 
 #include <algorithm>
+#include <limits>
 #include <string_view>
 #include <utility>
 
-#include <limits>
 #include "kernels/product_sums.h"
 #include "runtime/types/layout.h"
 #include "runtime/types/number.h"
@@ -177,6 +177,7 @@ std::optional<MatmulProblem> matmul_of(const Problem& problem) {
                        .adds_bias = problem.tail.bias,
                        .constant_weights = problem.constant_operand == weights,
                        .sizes_vary = problem.sizes_vary,
+                       .in_loop = problem.in_loop,
                        .a_strides = {a.leading()},
                        .b_strides = {b.leading()},
                        .out_strides = {out.leading()}};
@@ -202,6 +203,7 @@ Problem problem_of(const MatmulProblem& matmul) {
                   .sizes_vary = matmul.sizes_vary};
   if (matmul.adds_bias) problem.operands.push_back({out.dtype, {matmul.n}, {1}});
   if (matmul.constant_weights) problem.constant_operand = 1;
+  problem.in_loop = matmul.in_loop;
   return problem;
 }
 

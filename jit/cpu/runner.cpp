@@ -87,16 +87,29 @@ class Run : RunRoom {
   Run(const compiler::Frame& frame, const RunRoom& room, bool is_first_step = false)
       : RunRoom(room), frame_(frame), is_first_step_(is_first_step) {}
 
-  void operator()(const compiler::LoopLaunch& loop) const {
-    for (std::size_t i = 0; i < loop.carries.size(); ++i) {
-      std::memcpy(pointer(loop.bindings[i].start), pointer(loop.carries[i].initial),
-                  frame_.word(loop.carries[i].bytes));
+  void operator()(const compiler::LoopLaunch& loop) const { run_loops(std::array{&loop}); }
+
+  // Side by side. Their parts are numbered through, and the first that a thread takes gives its
+  // room.
+  void run_loops(std::span<const compiler::LoopLaunch* const> loops) const {
+    std::int64_t parts = 0;
+    for (const compiler::LoopLaunch* loop : loops) {
+      parts += loop->parts;
+      for (std::size_t i = 0; i < loop->carries.size(); ++i) {
+        std::memcpy(pointer(loop->bindings[i].start), pointer(loop->carries[i].initial),
+                    frame_.word(loop->carries[i].bytes));
+      }
     }
     std::mutex mutex;
     std::exception_ptr failure;
-    parallel_ranges(loop.parts, [&](std::int64_t begin, std::int64_t end) {
+    parallel_ranges(parts, [&](std::int64_t begin, std::int64_t end) {
+      const RunRoom room = copy(begin);
       try {
-        run_parts(loop, begin, end);
+        for (const compiler::LoopLaunch* loop : loops) {
+          run_parts(*loop, room, std::max<std::int64_t>(begin, 0), std::min(end, loop->parts));
+          begin -= loop->parts;
+          end -= loop->parts;
+        }
       } catch (...) {
         const std::scoped_lock lock(mutex);
         failure = std::current_exception();
@@ -183,8 +196,8 @@ class Run : RunRoom {
 
  private:
   // One after another, with one copy of the body's blocks, so that weights are packed once.
-  void run_parts(const compiler::LoopLaunch& loop, std::int64_t begin, std::int64_t end) const {
-    RunRoom room = copy(begin);
+  void run_parts(const compiler::LoopLaunch& loop, RunRoom room, std::int64_t begin,
+                 std::int64_t end) const {
     const std::span own(room.bindings, loop.bindings.size());
     const compiler::Frame frame{own, frame_.sizing, frame_.arena,
                                 frame_.first_offset + begin * blocks};
@@ -269,7 +282,7 @@ class HighWaterMark {
   std::atomic<std::size_t> mark_ = 0;
 };
 
-// Every step has all the threads, so side steps run in line.
+// A loop that is a side step runs beside the loop after it. Every other step has all the threads.
 class StepRunner final : public compiler::Runner {
  public:
   StepRunner(compiler::Plan plan, std::vector<Code> functions)
@@ -284,7 +297,8 @@ class StepRunner final : public compiler::Runner {
         pointers_ = std::max(pointers_, pointers_of(*call));
       if (const auto* loop = std::get_if<compiler::LoopLaunch>(&step->launch)) {
         binding_words_ += loop->bindings.size() * sizeof(compiler::Binding) / sizeof(std::uint64_t);
-        copies_ = std::max<std::size_t>(copies_, loop->parts);
+        const std::int64_t others = step->join ? loop_of(*(step + 1)).parts : 0;
+        copies_ = std::max<std::size_t>(copies_, loop->parts + others);
       }
     }
     steps_ = std::move(plan.steps);
@@ -325,12 +339,26 @@ class StepRunner final : public compiler::Runner {
                    take(for_spare, spare_bytes * copies_).first(spare_bytes), pitch, blocks_});
     for (std::size_t step = 0; step < steps_.size(); ++step) {
       if (step + 2 < steps_.size()) prefetch_operands(steps_[step + 1]);
-      const auto launch = [&] { std::visit(run, steps_[step].launch); };
+      const auto launch = [&] {
+        if (starts_pair(step)) {
+          run.run_loops(std::array{&loop_of(steps_[step]), &loop_of(steps_[step + 1])});
+        } else if (step == 0 || !starts_pair(step - 1)) {
+          std::visit(run, steps_[step].launch);
+        }
+      };
       wrapper == nullptr ? launch() : (*wrapper)(step, launch);
     }
   }
 
  private:
+  static const compiler::LoopLaunch& loop_of(const compiler::Step& step) {
+    return std::get<compiler::LoopLaunch>(step.launch);
+  }
+
+  bool starts_pair(std::size_t step) const {
+    return steps_[step].join && std::holds_alternative<compiler::LoopLaunch>(steps_[step].launch);
+  }
+
   static std::span<std::byte> take(std::optional<Buffer>& buffer, std::size_t bytes) {
     if (bytes == 0) return {};
     return {static_cast<std::byte*>(buffer.emplace(Device::cpu(), bytes).data()), bytes};

@@ -30,6 +30,9 @@ struct FusedOp {
   // which are those of their generic kernels.
   std::size_t bundle = 0;
   std::vector<Hash> shared_kernels;
+  // Of two neighbouring loops that run side by side.
+  enum class Pairing : std::uint8_t { None, First, Second };
+  Pairing pairing = Pairing::None;
 };
 
 // The tensors that an op touches, with repeats. Those of its preparation come last.

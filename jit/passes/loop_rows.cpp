@@ -13,10 +13,13 @@ namespace {
 constexpr std::int64_t kGoodPartRows = 16;
 constexpr std::int64_t kMostLoopParts = 16;
 
-std::int64_t parts_for(std::int64_t rows) {
+// A little that comes from the next level costs a step less than sharing it would.
+std::int64_t cached_bytes(const Target& target) { return target.core_cache_bytes * 5 / 4; }
+
+std::int64_t parts_for(std::int64_t rows, bool is_paired) {
   std::int64_t parts = 1;
   while (rows % (2 * parts) == 0 && parts < kMostLoopParts &&
-         (parts == 1 || rows / (2 * parts) >= kGoodPartRows))
+         ((parts == 1 && !is_paired) || rows / (2 * parts) >= kGoodPartRows))
     parts *= 2;
   return parts;
 }
@@ -134,7 +137,7 @@ class RowSplitter {
 
 }  // namespace
 
-std::optional<RowSplit> split_by_rows(const ir::Node& loop, const Target& target) {
+std::optional<RowSplit> split_by_rows(const ir::Node& loop, const Target& target, bool is_paired) {
   const ir::Graph& body = *loop.body();
   const ir::Extents& first = body.type(body.outputs().at(0)).shape;
   if (target.core_cache_bytes == 0 || first.empty() || !first[0].is_constant()) return std::nullopt;
@@ -143,12 +146,19 @@ std::optional<RowSplit> split_by_rows(const ir::Node& loop, const Target& target
     return body.type(value).rank() > 0 && body.type(value).shape[0].is(rows);
   };
   RowSplitter splitter(body);
-  if (parts_for(rows) == 1 || !std::ranges::all_of(body.outputs(), has_those_rows) ||
+  if (parts_for(rows, is_paired) == 1 || !std::ranges::all_of(body.outputs(), has_those_rows) ||
       !splitter.trace_back(form_of(loop).carries) ||
-      splitter.bytes_read_whole() > target.core_cache_bytes * 5 / 4) {
+      splitter.bytes_read_whole() > cached_bytes(target)) {
     return std::nullopt;
   }
-  return splitter.split(parts_for(rows), rows);
+  return splitter.split(parts_for(rows, is_paired), rows);
+}
+
+bool fits_a_core(const ir::Node& loop, const Target& target) {
+  std::int64_t bytes = 0;
+  for (const ir::ValueId input : loop.body()->inputs())
+    bytes += loop.body()->type(input).bytes().estimate();
+  return bytes < cached_bytes(target);
 }
 
 }  // namespace weft::compiler

@@ -22,6 +22,10 @@ struct RowSplit {
 // wait for one another and pass the carries between their caches. None if rows depend on one
 // another, if their number varies, or if what every part reads whole does not stay in a core's
 // cache. The parts do not depend on the number of threads.
-std::optional<RowSplit> split_by_rows(const ir::Node& loop, const Target& target);
+// A loop that `is_paired` with another has company already, and is split only into large parts.
+std::optional<RowSplit> split_by_rows(const ir::Node& loop, const Target& target, bool is_paired);
+
+// Whether all that one step reads stays in a core's cache.
+bool fits_a_core(const ir::Node& loop, const Target& target);
 
 }  // namespace weft::compiler

@@ -25,7 +25,7 @@ class PlanWriter {
   PlannedProgram run(const ScheduledProgram& whole, const ir::Symbols& symbols) && {
     describe_externals(whole);
     parts_of_[&whole] = 1;
-    find_lifetimes(whole, 0, {});
+    find_lifetimes(whole, 0, {}, /*has_company=*/false);
     place_in_arena();
     plan_.steps = steps_of(whole);
     plan_.sizes.formulas = symbols.formulas(sizes_);
@@ -80,8 +80,9 @@ class PlanWriter {
   }
 
   // The program's launches start at `start`. If it is a body, its loop lasts for `whole_loop`.
+  // It `has_company` if other parts of that loop, or another loop, run meanwhile.
   void find_lifetimes(const ScheduledProgram& program, std::size_t start,
-                      const Lifetime& whole_loop) {
+                      const Lifetime& whole_loop, bool has_company) {
     std::int64_t position = 0;
     for (const loop::TensorId tensor : externals_of(program)) {
       places_[{&program, tensor}] = {Operand::Source::External, position++};
@@ -92,8 +93,8 @@ class PlanWriter {
     for (std::size_t step = 0; step < list.size(); ++step) {
       const Launch& launch = list[step];
       const Lifetime own{.first = starts[step], .last = starts[launch.join.value_or(step + 1)] - 1};
-      // The parts of a loop are not at the same launch at once, so their blocks share no memory.
-      const Lifetime now = parts_of_.at(&program) > 1 ? whole_loop : own;
+      // Those are not at the same launch at once, so its blocks then share no memory.
+      const Lifetime now = has_company ? whole_loop : own;
       for (const auto* tensors : {&launch.reads, &launch.writes}) {
         for (const loop::TensorId tensor : *tensors) use({&program, tensor}, now);
       }
@@ -104,7 +105,8 @@ class PlanWriter {
         use({&program, call->operands[call->site.constant.value().position]}, whole_loop);
       } else if (const auto* loop = std::get_if<LoopWork>(&launch.work)) {
         parts_of_[loop->body.get()] = parts_of_[&program] * loop->parts;
-        find_lifetimes(*loop->body, own.first + 1, now);
+        find_lifetimes(*loop->body, own.first + 1, now,
+                       has_company || loop->parts > 1 || launch.join);
       }
     }
   }

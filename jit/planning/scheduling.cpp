@@ -79,7 +79,7 @@ class Scheduler {
       } else if (ops[0].site) {
         add_call(ops[0]);
       } else if (ops[0].node != nullptr) {
-        ops[0].node->is(ir::Primitive::Loop) ? add_loop(*ops[0].node)
+        ops[0].node->is(ir::Primitive::Loop) ? add_loop(*ops[0].node, ops[0].pairing)
                                              : add_collective(*ops[0].node);
       } else {
         for (KernelWork& kernel : kernels_of(ops[0], signature_.generic_sizes)) {
@@ -167,7 +167,7 @@ class Scheduler {
   }
 
   // The body is a program that updates its carries in place, and gives row-major slices.
-  void add_loop(const ir::Node& node) {
+  void add_loop(const ir::Node& node, FusedOp::Pairing pairing) {
     LoopWork work{.form = form_of(node), .origin = node.origin, .results = node.outputs};
     ir::Signature signature = signature_;
     signature.inputs.clear();
@@ -186,7 +186,7 @@ class Scheduler {
                                         ? Layout::row_major(graph_.type(operand).rank() - 1)
                                         : layouts_[operand]);
     }
-    std::optional<RowSplit> split = split_by_rows(node, target_);
+    std::optional<RowSplit> split = split_by_rows(node, target_, pairing != FusedOp::Pairing::None);
     // A part's rows must lie together.
     for (std::size_t i = 0; split && i < node.inputs.size(); ++i) {
       if (split->is_divided[i] && signature.inputs[i].value().order[0] != 0) split.reset();
@@ -196,6 +196,7 @@ class Scheduler {
     work.body = std::make_shared<const ScheduledProgram>(
         compile_body_(with_row_major_outputs(split ? split->body : *node.body(), work.form.carries),
                       signature, work.form.carries + work.form.sequences));
+    if (pairing == FusedOp::Pairing::First) launch.join = launches_.list.size() + 2;
     launch.work = std::move(work);
     launches_.list.push_back(std::move(launch));
   }

@@ -80,6 +80,24 @@ TEST(RecurrentLayers, PartsOfABatchGiveTheSameOnSeveralThreads) {
   EXPECT_NE(gradient.explain().find("in 4 parts"), std::string::npos);
 }
 
+TEST(RecurrentLayers, TheTwoDirectionsRunSideBySide) {
+  const nn::LSTM lstm(16, 64, {.num_layers = 2, .bidirectional = true});
+  const int threads = get_num_threads();
+  for (const std::int64_t batch : {1, 8, 64}) {
+    const Tensor x = randn({30, batch, 16}).requires_grad_();
+    const auto gradient_of = [&] { return autograd::grad({square(lstm(x).first).sum()}, {x})[0]; };
+    const Tensor expected = gradient_of();
+    const auto gradient = jit(gradient_of);
+    for (const int count : {1, 2, 3, 8}) {
+      set_num_threads(count);
+      EXPECT_TRUE(allclose(gradient(), expected, {.atol = 1e-5})) << batch << ", " << count;
+    }
+    set_num_threads(threads);
+    // A loop with company needs no second part.
+    EXPECT_EQ(gradient.explain().find("in 2 parts"), std::string::npos) << gradient.explain();
+  }
+}
+
 TEST(RecurrentLayers, NameWhatIsWrong) {
   const nn::LSTM lstm(3, 4);
   EXPECT_ERROR(lstm(ones({5, 2, 2})), "LSTM: input [5, 2, 2] must have input_size=3 features");
