@@ -3,7 +3,6 @@
 
 #include "jit/cuda/launcher.h"
 #include "jit/cuda/runners.h"
-#include "kernels/cuda/errata.h"
 #include "runtime/base/check.h"
 #include "runtime/cuda/handles.h"
 
@@ -29,7 +28,7 @@ class DirectRunner final : public compiler::Runner {
           .copy_from_host(parameter_block.data(), words.data(), parameter_block.bytes());
     }
     context_.make_current();
-    const std::unique_lock turn = library_turn(context_);
+    const std::scoped_lock turn(context_.queueing_mutex());
     launcher_.queue_all(frame, context_.work_stream(), wrapper);
   }
 

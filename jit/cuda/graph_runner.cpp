@@ -13,7 +13,6 @@
 #include "jit/cuda/moving_views.h"
 #include "jit/cuda/runners.h"
 #include "jit/cuda/staging.h"
-#include "kernels/cuda/errata.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
 #include "runtime/cuda/gpu_memory.h"
@@ -197,7 +196,7 @@ class GraphRunner final : public compiler::Runner {
       with_room(context_.device(), [&] { capture(frame); });
     }
 
-    const std::unique_lock turn = library_turn(context_);
+    const std::scoped_lock turn(context_.queueing_mutex());
     upload_parameters();
     replay.staging.copy_in();
     if (wrapper != nullptr) {

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "jit/passes/call_site.h"
+#include "jit/passes/rewrite.h"
 #include "jit/passes/view_layouts.h"
 
 namespace weft::compiler {
@@ -96,14 +97,6 @@ std::vector<ValueId> pieces_of(const LaidOutGraph& laid_out, const ir::Node& las
     pieces.push_back(node->outputs[0]);
   }
   return same(start, 0) && is_constant(node) ? pieces : std::vector<ValueId>();
-}
-
-std::vector<int> count_uses(const ir::Graph& graph) {
-  std::vector<int> uses(graph.value_count());
-  for (const ir::Node& node : graph.nodes()) {
-    for (const ValueId operand : node.inputs) ++uses[operand];
-  }
-  return uses;
 }
 
 // What a scatter writes over: the copy that is its first operand, unless that is of another

@@ -5,10 +5,10 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
-#include <set>
 #include "jit/loop/builder.h"
 #include "jit/loop/lower.h"
 #include "jit/loop/nest.h"

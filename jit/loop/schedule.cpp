@@ -170,7 +170,7 @@ void spread_columns(const Workload& work, const Target& target, bool whole, Sche
   } else if (schedule.merges) {
     // One block merges all the splits of its columns, so those are few unless the splits are.
     const int columns = power_of_two_in(work.kept / 4, 16, 32);
-    schedule.kept_threads = power_of_two_in(units, 1, std::min(columns / schedule.lanes, 32));
+    schedule.kept_threads = power_of_two_in(units, 1, columns / schedule.lanes);
   } else {
     schedule.kept_threads = power_of_two_in(units, 1, 16);
   }
@@ -288,13 +288,10 @@ Schedule choose_schedule(const Workload& work, const Target& target, bool generi
 Schedule merging_schedule(const Workload& work, const Schedule& partial) {
   const int threads = partial.kept_threads * partial.reduce_threads;
   const int points = partial.kept_threads * (work.rows ? 1 : partial.lanes);
-  // Vectors only where the block has more points than threads.
-  const int lanes = std::max(1, points / threads);
-  return {.lanes = lanes,
-          .aligned = true,
-          .kept_threads = points / lanes,
-          .reduce_threads = threads * lanes / points,
-          .units_per_task = points / lanes};
+  return {.aligned = true,
+          .kept_threads = points,
+          .reduce_threads = threads / points,
+          .units_per_task = points};
 }
 
 std::string to_string(const Schedule& schedule) {

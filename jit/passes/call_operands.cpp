@@ -191,24 +191,22 @@ std::optional<BoundCall> bind_with_tail(const LaidOutGraph& laid_out,
       plain_layout(site.kind->results, type.rank(), Layout::row_major(type.rank()));
   if (!same_bytes(type.shape, layout, laid_out.layouts[tail.last->outputs[0]])) return std::nullopt;
   bound.results = {layout};
-  site.tail = tail.parts;
+  site.add_tail(tail.parts, graph.type(tail.bias).shape[0]);
   site.tail_origins = tail.origins;
 
   const OperandBinder binder(laid_out, signature, site.kind->operands);
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    auto [stored, view] =
-        binder.bind(node.inputs[i], {.views = !is_dense(site.kind->operands),
-                                     .widening = graph.type(node.inputs[i]).dtype != type.dtype});
+    // A product of widened halves is faster without its tail than in float32 with it.
+    const bool widening =
+        site.kind->widens_operands || graph.type(node.inputs[i]).dtype != type.dtype;
+    auto [stored, view] = binder.bind(
+        node.inputs[i], {.views = !is_dense(site.kind->operands), .widening = widening});
     if (view.dtype != type.dtype) return std::nullopt;
     bound.operands.push_back(std::move(stored));
     site.operands[i] = std::move(view);
   }
   bound.operands.push_back({tail.bias, Layout::row_major(1)});
-  site.operands.push_back(dense_view(graph.type(tail.bias), Layout::row_major(1)));
-  if (tail.parts.residual) {
-    bound.operands.push_back({tail.residual, layout});
-    site.operands.push_back(site.results[0]);
-  }
+  if (tail.parts.residual) bound.operands.push_back({tail.residual, layout});
   return claims.plan(site) != nullptr ? std::optional(std::move(bound)) : std::nullopt;
 }
 

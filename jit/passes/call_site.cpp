@@ -77,7 +77,8 @@ Layout plain_layout(const kernels::Storage& storage, std::size_t rank, const Lay
   if (storage.order == Order::Rows && rank > 0 && wanted.order.back() == layout.order.back()) {
     return wanted;
   }
-  if (storage.order == Order::Matrices && wanted.order.back() == layout.order[rank - 2]) {
+  if (storage.order == Order::Matrices && rank >= 2 &&
+      wanted.order.back() == layout.order[rank - 2]) {
     std::swap(layout.order[rank - 2], layout.order[rank - 1]);
   }
   return layout;
@@ -86,6 +87,7 @@ Layout plain_layout(const kernels::Storage& storage, std::size_t rank, const Lay
 kernels::Problem CallSite::problem(const std::function<std::int64_t(Size)>& integer) const {
   kernels::Problem made{.op = kind->op, .allow_tf32 = allow_tf32, .tail = tail};
   if (constant) made.constant_operand = constant->position;
+  made.in_loop = constant && constant->sources.empty();
   const auto one = [&](Size size) {
     const ir::Symbols* symbols = size.symbols();
     made.sizes_vary |= symbols != nullptr && symbols->heuristics() == ir::Heuristics::Estimated;
@@ -119,6 +121,12 @@ kernels::Problem CallSite::problem(const std::function<std::int64_t(Size)>& inte
     made.attributes.push_back(std::visit(converted, attribute));
   }
   return made;
+}
+
+void CallSite::add_tail(kernels::Tail parts, ir::Size channels) {
+  tail = parts;
+  operands.push_back(dense_view({results[0].dtype, {channels}}, Layout::row_major(1)));
+  if (parts.residual) operands.push_back(results[0]);
 }
 
 kernels::Problem CallSite::sample_problem() const { return problem(&Size::sample); }

@@ -81,6 +81,9 @@ struct CallSite {
   // Names the op at its types, however its operands come to lie.
   Hash key;
 
+  // Adds its operands too. The bias has that many elements.
+  void add_tail(kernels::Tail parts, ir::Size channels);
+
   // The problem, with `integer` of each size and each other integer.
   kernels::Problem problem(const std::function<std::int64_t(ir::Size)>& integer) const;
   kernels::Problem sample_problem() const;

@@ -31,8 +31,7 @@ bool is_worth_folding(const ir::Graph& graph, const ir::Node& convolution, const
     return false;
   }
   CallSite site = claims.site_of(graph, convolution);
-  site.tail = {.bias = true};
-  site.operands.push_back(dense_view({result.dtype, {result.shape[1]}}, Layout::row_major(1)));
+  site.add_tail({.bias = true}, result.shape[1]);
   return claims.takes(site);
 }
 

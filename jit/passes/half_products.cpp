@@ -15,10 +15,6 @@ namespace {
 using ir::Primitive;
 using ir::Value;
 
-bool only_reorders(const ir::Node& node) {
-  return node.is(Primitive::Reshape) || node.is(Primitive::Permute);
-}
-
 // For each value, the one dtype that all its users convert it to, or else its own.
 std::vector<DType> needed_types(const ir::Graph& graph) {
   std::vector<std::optional<DType>> needed(graph.value_count());

@@ -21,10 +21,6 @@ constexpr std::int64_t kLeastRecomputedBytes = 512 << 10;
 // GELU in a half type takes about 20 primitives.
 constexpr std::size_t kMaxRecomputedNodes = 40;
 
-bool only_rearranges(const ir::Node& node) {
-  return node.is(Primitive::Reshape) || node.is(Primitive::Permute);
-}
-
 // How the backward pass uses the values of the forward pass.
 struct BackwardUses {
   BackwardUses(const ir::Graph& graph, const Claims& claims)
@@ -55,9 +51,8 @@ struct BackwardUses {
     for (const ValueId value : graph.outputs()) is_stored[value] = true;
     for (const ir::Node& node : std::views::reverse(graph.nodes())) {
       const ValueId result = node.outputs[0];
-      const bool stores = only_rearranges(node)
-                              ? is_stored[result]
-                              : is_late[result] && claims.kind_of(node) != nullptr;
+      const bool stores = only_reorders(node) ? is_stored[result]
+                                              : is_late[result] && claims.kind_of(node) != nullptr;
       for (const ValueId input : node.inputs) is_stored[input] = is_stored[input] || stores;
     }
   }
@@ -125,8 +120,8 @@ class RecomputePlanner {
   Derivation derivation_of(const ir::Node& node, const std::map<ValueId, Derivation>& known) const {
     const ValueId value = node.outputs[0];
     if (node.is(Primitive::Broadcast) || node.is(Primitive::Constant)) return {};
-    if (!(ir::is_elementwise(node.primitive()) || only_rearranges(node)) ||
-        uses_.is_stored[value] || uses_.is_call_result[value]) {
+    if (!(ir::is_elementwise(node.primitive()) || only_reorders(node)) || uses_.is_stored[value] ||
+        uses_.is_call_result[value]) {
       return {{}, {value}};
     }
     Derivation derivation{{value}, {}, ir::is_approximate(node.primitive())};

@@ -47,4 +47,12 @@ std::vector<ir::Value> copy_node(ir::Builder& builder, const ir::Node& node,
   return builder.apply(*node.op, inputs, node.attributes);
 }
 
+std::vector<int> count_uses(const ir::Graph& graph) {
+  std::vector<int> uses(graph.value_count());
+  for (const ir::Node& node : graph.nodes()) {
+    for (const ir::ValueId operand : node.inputs) ++uses[operand];
+  }
+  return uses;
+}
+
 }  // namespace weft::compiler

@@ -23,6 +23,14 @@ std::vector<bool> needed_values(const ir::Graph& graph);
 // Whether the node has a result that is `needed`, or is a collective.
 bool is_live(const ir::Node& node, const std::vector<bool>& needed);
 
+// By value: how many operands of nodes it is.
+std::vector<int> count_uses(const ir::Graph& graph);
+
+// Whether the node's result has each element of its operand once.
+inline bool only_reorders(const ir::Node& node) {
+  return node.is(ir::Primitive::Reshape) || node.is(ir::Primitive::Permute);
+}
+
 // The NodeRewriter that changes nothing.
 std::vector<ir::Value> copy_node(ir::Builder& builder, const ir::Node& node,
                                  std::span<const ir::Value> inputs);

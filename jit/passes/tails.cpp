@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "jit/passes/call_site.h"
+#include "jit/passes/rewrite.h"
 
 namespace weft::compiler {
 namespace {
@@ -37,11 +38,10 @@ bool is_residual(const ir::Graph& graph, ValueId term, ValueId product) {
 }  // namespace
 
 TailFinder::TailFinder(const ir::Graph& graph) : graph_(graph), sole_users_(graph.value_count()) {
-  std::vector<int> uses(graph.value_count());
+  std::vector<int> uses = count_uses(graph);
   for (const ValueId output : graph.outputs()) ++uses[output];
   for (const ir::Node& node : graph.nodes()) {
-    for (const ValueId input : node.inputs)
-      sole_users_[input] = ++uses[input] == 1 ? &node : nullptr;
+    for (const ValueId input : node.inputs) sole_users_[input] = uses[input] == 1 ? &node : nullptr;
   }
 }
 

@@ -22,8 +22,8 @@ class TailFinder {
  public:
   explicit TailFinder(const ir::Graph& graph);
 
-  // Those that `kind` declares, longest first. Nothing else reads a value inside one, and no two
-  // products have a node in common.
+  // Those that `kind` declares, longest first. Nothing else reads a value inside one.
+  // Two products that are vectors may each have the other as its bias.
   std::vector<FoundTail> tails_of(const ir::Node& product, const kernels::CallKind& kind) const;
 
   // The one node that reads `value`, if it is of that primitive and `value` is no output.

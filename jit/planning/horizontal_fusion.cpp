@@ -100,7 +100,7 @@ class HorizontalFuser {
     };
     const auto is_fresh = [&](loop::TensorId tensor) {
       return graph_.producer(tensor) != nullptr && !written.contains(tensor) &&
-             is_within(tensor, target_.launch_bytes);
+             !prepared.contains(tensor) && is_within(tensor, target_.launch_bytes);
     };
     Positions early;
     for (std::size_t i = 0; i < ops_.size(); ++i) {

@@ -204,7 +204,8 @@ std::vector<Candidate> find(Context& context, const ConvolutionProblem& problem,
                   .only = only,
                   .suffice = suffice});
   // To say that there is no plan would put loops in cuDNN's place, and keep them in the disk cache.
-  if (plans.empty() && failure && !only) std::rethrow_exception(failure);
+  // A tail can be done without.
+  if (plans.empty() && failure && !only && !problem.tail.bias) std::rethrow_exception(failure);
 
   std::vector<Candidate> candidates;
   for (const CudnnPlanRef& plan : plans) {

@@ -94,7 +94,7 @@ std::vector<std::string_view> describe_errata(const Context& context) {
 
 std::unique_lock<std::mutex> library_turn(const Context& context) {
   if (!has_erratum(context, Erratum::TensorMemoryIsShared)) return {};
-  return std::unique_lock(context.library_mutex());
+  return std::unique_lock(context.queueing_mutex());
 }
 
 }  // namespace weft::cuda

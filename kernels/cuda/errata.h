@@ -26,9 +26,8 @@ bool has_erratum(const Context& context, Erratum erratum);
 // Two sentences for each that does: the fault, and what Weft does about it.
 std::vector<std::string_view> describe_errata(const Context& context);
 
-// Held while library calls are queued. Under TensorMemoryIsShared it keeps other threads from
-// queueing theirs on another stream meanwhile; otherwise it locks nothing. It is taken before the
-// mutex of the private streams.
+// Held while library calls are tuned. Under TensorMemoryIsShared it keeps other threads from
+// queueing programs meanwhile; otherwise it locks nothing.
 [[nodiscard]] std::unique_lock<std::mutex> library_turn(const Context& context);
 
 }  // namespace weft::cuda

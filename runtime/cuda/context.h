@@ -53,8 +53,10 @@ class Context {
   // Where a batch is copied while the work stream uses the one before.
   CUstream upload_stream() const { return upload_stream_; }
   PrivateStreams& private_streams() { return private_streams_; }
-  // For a GPU on which two library calls must not run at once.
-  std::mutex& library_mutex() const { return library_mutex_; }
+  // Held while a program is queued. Its first run is on the private streams, and no other program
+  // may run meanwhile, since split reductions share their counters. It is taken before those
+  // streams' mutex.
+  std::mutex& queueing_mutex() const { return queueing_mutex_; }
 
   // Waits for all queued kernels, and keeps captures from starting while the result is held: what
   // it takes to unload code, for which the driver does not promise to wait. The context is current.
@@ -72,7 +74,7 @@ class Context {
   CUstream collective_stream_ = nullptr;
   CUstream upload_stream_ = nullptr;
   PrivateStreams private_streams_;
-  mutable std::mutex library_mutex_;
+  mutable std::mutex queueing_mutex_;
 };
 
 // The number of GPUs that the driver sees. Throws Error, saying why, when it cannot be used.

@@ -89,6 +89,23 @@ INSTANTIATE_TEST_SUITE_P(Cuda, ConvolutionTail,
                          testing::Values(DType::Float16, DType::BFloat16, DType::Float32),
                          testing::PrintToStringParamName());
 
+TEST(MatmulTail, LeavesAProductOfWidenedHalvesOnTheTensorCores) {
+  const auto layer = jit([](const Tensor& x, const Tensor& b) {
+    return matmul(x.to(DType::Float32), x.to(DType::Float32)) + b;
+  });
+  const Tensor y = layer(ones({8, 8}, {.dtype = DType::BFloat16}).to(gpu()), ones({8}).to(gpu()));
+  EXPECT_TRUE(equal(y.cpu(), full({8, 8}, 9.0)));
+  EXPECT_THAT(layer.explain(), HasSubstr("bfloat16 to float32"));
+}
+
+TEST(MatmulTail, AddsVectors) {
+  const auto layer = jit([](const Tensor& x, const Tensor& w) {
+    return linear(x, w, x) + (matmul(x, w) + matmul(-x, w * 2));
+  });
+  const Tensor y = layer(ones({8}).to(gpu()), ones({8, 8}).to(gpu()));
+  EXPECT_TRUE(equal(y.cpu(), ones({8})));
+}
+
 // One-hot rows and columns make each result a copy of an element.
 TEST(AlignedProducts, AnOddSideIsPaddedOnceForAProductAndItsGradients) {
   constexpr std::int64_t kRows = 1024;
