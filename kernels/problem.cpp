@@ -112,7 +112,6 @@ std::string to_string(const Problem& problem) {
   if (problem.allow_tf32) text += " (tf32)";
   text += to_string(problem.tail);
   if (problem.constant_operand) text += format_text(" constant={}", *problem.constant_operand);
-  if (problem.in_loop) text += " in a loop";
   if (problem.sizes_vary) text += " varying";
   return text;
 }
@@ -127,7 +126,6 @@ Hash hash_of(const Problem& problem, std::int64_t salt) {
   for (const bool part : {problem.tail.bias, problem.tail.residual, problem.tail.relu})
     words.add(part);
   words.add(problem.constant_operand.value_or(SIZE_MAX));
-  words.add(problem.in_loop);
   words.add(problem.sizes_vary);
   for (const Attribute& attribute : problem.attributes) {
     words.add(attribute.index());

@@ -56,8 +56,6 @@ struct Problem {
   Tail tail;
   // This operand is expected to be the same from run to run. See Packing.
   std::optional<std::size_t> constant_operand;
-  // It is a step of a loop, so that operand comes from a cache if it fits one.
-  bool in_loop = false;
   // It is one size among many, each planned as it comes. Planning must take microseconds, so
   // nothing is timed, and no code may be made for this size alone.
   bool sizes_vary = false;

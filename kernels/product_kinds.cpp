@@ -177,7 +177,6 @@ std::optional<MatmulProblem> matmul_of(const Problem& problem) {
                        .adds_bias = problem.tail.bias,
                        .constant_weights = problem.constant_operand == weights,
                        .sizes_vary = problem.sizes_vary,
-                       .in_loop = problem.in_loop,
                        .a_strides = {a.leading()},
                        .b_strides = {b.leading()},
                        .out_strides = {out.leading()}};
@@ -203,7 +202,6 @@ Problem problem_of(const MatmulProblem& matmul) {
                   .sizes_vary = matmul.sizes_vary};
   if (matmul.adds_bias) problem.operands.push_back({out.dtype, {matmul.n}, {1}});
   if (matmul.constant_weights) problem.constant_operand = 1;
-  problem.in_loop = matmul.in_loop;
   return problem;
 }
 

@@ -103,13 +103,12 @@ std::string to_string(const MatmulProblem& problem) {
     const auto [a, b, out] = tensors_of(problem);
     strides = format_text(" out={} strides={},{},{}", out.shape, a.strides, b.strides, out.strides);
   }
-  return format_text("matmul {}{}{}{} batch={} m={} n={} k={} {}{}{}{}{}{}", problem.dtype,
+  return format_text("matmul {}{}{}{} batch={} m={} n={} k={} {}{}{}{}{}", problem.dtype,
                      problem.narrow_b ? format_text(" by {}", *problem.narrow_b) : "",
                      problem.wide_result ? " to float32" : "", problem.allow_tf32 ? " (tf32)" : "",
                      problem.batch, problem.m, problem.n, problem.k,
                      problem.a_transposed ? 'T' : 'N', problem.b_transposed ? 'T' : 'N', strides,
-                     problem.adds_bias ? " with bias" : "", notes_of(problem),
-                     problem.in_loop ? " in a loop" : "");
+                     problem.adds_bias ? " with bias" : "", notes_of(problem));
 }
 
 void ProductCall::run(const Arguments& arguments) const {

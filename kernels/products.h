@@ -69,7 +69,6 @@ struct MatmulProblem {
   bool adds_bias = false;
   bool constant_weights = false;  // See Packing.
   bool sizes_vary = false;        // See Problem.
-  bool in_loop = false;           // Likewise.
   // If set, `b` is stored in this type, and widened to `dtype` as it is read.
   std::optional<DType> narrow_b;
   // `batch` as several dimensions. Empty if each operand's `batch` strides are.

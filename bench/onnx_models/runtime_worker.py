@@ -20,6 +20,8 @@ class Side:
         # Every graph optimisation is on by default.
         self.options = onnxruntime.SessionOptions()
         self.options.intra_op_num_threads = threads
+        # Errors only: it warns on each call if an exporter declared another output shape.
+        self.options.log_severity_level = 3
 
     def read_inputs(self, path: str) -> list[float]:
         self.inputs = load_file(path)

@@ -87,7 +87,6 @@ Layout plain_layout(const kernels::Storage& storage, std::size_t rank, const Lay
 kernels::Problem CallSite::problem(const std::function<std::int64_t(Size)>& integer) const {
   kernels::Problem made{.op = kind->op, .allow_tf32 = allow_tf32, .tail = tail};
   if (constant) made.constant_operand = constant->position;
-  made.in_loop = constant && constant->sources.empty();
   const auto one = [&](Size size) {
     const ir::Symbols* symbols = size.symbols();
     made.sizes_vary |= symbols != nullptr && symbols->heuristics() == ir::Heuristics::Estimated;

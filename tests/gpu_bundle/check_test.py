@@ -18,7 +18,7 @@ from typing import Any
 
 from checking.figures import of_kind
 from checking.plan import PLAN
-from checking.results import read_last_run
+from checking.results import read_runs
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -163,7 +163,7 @@ class Bundle(unittest.TestCase):
         self.assertEqual(self.spied("overlaps"), [])
         self.assertLessEqual(len(list(self.results.iterdir())), 8)
         self.assertIn((self.results / "summary.txt").read_text(), self.screen)
-        self.records = read_last_run(self.results)
+        self.records = read_runs(self.results)[-1]
         self.outcomes = of_kind(self.records, "outcome")
         return process.returncode
 
@@ -273,22 +273,29 @@ class Docs(Bundle):
         return ended
 
     def test_each_page_gets_the_card_and_the_commit(self) -> None:
-        self.check("all", "uncompiled")
+        self.check("all", "peers")
         self.assertEqual(self.write_docs().returncode, 0)
         for page in self.pages.values():
             self.assertIn("On Stand-in 9000 (driver 580.1), at commit abc1234", page)
         self.assertRegex(self.pages["README.md"], r"resnet50, batch 16 \| 8.00 +\| 3.75 +\| 1.50 ")
 
+    def test_a_run_of_tests_alone_keeps_the_earlier_figures(self) -> None:
+        self.check("all", "peers")
+        self.check("all", "calls")
+        self.write_docs()
+        self.assertIn("3.75", self.pages["README.md"])
+        self.assertIn("| calls ", self.pages["docs/internals/testing-cuda.md"])
+
     def test_results_that_disagree_give_no_ratio(self) -> None:
         (self.folder / "case").write_text(f"{json.dumps({**CASE, 'agrees': False})}\n")
-        self.check("all", "uncompiled")
+        self.check("all", "peers")
         self.write_docs()
         self.assertIn("results disagree", self.pages["docs/guide/performance.md"])
         self.assertNotIn("3.75", "".join(self.pages.values()))
 
     def test_a_rehearsal_is_refused_even_after_a_real_run(self) -> None:
-        self.check("all", "uncompiled")
-        self.check("all", "uncompiled", "--simulated")
+        self.check("all", "peers")
+        self.check("all", "peers", "--simulated")
         ended = self.write_docs()
         self.assertIn("rehearsal", ended.stderr)
         self.assertEqual((ended.returncode, self.changed), (1, []))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from checking import figures
 from checking.figures import Record, of_kind
-from checking.results import FAILED, outcome_table, read_last_run, where_it_ran
+from checking.results import FAILED, outcome_table, read_runs, where_it_ran
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -31,13 +31,13 @@ def _origin(records: list[Record]) -> str:
     return f"On {where_it_ran(records)}, at commit {run['commit']} on {run['date']}{beside}"
 
 
-def _readme(records: list[Record]) -> list[str]:
+def _readme(records: list[Record], checked: list[Record]) -> list[str]:
     rows = [row for row in figures.speed_rows(records) if row["The best"] != "-"][:_README_ROWS]
     cells = [[row[column] for column in _README_COLUMNS] for row in rows]
-    statuses = [outcome["status"] for outcome in of_kind(records, "outcome")]
+    statuses = [outcome["status"] for outcome in of_kind(checked, "outcome")]
     counts = ", ".join(f"{statuses.count(each)} {each.lower()}" for each in dict.fromkeys(statuses))
     section = "docs/internals/testing-cuda.md#what-has-run-on-a-real-gpu"
-    checks = f"[The checks]({section}) ended so: {counts}."
+    checks = f"At commit {checked[0]['commit']}, [the checks]({section}) ended so: {counts}."
     if not rows:
         return [_paragraph(f"{_origin(records)}, no ratio to PyTorch was measured. {checks}")]
     return [
@@ -74,11 +74,13 @@ def _testing(records: list[Record]) -> list[str]:
     ]
 
 
-PAGES = {
-    "README.md": _readme,
-    "docs/guide/performance.md": _performance,
-    "docs/internals/testing-cuda.md": _testing,
-}
+def _blocks(timed: list[Record], checked: list[Record]) -> dict[str, str]:
+    pages = {
+        "README.md": _readme(timed, checked),
+        "docs/guide/performance.md": _performance(timed),
+        "docs/internals/testing-cuda.md": _testing(checked),
+    }
+    return {page: "\n\n".join(filter(None, parts)) for page, parts in pages.items()}
 
 
 def why_not_from_a_gpu(records: list[Record]) -> str | None:
@@ -96,19 +98,20 @@ def main() -> None:
     parser.add_argument("--print", action="store_true", help="show the text, and change no page")
     options = parser.parse_args()
     try:
-        records = read_last_run(options.results)
+        runs = read_runs(options.results)
     except (OSError, UnicodeError, KeyError, TypeError) as error:
         sys.exit(f"gpu-docs: cannot read the results in {options.results}: {error}")
-    if not records or records[0]["kind"] != "run":
+    if not runs:
         sys.exit(f"gpu-docs: {options.results} holds no run of `check`")
-    blocks = {page: "\n\n".join(filter(None, parts(records))) for page, parts in PAGES.items()}
+    timed = next((run for run in reversed(runs) if of_kind(run, "case")), runs[-1])
+    blocks = _blocks(timed, runs[-1])
     if options.print:
         print(*(f"=== {page}\n\n{block}\n" for page, block in blocks.items()), sep="\n")
         return
-    if reason := why_not_from_a_gpu(records):
+    if reason := why_not_from_a_gpu(runs[-1]) or why_not_from_a_gpu(timed):
         sys.exit(f"gpu-docs: these results cannot go in the docs: {reason}. --print shows them")
 
-    texts = {page: _BLOCK.split((ROOT / page).read_text(encoding="utf-8")) for page in PAGES}
+    texts = {page: _BLOCK.split((ROOT / page).read_text(encoding="utf-8")) for page in blocks}
     for page, parts in texts.items():
         if len(parts) != 2:
             sys.exit(f"gpu-docs: {page} must have exactly one block between gpu-docs comments")

@@ -34,15 +34,13 @@ class Turned final : public ProductCall {
 };
 
 // It looks only at B, and at whether A is a few rows, so all other sizes share the packing.
-bool is_worth_packing(const Product& product, bool in_loop, const Processor& processor) {
+bool is_worth_packing(const Product& product, const Processor& processor) {
   constexpr std::int64_t kNegligibleElements = 1 << 16;
-  // So many rows take the GEMV 0.7 to 1.1 of the time that packed weights take, on Zen 5. In a
-  // loop, whose weights stay in the cache, an LSTM with 4 or 8 rows is a tenth faster packed.
-  const std::int64_t most_rows_in_place = in_loop ? 3 : 8;
+  // So many rows take the GEMV 0.7 to 1.1 of the time that packed weights take, on Zen 5.
+  constexpr std::int64_t kMostRowsInPlace = 8;
   if (product.k * product.n <= SmallGemm::kSmallB ||
       Gemv::suits(product, Gemv::Vectors::ColumnsOfB, processor) ||
-      (product.m <= most_rows_in_place &&
-       Gemv::suits(product, Gemv::Vectors::RowsOfA, processor))) {
+      (product.m <= kMostRowsInPlace && Gemv::suits(product, Gemv::Vectors::RowsOfA, processor))) {
     return false;
   }
   // Panels are padded to their whole width, so those of a narrow B are mostly empty.
@@ -88,16 +86,14 @@ std::shared_ptr<const ProductCall> plan_fastest(const Product& product, KernelCa
   return std::make_shared<Gemm>(product, team_size(), cache);
 }
 
-std::shared_ptr<const ProductCall> plan(Product product, const auto& problem, KernelCache& cache,
-                                        bool in_loop = false) {
+std::shared_ptr<const ProductCall> plan(Product product, const auto& problem, KernelCache& cache) {
   if (problem.sizes_vary) {
     Gemm::expect_any_size(product, cache);
     if (!product.has_patches()) Gemv::expect_any_size(product, cache);
   }
   if (const std::optional<Product> turned = turn(product))
     return std::make_shared<Turned>(plan_fastest(*turned, cache));
-  product.constant_b =
-      problem.constant_weights && is_worth_packing(product, in_loop, cache.processor());
+  product.constant_b = problem.constant_weights && is_worth_packing(product, cache.processor());
   return plan_fastest(product, cache);
 }
 
@@ -167,7 +163,7 @@ std::shared_ptr<const ProductCall> plan_gemm(const kernels::MatmulProblem& probl
       find_format(problem.dtype, problem.narrow_b.value_or(problem.dtype), cache.processor());
   if (product.format == nullptr || problem.adds_bias) return nullptr;
   product.result = problem.result_type();
-  return plan(std::move(product), problem, cache, problem.in_loop);
+  return plan(std::move(product), problem, cache);
 }
 
 }  // namespace weft::cpu

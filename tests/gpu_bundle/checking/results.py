@@ -45,14 +45,18 @@ def _abridged(text: str, characters: int) -> str:
     return text if len(text) <= characters else f"{text[:half]} [...] {text[-half:]}"
 
 
-def read_last_run(folder: Path) -> list[Record]:
-    records: list[Record] = []
+def read_runs(folder: Path) -> list[list[Record]]:
+    """The records of each run, oldest first."""
+    runs: list[list[Record]] = []
     # What follows the last line's end is a record that was cut short.
     for line in (folder / "results.jsonl").read_text().split("\n")[:-1]:
         with suppress(json.JSONDecodeError):
             record = json.loads(line)
-            records = [record] if record["kind"] == "run" else [*records, record]
-    return records
+            if record["kind"] == "run":
+                runs.append([])
+            if runs:
+                runs[-1].append(record)
+    return runs
 
 
 def where_it_ran(records: Sequence[Record]) -> str:
