@@ -35,8 +35,8 @@ Result = dict[str, Any]
 _LEAST_MEAN = {"eager": 1.5, "jitted": 2}
 _LEAST_LARGE = 0.9
 _LEAST_SMALL = 1
-# In float32, an input and a result of this size are twice a last-level cache of 32 MiB.
-_BEYOND_CACHES = 8_000_000
+# In float32, this many are twice a last-level cache of 32 MiB, even for an op that only reads them.
+_BEYOND_CACHES = 16_000_000
 _MOST_TIME_GROWTH = 13
 _MOST_MEMORY_GROWTH = 11
 _MILLISECONDS_A_TURN = {"small": 1, "large": 8}

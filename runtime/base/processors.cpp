@@ -32,8 +32,7 @@ int allowed_processors() {
   }
   if (!placed.empty()) return static_cast<int>(placed.size());
 #endif
-  cpu_set_t set;
-  return sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set) : 1;
+  return processors_of_this_thread();
 }
 
 bool lists_cpu(const std::string& controllers) {
@@ -103,6 +102,11 @@ std::optional<int> processor_quota(const fs::path& root) {
 
 int usable_processors() {
   return std::min(allowed_processors(), processor_quota().value_or(INT_MAX));
+}
+
+int processors_of_this_thread() {
+  cpu_set_t set;
+  return sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set) : 1;
 }
 
 }  // namespace weft

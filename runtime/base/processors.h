@@ -9,6 +9,10 @@ namespace weft {
 // Those that it may run on, or fewer if its container has a smaller quota.
 int usable_processors();
 
+// Those that the calling thread may run on, as may any thread that it starts. OpenMP can bind it to
+// one.
+int processors_of_this_thread();
+
 // The tightest quota of processor time on this process's control group and those above it, in
 // processors, rounded up. It reads /proc and the control groups' files under `root`.
 std::optional<int> processor_quota(const std::filesystem::path& root = "/");

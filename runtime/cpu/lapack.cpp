@@ -8,10 +8,12 @@
 #include <cblas.h>
 #include <lapacke.h>
 
+#include <algorithm>
 #include <type_traits>
 
 #include "runtime/base/fork.h"
 #include "runtime/base/opened_library.h"
+#include "runtime/base/processors.h"
 
 namespace weft {
 namespace {
@@ -100,7 +102,8 @@ LapackThreads::LapackThreads(int threads) {
   const OpenBlas& library = openblas();
   lapack_turn.lock();
   before_ = library.openblas_get_num_threads();
-  library.openblas_set_num_threads(threads);
+  // Its threads wait by spinning, so two on one processor take 400 times as long over an SVD.
+  library.openblas_set_num_threads(std::min(threads, processors_of_this_thread()));
 }
 
 LapackThreads::~LapackThreads() {

@@ -17,8 +17,8 @@ struct Lapack {
   static int gesdd(int m, int n, T* a, T* values, T* u, T* vh, T* work, int room, int* integers);
 };
 
-// While it lives, OpenBLAS uses that many threads of its own. The number is the whole process's, so
-// other threads wait for their turn, and the host program gets its own back.
+// While it lives, OpenBLAS uses up to that many threads of its own. The number is the whole
+// process's, so other threads wait for their turn, and the host program gets its own back.
 class LapackThreads {
  public:
   explicit LapackThreads(int threads);

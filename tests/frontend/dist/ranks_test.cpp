@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <functional>
 #include <optional>
 
@@ -221,6 +222,25 @@ struct Scalars : nn::Module {
     return (c * x).sum();
   }
 };
+
+TEST_P(JittedRanks, AnImportedModelTrains) {
+  const std::filesystem::path file =
+      std::filesystem::temp_directory_path() / ("weft-ranks-" + std::to_string(getpid()) + ".onnx");
+  manual_seed(dist::rank());
+  io::save_onnx(file, nn::Linear(2, 1), {ones({1, 2})});
+  io::OnnxModel model = io::load_onnx(file, {.device = device()});
+  std::filesystem::remove(file);
+  const DistributedDataParallel ddp(model);
+  const Tensor weight = model.state_dict().at("weight");
+  const Tensor before = weight.clone();
+  optim::SGD optimizer(model.parameters(), {.lr = 1});
+  jit([&](const Tensor& x) {
+    model({x})[0].sum().backward();
+    optimizer.step();
+  })(own({1, 1}).unsqueeze(0));
+  EXPECT_TRUE(same_on_all_ranks(model));
+  EXPECT_TRUE(allclose(before - weight, full_like(weight, mean()), {.atol = 1e-5}));
+}
 
 TEST_P(Ranks, AParameterThatOneRankUsedIsAveragedAndOneThatNoneUsedDoesNotMove) {
   Scalars net;
