@@ -40,7 +40,7 @@ class ProgramDrawer {
     for (const compiler::FusedOp& step : op.preparation) {
       if (!stored_.contains(step.computes.front())) add_group(step);
     }
-    called_ = op.site ? op.site->kind->op : "";
+    site_ = op.site ? &*op.site : nullptr;
     drawing_.groups.push_back({kind_of(op)});
     const std::size_t first = drawing_.nodes.size();
     // Of a call with an epilogue, `computes` and `reads` describe only the epilogue.
@@ -72,11 +72,13 @@ class ProgramDrawer {
     const std::size_t first = drawing_.nodes.size();
     std::map<ValueId, std::size_t> local;
     for (const ir::Node* node : inside) {
-      Drawing::Node drawn{node->op->primitive ? node->op->op_type_name : called_,
+      const bool is_call = !node->op->primitive;
+      Drawing::Node drawn{is_call ? std::string(site_->kind->op) : node->op->op_type_name,
                           to_string(graph_.type(node->outputs[0])), std::string(node->origin)};
       for (const ValueId input : node->inputs) {
         drawn.operands.push_back(local.contains(input) ? local[input] : home_of(input));
       }
+      if (is_call && site_->tail.bias) drawn = last_of_tail(std::move(drawn));
       // A layout is worth a node only where a kernel does nothing but copy.
       const bool shown =
           !node->is(ir::Primitive::WithLayout) || (drawn.operands[0] < first && is_computed(*node));
@@ -86,6 +88,23 @@ class ProgramDrawer {
     std::erase_if(local,
                   [&](const auto& entry) { return !is_computed(*graph_.producer(entry.first)); });
     return local;
+  }
+
+  // A call with a tail is one node of the graph. Draws the nodes that it stands for, but the last.
+  Drawing::Node last_of_tail(Drawing::Node node) {
+    const auto own_end = node.operands.end() - (site_->tail.residual ? 2 : 1);
+    const std::vector terms(own_end, node.operands.end());
+    node.operands.erase(own_end, node.operands.end());
+    const auto follow_with = [&](const char* op, std::string_view origin) {
+      const std::size_t before = add(node);
+      node = {op, node.type, std::string(origin), {before}};
+    };
+    for (const std::size_t term : terms) {
+      follow_with("prim.add", site_->tail_origins.front());
+      node.operands.push_back(term);
+    }
+    if (site_->tail.relu) follow_with("prim.maximum", site_->tail_origins.back());
+    return node;
   }
 
   // An output may be a view that moves no bytes, which no kernel computes.
@@ -111,7 +130,7 @@ class ProgramDrawer {
   const compiler::FusedProgram& fused_;
   const ir::Signature& signature_;
   std::map<ValueId, std::size_t> stored_;
-  std::string called_;  // The op of the call that is being drawn.
+  const compiler::CallSite* site_ = nullptr;  // Of the call that is being drawn.
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.metadata
 import statistics
 import sys
 import tempfile
@@ -10,7 +11,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-import onnxruntime
 from safetensors.torch import load_file, save_file
 
 from harness import (
@@ -105,7 +105,7 @@ def _report(name: str, case: dict[str, Any], outcome: Outcome) -> None:
 def run(options: argparse.Namespace) -> Outcome:
     options.device = options.device or "cpu"
     setup = {"device": device_name(options.device), "threads": options.threads}
-    setup["onnxruntime"] = onnxruntime.__version__
+    setup["onnxruntime"] = importlib.metadata.version("onnxruntime")
     print("{device}, {threads} threads, ONNX Runtime {onnxruntime}\n".format(**setup))
     print(f"{'':25}a call, ms{'':13}loading and the first call, ms")
     print(f"{'':18}     Weft      ORT  ratio       cold   warm       ORT")

@@ -52,6 +52,7 @@ def main() -> int:
 
     # Nothing is taken from the user's disk cache, or left in it.
     os.environ["WEFT_CACHE"] = "0"
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     print(f"Weft on {options.device}, PyTorch {torch.__version__} on cpu")
     failed = [name for name in options.parts or PARTS if not passes(name, options)]
     print(f"\nFAILED: {', '.join(failed)}" if failed else "\nAll within bounds.")

@@ -96,15 +96,21 @@ TEST_P(Fusion, SoftmaxKeepsItsRows) {
 }
 
 TEST_P(Fusion, SiblingReductionsReadTheirTensorOnce) {
-  const Value x = input({100'000, 64});
+  const Value x = input({300'000, 64});
   const Planned program = plan({ir::sum(x, {0}), ir::amax(x * x, {0}) + 1});
+  constexpr std::size_t kBytes = std::size_t{300'000} * 64 * 4;
   ASSERT_EQ(kinds(program), (Kinds{"reduction", "reduction"}));  // The partial sums, then the rest.
-  EXPECT_EQ(program.report.launches[0].bytes_read, 100'000 * 64 * 4U);
-  EXPECT_LT(program.report.launches[1].bytes_read, 100'000 * 64 * 4U / 20);
+  EXPECT_EQ(program.report.launches[0].bytes_read, kBytes);
+  EXPECT_LT(program.report.launches[1].bytes_read, kBytes / 20);
+}
+
+TEST_P(Fusion, AGpuMergesTheSplitsOfAModestReductionInTheSameLaunch) {
+  const Planned program = plan({ir::sum(input({100'000, 64}), {0})});
+  EXPECT_EQ(kinds(program), Kinds(GetParam().gpu ? 1 : 2, "reduction"));
 }
 
 TEST_P(Fusion, ALongColumnSaysWhyItsConsumerIsApart) {
-  const Value x = input({100'000, 64});
+  const Value x = input({300'000, 64});
   const Planned program = plan({x - ir::sum(x, {0})});
   EXPECT_EQ(kinds(program), (Kinds{"reduction", "reduction", "elementwise"}));
   ASSERT_EQ(program.report.refused_fusions.size(), 1U);
