@@ -120,7 +120,7 @@ class Docs(unittest.TestCase):
         data["groups"] = report.groups_to_json(_results())
         (self.folder / "run.json").write_text(json.dumps(data))
         (self.folder / "page.md").write_text(page, encoding="utf-8")
-        command = [sys.executable, "-B", str(Path(__file__).resolve().with_name("write_docs.py"))]
+        command = [sys.executable, "-B", str(Path(__file__).resolve().with_name("write_tables.py"))]
         command += ["run.json", "--pages", "page.md", "--chart", "chart.svg"]
         ended = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
         self.assertEqual(ended.returncode != 0, bool(ended.stderr))

@@ -178,7 +178,7 @@ def main() -> None:
         try:
             texts[page] = fill(page.read_text(encoding="utf-8"), reports)
         except (OSError, ValueError) as error:
-            raise SystemExit(f"write_docs: {page}: {error}") from error
+            raise SystemExit(f"write_tables: {page}: {error}") from error
     if options.chart:
         texts[options.chart] = chart.draw(chart.group_ratios(reports)) + "\n"
     for path, text in texts.items():
