@@ -151,14 +151,20 @@ void write_model(const fs::path& path, Model model, const WriteOptions& options)
   write_file(path, bytes);
 }
 
+std::vector<Graph*> subgraphs(const Node& node) {
+  std::vector<Graph*> graphs;
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const auto* graph = std::get_if<std::shared_ptr<Graph>>(&attribute)) {
+      graphs.push_back(graph->get());
+    }
+  }
+  return graphs;
+}
+
 void for_each_node(const std::vector<Node>& nodes, const std::function<void(const Node&)>& visit) {
   for (const Node& node : nodes) {
     visit(node);
-    for (const auto& [name, attribute] : node.attributes) {
-      if (const auto* graph = std::get_if<std::shared_ptr<Graph>>(&attribute)) {
-        for_each_node((*graph)->nodes, visit);
-      }
-    }
+    for (const Graph* body : subgraphs(node)) for_each_node(body->nodes, visit);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <variant>
 
+#include "frontend/io/onnx/model_file.h"
 #include "frontend/io/onnx/tensor_data.h"
 #include "runtime/base/check.h"
 #include "tracer/ir/sizes/symbols.h"
@@ -37,11 +38,9 @@ void drop_unneeded(std::vector<onnx::Node>& nodes, std::set<std::string>& needed
     const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
     if (std::ranges::none_of(node->outputs, is_needed)) continue;
     needed.insert(node->inputs.begin(), node->inputs.end());
-    for (auto& [name, attribute] : node->attributes) {
-      if (auto* body = std::get_if<std::shared_ptr<onnx::Graph>>(&attribute)) {
-        for (const onnx::ValueInfo& output : (*body)->outputs) needed.insert(output.name);
-        drop_unneeded((*body)->nodes, needed);
-      }
+    for (onnx::Graph* body : onnx::subgraphs(*node)) {
+      for (const onnx::ValueInfo& output : body->outputs) needed.insert(output.name);
+      drop_unneeded(body->nodes, needed);
     }
     kept.push_back(std::move(*node));
   }

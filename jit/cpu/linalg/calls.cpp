@@ -110,49 +110,47 @@ class MatricesCall final : public kernels::Call {
 
   void run_one(const kernels::Arguments& arguments, const Scratch& scratch,
                std::int64_t index) const {
-    const int m = m_;
-    const int n = n_;
     const auto load = [&](std::size_t operand, T* to) {
-      copy_to_columns(problem_.operands[operand], arguments.operands[operand], index, m, to);
+      copy_to_columns(problem_.operands[operand], arguments.operands[operand], index, m_, to);
       return to;
     };
     const auto out = [&](std::size_t which) { return result(arguments, which, index); };
     const auto spoil_unless_converged = [&](int info, T* values) {
-      if (info != 0) std::fill_n(values, n, std::numeric_limits<T>::quiet_NaN());
+      if (info != 0) std::fill_n(values, n_, std::numeric_limits<T>::quiet_NaN());
     };
     switch (op_) {
       case LinalgOp::Lu: {
-        Lapack<T>::getrf(n, load(0, out(0)), scratch.integers);
+        Lapack<T>::getrf(n_, load(0, out(0)), scratch.integers);
         auto* rows = result<std::int64_t>(arguments, 1, index);
-        std::iota(rows, rows + n, 0);
-        for (int i = 0; i < n; ++i) std::swap(rows[i], rows[scratch.integers[i] - 1]);
+        std::iota(rows, rows + n_, 0);
+        for (int i = 0; i < n_; ++i) std::swap(rows[i], rows[scratch.integers[i] - 1]);
         return;
       }
       case LinalgOp::Triangular: {
         const kernels::Strided& a = problem_.operands[0];
         const T* triangle =
-            a.strides[1] == 1 && a.strides[2] == n
+            a.strides[1] == 1 && a.strides[2] == n_
                 ? static_cast<const T*>(arguments.operands[0]) + index * a.strides[0]
                 : load(0, scratch.matrix);
         return Lapack<T>::trsm(
-            std::get<bool>(problem_.attributes[0]), std::get<bool>(problem_.attributes[1]), n,
+            std::get<bool>(problem_.attributes[0]), std::get<bool>(problem_.attributes[1]), n_,
             static_cast<int>(problem_.results[0].shape[2]), triangle, load(1, out(0)));
       }
       case LinalgOp::Cholesky:
-        *result<std::int32_t>(arguments, 1, index) = Lapack<T>::potrf(n, load(0, out(0)));
+        *result<std::int32_t>(arguments, 1, index) = Lapack<T>::potrf(n_, load(0, out(0)));
         return;
       case LinalgOp::Qr:
-        Lapack<T>::geqrf(m, n, load(0, out(1)), scratch.matrix, scratch.work, room_);
-        std::copy_n(out(1), std::int64_t{m} * n, out(0));
-        Lapack<T>::orgqr(m, n, out(0), scratch.matrix, scratch.work, room_);
+        Lapack<T>::geqrf(m_, n_, load(0, out(1)), scratch.matrix, scratch.work, room_);
+        std::copy_n(out(1), std::int64_t{m_} * n_, out(0));
+        Lapack<T>::orgqr(m_, n_, out(0), scratch.matrix, scratch.work, room_);
         return;
       case LinalgOp::Eigh:
-        return spoil_unless_converged(Lapack<T>::syevd(n, load(0, out(1)), out(0), scratch.work,
-                                                       room_, scratch.integers, 8 * n + 3),
+        return spoil_unless_converged(Lapack<T>::syevd(n_, load(0, out(1)), out(0), scratch.work,
+                                                       room_, scratch.integers, 8 * n_ + 3),
                                       out(0));
       case LinalgOp::Svd:
         return spoil_unless_converged(
-            Lapack<T>::gesdd(m, n, load(0, scratch.matrix), out(1), out(0), out(2), scratch.work,
+            Lapack<T>::gesdd(m_, n_, load(0, scratch.matrix), out(1), out(0), out(2), scratch.work,
                              room_, scratch.integers),
             out(1));
     }

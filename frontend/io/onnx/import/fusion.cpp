@@ -21,12 +21,6 @@ constexpr double kMaskingFill = -1e30;
 // No model scales and masks its scores more often.
 constexpr int kMaxScoreSteps = 6;
 
-template <typename T>
-const T* find_attribute(const Node& node, std::string_view name) {
-  const auto found = node.attributes.find(name);
-  return found == node.attributes.end() ? nullptr : std::get_if<T>(&found->second);
-}
-
 bool is_op(const Node& node, std::string_view op_type, std::size_t inputs) {
   return node.op_type == op_type && node.domain.empty() && node.inputs.size() == inputs &&
          node.outputs.size() == 1;

@@ -305,14 +305,4 @@ std::string describe(const Node& node) {
                      node.outputs.empty() ? "" : node.outputs[0]);
 }
 
-std::vector<Graph*> subgraphs(const Node& node) {
-  std::vector<Graph*> graphs;
-  for (const auto& [name, attribute] : node.attributes) {
-    if (const auto* graph = std::get_if<std::shared_ptr<Graph>>(&attribute)) {
-      graphs.push_back(graph->get());
-    }
-  }
-  return graphs;
-}
-
 }  // namespace weft::io::onnx

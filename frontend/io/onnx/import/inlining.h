@@ -29,7 +29,4 @@ FlatGraph inline_functions(Model model);
 // For errors: "node 'conv1' (Conv)".
 std::string describe(const Node& node);
 
-// The graphs among the node's attributes.
-std::vector<Graph*> subgraphs(const Node& node);
-
 }  // namespace weft::io::onnx

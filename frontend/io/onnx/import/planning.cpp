@@ -76,11 +76,8 @@ void check_support(const FlatGraph& flat) {
       missing.insert(node.op_type);
     }
     for (const char* name : {"to", "dtype", "output_dtype", "output_datatype"}) {
-      const auto found = node.attributes.find(name);
-      if (found == node.attributes.end() || !node.domain.empty()) continue;
-      if (const auto* type = std::get_if<std::int64_t>(&found->second)) {
-        check_type(static_cast<ElementType>(*type));
-      }
+      const auto* type = find_attribute<std::int64_t>(node, name);
+      if (type != nullptr && node.domain.empty()) check_type(static_cast<ElementType>(*type));
     }
   });
   std::string list;
@@ -134,9 +131,7 @@ using Usages = std::unordered_map<std::string, Usage>;
 
 std::optional<bool> matrix_use(const Node& node, std::size_t input) {
   const auto is_set = [&](const char* name) {
-    const auto found = node.attributes.find(name);
-    const auto* value =
-        found == node.attributes.end() ? nullptr : std::get_if<std::int64_t>(&found->second);
+    const auto* value = find_attribute<std::int64_t>(node, name);
     return value != nullptr && *value != 0;
   };
   if (input == 1 && (node.op_type == "MatMul" || node.op_type == "Gemm")) return !is_set("transB");

@@ -56,6 +56,10 @@ Scalar greatest_of(DType dtype) {
   return std::numeric_limits<std::int64_t>::max() >> (64 - 8 * element_size(dtype));
 }
 
+Tensor saturate(const Tensor& input, DType dtype) {
+  return clamp(input, least_of(dtype), greatest_of(dtype)).to(dtype);
+}
+
 std::optional<Number> only_element(const TensorData& data) {
   const std::optional<DType> dtype = find_dtype(data.type);
   if (!dtype || data.bytes.size() != element_size(*dtype)) return std::nullopt;

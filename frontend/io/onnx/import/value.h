@@ -34,6 +34,8 @@ Scalar to_scalar(Number value);
 // The ends of a type's range, which for reals are infinite.
 Scalar least_of(DType dtype);
 Scalar greatest_of(DType dtype);
+// Converts whole reals to an integer type, or to the nearest end of its range.
+Tensor saturate(const Tensor& input, DType dtype);
 // Nothing unless it has one element, of a type that Weft has.
 std::optional<Number> only_element(const TensorData& data);
 

@@ -11,6 +11,7 @@
 
 #include "frontend/io/onnx/operators/operators.h"
 #include "frontend/io/onnx/operators/shape_rules.h"
+#include "runtime/types/layout.h"
 
 namespace weft::io::onnx {
 namespace {
@@ -30,9 +31,7 @@ bool may_create(const Call& call, const Shape& shape) {
 }
 
 Ints row_major_strides(const Shape& shape) {
-  Ints strides(shape.size(), 1);
-  for (std::size_t i = shape.size(); i-- > 1;) strides[i - 1] = strides[i] * shape[i];
-  return strides;
+  return Layout::row_major(shape.size()).strides(shape).to_vector();
 }
 
 HostArray strided(const HostArray& from, const Shape& shape, const Ints& strides,

@@ -9,11 +9,6 @@
 namespace weft::io::onnx {
 namespace {
 
-// Converts whole reals to an integer type, or to the nearest end of its range.
-Tensor saturate(const Tensor& input, DType dtype) {
-  return clamp(input, least_of(dtype), greatest_of(dtype)).to(dtype);
-}
-
 // A scale or a zero point, which is one number, or one for each slice or block along the axis.
 Tensor per_element(const Call& call, const Tensor& given, const Tensor& x) {
   if (given.numel() == 1 && given.dim() <= 1) return given.reshape({});

@@ -210,7 +210,7 @@ Results resize(const Call& call) {
     }
   }
   if (is_floating_point(dtype) || !x.is_floating_point()) return x.to(dtype);
-  return clamp(round(x), least_of(dtype), greatest_of(dtype)).to(dtype);
+  return saturate(round(x), dtype);
 }
 
 Results sample_grid(const Call& call) {
