@@ -10,7 +10,8 @@ if(WEFT_CPU)
   # How fast their loops run must not depend on what else is in their group.
   file(GLOB products CONFIGURE_DEPENDS cpu/products/*.cpp)
   set_source_files_properties(${products} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  set_source_files_properties(cpu/sorting/keys.cpp cpu/sorting/ranking.cpp
+  set_source_files_properties(cpu/products/depthwise.cpp cpu/products/stray_nans.cpp
+                              cpu/sorting/keys.cpp cpu/sorting/ranking.cpp
                               PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
   # GCC unrolls loops completely only at this level.
   set_source_files_properties(cpu/linalg/small.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")

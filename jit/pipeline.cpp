@@ -19,11 +19,13 @@
 #include "jit/passes/simplify.h"
 #include "jit/passes/sparse_writes.h"
 #include "jit/planning/addresses.h"
+#include "jit/planning/chains.h"
 #include "jit/planning/epilogues.h"
 #include "jit/planning/horizontal_fusion.h"
 #include "jit/planning/in_place.h"
 #include "jit/planning/paired_loops.h"
 #include "jit/planning/preparations.h"
+#include "jit/planning/prologues.h"
 #include "jit/planning/report.h"
 #include "jit/planning/scheduling.h"
 #include "jit/planning/side_stream.h"
@@ -64,7 +66,7 @@ struct Pipeline {
     observer.after("aligned-products", graph);
     graph = simplify(expand_unclaimed_products(graph, claims));
     observer.after("product-fallbacks", graph);
-    graph = recompute_for_backward(std::move(graph), claims);
+    graph = recompute_for_backward(std::move(graph), target, claims);
     observer.after("recompute", graph);
 
     LaidOutGraph laid_out = assign_layouts(std::move(graph), signature, claims);
@@ -97,11 +99,16 @@ struct Pipeline {
     const auto ops = [&] { return to_string(fused); };
     hoist_preparations(fused, graph);
     observer.after("preparations", ops);
-    attach_epilogues(fused, laid_out, signature, claims);
+    // Generic sizes would need a second set of block kernels.
+    if (!signature.generic_sizes) attach_epilogues(fused, graph, target, claims);
     observer.after("epilogues", ops);
     if (view_fusion) view_fusion(graph, fused);
+    form_chains(fused, graph, target, claims);
+    observer.after("chains", ops);
     if (target.writes_in_place) write_in_place(fused, graph);
     observer.after("in-place", ops);
+    if (!signature.generic_sizes) attach_prologues(fused, target, claims);
+    observer.after("prologues", ops);
     // A body's launches would need their tables of tensors anew at each step.
     if (!first_constant) fuse_horizontally(fused, graph, target);
     observer.after("horizontal-fusion", ops);

@@ -7,22 +7,9 @@
 #include <span>
 #include <string>
 
+#include "kernels/block_kernel.h"
+
 namespace weft::kernels {
-
-// A CPU kernel that a call runs on each part of its first result, once, as soon as that is final.
-struct Epilogue {
-  // Each task takes Call::epilogue_lanes() elements, counted as they lie in memory.
-  void (*function)(const std::uint64_t* arguments, std::int32_t begin, std::int32_t end);
-  const std::uint64_t* arguments;
-  std::int32_t lanes;
-  // What else it reads or writes that is laid out as the result is, to be fetched beforehand.
-  std::span<const void* const> prefetched;
-
-  void operator()(std::int64_t first, std::int64_t count) const {
-    function(arguments, static_cast<std::int32_t>(first) / lanes,
-             static_cast<std::int32_t>(first + count) / lanes);
-  }
-};
 
 // The form in which a call works on its problem's constant operand, and in which its caller may
 // keep that. The results have the same bits whether it does or not.
@@ -38,9 +25,40 @@ struct Arguments {
   std::span<void* const> results;
   void* workspace = nullptr;
   void* stream = nullptr;  // The CUstream, on a GPU.
-  const Epilogue* epilogue = nullptr;
+  BlockKernels blocks;
   const void* packed = nullptr;  // When set, it takes the place of the constant operand.
   std::span<std::byte> spare;    // For a call that has outgrown its workspace.
+};
+
+// Consecutive elements of a dense tensor.
+struct Band {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+// A CPU call that can compute its result a band at a time, with the same bits, each on one thread.
+class Banded {
+ public:
+  struct Form {
+    std::int64_t elements = 0;
+    // A band starts at a multiple of this, and ends at one or with the result.
+    std::int64_t unit = 1;
+    // A shorter band takes longer for each element.
+    std::int64_t shortest = 1;
+    // How many may run at once, in the call's one workspace.
+    std::int64_t workers = 1;
+    // Whether operand_band() may be asked.
+    bool reads_bands = false;
+  };
+
+  virtual Form form() const = 0;
+  // All that a band reads of the first operand. Neither end falls as the band moves on.
+  virtual Band operand_band(Band result) const = 0;
+  // It runs the epilogue too, which has no sums, and no prologue.
+  virtual void run_band(const Arguments& arguments, Band result, std::int64_t worker) const = 0;
+
+ protected:
+  ~Banded() = default;
 };
 
 // May be run from any thread. On a GPU, run() only queues work, so it may be captured.
@@ -54,8 +72,9 @@ class Call {
   // The size of the spare that it wants: 0, unless the number of threads has changed since it was
   // planned and its workspace no longer does. Given too little, it allocates as it runs.
   virtual std::size_t spare_bytes() const { return 0; }
-  // If it takes an Epilogue, the number of elements that all parts are a multiple of. Otherwise 0.
-  virtual std::int32_t epilogue_lanes() const { return 0; }
+  virtual BlockSupport block_support() const { return {}; }
+  // Null unless it can work so.
+  virtual const Banded* banded() const { return nullptr; }
   virtual void run(const Arguments& arguments) const = 0;
 
   // A call may drop its machine code between runs, and make it again, except while what this

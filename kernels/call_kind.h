@@ -98,7 +98,7 @@ struct CallKind {
   // The longest tail that it takes. A shorter one has a bias too, which runs along the dimension
   // that is innermost in a dense result.
   Tail tail;
-  bool runs_epilogues = false;  // See Epilogue.
+  bool runs_block_kernels = false;  // See BlockKernel.
   // The operand that is worth keeping ready while it stays the same, if there is one.
   std::function<std::optional<std::size_t>(const Problem&)> weights;
 

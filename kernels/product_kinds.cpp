@@ -126,7 +126,11 @@ class Swapped final : public Call {
   std::string name() const override { return call_->name(); }
   std::size_t workspace_bytes() const override { return call_->workspace_bytes(); }
   std::size_t spare_bytes() const override { return call_->spare_bytes(); }
-  std::int32_t epilogue_lanes() const override { return call_->epilogue_lanes(); }
+  BlockSupport block_support() const override {
+    BlockSupport support = call_->block_support();
+    std::ranges::reverse(support.prologue);
+    return support;
+  }
   std::shared_ptr<const void> retain() const override { return call_->retain(); }
   Packing packing() const override { return call_->packing(); }
 
@@ -141,6 +145,7 @@ class Swapped final : public Call {
   static void swapped(Arguments arguments, const auto& use) {
     const std::array operands = {arguments.operands[1], arguments.operands[0]};
     arguments.operands = operands;
+    std::ranges::reverse(arguments.blocks.prologue);
     use(arguments);
   }
 
@@ -209,22 +214,24 @@ std::optional<ConvolutionProblem> convolution_of(const Problem& problem) {
   const Strided& a = problem.operands[0];
   const Strided& b = problem.operands[1];
   const Strided& out = problem.results[0];
-  if (!is_floating_point(out.dtype) || a.dtype != out.dtype || b.dtype != out.dtype) {
-    return std::nullopt;
-  }
   const ConvolutionKind kind = kConvolutionKinds.at(std::ranges::find(kConvolutionOps, problem.op) -
                                                     kConvolutionOps.begin());
+  const bool wide =
+      kind == ConvolutionKind::Forward && is_half(a.dtype) && out.dtype == DType::Float32;
+  if (!is_floating_point(a.dtype) || a.dtype != b.dtype || (a.dtype != out.dtype && !wide))
+    return std::nullopt;
   ConvolutionProblem convolution{
       .kind = kind,
-      .dtype = out.dtype,
+      .dtype = a.dtype,
       .stride = std::get<Dims>(problem.attributes.at(0)),
       .padding = std::get<Dims>(problem.attributes.at(1)),
       .dilation = std::get<Dims>(problem.attributes.at(2)),
       .groups = std::get<std::int64_t>(problem.attributes.at(3)),
-      .allow_tf32 = problem.allow_tf32 && out.dtype == DType::Float32,
+      .allow_tf32 = problem.allow_tf32 && a.dtype == DType::Float32,
       .constant_weights = problem.constant_operand == 1 && kind != ConvolutionKind::WeightGradient,
       .sizes_vary = problem.sizes_vary,
-      .tail = problem.tail};
+      .tail = problem.tail,
+      .wide_result = wide};
   const auto [a_shape, b_shape, out_shape] = shapes_of(kind);
   convolution.*a_shape = a.shape;
   convolution.*b_shape = b.shape;
@@ -246,6 +253,7 @@ Problem problem_of(const ConvolutionProblem& convolution) {
                   .allow_tf32 = convolution.allow_tf32,
                   .tail = convolution.tail,
                   .sizes_vary = convolution.sizes_vary};
+  problem.results[0].dtype = convolution.result_type();
   if (convolution.tail.bias)
     problem.operands.push_back({convolution.dtype, {convolution.y[1]}, {1}});
   if (convolution.tail.residual) problem.operands.push_back(tensor(out));

@@ -28,7 +28,7 @@ CallKind convolution_kind(ConvolutionKind kind, ProductCandidates<ConvolutionPro
 // Nothing for dtypes, strides or a bias that no MatmulProblem describes. Where the result is
 // column-major, `a` is the problem's second operand and `b` its first.
 std::optional<MatmulProblem> matmul_of(const Problem& problem);
-// Nothing unless all three tensors have one real dtype.
+// Nothing for dtypes that no ConvolutionProblem describes.
 std::optional<ConvolutionProblem> convolution_of(const Problem& problem);
 
 // The inverses of those.

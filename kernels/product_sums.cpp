@@ -186,9 +186,10 @@ std::vector<Expectation> sum_convolution_sample(const ConvolutionProblem& proble
   const ConvolutionSums sums(problem, operands);
   const Shape& shape = problem.*shapes_of(problem.kind)[2];
   const std::int64_t products = problem.y.numel() * (problem.w.numel() / problem.w[0]);
-  return sum_sample(problem.dtype, shape, products / shape.numel() + 1, [&](const Dims& index) {
-    return (sums.*kSums.at(static_cast<std::size_t>(problem.kind)))(index);
-  });
+  return sum_sample(problem.result_type(), shape, products / shape.numel() + 1,
+                    [&](const Dims& index) {
+                      return (sums.*kSums.at(static_cast<std::size_t>(problem.kind)))(index);
+                    });
 }
 
 }  // namespace weft::kernels

@@ -13,20 +13,20 @@ std::string notes_of(const auto& problem) {
                      problem.sizes_vary ? " varying" : "");
 }
 
-ProductOperands product_operands(const Arguments& arguments, void* out) {
+}  // namespace
+
+ProductOperands product_operands(const Arguments& arguments) {
   return {.a = arguments.operands[0],
           .b = arguments.operands[1],
-          .out = out,
+          .out = arguments.results.empty() ? nullptr : arguments.results[0],
           .workspace = arguments.workspace,
           .stream = arguments.stream,
           .bias = arguments.operands.size() > 2 ? arguments.operands[2] : nullptr,
-          .epilogue = arguments.epilogue,
+          .blocks = arguments.blocks,
           .packed = arguments.packed,
           .spare = arguments.spare,
           .residual = arguments.operands.size() > 3 ? arguments.operands[3] : nullptr};
 }
-
-}  // namespace
 
 std::array<Shape ConvolutionProblem::*, 3> shapes_of(ConvolutionKind kind) {
   using Of = ConvolutionProblem;
@@ -78,6 +78,7 @@ std::optional<MatmulProblem> as_matmul(const ConvolutionProblem& problem) {
                          .a_transposed = problem.kind == ConvolutionKind::WeightGradient,
                          .b_transposed = problem.kind == ConvolutionKind::Forward,
                          .allow_tf32 = problem.allow_tf32,
+                         .wide_result = problem.wide_result,
                          .adds_bias = problem.tail.bias,
                          .constant_weights = problem.constant_weights,
                          .sizes_vary = problem.sizes_vary};
@@ -90,11 +91,11 @@ std::optional<MatmulProblem> as_matmul(const ConvolutionProblem& problem) {
 std::string to_string(const ConvolutionProblem& problem) {
   static constexpr std::array kKinds = {"forward", "data gradient", "weight gradient"};
   return format_text(
-      "convolution {} {}{} x={} w={} y={} stride={} padding={} dilation={} groups={}{}{}",
+      "convolution {} {}{}{} x={} w={} y={} stride={} padding={} dilation={} groups={}{}{}",
       kKinds.at(static_cast<std::size_t>(problem.kind)), problem.dtype,
-      problem.allow_tf32 ? " (tf32)" : "", problem.x, problem.w, problem.y, problem.stride,
-      problem.padding, problem.dilation, problem.groups, to_string(problem.tail),
-      notes_of(problem));
+      problem.wide_result ? " to float32" : "", problem.allow_tf32 ? " (tf32)" : "", problem.x,
+      problem.w, problem.y, problem.stride, problem.padding, problem.dilation, problem.groups,
+      to_string(problem.tail), notes_of(problem));
 }
 
 std::string to_string(const MatmulProblem& problem) {
@@ -111,12 +112,12 @@ std::string to_string(const MatmulProblem& problem) {
                      problem.adds_bias ? " with bias" : "", notes_of(problem));
 }
 
-void ProductCall::run(const Arguments& arguments) const {
-  run(product_operands(arguments, arguments.results[0]));
-}
+void ProductCall::run(const Arguments& arguments) const { run(product_operands(arguments)); }
 
 void ProductCall::pack(const Arguments& arguments, void* packed) const {
-  pack(product_operands(arguments, packed));
+  ProductOperands operands = product_operands(arguments);
+  operands.out = packed;
+  pack(operands);
 }
 
 }  // namespace weft::kernels

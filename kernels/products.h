@@ -25,7 +25,7 @@ enum class ConvolutionKind : std::uint8_t {
 
 // Shapes are in PyTorch's logical order: x is [N, C, spatial...], w is [K, C / groups, window...]
 // and y is [N, K, spatial...], with 1 to 3 spatial dimensions and no size of 0. All three lie in
-// memory channels-last, and have one dtype.
+// memory channels-last.
 struct ConvolutionProblem {
   ConvolutionKind kind = ConvolutionKind::Forward;
   DType dtype = DType::Float32;
@@ -40,6 +40,10 @@ struct ConvolutionProblem {
   bool constant_weights = false;  // See Packing.
   bool sizes_vary = false;        // See Problem.
   Tail tail;                      // Only a GPU is asked, in the forward direction.
+  // y is float32, although `dtype` is a half type. Only the CPU is asked, in the forward direction.
+  bool wide_result = false;
+
+  DType result_type() const { return wide_result ? DType::Float32 : dtype; }
 };
 
 // A product with a vector that has more terms than this is not given to a library. oneDNN keeps one
@@ -103,11 +107,13 @@ struct ProductOperands {
   void* workspace = nullptr;
   void* stream = nullptr;  // The CUstream, on a GPU.
   const void* bias = nullptr;
-  const Epilogue* epilogue = nullptr;
+  BlockKernels blocks;
   const void* packed = nullptr;  // When set, it takes the place of `b`.
   std::span<std::byte> spare;    // For a call that has outgrown its workspace.
   const void* residual = nullptr;
 };
+
+ProductOperands product_operands(const Arguments& arguments);
 
 // A call of either problem.
 class ProductCall : public Call {

@@ -195,7 +195,8 @@ inline void answer(Runner& runner, const std::string& command, std::istream& in,
     constexpr int kSteps = 3;
     const profiler::Profile profile;
     for (int i = 0; i < kSteps; ++i) runner.timed_step();
-    std::ofstream(argument()) << "Over " << kSteps << " steps:\n" << profile.table();
+    std::ofstream(argument()) << "Over " << kSteps << " steps:\n"
+                              << profile.table({.row_limit = 2000});
   } else {
     throw Error("unknown command " + command);
   }

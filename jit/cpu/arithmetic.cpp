@@ -4,6 +4,7 @@
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
+#include <llvm/IR/PatternMatch.h>
 #include <limits>
 
 #include "jit/cpu/branch.h"
@@ -64,8 +65,12 @@ Value* Arithmetic::apply(Opcode opcode, loop::Type type, std::span<Value* const>
 
 Value* Arithmetic::select(Value* condition, Value* a, Value* b) const {
   const auto is_wide = [&](Value* x) { return wide_.contains(x) || llvm::isa<llvm::Constant>(x); };
-  if (!(wide_.contains(a) || wide_.contains(b)) || !is_wide(a) || !is_wide(b))
-    return ir_.CreateSelect(condition, a, b);
+  if (!(wide_.contains(a) || wide_.contains(b)) || !is_wide(a) || !is_wide(b)) {
+    Value* chosen = ir_.CreateSelect(condition, a, b);
+    if (a->getType()->getScalarType()->isFloatTy() && is_bfloat16(a) && is_bfloat16(b))
+      widened_.insert(chosen);
+    return chosen;
+  }
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(a->getType());
   const int lanes = vector == nullptr ? 1 : static_cast<int>(vector->getNumElements());
   return upper_halves(ir_.CreateSelect(condition, as_words(widen_bfloat16(a, lanes), lanes),
@@ -273,8 +278,20 @@ Value* Arithmetic::narrow_to_float16(Value* real, int lanes) const {
 }
 
 Value* Arithmetic::widen_bfloat16(Value* half, int lanes) const {
-  if (Value* words = wide_.lookup(half)) return as_floats(words, lanes);
-  return as_floats(ir_.CreateShl(ir_.CreateZExt(half, type_of({DType::Int32, lanes})), 16), lanes);
+  Value* words = wide_.lookup(half);
+  if (words == nullptr)
+    words = ir_.CreateShl(ir_.CreateZExt(half, type_of({DType::Int32, lanes})), 16);
+  Value* real = as_floats(words, lanes);
+  widened_.insert(real);
+  return real;
+}
+
+// Whether a float32 is known to need no rounding, as when a clamp chooses between such values.
+bool Arithmetic::is_bfloat16(Value* real) const {
+  const llvm::APFloat* constant = nullptr;
+  if (llvm::PatternMatch::match(real, llvm::PatternMatch::m_APFloat(constant)))
+    return (constant->bitcastToAPInt().getZExtValue() & 0xFFFF) == 0;
+  return widened_.contains(real);
 }
 
 // The instruction that some processors have flushes subnormals to zero. So do their products, so it
@@ -287,6 +304,7 @@ Value* Arithmetic::narrow_to_bfloat16(Value* real, int lanes) const {
         type_of({DType::BFloat16, lanes}));
   }
   Value* bits = as_words(real, lanes);
+  if (is_bfloat16(real)) return upper_halves(bits);
   const auto plus = [&](std::uint32_t half) { return ir_.CreateAdd(bits, word(half, lanes)); };
   // Ties go to even. With mask registers, choosing takes one instruction less than adding.
   Value* raised = processor_.vector_bytes == 64
@@ -298,8 +316,16 @@ Value* Arithmetic::narrow_to_bfloat16(Value* real, int lanes) const {
 }
 
 Value* Arithmetic::upper_halves(Value* words) const {
-  Value* halves =
-      ir_.CreateTrunc(ir_.CreateLShr(words, 16), words->getType()->getWithNewBitWidth(16));
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(words->getType());
+  const unsigned lanes = vector == nullptr ? 1 : vector->getNumElements();
+  Value* halves = nullptr;
+  if (processor_.vector_bytes == 64 && lanes >= 16) {
+    // One shuffle does for two registers.
+    Value* both = ir_.CreateBitCast(words, llvm::FixedVectorType::get(ir_.getInt16Ty(), 2 * lanes));
+    halves = ir_.CreateShuffleVector(both, llvm::createStrideMask(1, 2, lanes));
+  } else {
+    halves = ir_.CreateTrunc(ir_.CreateLShr(words, 16), words->getType()->getWithNewBitWidth(16));
+  }
   // Constants are shared with those of other 16-bit types.
   if (!llvm::isa<llvm::Constant>(halves)) wide_[halves] = words;
   return halves;

@@ -3,6 +3,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include <llvm/ADT/DenseSet.h>
 #include <span>
 
 #include "jit/cpu/processor.h"
@@ -50,6 +51,7 @@ class Arithmetic {
   llvm::Value* narrow_to_float16(llvm::Value* real, int lanes) const;
   llvm::Value* widen_bfloat16(llvm::Value* half, int lanes) const;
   llvm::Value* narrow_to_bfloat16(llvm::Value* real, int lanes) const;
+  bool is_bfloat16(llvm::Value* real) const;
   llvm::Value* upper_halves(llvm::Value* words) const;
 
   llvm::Constant* word(std::uint32_t value, int lanes) const;
@@ -61,6 +63,8 @@ class Arithmetic {
   // The words that a bfloat16 value was cut from, whose lower halves are 0. A chain of bfloat16
   // operations goes from those, and only what it stores is ever narrow.
   mutable llvm::DenseMap<llvm::Value*, llvm::Value*> wide_;
+  // The float32 values that a bfloat16 holds exactly.
+  mutable llvm::DenseSet<llvm::Value*> widened_;
 };
 
 }  // namespace weft::cpu

@@ -163,7 +163,7 @@ class Emitter {
       case Opcode::Read: return ir_.CreateLoad(arithmetic_.type_of(type), in[0]);
       case Opcode::Assign: return ir_.CreateStore(in[1], in[0]);
       case Opcode::For: emit_for(id, in[0], in[1], in[2]); return nullptr;
-      case Opcode::If: emit_if(in[0], instruction.body); return nullptr;
+      case Opcode::If: emit_if(in[0], instruction); return nullptr;
       case Opcode::Thread:
       case Opcode::Barrier:
       case Opcode::Arrive:
@@ -338,12 +338,15 @@ class Emitter {
     ir_.SetInsertPoint(block);
   }
 
-  void emit_if(Value* condition, const std::vector<Id>& body) {
+  void emit_if(Value* condition, const Instruction& conditional) {
     BasicBlock* then = new_block("then");
     BasicBlock* after = new_block("after_if");
-    ir_.CreateCondBr(condition, then, after);
+    ir_.CreateCondBr(condition, then, after,
+                     conditional.index == 0
+                         ? nullptr
+                         : llvm::MDBuilder(ir_.getContext()).createLikelyBranchWeights());
     enter(then);
-    emit_block(body);
+    emit_block(conditional.body);
     ir_.CreateBr(after);
     enter(after);
   }

@@ -12,6 +12,8 @@
 #include <atomic>
 #include <exception>
 #include <mutex>
+#include "jit/cpu/block_run.h"
+#include "jit/cpu/chain_run.h"
 #include "jit/plan/frame.h"
 #include "runtime/base/arithmetic.h"
 #include "runtime/base/check.h"
@@ -29,15 +31,13 @@ using compiler::KernelLaunch;
 // A program that needs more words than this for one step keeps them after the arena instead of on
 // the stack.
 constexpr std::size_t kStackWords = 64;
-// A product has no time to fetch more than this many of its epilogue's tensors.
-constexpr std::size_t kMaxPrefetched = 4;
 
 std::size_t words_of(const KernelLaunch& launch) {
   return launch.instances.size() * (launch.instances.at(0).arguments.size() + 1);
 }
 
 std::size_t pointers_of(const CallLaunch& call) {
-  return call.operands.size() + call.results.size() + kMaxPrefetched;
+  return call.operands.size() + call.results.size();
 }
 
 template <typename T>
@@ -123,7 +123,7 @@ class Run : RunRoom {
     const std::size_t count = launch.instances.size();
     const std::size_t parameters = launch.instances[0].arguments.size();
     const std::span ends(words + count * parameters, count);
-    bind(launch);
+    bind(launch, words);
     std::uint64_t tasks = 0;
     for (std::size_t i = 0; i < count; ++i)
       ends[i] = tasks += frame_.word(launch.instances[i].tasks);
@@ -144,8 +144,37 @@ class Run : RunRoom {
   }
 
   void operator()(const CallLaunch& launch) const {
+    std::shared_ptr<const Buffer> kept;
+    run_with_blocks(launch, prepare(launch, pointers, kept));
+  }
+
+  void run_calls(std::span<const compiler::Step> chain) const {
+    constexpr std::size_t kPointers = 3;  // Of a product.
+    std::array<ChainLink, compiler::kLongestChain> room;
+    std::array<void*, compiler::kLongestChain * kPointers> addresses{};
+    std::array<std::shared_ptr<const Buffer>, compiler::kLongestChain> kept;
+    const std::span links = std::span(room).first(chain.size());
+    for (std::size_t i = 0; i < links.size(); ++i) {
+      const auto& launch = std::get<CallLaunch>(chain[i].launch);
+      const compiler::SizedCall& sized = frame_.sizing.calls[launch.problem];
+      WEFT_ASSERT(pointers_of(launch) == kPointers);
+      links[i] = {&launch, sized.call.get(), prepare(launch, &addresses[i * kPointers], kept[i]),
+                  launch.epilogue ? *functions[launch.epilogue->kernel.kernel] : nullptr};
+      kernels::Arguments& arguments = links[i].arguments;
+      if (sized.packed_bytes == 0 || arguments.packed != nullptr) continue;
+      sized.call->pack(arguments, pointer(launch.packing_room.value()));
+      arguments.packed = pointer(launch.packing_room.value());
+    }
+    if (run_chain(links, frame_)) return;
+    for (const ChainLink& link : links) run_with_blocks(*link.launch, link.arguments);
+  }
+
+ private:
+  // Runs the call's preparation, or finds what that has made, which `kept` then holds.
+  kernels::Arguments prepare(const CallLaunch& launch, void** room,
+                             std::shared_ptr<const Buffer>& kept) const {
     const compiler::SizedCall& sized = frame_.sizing.calls[launch.problem];
-    const std::span operands(pointers, launch.operands.size());
+    const std::span operands(room, launch.operands.size());
     const std::span results(std::to_address(operands.end()), launch.results.size());
     for (std::size_t i = 0; i < operands.size(); ++i) {
       operands[i] = std::bit_cast<void*>(frame_.address(launch.operands[i]));
@@ -156,7 +185,6 @@ class Run : RunRoom {
                                  .workspace = pointer(launch.workspace),
                                  .spare = spare};
 
-    std::shared_ptr<const Buffer> kept;
     const std::optional<compiler::Preparation>& preparation = launch.preparation;
     if (preparation && preparation->packed) {
       void* packed = sized.packed_bytes > 0 ? pointer(*preparation->packed) : nullptr;
@@ -177,24 +205,35 @@ class Run : RunRoom {
             static_cast<std::byte*>(kept->data()) + frame_.distance(launch.operands[constant]);
       }
     }
-
-    if (!launch.epilogue || sized.call->epilogue_lanes() != launch.epilogue_lanes) {
-      sized.call->run(arguments);
-      if (launch.epilogue) (*this)(*launch.epilogue);
-      return;
-    }
-    bind(*launch.epilogue);
-    const std::span prefetched(std::to_address(results.end()),
-                               std::min(kMaxPrefetched, launch.prefetched.size()));
-    for (std::size_t i = 0; i < prefetched.size(); ++i)
-      prefetched[i] = pointer(launch.prefetched[i]);
-    const kernels::Epilogue epilogue{*functions[launch.epilogue->kernel], words,
-                                     launch.epilogue_lanes, prefetched};
-    arguments.epilogue = &epilogue;
-    sized.call->run(arguments);
+    return arguments;
   }
 
- private:
+  void run_with_blocks(const CallLaunch& launch, kernels::Arguments arguments) const {
+    const kernels::Call& call = *frame_.sizing.calls[launch.problem].call;
+    if (!launch.prologue && !launch.epilogue) return call.run(arguments);
+    std::uint64_t* next_word = words;
+    const auto start = [&](std::optional<BlockRun>& run, const compiler::BlockLaunch& block) {
+      const std::span bound = bind(block.kernel, next_word);
+      next_word += bound.size();
+      return &run.emplace(block, frame_, *functions[block.kernel.kernel], bound);
+    };
+    const kernels::BlockSupport support = call.block_support();
+    std::optional<BlockRun> prologue;
+    std::optional<BlockRun> epilogue;
+    if (launch.prologue) {
+      const BlockRun* made = start(prologue, *launch.prologue);
+      if (support.prologue.at(launch.prologue_operand)) {
+        arguments.blocks.prologue.at(launch.prologue_operand) = made;
+      } else {
+        made->run_alone();
+      }
+    }
+    if (launch.epilogue && start(epilogue, *launch.epilogue)->suits_as_epilogue(support))
+      arguments.blocks.epilogue = &*epilogue;
+    call.run(arguments);
+    if (epilogue && arguments.blocks.epilogue == nullptr) epilogue->run_alone();
+  }
+
   // One after another, with one copy of the body's blocks, so that weights are packed once.
   void run_parts(const compiler::LoopLaunch& loop, RunRoom room, std::int64_t begin,
                  std::int64_t end) const {
@@ -215,11 +254,13 @@ class Run : RunRoom {
     return std::bit_cast<void*>(frame_.word(operand));
   }
 
-  void bind(const KernelLaunch& launch) const {
-    std::uint64_t* next = words;
+  // Writes its arguments from `first` on.
+  std::span<std::uint64_t> bind(const KernelLaunch& launch, std::uint64_t* first) const {
+    std::uint64_t* next = first;
     for (const KernelLaunch::Instance& instance : launch.instances) {
       for (const compiler::Operand& argument : instance.arguments) *next++ = frame_.word(argument);
     }
+    return {first, next};
   }
 
   // The constant operand in the call's packing, or its buffer if the call has none. Null if that is
@@ -291,8 +332,9 @@ class StepRunner final : public compiler::Runner {
         blocks_(plan.sizes.blocks.size()),
         keeps_mark_(plan.repeated && plan.sizes.vary) {
     for (const compiler::Step* step : all_steps(plan)) {
-      for (const KernelLaunch* launch : kernel_launches_of(*step))
-        words_ = std::max(words_, words_of(*launch));
+      std::size_t words = 0;
+      for (const KernelLaunch* launch : kernel_launches_of(*step)) words += words_of(*launch);
+      words_ = std::max(words_, words);
       if (const auto* call = std::get_if<CallLaunch>(&step->launch))
         pointers_ = std::max(pointers_, pointers_of(*call));
       if (const auto* loop = std::get_if<compiler::LoopLaunch>(&step->launch)) {
@@ -339,6 +381,13 @@ class StepRunner final : public compiler::Runner {
                    take(for_spare, spare_bytes * copies_).first(spare_bytes), pitch, blocks_});
     for (std::size_t step = 0; step < steps_.size(); ++step) {
       if (step + 2 < steps_.size()) prefetch_operands(steps_[step + 1]);
+      // A profile has each call's time apart.
+      if (wrapper == nullptr && starts_chain(step)) {
+        const std::size_t end = steps_[step].join.value();
+        run.run_calls(std::span(steps_).subspan(step, end - step));
+        step = end - 1;
+        continue;
+      }
       const auto launch = [&] {
         if (starts_pair(step)) {
           run.run_loops(std::array{&loop_of(steps_[step]), &loop_of(steps_[step + 1])});
@@ -357,6 +406,11 @@ class StepRunner final : public compiler::Runner {
 
   bool starts_pair(std::size_t step) const {
     return steps_[step].join && std::holds_alternative<compiler::LoopLaunch>(steps_[step].launch);
+  }
+
+  bool starts_chain(std::size_t step) const {
+    const auto* call = std::get_if<CallLaunch>(&steps_[step].launch);
+    return call != nullptr && call->feed;
   }
 
   static std::span<std::byte> take(std::optional<Buffer>& buffer, std::size_t bytes) {

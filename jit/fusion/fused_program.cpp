@@ -8,12 +8,14 @@ namespace {
 
 std::string describe(const FusedOp& op, const Aliases& aliases) {
   std::string text;
+  for (const FusedOp& feeder : op.feeders) text += "band by band: " + describe(feeder, aliases);
   for (const FusedOp& step : op.preparation)
     text += "unless it is kept: " + describe(step, aliases);
   if (op.site && op.site->constant) {
     text += format_text("unless it is kept: pack %{}\n",
                         aliases.memory(op.node->inputs[op.site->constant->position]));
   }
+  if (op.prologue) text += "as the next call reads it:\n" + to_string(op.prologue->nest);
   text += format_text("{} of {}", kind_of(op), op.origin);
   if (op.node != nullptr) {
     for (const ir::ValueId operand : op.node->inputs)
@@ -34,20 +36,44 @@ std::vector<loop::TensorId> reads_of(const FusedOp& op, const Aliases& aliases) 
     for (const ir::ValueId operand : op.node->inputs) tensors.push_back(aliases.memory(operand));
   }
   if (op.nest) std::ranges::copy(op.nest->loaded_tensors(), std::back_inserter(tensors));
-  for (const FusedOp& step : op.preparation)
-    std::ranges::copy(reads_of(step, aliases), std::back_inserter(tensors));
+  if (op.prologue)
+    std::ranges::copy(op.prologue->nest.loaded_tensors(), std::back_inserter(tensors));
+  for (const auto* steps : {&op.feeders, &op.preparation}) {
+    for (const FusedOp& step : *steps)
+      std::ranges::copy(reads_of(step, aliases), std::back_inserter(tensors));
+  }
   return tensors;
 }
 
 std::vector<loop::TensorId> writes_of(const FusedOp& op) {
   std::vector<loop::TensorId> tensors;
   if (op.node != nullptr) tensors = op.node->outputs;
-  if (op.nest) {
-    for (const loop::Store& store : op.nest->stores) tensors.push_back(store.tensor);
+  if (op.nest) std::ranges::copy(op.nest->stored_tensors(), std::back_inserter(tensors));
+  if (op.prologue)
+    std::ranges::copy(op.prologue->nest.stored_tensors(), std::back_inserter(tensors));
+  for (const auto* steps : {&op.feeders, &op.preparation}) {
+    for (const FusedOp& step : *steps)
+      std::ranges::copy(writes_of(step), std::back_inserter(tensors));
   }
-  for (const FusedOp& step : op.preparation)
-    std::ranges::copy(writes_of(step), std::back_inserter(tensors));
   return tensors;
+}
+
+loop::TensorId fed_by(const FusedOp& feeder) {
+  return feeder.nest ? feeder.nest->stores[0].tensor : feeder.node->outputs[0];
+}
+
+Readers find_readers(const FusedProgram& program) {
+  Readers readers(program.aliases.root.size());
+  for (std::size_t i = 0; i < program.ops.size(); ++i) {
+    for (const loop::TensorId tensor : reads_of(program.ops[i], program.aliases)) {
+      if (readers[tensor].empty() || readers[tensor].back() != i) readers[tensor].push_back(i);
+    }
+  }
+  return readers;
+}
+
+bool overlap(const std::vector<loop::TensorId>& some, const std::vector<loop::TensorId>& others) {
+  return std::ranges::find_first_of(some, others) != some.end();
 }
 
 std::string kind_of(const loop::Nest& nest) {

@@ -26,6 +26,16 @@ struct FusedOp {
   // Planning sets the rest. The kernels that make the call's constant operand, and run only when
   // that is not kept.
   std::vector<FusedOp> preparation;
+  // Whether nothing but the call's epilogue needs its first result.
+  bool result_is_consumed = false;
+  // The kernel that makes one of the call's operands, block by block as the call reads it.
+  struct Prologue {
+    loop::Nest nest;
+    std::size_t operand = 0;
+  };
+  std::optional<Prologue> prologue;
+  // The earlier calls of a chain that this call ends. Each hands one tensor to the next.
+  std::vector<FusedOp> feeders;
   // Neighbours with the same number are independent, and share a launch for each of the hashes,
   // which are those of their generic kernels.
   std::size_t bundle = 0;
@@ -38,6 +48,10 @@ struct FusedOp {
 // The tensors that an op touches, with repeats. Those of its preparation come last.
 std::vector<loop::TensorId> reads_of(const FusedOp& op, const Aliases& aliases);
 std::vector<loop::TensorId> writes_of(const FusedOp& op);
+bool overlap(const std::vector<loop::TensorId>& some, const std::vector<loop::TensorId>& others);
+
+// The one tensor that a feeder hands on.
+loop::TensorId fed_by(const FusedOp& feeder);
 
 // What reports call a launch of it.
 std::string kind_of(const loop::Nest& nest);
@@ -49,6 +63,10 @@ struct FusedProgram {
   std::vector<FusedOp> ops;
   std::vector<std::string> refusals;
 };
+
+// For each tensor, the positions of the ops that read it.
+using Readers = std::vector<std::vector<std::size_t>>;
+Readers find_readers(const FusedProgram& program);
 
 std::string to_string(const FusedProgram& program);
 

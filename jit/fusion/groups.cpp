@@ -113,9 +113,9 @@ class Fuser {
   }
 
   // Whether it only widens a tensor, as the cast of a parameter's gradient does. That holds less
-  // memory while it waits than after it has run, and where launches are dear, waiting saves one.
+  // memory while it waits than after it has run.
   bool can_wait(const Stage& waiting) const {
-    return target_.launch_bytes > 0 && waiting.reads.size() == 1 && !waiting.domain.reduces() &&
+    return waiting.reads.size() == 1 && !waiting.domain.reduces() &&
            likely_less(graph_.type(waiting.reads[0].value).bytes(),
                        graph_.type(waiting.value()).bytes());
   }

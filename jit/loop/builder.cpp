@@ -189,8 +189,8 @@ void Builder::loop(Id begin, Id end, Id step, int unroll, const std::function<vo
   close_scope(counter);
 }
 
-void Builder::when(Id condition, const std::function<void()>& body) {
-  const Id conditional = create({Opcode::If, {}, {condition}}, scopes_.size());
+void Builder::when(Id condition, const std::function<void()>& body, bool is_likely) {
+  const Id conditional = create({Opcode::If, {}, {condition}, is_likely ? 1 : 0}, scopes_.size());
   scopes_.push_back({.guard = scopes_.size()});
   body();
   close_scope(conditional);

@@ -75,7 +75,7 @@ class Builder {
   // Loads leave a loop when they can, so an address that does not depend on the loop's counter
   // must be valid even if the loop never runs. They never leave a conditional.
   void loop(Id begin, Id end, Id step, int unroll, const std::function<void(Id)>& body);
-  void when(Id condition, const std::function<void()>& body);
+  void when(Id condition, const std::function<void()>& body, bool is_likely = false);
 
   Kernel finish() &&;
 

@@ -15,7 +15,8 @@ constexpr std::int64_t kLineBytes = 64;
 // Each tile is up to 160 shuffles of code. Any further transposed loads are gathers.
 constexpr std::size_t kMaxTiles = 8;
 
-// 32 bits, when every sum on the way to any index or loop bound fits with room to spare.
+}  // namespace
+
 DType index_type_for(const Nest& nest) {
   constexpr std::int64_t kLimit = std::int64_t{1} << 30;
   bool fits = true;
@@ -35,8 +36,6 @@ DType index_type_for(const Nest& nest) {
   for (const Store& store : nest.stores) nest.indexer.for_each_part(store.address, note);
   return fits ? DType::Int32 : DType::Int64;
 }
-
-}  // namespace
 
 Id Parameters::word(DType dtype, Size word) {
   DType passed = is_floating_point(dtype) ? DType::Float64 : DType::Int64;
@@ -99,10 +98,23 @@ Id Evaluator::evaluate(ExprId id) {
   return value;
 }
 
+std::vector<Id> Evaluator::evaluate(std::span<const ExprId> ids) {
+  std::vector<Id> values;
+  values.reserve(ids.size());
+  for (const ExprId id : ids) values.push_back(evaluate(id));
+  return values;
+}
+
+void Evaluator::set_results(std::int32_t reduction, std::span<const Id> state) {
+  for (ExprId id = 0; std::cmp_less(id, nest_.exprs.size()); ++id) {
+    const Expr& expr = nest_.exprs[id];
+    if (expr.kind == Expr::Kind::Result && expr.source == reduction)
+      point_.values[id] = state[expr.part];
+  }
+}
+
 Id Evaluator::compute(const Expr& expr) {
-  std::vector<Id> operands;
-  operands.reserve(expr.operands.size());
-  for (const ExprId operand : expr.operands) operands.push_back(evaluate(operand));
+  std::vector<Id> operands = evaluate(expr.operands);
   switch (expr.kind) {
     case Expr::Kind::Constant:
       // A 0 is no size, and a generic kernel is better for knowing it.

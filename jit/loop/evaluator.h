@@ -16,6 +16,9 @@
 
 namespace weft::loop {
 
+// 32 bits, when every sum on the way to any index or loop bound fits with room to spare.
+DType index_type_for(const Nest& nest);
+
 // A kernel's parameters, and what a launch gives for each.
 class Parameters {
  public:
@@ -62,6 +65,9 @@ class Evaluator {
   bool is_argument(Size value) const;
 
   Id evaluate(ExprId id);
+  std::vector<Id> evaluate(std::span<const ExprId> ids);
+  // Makes the parts of a reduction's final state known.
+  void set_results(std::int32_t reduction, std::span<const Id> state);
   // Evaluates all the values before it stores any, since a store may overwrite what they read.
   void store(std::span<const Store> stores);
 

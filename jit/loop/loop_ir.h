@@ -125,7 +125,7 @@ enum class Opcode : std::uint8_t {
 
   For,  // (begin, end, step), scalar integers: runs `body` with this instruction's result at begin,
         // begin + step... while it is below end. `index` is how many iterations to unroll, or 0.
-  If,   // (scalar condition): runs `body`.
+  If,   // (scalar condition): runs `body`. `index` is 1 if it nearly always does.
 
   // A shared array belongs to a task. On the CPU it is on the stack.
   SharedLoad,   // (scalar offset): consecutive elements of shared array `index`.

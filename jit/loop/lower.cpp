@@ -308,7 +308,7 @@ class Lowering {
     const auto step = [&] {
       if (schedule_.prefetches) look_ahead(pass);
       for (auto& [number, reducer] : reducers) {
-        reducer.add(evaluate_all(nest_.reductions[number].operands),
+        reducer.add(evaluator_.evaluate(nest_.reductions[number].operands),
                     position_.rows ? evaluator_.point().mask : std::nullopt);
         if (nest_.ordered) publish(number, reducer);
       }
@@ -325,17 +325,10 @@ class Lowering {
     b_.loop(evaluator_.integer(0), own, evaluator_.integer(1), 0, [&](Id split) {
       evaluator_.point().axes[*split_atom_] = split;
       for (auto& [number, reducer] : reducers) {
-        reducer.add(evaluate_all(nest_.reductions[number].earlier), std::nullopt);
+        reducer.add(evaluator_.evaluate(nest_.reductions[number].earlier), std::nullopt);
       }
     });
     evaluator_.point() = outside;
-  }
-
-  std::vector<Id> evaluate_all(const std::vector<ExprId>& exprs) {
-    std::vector<Id> values;
-    values.reserve(exprs.size());
-    for (const ExprId expr : exprs) values.push_back(evaluator_.evaluate(expr));
-    return values;
   }
 
   void emit_pass(int pass) {
@@ -368,13 +361,7 @@ class Lowering {
     if (position_.rows) state = reducer.merge_lanes(state);
     // Without a further pass, only a unit's first thread goes on to store anything.
     const bool for_all = nest_.passes() > 1;
-    state = reducer.merge_threads(state, position_, for_all);
-    for (ExprId id = 0; std::cmp_less(id, nest_.exprs.size()); ++id) {
-      const Expr& expr = nest_.exprs[id];
-      if (expr.kind == Expr::Kind::Result && expr.source == number) {
-        evaluator_.point().values[id] = state[expr.part];
-      }
-    }
+    evaluator_.set_results(number, reducer.merge_threads(state, position_, for_all));
   }
 
   const Nest& nest_;

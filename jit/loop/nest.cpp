@@ -128,6 +128,12 @@ std::vector<TensorId> Nest::loaded_tensors() const {
   return tensors;
 }
 
+std::vector<TensorId> Nest::stored_tensors() const {
+  std::vector<TensorId> tensors(stores.size());
+  std::ranges::transform(stores, tensors.begin(), &Store::tensor);
+  return tensors;
+}
+
 bool Nest::is_affine(const Index& index) const {
   return std::ranges::all_of(index.terms, [&](const auto& term) {
     return indexer.atom(term.first).kind == Atom::Kind::Axis;

@@ -106,6 +106,7 @@ struct Nest {
   bool loads(TensorId tensor) const;
   // With repeats.
   std::vector<TensorId> loaded_tensors() const;
+  std::vector<TensorId> stored_tensors() const;
   // Whether the index is made of axes alone.
   bool is_affine(const Index& index) const;
   // Whether it counts the points of the space, in their order.

@@ -30,6 +30,7 @@ class Reducer {
   void add(const std::vector<Id>& operands, std::optional<Id> mask);
 
   State state() const;
+  State merge(const State& a, const State& b) const;
   // One lane, from all.
   State merge_lanes(State state) const;
   // Gives each thread the same state: that of all the threads that share its reduction.
@@ -38,7 +39,6 @@ class Reducer {
 
  private:
   State accumulate(const State& state, Id element) const;
-  State merge(const State& a, const State& b) const;
   State from_lane(State state, Opcode combine, int bits) const;
   State merge_in_warp(State state, int stride, int partners) const;
   State merge_warps(const State& state, const ThreadPosition& position, int stride, int partners,

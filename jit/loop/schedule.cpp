@@ -304,7 +304,8 @@ std::string to_string(const Schedule& schedule) {
                                   {schedule.steps_outermost, "steps outermost"},
                                   {schedule.streams, "streaming"},
                                   {schedule.prefetches, "prefetching"},
-                                  {schedule.generic, "generic"}}) {
+                                  {schedule.generic, "generic"},
+                                  {schedule.in_blocks(), "in blocks"}}) {
     if (set) text += format_text(", {}", word);
   }
   return text;

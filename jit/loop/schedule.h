@@ -70,6 +70,11 @@ struct Schedule {
   bool announces_masked = false;
   // Even the sizes that are constant are arguments, and so are constants.
   bool generic = false;
+  // Only if a call runs it on rectangles of its choice: see lower_block.h. The last columns of one
+  // go this many at a time.
+  int remainder_lanes = 0;
+
+  bool in_blocks() const { return remainder_lanes > 0; }
 };
 
 // The workload's kept units, or its reduced ones.

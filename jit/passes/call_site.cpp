@@ -50,6 +50,22 @@ View dense_view(const ir::Type& type, const Layout& layout) {
   return {type.dtype, type.shape, strides_of(type.shape, layout.order)};
 }
 
+bool is_whole(const View& view, ir::Size elements) {
+  std::vector<std::size_t> left;
+  for (std::size_t dim = 0; dim < view.shape.size(); ++dim) {
+    if (!view.shape[dim].is(1)) left.push_back(dim);
+  }
+  ir::Size covered = 1;
+  while (!left.empty()) {
+    const auto next = std::ranges::find_if(
+        left, [&](std::size_t dim) { return same(view.strides[dim], covered); });
+    if (next == left.end()) return false;
+    covered *= view.shape[*next];
+    left.erase(next);
+  }
+  return view.offset.is(0) && view.shifts.empty() && same(covered, elements);
+}
+
 bool is_dense(const kernels::Storage& storage) { return storage.order <= Order::ColumnMajor; }
 
 bool takes(const kernels::Storage& storage, const View& view) {

@@ -50,6 +50,8 @@ struct View {
 };
 
 View dense_view(const ir::Type& type, const Layout& layout);
+// Whether the view has each of a buffer's first `elements` once.
+bool is_whole(const View& view, ir::Size elements);
 // Whether the order of dimensions in memory is all that `storage` leaves open.
 bool is_dense(const kernels::Storage& storage);
 // For a storage that is not dense.

@@ -49,11 +49,16 @@ struct BackwardUses {
     }
     for (const ValueId value : graph.inputs()) is_stored[value] = true;
     for (const ValueId value : graph.outputs()) is_stored[value] = true;
+    is_external = is_stored;
     for (const ir::Node& node : std::views::reverse(graph.nodes())) {
       const ValueId result = node.outputs[0];
       const bool stores = only_reorders(node) ? is_stored[result]
                                               : is_late[result] && claims.kind_of(node) != nullptr;
       for (const ValueId input : node.inputs) is_stored[input] = is_stored[input] || stores;
+    }
+    for (ValueId value = 0; std::cmp_less(value, graph.value_count()); ++value) {
+      if (is_stored[value] && !is_external[value] && first_use[value] >= 0)
+        operand_bytes += graph.type(value).bytes();
     }
   }
 
@@ -64,8 +69,11 @@ struct BackwardUses {
   std::vector<int> first_use;
   // Whether it is in memory then in any case: for a call, or for the caller.
   std::vector<bool> is_stored;
+  std::vector<bool> is_external;  // An input or an output.
   // Whether it ends the tail of a call, so that what leads to it is never computed.
   std::vector<bool> is_call_result;
+  // Of the forward values that are kept for the calls of the backward pass.
+  ir::Size operand_bytes;
 };
 
 // The element-wise nodes and views that lead to a value, and the full-sized tensors that they start
@@ -78,12 +86,13 @@ struct Derivation {
 
 class RecomputePlanner {
  public:
-  RecomputePlanner(const ir::Graph& graph, const BackwardUses& uses)
-      : graph_(graph), uses_(uses), is_kept_(uses.is_stored) {}
+  RecomputePlanner(const ir::Graph& graph, const BackwardUses& uses, bool remakes_operands)
+      : graph_(graph), uses_(uses), is_kept_(uses.is_stored), remakes_operands_(remakes_operands) {}
 
   std::set<ValueId> choose() && {
     // Fusion recomputes a cheap value by itself, so it is its one source that is kept.
     for_each_candidate([&](ValueId value, const Derivation& derivation) {
+      if (uses_.is_stored[value]) return false;
       if (derivation.is_costly) return true;
       if (derivation.sources.size() == 1) is_kept_[*derivation.sources.begin()] = true;
       is_kept_[value] = true;
@@ -91,7 +100,7 @@ class RecomputePlanner {
     });
     std::set<ValueId> chosen;
     for_each_candidate([&](ValueId value, const Derivation& derivation) {
-      if (!derivation.is_costly) return true;
+      if (!derivation.is_costly && !uses_.is_stored[value]) return true;
       if (!saves_memory(value, derivation)) {
         is_kept_[value] = true;
         return false;
@@ -120,8 +129,8 @@ class RecomputePlanner {
   Derivation derivation_of(const ir::Node& node, const std::map<ValueId, Derivation>& known) const {
     const ValueId value = node.outputs[0];
     if (node.is(Primitive::Broadcast) || node.is(Primitive::Constant)) return {};
-    if (!(ir::is_elementwise(node.primitive()) || only_reorders(node)) || uses_.is_stored[value] ||
-        uses_.is_call_result[value]) {
+    if (!(ir::is_elementwise(node.primitive()) || only_reorders(node)) ||
+        (uses_.is_stored[value] && !is_remade(value)) || uses_.is_call_result[value]) {
       return {{}, {value}};
     }
     Derivation derivation{{value}, {}, ir::is_approximate(node.primitive())};
@@ -138,7 +147,14 @@ class RecomputePlanner {
       derivation.sources.insert(part->second.sources.begin(), part->second.sources.end());
       derivation.is_costly |= part->second.is_costly;
     }
-    return derivation.nodes.size() > kMaxRecomputedNodes ? Derivation{{}, {value}} : derivation;
+    // An operand takes a pass of its own to make again, which is worth only a cheap one.
+    const bool is_dear = derivation.nodes.size() > kMaxRecomputedNodes ||
+                         (derivation.is_costly && uses_.is_stored[value]);
+    return is_dear ? Derivation{{}, {value}} : derivation;
+  }
+
+  bool is_remade(ValueId value) const {
+    return remakes_operands_ && !uses_.is_external[value] && uses_.first_use[value] >= 0;
   }
 
   bool saves_memory(ValueId value, const Derivation& derivation) const {
@@ -155,14 +171,19 @@ class RecomputePlanner {
   const ir::Graph& graph_;
   const BackwardUses& uses_;
   std::vector<bool> is_kept_;
+  bool remakes_operands_;
 };
 
 }  // namespace
 
-ir::Graph recompute_for_backward(ir::Graph graph, const Claims& claims) {
+ir::Graph recompute_for_backward(ir::Graph graph, const Target& target, const Claims& claims) {
   if (std::ranges::none_of(graph.nodes(), ir::is_backward, &ir::Node::origin)) return graph;
   const BackwardUses uses(graph, claims);
-  const std::set<ValueId> chosen = RecomputePlanner(graph, uses).choose();
+  const std::set<ValueId> chosen =
+      RecomputePlanner(
+          graph, uses,
+          target.most_saved_bytes > 0 && likely_less(target.most_saved_bytes, uses.operand_bytes))
+          .choose();
   if (chosen.empty()) return graph;
 
   std::map<ValueId, std::vector<ir::Value>> forward_inputs;
@@ -177,6 +198,7 @@ ir::Graph recompute_for_backward(ir::Graph graph, const Claims& claims) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       inputs[i] = self(self, builder, node.inputs[i], inputs[i]);
     }
+    builder.set_origin(node.origin);
     return copies[value] = copy_node(builder, node, inputs)[0];
   };
   return rewrite(
@@ -186,6 +208,7 @@ ir::Graph recompute_for_backward(ir::Graph graph, const Claims& claims) {
         for (std::size_t i = 0; uses.is_late[node.outputs[0]] && i < inputs.size(); ++i) {
           inputs[i] = late_version(late_version, builder, node.inputs[i], inputs[i]);
         }
+        builder.set_origin(node.origin);
         return copy_node(builder, node, inputs);
       });
 }

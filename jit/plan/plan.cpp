@@ -58,7 +58,8 @@ std::vector<const KernelLaunch*> kernel_launches_of(const Step& step) {
   if (call != nullptr && call->preparation) {
     for (const KernelLaunch& launch : call->preparation->kernels) launches.push_back(&launch);
   }
-  if (call != nullptr && call->epilogue) launches.push_back(&*call->epilogue);
+  if (call != nullptr && call->prologue) launches.push_back(&call->prologue->kernel);
+  if (call != nullptr && call->epilogue) launches.push_back(&call->epilogue->kernel);
   return launches;
 }
 

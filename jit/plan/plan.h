@@ -25,6 +25,8 @@ struct Operand {
 
   Source source = Source::Immediate;
   std::int64_t value = 0;
+
+  friend bool operator==(const Operand&, const Operand&) = default;
 };
 
 // One launch of a generated kernel. With several instances it works on many independent sets of
@@ -70,16 +72,61 @@ struct Preparation {
   std::optional<Operand> packed;
 };
 
+// A kernels::BlockKernel. With a call that cannot run it, it runs before or after that.
+struct BlockLaunch {
+  struct Stream {
+    Operand tensor;
+    std::int64_t element_bytes = 0;
+  };
+  // Each worker adds to its own `rounds` slots of partial results, which start as zeros.
+  struct Sums {
+    std::int64_t workers = 1;
+    Operand rounds;
+    std::vector<Operand> arrays;
+    std::vector<Operand> bytes;  // Of each.
+  };
+
+  // A worker goes on to its next slot after this many rows, which bounds the rounding error.
+  static constexpr std::int64_t kRoundRows = 1024;
+
+  KernelLaunch kernel;  // Of one instance, whose first arguments are loop::BlockArguments.
+  Operand elements;
+  std::optional<Operand> row_length;  // Unless the nest has only one axis.
+  std::vector<Stream> prefetched;
+  std::optional<Sums> sums;
+  // The argument that is the call's result, if the kernel consumes that.
+  std::optional<std::size_t> consumed;
+};
+
+inline constexpr std::size_t kLongestChain = 8;
+
+// What a call of a chain hands to the next step, which takes it as its first operand. The calls may
+// run together, band by band, with only a window of that tensor in memory. Running them in line is
+// also right.
+struct Feed {
+  struct Tensor {
+    Operand block;
+    std::int64_t element_bytes = 0;
+  };
+
+  // What the call's epilogue writes, and nothing else; or with no epilogue, its result.
+  Tensor handed;
+  Tensor result;
+  std::int64_t cache_bytes = 0;  // A core's.
+};
+
 struct CallLaunch {
   std::size_t problem = 0;  // In SizeRules::problems.
   std::vector<CallOperand> operands;
   std::vector<Operand> results;
   Operand workspace;
-  // A kernels::Epilogue, of one instance. It runs afterwards if the call has other lanes.
-  std::optional<KernelLaunch> epilogue;
-  std::int32_t epilogue_lanes = 0;
-  std::vector<Operand> prefetched;
+  std::optional<BlockLaunch> prologue;
+  std::size_t prologue_operand = 0;
+  std::optional<BlockLaunch> epilogue;
   std::optional<Preparation> preparation;
+  std::optional<Feed> feed;
+  // In a chain: room for a packing that is not kept, and that each band would make again.
+  std::optional<Operand> packing_room;
 };
 
 struct CollectiveLaunch {
@@ -164,7 +211,7 @@ struct Plan {
 // Its own, and then those of its bodies.
 std::vector<const Step*> all_steps(const Plan& plan);
 
-// Those of a step: itself, or a call's preparation and then its epilogue.
+// Those of a step: itself, or a call's preparation, prologue and epilogue.
 std::vector<const KernelLaunch*> kernel_launches_of(const Step& step);
 
 // A line for each step and each block.

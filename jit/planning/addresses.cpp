@@ -100,6 +100,7 @@ class PlanWriter {
       }
       if (const auto* call = std::get_if<CallWork>(&launch.work)) {
         use({&program, call->workspace}, now);
+        if (call->packing_room) use({&program, *call->packing_room}, now);
         if (!call->packed) continue;
         use({&program, *call->packed}, whole_loop);
         use({&program, call->operands[call->site.constant.value().position]}, whole_loop);
@@ -171,6 +172,28 @@ class PlanWriter {
     return placed;
   }
 
+  BlockLaunch place(const BlockWork& work) {
+    const loop::Nest& nest = work.kernel.nest;
+    BlockLaunch placed{place({&work.kernel, 1}), operand(nest.points())};
+    if (nest.axes.size() > 1) placed.row_length = operand(nest.axes.back().extent);
+    for (const auto& [tensor, dtype] : work.prefetched)
+      placed.prefetched.push_back(
+          {place_of(tensor), static_cast<std::int64_t>(element_size(dtype))});
+    if (work.consumed) {
+      const std::vector<loop::KernelArgument>& arguments = work.kernel.lowered.arguments;
+      placed.consumed = std::ranges::find(arguments, work.consumed, &loop::KernelArgument::tensor) -
+                        arguments.begin();
+    }
+    if (nest.reductions.empty()) return placed;
+    BlockLaunch::Sums& sums = placed.sums.emplace(work.workers, operand(work.rounds));
+    for (const loop::Store& store : nest.stores) {
+      if (store.per_element) continue;
+      sums.arrays.push_back(place_of(store.tensor));
+      sums.bytes.push_back(operand(current_->launches.bytes[store.tensor]));
+    }
+    return placed;
+  }
+
   CallLaunch place(const CallWork& work) {
     kernels::Problem problem = work.site.problem([&](ir::Size size) { return number_of(size); });
     std::vector<kernels::Problem>& problems = plan_.sizes.problems;
@@ -178,16 +201,24 @@ class PlanWriter {
     CallLaunch placed{.problem = known->second,
                       .results = places_of(work.results),
                       .workspace = place_of(work.workspace),
-                      .prefetched = places_of(work.prefetched)};
+                      .prologue_operand = work.prologue_operand};
     if (is_new) problems.push_back(std::move(problem));
     plan_.sizes.blocks[placed.workspace.value].workspace_of = placed.problem;
     for (std::size_t i = 0; i < work.operands.size(); ++i) {
       placed.operands.push_back(place(work.operands[i], work.site.operands[i]));
     }
-    if (work.epilogue) {
-      placed.epilogue = place({&*work.epilogue, 1});
-      placed.epilogue_lanes = work.epilogue->schedule.lanes;
+    if (work.feed) {
+      const auto& [tensor, dtype, cache_bytes] = *work.feed;
+      placed.feed = {{place_of(tensor), std::int64_t(element_size(dtype))},
+                     {placed.results[0], std::int64_t(element_size(work.site.results[0].dtype))},
+                     cache_bytes};
     }
+    if (work.packing_room) {
+      placed.packing_room = place_of(*work.packing_room);
+      plan_.sizes.blocks[placed.packing_room->value].packing_of = placed.problem;
+    }
+    if (work.prologue) placed.prologue = place(*work.prologue);
+    if (work.epilogue) placed.epilogue = place(*work.epilogue);
     if (const std::optional<ConstantOperand>& constant = work.site.constant) {
       // Inputs are the first externals.
       Preparation& preparation =

@@ -1,10 +1,9 @@
 #include "jit/planning/epilogues.h"
 
 #include <algorithm>
-#include <limits>
-#include <optional>
+#include <utility>
 
-#include "jit/passes/view_layouts.h"
+#include "jit/loop/lower_block.h"
 
 namespace weft::compiler {
 namespace {
@@ -13,98 +12,170 @@ using loop::Expr;
 using loop::Nest;
 using loop::TensorId;
 
-bool contains(const std::vector<TensorId>& tensors, TensorId tensor) {
-  return std::ranges::count(tensors, tensor) > 0;
-}
-
 class EpilogueFinder {
  public:
-  EpilogueFinder(FusedProgram& fused, const LaidOutGraph& laid_out, const ir::Signature& signature,
+  EpilogueFinder(FusedProgram& fused, const ir::Graph& graph, const Target& target,
                  const Claims& claims)
-      : ops_(fused.ops),
+      : fused_(fused),
+        ops_(fused.ops),
         aliases_(fused.aliases),
-        graph_(laid_out.graph),
-        signature_(signature),
+        graph_(graph),
+        target_(target),
         claims_(claims) {}
 
-  void run() {
+  // A call waits for the kernel that first reads its result.
+  void delay_calls() {
     std::vector<FusedOp> kept;
     for (std::size_t i = 0; i < ops_.size(); ++i) {
-      if (!attach(i)) kept.push_back(std::move(ops_[i]));
+      FusedOp& call = ops_[i];
+      FusedOp* reader = call.site ? first_reader(i) : nullptr;
+      if (reader == nullptr || !can_join(call, reader->nest.value())) {
+        kept.push_back(std::move(call));
+        continue;
+      }
+      reader->node = call.node;
+      reader->site = std::move(call.site);
+      reader->origin = call.origin;
+      reader->preparation = std::move(call.preparation);
     }
     ops_ = std::move(kept);
   }
 
+  // Of two independent calls, one goes second if its result only updates an input, which the other
+  // may still read. So a layer's data gradient comes first, and its weight gradient can then take
+  // the optimizer's step.
+  void reorder_calls() {
+    const Readers readers = find_readers(fused_);
+    const auto is_input = [&](TensorId tensor) { return graph_.producer(tensor) == nullptr; };
+    std::vector<std::size_t> firsts;
+    for (std::size_t i = 0; i + 1 < ops_.size(); ++i) {
+      const FusedOp& call = ops_[i];
+      if (!call.site || !ops_[i + 1].site || readers[call.node->outputs[0]].size() != 1) continue;
+      const FusedOp& reader = ops_[readers[call.node->outputs[0]][0]];
+      const std::vector<TensorId> reads = reads_of(ops_[i + 1], aliases_);
+      if (reader.node == nullptr && std::ranges::any_of(writes_of(reader), is_input) &&
+          !overlap(writes_of(call), reads) &&
+          !overlap(writes_of(ops_[i + 1]), reads_of(call, aliases_)) &&
+          call.site->kind->runs_block_kernels) {
+        firsts.push_back(i++);
+      }
+    }
+    for (const std::size_t i : firsts) std::swap(ops_[i], ops_[i + 1]);
+  }
+
+  // A kernel that is further off comes forward to the call, if nothing after that holds it back.
+  void advance_kernels() {
+    const Readers readers = find_readers(fused_);
+    // Positions in `kept`, counted from 1.
+    std::vector<std::size_t> last_read(graph_.value_count());
+    std::vector<std::size_t> last_write(graph_.value_count());
+    std::size_t last_collective = 0;
+    std::vector<FusedOp> kept;
+    for (FusedOp& op : ops_) {
+      const std::vector<TensorId> reads = reads_of(op, aliases_);
+      const std::vector<TensorId> writes = writes_of(op);
+      std::size_t source = 0;
+      // A collective may fail, and what follows it must then not have been done.
+      std::size_t barrier = last_collective;
+      for (const TensorId tensor : reads) source = std::max(source, last_write[tensor]);
+      for (const TensorId tensor : writes)
+        barrier = std::max({barrier, last_read[tensor], last_write[tensor]});
+
+      std::size_t position = source;
+      if (op.node == nullptr && source > barrier && can_advance(op, kept[source - 1], readers)) {
+        FusedOp& call = kept[source - 1];
+        call.nest = std::move(op.nest);
+        call.computes = std::move(op.computes);
+        call.reads = std::move(op.reads);
+      } else {
+        position = kept.size() + 1;
+        if (op.node != nullptr && !op.site && !op.node->is(ir::Primitive::Loop))
+          last_collective = position;
+        kept.push_back(std::move(op));
+      }
+      for (const TensorId tensor : reads) last_read[tensor] = std::max(last_read[tensor], position);
+      for (const TensorId tensor : writes) last_write[tensor] = position;
+    }
+    ops_ = std::move(kept);
+  }
+
+  void mark_consumed_results() {
+    const Readers readers = find_readers(fused_);
+    std::vector<bool> is_needed(graph_.value_count());
+    for (const ir::ValueId output : graph_.outputs()) is_needed[aliases_.memory(output)] = true;
+    // An update that is written over its operand.
+    for (const FusedOp& op : ops_) {
+      if (!op.nest) continue;
+      for (const TensorId tensor : op.nest->stored_tensors()) is_needed[tensor] = true;
+    }
+    for (FusedOp& op : ops_) {
+      if (!op.site || !op.nest) continue;
+      const TensorId result = op.node->outputs[0];
+      op.result_is_consumed = readers[result].size() == 1 && !is_needed[result] &&
+                              claims_.plan(*op.site)->block_support().spares_result;
+    }
+  }
+
  private:
-  bool attach(std::size_t position) {
-    FusedOp& call = ops_[position];
-    FusedOp* reader = call.site && !call.nest ? first_reader(position) : nullptr;
-    if (reader == nullptr) return false;
-    const Nest& nest = reader->nest.value();
-    if (!walks_result(nest, call.node->outputs[0])) return false;
-    if (!runs_as_epilogue(*call.site, nest)) return false;
-    reader->node = call.node;
-    reader->site = std::move(call.site);
-    reader->origin = call.origin;
-    reader->preparation = std::move(call.preparation);
-    return true;
-  }
-
-  bool runs_as_epilogue(const CallSite& site, const Nest& nest) const {
-    // Generic sizes would need a second set of kernels.
-    if (!site.kind->runs_epilogues || signature_.generic_sizes) return false;
-    const kernels::CallRef call = claims_.plan(site);
-    return call && call->epilogue_lanes() > 0 &&
-           is_multiple(nest.axes.back().extent, call->epilogue_lanes());
-  }
-
-  // The call waits for that kernel, so not past another call, which would keep more memory alive.
+  // Not past another call, which would keep more memory alive.
   FusedOp* first_reader(std::size_t position) const {
     const std::vector<TensorId> operands = reads_of(ops_[position], aliases_);
     const std::vector<TensorId> results = writes_of(ops_[position]);
-    const auto is_touched = [&](TensorId tensor) {
-      return contains(operands, tensor) || contains(results, tensor);
-    };
-    const auto is_later_result = [&](TensorId tensor) {
-      return tensor != results[0] && contains(results, tensor);
-    };
-    for (std::size_t i = position + 1; i < ops_.size(); ++i) {
-      FusedOp& op = ops_[i];
-      const std::vector<TensorId> reads = reads_of(op, aliases_);
-      if (op.node != nullptr || std::ranges::any_of(writes_of(op), is_touched) ||
-          std::ranges::any_of(reads, is_later_result)) {
-        break;
-      }
-      if (contains(reads, results[0])) return &op;
+    for (std::size_t i = position + 1; i < ops_.size() && ops_[i].node == nullptr; ++i) {
+      const std::vector<TensorId> reads = reads_of(ops_[i], aliases_);
+      const std::vector<TensorId> writes = writes_of(ops_[i]);
+      if (overlap(writes, operands) || overlap(writes, results)) break;
+      if (overlap(reads, results)) return &ops_[i];
     }
     return nullptr;
   }
 
-  // Whether the nest has a point for each element of `result`, in its order, and reads no other.
-  bool walks_result(const Nest& nest, TensorId result) const {
-    const ir::Size elements = graph_.type(result).shape.numel();
-    const auto strays = [&](const Expr& expr) {
-      return expr.kind == Expr::Kind::Load && expr.source == result && !nest.is_linear(expr.index);
-    };
-    const auto is_piece = [&](const loop::Store& store) { return aliases_.is_piece[store.tensor]; };
-    return !nest.axes.empty() && nest.count(true).is(1) && same(nest.count(false), elements) &&
-           nest.reductions.empty() && !nest.is_scan_or_scatter() &&
-           elements <= std::numeric_limits<std::int32_t>::max() &&
-           std::ranges::none_of(nest.exprs, strays) && std::ranges::none_of(nest.stores, is_piece);
+  // What the kernel writes comes to life earlier, so the call's result must die earlier in return.
+  bool can_advance(const FusedOp& kernel, const FusedOp& call, const Readers& readers) const {
+    return call.site && readers[call.node->outputs[0]].size() == 1 &&
+           can_join(call, kernel.nest.value());
   }
 
+  bool can_join(const FusedOp& call, const Nest& nest) const {
+    const CallSite& site = call.site.value();
+    if (call.nest || !site.kind->runs_block_kernels || !walks_result(nest, call.node->outputs))
+      return false;
+    const kernels::CallRef planned = claims_.plan(site);
+    const kernels::BlockSupport support =
+        planned ? planned->block_support() : kernels::BlockSupport();
+    return support.epilogue && (nest.reductions.empty() || support.summing_workers > 0);
+  }
+
+  // Whether the nest has a point for each element of the first result, in its order, and reads no
+  // other element of any result.
+  bool walks_result(const Nest& nest, const std::vector<TensorId>& results) const {
+    const auto strays = [&](const Expr& expr) {
+      return expr.kind == Expr::Kind::Load && std::ranges::count(results, expr.source) > 0 &&
+             !(expr.source == results[0] && nest.is_linear(expr.index));
+    };
+    const auto is_piece = [&](const loop::Store& store) { return aliases_.is_piece[store.tensor]; };
+    return nest.loads(results[0]) && same(nest.points(), graph_.type(results[0]).shape.numel()) &&
+           std::ranges::none_of(nest.exprs, strays) &&
+           std::ranges::none_of(nest.stores, is_piece) && can_run_in_blocks(nest, target_);
+  }
+
+  const FusedProgram& fused_;
   std::vector<FusedOp>& ops_;
   const Aliases& aliases_;
   const ir::Graph& graph_;
-  const ir::Signature& signature_;
+  const Target& target_;
   const Claims& claims_;
 };
 
 }  // namespace
 
-void attach_epilogues(FusedProgram& fused, const LaidOutGraph& laid_out,
-                      const ir::Signature& signature, const Claims& claims) {
-  EpilogueFinder(fused, laid_out, signature, claims).run();
+void attach_epilogues(FusedProgram& fused, const ir::Graph& graph, const Target& target,
+                      const Claims& claims) {
+  EpilogueFinder finder(fused, graph, target, claims);
+  finder.delay_calls();
+  finder.reorder_calls();
+  finder.advance_kernels();
+  finder.mark_consumed_results();
 }
 
 }  // namespace weft::compiler

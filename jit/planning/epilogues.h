@@ -1,15 +1,17 @@
-// Joins a call with the element-wise kernel that first reads its result, if its kind absorbs that.
+// Joins a call with a kernel that reads its result, if its kind runs block kernels.
 //
 // A generated product on the CPU runs the kernel on each block as it finishes it, while the block
-// is in the core's cache. So a bias, an inference-mode batch norm, a residual and an activation
-// cost no pass over memory, and round exactly as they would apart. cuBLASLt adds a bias.
+// is in the core's cache, and fetches the kernel's other tensors while it multiplies. So a bias, a
+// residual, an activation, a batch norm's sums or a parameter's update cost no pass over memory.
+// Each element rounds exactly as it would apart.
 #pragma once
 
 #include "jit/fusion/fused_program.h"
+#include "jit/loop/target.h"
 
 namespace weft::compiler {
 
-void attach_epilogues(FusedProgram& fused, const LaidOutGraph& laid_out,
-                      const ir::Signature& signature, const Claims& claims);
+void attach_epilogues(FusedProgram& fused, const ir::Graph& graph, const Target& target,
+                      const Claims& claims);
 
 }  // namespace weft::compiler

@@ -18,9 +18,11 @@ class InPlaceWriter {
       : ops_(fused.ops), aliases_(fused.aliases), graph_(graph) {
     for (const ir::ValueId output : graph.outputs()) kept_.insert(aliases_.memory(output));
     for (std::size_t i = 0; i < ops_.size(); ++i) {
-      for (const FusedOp& step : ops_[i].preparation) {
-        for (const TensorId tensor : reads_of(step, aliases_)) kept_.insert(tensor);
-        for (const TensorId tensor : writes_of(step)) kept_.insert(tensor);
+      for (const auto* steps : {&ops_[i].preparation, &ops_[i].feeders}) {
+        for (const FusedOp& step : *steps) {
+          for (const TensorId tensor : reads_of(step, aliases_)) kept_.insert(tensor);
+          for (const TensorId tensor : writes_of(step)) kept_.insert(tensor);
+        }
       }
       for (const TensorId tensor : reads_of(ops_[i], aliases_)) last_use_[tensor] = i;
       for (const TensorId tensor : writes_of(ops_[i])) {
@@ -32,6 +34,9 @@ class InPlaceWriter {
 
   void run() {
     for (std::size_t i = 0; i < ops_.size(); ++i) {
+      for (FusedOp& feeder : ops_[i].feeders) {
+        if (feeder.nest) rename(*feeder.nest);
+      }
       std::optional<Nest>& nest = ops_[i].nest;
       if (!nest) continue;
       rename(*nest);
@@ -40,6 +45,8 @@ class InPlaceWriter {
         if (!is_fresh(*nest, store, i)) continue;
         const std::optional<TensorId> dead = dead_operand(*nest, store, i);
         if (!dead) continue;
+        if (ops_[i].result_is_consumed && *dead == ops_[i].node->outputs[0])
+          ops_[i].result_is_consumed = false;
         aliases_.overwrites[store.tensor] = dead;
         last_use_[*dead] = last_use_[store.tensor];
         store.tensor = *dead;
@@ -84,18 +91,20 @@ class InPlaceWriter {
              std::ranges::count(nest.stores, tensor, &loop::Store::tensor) == 0 &&
              (call == nullptr || std::ranges::none_of(call->inputs, lies_there));
     };
-    // What a call has just written is in the cache.
-    if (call != nullptr && fits(call->outputs[0])) return call->outputs[0];
-    for (const Expr& expr : nest.exprs) {
-      if (expr.kind == Expr::Kind::Load && fits(expr.source)) return expr.source;
+    // What a call has just written is in the cache. But a result that its epilogue consumes has
+    // not been fetched, and another operand has.
+    const bool fits_result = call != nullptr && fits(call->outputs[0]);
+    if (fits_result && !ops_[position].result_is_consumed) return call->outputs[0];
+    for (const TensorId tensor : nest.loaded_tensors()) {
+      if (fits(tensor) && !(fits_result && tensor == call->outputs[0])) return tensor;
     }
-    return std::nullopt;
+    return fits_result ? std::optional(call->outputs[0]) : std::nullopt;
   }
 
   std::vector<FusedOp>& ops_;
   Aliases& aliases_;
   const ir::Graph& graph_;
-  std::set<TensorId> kept_;  // Outputs, and what preparations touch.
+  std::set<TensorId> kept_;  // Outputs, and what preparations and feeders touch.
   std::map<TensorId, std::size_t> first_use_;
   std::map<TensorId, std::size_t> last_use_;
 };

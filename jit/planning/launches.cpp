@@ -1,4 +1,5 @@
 #include "jit/planning/launches.h"
+#include "jit/loop/lower_block.h"
 
 namespace weft::compiler {
 namespace {
@@ -8,7 +9,8 @@ void for_each_kernel(auto& launch, const auto& visit) {
     for (auto& kernel : *instances) visit(kernel);
   } else if (auto* call = std::get_if<CallWork>(&launch.work)) {
     for (auto& kernel : call->preparation) visit(kernel);
-    if (call->epilogue) visit(*call->epilogue);
+    if (call->prologue) visit(call->prologue->kernel);
+    if (call->epilogue) visit(call->epilogue->kernel);
   }
 }
 
@@ -17,7 +19,10 @@ void for_each_kernel(auto& launch, const auto& visit) {
 void lower_kernels(Launches& launches) {
   for (Launch& launch : launches.list) {
     for_each_kernel(launch, [](KernelWork& kernel) {
-      kernel.lowered = loop::lower(kernel.nest, kernel.schedule, kernel.split_atom, kernel.merge);
+      kernel.lowered =
+          kernel.schedule.in_blocks()
+              ? loop::lower_block(kernel.nest, kernel.schedule, kernel.split_atom)
+              : loop::lower(kernel.nest, kernel.schedule, kernel.split_atom, kernel.merge);
     });
   }
 }

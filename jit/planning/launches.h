@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include <map>
 #include <memory>
 #include "jit/fusion/aliasing.h"
 #include "jit/loop/lower.h"
@@ -29,17 +30,36 @@ struct KernelWork {
 // Instances of one kernel.
 using KernelInstances = std::vector<KernelWork>;
 
+// See BlockLaunch.
+struct BlockWork {
+  KernelWork kernel;
+  std::map<loop::TensorId, DType> prefetched;
+  std::optional<loop::TensorId> consumed;
+  // If it has sums.
+  std::int64_t workers = 0;
+  ir::Size rounds;
+};
+
 // See CallLaunch.
 struct CallWork {
+  struct Feed {
+    loop::TensorId tensor = 0;
+    DType dtype = DType::Float32;
+    std::int64_t cache_bytes = 0;
+  };
+
   CallSite site;
   std::string_view origin;
   std::vector<loop::TensorId> operands;
   std::vector<loop::TensorId> results;
   loop::TensorId workspace = 0;
-  std::optional<KernelWork> epilogue;
-  std::vector<loop::TensorId> prefetched;
+  std::optional<BlockWork> prologue;
+  std::size_t prologue_operand = 0;
+  std::optional<BlockWork> epilogue;
   std::vector<KernelWork> preparation;
   std::optional<loop::TensorId> packed;  // See Preparation.
+  std::optional<Feed> feed;
+  std::optional<loop::TensorId> packing_room;
 };
 
 struct ScheduledProgram;

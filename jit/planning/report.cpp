@@ -72,13 +72,20 @@ struct Tally {
     for (const View& operand : call.site.operands) read += bytes_of(operand);
     for (const View& result : call.site.results) written += bytes_of(result);
     for (const std::string_view origin : call.site.tail_origins) note(origin);
+    if (call.feed) report.name = " feeding the next";
+    if (call.prologue) {
+      report.name += " with a prologue";
+      add(call.prologue->kernel.nest, call.origin);
+      read -= bytes[call.operands[call.prologue_operand]];
+    }
     if (!call.epilogue) return;
-    report.name = " with an epilogue";
-    add(call.epilogue->nest, call.origin);
+    const loop::Nest& epilogue = call.epilogue->kernel.nest;
+    report.name += call.prologue ? " and an epilogue" : " with an epilogue";
+    add(epilogue, call.origin);
     // The result is read from the cache, and reaches memory only if nothing takes its place.
     const loop::TensorId result = call.results[0];
     read -= bytes[result];
-    if (std::ranges::count(call.epilogue->nest.stores, result, &loop::Store::tensor) > 0)
+    if (std::ranges::count(epilogue.stores, result, &loop::Store::tensor) > 0)
       written -= bytes[result];
   }
 

@@ -5,8 +5,12 @@
 #include <utility>
 
 #include "jit/loop/lanes.h"
+#include "jit/loop/lower_block.h"
 #include "jit/passes/loop_rows.h"
 #include "jit/passes/rewrite.h"
+#include "jit/plan/plan.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/cpu/thread_pool.h"
 #include "tracer/ir/collectives.h"
 
 namespace weft::compiler {
@@ -21,6 +25,15 @@ void note_accesses(Launch& launch, const loop::Nest& nest) {
 bool is_running_sum(const loop::Nest& nest) {
   return nest.ordered && nest.reductions.size() == 1 &&
          nest.reductions[0].kind != loop::Reduction::Kind::Product;
+}
+
+// Adds the scratch tensors of `split`'s result to `bytes`.
+loop::SplitNest split_with_scratch(decltype(loop::split_reduction)& split, const loop::Nest& nest,
+                                   ir::Size splits, std::vector<ir::Size>& bytes) {
+  loop::SplitNest parts = split(nest, splits, static_cast<loop::TensorId>(bytes.size()));
+  for (const DType dtype : parts.scratch)
+    bytes.push_back(splits * nest.count(false) * element_size(dtype));
+  return parts;
 }
 
 std::vector<KernelWork> scan_kernels(loop::SplitNest parts, ir::Size splits,
@@ -77,7 +90,8 @@ class Scheduler {
         while (count < ops.size() && ops[count].bundle == ops[0].bundle) ++count;
         add_bundle(ops.first(count));
       } else if (ops[0].site) {
-        add_call(ops[0]);
+        add_feeders(ops[0].feeders);
+        add_call(ops[0], /*in_chain=*/!ops[0].feeders.empty());
       } else if (ops[0].node != nullptr) {
         ops[0].node->is(ir::Primitive::Loop) ? add_loop(*ops[0].node, ops[0].pairing)
                                              : add_collective(*ops[0].node);
@@ -119,7 +133,19 @@ class Scheduler {
     }
   }
 
-  void add_call(FusedOp& op) {
+  void add_feeders(std::vector<FusedOp>& feeders) {
+    const std::size_t after_chain = launches_.list.size() + feeders.size() + 1;
+    for (FusedOp& feeder : feeders) {
+      const loop::TensorId handed = fed_by(feeder);
+      add_call(feeder, /*in_chain=*/true);
+      launches_.list.back().join = after_chain;
+      auto& work = std::get<CallWork>(launches_.list.back().work);
+      work.feed = {handed, graph_.type(handed).dtype, target_.core_cache_bytes};
+      if (work.epilogue) work.epilogue->prefetched.erase(handed);
+    }
+  }
+
+  void add_call(FusedOp& op, bool in_chain) {
     CallWork work{
         .site = std::move(op.site.value()), .origin = op.origin, .results = op.node->outputs};
     const kernels::CallRef call = claims_.plan(work.site);
@@ -128,8 +154,9 @@ class Scheduler {
       work.operands.push_back(aliases_.memory(operand));
     work.workspace = static_cast<loop::TensorId>(launches_.bytes.size());
     launches_.bytes.emplace_back(call->workspace_bytes());
-    if (work.site.constant && work.site.constant->sources.empty()) {
-      work.packed = static_cast<loop::TensorId>(launches_.bytes.size());
+    if (work.site.constant && (in_chain || work.site.constant->sources.empty())) {
+      (in_chain ? work.packing_room : work.packed) =
+          static_cast<loop::TensorId>(launches_.bytes.size());
       launches_.bytes.emplace_back(call->packing().bytes);
     }
 
@@ -140,30 +167,58 @@ class Scheduler {
         work.preparation.push_back(std::move(kernel));
       }
     }
-    if (op.nest) {
-      note_accesses(launch, *op.nest);
-      launch.reads.erase(work.results[0]);
-      work.prefetched = laid_out_like(work.results[0], *op.nest);
-      work.epilogue = {*std::move(op.nest), {.lanes = call->epilogue_lanes()}, {}, op.origin};
+    if (op.prologue) {
+      work.prologue_operand = op.prologue->operand;
+      work.prologue =
+          block_work(std::move(op.prologue->nest), op.origin, work.operands[work.prologue_operand]);
     }
+    std::optional<KernelWork> merge;
+    if (op.nest) {
+      const bool has_sums = !op.nest->reductions.empty();
+      work.epilogue = block_work(*std::move(op.nest), op.origin, work.results[0]);
+      if (op.result_is_consumed) work.epilogue->consumed = work.results[0];
+      if (has_sums) merge = split_sums(*work.epilogue);
+      note_accesses(launch, work.epilogue->kernel.nest);
+      launch.reads.erase(work.results[0]);
+    }
+    if (work.prologue) note_accesses(launch, work.prologue->kernel.nest);
     launch.reads.insert(work.operands.begin(), work.operands.end());
     launch.writes.insert(work.results.begin(), work.results.end());
     launch.work = std::move(work);
     launches_.list.push_back(std::move(launch));
+    if (merge) add_instance(launches_.list.emplace_back(), *std::move(merge));
   }
 
-  // The other tensors of an epilogue that lie as `result` does.
-  std::vector<loop::TensorId> laid_out_like(loop::TensorId result, const loop::Nest& nest) const {
-    std::set<loop::TensorId> found;
-    const auto note = [&](loop::TensorId tensor, const loop::Index& address) {
-      const bool alike = same(launches_.bytes[tensor], launches_.bytes[result]);
-      if (tensor != result && alike && nest.is_linear(address)) found.insert(tensor);
-    };
+  // The call itself fetches the tensor that it shares with the kernel.
+  BlockWork block_work(loop::Nest nest, std::string_view origin, loop::TensorId shared) const {
+    std::map<loop::TensorId, DType> prefetched;
     for (const loop::Expr& expr : nest.exprs) {
-      if (expr.kind == loop::Expr::Kind::Load) note(expr.source, expr.index);
+      if (expr.kind == loop::Expr::Kind::Load && nest.is_linear(expr.index))
+        prefetched[expr.source] = expr.dtype;
     }
-    for (const loop::Store& store : nest.stores) note(store.tensor, store.address);
-    return {found.begin(), found.end()};
+    for (const loop::Store& store : nest.stores) {
+      if (nest.is_linear(store.address)) prefetched[store.tensor] = nest.exprs[store.value].dtype;
+    }
+    prefetched.erase(shared);
+    const loop::Schedule chosen = block_schedule(nest, target_);
+    return {{std::move(nest), chosen, {}, origin}, std::move(prefetched)};
+  }
+
+  // Leaves partial sums to the epilogue, and returns the kernel that merges them.
+  KernelWork split_sums(BlockWork& epilogue) {
+    // More would take long to merge.
+    constexpr std::int64_t kMostSlots = 256;
+    KernelWork& kernel = epilogue.kernel;
+    epilogue.workers = team_size();
+    epilogue.rounds = clamp(kernel.nest.count(true) / (BlockLaunch::kRoundRows * epilogue.workers),
+                            1, divide_up(kMostSlots, epilogue.workers));
+    loop::SplitNest parts = split_with_scratch(loop::split_reduction, kernel.nest,
+                                               epilogue.rounds * epilogue.workers, launches_.bytes);
+    kernel.nest = std::move(parts.partial);
+    kernel.split_atom = parts.split_atom;
+    const loop::Schedule merging =
+        choose_schedule(workload_of(parts.final), target_, /*generic=*/false, /*may_split=*/false);
+    return {std::move(parts.final), merging, {}, kernel.origin};
   }
 
   // The body is a program that updates its carries in place, and gives row-major slices.
@@ -226,17 +281,10 @@ std::vector<KernelWork> schedule_nest(loop::Nest nest, std::string_view origin,
   const std::int64_t owners =
       nest.ordered && nest.destination ? scatter_owners(workload_of(nest), target) : 1;
   if (owners > 1) share_destinations(nest, owners);
-  const auto add_scratch = [&](const loop::SplitNest& parts, ir::Size splits) {
-    for (const DType dtype : parts.scratch) {
-      bytes.push_back(splits * nest.count(false) * element_size(dtype));
-    }
-  };
-  const auto first_scratch = static_cast<loop::TensorId>(bytes.size());
   if (const ir::Size splits = is_running_sum(nest) ? scan_splits(workload_of(nest), target) : 1;
       !splits.is(1)) {
-    loop::SplitNest parts = split_scan(nest, splits, first_scratch);
-    add_scratch(parts, splits);
-    return scan_kernels(std::move(parts), splits, origin, target, generic);
+    return scan_kernels(split_with_scratch(loop::split_scan, nest, splits, bytes), splits, origin,
+                        target, generic);
   }
   if (target.permutes_lanes) merge_short_axis(nest);
   const loop::Schedule chosen =
@@ -246,8 +294,7 @@ std::vector<KernelWork> schedule_nest(loop::Nest nest, std::string_view origin,
     kernels.push_back({std::move(nest), chosen, {}, origin});
     return kernels;
   }
-  loop::SplitNest parts = split_reduction(nest, chosen.splits, first_scratch);
-  add_scratch(parts, chosen.splits);
+  loop::SplitNest parts = split_with_scratch(loop::split_reduction, nest, chosen.splits, bytes);
   if (chosen.merges) {
     const loop::Schedule last = merging_schedule(workload_of(parts.final), chosen);
     kernels.push_back({std::move(parts.partial), chosen, parts.split_atom, origin,

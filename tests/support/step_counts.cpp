@@ -53,7 +53,7 @@ std::vector<std::string> excess_launches(const ir::ProgramReport& report) {
     }
   }
   const auto updates = std::ranges::count_if(
-      launches, [](const ir::LaunchReport& launch) { return computes(launch, "sgd_update"); });
+      launches, [](const ir::LaunchReport& launch) { return launch.kind == "elementwise" && computes(launch, "sgd_update"); });
   if (updates < 1 || updates > kOptimizerLaunches) {
     faults.push_back(format_text("the optimizer takes {} launches", updates));
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -109,6 +110,12 @@ class WorkspaceLayout {
  private:
   std::int64_t floats_ = 0;
 };
+
+// An address that need not lie in any array, and from which only offsets that lead into one are
+// used.
+inline void* shifted(const void* address, std::int64_t bytes) {
+  return std::bit_cast<void*>(std::bit_cast<std::intptr_t>(address) + bytes);
+}
 
 // The offset, in elements, that leads from `base` to `to`, which may be in another array.
 inline std::int64_t offset_to(const void* base, const void* to, std::int64_t element_bytes) {

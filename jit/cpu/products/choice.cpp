@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "jit/cpu/products/depthwise.h"
 #include "jit/cpu/products/gemm_calls.h"
 #include "jit/cpu/products/joint_packing.h"
 #include "jit/cpu/products/onednn.h"
@@ -55,7 +56,7 @@ class CostModel {
         step_(find_format(problem.dtype, problem.dtype, processor)->step),
         direct_(weights_ * static_cast<double>(pixels_)),
         // A tile less than half as wide as a panel takes as long as one of that width.
-        narrowest_tile_(panel_width(processor) / 2) {}
+        narrowest_tile_(panel_width(processor) / 2), lanes_(processor.float_lanes()) {}
 
   double products() const { return direct_; }
 
@@ -66,12 +67,15 @@ class CostModel {
     return with_weights(direct_ * (gradient ? 1.4 : wide_window ? 1.05 : 1.2), 3);
   }
 
-  // Constant weights mean inference, where an element-wise kernel nearly always follows. oneDNN
-  // takes no epilogue, so that kernel reads and writes the result once more.
+  // An element-wise kernel or a sum nearly always follows. oneDNN takes no epilogue, so that kernel
+  // goes over the result once more.
   double onednn_handicap() const {
-    if (!problem_.constant_weights) return 1;
-    return 1 + kWeightCost * static_cast<double>(problem_.y.numel()) / onednn();
+    const Shape& result = problem_.*kernels::shapes_of(problem_.kind)[2];
+    return 1 + kWeightCost * static_cast<double>(result.numel()) / onednn();
   }
+
+  // On Zen 5 it takes 0.15 to 1.0 of oneDNN's time, and takes block kernels too.
+  double depthwise() const { return onednn() / 2; }
 
   // Starting and finishing a tile costs as much as 12 steps of its depth. Where a step is a pair, a
   // weight gradient has to copy both operands to make those. On Zen 5, unfolding a window costs as
@@ -113,6 +117,11 @@ class CostModel {
     return cost * (1 + 0.1 * std::max(misfit - 1, 0.0));
   }
 
+  winograd::Variant best_split() const {
+    return std::ranges::min({winograd::Variant{winograd::Split::Tiles}, {winograd::Split::Filters}},
+                            {}, [&](winograd::Variant each) { return winograd(each); });
+  }
+
  private:
   static constexpr double kWeightCost = 32;  // A weight comes from memory in about a cycle.
   static constexpr double kPackedCost = 20;  // A packed one sooner, and while the core works.
@@ -123,7 +132,7 @@ class CostModel {
   // For the lanes that stay empty. `channels` are the columns of a gradient.
   double waste(std::int64_t channels) const {
     const std::int64_t columns = problem_.kind == ConvolutionKind::Forward ? filters_ : channels;
-    return static_cast<double>(round_up(columns, narrowest_tile_)) / static_cast<double>(columns);
+    return static_cast<double>(std::max(round_up(columns, lanes_), narrowest_tile_)) / static_cast<double>(columns);
   }
 
   double with_weights(double work, int passes) const {
@@ -140,6 +149,7 @@ class CostModel {
   int step_;
   double direct_;
   std::int64_t narrowest_tile_;
+  std::int64_t lanes_;
 };
 
 // The smallest tile, and the best of the larger ones. Their errors are lost in the rounding to
@@ -200,45 +210,53 @@ double with_planning(double cost, double products, const auto& problem,
 }
 
 // Where sizes vary, the faster of the two may change with them, but what a program has built around
-// the call stays: its routines are compiled, its epilogue fits, and its weights are packed.
+// the call stays: its routines are compiled, and its weights are packed.
 kernels::CallRef plan_winograd_or_gemm(const ConvolutionProblem& problem, KernelCache& cache) {
   const CostModel model(problem, cache.processor());
-  const winograd::Variant variant =
-      std::ranges::min({winograd::Variant{winograd::Split::Tiles}, {winograd::Split::Filters}}, {},
-                       [&](winograd::Variant each) { return model.winograd(each); });
+  const winograd::Variant variant = model.best_split();
   const std::array calls = {winograd::plan(problem, variant, cache),
                             without_stray_nans(plan_gemm(problem, cache), problem)};
-  const bool fits = calls[1]->epilogue_lanes() == calls[0]->epilogue_lanes();
-  const std::size_t chosen = fits && model.gemm() < model.winograd(variant) ? 1 : 0;
+  const std::size_t chosen = model.gemm() < model.winograd(variant) ? 1 : 0;
   return calls[1]->packing().bytes > 0 ? with_joint_packing(calls, chosen)
                                        : calls[problem.constant_weights ? 0 : chosen];
 }
 
-// A depthwise convolution goes to oneDNN even where sizes vary. On Zen 5, generated loops take 2 to
-// 10 times as long, which is mostly more than oneDNN needs to make its code.
 std::vector<Candidate> convolution_candidates(const ConvolutionProblem& given, KernelCache& cache) {
   const Processor& processor = cache.processor();
   const auto problem = std::make_shared<const ConvolutionProblem>(given);
   const bool has_winograd = offers_winograd(given, processor);
+  const CostModel model(given, processor);
+  // The compiler then widens the operands, and asks again in float32.
+  if (given.wide_result && has_winograd &&
+      (given.sizes_vary || model.winograd(model.best_split()) < model.gemm())) {
+    return {};
+  }
   if (has_winograd && given.sizes_vary) {
     return {
         {"Winograd or GEMM", [problem, &cache] { return plan_winograd_or_gemm(*problem, cache); }}};
   }
-  const CostModel model(given, processor);
   std::vector<Candidate> candidates = {
       {.name = "oneDNN",
        .plan = [problem] { return without_stray_nans(plan_onednn(*problem), *problem); },
        .cost = with_planning(model.onednn() * model.onednn_handicap(), model.products(), given,
                              processor),
        .handicap = model.onednn_handicap()}};
-  if (offers_gemm(given, processor)) {
+  if (depthwise::applies_to(given)) {
+    candidates.push_back({.name = "depthwise",
+                          .plan =
+                              [problem, &cache] {
+                                return without_stray_nans(depthwise::plan(*problem, cache),
+                                                          *problem);
+                              },
+                          .cost = model.depthwise()});
+  } else if (offers_gemm(given, processor)) {
     candidates.push_back(
         {.name = "GEMM",
          .plan = [problem,
                   &cache] { return without_stray_nans(plan_gemm(*problem, cache), *problem); },
          .cost = model.gemm()});
   }
-  if (!has_winograd) return candidates;
+  if (!has_winograd || given.wide_result) return candidates;
   for (const auto split : {winograd::Split::Tiles, winograd::Split::Filters}) {
     for (const std::int64_t side : tile_sides(given, model, split)) {
       const winograd::Variant variant{split, side};
@@ -267,7 +285,9 @@ std::vector<Candidate> matmul_candidates(const MatmulProblem& given, KernelCache
   if (products > kFewProducts && !(has_vector && given.k > kernels::kMostVectorTerms)) {
     candidates.push_back({.name = "oneDNN",
                           .plan = [problem] { return plan_onednn(*problem); },
-                          .cost = with_planning(1.01, products, given, cache.processor())});
+                          .cost = with_planning(1.01, products, given, cache.processor()),
+                          // The epilogue that it lacks, and a timing's noise.
+                          .handicap = 1.03 + 2 * kElementCost / static_cast<double>(given.k)});
   }
   return candidates;
 }
@@ -277,7 +297,7 @@ CallKind matmul_kind(KernelCache& cache) {
     return matmul_candidates(problem, cache);
   });
   kind.operands.moving_start = true;
-  kind.runs_epilogues = true;
+  kind.runs_block_kernels = true;
   // Any may be timed in 1 MiB. The rest is still under twice the tensors when the allocator has
   // rounded it up by an eighth.
   kind.max_timing_bytes = [](const kernels::Problem& problem) {
@@ -291,7 +311,8 @@ CallKind convolution_kind(ConvolutionKind direction, KernelCache& cache) {
       direction, [&cache](const ConvolutionProblem& problem, bool /*tune*/) {
         return convolution_candidates(problem, cache);
       });
-  kind.runs_epilogues = true;
+  kind.widens_operands = direction == ConvolutionKind::Forward;
+  kind.runs_block_kernels = true;
   kind.sample = [&cache](const kernels::Problem& problem, kernels::Purpose purpose) {
     return sample_of(convolution_of(problem).value(), purpose, cache.processor());
   };
@@ -304,7 +325,7 @@ CallKind quantized_kind(KernelCache& cache) {
         return std::vector<Candidate>{
             {"generated", [problem, &cache] { return plan_quantized(problem, cache); }}};
       });
-  kind.runs_epilogues = true;
+  kind.runs_block_kernels = true;
   return kind;
 }
 
@@ -318,9 +339,7 @@ kernels::CallRef plan_quantized(const kernels::QuantizedProblem& problem, Kernel
   }
   if (!QuantizedGemv::suits(problem, processor))
     return std::make_shared<QuantizedGemm>(problem, team_size(), cache);
-  // The GEMM's, so that one epilogue serves any number of rows.
-  const std::int32_t lanes = epilogue_lanes_for(product_of(problem, processor), processor);
-  return std::make_shared<QuantizedGemv>(problem, lanes, team_size(), cache);
+  return std::make_shared<QuantizedGemv>(problem, team_size(), cache);
 }
 
 void claim_products(kernels::Planner& planner, KernelCache& cache) {

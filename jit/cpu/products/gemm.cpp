@@ -12,6 +12,11 @@
 namespace weft::cpu {
 namespace {
 
+// An epilogue finds this many elements in L1, and they outweigh its call.
+constexpr std::int64_t kEpilogueElements = 1536;
+// A result is kept out of its own memory only if the rows that wait for the epilogue span no more.
+constexpr std::int64_t kMostWaitingBytes = 1 << 20;
+
 Range within_run(Range block, std::int64_t run_length) {
   return {block.begin, std::min(block.end, (block.begin / run_length + 1) * run_length)};
 }
@@ -44,7 +49,9 @@ class Gemm::Worker {
         share_(share),
         workspace_(operands.workspace),
         is_partial_(partial_result != nullptr),
-        epilogue_(is_partial_ ? nullptr : operands.epilogue),
+        epilogue_(is_partial_ ? nullptr : operands.blocks.epilogue),
+        prologue_(operands.blocks.prologue),
+        spares_result_(epilogue_ != nullptr && epilogue_->consumes && gemm.support_.spares_result),
         packed_(static_cast<const std::byte*>(operands.packed)),
         source_(source),
         dense_{product_.n},
@@ -61,6 +68,7 @@ class Gemm::Worker {
       space_evenly(a_rows_.data(), product_.a.transposed ? blocking_.k : blocking_.m,
                    gemm.a_staging_.stride);
     }
+    if (spares_result_) space_evenly(waiting_rows_.data(), gemm.epilogue_rows_, product_.c.stride);
     if (rounds()) space_evenly(unrounded_rows_.data(), blocking_.m, blocking_.n);
     tile_.a_stride = blocking_.packs_a ? kTileRows * format_.step
                      : gemm.widen_a_   ? gemm.a_staging_.stride
@@ -117,17 +125,25 @@ class Gemm::Worker {
       b_cursor_.look_ahead(origins.b, block.k, block.n, prefetches_);
     }
     a_cursor_.look_ahead(origins.a, block.m, block.k, prefetches_);
+    for_each_prologue(block, [&](const kernels::BlockKernel& kernel, const auto& part) {
+      prefetches_.add(kernel, part);
+    });
     if (rounds() && !ends_sums(block)) return;
-    c_cursor_.look_ahead(is_partial_ ? block.batch.begin * product_.m * product_.n : origins.c,
-                         block.m, {first_c_column_ + block.n.begin, first_c_column_ + block.n.end},
-                         prefetches_);
-    if (epilogue_ == nullptr || !ends_sums(block)) return;
-    const std::int64_t bytes = bytes_of(c_type_);
-    for (const void* other : epilogue_->prefetched) {
-      product_.c.for_each_run(origins.c, block.m, block.n, [&](auto first, auto count) {
-        prefetches_.add(static_cast<const std::byte*>(other) + first * bytes, count * bytes);
-      });
-    }
+    if (!spares_result_)
+      c_cursor_.look_ahead(
+          is_partial_ ? block.batch.begin * product_.m * product_.n : origins.c, block.m,
+          {first_c_column_ + block.n.begin, first_c_column_ + block.n.end}, prefetches_);
+    if (epilogue_ != nullptr && ends_sums(block))
+      prefetches_.add(*epilogue_, product_.c.rectangle(origins.c, block.m, block.n));
+  }
+
+  // Visits the parts of A and B that a prologue makes, and that this block is the first to read.
+  void for_each_prologue(const Block& block, const auto& visit) const {
+    const auto [of_a, of_b] = prologue_;
+    if (of_a != nullptr && block.n.begin == share_.n.begin)
+      visit(*of_a, product_.a.rectangle(product_.batch[block.batch.begin].a, block.m, block.k));
+    if (of_b != nullptr && block.m.begin == share_.m.begin)
+      visit(*of_b, product_.b.rectangle(product_.batch[block.batch.begin].b, block.k, block.n));
   }
 
   const std::byte* packed_panel(const Block& block, std::int64_t k, std::int64_t column) const {
@@ -199,6 +215,9 @@ class Gemm::Worker {
     const bool reads_b = makes_panels && (gemm_.reads_b_in_place() || format_.widens_b());
     const std::int64_t strip_steps = divide_up(columns, width) * steps;
     prefetches_.spread_over(divide_up(rows, kTileRows) * strip_steps, reads_b ? strip_steps : 0);
+    for_each_prologue(block, [&](const kernels::BlockKernel& kernel, const auto& part) {
+      kernel.run(part, index_);
+    });
     if (a_cursor_.moved()) stage_a();
     if (b_cursor_.moved()) stage_b();
 
@@ -207,16 +226,16 @@ class Gemm::Worker {
     tile_.rounds = rounds() && ends_sums(block);
     const Place a = find_a(steps);
     const Place panels = find_panels(block, steps);
-    const Place<std::byte> result{c_, bytes_of(c_type_)};
-    const std::int64_t* result_rows = c_cursor_.rows().offsets;
+    const Place<std::byte> result{spares_result_ ? own(gemm_.waiting_) : c_, bytes_of(c_type_)};
     const Place sums = rounds() ? find_unrounded(block) : result;
-    const std::int64_t* sum_rows = rounds() ? unrounded_rows_.data() : result_rows;
+    std::int64_t finished = 0;  // The rows that the epilogue has had.
     const auto start_strip = [&](std::int64_t row) {
       tile_.rows = std::min(kTileRows, rows - row);
       tile_.a = a.at(row);
       tile_.a_rows = a_.offsets + row;
-      tile_.c_rows = sum_rows + row;
-      tile_.rounded_rows = result_rows + row;
+      tile_.rounded_rows =
+          spares_result_ ? &waiting_rows_[row - finished] : c_cursor_.rows().offsets + row;
+      tile_.c_rows = rounds() ? &unrounded_rows_[row] : tile_.rounded_rows;
     };
     const auto start_panel = [&](std::int64_t column) {
       tile_.columns = std::min(width, columns - column);
@@ -246,13 +265,18 @@ class Gemm::Worker {
         start_panel(column);
         run_tile(row, column);
       }
-      finish(block, block.m.block(block.m.begin + row, kTileRows));  // While it is in L1.
+      const std::int64_t done = row + tile_.rows;
+      if (done < rows && done - finished < gemm_.epilogue_rows_) continue;
+      finish(block, {block.m.begin + std::exchange(finished, done), block.m.begin + done});
     }
   }
 
   void finish(const Block& block, Range rows) {
-    if (epilogue_ != nullptr && ends_sums(block))
-      product_.c.for_each_run(c_cursor_.window().origin, rows, block.n, *epilogue_);
+    if (epilogue_ == nullptr || !ends_sums(block)) return;
+    const kernels::Rectangle part =
+        product_.c.rectangle(product_.batch[block.batch.begin].c, rows, block.n);
+    if (!spares_result_) return epilogue_->run(part, index_);
+    epilogue_->run_on(shifted(own(gemm_.waiting_), -part.first * bytes_of(c_type_)), part, index_);
   }
 
   Place<const std::byte> find_a(std::int64_t steps) const {
@@ -271,6 +295,7 @@ class Gemm::Worker {
   }
 
   Place<std::byte> find_unrounded(const Block& block) const {
+    if (gemm_.unrounded_.stride == 0) return {};
     const std::int64_t rows_above = block.m.begin - share_.m.begin;
     return {own(gemm_.unrounded_) + rows_above * blocking_.n * sum_bytes_, sum_bytes_};
   }
@@ -314,7 +339,9 @@ class Gemm::Worker {
   Block share_;
   void* workspace_;
   bool is_partial_;
-  const kernels::Epilogue* epilogue_;
+  const kernels::BlockKernel* epilogue_;
+  std::array<const kernels::BlockKernel*, 2> prologue_;
+  bool spares_result_;
   const std::byte* packed_;
   const PanelSource* source_;
   Matrix dense_;
@@ -338,19 +365,11 @@ class Gemm::Worker {
   BlockOffsets b_rows_;
   BlockOffsets panel_rows_;
   BlockOffsets unrounded_rows_;
+  BlockOffsets waiting_rows_;
   Prefetches prefetches_;
 };
 
 std::int64_t PanelSource::scratch_stride(std::int64_t depth) { return staging_stride(depth); }
-
-std::int32_t epilogue_lanes_for(const Product& product, const Processor& processor) {
-  if (product.accumulate) return 0;
-  std::int64_t unit = std::gcd(product.b.run_length(product.n), product.c.stride);
-  for (const Batch::Axis& axis : product.batch.axes()) unit = std::gcd(unit, axis.strides.c);
-  // A single row is little work, so it must be cut finely to be shared evenly.
-  if (product.m == 1) unit = std::gcd(unit, product.format->lanes(processor));
-  return epilogue_lanes_for(unit, processor, *product.format);
-}
 
 Gemm::Gemm(const Product& product, int threads, KernelCache& cache)
     : product_(product),
@@ -358,7 +377,9 @@ Gemm::Gemm(const Product& product, int threads, KernelCache& cache)
       blocking_(choose_blocking(product, threads, cache.processor())),
       tiles_(cache, product.a.transposed, format_),
       packer_(format_, cache.processor()),
-      lanes_(epilogue_lanes_for(product, cache.processor())) {
+      epilogue_rows_(
+          std::min(blocking_.m, round_up(divide_up(kEpilogueElements, blocking_.n), kTileRows))),
+      support_(find_block_support()) {
   if (format_.widens_a()) widen_a_.emplace(format_, cache);
   if (blocking_.partial_results() > 1) add_parts_.emplace(format_.sum, product.result, cache);
   for (const Block& share : blocking_.shares) prepare_tiles(share);
@@ -383,6 +404,22 @@ void Gemm::prepare_tiles(const Block& share) const {
       tiles_.prepare(blocking_.steals ? rows : std::min(rows, kTileRows), columns.size(),
                      /*reads_b=*/true);
   });
+}
+
+kernels::BlockSupport Gemm::find_block_support() const {
+  const auto is_cut = [&](Range Block::* axis, std::int64_t size) {
+    return (blocking_.shares[0].*axis).size() < size;
+  };
+  const bool sums = !product_.accumulate && blocking_.partial_results() == 1;
+  return {
+      .epilogue = !product_.accumulate,
+      .summing_workers = sums ? std::ssize(blocking_.shares) : 0,
+      .spares_result =
+          sums && !blocking_.panel_outer && sums_in_one_go() &&
+          product_.c.stride <= kMostWaitingBytes / epilogue_rows_ / bytes_of(product_.result),
+      .prologue = {product_.owns(product_.a, &Batch::Offsets::a) && !is_cut(&Block::n, product_.n),
+                   product_.owns(product_.b, &Batch::Offsets::b) && !product_.constant_b &&
+                       !is_cut(&Block::m, product_.m)}};
 }
 
 void Gemm::lay_out_workspace() {
@@ -418,8 +455,9 @@ void Gemm::lay_out_workspace() {
         product_.batch.size() * product_.m * product_.n * bytes_of(format_.sum),
         blocking_.partial_results());
   }
-  const bool in_one_go = block_of_k({0, product_.k}, 0).end == product_.k;
-  unrounded_ = for_each_worker(product_.result != format_.sum && !add_parts_ && !in_one_go,
+  waiting_ =
+      for_each_worker(support_.spares_result, epilogue_rows_ * product_.c.stride, product_.result);
+  unrounded_ = for_each_worker(product_.result != format_.sum && !add_parts_ && !sums_in_one_go(),
                                blocking_.most_rows * n, format_.sum);
 }
 
@@ -435,12 +473,14 @@ void Gemm::run(const kernels::ProductOperands& operands, std::int64_t tap,
                const PanelSource* source) const {
   void* workspace = operands.workspace;
   const std::int64_t workers = std::ssize(blocking_.shares);
-  if (operands.packed != nullptr && blocking_.steals) {
+  const auto& [epilogue, prologue] = operands.blocks;
+  const bool has_sums = epilogue != nullptr && epilogue->has_sums;
+  if (operands.packed != nullptr && blocking_.steals && !has_sums) {
     const auto run_piece = [&](std::int64_t worker, std::int64_t owner, std::int64_t index) {
       // That changes no sum. Each piece reads the whole of A or of B, so the cut goes across the
       // larger.
       Block piece = blocking_.shares[owner];
-      const bool by_rows = piece.m.size() >= piece.n.size();
+      const bool by_rows = piece.m.size() >= piece.n.size() || prologue[0] != nullptr;
       Range& cut = by_rows ? piece.m : piece.n;
       cut = piece_of(cut, index, by_rows ? kTileRows : tiles_.width());
       if (!cut.empty()) Worker(*this, worker, piece, operands, tap, source, nullptr).run();
@@ -464,6 +504,29 @@ void Gemm::run(const kernels::ProductOperands& operands, std::int64_t tap,
   add_parts_->finish({partial_results_.in(workspace), blocking_.partial_results(),
                       partial_results_.stride_bytes()},
                      product_, operands);
+}
+
+const kernels::Banded* Gemm::banded() const {
+  // Tiles that read B as it is stored are not ready for a last strip that comes first.
+  const bool has_tiles = blocking_.steals || !(reads_b_in_place() || format_.widens_b());
+  return has_tiles && product_.is_banded() && blocking_.partial_results() == 1 && sums_in_one_go()
+             ? this
+             : nullptr;
+}
+
+kernels::Banded::Form Gemm::form() const {
+  return {.elements = product_.m * product_.n,
+          .unit = kTileRows * product_.n,
+          // B is fetched again for each band.
+          .shortest = 8 * kTileRows * product_.n,
+          .workers = std::ssize(blocking_.shares),
+          .reads_bands = product_.reads_bands()};
+}
+
+void Gemm::run_band(const kernels::Arguments& arguments, kernels::Band result,
+                    std::int64_t worker) const {
+  const Block band{{0, 1}, product_.rows_of(result), {0, product_.n}, {0, product_.k}};
+  Worker(*this, worker, band, product_operands(arguments), 0, nullptr, nullptr).run();
 }
 
 std::int64_t Gemm::packed_offset(std::int64_t index, std::int64_t k, std::int64_t column) const {

@@ -13,9 +13,6 @@
 
 namespace weft::cpu {
 
-// Call::epilogue_lanes() for an algorithm that cuts the rows of the result only between panels.
-std::int32_t epilogue_lanes_for(const Product& product, const Processor& processor);
-
 // Makes the panels of a B that is stored in a form of its own. A range of k starts at a multiple of
 // 16, and one of columns where a panel does.
 class PanelSource {
@@ -34,7 +31,7 @@ class PanelSource {
   ~PanelSource() = default;
 };
 
-class Gemm final : public kernels::ProductCall {
+class Gemm final : public kernels::ProductCall, private kernels::Banded {
  public:
   // The order of the sums, and so the result, depends on `threads` but not on who runs it.
   Gemm(const Product& product, int threads, KernelCache& cache);
@@ -44,7 +41,8 @@ class Gemm final : public kernels::ProductCall {
 
   std::string name() const override { return "generated GEMM"; }
   std::size_t workspace_bytes() const override { return workspace_.bytes(); }
-  std::int32_t epilogue_lanes() const override { return lanes_; }
+  kernels::BlockSupport block_support() const override { return support_; }
+  const Banded* banded() const override;
   void run(const kernels::ProductOperands& operands) const override { run_on_tap(operands, 0); }
   // When `c` is patches, the product goes to this tap of them.
   void run_on_tap(const kernels::ProductOperands& operands, std::int64_t tap) const {
@@ -71,7 +69,16 @@ class Gemm final : public kernels::ProductCall {
 
   void run(const kernels::ProductOperands& operands, std::int64_t tap,
            const PanelSource* source) const;
+  Form form() const override;
+  kernels::Band operand_band(kernels::Band result) const override {
+    return product_.band_of_a(result);
+  }
+  void run_band(const kernels::Arguments& arguments, kernels::Band result,
+                std::int64_t worker) const override;
+
   void prepare_tiles(const Block& share) const;
+  bool sums_in_one_go() const { return block_of_k({0, product_.k}, 0).end == product_.k; }
+  kernels::BlockSupport find_block_support() const;
   void lay_out_workspace();
   Range block_of_n(Range share, std::int64_t first) const;
   Range block_of_k(Range share, std::int64_t first) const;
@@ -87,7 +94,8 @@ class Gemm final : public kernels::ProductCall {
   PanelPacker packer_;
   std::optional<RowWidener> widen_a_;
   std::optional<PartialSums> add_parts_;
-  std::int32_t lanes_;
+  std::int64_t epilogue_rows_;  // It runs on this many at once.
+  kernels::BlockSupport support_;
 
   WorkspaceLayout workspace_;
   WorkspaceLayout::Region taken_;
@@ -101,6 +109,8 @@ class Gemm final : public kernels::ProductCall {
   WorkspaceLayout::Region partial_results_;
   // The sums of a share's rows in one block of columns, until they are whole and can be rounded.
   WorkspaceLayout::Region unrounded_;
+  // In place of a result that the epilogue consumes: the rows that are waiting for it.
+  WorkspaceLayout::Region waiting_;
 };
 
 }  // namespace weft::cpu

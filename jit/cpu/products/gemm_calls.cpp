@@ -116,7 +116,7 @@ Product product_of(const ConvolutionProblem& problem, const Format& format) {
     product.batch.add({problem.groups, strides});
     product.format = &format;
     product.accumulate = product.c.patches.has_value();
-    product.result = product.accumulate ? format.sum : problem.dtype;
+    product.result = product.accumulate ? format.sum : problem.result_type();
     return product;
   };
   switch (problem.kind) {

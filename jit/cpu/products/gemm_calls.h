@@ -9,9 +9,8 @@
 namespace weft::cpu {
 
 // Both are null unless format.cpp has a row for the operands' types. Neither makes code for one
-// size alone. Where sizes vary, the lanes of the epilogue depend only on the result's columns and
-// strides, and the packing only on the weights; but a product of a single row is a class of its
-// own.
+// size alone. Where sizes vary, the packing depends only on the weights; but a product of a single
+// row is a class of its own.
 
 // Also null for a depthwise convolution, whose products would each have a single channel.
 std::shared_ptr<const kernels::ProductCall> plan_gemm(const kernels::ConvolutionProblem& problem,

@@ -183,9 +183,10 @@ class Gemv::Worker {
       plan_.add_parts_.add(
           {sums}, count,
           static_cast<std::byte*>(operands_.out) + first * bytes_of(product_.result));
-      if (operands_.epilogue != nullptr) (*operands_.epilogue)(first, count);
       sums += count;
     });
+    if (const kernels::BlockKernel* epilogue = operands_.blocks.epilogue)
+      epilogue->run(product_.c.rectangle(origins.c, m, n), index_);
   }
 
   void find_vectors(const std::byte* source) {
@@ -274,8 +275,7 @@ Gemv::Gemv(const Product& product, Vectors vectors, int threads, KernelCache& ca
       vectors_{product.n, product.b.column_step(), product.b.row_step(),
                bytes_of(product.format->b)},
       kernels_(family_of(*product.format, cache)),
-      add_parts_(DType::Float64, product.result, cache),
-      lanes_(epilogue_lanes_for(product, cache.processor())) {
+      add_parts_(DType::Float64, product.result, cache) {
   const Processor& processor = cache.processor();
   if (!matrix_is_a_) std::swap(matrix_, vectors_);
   transpose_ = find_transpose(vectors_.element_bytes, processor);
@@ -283,7 +283,8 @@ Gemv::Gemv(const Product& product, Vectors vectors, int threads, KernelCache& ca
   kernels_.prepare(variant(vectors_at_once_));
   kernels_.prepare(variant((vectors_.count - 1) % vectors_at_once_ + 1));
 
-  unit_ = std::max(lanes_, kTaskRows);
+  unit_ = matrix_is_a_ ? kTaskRows
+                       : std::max<std::int64_t>(product.format->lanes(processor), kTaskRows);
   rows_at_once_ = round_up(divide_up(kSumsAtOnce, vectors_.count), unit_);
   units_ = product.batch.size() * divide_up(matrix_.count, unit_);
   const double cost = static_cast<double>(product.batch.size() * matrix_.count * product.k) *

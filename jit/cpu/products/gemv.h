@@ -27,7 +27,7 @@ class Gemv final : public kernels::ProductCall {
 
   std::string name() const override { return "generated GEMV"; }
   std::size_t workspace_bytes() const override { return workspace_.bytes(); }
-  std::int32_t epilogue_lanes() const override { return lanes_; }
+  kernels::BlockSupport block_support() const override { return {.epilogue = true}; }
   void run(const kernels::ProductOperands& operands) const override;
 
  private:
@@ -51,7 +51,6 @@ class Gemv final : public kernels::ProductCall {
   RoutineFamily& kernels_;
   Transpose transpose_;
   PartialSums add_parts_;
-  std::int32_t lanes_;
   // Workers share the matrices' rows in units of this many, and the sums if those are too few.
   std::int64_t unit_;
   std::int64_t units_;

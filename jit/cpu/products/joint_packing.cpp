@@ -27,7 +27,7 @@ class JointlyPacked final : public ProductCall {
   std::size_t workspace_bytes() const override {
     return std::max(calls_[0]->workspace_bytes(), calls_[1]->workspace_bytes());
   }
-  std::int32_t epilogue_lanes() const override { return calls_[chosen_]->epilogue_lanes(); }
+  kernels::BlockSupport block_support() const override { return calls_[chosen_]->block_support(); }
   kernels::Packing packing() const override { return packing_; }
 
   void run(const ProductOperands& operands) const override {

@@ -77,6 +77,11 @@ struct Matrix {
   void copy(const std::byte* from, std::int64_t element_bytes, Range rows, Range columns,
             std::byte* to, std::int64_t to_stride) const;
 
+  // Not for patches.
+  kernels::Rectangle rectangle(std::int64_t origin, Range rows, Range columns) const {
+    return {origin + rows.begin * stride + columns.begin, rows.size(), columns.size(), stride};
+  }
+
   // Calls `visit(first, count)` on the runs of consecutive elements in a block. Not for patches.
   template <typename Visit>
   void for_each_run(std::int64_t origin, Range rows, Range columns, const Visit& visit) const {

@@ -388,7 +388,7 @@ Description describe(const ConvolutionProblem& problem, DataType type, bool repa
                      const std::optional<Desc>& fixed) {
   const Desc x = activation_desc(problem.x, type);
   const Desc w = weight_desc(problem.w, problem.groups, type);
-  const Desc y = activation_desc(problem.y, type);
+  const Desc y = activation_desc(problem.y, problem.wide_result ? DataType::f32 : type);
   const Desc source = repack_activations ? any_layout(x) : x;
   const Desc weights = fixed.value_or(any_layout(w));
   const Desc destination = repack_activations ? any_layout(y) : y;

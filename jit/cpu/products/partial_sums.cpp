@@ -63,13 +63,14 @@ void PartialSums::finish(const Parts& parts, const Product& product,
     std::int64_t done = own.begin * product.n;
     const auto finish_run = [&](std::int64_t first, std::int64_t count) {
       add(from(parts, done), count, static_cast<std::byte*>(operands.out) + first * result_bytes_);
-      if (operands.epilogue != nullptr) (*operands.epilogue)(first, count);
       done += count;
     };
     for_each_piece(own, product.m, divide_up(kElementsAtOnce, product.n),
                    [&](std::int64_t index, Range piece) {
-                     product.c.for_each_run(product.batch[index].c, piece, {0, product.n},
-                                            finish_run);
+                     const std::int64_t origin = product.batch[index].c;
+                     product.c.for_each_run(origin, piece, {0, product.n}, finish_run);
+                     if (const kernels::BlockKernel* epilogue = operands.blocks.epilogue)
+                       epilogue->run(product.c.rectangle(origin, piece, {0, product.n}), 0);
                    });
   });
 }

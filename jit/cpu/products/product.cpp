@@ -1,5 +1,6 @@
 #include "jit/cpu/products/product.h"
 
+#include <algorithm>
 #include <ranges>
 #include <utility>
 
@@ -46,6 +47,12 @@ std::int64_t Batch::distinct_b_index(std::int64_t index) const {
     index /= size;
   }
   return result;
+}
+
+bool Product::owns(const Matrix& operand, std::int64_t Batch::Offsets::* stride) const {
+  return !operand.patches && !operand.transposed &&
+         std::ranges::none_of(batch.axes(),
+                              [&](const Batch::Axis& axis) { return axis.strides.*stride == 0; });
 }
 
 Product lay_out(const kernels::MatmulProblem& problem) {

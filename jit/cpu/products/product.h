@@ -58,6 +58,18 @@ struct Product {
   // B is in no array: each run is given a PanelSource. `b` is a transposed matrix all the same.
   bool has_panel_source = false;
 
+  // Whether a band of the result is some rows of one matrix, and so are the rows of `a` in it.
+  bool is_banded() const {
+    return batch.size() == 1 && c.stride == n && !a.transposed && !accumulate;
+  }
+  bool reads_bands() const { return !a.patches && a.stride == k; }
+  Range rows_of(kernels::Band band) const { return {band.begin / n, band.end / n}; }
+  kernels::Band band_of_a(kernels::Band band) const {
+    return {band.begin / n * k, band.end / n * k};
+  }
+  // Whether a prologue can find the elements of an operand, and only one product reads each.
+  bool owns(const Matrix& operand, std::int64_t Batch::Offsets::* stride) const;
+
   bool has_patches() const { return a.patches || b.patches || c.patches; }
 };
 

@@ -150,7 +150,7 @@ void QuantizedGemm::run(const kernels::Arguments& arguments) const {
   gemm_.run_with(Panels(*this, arguments), {.a = arguments.operands[QuantizedProblem::kInput],
                                             .out = arguments.results[0],
                                             .workspace = arguments.workspace,
-                                            .epilogue = arguments.epilogue});
+                                            .blocks = arguments.blocks});
 }
 
 }  // namespace weft::cpu

@@ -22,7 +22,7 @@ class QuantizedGemm final : public kernels::Call {
 
   std::string name() const override { return "generated quantised GEMM"; }
   std::size_t workspace_bytes() const override { return gemm_.workspace_bytes(); }
-  std::int32_t epilogue_lanes() const override { return gemm_.epilogue_lanes(); }
+  kernels::BlockSupport block_support() const override { return {.epilogue = true}; }
   void run(const kernels::Arguments& arguments) const override;
 
  private:

@@ -163,17 +163,15 @@ void QuantizedGemv::expect_any_size(const QuantizedProblem& problem, KernelCache
   staging_routine(problem, cache);
 }
 
-QuantizedGemv::QuantizedGemv(const QuantizedProblem& problem, std::int32_t epilogue_lanes,
-                             int threads, KernelCache& cache)
+QuantizedGemv::QuantizedGemv(const QuantizedProblem& problem, int threads, KernelCache& cache)
     : problem_(problem),
-      epilogue_lanes_(epilogue_lanes),
       lanes_(cache.processor().float_lanes()),
       padded_depth_(problem.groups * problem.group_size()),
       staged_row_bytes_(padded_depth_ * bytes_of(staged_type(problem, cache.processor()))),
       rows_at_once_(even_block(problem.rows, most_quantized_rows(cache.processor()), 1)),
       kernels_(quantized_gemvs(problem, cache)),
       stage_(staging_routine(problem, cache)),
-      unit_(std::max<std::int64_t>(epilogue_lanes, kInterleavedRows)) {
+      unit_(std::max<std::int64_t>(lanes_, kInterleavedRows)) {
   kernels_.prepare(rows_at_once_ - 1);
   kernels_.prepare((problem.rows - 1) % rows_at_once_);
   const double cost = static_cast<double>(problem.out_features * padded_depth_) *
@@ -200,8 +198,8 @@ void QuantizedGemv::multiply(const kernels::Arguments& arguments, const std::byt
                        row * width * bytes_of(problem_.result_dtype),
                    width, first);
     }
-    for (std::int64_t row = 0; arguments.epilogue != nullptr && row < rows; ++row)
-      (*arguments.epilogue)(row* width + first, part.size());
+    if (const kernels::BlockKernel* epilogue = arguments.blocks.epilogue)
+      epilogue->run({first, rows, part.size(), width}, 0);
   }
 }
 

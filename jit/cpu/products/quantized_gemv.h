@@ -19,19 +19,17 @@ class QuantizedGemv final : public kernels::Call {
   // As that of Gemm.
   static void expect_any_size(const kernels::QuantizedProblem& problem, KernelCache& cache);
 
-  QuantizedGemv(const kernels::QuantizedProblem& problem, std::int32_t epilogue_lanes, int threads,
-                KernelCache& cache);
+  QuantizedGemv(const kernels::QuantizedProblem& problem, int threads, KernelCache& cache);
 
   std::string name() const override { return "generated quantised GEMV"; }
   std::size_t workspace_bytes() const override { return workspace_.bytes(); }
-  std::int32_t epilogue_lanes() const override { return epilogue_lanes_; }
+  kernels::BlockSupport block_support() const override { return {.epilogue = true}; }
   void run(const kernels::Arguments& arguments) const override;
 
  private:
   void multiply(const kernels::Arguments& arguments, const std::byte* input, Range columns) const;
 
   kernels::QuantizedProblem problem_;
-  std::int32_t epilogue_lanes_;
   std::int64_t lanes_;
   std::int64_t padded_depth_;
   std::int64_t staged_row_bytes_;

@@ -21,6 +21,7 @@ class SmallGemm::Worker {
       : plan_(plan),
         product_(plan.product_),
         operands_(operands),
+        index_(index),
         height_(plan.strip_rows_),
         transposed_(plan.transposed_.bytes_in(operands.workspace, index)),
         tile_{.a_rows = a_rows_.data(),
@@ -45,7 +46,7 @@ class SmallGemm::Worker {
     const Range rows{0, product_.m};
     for (std::int64_t row = 0; row < rows.end; row += height_)
       run_strip(origins, b, rows.block(row, height_), count, steps);
-    for (std::int64_t i = 0; operands_.epilogue != nullptr && i < count; ++i)
+    for (std::int64_t i = 0; operands_.blocks.epilogue != nullptr && i < count; ++i)
       finish(origins.c + i * strides.c, rows);
   }
 
@@ -53,6 +54,8 @@ class SmallGemm::Worker {
     const Batch::Offsets origins = product_.batch[index];
     const std::byte* b = find_b(origins.b, 0, 1);
     const Range rows = Range{0, product_.m}.block(strips.begin * height_, strips.size() * height_);
+    if (const kernels::BlockKernel* prologue = operands_.blocks.prologue[0])
+      prologue->run(product_.a.rectangle(origins.a, rows, {0, product_.k}), index_);
     const std::int64_t whole = rows.size() / height_;
     if (whole > 0) {
       run_strip(origins, b, rows.block(rows.begin, height_), whole,
@@ -60,7 +63,7 @@ class SmallGemm::Worker {
     }
     if (whole < strips.size())
       run_strip(origins, b, {rows.begin + whole * height_, rows.end}, 1, {});
-    if (operands_.epilogue != nullptr) finish(origins.c, rows);
+    if (operands_.blocks.epilogue != nullptr) finish(origins.c, rows);
   }
 
  private:
@@ -94,12 +97,13 @@ class SmallGemm::Worker {
   }
 
   void finish(std::int64_t origin, Range rows) const {
-    product_.c.for_each_run(origin, rows, {0, product_.n}, *operands_.epilogue);
+    operands_.blocks.epilogue->run(product_.c.rectangle(origin, rows, {0, product_.n}), index_);
   }
 
   const SmallGemm& plan_;
   const Product& product_;
   const kernels::ProductOperands& operands_;
+  std::int64_t index_;
   std::int64_t height_;
   std::byte* transposed_;
   std::array<std::int64_t, kMostRows> a_rows_;
@@ -126,7 +130,6 @@ SmallGemm::SmallGemm(const Product& product, int threads, KernelCache& cache)
     : product_(product),
       tiles_(cache, product.a.transposed, *product.format),
       transpose_b_(find_transpose(bytes_of(product.format->b), cache.processor())),
-      lanes_(epilogue_lanes_for(product, cache.processor())),
       strip_rows_(even_block(product.m, kMostRows, 1)) {
   const Format& format = *product.format;
   const std::int64_t strips = divide_up(product.m, strip_rows_);
@@ -151,17 +154,45 @@ SmallGemm::SmallGemm(const Product& product, int threads, KernelCache& cache)
   transposed_ = workspace_.add_bytes(copies * weights * bytes_of(format.b), workers_);
 }
 
+kernels::BlockSupport SmallGemm::block_support() const {
+  return {.epilogue = true,
+          .summing_workers = workers_,
+          .prologue = {!along_batch_ && product_.owns(product_.a, &Batch::Offsets::a), false}};
+}
+
 void SmallGemm::run(const kernels::ProductOperands& operands) const {
   const std::int64_t row_length =
       along_batch_ ? product_.batch.innermost().size : divide_up(product_.m, strip_rows_);
   parallel_ranges(workers_, [&](std::int64_t begin, std::int64_t end) {
-    Worker worker(*this, operands, begin);
-    for_each_piece({items_ * begin / workers_, items_ * end / workers_}, row_length, items_at_once_,
-                   [&](std::int64_t row, Range piece) {
-                     if (!along_batch_) return worker.multiply_strips(row, piece);
-                     worker.multiply_batch(row * row_length + piece.begin, piece.size());
-                   });
+    for (std::int64_t index = begin; index < end; ++index) {
+      Worker worker(*this, operands, index);
+      for_each_piece(Range{0, items_}.part(index, workers_), row_length, items_at_once_,
+                     [&](std::int64_t row, Range piece) {
+                       if (!along_batch_) return worker.multiply_strips(row, piece);
+                       worker.multiply_batch(row * row_length + piece.begin, piece.size());
+                     });
+    }
   });
+}
+
+const kernels::Banded* SmallGemm::banded() const { return product_.is_banded() ? this : nullptr; }
+
+kernels::Banded::Form SmallGemm::form() const {
+  return {.elements = product_.m * product_.n,
+          .unit = strip_rows_ * product_.n,
+          .shortest = items_at_once_ * strip_rows_ * product_.n,
+          .workers = workers_,
+          .reads_bands = product_.reads_bands()};
+}
+
+void SmallGemm::run_band(const kernels::Arguments& arguments, kernels::Band result,
+                         std::int64_t worker) const {
+  const kernels::ProductOperands operands = product_operands(arguments);
+  Worker own(*this, operands, worker);
+  const Range rows = product_.rows_of(result);
+  const Range strips{rows.begin / strip_rows_, divide_up(rows.end, strip_rows_)};
+  for (std::int64_t strip = strips.begin; strip < strips.end; strip += items_at_once_)
+    own.multiply_strips(0, strips.block(strip, items_at_once_));
 }
 
 }  // namespace weft::cpu

@@ -10,7 +10,7 @@
 
 namespace weft::cpu {
 
-class SmallGemm final : public kernels::ProductCall {
+class SmallGemm final : public kernels::ProductCall, private kernels::Banded {
  public:
   // With a B of so few elements, A may have any number of rows.
   static constexpr std::int64_t kSmallB = 1024;
@@ -22,16 +22,23 @@ class SmallGemm final : public kernels::ProductCall {
 
   std::string name() const override { return "generated GEMM"; }
   std::size_t workspace_bytes() const override { return workspace_.bytes(); }
-  std::int32_t epilogue_lanes() const override { return lanes_; }
+  kernels::BlockSupport block_support() const override;
+  const Banded* banded() const override;
   void run(const kernels::ProductOperands& operands) const override;
 
  private:
   class Worker;
 
+  Form form() const override;
+  kernels::Band operand_band(kernels::Band result) const override {
+    return product_.band_of_a(result);
+  }
+  void run_band(const kernels::Arguments& arguments, kernels::Band result,
+                std::int64_t worker) const override;
+
   Product product_;
   Tiles tiles_;
   Transpose transpose_b_;
-  std::int32_t lanes_;
   std::int64_t strip_rows_;
   // Workers share items, which are whole products if tiles repeat along the batch's innermost axis,
   // and otherwise strips of rows.

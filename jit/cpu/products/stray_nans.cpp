@@ -35,8 +35,28 @@ class WeightGradient final : public ProductCall {
   std::size_t workspace_bytes() const override { return call_->workspace_bytes(); }
   std::size_t spare_bytes() const override { return call_->spare_bytes(); }
   std::shared_ptr<const void> retain() const override { return call_->retain(); }
+  // An epilogue must not see strays, so it takes a look at the operands beforehand. That pays only
+  // where they are the smaller.
+  kernels::BlockSupport block_support() const override {
+    const kernels::BlockSupport support = call_->block_support();
+    if (problem_.x.numel() + problem_.y.numel() > problem_.w.numel() / 4)
+      return {.prologue = support.prologue};
+    return {.epilogue = support.epilogue};
+  }
 
   void run(const ProductOperands& operands) const override {
+    const kernels::BlockKernel* epilogue = operands.blocks.epilogue;
+    if (epilogue == nullptr) return run_and_mend(operands);
+    if (all_finite(operands.a, problem_.y.numel()) && all_finite(operands.b, problem_.x.numel()))
+      return call_->run(operands);
+    ProductOperands alone = operands;
+    alone.blocks = {};
+    run_and_mend(alone);
+    epilogue->run({.columns = problem_.w.numel()}, 0);
+  }
+
+ private:
+  void run_and_mend(const ProductOperands& operands) const {
     call_->run(operands);
     if (!may_have_strays(static_cast<const Bits*>(operands.out))) return;
     // A program must not fail once it has begun to write.
@@ -48,7 +68,14 @@ class WeightGradient final : public ProductCall {
     }
   }
 
- private:
+  bool all_finite(const void* data, std::int64_t count) const {
+    const auto* values = static_cast<const Bits*>(data);
+    Bits largest = 0;
+#pragma omp simd reduction(max : largest)
+    for (std::int64_t i = 0; i < count; ++i) largest = std::max(largest, magnitude(values[i]));
+    return is_finite(largest);
+  }
+
   static Bits magnitude(Bits bits) { return static_cast<Bits>(bits << 1) >> 1; }
   bool is_nan(Bits bits) const { return magnitude(bits) > infinity_; }
   bool is_finite(Bits bits) const { return magnitude(bits) < infinity_; }
@@ -119,6 +146,7 @@ class WeightGradient final : public ProductCall {
     copy_finite(std::exchange(operands.a, dy.data()), dy);
     copy_finite(std::exchange(operands.b, x.data()), x);
     operands.out = again.data();
+    operands.blocks = {};
     call_->run(operands);
     for (const std::int64_t i : strays) dw[i] = static_cast<const Bits*>(again.data())[i];
   }

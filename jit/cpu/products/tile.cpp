@@ -203,10 +203,15 @@ std::int64_t panel_width(const Processor& processor, const Format& format) {
   return (processor.vector_registers - 1) / (kTileRows + 1) * format.lanes(processor);
 }
 
-std::int32_t epilogue_lanes_for(std::int64_t columns, const Processor& processor,
-                                const Format& format) {
-  const auto lanes = static_cast<std::int32_t>(std::gcd(columns, panel_width(processor, format)));
-  return lanes < format.lanes(processor) ? 0 : lanes;
+void Prefetches::add(const void* data, std::int64_t element_bytes, const kernels::Rectangle& part) {
+  const auto* first = static_cast<const std::byte*>(data) + part.first * element_bytes;
+  if (part.columns == part.stride) return add(first, part.rows * part.columns * element_bytes);
+  for (std::int64_t row = 0; row < part.rows; ++row)
+    add(first + row * part.stride * element_bytes, part.columns * element_bytes);
+}
+
+void Prefetches::add(const kernels::BlockKernel& kernel, const kernels::Rectangle& part) {
+  for (const auto& [data, element_bytes] : kernel.prefetched) add(data, element_bytes, part);
 }
 
 void Prefetches::spread_over(std::int64_t steps, std::int64_t reading_steps) {
@@ -215,13 +220,20 @@ void Prefetches::spread_over(std::int64_t steps, std::int64_t reading_steps) {
   if (size_ == 0) addresses_[0] = reinterpret_cast<std::int64_t>(this);
   // Each turn of a tile's loop fetches one entry.
   reading_rate_ = rate_ = std::min(size_ * kOne / steps, kOne / kDepthUnit);
-  if (reading_steps == 0) return;
-  const std::int64_t left = size_ * kOne - rate_ * (steps - reading_steps);
-  reading_rate_ = std::min(left / reading_steps, kOne);
+  const std::int64_t by_panels = rate_ * (steps - reading_steps);
+  if (reading_steps > 0) reading_rate_ = std::min((size_ * kOne - by_panels) / reading_steps, kOne);
+  excess_position_ = by_panels + reading_rate_ * reading_steps;
+  excess_rate_ = (size_ * kOne - excess_position_) / steps;
 }
 
-void Prefetches::fetch_now() const {
-  for (std::int64_t i = 0; i < size_; ++i) {
+void Prefetches::fetch_excess(std::int64_t steps) {
+  const std::int64_t first = excess_position_ >> kFractionBits;
+  excess_position_ += excess_rate_ * steps;
+  fetch({first, std::min(size_, excess_position_ >> kFractionBits)});
+}
+
+void Prefetches::fetch(Range entries) const {
+  for (std::int64_t i = entries.begin; i < entries.end; ++i) {
     for (std::int64_t byte = 0; byte < kEntryBytes; byte += kLineBytes) {
       _mm_prefetch(std::bit_cast<const char*>(addresses_[i] + byte), _MM_HINT_T1);
     }

@@ -18,10 +18,6 @@ inline constexpr std::int64_t kDepthUnit = 4;
 // The columns of a whole tile. A panel is that many columns of B, with its rows one after another.
 // Where a step of the depth is two rows, their elements alternate.
 std::int64_t panel_width(const Processor& processor, const Format& format = float32_format());
-// Call::epilogue_lanes() for a result that is cut into panels every `columns`.
-std::int32_t epilogue_lanes_for(std::int64_t columns, const Processor& processor,
-                                const Format& format = float32_format());
-
 // Memory to bring into L2, a little at each step of the tiles that run meanwhile. Asking for it all
 // at once would stall the core for as long as a miss would.
 class Prefetches {
@@ -45,14 +41,22 @@ class Prefetches {
     size_ += entries;
   }
 
+  void add(const void* data, std::int64_t element_bytes, const kernels::Rectangle& part);
+  // What `kernel` will touch beside the call's own tensor.
+  void add(const kernels::BlockKernel& kernel, const kernels::Rectangle& part);
+
   // Ends the list. `steps` is the sum of the depths of the tiles that will work through it, and
   // `reading_steps` the share of those that read B as it is stored, which can fetch more.
   void spread_over(std::int64_t steps, std::int64_t reading_steps = 0);
   // Or, with no work to do meanwhile.
-  void fetch_now() const;
+  void fetch_now() const { fetch({0, size_}); }
 
  private:
   friend class Tiles;
+  // The tiles of a short sum have too few steps for their list. Its end is fetched between them.
+  void fetch_excess(std::int64_t steps);
+  void fetch(Range entries) const;
+
   static constexpr std::int64_t kCapacity = 4096;
   static constexpr std::int64_t kGroup = 4;
 
@@ -61,6 +65,8 @@ class Prefetches {
   std::int64_t position_ = 0;  // Fixed-point, as are the rates: entries for each step.
   std::int64_t rate_ = 0;
   std::int64_t reading_rate_ = 0;
+  std::int64_t excess_position_ = 0;
+  std::int64_t excess_rate_ = 0;
 };
 
 // c (+)= a x b. Tables give where each row starts, as an offset from the matrix's pointer. A kernel
@@ -119,6 +125,7 @@ class Tiles {
     tile.prefetch_position = prefetches.position_;
     tile.prefetch_rate = reads_b ? prefetches.reading_rate_ : prefetches.rate_;
     prefetches.position_ += tile.prefetch_rate * tile.depth;
+    if (prefetches.excess_rate_ > 0) prefetches.fetch_excess(tile.depth);
     (*family_)[variant(tile.rows, tile.columns, reads_b)](
         reinterpret_cast<const std::uint64_t*>(&tile), 0, static_cast<std::int32_t>(repeats));
   }

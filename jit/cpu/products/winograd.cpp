@@ -38,7 +38,9 @@ class Convolution final : public kernels::ProductCall {
 
   std::string name() const override { return name_of({split_, tile_side_}); }
   std::size_t workspace_bytes() const override { return workspace_.bytes(); }
-  std::int32_t epilogue_lanes() const override { return lanes_; }
+  kernels::BlockSupport block_support() const override {
+    return {.epilogue = true, .summing_workers = std::ssize(shares_)};
+  }
   void run(const kernels::ProductOperands& operands) const override;
   // The transformed filters, and then the weights as they lie, for the direct method.
   kernels::Packing packing() const override;
@@ -88,7 +90,6 @@ class Convolution final : public kernels::ProductCall {
   Split split_;
   std::int64_t tile_side_;
   std::int64_t positions_;
-  std::int32_t lanes_;
   TiledImages source_;
   TiledImages destination_;
   Transform transform_input_;
@@ -126,7 +127,7 @@ class Convolution::Worker {
                                                                 : packed_ + plan.all_filters())),
         destination_(static_cast<Element*>(operands.out)),
         workspace_(operands.workspace),
-        epilogue_(operands.epilogue) {
+        epilogue_(operands.blocks.epilogue) {
     std::fill_n(plan.zeros_.in(workspace_, index), plan.source_.channels(), 0.0F);
   }
 
@@ -261,9 +262,12 @@ class Convolution::Worker {
       rejected[i] = find_rejected(from + positions[gross], from + positions[gross + 1],
                                   block.outputs.size(), plan_.dtype_);
       any_rejected |= rejected[i];
-      if (rejected[i] == 0) run_epilogue(pixels, padding, block.outputs);
     }
     if (any_rejected != 0) compute_directly(block, rejected, any_rejected);
+    if (epilogue_ == nullptr) return;
+    plan_.destination_.for_each_line(
+        block.tiles, block.outputs,
+        [&](const kernels::Rectangle& line) { epilogue_->run(line, index_); });
   }
 
   // `rejected` has, for each of the block's tiles, a bit for each output, and `outputs` is their
@@ -282,10 +286,6 @@ class Convolution::Worker {
                           plan_.destination_.pixels(tile, kOutside));
       }
     }
-    for (std::int64_t tile = block.tiles.begin; tile < block.tiles.end; ++tile) {
-      if (rejected[tile - block.tiles.begin] != 0)
-        run_epilogue(plan_.destination_.pixels(tile, kOutside), kOutside, block.outputs);
-    }
   }
 
   // One output's weights, as [tap][input].
@@ -299,21 +299,6 @@ class Convolution::Worker {
         turned[tap * inputs + input] = *from;
     }
     return turned;
-  }
-
-  // Pixels that follow one another in memory take one call.
-  void run_epilogue(const Offsets& pixels, std::int64_t padding, Range outputs) const {
-    if (epilogue_ == nullptr) return;
-    Range run;
-    for (const std::int64_t pixel : std::span(pixels).first(plan_.tile_side_ * plan_.tile_side_)) {
-      if (pixel == padding) continue;
-      if (pixel + outputs.begin != run.end) {
-        if (!run.empty()) (*epilogue_)(run.begin, run.size());
-        run.begin = pixel + outputs.begin;
-      }
-      run.end = pixel + outputs.end;
-    }
-    (*epilogue_)(run.begin, run.size());
   }
 
   // One of `parts` pieces of the block's weights.
@@ -347,13 +332,12 @@ class Convolution::Worker {
       }
     }
     if (block.inputs.end == plan_.source_.channels()) {
-      const auto fetch = [&](const void* images) {
-        plan_.destination_.prefetch(static_cast<const Element*>(images),
-                                    block.tiles.part(position, plan_.positions_), block.outputs,
-                                    prefetches_);
-      };
-      fetch(destination_);
-      if (epilogue_ != nullptr) std::ranges::for_each(epilogue_->prefetched, fetch);
+      plan_.destination_.for_each_line(block.tiles.part(position, plan_.positions_), block.outputs,
+                                       [&](const kernels::Rectangle& line) {
+                                         prefetches_.add(destination_, sizeof(Element), line);
+                                         if (epilogue_ != nullptr)
+                                           prefetches_.add(*epilogue_, line);
+                                       });
     }
     if (next != nullptr && !by_tiles_ && packed_ == nullptr)
       prefetch_weights(*next, position, plan_.positions_);
@@ -392,7 +376,7 @@ class Convolution::Worker {
   const Element* weights_;
   Element* destination_;
   void* workspace_;
-  const kernels::Epilogue* epilogue_;
+  const kernels::BlockKernel* epilogue_;
   Offsets patch_rows_ = evenly_spaced(plan_.patch_row());
   Offsets product_rows_ = evenly_spaced(plan_.product_row());
   std::int64_t first_patch_ = 0;
@@ -425,7 +409,6 @@ Convolution::Convolution(const ConvolutionProblem& problem, Variant variant, Ker
       split_(variant.split),
       tile_side_(variant.tile_side),
       positions_(positions_of(tile_side_) + kGuardPositions),
-      lanes_(epilogue_lanes_for(destination_of(problem, tile_side_).channels(), cache.processor())),
       source_(source_of(problem, tile_side_)),
       destination_(destination_of(problem, tile_side_)),
       transform_input_(Transform::Kind::Input, tile_side_, cache, dtype_),

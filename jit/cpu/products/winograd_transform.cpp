@@ -349,35 +349,12 @@ Extent TiledImages::extent(std::int64_t tile) const {
           std::min(side, width_ - tile % grid_.columns * side)};
 }
 
-// Only what the tiles above and to the left have not brought in already.
-template <typename Element>
-void TiledImages::prefetch(const Element* data, Range tiles, Range channels,
-                           Prefetches& prefetches) const {
+Range TiledImages::fresh_pixels(Range tiles, std::int64_t margin, std::int64_t size) const {
   const std::int64_t overlap = side_ - grid_.tile_side;
-  const auto fresh = [&](std::int64_t index, std::int64_t margin, std::int64_t size) {
-    const std::int64_t first = index * grid_.tile_side - margin;
-    return Range{std::max<std::int64_t>(0, index == 0 ? first : first + overlap),
-                 std::min(size, first + side_)};
-  };
-  for (std::int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-    const std::int64_t band = tile / grid_.columns;
-    const Range rows = fresh(band % grid_.rows, margin_.rows, height_);
-    const Range columns = fresh(tile % grid_.columns, margin_.columns, width_);
-    for (std::int64_t y = rows.begin; y < rows.end && !columns.empty(); ++y) {
-      const Element* row = data + (band / grid_.rows * height_ + y) * width_ * channels_;
-      if (channels.size() == channels_) {
-        prefetches.add(row + columns.begin * channels_, columns.size() * channels_);
-        continue;
-      }
-      for (std::int64_t x = columns.begin; x < columns.end; ++x) {
-        prefetches.add(row + x * channels_ + channels.begin, channels.size());
-      }
-    }
-  }
+  const std::int64_t first = tiles.begin * grid_.tile_side - margin;
+  return {std::max<std::int64_t>(0, tiles.begin == 0 ? first : first + overlap),
+          std::min(size, tiles.end * grid_.tile_side - margin + overlap)};
 }
-
-template void TiledImages::prefetch(const float*, Range, Range, Prefetches&) const;
-template void TiledImages::prefetch(const Half*, Range, Range, Prefetches&) const;
 
 TiledImages::Grid grid_over(const Shape& shape, std::int64_t tile_side) {
   return {divide_up(shape[2], tile_side), divide_up(shape[3], tile_side), tile_side};

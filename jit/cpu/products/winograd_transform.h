@@ -100,10 +100,30 @@ class TiledImages {
   Offsets pixels(std::int64_t tile, std::int64_t padding) const;
   // How much of the tile is inside the images, which have no margin.
   Extent extent(std::int64_t tile) const;
+  // Visits the lines of pixels that the tiles have, less those of the tiles above and to the left.
+  template <typename Visit>
+  void for_each_line(Range tiles, Range channels, const Visit& visit) const {
+    for_each_piece(tiles, grid_.columns, grid_.columns, [&](std::int64_t band, Range across) {
+      const std::int64_t down = band % grid_.rows;
+      const Range rows = fresh_pixels({down, down + 1}, margin_.rows, height_);
+      const Range columns = fresh_pixels(across, margin_.columns, width_);
+      for (std::int64_t y = rows.begin; y < rows.end && !columns.empty(); ++y) {
+        const std::int64_t pixel = (band / grid_.rows * height_ + y) * width_ + columns.begin;
+        visit(kernels::Rectangle{pixel * channels_ + channels.begin, columns.size(),
+                                 channels.size(), channels_});
+      }
+    });
+  }
   template <typename Element>
-  void prefetch(const Element* data, Range tiles, Range channels, Prefetches& prefetches) const;
+  void prefetch(const Element* data, Range tiles, Range channels, Prefetches& prefetches) const {
+    for_each_line(tiles, channels, [&](const kernels::Rectangle& line) {
+      prefetches.add(data, sizeof(Element), line);
+    });
+  }
 
  private:
+  Range fresh_pixels(Range tiles, std::int64_t margin, std::int64_t size) const;
+
   std::int64_t images_;
   std::int64_t channels_;
   std::int64_t height_;

@@ -54,9 +54,9 @@ class ProfilerOn : public Profiler, public testing::WithParamInterface<const cha
 
 TEST_P(ProfilerOn, CountsCallsBytesAndOperations) {
   const Tensor x = filled({4, 8});
-  const Tensor w = filled({8, 17});  // An odd width keeps the kernel from becoming an epilogue.
+  const Tensor w = filled({8, 17});
   const auto step = jit([&] {
-    const Tensor y = matmul(x, w);
+    const Tensor y = matmul(x, w).flip({0});  // That keeps the kernel from becoming an epilogue.
     return y * y + y;
   });
   for (int i = 0; i < 3; ++i) step();  // By now a GPU replays it.

@@ -162,7 +162,7 @@ void check_outputs(const ProductCall& call, const HardCase& hard) {
   const bool winograd = call.name().find("Winograd") != std::string::npos;
   const bool of_weights = problem.kind == ConvolutionKind::WeightGradient;
   const std::unique_ptr<Buffer> packed = call.packing().bytes > 0 ? pack(call, test) : nullptr;
-  const bool negate = call.epilogue_lanes() > 0;
+  const bool negate = call.block_support().epilogue;
   for (const bool plain : {true, false}) {
     if (!plain && !negate && !packed) break;
     const Array result = plain ? run(call, test) : run(call, test, negate, packed.get());

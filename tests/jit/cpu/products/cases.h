@@ -43,7 +43,10 @@ void check(const std::shared_ptr<const ProductCall>& call, const Problem& proble
       << to_string(problem) << " by " << call->name();
 }
 
-// Packed weights, an epilogue and a smaller team change no bit of `result`.
+// Each band finds NaNs in all of `a` that it has not asked for.
+Array run_in_bands(const ProductCall& call, const Case& test, const Buffer* packed);
+
+// Packed weights, block kernels, bands and a smaller team change no bit of `result`.
 inline void expect_same_bits(const ProductCall& call, const Case& test, const Array& result) {
   const std::unique_ptr<Buffer> packed = call.packing().bytes > 0 ? pack(call, test) : nullptr;
   if (packed) {
@@ -52,8 +55,8 @@ inline void expect_same_bits(const ProductCall& call, const Case& test, const Ar
   const int threads = get_num_threads();
   set_num_threads(1);
   // An epilogue must meet each element once, when it is final.
-  const bool negate = call.epilogue_lanes() > 0;
-  Array again = run(call, test, negate, packed.get());
+  const bool negate = call.block_support().epilogue;
+  Array again = run(call, test, /*negate=*/true, packed.get());
   const std::size_t bytes = element_size(test.dtype);
   auto* sign = static_cast<std::uint8_t*>(again.data()) + bytes - 1;
   for (const double wanted : test.wanted) {
@@ -62,6 +65,9 @@ inline void expect_same_bits(const ProductCall& call, const Case& test, const Ar
   }
   EXPECT_TRUE(again == result) << "alone, by " << call.name();
   set_num_threads(threads);
+  if (call.banded() != nullptr) {
+    EXPECT_TRUE(run_in_bands(call, test, packed.get()) == result) << "in bands, by " << call.name();
+  }
 }
 
 // Passes if the algorithm declined the problem.
@@ -211,6 +217,8 @@ void check_random_problems(std::uint32_t count, const Plan& plan) {
     convolution.dtype = dice.pick(kRealTypes);
     convolution.constant_weights =
         convolution.kind != ConvolutionKind::WeightGradient && dice.chance(0.3);
+    convolution.wide_result =
+        convolution.kind == ConvolutionKind::Forward && is_half(convolution.dtype) && seed % 2 == 0;
     check_one(convolution, taken[0]);
     check_one(random_matmul(dice), taken[1]);
   }

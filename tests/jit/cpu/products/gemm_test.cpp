@@ -38,12 +38,11 @@ TEST_P(Gemm, MultipliesAnySizes) {
   }
 }
 
-TEST_P(Gemm, TakesAnEpilogueWhenItsRowsAreWholeVectors) {
-  for (const auto& problem : matmuls({{1, 113, 144, 530}, {1, 7, 16, 6001}, {40, 2, 16, 3}})) {
-    EXPECT_GT(cpu::plan_gemm(problem, cache())->epilogue_lanes(), 0);
+TEST_P(Gemm, TakesAnEpilogueWithRowsOfAnyLength) {
+  for (const auto& problem : matmuls({{1, 113, 144, 530}, {1, 7, 16, 6001}, {40, 2, 17, 3}})) {
+    EXPECT_TRUE(cpu::plan_gemm(problem, cache())->block_support().epilogue);
     check_gemm(problem);
   }
-  EXPECT_EQ(cpu::plan_gemm(MatmulProblem{.n = 17}, cache())->epilogue_lanes(), 0);
 }
 
 TEST_P(Gemm, MultipliesEveryFloatingPointType) {
@@ -99,7 +98,6 @@ TEST_P(Gemm, ReadsAndWritesAttentionHeadsWhereTheyLie) {
     mixed.n = kWidth, mixed.k = length;
     mixed.b_strides = heads;
     mixed.out_strides = {kRow, {length * kRow, kWidth}};
-    EXPECT_GT(cpu::plan_gemm(mixed, cache())->epilogue_lanes(), 0);
     check_gemm(mixed);
   }
 }

@@ -71,7 +71,7 @@ TEST_F(Library, ChoosesByTheModelWhenTuningIsOff) {
               "generated Winograd 4x4 by filters");
     EXPECT_EQ(choice({{1, 640, 6, 6}, {960, 640, 1, 1}}, tune), "generated GEMM");
     EXPECT_TRUE(choice({{1, 3, 64, 64}, {32, 3, 5, 5}}, tune).starts_with("oneDNN"));
-    EXPECT_TRUE(choice({{1, 64, 9, 9}, {64, 1, 3, 3}}, tune).starts_with("oneDNN"));
+    EXPECT_EQ(choice({{1, 64, 9, 9}, {64, 1, 3, 3}}, tune), "generated depthwise");
   }
 }
 
@@ -120,7 +120,7 @@ TEST_F(Library, ChoosesAlikeAtEverySizeThatVaries) {
       const auto call = plan(problem, true);
       if (!first) first = call;
       EXPECT_TRUE(call->name().starts_with("generated")) << to_string(problem);
-      EXPECT_EQ(call->epilogue_lanes(), first->epilogue_lanes()) << to_string(problem);
+      EXPECT_TRUE(call->block_support().epilogue) << to_string(problem);
       if (size <= 8 && call->name() == "generated GEMV") continue;
       EXPECT_EQ(call->packing().name, first->packing().name) << to_string(problem);
     }

@@ -4,6 +4,9 @@
 #include <sys/mman.h>
 
 #include <array>
+#include <atomic>
+#include <bit>
+#include <cmath>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -65,8 +68,33 @@ inline ConvolutionProblem problem_of(const Geometry& g, ConvolutionKind kind,
 std::vector<double> convolve(const ConvolutionProblem& p, const std::vector<double>& first,
                              const std::vector<double>& second);
 
-// An epilogue. // Its arguments are the elements, their size, and how many a task takes.
-void flip_signs(const std::uint64_t* arguments, std::int32_t begin, std::int32_t end);
+// Copies its elements, and may change their signs.
+class CopyingKernel final : public kernels::BlockKernel {
+ public:
+  CopyingKernel(const void* from, void* to, DType dtype, bool negates)
+      : from_(from),
+        to_(to),
+        stream_{to, static_cast<int64_t>(element_size(dtype))},
+        negates_(negates) {
+    prefetched = {&stream_, 1};
+  }
+  CopyingKernel(const CopyingKernel&) = delete;
+  CopyingKernel& operator=(const CopyingKernel&) = delete;
+  ~CopyingKernel() = default;
+
+  void run_on(const void* moved, const kernels::Rectangle& part, int64_t worker) const override;
+
+  int64_t elements() const { return elements_; }
+  int64_t workers() const { return std::bit_width(workers_.load()); }
+
+ private:
+  const void* from_;
+  void* to_;
+  Stream stream_;
+  bool negates_;
+  mutable std::atomic<int64_t> elements_ = 0;
+  mutable std::atomic<std::uint64_t> workers_ = 0;
+};
 
 // A copy of an array that ends where memory does, so that reading past it is a fault.
 class Fenced {
@@ -94,8 +122,8 @@ class Fenced {
 };
 
 // The result and the workspace start as NaNs, and are followed by bytes that must not change.
-// With `negate`, an epilogue changes the sign of each element. With `packed`, the call gets that
-// and no `b`.
+// With `negate`, an epilogue changes the sign of each element, and prologues bring whichever
+// operands they can. With `packed`, the call gets that and no `b`.
 inline Array run(const ProductCall& call, const Case& test, bool negate = false,
                  const Buffer* packed = nullptr) {
   constexpr std::size_t kMargin = 1024;
@@ -104,16 +132,37 @@ inline Array run(const ProductCall& call, const Case& test, bool negate = false,
   const Buffer workspace(Device::cpu(), call.workspace_bytes() + kMargin);
   for (const Buffer* buffer : {&out, &workspace})
     std::memset(buffer->data(), 0xFF, buffer->bytes());
-  const std::array<std::uint64_t, 3> arguments = {
-      std::bit_cast<std::uint64_t>(out.data()), element_size(test.dtype),
-      static_cast<std::uint64_t>(call.epilogue_lanes())};
-  const void* prefetched = out.data();
-  const kernels::Epilogue epilogue{
-      flip_signs, arguments.data(), call.epilogue_lanes(), {&prefetched, 1}};
+  const kernels::BlockSupport support = negate ? call.block_support() : kernels::BlockSupport();
+  CopyingKernel epilogue(out.data(), out.data(), test.dtype, /*negates=*/true);
+  epilogue.consumes = support.spares_result;
   const Fenced a(test.a);
   const Fenced b(test.b);
-  call.run({a.data(), packed == nullptr ? b.data() : nullptr, out.data(), workspace.data(), nullptr,
-            nullptr, negate ? &epilogue : nullptr, packed == nullptr ? nullptr : packed->data()});
+  const std::array prologues = {CopyingKernel(test.a.data(), a.data(), test.a.dtype(), false),
+                                CopyingKernel(test.b.data(), b.data(), test.b.dtype(), false)};
+  kernels::BlockKernels blocks{support.epilogue ? &epilogue : nullptr};
+  for (const std::size_t i : {0, 1}) {
+    if (!support.prologue[i] || (i == 1 && packed != nullptr)) continue;
+    const Array& operand = i == 0 ? test.a : test.b;
+    std::memset((i == 0 ? a : b).data(), 0xFF, operand.size() * element_size(operand.dtype()));
+    blocks.prologue[i] = &prologues[i];
+  }
+  call.run({.a = a.data(),
+            .b = packed == nullptr ? b.data() : nullptr,
+            .out = out.data(),
+            .workspace = workspace.data(),
+            .blocks = blocks,
+            .packed = packed == nullptr ? nullptr : packed->data()});
+  for (const std::size_t i : {0, 1}) {
+    if (blocks.prologue[i] == nullptr) continue;
+    const Array& operand = i == 0 ? test.a : test.b;
+    int64_t present = 0;
+    for (int64_t j = 0; j < operand.size(); ++j) present += std::isnan(operand.real(j)) ? 0 : 1;
+    EXPECT_GE(prologues[i].elements(), present) << call.name();
+    EXPECT_LE(prologues[i].elements(), operand.size()) << call.name();
+  }
+  if (support.summing_workers > 0) {
+    EXPECT_LE(epilogue.workers(), support.summing_workers) << call.name();
+  }
   for (const Buffer* buffer : {&out, &workspace}) {
     const char* end = static_cast<const char*>(buffer->data()) + buffer->bytes();
     EXPECT_EQ(std::string(end - kMargin, end), std::string(kMargin, '\xFF')) << call.name();

@@ -32,13 +32,13 @@ class WithScales final : public ProductCall {
 
   std::string name() const override { return call_->name(); }
   std::size_t workspace_bytes() const override { return call_->workspace_bytes(); }
-  std::int32_t epilogue_lanes() const override { return call_->epilogue_lanes(); }
+  kernels::BlockSupport block_support() const override { return call_->block_support(); }
   void run(const kernels::ProductOperands& operands) const override {
     const std::array<const void*, 3> inputs = {operands.a, operands.b, scales_.data()};
     call_->run({.operands = inputs,
                 .results = {&operands.out, 1},
                 .workspace = operands.workspace,
-                .epilogue = operands.epilogue});
+                .blocks = operands.blocks});
   }
 
  private:

@@ -2,6 +2,7 @@
 // optimisation.
 #include <optional>
 
+#include "jit/cpu/products/blocks.h"
 #include "tests/jit/cpu/products/cases.h"
 
 namespace weft::testing {
@@ -53,10 +54,44 @@ std::vector<double> convolve(const ConvolutionProblem& p, const std::vector<doub
   return values[out];
 }
 
-void flip_signs(const std::uint64_t* arguments, std::int32_t begin, std::int32_t end) {
-  for (std::uint64_t i = begin * arguments[2]; i < end * arguments[2]; ++i) {
-    std::bit_cast<std::uint8_t*>(arguments[0])[(i + 1) * arguments[1] - 1] ^= 0x80;
+void CopyingKernel::run_on(const void* moved, const kernels::Rectangle& part,
+                           int64_t worker) const {
+  const int64_t bytes = stream_.element_bytes;
+  for (int64_t row = 0; row < part.rows; ++row) {
+    const int64_t start = (part.first + row * part.stride) * bytes;
+    auto* to = static_cast<std::uint8_t*>(to_) + start;
+    std::memmove(to, cpu::shifted(moved == nullptr ? from_ : moved, start), part.columns * bytes);
+    for (int64_t i = 1; negates_ && i <= part.columns; ++i) to[i * bytes - 1] ^= 0x80;
   }
+  elements_ += part.rows * part.columns;
+  workers_ |= std::uint64_t{1} << worker;
+}
+
+Array run_in_bands(const ProductCall& call, const Case& test, const Buffer* packed) {
+  const kernels::Banded& banded = *call.banded();
+  const kernels::Banded::Form form = banded.form();
+  Array result(test.dtype, form.elements);
+  const Buffer workspace(Device::cpu(), call.workspace_bytes() + 1);
+  const Fenced a(test.a);
+  const std::array<const void*, 2> operands = {a.data(), test.b.data()};
+  const std::array results = {result.data()};
+  const int64_t length = round_up(divide_up(form.elements, 5), form.unit);
+  for (int64_t first = 0; first < form.elements; first += length) {
+    const kernels::Band band{first, std::min(first + length, form.elements)};
+    if (form.reads_bands) {
+      const auto bytes = static_cast<int64_t>(element_size(test.a.dtype()));
+      const auto [begin, end] = banded.operand_band(band);
+      std::memset(a.data(), 0xFF, test.a.size() * bytes);
+      std::memcpy(cpu::shifted(a.data(), begin * bytes), cpu::shifted(test.a.data(), begin * bytes),
+                  (end - begin) * bytes);
+    }
+    banded.run_band({.operands = operands,
+                     .results = results,
+                     .workspace = workspace.data(),
+                     .packed = packed == nullptr ? nullptr : packed->data()},
+                    band, first / length % form.workers);
+  }
+  return result;
 }
 
 double small_integer(DType dtype, std::mt19937& generator) {
@@ -77,7 +112,7 @@ Case case_of(const ConvolutionProblem& p, Draw draw) {
   for (std::vector<double>* values : {&a, &b}) {
     for (double& value : *values) value = draw(p.dtype, generator);
   }
-  return {p.dtype, array_of(p.dtype, a), array_of(p.dtype, b), convolve(p, a, b)};
+  return {p.result_type(), array_of(p.dtype, a), array_of(p.dtype, b), convolve(p, a, b)};
 }
 
 Case case_of(const MatmulProblem& p, Draw draw) {

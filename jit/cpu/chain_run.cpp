@@ -1,0 +1,208 @@
+#include "jit/cpu/chain_run.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <boost/container/small_vector.hpp>
+#include <cstring>
+#include <limits>
+#include <optional>
+
+#include "jit/cpu/block_run.h"
+#include "runtime/base/arithmetic.h"
+#include "runtime/cpu/thread_pool.h"
+
+namespace weft::cpu {
+namespace {
+
+using compiler::kLongestChain;
+using kernels::Band;
+
+// How a chain is cut: into a share for each worker, and those into bands.
+class Cutting {
+ public:
+  // What one link does for one band.
+  struct Turn {
+    Band held;               // The part of its result that its window has afterwards.
+    std::int64_t fresh = 0;  // From here on, that has to be computed.
+  };
+  using Turns = std::array<Turn, kLongestChain>;
+
+  explicit Cutting(std::span<const ChainLink> links) : links_(links) {
+    std::int64_t handed_bytes = 0;
+    std::int64_t most_bands = std::numeric_limits<std::int64_t>::max();
+    for (std::size_t i = 0; i < links.size(); ++i) {
+      const kernels::Banded::Form& form = forms_[i] = links[i].call->banded()->form();
+      const std::optional<compiler::Feed>& feed = links[i].launch->feed;
+      workers_ = std::min(workers_, form.workers);
+      wanted_workers_ = std::max(wanted_workers_, form.workers);
+      most_bands = std::min(most_bands, form.elements / form.shortest);
+      handed_bytes += feed ? form.elements * feed->handed.element_bytes : 0;
+    }
+    // The rest of the cache is for weights. On Zen 5, half as much is as fast.
+    const std::int64_t window_bytes = links[0].launch->feed.value().cache_bytes / 3;
+    bands_ = std::max<std::int64_t>(
+        std::min(divide_up(handed_bytes, window_bytes), most_bands) / workers_, 1);
+  }
+
+  std::int64_t workers() const { return workers_; }
+  // The elements of a link's tensor that each worker has for its window.
+  std::int64_t room(std::size_t link) const {
+    return forms_[link].elements / workers_ / kAlignedElements * kAlignedElements;
+  }
+
+  // Whether no thread is left idle, and every window has room.
+  bool works() const {
+    if (workers_ < std::min<std::int64_t>(wanted_workers_, team_size())) return false;
+    bool fits = true;
+    for (std::size_t i = 1; i < links_.size(); ++i) fits &= forms_[i].reads_bands;
+    for (std::int64_t worker = 0; fits && worker < workers_; ++worker) {
+      for_each_band(worker, [&](const Turns& turns) {
+        for (std::size_t i = 0; i + 1 < links_.size(); ++i)
+          fits &= turns[i].held.end - turns[i].held.begin <= room(i);
+      });
+    }
+    return fits;
+  }
+
+  template <typename Visit>
+  void for_each_band(std::int64_t worker, const Visit& visit) const {
+    const kernels::Banded::Form& last = forms_[links_.size() - 1];
+    const std::int64_t units = divide_up(last.elements, last.unit);
+    const auto start = [&](std::int64_t band) {
+      return std::min(last.elements, units * band / (workers_ * bands_) * last.unit);
+    };
+    Turns turns{};
+    for (std::int64_t band = worker * bands_; band < (worker + 1) * bands_; ++band) {
+      Band wanted{start(band), start(band + 1)};
+      for (std::size_t i = links_.size(); i-- > 0;) {
+        Turn& turn = turns[i];
+        turn.fresh = turn.held.end;
+        if (wanted.end <= std::max(wanted.begin, turn.held.end)) {
+          wanted = {};
+          continue;
+        }
+        const auto& [elements, unit, shortest, workers, reads_bands] = forms_[i];
+        turn.held = {wanted.begin / unit * unit, std::min(elements, round_up(wanted.end, unit))};
+        turn.fresh = std::max(turn.fresh, turn.held.begin);
+        if (i > 0) wanted = links_[i].call->banded()->operand_band({turn.fresh, turn.held.end});
+      }
+      visit(turns);
+    }
+  }
+
+ private:
+  // A window starts at a whole cache line.
+  static constexpr std::int64_t kAlignedElements = 64;
+
+  std::span<const ChainLink> links_;
+  std::array<kernels::Banded::Form, kLongestChain> forms_;
+  std::int64_t workers_ = team_size();
+  std::int64_t wanted_workers_ = 1;
+  std::int64_t bands_ = 1;  // Of a worker.
+};
+
+// The part of a tensor that a worker holds. It lies in the worker's own part of the tensor's
+// memory, and kernels find the tensor at an address that moves with it.
+class Window {
+ public:
+  Window(const compiler::Feed::Tensor& tensor, const compiler::Frame& frame, std::int64_t first)
+      : bytes_(tensor.element_bytes),
+        start_(frame.word(tensor.block) + first * bytes_),
+        origin_(start_) {}
+
+  // Where the tensor would start.
+  std::uint64_t origin() const { return origin_; }
+
+  // The first `kept` elements from there on are in the window already.
+  void slide_to(std::int64_t element, std::int64_t kept) {
+    std::memmove(std::bit_cast<void*>(start_),
+                 std::bit_cast<void*>(kept > 0 ? origin_ + element * bytes_ : start_),
+                 kept * bytes_);
+    origin_ = start_ - element * bytes_;
+  }
+
+ private:
+  std::int64_t bytes_;
+  std::uint64_t start_;
+  std::uint64_t origin_;
+};
+
+// One worker's side of one link.
+class LinkRun {
+ public:
+  LinkRun(const ChainLink& link, const compiler::Frame& frame, std::int64_t worker,
+          std::int64_t room)
+      : link_(link),
+        worker_(worker),
+        operands_{link.arguments.operands[0], link.arguments.operands[1]},
+        result_(link.arguments.results[0]) {
+    const std::optional<compiler::Feed>& feed = link.launch->feed;
+    const std::optional<compiler::BlockLaunch>& epilogue = link.launch->epilogue;
+    if (feed) handed_.emplace(feed->handed, frame, worker * room);
+    if (!epilogue) return;
+    if (feed) own_result_.emplace(feed->result, frame, worker * room);
+    for (const compiler::Operand& argument : epilogue->kernel.instances[0].arguments) {
+      if (feed && argument == feed->handed.block) handed_word_ = words_.size();
+      if (feed && argument == feed->result.block) result_word_ = words_.size();
+      words_.push_back(frame.word(argument));
+    }
+    epilogue_.emplace(*epilogue, frame, link.epilogue, std::span(words_.data(), words_.size()));
+  }
+
+  void take(const Cutting::Turn& turn, const LinkRun* feeder) {
+    if (turn.fresh == turn.held.end) return;
+    if (feeder != nullptr)
+      operands_[0] = std::bit_cast<const void*>(feeder->handed_.value().origin());
+    if (handed_) {
+      handed_->slide_to(turn.held.begin, turn.fresh - turn.held.begin);
+      if (own_result_) {
+        own_result_->slide_to(turn.fresh, 0);
+        words_[handed_word_] = handed_->origin();
+        words_[result_word_] = own_result_->origin();
+      }
+      result_ = std::bit_cast<void*>(own_result_.value_or(*handed_).origin());
+    }
+    kernels::Arguments arguments = link_.arguments;
+    arguments.operands = operands_;
+    arguments.results = {&result_, 1};
+    arguments.blocks.epilogue = epilogue_ ? &*epilogue_ : nullptr;
+    link_.call->banded()->run_band(arguments, {turn.fresh, turn.held.end}, worker_);
+  }
+
+ private:
+  const ChainLink& link_;
+  std::int64_t worker_;
+  std::array<const void*, 2> operands_;
+  void* result_;
+  std::optional<Window> handed_;
+  std::optional<Window> own_result_;  // If it is not what is handed on.
+  boost::container::small_vector<std::uint64_t, 128> words_;
+  std::size_t handed_word_ = 0;
+  std::size_t result_word_ = 0;
+  std::optional<BlockRun> epilogue_;
+};
+
+bool can_run_in_bands(const ChainLink& link) { return link.call->banded() != nullptr; }
+
+}  // namespace
+
+bool run_chain(std::span<const ChainLink> links, const compiler::Frame& frame) {
+  if (!std::ranges::all_of(links, can_run_in_bands)) return false;
+  const Cutting cutting(links);
+  if (!cutting.works()) return false;
+  parallel_ranges(cutting.workers(), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t worker = begin; worker < end; ++worker) {
+      std::array<std::optional<LinkRun>, kLongestChain> runs;
+      for (std::size_t i = 0; i < links.size(); ++i)
+        runs[i].emplace(links[i], frame, worker, cutting.room(i));
+      cutting.for_each_band(worker, [&](const Cutting::Turns& turns) {
+        for (std::size_t i = 0; i < links.size(); ++i)
+          runs[i].value().take(turns[i], i == 0 ? nullptr : &runs[i - 1].value());
+      });
+    }
+  });
+  return true;
+}
+
+}  // namespace weft::cpu
