@@ -17,6 +17,7 @@
 #include "frontend/tensor/tensor_impl.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
+#include "frontend/io/onnx_export/shortcuts.h"
 
 namespace weft::io::exporting {
 namespace {
@@ -98,15 +99,8 @@ std::vector<Written> write_weights(GraphWriter& out, const std::vector<trace::Ar
   return values;
 }
 
-onnx::Graph export_graph(const detail::TensorFunction& function, const detail::Tensors& examples,
-                         const SaveOnnxOptions& options) {
-  const Names inputs = chosen_names(options.input_names, "input", examples.size());
-  for (std::size_t i = 0; i < examples.size(); ++i) {
-    if (!examples[i].defined()) fail("the example of '{}' is an undefined tensor", inputs[i]);
-  }
-  const Traces traces =
-      trace_at_many_sizes(function, examples, dynamic_sizes(options, examples, inputs));
-  const auto [symbols, graph, weights] = generalize_traces(traces, examples.size());
+onnx::Graph export_graph(const Traces& traces, const Names& inputs, const SaveOnnxOptions& options) {
+  const auto [symbols, graph, weights] = generalize_traces(traces, inputs.size());
   const Names outputs = chosen_names(options.output_names, "output", graph.outputs().size());
   std::set<std::string> taken;
   for (const Names& names : {inputs, outputs}) {
@@ -143,19 +137,31 @@ onnx::Graph export_graph(const detail::TensorFunction& function, const detail::T
   return result;
 }
 
+onnx::Model export_model(const detail::TensorFunction& function, const detail::Tensors& examples,
+                         const SaveOnnxOptions& options) {
+  const Names inputs = chosen_names(options.input_names, "input", examples.size());
+  for (std::size_t i = 0; i < examples.size(); ++i) {
+    if (!examples[i].defined()) fail("the example of '{}' is an undefined tensor", inputs[i]);
+  }
+  const Traces traces =
+      trace_at_many_sizes(function, examples, dynamic_sizes(options, examples, inputs));
+  onnx::Model model;
+  model.ir_version = kIrVersion;
+  model.opsets = {{"", kOpset}};
+  model.producer_name = "weft";
+  model.producer_version = version();
+  model.metadata = options.metadata;
+  model.graph = export_graph(traces, inputs, options);
+  check_shortcuts(model, traces, function, examples);
+  return model;
+}
+
 }  // namespace
 }  // namespace weft::io::exporting
 
 void weft::detail::save_flat_onnx(const std::filesystem::path& path, const TensorFunction& function,
                                   const Tensors& examples, const io::SaveOnnxOptions& options) {
   naming_errors("save_onnx", path, [&] {
-    io::onnx::Model model;
-    model.ir_version = io::exporting::kIrVersion;
-    model.opsets = {{"", io::exporting::kOpset}};
-    model.producer_name = "weft";
-    model.producer_version = version();
-    model.metadata = options.metadata;
-    model.graph = io::exporting::export_graph(function, examples, options);
-    io::onnx::write_model(path, std::move(model));
+    io::onnx::write_model(path, io::exporting::export_model(function, examples, options));
   });
 }

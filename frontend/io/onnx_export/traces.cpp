@@ -1,7 +1,6 @@
 #include "frontend/io/onnx_export/traces.h"
 
 #include <weft/guards.h>
-#include <weft/random.h>
 
 #include <algorithm>
 #include <optional>
@@ -18,18 +17,6 @@ namespace weft::io::exporting {
 namespace {
 
 using SizeValues = std::vector<std::int64_t>;
-
-// A trace moves the random generator on, though it draws nothing.
-class KeptGenerator {
- public:
-  KeptGenerator() = default;
-  ~KeptGenerator() { set_rng_state(state_); }
-  KeptGenerator(const KeptGenerator&) = delete;
-  KeptGenerator& operator=(const KeptGenerator&) = delete;
-
- private:
-  RngState state_ = get_rng_state();
-};
 
 // Equal for nodes that differ only in their sizes, which it appends to `slots`.
 Hash skeleton_of(const ir::Node& node, std::vector<std::int64_t>& slots) {
@@ -54,7 +41,6 @@ std::optional<std::string> first_difference(const ir::Graph& a, const ir::Graph&
 }
 
 // Whether, before the graphs differ, `other` has a size below 2 where `first` has a larger one.
-// Much code takes a shortcut there, as a resize to the same size does.
 bool has_degenerate_size(const ir::Graph& first, const ir::Graph& other) {
   std::vector<std::int64_t> unused;
   for (std::size_t i = 0; i < std::min(first.nodes().size(), other.nodes().size()); ++i) {
@@ -87,6 +73,7 @@ class SizeProber {
     first.sizes = base_;
     traces_.all.push_back(std::move(first));
     probe(steps);
+    probe_special_sizes();
     return std::move(traces_);
   }
 
@@ -196,15 +183,21 @@ class SizeProber {
     return step;
   }
 
-  bool add(const SizeValues& sizes, bool may_skip) {
-    if (std::ranges::min(sizes) < 2) return false;
+  // Where the function may apply other ops.
+  enum class Shortcuts : std::uint8_t { Nowhere, AtSizeOne, Anywhere };
+
+  bool add(const SizeValues& sizes, Shortcuts allowed) {
     if (std::ranges::count(traces_.all, sizes, &SizedTrace::sizes) != 0) return true;
     std::optional<SizedTrace> other = try_trace(sizes);
     if (!other) return false;
     const ir::Graph& first = traces_.all[0].function.graph;
     if (const auto op = first_difference(first, other->function.graph)) {
-      // A size's first probe is never skipped, so that each has been seen to change.
-      if (may_skip && has_degenerate_size(first, other->function.graph)) return false;
+      if (allowed == Shortcuts::Anywhere ||
+          (allowed == Shortcuts::AtSizeOne && has_degenerate_size(first, other->function.graph))) {
+        if (std::ranges::count(traces_.shortcuts, sizes, &Traces::Shortcut::sizes) == 0)
+          traces_.shortcuts.push_back({sizes, *op});
+        return false;
+      }
       fail(
           "the function applies other ops at {} than at {}, from {} on. Write a loop over a "
           "dimension that may change with scan(), or keep the dimension fixed",
@@ -224,7 +217,9 @@ class SizeProber {
                                                  2 * whole + 5, 7 * whole, 15 * whole + 523}) {
         SizeValues sizes = base_;
         sizes[i] += count * steps[i];
-        if (add(sizes, /*may_skip=*/!accepted[i].empty())) accepted[i].push_back(sizes[i]);
+        // Each size must have been seen to change.
+        const Shortcuts allowed = accepted[i].empty() ? Shortcuts::Nowhere : Shortcuts::AtSizeOne;
+        if (sizes[i] >= 2 && add(sizes, allowed)) accepted[i].push_back(sizes[i]);
       }
     }
     constexpr int kJointProbes = 6;
@@ -232,8 +227,24 @@ class SizeProber {
     for (int probe = 0; probe < kJointProbes && base_.size() > 1; ++probe) {
       SizeValues sizes;
       for (const SizeValues& values : accepted) sizes.push_back(values[random() % values.size()]);
-      add(sizes, /*may_skip=*/true);
+      add(sizes, Shortcuts::AtSizeOne);
     }
+  }
+
+  // Code most often asks whether a size is 1, or equals another.
+  void probe_special_sizes() {
+    traces_.ordinary = traces_.all.size();
+    for (std::size_t i = 0; i < base_.size(); ++i) {
+      SizeValues sizes = base_;
+      sizes[i] = 1;
+      add(sizes, Shortcuts::Anywhere);
+      for (std::size_t j = 0; j < i; ++j) {
+        sizes = base_;
+        sizes[i] = sizes[j] = std::min(base_[i], base_[j]);
+        add(sizes, Shortcuts::Anywhere);
+      }
+    }
+    if (!base_.empty()) add(SizeValues(base_.size(), 1), Shortcuts::Anywhere);
   }
 
   const detail::TensorFunction& function_;

@@ -9,10 +9,23 @@
 #include <string>
 #include <variant>
 #include <vector>
+#include <weft/random.h>
 
 #include "autograd/capture.h"
 
 namespace weft::io::exporting {
+
+// Tracing and comparing move the random generator on, which an export must not.
+class KeptGenerator {
+ public:
+  KeptGenerator() = default;
+  ~KeptGenerator() { set_rng_state(state_); }
+  KeptGenerator(const KeptGenerator&) = delete;
+  KeptGenerator& operator=(const KeptGenerator&) = delete;
+
+ private:
+  RngState state_ = get_rng_state();
+};
 
 // A size that may change, and the dimensions that have it.
 struct DynamicSize {
@@ -40,6 +53,15 @@ struct Traces {
   // They differ only in their sizes, and in the numbers and tensors that they capture. The first is
   // at the examples' sizes, or at 2 for a dynamic size of 1, which would pass for a broadcast.
   std::vector<SizedTrace> all;
+  // The traces after this many have a size that is 1, or equal to another.
+  std::size_t ordinary = 0;
+  // Where the function applies other ops. Much code takes a shortcut there that changes no result,
+  // as a reshape that needs no copy does.
+  struct Shortcut {
+    std::vector<std::int64_t> sizes;
+    std::string first_op;
+  };
+  std::vector<Shortcut> shortcuts;
 
   // "batch = 2, length = 7".
   std::string describe(const std::vector<std::int64_t>& sizes) const;
