@@ -129,6 +129,8 @@ Value* Arithmetic::apply_real(Opcode opcode, loop::Type type,
   // as long as memory does. Ours are minimax fits, and as accurate if the processor has FMA.
   if (type.dtype == DType::Float32 && processor_.vector_bytes >= 32) {
     if (opcode == Opcode::Exp) return exponential(a, type.lanes);
+    if (opcode == Opcode::Erf && processor_.vector_bytes == 64)
+      return by_registers(type, operands, [&](auto x) { return piecewise_error_function(x[0]); });
     if (opcode == Opcode::Erf) return error_function(a);
     if (opcode == Opcode::Tanh) return hyperbolic_tangent(a, type.lanes);
     if (opcode == Opcode::Log || opcode == Opcode::Log1p) {
@@ -188,8 +190,6 @@ Value* Arithmetic::apply_integer(Opcode opcode, DType dtype, Value* a, Value* b)
   }
 }
 
-// Always calls the function for a whole register, so that an element's result does not depend on
-// how the kernel around it was vectorised. Spare lanes repeat the others.
 Value* Arithmetic::call_library(Opcode opcode, loop::Type type,
                                 std::span<Value* const> operands) const {
   const int width = processor_.vector_bytes / static_cast<int>(element_size(type.dtype));
@@ -202,6 +202,15 @@ Value* Arithmetic::call_library(Opcode opcode, loop::Type type,
   function->setDoesNotAccessMemory();
   function->setDoesNotThrow();
   function->setWillReturn();
+  return by_registers(type, operands,
+                      [&](auto arguments) { return ir_.CreateCall(callee, arguments); });
+}
+
+// Always applies the function to a whole register, so that an element's result does not depend on
+// how the kernel around it was vectorised. Spare lanes repeat the others.
+Value* Arithmetic::by_registers(loop::Type type, std::span<Value* const> operands,
+                                llvm::function_ref<Value*(llvm::ArrayRef<Value*>)> apply_to) const {
+  const int width = processor_.vector_bytes / static_cast<int>(element_size(type.dtype));
 
   llvm::SmallVector<Value*> pieces;
   for (int first = 0; first < type.lanes; first += width) {
@@ -212,7 +221,7 @@ Value* Arithmetic::call_library(Opcode opcode, loop::Type type,
       arguments.push_back(type.lanes == 1 ? ir_.CreateVectorSplat(width, operand)
                                           : ir_.CreateShuffleVector(operand, lanes));
     }
-    pieces.push_back(ir_.CreateCall(callee, arguments));
+    pieces.push_back(apply_to(arguments));
   }
   if (pieces.size() > 1) return llvm::concatenateVectors(ir_, pieces);
   if (type.lanes == 1) return ir_.CreateExtractElement(pieces[0], std::uint64_t{0});

@@ -33,6 +33,9 @@ class Arithmetic {
                              llvm::Value* b) const;
   llvm::Value* quotient(llvm::Value* a, llvm::Value* b, bool sign) const;
   llvm::Value* either(llvm::Value* a, llvm::Value* b) const;
+  llvm::Value* by_registers(
+      loop::Type type, std::span<llvm::Value* const> operands,
+      llvm::function_ref<llvm::Value*(llvm::ArrayRef<llvm::Value*>)> apply_to) const;
   llvm::Value* call_library(loop::Opcode opcode, loop::Type type,
                             std::span<llvm::Value* const> operands) const;
 
@@ -43,6 +46,7 @@ class Arithmetic {
   llvm::Value* exponential(llvm::Value* x, int lanes) const;
   llvm::Value* quick_exponential(llvm::Value* x, int lanes) const;
   llvm::Value* error_function(llvm::Value* x) const;
+  llvm::Value* piecewise_error_function(llvm::Value* x) const;  // Of one AVX-512 register.
   llvm::Value* hyperbolic_tangent(llvm::Value* x, int lanes) const;
   llvm::Value* logarithm(llvm::Value* x, int lanes, bool plus_one) const;
 

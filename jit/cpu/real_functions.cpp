@@ -1,5 +1,8 @@
 // The functions of reals that Arithmetic writes out, in the place of a library's.
+#include <llvm/IR/IntrinsicsX86.h>
+
 #include <array>
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -20,6 +23,31 @@ constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer i
 Value* real_like(Value* other, float value) {
   return llvm::ConstantFP::get(other->getType(), value);
 }
+
+// erf(i / 8 + t) = high + low + t + t * slope(t), for |t| <= 1 / 16. Taking t out of the series
+// keeps the relative error small near 0.
+struct ErrorFunctionPieces {
+  static constexpr int kCount = 32;
+  static constexpr float kPerUnit = 8;
+  static constexpr float kEnd = 3.93F;  // From there on it rounds to 1.
+  using Table = std::array<float, kCount>;
+
+  // The derivatives of erf are Hermite polynomials times a Gaussian.
+  ErrorFunctionPieces() {
+    for (int i = 0; i < kCount; ++i) {
+      const double x = i / double{kPerUnit};
+      high[i] = static_cast<float>(std::erf(x));
+      low[i] = static_cast<float>(std::erf(x) - high[i]);
+      double factor = 2 * std::numbers::inv_sqrtpi * std::exp(-x * x);
+      for (unsigned n = 0; n < slope.size(); ++n, factor /= -(n + 1.0))
+        slope[n][i] = static_cast<float>(factor * std::hermite(n, x) - (n == 0 ? 1 : 0));
+    }
+  }
+
+  Table high{};
+  Table low{};
+  std::array<Table, 5> slope{};
+};
 
 }  // namespace
 
@@ -86,6 +114,33 @@ Value* Arithmetic::quick_exponential(Value* x, int lanes) const {
   Value* power =
       ir_.CreateSelect(vanishes, word(0, lanes), ir_.CreateShl(as_words(rounded, lanes), 23));
   return ir_.CreateFMul(polynomial(kExpSeries, rest), as_floats(power, lanes));
+}
+
+// One instruction picks each lane's coefficient from two registers, so short polynomials over many
+// pieces take half as long as long ones over two.
+Value* Arithmetic::piecewise_error_function(Value* x) const {
+  using Pieces = ErrorFunctionPieces;
+  static const Pieces pieces;
+  const auto real = [&](float value) { return real_like(x, value); };
+  Value* size = ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x);
+  size = ir_.CreateSelect(ir_.CreateFCmpOLT(real(Pieces::kEnd), size), real(Pieces::kEnd), size);
+  constexpr float kPieceRounder = kRounder / Pieces::kPerUnit;
+  Value* rounded = ir_.CreateFAdd(size, real(kPieceRounder));
+  Value* t = ir_.CreateFSub(size, ir_.CreateFSub(rounded, real(kPieceRounder)));
+  const auto pick = [&](const Pieces::Table& table) {
+    const auto half = [&](std::size_t first) {
+      return llvm::ConstantDataVector::get(ir_.getContext(),
+                                           llvm::ArrayRef(&table[first], table.size() / 2));
+    };
+    return ir_.CreateIntrinsic(
+        llvm::Intrinsic::x86_avx512_vpermi2var_ps_512,
+        {half(0), as_words(rounded, Pieces::kCount / 2), half(table.size() / 2)});
+  };
+  Value* sum = pick(pieces.slope.back());
+  for (std::size_t n = pieces.slope.size() - 1; n-- > 0;)
+    sum = multiply_add(sum, t, pick(pieces.slope[n]));
+  sum = ir_.CreateFAdd(multiply_add(sum, t, pick(pieces.low)), t);
+  return ir_.CreateCopySign(ir_.CreateFAdd(pick(pieces.high), sum), x);
 }
 
 Value* Arithmetic::error_function(Value* x) const {

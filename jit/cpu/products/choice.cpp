@@ -18,6 +18,7 @@
 #include "jit/cpu/products/tile.h"
 #include "jit/cpu/products/winograd.h"
 #include "jit/cpu/products/winograd_transform.h"
+#include "kernels/problem_sizes.h"
 #include "kernels/product_kinds.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/types/number.h"
@@ -56,7 +57,8 @@ class CostModel {
         step_(find_format(problem.dtype, problem.dtype, processor)->step),
         direct_(weights_ * static_cast<double>(pixels_)),
         // A tile less than half as wide as a panel takes as long as one of that width.
-        narrowest_tile_(panel_width(processor) / 2), lanes_(processor.float_lanes()) {}
+        narrowest_tile_(panel_width(processor) / 2),
+        lanes_(processor.float_lanes()) {}
 
   double products() const { return direct_; }
 
@@ -132,10 +134,15 @@ class CostModel {
   // For the lanes that stay empty. `channels` are the columns of a gradient.
   double waste(std::int64_t channels) const {
     const std::int64_t columns = problem_.kind == ConvolutionKind::Forward ? filters_ : channels;
-    return static_cast<double>(std::max(round_up(columns, lanes_), narrowest_tile_)) / static_cast<double>(columns);
+    return static_cast<double>(std::max(round_up(columns, lanes_), narrowest_tile_)) /
+           static_cast<double>(columns);
   }
 
   double with_weights(double work, int passes) const {
+    // A narrow pointwise layer waits for its images, however well it fills its vectors.
+    if (kernels::is_pointwise(problem_))
+      work = std::max(work,
+                      kWeightCost * static_cast<double>(problem_.x.numel() + problem_.y.numel()));
     return problem_.constant_weights ? std::max(work, kPackedCost * weights_)
                                      : work + passes * kWeightCost * weights_;
   }

@@ -177,9 +177,9 @@ class Gemm::Worker {
       std::byte* copy = own(staging.copied);
       a_cursor_.copy_to(copy, staging.stride);
       a_ = {copy, a_rows_.data()};
-      const std::int64_t bytes = bytes_of(format_.a);
+      // Only pairs of halves make longer steps.
       for (std::int64_t row = 0; ends_midstep && row < rows; ++row)
-        std::memset(copy + (a_rows_[row] + columns) * bytes, 0, (format_.step - 1) * bytes);
+        std::memset(copy + (a_rows_[row] + columns) * sizeof(Half), 0, sizeof(Half));
     }
     if (gemm_.widen_a_) {
       (*gemm_.widen_a_)(a_, rows, columns, own(staging.widened), staging.stride);

@@ -43,8 +43,10 @@ class Patches {
     std::int64_t dilation = 1;
   };
 
+  // From the window of one pixel to that of the next, in elements.
+  std::int64_t step() const { return axes_.back().stride * pixel_stride_; }
   template <typename Visit>
-  void for_each_pixel(Range rows, std::int64_t tap, const Visit& visit) const;
+  void for_each_line(Range rows, std::int64_t tap, const Visit& visit) const;
   template <typename Visit>
   void for_each_run(Range rows, Range columns, const Visit& visit) const;
 
