@@ -210,8 +210,10 @@ class Scheduler {
     constexpr std::int64_t kMostSlots = 256;
     KernelWork& kernel = epilogue.kernel;
     epilogue.workers = team_size();
+    // A split reduction has at least two.
     epilogue.rounds = clamp(kernel.nest.count(true) / (BlockLaunch::kRoundRows * epilogue.workers),
-                            1, divide_up(kMostSlots, epilogue.workers));
+                            divide_up(std::int64_t{2}, epilogue.workers),
+                            divide_up(kMostSlots, epilogue.workers));
     loop::SplitNest parts = split_with_scratch(loop::split_reduction, kernel.nest,
                                                epilogue.rounds * epilogue.workers, launches_.bytes);
     kernel.nest = std::move(parts.partial);

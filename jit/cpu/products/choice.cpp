@@ -70,10 +70,12 @@ class CostModel {
   }
 
   // An element-wise kernel or a sum nearly always follows. oneDNN takes no epilogue, so that kernel
-  // goes over the result once more.
+  // goes over the result once more, mostly in the last cache.
   double onednn_handicap() const {
     const Shape& result = problem_.*kernels::shapes_of(problem_.kind)[2];
-    return 1 + kWeightCost * static_cast<double>(result.numel()) / onednn();
+    // A pointwise layer also loses its prologue and its chain, and a timing is noisy.
+    return (kernels::is_pointwise(problem_) ? 1.15 : 1) +
+           kElementCost * static_cast<double>(result.numel()) / onednn() / 2;
   }
 
   // On Zen 5 it takes 0.15 to 1.0 of oneDNN's time, and takes block kernels too.

@@ -2,8 +2,8 @@
 // result.
 #include <gmock/gmock.h>
 
-#include <algorithm>
 #include <weft/profiler.h>
+#include <algorithm>
 
 #include "frontend/tensor/jit_state.h"
 #include "tests/frontend/modes.h"
@@ -68,7 +68,8 @@ TEST_P(BlockKernels, ATrainingStepsCallsTakeItsNormsAndUpdates) {
     const auto jitted = jit(step_of(nets[1]));
     for (int i = 0; i < 3; ++i) eager(), jitted();
     for (const auto& [name, wanted] : nets[0].state_dict()) {
-      EXPECT_TRUE(allclose(nets[1].state_dict().at(name), wanted, {.rtol = 1e-4, .atol = 1e-5})) << name;
+      EXPECT_TRUE(allclose(nets[1].state_dict().at(name), wanted, {.rtol = 1e-4, .atol = 1e-5}))
+          << name;
     }
     EXPECT_EQ(count(jitted, "partial_columns"), 0) << jitted.explain();
     EXPECT_EQ(count(jitted, "depthwise with a prologue and an epilogue"), 2) << jitted.explain();
@@ -98,6 +99,14 @@ TEST_P(BlockKernels, SumsAreAccurateAndRepeatWithAnyTeam) {
     }
     expect_close(again[1], first[1], 1e-4);
   }
+}
+
+TEST_P(BlockKernels, OneThreadSumsAFewRows) {
+  set_num_threads(1);
+  const Tensor x = ones({50, 16});
+  const auto sums = jit([&] { return matmul(x, ones({16, 20})).sum({0}); });
+  EXPECT_TRUE(equal(sums(), full({20}, 800.0)));
+  EXPECT_EQ(count(sums, "an epilogue"), 1) << sums.explain();
 }
 
 TEST_P(BlockKernels, AnUpdateWaitsForTheOtherReadersOfItsWeights) {
