@@ -28,7 +28,6 @@ from typing import Any
 SIMULATED = "simulated"
 SIMULATED_NAME = "the simulated device, not a GPU"
 
-
 # Goes before a peer's command.
 WITHOUT_NETWORK = ["unshare", "--net", "--map-root-user"]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import json
+import math
 import random
 import re
 import subprocess
@@ -17,6 +18,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from harness import SIMULATED_NAME, Timing
+from ops.suite import _agree
 from ratios import Ratio, geometric_mean, ratio_of
 from steps import report
 from steps.case import BEST, BEST_PEER, Case, Memory, Result, Side, Target
@@ -70,6 +72,12 @@ class Intervals(unittest.TestCase):
             self.assertAlmostEqual(share(ratios), 0.95, delta=0.015)
             means = [geometric_mean(ratios[i : i + 4]) for i in range(0, len(ratios), 4)]
             self.assertGreater(share(means), 0.94)
+
+
+class Agreement(unittest.TestCase):
+    def test_a_nan_does_not_agree_with_a_number(self) -> None:
+        self.assertTrue(_agree([1, math.nan, math.inf], [1.001, math.nan, math.inf]))
+        self.assertFalse(_agree([1, math.nan], [1, 2]))
 
 
 class Reports(unittest.TestCase):

@@ -86,7 +86,8 @@ add_notices(${originals})
 file(RPATH_SET FILE ${library} NEW_RPATH "$ORIGIN/weft")
 file(RPATH_SET FILE ${plugin} NEW_RPATH "$ORIGIN")
 string(REPLACE ";" ":" command_rpath "${CPACK_WEFT_COMMAND_RPATH}")
-file(RPATH_SET FILE ${CPACK_TEMPORARY_DIRECTORY}/${CPACK_WEFT_BINDIR}/weft NEW_RPATH ${command_rpath})
+file(RPATH_SET FILE ${CPACK_TEMPORARY_DIRECTORY}/${CPACK_WEFT_BINDIR}/weft
+     NEW_RPATH ${command_rpath})
 
 list(TRANSFORM opened REPLACE "^.*/" "${libraries}/weft/")
 find_needed(needed ${opened})

@@ -13,6 +13,7 @@ from attention.cases import CASES, DTYPES, Case
 from attention.torch_worker import Tensors, attend
 from harness import Outcome, Worker, append_record, positive_int, take_turns
 from launch import Sides, add_cases_option, start_sides
+from steps.agreement import worst_distance
 
 _LEAST_RATIO = 1.5
 # Two right kernels' errors differ by this much with the order of their sums.
@@ -52,11 +53,6 @@ def _first_head(tensors: Tensors, case: Case) -> Tensors:
     }
 
 
-def _error(found: Tensors, exact: Tensors) -> float:
-    """The worst result's relative distance, in the L2 norm."""
-    return max(float((found[name] - t).norm() / t.norm()) for name, t in exact.items())
-
-
 class _Run:
     def __init__(self, sides: Sides, outcome: Outcome) -> None:
         self.weft, self.peer, self.folder = sides.weft[0], sides.peer, sides.folder
@@ -79,7 +75,7 @@ class _Run:
             times = worker.ask("time 1")
             if worker.failure:
                 return {}
-            errors[worker.name] = _error(
+            errors[worker.name] = worst_distance(
                 _first_head(load_file(self.folder / "results"), case), exact
             )
             steps[worker.name] = max(1, round(1e3 * _SECONDS_A_TURN / times[0]))

@@ -30,6 +30,8 @@ class Context:
         options.flash_attn_type = int(settings.flash_attention)
         options.type_k = options.type_v = _CACHE_TYPES[settings.cache]
         self._context = llama_cpp.llama_init_from_model(model, options)
+        if not self._context:
+            raise RuntimeError(f"llama.cpp cannot make a context with {settings}")
         self._vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
 
     def close(self) -> None:
@@ -59,7 +61,10 @@ class Server:
 
     def _load(self, precision: str) -> Any:
         options = llama_cpp.llama_model_default_params()
-        return llama_cpp.llama_model_load_from_file(file_for(self._folder, precision), options)
+        model = llama_cpp.llama_model_load_from_file(file_for(self._folder, precision), options)
+        if not model:
+            raise RuntimeError(f"llama.cpp cannot load the model in precision {precision}")
+        return model
 
     def load(self, precision: str) -> list[float]:
         self._model = self._load(precision)

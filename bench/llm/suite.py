@@ -106,10 +106,6 @@ class _Run:
         self.outcome.errors += failures
         return bool(failures)
 
-    def _judge(self, met: bool) -> str:
-        self.outcome.fast_enough &= met
-        return "✔️" if met else "❌"
-
     def _compare(self, title: str, ours: list[float], theirs: list[float], bound: float) -> float:
         count = min(len(ours), len(theirs))
         apart = math.dist(ours[:count], theirs[:count]) / math.hypot(*theirs[:count])
@@ -147,12 +143,12 @@ class _Run:
             data["distance"] = self._compare(title, results[0], results[1], bounds[precision])
             data["ratio"] = ratio = timings[race.peer].median / timings[WEFT].median
             target = race.targets[precision]
-            row += f"{ratio:.2f}x {self._judge(ratio >= target)} target {target:g}"
+            row += f"{ratio:.2f}x {self.outcome.mark(ratio >= target)} target {target:g}"
             row += f"  ({data['peer_settings']})" if "peer_settings" in data else ""
         if race.peer == PYTORCH and self.device == "cpu":
             row += f"\n{'  peak memory':24}"
             row += "".join(f"{side} {peak / 2**20:.0f} MiB  " for side, peak in peaks.items())
-            row += self._judge(peaks[WEFT] <= peaks[PYTORCH]) if PYTORCH in peaks else ""
+            row += self.outcome.mark(peaks[WEFT] <= peaks[PYTORCH]) if PYTORCH in peaks else ""
         print(row, flush=True)
         return data
 
@@ -191,8 +187,9 @@ class _Run:
             wide = [[side["float32"]["perplexity"]] for side in (ours, theirs)]
             self._compare("perplexity, float32", wide[0], wide[1], 1e-3)
             for bits in narrow:
+                one, other = ours[bits], theirs[bits]
                 rise, size = (
-                    self._judge(round(ours[bits][key], digits) <= round(theirs[bits][key], digits))
+                    self.outcome.mark(round(one[key], digits) <= round(other[key], digits))
                     for key, digits in (("rise", 9), ("bits", 3))
                 )
                 print(f"{'  ' + _in_words(bits):24}no more rise {rise}  no more bits {size}")
@@ -212,7 +209,7 @@ class _Run:
             row = f"{'loading, ' + _in_words(precision):24}peak {peak / 2**20:.0f} MiB: "
             row += f"{peak / weights[0]:.2f} times the weights, {peak / size:.2f} times the file"
             if precision == "bfloat16":
-                row += f" {self._judge(peak <= cases.LOADING_LIMIT * size)}"
+                row += f" {self.outcome.mark(peak <= cases.LOADING_LIMIT * size)}"
                 row += f" limit {cases.LOADING_LIMIT}"
             print(row, flush=True)
         return {"case": "loading", "file_bytes": size, "peak": peaks}

@@ -1,0 +1,1 @@
+"""Imported ONNX models, beside ONNX Runtime."""

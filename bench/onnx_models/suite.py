@@ -24,6 +24,7 @@ from harness import (
 )
 from launch import peer_environment, weft_environment
 from onnx_models import zoo
+from steps.agreement import worst_distance
 
 _LEAST_RATIO = 1.0
 _LEAST_MEAN = 1.3
@@ -79,8 +80,7 @@ def _measure(name: str, folder: Path, options: argparse.Namespace, errors: list[
     if len(timings) < len(workers):
         errors.append(f"{name}: a side ended early")
         return None
-    found, expected = load_file(folder / "outputs-1"), load_file(folder / "outputs-2")
-    error = max(float((found[key] - e).norm() / e.norm()) for key, e in expected.items())
+    error = worst_distance(load_file(folder / "outputs-1"), load_file(folder / "outputs-2"))
     if not error <= _MOST_ERROR:
         errors.append(f"{name}: the results differ from {_PEER}'s by {error:.1e}")
     medians = {side: timing.median for side, timing in timings.items()}
@@ -112,7 +112,7 @@ def run(options: argparse.Namespace) -> Outcome:
     outcome = Outcome()
     cases = {}
     with tempfile.TemporaryDirectory(prefix="weft-bench-") as folder:
-        for name in options.models:
+        for name in dict.fromkeys(options.models):
             if case := _measure(name, Path(folder), options, outcome.errors):
                 cases[name] = case
                 _report(name, case, outcome)

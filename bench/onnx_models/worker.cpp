@@ -6,13 +6,13 @@
 //   time COUNT    gives COUNT times the milliseconds of one call
 #include <weft/weft.h>
 
-#include <chrono>
-#include <exception>
 #include <functional>
 #include <iostream>
 #include <memory>
 #include <string>
 #include <vector>
+
+#include "../worker.h"
 
 using namespace weft;
 
@@ -33,43 +33,29 @@ Step load(const std::string& path, const StateDict& named, Device device) {
   return jit([model, inputs] { return (*model)(inputs); });
 }
 
-void print_time(Device device, const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  synchronize(device);
-  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  std::cout << time.count() << ' ';
+void serve(Device device) {
+  const NoGradGuard no_grad;
+  StateDict inputs;
+  Step step;
+  const auto read_inputs = [&] {
+    inputs = io::load_safetensors(bench::argument(), {.device = device});
+  };
+  const auto prepare = [&] {
+    const std::string path = bench::argument();
+    std::cout << bench::milliseconds(device, [&] {
+      step = load(path, inputs, device);
+      step();
+    });
+  };
+  const auto save = [&] {
+    StateDict outputs;
+    for (const Tensor& output : step()) outputs.emplace(std::to_string(outputs.size()), output);
+    io::save_safetensors(bench::argument(), outputs);
+  };
+  bench::answer_commands([&] { return bench::milliseconds(device, step); },
+                         {{"inputs", read_inputs}, {"load", prepare}, {"save", save}});
 }
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-  if (argc != 3) throw Error("this program is run by ./dev bench onnx");
-  const Device device(argv[1]);
-  set_num_threads(std::stoi(argv[2]));
-  const NoGradGuard no_grad;
-  StateDict inputs;
-  Step step;
-  for (std::string command, word; std::cin >> command >> word; std::cout << std::endl) {
-    if (command == "inputs") {
-      inputs = io::load_safetensors(word, {.device = device});
-    } else if (command == "load") {
-      print_time(device, [&] {
-        step = load(word, inputs, device);
-        step();
-      });
-    } else if (command == "save") {
-      StateDict outputs;
-      for (const Tensor& output : step()) outputs.emplace(std::to_string(outputs.size()), output);
-      io::save_safetensors(word, outputs);
-    } else if (command == "time") {
-      for (int count = std::stoi(word); count > 0; --count) print_time(device, step);
-    } else {
-      throw Error("unknown command " + command);
-    }
-  }
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "bench_onnx_models: " << error.what() << '\n';
-  return 1;
-}
+int main(int argc, char** argv) { return bench::worker_main(argc, argv, serve); }

@@ -63,7 +63,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _agree(ours: list[float], theirs: list[float]) -> bool:
     """Whether both sides did the same work. Ties make a few indices and gradients differ."""
     scale = max((abs(value) for value in theirs if math.isfinite(value)), default=0)
-    wrong = sum(abs(a - b) > 1e-2 * scale + 1e-4 for a, b in zip(ours, theirs))
+    wrong = sum(
+        abs(a - b) > 1e-2 * scale + 1e-4 or (math.isnan(a) and math.isfinite(b))
+        for a, b in zip(ours, theirs)
+    )
     return len(ours) == len(theirs) and wrong <= len(ours) // 20
 
 

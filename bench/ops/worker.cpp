@@ -9,14 +9,13 @@
 #include <weft/weft.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
-#include <exception>
 #include <functional>
 #include <iostream>
 #include <string>
 #include <vector>
 
+#include "../worker.h"
 #include "runtime/base/check.h"
 #include "tests/frontend/ops/samples.h"
 
@@ -100,13 +99,9 @@ class Side {
   }
 
   void time(double budget) const {
-    using Clock = std::chrono::steady_clock;
     std::vector<double> times;
     for (double spent = 0; spent < budget; spent += times.back()) {
-      const auto start = Clock::now();
-      step_();
-      synchronize(device_);
-      times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+      times.push_back(bench::milliseconds(device_, step_));
     }
     std::ranges::sort(times);
     std::cout << times[(times.size() - 1) / 2] << ' ' << times[0];
@@ -169,16 +164,10 @@ void answer_commands(Device device) {
 }  // namespace
 }  // namespace weft::test
 
-int main(int argc, char** argv) try {
+int main(int argc, char** argv) {
   if (argc == 2 && std::string(argv[1]) == "rows") {
     weft::test::print_rows();
     return 0;
   }
-  if (argc != 3) throw weft::Error("this program is run by ./dev bench ops");
-  weft::set_num_threads(std::stoi(argv[2]));
-  weft::test::answer_commands(weft::Device(argv[1]));
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "bench_ops: " << error.what() << '\n';
-  return 1;
+  return weft::bench::worker_main(argc, argv, weft::test::answer_commands);
 }

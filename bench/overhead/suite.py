@@ -33,12 +33,10 @@ def _measure(
 
     timing = timings[weft.name]
     bar = timings[peer.name].median if case in EAGER else RECORDING_LIMIT_US
-    kept_up = timing.median <= bar
-    outcome.fast_enough &= kept_up
     print(
         f"{case:17}{timing.median:6.2f}  {'{:.2f} - {:.2f}'.format(*timing.middle_half):14}"
         f"{peer.name if case in EAGER else 'limit':8}{bar:6.2f}{bar / timing.median:7.2f}  "
-        f"{'✔️' if kept_up else '❌'}",
+        f"{outcome.mark(timing.median <= bar)}",
         flush=True,
     )
     return {name: {"median_us": t.median, "turns_us": t.turns} for name, t in timings.items()}

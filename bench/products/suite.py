@@ -39,10 +39,9 @@ def _measure(
         return {}
 
     time, bar = timings[weft.name].median, timings[peer.name].median
-    outcome.fast_enough &= time <= bar
     print(
         f"{name:17}{time:10.4f}{bar:10.4f}{2e-6 * case.multiply_adds / time:9.0f}"
-        f"{bar / time:7.2f}  {'✔️' if time <= bar else '❌'}",
+        f"{bar / time:7.2f}  {outcome.mark(time <= bar)}",
         flush=True,
     )
     result = {side: {"median_ms": t.median, "turns_ms": t.turns} for side, t in timings.items()}

@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 
 from harness import Outcome, Worker, append_record, positive_int, take_turns
 from launch import start_sides
+from steps.agreement import worst_distance
 
 # Steps, batch, input size and hidden size.
 _SHAPES = ["20x1x32x64", "20x64x128x256", "200x8x80x128", "200x32x256x512", "2000x1x40x128"]
@@ -54,11 +55,7 @@ def _measure(
         steps[worker.name] = max(1, round(1e3 * _SECONDS_A_TURN / times[-1]))
         results[worker.name] = load_file(folder / worker.name)
     expected = results.pop(workers[-1].name)
-    error = max(
-        float((found[name] - tensor).norm() / tensor.norm())
-        for found in results.values()
-        for name, tensor in expected.items()
-    )
+    error = max(worst_distance(found, expected) for found in results.values())
     timings = take_turns(workers, turns, steps, untimed=1)
     if len(timings) < len(workers):
         return {}

@@ -34,7 +34,8 @@ using namespace weft::bench;
 namespace {
 
 constexpr const char* kUsage = R"(usage: bench_sizes CASE [OPTION...]
-  CASE          decode, decode-bfloat16, encoder-serve, encoder-train, forces-32, forces-2048, resnet
+  CASE          decode, decode-bfloat16, encoder-serve, encoder-train, forces-32, forces-2048
+                or resnet
   --calls N     how many calls to time; by default 30
   --fixed CALL  gives every call the input of that call, counting from 1
   --seed S      draws other weights, sizes and inputs

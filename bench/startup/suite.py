@@ -90,8 +90,7 @@ class _Run:
             return Start(first, steady, system, ask("first_step result")[0], misses)
 
     def _judge(self, seconds: float, limit: float) -> str:
-        self.outcome.fast_enough &= seconds <= limit
-        return f"{'✔️' if seconds <= limit else '❌'} limit {limit:g}"
+        return f"{self.outcome.mark(seconds <= limit)} limit {limit:g}"
 
     def _measure_side(self, side: str, batch: int) -> dict[str, list[Start]]:
         starts: dict[str, list[Start]] = {state: [] for state in self.limits_s}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -67,6 +68,15 @@ def differences(ours: State, theirs: State, start: State) -> dict[str, float]:
     if start and start.keys() <= theirs.keys():
         found |= _update_differences(ours, theirs, start)
     return found
+
+
+def worst_distance(found: State, expected: State) -> float:
+    """The largest relative L2 distance of a tensor. A NaN, which max() would skip, is infinite."""
+    worst = 0.0
+    for name, tensor in expected.items():
+        if apart := (found[name] - tensor).norm():
+            worst = max(worst, float((apart / tensor.norm()).nan_to_num(math.inf, math.inf)))
+    return worst
 
 
 def within(found: Mapping[str, float], bounds: Mapping[str, float]) -> bool:

@@ -48,7 +48,11 @@ for name in $(echo "${1#--gtest_filter=}" | tr : ' '); do
   echo "[ RUN      ] $name"
   echo "$name" >>"$SPY/tests"
   case $name in
-    "$WHERE") misbehave; echo "Expected 1, got 2"; echo "[  FAILED  ] $name (1 ms)" ;;
+    "$WHERE")
+      misbehave
+      echo "Expected 1, got 2"
+      echo "Device not supported"  # Only a sanitizer's refusal excuses a test.
+      echo "[  FAILED  ] $name (1 ms)" ;;
     *Skips*) echo "[  SKIPPED ] $name (0 ms)" ;;
     *) echo "[       OK ] $name (1 ms)" ;;
   esac

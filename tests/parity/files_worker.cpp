@@ -5,11 +5,11 @@
 
 #include <filesystem>
 #include <fstream>
-#include <vector>
-
 #include <functional>
 #include <span>
 #include <string>
+#include <vector>
+
 #include "tests/parity/worker.h"
 
 namespace weft::test {

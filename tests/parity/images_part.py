@@ -68,6 +68,7 @@ def check(run: Run) -> Iterator[Row]:
             image = ImageOps.exif_transpose(Image.open(path))
             theirs = np.atleast_3d(image if image.mode in DEEP_MODES else image.convert("RGB"))
             ours = np.load(f"{path}.npy").transpose(1, 2, 0)
-            fits = ours.shape[:2] == theirs.shape[:2]
+            # max() would skip a NaN.
+            fits = ours.shape[:2] == theirs.shape[:2] and not np.isnan(ours).any()
             worst = max(worst, float(np.abs(ours - theirs).max()) if fits else float("inf"))
         yield Row(f".{extension}", worst, bound, f"{len(paths)} files")

@@ -87,12 +87,7 @@ def check_samples(run: Run) -> Iterator[Row]:
         print(f"  refused, {reason}: {', '.join(sorted(ops))}")
     for kind, count in counts.items():
         note = ", ".join(f"{number} {outcome}" for outcome, number in count.most_common())
-        yield Row(
-            f"samples, {kind}",
-            count["wrong"],
-            0,
-            note,
-        )
+        yield Row(f"samples, {kind}", count["wrong"], 0, note)
 
 
 def check_models(run: Run) -> Iterator[Row]:

@@ -23,8 +23,8 @@ weft_unity_groups(weft_sim ${device})
 weft_compile_options(weft_sim)
 set_source_files_properties(convolution.cpp fused_graph.cpp strided.cpp
                             PROPERTIES COMPILE_OPTIONS "-O2;-fopenmp-simd")
-# A violation is thrown on a fiber's stack, which AddressSanitizer does not know of. The guards around
-# the unwound frames' variables would stay, for a later kernel to trip over.
+# A violation is thrown on a fiber's stack, which AddressSanitizer does not know of. The guards
+# around the unwound frames' variables would stay, for a later kernel to trip over.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   target_compile_options(weft_sim PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=asan-stack=0>
                                           "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -asan-stack=0>")

@@ -209,7 +209,7 @@ void note_finalized(Descriptor descriptor) {
   notes.kernels = std::make_shared<char>();
 }
 
-// Otherwise it is of a fused graph.
+// Whether the plan is of a convolution, and not of a fused graph, which has a matmul.
 bool is_convolution(const Notes& plan) {
   return plan.graph &&
          std::ranges::none_of(plan.graph->parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS),

@@ -17,7 +17,7 @@ using Index = std::array<std::int64_t, 4>;
 // Row-major.
 struct Values {
   explicit Values(const Strided& form, double filler = 0) : elements(form.elements(), filler) {
-    require(form.sizes.size() == sizes.size(), "a tensor of a fused graph has not 4 dimensions");
+    require(form.sizes.size() == sizes.size(), "a tensor of a fused graph must have 4 dimensions");
     std::ranges::copy(form.sizes, sizes.begin());
   }
 

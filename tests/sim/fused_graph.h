@@ -39,7 +39,7 @@ void require_sound_memory(const FusedGraph& graph, Address workspace, std::size_
 // It is a violation if a graph of more than two matmuls broadcasts a term along its rows.
 void require_whole_bias(const FusedGraph& graph);
 
-// Each result is rounded to its own type. So are both factors of a matmul to the narrower one's.
+// Each result is rounded to its own type, and both factors of a matmul to the narrower of theirs.
 void compute(const FusedGraph& graph, const Actor& actor);
 
 }  // namespace weft::sim

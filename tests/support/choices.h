@@ -36,9 +36,10 @@ class Choices {
 
   DType any_dtype();
   ir::Size small_size();
-  // Or else, most often, one that varies.
+  // A constant in that range or, most often if there are symbols, one of those.
   ir::Size size_between(std::int64_t low, std::int64_t high);
-  // These two need symbols. The first is one of those, and the second is at least 1.
+  // These two need symbols. The first is a symbol, and the second an expression of them that is at
+  // least 1.
   ir::Size free_size();
   ir::Size varying_size();
   ir::Extents any_shape();

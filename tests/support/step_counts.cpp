@@ -52,8 +52,9 @@ std::vector<std::string> excess_launches(const ir::ProgramReport& report) {
       faults.push_back(format_text("{} norms take {} launches in one direction", kNorms, count));
     }
   }
-  const auto updates = std::ranges::count_if(
-      launches, [](const ir::LaunchReport& launch) { return launch.kind == "elementwise" && computes(launch, "sgd_update"); });
+  const auto updates = std::ranges::count_if(launches, [](const ir::LaunchReport& launch) {
+    return launch.kind == "elementwise" && computes(launch, "sgd_update");
+  });
   if (updates < 1 || updates > kOptimizerLaunches) {
     faults.push_back(format_text("the optimizer takes {} launches", updates));
   }

@@ -68,6 +68,7 @@ class _Runner:
         self.since = time.monotonic()
         self.ended = False
         self._has_begun = False
+        self._is_sanitized = bool(prefix)
         self._refused = False
         self._output: deque[str] = deque(maxlen=_KEPT_LINES)
         self._all_output: deque[str] = deque(maxlen=_KEPT_LINES)
@@ -86,7 +87,7 @@ class _Runner:
         return time.monotonic() - self.since
 
     def _take(self, line: str) -> None:
-        self._refused |= Sanitizer.REFUSAL in line
+        self._refused |= self._is_sanitized and Sanitizer.REFUSAL in line
         match = _EVENT.search(line)
         event, name = (str(match[1]), str(match[2])) if match else ("", "")
         if event == "RUN" and not self.current:
