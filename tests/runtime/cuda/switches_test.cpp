@@ -1,4 +1,6 @@
 // Early start and the parallel branch may be turned off, and change no bit.
+#include "runtime/cuda/switches.h"
+
 #include <array>
 #include <cstdlib>
 #include <span>
@@ -58,10 +60,18 @@ TEST(Switches, EachTurnsOffItsOverlapAndChangesNoBit) {
   }
 }
 
-TEST(Switches, TakeOnly0Or1) {
+TEST(Switches, TakeTheWordsOfEverySwitch) {
+  const Switched switched("off", "Yes");
+  EXPECT_FALSE(cuda::early_start_enabled());
+  EXPECT_TRUE(cuda::parallel_branch_enabled());
+}
+
+TEST(Switches, TakeNoOtherWord) {
   const Tensor x = ones({2}).to(gpu());
-  const Switched switched("off", "1");
-  EXPECT_ERROR((x + x).to_vector<float>(), "WEFT_CUDA_EARLY_START: expected 0 or 1, but got 'off'");
+  const Switched switched("never", "1");
+  EXPECT_ERROR((x + x).to_vector<float>(),
+               "WEFT_CUDA_EARLY_START: expected 1, on, true or yes, or 0, off, false or no, but "
+               "got 'never'");
 }
 
 // A race would change some bit in some step, and training carries that into every weight.
