@@ -31,15 +31,22 @@ void run_host_function(std::span<const void* const> operands, std::span<void* co
   }
 }
 
+std::string describe_custom(const Problem& problem, bool takes) {
+  return name_of_custom(problem) + (takes ? "" : " for another device");
+}
+
 CallKind host_function_kind() {
   return {.op = kCustomOp,
           .candidates = [](const Problem& problem, bool /*tune*/) -> std::vector<Candidate> {
-            if (!std::get<std::string>(problem.attributes[1]).empty()) return {};
+            if (!cuda_source_of_custom(problem).empty()) return {};
             return {{.name = "function",
                      .plan = [] { return std::make_shared<HostFunctionCall>(); },
                      .trusted = true}};
           },
-          .describe = name_of_custom};
+          .describe =
+              [](const Problem& problem) {
+                return describe_custom(problem, cuda_source_of_custom(problem).empty());
+              }};
 }
 
 }  // namespace weft::kernels

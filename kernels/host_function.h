@@ -22,6 +22,13 @@ inline constexpr char kCustomOp[] = "prim.custom";
 inline std::string name_of_custom(const Problem& problem) {
   return std::get<std::string>(problem.attributes[0]);
 }
+// Empty if the kernel is a C++ function.
+inline const std::string& cuda_source_of_custom(const Problem& problem) {
+  return std::get<std::string>(problem.attributes[1]);
+}
+// The CallKind::describe of a back end that `takes` the problem, or does not. The disk cache keeps
+// a refusal under this label, where it must not be found for another kernel of the same name.
+std::string describe_custom(const Problem& problem, bool takes);
 
 CallKind host_function_kind();
 

@@ -13,7 +13,9 @@ namespace {
 constexpr char kSignatureCheck[] = R"(
 #line 1 "weft's check of the kernel's parameters"
 namespace weft_check {{
-template <typename T> struct Given {{ static constexpr int kKind = sizeof(T) == 8 && T(1) / 2 == 0 ? 0 : -1; }};
+template <typename T> struct Given {{
+  static constexpr int kKind = sizeof(T) == 8 && T(1) / 2 == 0 ? 0 : -1;
+}};
 template <typename T> struct Given<T*> {{ static constexpr int kKind = 1; }};
 template <typename... Ts> constexpr bool takes(void (*)(Ts...), int pointers, int all) {{
   const int kinds[] = {{Given<Ts>::kKind...}};
@@ -22,7 +24,8 @@ template <typename... Ts> constexpr bool takes(void (*)(Ts...), int pointers, in
   }}
   return sizeof...(Ts) == all;
 }}
-static_assert(takes(static_cast<decltype(&::{0})>(nullptr), {1}, {1} + {2}), "{0} must take {1} pointers, to its inputs and results, and then {2} of long long");
+static_assert(takes(static_cast<decltype(&::{0})>(nullptr), {1}, {1} + {2}),
+              "{0} must take {1} pointers, to its inputs and results, and then {2} of long long");
 }}
 )";
 
@@ -33,7 +36,7 @@ class UserKernelCall final : public kernels::Call {
     const std::string name = kernels::name_of_custom(problem);
     const std::size_t tensors = problem.operands.size() + problem.results.size();
     CallSource source = CallSource::of_user(
-        name, std::get<std::string>(problem.attributes[1]) +
+        name, kernels::cuda_source_of_custom(problem) +
                   format_text(kSignatureCheck, name, tensors, sizes_.size() - 2));
     for (std::size_t i = 0; i < problem.operands.size(); ++i)
       source.with_type(format_text("Input{}", i), problem.operands[i].dtype);
@@ -58,7 +61,7 @@ class UserKernelCall final : public kernels::Call {
   }
 
  private:
-  Dims sizes_;
+  Dims sizes_;  // The blocks, the threads of a block, and then the kernel's integer arguments.
   CUfunction function_;
 };
 
@@ -68,12 +71,16 @@ kernels::CallKind user_kernel_kind(Context& context) {
   return {.op = kernels::kCustomOp,
           .candidates = [&context](const kernels::Problem& problem,
                                    bool) -> std::vector<kernels::Candidate> {
-            if (std::get<std::string>(problem.attributes[1]).empty()) return {};
+            if (kernels::cuda_source_of_custom(problem).empty()) return {};
             // Made here, so that an error in the source is thrown, and not taken for a refusal.
             const kernels::CallRef call = std::make_shared<UserKernelCall>(context, problem);
             return {{.name = "kernel", .plan = [call] { return call; }, .trusted = true}};
           },
-          .describe = kernels::name_of_custom};
+          .describe =
+              [](const kernels::Problem& problem) {
+                return kernels::describe_custom(problem,
+                                                !kernels::cuda_source_of_custom(problem).empty());
+              }};
 }
 
 }  // namespace weft::cuda

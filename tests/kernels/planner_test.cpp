@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/host_function.h"
 #include "runtime/memory/memory.h"
 #include "runtime/memory/reclaimable.h"
 
@@ -297,6 +298,18 @@ TEST_F(Planning, BoundsItsPlansAndGivesBackTheUntunedOnes) {
   clear_reclaimable();
   EXPECT_EQ(reclaimable_bytes(), 0);
   EXPECT_EQ(planner->plan(toy_problem(), true), tuned);
+}
+
+TEST_F(Planning, ARefusedKernelDoesNotBarAnotherOfItsName) {
+  set_cache_enabled(true);
+  const auto plan = [&](const std::string& cuda_source) {
+    Planner planner(std::make_unique<ScriptedDevice>(script_));
+    planner.claim(host_function_kind());
+    return planner.plan({.op = kCustomOp, .attributes = {std::string("twice"), cuda_source}},
+                        /*tune=*/true);
+  };
+  EXPECT_EQ(plan("__global__ void twice() {}"), nullptr);
+  EXPECT_NE(plan(""), nullptr);
 }
 
 }  // namespace
