@@ -26,14 +26,22 @@ struct SolverHandles {
   cublasHandle_t blas = nullptr;
 };
 
+// If only the first can be made, as when memory is short, it is kept for the next attempt.
 SolverHandles& solver_handles(Context& context) {
-  return per_device<SolverHandles>(context.device(), [&] {
-    context.make_current();
-    auto made = std::make_unique<SolverHandles>();
-    check(solvers().cusolverDnCreate(&made->solver), "start");
-    check(solvers().cublasCreate_v2(&made->blas), "start cuBLAS");
-    return made.release();
-  });
+  auto& handles = per_device<SolverHandles>(context.device(), [] { return new SolverHandles; });
+  const std::scoped_lock lock(handles.mutex);
+  context.make_current();
+  if (handles.solver == nullptr) {
+    cusolverDnHandle_t solver = nullptr;
+    check(solvers().cusolverDnCreate(&solver), "start");
+    handles.solver = solver;
+  }
+  if (handles.blas == nullptr) {
+    cublasHandle_t blas = nullptr;
+    check(solvers().cublasCreate_v2(&blas), "start cuBLAS");
+    handles.blas = blas;
+  }
+  return handles;
 }
 
 template <typename T>
@@ -62,8 +70,8 @@ class FactorizationCall final : public kernels::Call {
                     .kernel(context, op == LinalgOp::Lu ? "rows_of_pivots" : "spoil_unconverged");
     }
     context.make_current();
-    room_ = room_needed();
-    work_ = layout_.add(room_, dtype());
+    work_elements_ = work_elements_needed();
+    work_ = layout_.add(work_elements_, dtype());
     vector_ = layout_.add(n_, dtype());
     statuses_ = layout_.add(batch_, DType::Int32);
     pivots_ = layout_.add(op == LinalgOp::Lu ? batch_ * n_ : 0, DType::Int32);
@@ -93,7 +101,7 @@ class FactorizationCall final : public kernels::Call {
 
   DType dtype() const { return problem_.operands[0].dtype; }
 
-  int room_needed() const {
+  int work_elements_needed() const {
     const std::scoped_lock lock(handles_.mutex);
     cusolverDnHandle_t handle = handles_.solver;
     int first = 0;
@@ -161,25 +169,27 @@ class FactorizationCall final : public kernels::Call {
             "solve a triangular system");
       }
       case LinalgOp::Cholesky:
-        return check(WEFT_SOLVER(potrf)(handle, kLower, n_, copied(out(0), in(0)), n_, work, room_,
-                                        static_cast<int*>(arguments.results[1]) + index),
-                     "factor a matrix");
+        return check(
+            WEFT_SOLVER(potrf)(handle, kLower, n_, copied(out(0), in(0)), n_, work, work_elements_,
+                               static_cast<int*>(arguments.results[1]) + index),
+            "factor a matrix");
       case LinalgOp::Qr:
-        check(WEFT_SOLVER(geqrf)(handle, m_, n_, copied(out(1), in(0)), m_, vector, work, room_,
-                                 status),
+        check(WEFT_SOLVER(geqrf)(handle, m_, n_, copied(out(1), in(0)), m_, vector, work,
+                                 work_elements_, status),
               "factor a matrix");
         return check(WEFT_SOLVER(orgqr)(handle, m_, n_, n_, copied(out(0), out(1)), m_, vector,
-                                        work, room_, status),
+                                        work, work_elements_, status),
                      "multiply reflections");
       case LinalgOp::Eigh:
-        return check(WEFT_SOLVER(syevd)(handle, CUSOLVER_EIG_MODE_VECTOR, kLower, n_,
-                                        copied(out(1), in(0)), n_, out(0), work, room_, status),
-                     "find eigenvalues");
+        return check(
+            WEFT_SOLVER(syevd)(handle, CUSOLVER_EIG_MODE_VECTOR, kLower, n_, copied(out(1), in(0)),
+                               n_, out(0), work, work_elements_, status),
+            "find eigenvalues");
       case LinalgOp::Svd:
         return check(
             WEFT_SOLVER(gesvd)(handle, 'S', 'S', m_, n_,
                                copied(reinterpret_cast<T*>(base + copy_), in(0)), m_, out(1),
-                               out(0), m_, out(2), n_, work, room_, vector, status),
+                               out(0), m_, out(2), n_, work, work_elements_, vector, status),
             "find singular values");
     }
   }
@@ -190,7 +200,7 @@ class FactorizationCall final : public kernels::Call {
   std::int64_t batch_;
   int m_;
   int n_;
-  int room_ = 0;
+  int work_elements_ = 0;  // What cuSOLVER calls lwork.
   CUfunction finish_ = nullptr;
   WorkspaceLayout layout_;
   // Offsets in the workspace.
