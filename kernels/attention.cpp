@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 #include <variant>
+
 #include "runtime/base/check.h"
 #include "runtime/types/number.h"
 

@@ -4,8 +4,8 @@
 
 namespace weft::kernels {
 
-// Has tuning hold the calls of an attention_kind() to the op's definition, which the host works out
-// in float64 for a few dozen queries.
+// Makes autotuning compare the calls of an attention_kind() with the op's definition, which the
+// host computes in float64 for a few dozen queries.
 //
 // A trial has the usual scale, and drops nothing. In one of the backward op only those queries have
 // a gradient, and they have their true output and statistics. So the gradients of keys and values

@@ -1,22 +1,19 @@
 // The claimable ops on batches of matrices [batch, rows, columns], in float32 or float64.
 //
-//   lu_factor(a) -> (lu, rows)       Square, with partial pivoting. Row i of L U is a's row
-//   rows[i].
-//                                    L is below the diagonal, without its ones. Where a pivot is 0,
-//                                    its column is not divided.
+//   lu_factor(a) -> (lu, rows)
+//       `a` is square, and is factored with partial pivoting: row i of L U is its row rows[i]. L is
+//       below the diagonal, without its ones. Where a pivot is 0, its column is not divided.
 //   triangular_solve(a, b) {upper, unit} -> x
-//                                    Reads one triangle of `a`, and with `unit` not its diagonal.
+//       Reads one triangle of `a`, and with `unit` not its diagonal.
 //   cholesky_factor(a) -> (l, failed)
-//                                    Uses the lower triangles only. The int32 `failed` is 0 if the
-//                                    matrix is positive definite.
-//   qr_factor(a) -> (q, r)           rows >= columns. By Householder reflections. `q` has a's
-//   shape,
-//                                    and so has `r`, of which only the upper triangle means
-//                                    anything.
+//       Uses the lower triangles only. The int32 `failed` is 0 if the matrix is positive definite.
+//   qr_factor(a) -> (q, r)
+//       Uses Householder reflections, and needs rows >= columns. Both results have a's shape, and
+//       only the upper triangle of `r` means anything.
 //   eigh_factor(a) -> (values, vectors)
-//                                    Finite, and taken to be symmetric, from its lower triangle.
-//                                    The values ascend.
-//   svd_factor(a) -> (u, values, vh) Finite, rows >= columns. Reduced. The values descend.
+//       `a` is finite, and is taken to be symmetric, from its lower triangle. The values ascend.
+//   svd_factor(a) -> (u, values, vh)
+//       `a` is finite, with rows >= columns. The factors are reduced, and the values descend.
 //
 // The signs of singular vectors and eigenvectors are open. Where an iteration does not converge,
 // the values are NaN.

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "kernels/product_sums.h"
-#include "runtime/types/layout.h"
 #include "runtime/types/number.h"
 
 namespace weft::kernels {
@@ -241,8 +240,7 @@ std::optional<ConvolutionProblem> convolution_of(const Problem& problem) {
 
 Problem problem_of(const ConvolutionProblem& convolution) {
   const auto tensor = [&](Shape ConvolutionProblem::* member) {
-    const Shape& shape = convolution.*member;
-    return Strided{convolution.dtype, shape, Layout::channels_last(shape.size()).strides(shape)};
+    return channels_last_tensor(convolution.dtype, convolution.*member);
   };
   const auto [a, b, out] = shapes_of(convolution.kind);
   Problem problem{.op = std::string(kConvolutionOps.at(static_cast<std::size_t>(convolution.kind))),

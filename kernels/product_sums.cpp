@@ -7,7 +7,6 @@
 
 #include "kernels/trial.h"
 #include "kernels/trusted_sum.h"
-#include "runtime/types/layout.h"
 
 namespace weft::kernels {
 namespace {
@@ -42,7 +41,8 @@ struct Sum : TrustedSum {
 // `terms` is how many an element has, at most.
 std::vector<Expectation> sum_sample(DType dtype, const Shape& shape, std::int64_t terms,
                                     const std::function<Sum(const Dims& index)>& sum_at) {
-  // They take from 0.03 ms, in long rows, to 0.4 ms for the weight gradient of a single image.
+  // This many terms take from 0.03 ms, in long rows, to 0.4 ms for the weight gradient of a single
+  // image.
   constexpr std::int64_t kTermsInAll = 1 << 15;
   const std::int64_t count = std::clamp<std::int64_t>(kTermsInAll / terms, 12, 128);
   std::vector<Expectation> expected;
@@ -65,9 +65,9 @@ class ConvolutionSums {
         operands_(operands),
         a_(operands[0]),
         b_(operands[1]),
-        x_(tensor_of(problem.x)),
-        w_(tensor_of(problem.w)),
-        y_(tensor_of(problem.y)),
+        x_(channels_last_tensor(problem.dtype, problem.x)),
+        w_(channels_last_tensor(problem.dtype, problem.w)),
+        y_(channels_last_tensor(problem.dtype, problem.y)),
         depth_(problem.w[1]),
         filters_(problem.w[0] / problem.groups) {}
 
@@ -106,10 +106,6 @@ class ConvolutionSums {
   }
 
  private:
-  Strided tensor_of(const Shape& shape) const {
-    return {problem_.dtype, shape, Layout::channels_last(shape.size()).strides(shape)};
-  }
-
   static Dims with_outer(Dims index, std::int64_t first, std::int64_t second) {
     index[0] = first;
     index[1] = second;

@@ -4,6 +4,7 @@
 
 #include "kernels/problem_sizes.h"
 #include "runtime/base/check.h"
+#include "runtime/types/layout.h"
 
 namespace weft::kernels {
 namespace {
@@ -33,6 +34,10 @@ std::array<Shape ConvolutionProblem::*, 3> shapes_of(ConvolutionKind kind) {
   if (kind == ConvolutionKind::Forward) return {&Of::x, &Of::w, &Of::y};
   if (kind == ConvolutionKind::DataGradient) return {&Of::y, &Of::w, &Of::x};
   return {&Of::y, &Of::x, &Of::w};
+}
+
+Strided channels_last_tensor(DType dtype, const Shape& shape) {
+  return {dtype, shape, Layout::channels_last(shape.size()).strides(shape)};
 }
 
 bool is_dense(const MatmulProblem& problem) {

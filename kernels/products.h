@@ -87,6 +87,10 @@ struct MatmulProblem {
 // Which of a convolution's shapes are those of ProductOperands' a, b and out.
 std::array<Shape ConvolutionProblem::*, 3> shapes_of(ConvolutionKind kind);
 
+// One of a convolution's tensors. The shape is in logical order; only the strides say that channels
+// are last.
+Strided channels_last_tensor(DType dtype, const Shape& shape);
+
 // Whether all its strides have their defaults.
 bool is_dense(const MatmulProblem& problem);
 // Its a, b and out as [batch..., rows, columns], with at least one batch dimension and every

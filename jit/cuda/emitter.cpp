@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/cuda/scalar_type.h"
 #include "runtime/base/check.h"
 
 namespace weft::cuda {
@@ -16,22 +17,6 @@ using loop::Id;
 using loop::Instruction;
 using loop::Opcode;
 using loop::Parameter;
-
-std::string_view scalar_type(DType dtype) {
-  switch (dtype) {
-    case DType::Bool: return "bool";
-    case DType::UInt8: return "unsigned char";
-    case DType::Int8: return "signed char";
-    case DType::Int16: return "short";
-    case DType::Int32: return "int";
-    case DType::Int64: return "long long";
-    case DType::Float16: return "Half";
-    case DType::BFloat16: return "BFloat16";
-    case DType::Float32: return "float";
-    case DType::Float64: break;
-  }
-  return "double";
-}
 
 std::string type_name(loop::Type type) {
   if (type.lanes == 1) return std::string(scalar_type(type.dtype));

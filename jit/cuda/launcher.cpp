@@ -15,7 +15,6 @@ namespace weft::cuda {
 namespace {
 
 using compiler::KernelLaunch;
-
 using compiler::Operand;
 
 constexpr std::size_t kMaxArgumentsByValue = 32'764 / sizeof(std::uint64_t);
@@ -58,8 +57,8 @@ const RecordedCall* recorded_call(const compiler::Step& step, const compiler::Si
 bool is_capturable(const compiler::Step& step, const compiler::Plan& plan) {
   const auto* call = std::get_if<compiler::CallLaunch>(&step.launch);
   if (call == nullptr) return std::holds_alternative<KernelLaunch>(step.launch);
-  if (kernels::linalg_op_of(plan.sizes.problems[call->problem].op))
-    return false;  // cuSOLVER may wait.
+  // cuSOLVER may wait for the GPU, which a capture forbids.
+  if (kernels::linalg_op_of(plan.sizes.problems[call->problem].op)) return false;
   // A buffer whose size varies could not be staged.
   const auto has_one_size = [&](const Operand& buffer) {
     return buffer.source != Operand::Source::External ||

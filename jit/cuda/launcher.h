@@ -3,12 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include <map>
-#include <memory>
 #include "jit/cuda/kernel_cache.h"
 #include "jit/plan/backend.h"
 #include "jit/plan/frame.h"
@@ -58,7 +58,8 @@ class Launcher {
   // The parameter block holds the records of the launches that do not take arguments by value.
   std::size_t parameter_bytes() const { return recorded_.size() * sizeof(std::uint64_t); }
   void fill_parameters(const Frame& frame, std::vector<std::uint64_t>& words) const;
-  // Appends the records of the RecordedCalls to those, and sets Frame::call_records' `offsets`.
+  // Appends the records of the RecordedCalls to `words`, and fills `offsets` for
+  // Frame::call_records.
   void append_call_records(const Frame& frame, std::vector<std::uint64_t>& words,
                            std::vector<std::size_t>& offsets) const;
 

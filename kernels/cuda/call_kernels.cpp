@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/cuda/scalar_type.h"
 #include "runtime/base/arithmetic.h"
 #include "runtime/base/check.h"
 #include "runtime/base/dump.h"
@@ -18,22 +19,6 @@
 
 namespace weft::cuda {
 namespace {
-
-std::string_view device_type_name(DType dtype) {
-  switch (dtype) {
-    case DType::Float16: return "Half";
-    case DType::BFloat16: return "BFloat16";
-    case DType::Float32: return "float";
-    case DType::Float64: return "double";
-    case DType::Bool:
-    case DType::UInt8: return "unsigned char";
-    case DType::Int8: return "signed char";
-    case DType::Int16: return "short";
-    case DType::Int32: return "int";
-    case DType::Int64: break;
-  }
-  return "long long";
-}
 
 std::vector<DeviceHeader> headers_of_calls() {
   std::vector<DeviceHeader> headers(device_headers().begin(), device_headers().end());
@@ -67,7 +52,8 @@ CallSource CallSource::of_user(std::string_view name, std::string text) {
 }
 
 CallSource& CallSource::with_type(std::string_view name, DType dtype) {
-  definitions_ += format_text("using {} = {};\n", name, device_type_name(dtype));
+  const DType stored = dtype == DType::Bool ? DType::UInt8 : dtype;
+  definitions_ += format_text("using {} = {};\n", name, scalar_type(stored));
   return *this;
 }
 

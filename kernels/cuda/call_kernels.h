@@ -23,6 +23,7 @@ class CallSource {
   // A user's source, whose errors are the user's, and name the lines of `name`.
   static CallSource of_user(std::string_view name, std::string text);
 
+  // A bool is an unsigned char there.
   CallSource& with_type(std::string_view name, DType dtype);
   CallSource& with_constant(std::string_view name, int value);
 

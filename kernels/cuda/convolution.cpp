@@ -9,12 +9,12 @@
 #include "runtime/base/check.h"
 #include "runtime/base/parse.h"
 #include "runtime/memory/memory.h"
-#include "runtime/types/layout.h"
 
 namespace weft::cuda {
 namespace {
 
 using kernels::Candidate;
+using kernels::channels_last_tensor;
 using kernels::ConvolutionKind;
 using kernels::ConvolutionProblem;
 
@@ -90,20 +90,15 @@ Descriptor describe_geometry(const ConvolutionProblem& problem) {
   return geometry;
 }
 
-// Dimensions are in logical order; only the strides say that channels are last.
-kernels::Strided channels_last(DType dtype, const Shape& shape) {
-  return {dtype, shape, Layout::channels_last(shape.size()).strides(shape)};
-}
-
 CudnnGraph::Tensor unrounded_result(CudnnGraph& graph, const ConvolutionProblem& problem) {
   return graph.transient(problem.y, DType::Float32,
-                         channels_last(problem.dtype, problem.y).strides);
+                         channels_last_tensor(problem.dtype, problem.y).strides);
 }
 
 // The residual comes before the bias, as in the pattern that cuDNN has precompiled kernels for.
 void describe_tail(CudnnGraph& graph, const ConvolutionProblem& problem, CudnnGraph::Tensor sum) {
   const auto stored = [&](std::size_t position, const Shape& shape) {
-    return graph.stored(kOperandIds[position], channels_last(problem.dtype, shape),
+    return graph.stored(kOperandIds[position], channels_last_tensor(problem.dtype, shape),
                         kBufferAlignment);
   };
   if (problem.tail.residual) {
@@ -126,7 +121,8 @@ std::shared_ptr<const CudnnGraph> describe(const CudnnSession& session,
   Descriptor operation(names.type);
   std::array<CudnnGraph::Tensor, 3> tensors;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    const kernels::Strided form = channels_last(problem.dtype, problem.*shapes_of(problem.kind)[i]);
+    const kernels::Strided form =
+        channels_last_tensor(problem.dtype, problem.*shapes_of(problem.kind)[i]);
     tensors[i] = i == 2 && problem.tail.bias
                      ? unrounded_result(*graph, problem)
                      : graph->stored(kOperandIds[i], form, kBufferAlignment);

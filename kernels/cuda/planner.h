@@ -7,7 +7,7 @@
 
 namespace weft::cuda {
 
-// A planner for one GPU, which claims matmuls, convolutions, attention and quantised products.
+// A planner for one GPU, which claims every op that this folder has calls for.
 std::unique_ptr<kernels::Planner> make_planner(Context& context);
 
 }  // namespace weft::cuda

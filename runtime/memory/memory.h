@@ -27,7 +27,8 @@ class DeviceMemory {
   // Throws Error when the device is out of memory. `bytes` is not 0.
   virtual void* allocate(std::size_t bytes) = 0;
   virtual void release(void* data, std::size_t bytes) noexcept = 0;
-  // Whether allocate() would succeed. It counts towards no statistic.
+  // Whether the system has `bytes` to give, if need be after the cache is emptied. allocate() may
+  // take up to an eighth more than it is asked for. This counts towards no statistic.
   virtual bool has_room_for(std::size_t bytes) = 0;
   // Gives cached blocks back to the system.
   virtual void empty_cache() = 0;
