@@ -8,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include "frontend/tensor/tensor_impl.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
 #include "runtime/base/wording.h"
@@ -40,7 +41,7 @@ Renaming renaming_between(const std::string& given, const std::string& wanted) {
 // A line about the renaming that pairs the most names, if that is most of those on either side.
 std::string prefix_line(const std::vector<std::string>& missing,
                         const std::vector<std::string>& unexpected) {
-  // Each of a few names, from all over one list, proposes the renaming to its likest on the other.
+  // A few missing names are sampled. Each proposes the shortest renaming of an unexpected name.
   constexpr std::size_t kSamples = 16;
   std::map<Renaming, std::size_t> paired;
   for (std::size_t i = 0; i < missing.size() && !unexpected.empty();
@@ -69,6 +70,14 @@ std::string prefix_line(const std::vector<std::string>& missing,
                                  ? format_text("with the prefix '{}'", to)
                                  : format_text("with the prefix '{}' for '{}'", to, from);
   return format_text("\n  {} of the state's names would fit {}", count, change);
+}
+
+// Whether a write to all of `written` is known to set all of `tensor`. Two different views of one
+// tensor are aliases too, but may have no element in common.
+bool covers(const Tensor& written, const Tensor& tensor) {
+  const TensorImpl& outer = impl_of(written, "load_state_dict");
+  const TensorImpl& inner = impl_of(tensor, "load_state_dict");
+  return outer.cell == inner.cell && (!outer.view || outer.view == inner.view);
 }
 
 }  // namespace
@@ -120,7 +129,7 @@ nn::IncompatibleKeys pair_with_module(std::string_view owner, const StateDict& s
   // A tied tensor needs only one of its names.
   std::erase_if(misfits.missing, [&](const std::string& name) {
     return std::ranges::any_of(own, [&, &tensor = own.at(name)](const auto& entry) {
-      return entry.second.is_alias_of(tensor) && state.contains(entry.first);
+      return covers(entry.second, tensor) && state.contains(entry.first);
     });
   });
   const std::string problems = strict ? misfits.text() : misfits.misshapen_text();

@@ -109,6 +109,22 @@ TEST(Module, ATiedParameterIsListedOnceAndSavedUnderEachName) {
   EXPECT_TRUE(nest.list[1].gain.is_same(nest.first.gain));
 }
 
+TEST(Module, TwoViewsOfOneTensorAreNotTied) {
+  struct Halves : nn::Module {
+    explicit Halves(const Tensor& whole)
+        : low(whole.narrow(0, 0, 2)), high(whole.narrow(0, 2, 2)), also_low(low) {}
+    nn::Buffer low;
+    nn::Buffer high;
+    nn::Buffer also_low;
+    WEFT_MEMBERS(low, high, also_low)
+  };
+  const Tensor whole = zeros({4});
+  Halves halves(whole);
+  EXPECT_ERROR(halves.load_state_dict({{"low", ones({2})}}), "missing: high");
+  halves.load_state_dict({{"low", ones({2})}, {"high", full({2}, 2.0)}});
+  expect_values(whole, {1, 1, 2, 2});
+}
+
 TEST(Module, AParameterIsANewLeaf) {
   const Tensor source = ones({4}).requires_grad_() * 2;
   const nn::Parameter parameter(source.reshape({2, 2}));
