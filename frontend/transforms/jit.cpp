@@ -93,14 +93,14 @@ void JitBase::trace(const std::function<void()>& body) const {
   if (profiler::detail::profiling()) {
     range.emplace(format_text("jit at {}:{}", state_->made_at.file_name(), state_->made_at.line()));
   }
+  // The body may destroy the function.
+  const std::shared_ptr<detail::JitState> state = state_;
   if (jit_enabled() && !autograd::detecting_anomalies()) {
-    // The body may destroy the function.
-    const std::shared_ptr<detail::JitState> state = state_;
     const detail::WorkingSet::Call prefetching(state->working_set);
-    return detail::current_trace().call(state_->function, body);
+    return detail::current_trace().call(state->function, body);
   }
   body();
-  state_->function->finish_call({});
+  state->function->finish_call({});
 }
 
 void JitBase::freeze() const { state_->function->freeze(); }

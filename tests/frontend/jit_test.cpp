@@ -88,6 +88,19 @@ TEST(Callables, ANestedCallJoinsTheOuterTrace) {
 
 class Jit : public test::ModeTest {};
 
+TEST(JitLifetime, TheBodyMayDestroyItsFunction) {
+  for (const bool is_traced : {true, false}) {
+    const autograd::DetectAnomalyGuard eager(!is_traced);
+    std::function<Tensor()> once;
+    once = jit([&] {
+      Tensor sum = ones({3}).sum();
+      once = nullptr;
+      return sum;
+    });
+    EXPECT_EQ(once().item<float>(), 3);
+  }
+}
+
 TEST_P(Jit, ATrainingStepStoresOnlyWhatOutlivesIt) {
   nn::Linear first(4, 8);
   nn::Linear second(8, 2);
