@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 #include "frontend/ops/record.h"
+#include "frontend/tensor/dimensions.h"
 #include "frontend/tensor/tensor_impl.h"
 #include "kernels/host_function.h"
 
@@ -78,8 +79,7 @@ class WEFT_INTERNAL KernelCall final : public autograd::Function<KernelCall> {
                                           : zeros({1}, {.dtype = input.dtype(), .device = device}));
     }
     for (const auto& [shape, dtype] : results_) {
-      if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0; }))
-        fail("{}: a result cannot have the shape {}", kernel_->name, shape);
+      detail::check_sizes(kernel_->name + ": a result", shape);
       dtypes.push_back(static_cast<std::int64_t>(dtype));
       lengths.push_back(std::max<std::int64_t>(shape.numel(), 1));
     }

@@ -6,6 +6,7 @@
 #include <weft/products.h>
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include "frontend/nn/state_dicts.h"
 #include "frontend/ops/record.h"
 #include "frontend/optim/line_search.h"
@@ -141,7 +142,10 @@ Tensor LBFGS::direction(const Tensor& gradient) const {
 
 Tensor LBFGS::step(const std::function<Tensor()>& closure) {
   const NoGradGuard no_grad;
-  const std::int64_t max_evaluations = options_.max_eval.value_or(options_.max_iter * 5 / 4);
+  // The largest integer is a common way to say that there is no limit.
+  const std::int64_t iterations =
+      std::min(options_.max_iter, std::numeric_limits<std::int64_t>::max() / 5);
+  const std::int64_t max_evaluations = options_.max_eval.value_or(iterations * 5 / 4);
   Objective objective(parameters_, closure);
   Probe here = objective.evaluate();
   Tensor first_loss = objective.loss;

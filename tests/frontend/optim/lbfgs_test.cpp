@@ -18,6 +18,14 @@ class QuasiNewton : public test::ModeTest {
   }
 };
 
+TEST_P(QuasiNewton, TakesAHugeLimitOnItsIterations) {
+  const Tensor x = start();
+  optim::LBFGS optimizer(
+      {x}, {.max_iter = std::int64_t{1} << 61, .line_search = optim::LineSearch::StrongWolfe});
+  optimizer.step(rosenbrock(x));
+  EXPECT_NEAR(x[0].item<double>(), 1, 1e-2);
+}
+
 TEST_P(QuasiNewton, FindsTheValleysEndAndResumesFromItsState) {
   const optim::LBFGSOptions options{
       .max_iter = 10, .history_size = 4, .line_search = optim::LineSearch::StrongWolfe};

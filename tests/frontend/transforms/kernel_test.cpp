@@ -124,6 +124,16 @@ TEST(UserKernel, WhatItThrowsFailsTheCallAndChangesNothing) {
   EXPECT_ERROR(Kernel({.name = "a b", .cuda = "x"}), "must be an identifier");
 }
 
+TEST(UserKernel, RefusesAResultThatNoTensorCouldHold) {
+  const auto run = [](const Shape& shape) {
+    return Kernel({.name = "k",
+                   .results = [&](const auto&) { return std::vector{TensorSpec{shape}}; },
+                   .cpu = [](const KernelArrays&) {}})({ones({1})});
+  };
+  EXPECT_ERROR(run({2, -1}), "k: a result: the shape [2, -1] has a negative size");
+  EXPECT_ERROR(run({std::int64_t{1} << 32, std::int64_t{1} << 31}), "is too large");
+}
+
 TEST(UserKernel, ACompileErrorShowsTheUsersLine) {
   if (cuda_device_count() == 0) GTEST_SKIP() << "no CUDA device";
   const Tensor x = ones({1}, {.device = Device::cuda()});
