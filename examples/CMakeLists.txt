@@ -10,7 +10,7 @@ foreach(name train_resnet train_classifier classify gpt2 fine_tune_onnx)
   weft_compile_options(${name})
   # Optimising the option parser would take longer than these programs run.
   target_compile_options(${name} PRIVATE -O0)
-  # `./dev run` builds only the layers that train_resnet uses, which saves a sixth of the first build.
+  # `./dev run` builds only the layers that train_resnet uses. That saves a sixth of a first build.
   set(library $<IF:$<STREQUAL:${name},train_resnet>,weft_frontend_core,weft::weft>)
   target_link_libraries(${name} PRIVATE ${library} CLI11::CLI11)
 endforeach()

@@ -122,7 +122,8 @@ struct Place {
 }  // namespace
 
 struct DataLoader::State {
-  // The loader as a look found it, and where a loop would have started instead.
+  // A look is `*loader.begin()` with no loop, and must use up no batch. This holds the loader's
+  // state before one, and where a loop would have started instead.
   struct Look {
     std::int64_t epoch;
     std::int64_t position;

@@ -6,6 +6,7 @@
 #include <weft/random.h>
 #include "frontend/distributions/parameters.h"
 #include "frontend/ops/record.h"
+#include "runtime/types/number_range.h"
 
 namespace weft::distributions {
 namespace {
@@ -24,11 +25,7 @@ const Tensor& checked(std::string_view owner, const Chances& chances) {
 
 // Clear of 0 and 1 by the dtype's epsilon, so that logarithms and their gradients are finite.
 Tensor clamped(const Tensor& probs) {
-  const DType dtype = probs.dtype();
-  const double epsilon = dtype == DType::Float64   ? 0x1p-52
-                         : dtype == DType::Float32 ? 0x1p-23
-                         : dtype == DType::Float16 ? 0x1p-10
-                                                   : 0x1p-7;
+  const double epsilon = next_up(probs.dtype(), 1) - 1;
   return clamp(probs, epsilon, 1 - epsilon);
 }
 

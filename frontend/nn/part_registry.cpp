@@ -1,24 +1,24 @@
 #include "frontend/nn/part_registry.h"
 
-#include <pthread.h>
-
 #include <map>
 #include <mutex>
 #include <set>
+
+#include "runtime/base/fork.h"
 
 namespace weft::nn {
 namespace {
 
 struct Entry {
   Part part;
-  // Registry::made when it was made, be that by a move.
+  // The value of Registry::made when the part was constructed, by a move or otherwise.
   std::uint64_t made_at = 0;
-  // Registry::made when the module was last checked.
+  // Its value when the module was last checked.
   std::uint64_t checked_at = 0;
 };
 
 struct Registry {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::map<std::uintptr_t, Entry> entries;
   // The `made_at` of each entry.
   std::set<std::uint64_t> living;
@@ -27,11 +27,7 @@ struct Registry {
 
 // Never destroyed, since static modules may outlive it.
 Registry& registry() {
-  static Registry* const instance = [] {
-    const auto unlock = [] { registry().mutex.unlock(); };
-    ::pthread_atfork([] { registry().mutex.lock(); }, unlock, unlock);
-    return new Registry;
-  }();
+  static Registry* const instance = new Registry;
   return *instance;
 }
 

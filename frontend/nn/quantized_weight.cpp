@@ -41,9 +41,8 @@ void write_tiles(const nn::QuantizedWeight& weight, std::int64_t first, const Te
   const Tensor padded =
       pad(part, {0, groups * group_size - part.size(1), 0, tiles * kRowsInTile - part.size(0)})
           .reshape({-1, group_size});
-  const dispatch::Operand operand(padded);
-  const std::vector<Tensor> results = dispatch::apply_all(
-      ir::table_op<"quantize_groups">(), {&operand, 1}, {std::int64_t{weight.bits()}});
+  const std::vector<Tensor> results =
+      ops::record_all<"quantize_groups">({padded}, {std::int64_t{weight.bits()}});
   weight.codes.narrow(0, first, tiles)
       .copy_(results[0].reshape({tiles, kRowsInTile, groups, -1}).permute({0, 2, 3, 1}));
   weight.scales.narrow(0, first, tiles)
@@ -67,8 +66,7 @@ void detail::check_quantizable(std::string_view owner, const Tensor& weight) {
     fail("{}: the weight must be a floating-point matrix that is not empty, but is {}{}", owner,
          weight.dtype(), weight.shape());
   }
-  Tensor largest;
-  dispatch::as_one_program([&] { largest = weight.detach().abs().max(); });
+  const Tensor largest = ops::fused([&] { return weight.detach().abs().max(); });
   if (const auto value = largest.item<double>(); !(value <= std::numeric_limits<float>::max())) {
     fail("{}: the weight must be finite in float32, but has an element of magnitude {}", owner,
          value);

@@ -3,6 +3,7 @@
 #include <weft/optim.h>
 #include "frontend/optim/hyperparameters.h"
 #include "frontend/tensor/checks.h"
+#include "runtime/types/number.h"
 
 namespace weft::optim {
 namespace {
@@ -23,7 +24,7 @@ Hyperparameters by_name(const RMSpropOptions& options) {
 
 void update_parameter(const Tensor& parameter, const StateDict& state,
                       const RMSpropOptions& options) {
-  const DType wide = parameter.dtype() == DType::Float64 ? DType::Float64 : DType::Float32;
+  const DType wide = compute_type(parameter.dtype());
   // Decays the state `name`, and adds `term` to it.
   const auto running = [&](const char* name, double decay, const Tensor& term) {
     Tensor next = state.at(name).to(wide) * decay + term;

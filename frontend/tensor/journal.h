@@ -1,5 +1,6 @@
-// What the frontend tells a trace's journal. Each call comes before the change, and does nothing
-// unless ops are waiting to run.
+// What the frontend tells a trace's journal, which undoes the changes that followed a failed op.
+// Each call comes before the change, and does nothing unless ops are waiting to run or a jitted
+// body has begun.
 #pragma once
 
 #include <weft/random.h>

@@ -5,9 +5,9 @@
 #include <weft/tensor.h>
 
 #include <optional>
+#include <string>
 #include <vector>
 
-#include <string>
 #include "runtime/types/layout.h"
 #include "tracer/ir/type.h"
 
