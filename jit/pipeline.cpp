@@ -1,8 +1,8 @@
 #include "jit/pipeline.h"
 
+#include <functional>
 #include <utility>
 
-#include <functional>
 #include "jit/fusion/ordering.h"
 #include "jit/pass_observer.h"
 #include "jit/passes/aligned_products.h"
@@ -40,8 +40,9 @@ struct Pipeline {
   const Target target;
   Claims& claims;
   PassObserver observer;
-  // For the body of a loop: the first of the inputs that are the same at every step.
-  std::optional<std::size_t> first_constant = {};
+  std::optional<InvariantInputs> invariant = {};  // Only for the body of a loop.
+
+  bool is_body() const { return invariant.has_value(); }
 
   // Graph to graph.
   LaidOutGraph optimize(const ir::Graph& given) {
@@ -71,7 +72,7 @@ struct Pipeline {
 
     LaidOutGraph laid_out = assign_layouts(std::move(graph), signature, claims);
     observer.after("layouts", [&] { return to_string(laid_out); });
-    laid_out = materialize(laid_out, signature, target, claims, first_constant);
+    laid_out = materialize(laid_out, signature, target, claims, invariant);
     observer.after("materialize", [&] { return to_string(laid_out); });
     return laid_out;
   }
@@ -110,7 +111,7 @@ struct Pipeline {
     if (!signature.generic_sizes) attach_prologues(fused, target, claims);
     observer.after("prologues", ops);
     // A body's launches would need their tables of tensors anew at each step.
-    if (!first_constant) fuse_horizontally(fused, graph, target);
+    if (!is_body()) fuse_horizontally(fused, graph, target);
     observer.after("horizontal-fusion", ops);
     pair_loops(fused, target);
     observer.after("paired-loops", ops);
@@ -118,8 +119,7 @@ struct Pipeline {
     Launches launches = schedule(std::move(fused.ops), fused.aliases, laid_out, signature, target,
                                  claims, std::bind_front(&Pipeline::compile_body, this));
     observer.after("schedule", [&] { return describe_schedules(launches); });
-    if (target.has_side_stream && signature.repeated && !first_constant)
-      mark_side_launches(launches);
+    if (target.has_side_stream && signature.repeated && !is_body()) mark_side_launches(launches);
     observer.after("side-stream", [&] { return describe_schedules(launches); });
     lower_kernels(launches);
     observer.after("loops", [&] { return describe_loops(launches); });
@@ -137,13 +137,13 @@ struct Pipeline {
   }
 
   ScheduledProgram compile_body(const ir::Graph& body, const ir::Signature& its_signature,
-                                std::size_t its_first_constant) {
+                                const InvariantInputs& its_invariant) {
     // A step's slices may lie anywhere, and a store that goes past the caches must be aligned.
     Target stepping = target;
     stepping.cache_bytes = 0;
     stepping.core_cache_bytes = 0;  // Only the outermost loop is split.
     return Pipeline{its_signature, stepping, claims, PassObserver(body, its_signature),
-                    its_first_constant}
+                    its_invariant}
         .compile(body);
   }
 

@@ -18,11 +18,12 @@ constexpr std::size_t kMaxAncestors = 64;
 }  // namespace
 
 ConstantOperands::ConstantOperands(const LaidOutGraph& laid_out, const ir::Signature& signature,
-                                   std::optional<std::size_t> first_constant)
-    : graph_(laid_out.graph), signature_(signature), is_body_(first_constant.has_value()) {
-  if (first_constant) {
-    for (const ValueId input : std::span(graph_.inputs()).first(*first_constant))
-      changing_.insert(input);
+                                   const std::optional<InvariantInputs>& invariant)
+    : graph_(laid_out.graph), signature_(signature), is_body_(invariant.has_value()) {
+  if (invariant) {
+    for (std::size_t i = 0; i < invariant->size(); ++i) {
+      if (!(*invariant)[i]) changing_.insert(graph_.inputs()[i]);
+    }
     return;
   }
   for (const ir::Update& update : signature.updates)

@@ -4,16 +4,21 @@
 
 #include <optional>
 #include <set>
+#include <vector>
 
 #include "jit/passes/layouts.h"
 
 namespace weft::compiler {
 
+// For each input of a loop's body: whether it is the same at every step, and for every part of the
+// loop's rows.
+using InvariantInputs = std::vector<bool>;
+
 class ConstantOperands {
  public:
-  // In the body of a loop, the inputs from `first_constant` on are sure to stay, and no others do.
+  // In the body of a loop, the `invariant` inputs are sure to stay, and no others do.
   ConstantOperands(const LaidOutGraph& laid_out, const ir::Signature& signature,
-                   std::optional<std::size_t> first_constant);
+                   const std::optional<InvariantInputs>& invariant);
 
   // Describes the operand that is `view` of `value`, stored in `layout`, if it is worth keeping:
   // no call computes it, its sizes are fixed, and it is no larger than what it is made of.

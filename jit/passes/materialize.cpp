@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 #include <utility>
 
-#include <set>
 #include "jit/passes/call_operands.h"
 #include "jit/passes/rewrite.h"
 #include "tracer/ir/loop.h"
@@ -164,10 +164,10 @@ class Materializer {
 
 LaidOutGraph materialize(const LaidOutGraph& laid_out, const ir::Signature& signature,
                          const Target& target, const Claims& claims,
-                         std::optional<std::size_t> first_constant) {
+                         const std::optional<InvariantInputs>& invariant) {
   std::optional<ConstantOperands> constants;
-  if ((signature.repeated || first_constant) && target.keeps_preparations) {
-    constants.emplace(laid_out, signature, first_constant);
+  if ((signature.repeated || invariant) && target.keeps_preparations) {
+    constants.emplace(laid_out, signature, invariant);
   }
   std::map<ValueId, BoundCall> calls;
   const TailFinder finder(laid_out.graph);

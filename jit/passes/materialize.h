@@ -1,5 +1,6 @@
 #pragma once
 
+#include "jit/passes/constant_operands.h"
 #include "jit/passes/layouts.h"
 
 namespace weft::compiler {
@@ -11,9 +12,9 @@ namespace weft::compiler {
 // copy that it works on.
 //
 // Each claimed node becomes a node of the op "call", whose operands are the buffers that it reads.
-// Its CallSite says how it views them. For `first_constant`, see ConstantOperands.
+// Its CallSite says how it views them. Only the body of a loop has `invariant`.
 LaidOutGraph materialize(const LaidOutGraph& laid_out, const ir::Signature& signature,
                          const Target& target, const Claims& claims,
-                         std::optional<std::size_t> first_constant);
+                         const std::optional<InvariantInputs>& invariant);
 
 }  // namespace weft::compiler

@@ -250,9 +250,14 @@ class Scheduler {
     }
     work.parts = split ? split->parts : 1;
     work.is_divided = split ? split->is_divided : std::vector<bool>(node.inputs.size());
+    // A thread prepares weights once for all the parts that it runs, so those that are divided
+    // among the parts do not count.
+    InvariantInputs invariant;
+    for (std::size_t i = 0; i < node.inputs.size(); ++i)
+      invariant.push_back(work.form.is_constant(i) && !work.is_divided[i]);
     work.body = std::make_shared<const ScheduledProgram>(
         compile_body_(with_row_major_outputs(split ? split->body : *node.body(), work.form.carries),
-                      signature, work.form.carries + work.form.sequences));
+                      signature, invariant));
     if (pairing == FusedOp::Pairing::First) launch.join = launches_.list.size() + 2;
     launch.work = std::move(work);
     launches_.list.push_back(std::move(launch));

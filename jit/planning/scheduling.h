@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "jit/fusion/fused_program.h"
+#include "jit/passes/constant_operands.h"
 #include "jit/planning/launches.h"
 
 namespace weft::compiler {
@@ -20,9 +21,9 @@ struct RefusedCall {
   CallSite site;
 };
 
-// Compiles the body of a loop, whose inputs from `first_constant` on are the same at each step.
-using BodyCompiler = std::function<ScheduledProgram(const ir::Graph&, const ir::Signature&,
-                                                    std::size_t first_constant)>;
+// Compiles the body of a loop.
+using BodyCompiler =
+    std::function<ScheduledProgram(const ir::Graph&, const ir::Signature&, const InvariantInputs&)>;
 
 Launches schedule(std::vector<FusedOp> ops, const Aliases& aliases, const LaidOutGraph& laid_out,
                   const ir::Signature& signature, const Target& target, const Claims& claims,

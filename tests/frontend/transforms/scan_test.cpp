@@ -182,6 +182,25 @@ TEST(Scan, RowsThatNeverMeetRunApartOnAnyNumberOfThreads) {
   }
 }
 
+TEST(Scan, PartsOnOneThreadMultiplyByTheirOwnWeights) {
+  const TensorOptions wide{.dtype = DType::Float64};
+  const Tensor w = randn({4, 64, 64}, wide) / 8;  // A matrix for each row of the batch.
+  const Tensor first = randn({4, 16, 64}, wide);
+  const Tensor xs = randn({3, 4, 16, 64}, wide);
+  const Body body = [&](const Tensor& h, const Tensor& x) {
+    return Pair(tanh(matmul(h, w) + x), h.sum({1}));
+  };
+  const auto run = jit([&] { return looped(body, first, xs, false); });
+  const Pair expected = written_out(body, first, xs, false);
+  const int threads = get_num_threads();
+  for (const int count : {1, threads}) {
+    set_num_threads(count);
+    const auto [last, ys] = run();
+    expect_close({last, ys}, {expected.first, expected.second});
+  }
+  EXPECT_NE(run.explain().find("in 2 parts"), std::string::npos) << run.explain();
+}
+
 TEST(Scan, NamesWhatIsWrong) {
   const auto grows = [](const Tensor& carry, const Tensor& x) { return Pair(cat({carry, x}), x); };
   EXPECT_ERROR(scan(grows, ones({2}), ones({3, 1})),
