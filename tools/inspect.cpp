@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
-#include <set>
 #include "frontend/io/npy.h"
 #include "frontend/io/onnx/model_file.h"
 #include "frontend/io/onnx/tensor_data.h"

@@ -1,15 +1,13 @@
 #include "jit/loop/lower_block.h"
 
 #include <algorithm>
-#include <limits>
-#include <ranges>
+#include <map>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include "jit/loop/evaluator.h"
 #include "jit/loop/reducer.h"
-#include "runtime/base/arithmetic.h"
 
 namespace weft::loop {
 namespace {

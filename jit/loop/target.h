@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+
 #include "runtime/memory/memory.h"
 
 namespace weft::compiler {

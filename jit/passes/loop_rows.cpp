@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+
 #include "jit/passes/rewrite.h"
 #include "tracer/ir/loop.h"
 

@@ -93,7 +93,7 @@ class PlanWriter {
     for (std::size_t step = 0; step < list.size(); ++step) {
       const Launch& launch = list[step];
       const Lifetime own{.first = starts[step], .last = starts[launch.join.value_or(step + 1)] - 1};
-      // Those are not at the same launch at once, so its blocks then share no memory.
+      // What runs meanwhile may be at any launch, so each block then lasts for the whole loop.
       const Lifetime now = has_company ? whole_loop : own;
       for (const auto* tensors : {&launch.reads, &launch.writes}) {
         for (const loop::TensorId tensor : *tensors) use({&program, tensor}, now);

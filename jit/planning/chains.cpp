@@ -95,7 +95,8 @@ class ChainFinder {
     line_.clear();
   }
 
-  // Each band goes through all the weights. Too many of those are parted where least is handed on.
+  // Each band goes through all the weights. A chain with too many is cut where the tensor that
+  // is handed on is smallest.
   void add_chains(std::span<FusedOp> calls) {
     if (calls.empty()) return;
     ir::Size weights;

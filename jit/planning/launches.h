@@ -3,14 +3,14 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include <map>
-#include <memory>
 #include "jit/fusion/aliasing.h"
 #include "jit/loop/lower.h"
 #include "jit/passes/call_site.h"

@@ -76,7 +76,8 @@ class PrologueFinder {
         !is_whole(site.operands[operand], nest.points()) || !can_run_in_blocks(nest, target_)) {
       return false;
     }
-    // But for that operand, the kernel and the call may touch a tensor in any order.
+    // Only that operand is accessed in a known order, so neither may write any other tensor that
+    // the other one touches.
     std::vector<TensorId> reads = reads_of(call, aliases_);
     reads.erase(reads.begin() + static_cast<std::ptrdiff_t>(operand));
     const std::vector<TensorId> writes = writes_of(call);

@@ -1,8 +1,8 @@
 // The primitives that follow an index, or run along one dimension in order.
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
-#include <cmath>
 #include "jit/passes/long_scatters.h"
 #include "jit/reference/evaluate.h"
 #include "jit/reference/loops.h"
