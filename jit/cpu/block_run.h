@@ -25,7 +25,7 @@ class BlockRun final : public kernels::BlockKernel {
 
   void run_on(const void* result, const kernels::Rectangle& part,
               std::int64_t worker) const override;
-  // On all elements, with all threads.
+  // Runs the kernel apart from its call, on all elements and with all threads.
   void run_alone() const;
 
  private:

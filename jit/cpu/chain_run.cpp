@@ -19,7 +19,7 @@ using compiler::kLongestChain;
 using kernels::Band;
 
 // How a chain is cut: into a share for each worker, and those into bands.
-class Cutting {
+class BandSchedule {
  public:
   // What one link does for one band.
   struct Turn {
@@ -28,7 +28,7 @@ class Cutting {
   };
   using Turns = std::array<Turn, kLongestChain>;
 
-  explicit Cutting(std::span<const ChainLink> links) : links_(links) {
+  explicit BandSchedule(std::span<const ChainLink> links) : links_(links) {
     std::int64_t handed_bytes = 0;
     std::int64_t most_bands = std::numeric_limits<std::int64_t>::max();
     for (std::size_t i = 0; i < links.size(); ++i) {
@@ -52,7 +52,7 @@ class Cutting {
   }
 
   // Whether no thread is left idle, and every window has room.
-  bool works() const {
+  bool is_feasible() const {
     if (workers_ < std::min<std::int64_t>(wanted_workers_, team_size())) return false;
     bool fits = true;
     for (std::size_t i = 1; i < links_.size(); ++i) fits &= forms_[i].reads_bands;
@@ -65,6 +65,8 @@ class Cutting {
     return fits;
   }
 
+  // Calls `visit(turns)` for each of the worker's bands of the last result. Going backwards through
+  // the chain, each link computes what the next one reads and its own window does not hold yet.
   template <typename Visit>
   void for_each_band(std::int64_t worker, const Visit& visit) const {
     const kernels::Banded::Form& last = forms_[links_.size() - 1];
@@ -114,7 +116,7 @@ class Window {
   // Where the tensor would start.
   std::uint64_t origin() const { return origin_; }
 
-  // The first `kept` elements from there on are in the window already.
+  // Makes the window start at `element`. It already holds `kept` elements from there on.
   void slide_to(std::int64_t element, std::int64_t kept) {
     std::memmove(std::bit_cast<void*>(start_),
                  std::bit_cast<void*>(kept > 0 ? origin_ + element * bytes_ : start_),
@@ -128,7 +130,7 @@ class Window {
   std::uint64_t origin_;
 };
 
-// One worker's side of one link.
+// One call of the chain, as one worker runs it.
 class LinkRun {
  public:
   LinkRun(const ChainLink& link, const compiler::Frame& frame, std::int64_t worker,
@@ -150,7 +152,7 @@ class LinkRun {
     epilogue_.emplace(*epilogue, frame, link.epilogue, std::span(words_.data(), words_.size()));
   }
 
-  void take(const Cutting::Turn& turn, const LinkRun* feeder) {
+  void run_turn(const BandSchedule::Turn& turn, const LinkRun* feeder) {
     if (turn.fresh == turn.held.end) return;
     if (feeder != nullptr)
       operands_[0] = std::bit_cast<const void*>(feeder->handed_.value().origin());
@@ -189,16 +191,16 @@ bool can_run_in_bands(const ChainLink& link) { return link.call->banded() != nul
 
 bool run_chain(std::span<const ChainLink> links, const compiler::Frame& frame) {
   if (!std::ranges::all_of(links, can_run_in_bands)) return false;
-  const Cutting cutting(links);
-  if (!cutting.works()) return false;
-  parallel_ranges(cutting.workers(), [&](std::int64_t begin, std::int64_t end) {
+  const BandSchedule schedule(links);
+  if (!schedule.is_feasible()) return false;
+  parallel_ranges(schedule.workers(), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t worker = begin; worker < end; ++worker) {
       std::array<std::optional<LinkRun>, kLongestChain> runs;
       for (std::size_t i = 0; i < links.size(); ++i)
-        runs[i].emplace(links[i], frame, worker, cutting.room(i));
-      cutting.for_each_band(worker, [&](const Cutting::Turns& turns) {
+        runs[i].emplace(links[i], frame, worker, schedule.room(i));
+      schedule.for_each_band(worker, [&](const BandSchedule::Turns& turns) {
         for (std::size_t i = 0; i < links.size(); ++i)
-          runs[i].value().take(turns[i], i == 0 ? nullptr : &runs[i - 1].value());
+          runs[i].value().run_turn(turns[i], i == 0 ? nullptr : &runs[i - 1].value());
       });
     }
   });

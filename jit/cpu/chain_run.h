@@ -16,7 +16,8 @@ struct ChainLink {
   KernelFunction epilogue = nullptr;
 };
 
-// False, with nothing done, if at these sizes or with these calls they must run in line.
+// Returns false, having done nothing, if at these sizes the calls must run one after another. No
+// link has a prologue, or an epilogue with sums.
 bool run_chain(std::span<const ChainLink> links, const compiler::Frame& frame);
 
 }  // namespace weft::cpu

@@ -17,7 +17,7 @@ using llvm::Value;
 // exp(r), for r within ln 2 / 2 of 0.
 constexpr std::array kExpSeries = {1.00000000F,   1.00000000F,    0.499999940F,  0.166665211F,
                                    0.0416682698F, 0.00836868025F, 0.00138204289F};
-constexpr std::array kLn2 = {0.693147182F, -1.90465421e-09F};  // Their sum is.
+constexpr std::array kLn2 = {0.693147182F, -1.90465421e-09F};  // Their sum is ln 2.
 constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
 
 Value* real_like(Value* other, float value) {

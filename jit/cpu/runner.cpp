@@ -2,16 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstring>
+#include <exception>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include <atomic>
-#include <exception>
-#include <mutex>
 #include "jit/cpu/block_run.h"
 #include "jit/cpu/chain_run.h"
 #include "jit/plan/frame.h"
@@ -89,8 +89,8 @@ class Run : RunRoom {
 
   void operator()(const compiler::LoopLaunch& loop) const { run_loops(std::array{&loop}); }
 
-  // Side by side. Their parts are numbered through, and the first that a thread takes gives its
-  // room.
+  // Runs the loops side by side. Their parts are numbered in one sequence, and a thread uses the
+  // copy of the room that has the number of its first part.
   void run_loops(std::span<const compiler::LoopLaunch* const> loops) const {
     std::int64_t parts = 0;
     for (const compiler::LoopLaunch* loop : loops) {
@@ -118,7 +118,7 @@ class Run : RunRoom {
     if (failure) std::rethrow_exception(failure);
   }
 
-  // Tasks are numbered through the instances.
+  // The tasks of all instances are numbered in one sequence.
   void operator()(const KernelLaunch& launch) const {
     const std::size_t count = launch.instances.size();
     const std::size_t parameters = launch.instances[0].arguments.size();
@@ -148,6 +148,7 @@ class Run : RunRoom {
     run_with_blocks(launch, prepare(launch, pointers, kept));
   }
 
+  // Runs the calls band by band if they allow that at these sizes, and otherwise one after another.
   void run_calls(std::span<const compiler::Step> chain) const {
     constexpr std::size_t kPointers = 3;  // Of a product.
     std::array<ChainLink, compiler::kLongestChain> room;
@@ -234,7 +235,7 @@ class Run : RunRoom {
     if (epilogue && arguments.blocks.epilogue == nullptr) epilogue->run_alone();
   }
 
-  // One after another, with one copy of the body's blocks, so that weights are packed once.
+  // The parts run one after another in one copy of the body's blocks, so weights are packed once.
   void run_parts(const compiler::LoopLaunch& loop, RunRoom room, std::int64_t begin,
                  std::int64_t end) const {
     const std::span own(room.bindings, loop.bindings.size());

@@ -3,8 +3,8 @@
 
 namespace weft {
 
-// Each gives LAPACK's `info`. With a `room` of -1, one only writes the room that it needs to
-// `work`.
+// The functions return LAPACK's `info`. `room` is the length of `work`. With a `room` of -1, a
+// function only writes the length that it needs to `work[0]`.
 template <typename T>
 struct Lapack {
   static int getrf(int n, T* a, int* pivots);

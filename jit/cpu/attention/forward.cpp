@@ -1,7 +1,8 @@
-// A task takes a block of queries through the blocks of keys, with a running softmax.
-// It packs each block of keys and
-// values once for all its strips. Few queries against many keys are split along the keys instead.
+// A task takes a block of queries through the blocks of keys, with a running softmax. It packs each
+// block of keys and values once for all its strips. Few queries against many keys are split along
+// the keys instead.
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <limits>
@@ -9,7 +10,6 @@
 #include <optional>
 #include <string>
 
-#include <array>
 #include "jit/cpu/attention/calls.h"
 #include "jit/cpu/attention/query_block.h"
 #include "jit/cpu/attention/row_routines.h"

@@ -1,11 +1,11 @@
 #include "jit/cpu/attention/row_routines.h"
 
+#include <functional>
 #include <limits>
 #include <optional>
 #include <string>
 #include <utility>
 
-#include <functional>
 #include "jit/cpu/products/routine_builder.h"
 #include "jit/loop/arithmetic.h"
 #include "runtime/base/check.h"

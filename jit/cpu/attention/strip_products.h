@@ -3,8 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
-
 #include <optional>
+
 #include "jit/cpu/kernel_cache.h"
 #include "jit/cpu/products/blocks.h"
 #include "jit/cpu/products/format.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+
 #include "jit/cpu/products/blocks.h"
 #include "runtime/cpu/thread_pool.h"
 

@@ -37,7 +37,7 @@ bool widens(DType dtype, const Processor& processor) {
   return find_format(dtype, dtype, processor)->widens_a();
 }
 
-// So it is with AMX, which does 8 times the multiply-adds of AVX-512 BF16 at its peak.
+// It is ahead with AMX, which does 8 times the multiply-adds of AVX-512 BF16 at its peak.
 bool onednn_is_far_ahead(DType dtype, const Processor& processor) {
   return dtype == DType::BFloat16 && widens(dtype, processor) && kernels::onednn_takes(dtype);
 }

@@ -17,7 +17,7 @@ using kernels::ConvolutionKind;
 using kernels::ConvolutionProblem;
 using kernels::ProductOperands;
 
-// Of a window: all its taps, but for those along a line.
+// The most lines that a window may have: its height times its depth.
 constexpr std::int64_t kMostLines = 256;
 
 // One spatial dimension, from the tiled image to its source.
@@ -100,12 +100,12 @@ class TiledCall : public kernels::ProductCall {
     const auto cost = static_cast<double>(problem.y.numel() * taps_) +
                       kElementCost * static_cast<double>(problem.x.numel() + problem.y.numel());
     workers_ = std::min(workers_for(cost, team_size()), images_ * tiles_in_image_);
-    // Otherwise some workers would have over an eighth more than others.
+    // Workers take whole images, unless some would then have over an eighth more than others.
     shares_images_ = images_ % workers_ == 0 || images_ >= 8 * workers_;
   }
 
   std::int64_t workers() const { return workers_; }
-  // Only then does no worker read what another makes.
+  // Only when each worker has whole images does none read what another's prologue makes.
   bool takes_prologue() const { return shares_images_; }
 
   // One of the two images, with the kernel that makes it or follows it.
@@ -279,7 +279,9 @@ class Convolution final : public TiledCall, private kernels::Banded {
     return {format_text("{} taps by {} channels of {} bytes", taps_, channels_, bytes_),
             static_cast<std::size_t>(taps_ * channels_ * bytes_)};
   }
-  void pack(const ProductOperands& operands) const override { turn(operands.b, operands.out); }
+  void pack(const ProductOperands& operands) const override {
+    transpose_weights(operands.b, operands.out);
+  }
 
   void run(const ProductOperands& operands) const override {
     parallel_ranges(workers(), [&](std::int64_t begin, std::int64_t end) {
@@ -304,9 +306,10 @@ class Convolution final : public TiledCall, private kernels::Banded {
 
   void convolve(const ProductOperands& operands, Range tiles, std::int64_t worker,
                 bool looks_ahead) const {
-    const void* weights = operands.packed != nullptr
-                              ? operands.packed
-                              : turn(operands.b, weights_.in(operands.workspace, worker));
+    const void* weights =
+        operands.packed != nullptr
+            ? operands.packed
+            : transpose_weights(operands.b, weights_.in(operands.workspace, worker));
     const kernels::BlockKernel* epilogue = operands.blocks.epilogue;
     const void* waiting = epilogue != nullptr && epilogue->consumes
                               ? waiting_.in(operands.workspace, worker)
@@ -325,7 +328,8 @@ class Convolution final : public TiledCall, private kernels::Banded {
                   {operands.a, operands.blocks.prologue[0]}, looks_ahead, compute);
   }
 
-  void* turn(const void* weights, void* to) const {
+  // From [channel][tap] to [tap][channel]. Returns `to`.
+  void* transpose_weights(const void* weights, void* to) const {
     transpose_(weights, taps_ * bytes_, channels_, taps_, to, channels_ * bytes_);
     return to;
   }

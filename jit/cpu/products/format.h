@@ -14,6 +14,16 @@ constexpr std::int64_t bytes_of(DType dtype) {
   return static_cast<std::int64_t>(element_size(dtype));
 }
 
+// The bits of positive infinity in a floating-point type.
+constexpr std::uint64_t infinity_bits(DType dtype) {
+  switch (dtype) {
+    case DType::Float16: return 0x7C00;
+    case DType::BFloat16: return 0x7F80;
+    case DType::Float32: return 0x7F80'0000;
+    default: return 0x7FF0'0000'0000'0000;
+  }
+}
+
 struct Format {
   const char* name;
   // The operands as they are stored. Weights that are kept packed stay in `b`. A result is in

@@ -1,8 +1,8 @@
 #include "jit/cpu/products/gemm.h"
 
 #include <cstring>
-#include <numeric>
 #include <optional>
+#include <utility>
 
 #include "jit/cpu/products/cursor.h"
 #include "jit/cpu/products/stealing.h"
@@ -477,8 +477,8 @@ void Gemm::run(const kernels::ProductOperands& operands, std::int64_t tap,
   const bool has_sums = epilogue != nullptr && epilogue->has_sums;
   if (operands.packed != nullptr && blocking_.steals && !has_sums) {
     const auto run_piece = [&](std::int64_t worker, std::int64_t owner, std::int64_t index) {
-      // That changes no sum. Each piece reads the whole of A or of B, so the cut goes across the
-      // larger.
+      // Cutting a share changes no sum. Each piece reads the whole of A or of B, so the cut goes
+      // across the larger. A prologue of A must meet each element once, so it needs a cut by rows.
       Block piece = blocking_.shares[owner];
       const bool by_rows = piece.m.size() >= piece.n.size() || prologue[0] != nullptr;
       Range& cut = by_rows ? piece.m : piece.n;
@@ -507,7 +507,8 @@ void Gemm::run(const kernels::ProductOperands& operands, std::int64_t tap,
 }
 
 const kernels::Banded* Gemm::banded() const {
-  // Tiles that read B as it is stored are not ready for a last strip that comes first.
+  // A band may begin with the short last strip. The tile that reads B as it is stored for such a
+  // strip has been compiled only if the plan steals.
   const bool has_tiles = blocking_.steals || !(reads_b_in_place() || format_.widens_b());
   return has_tiles && product_.is_banded() && blocking_.partial_results() == 1 && sums_in_one_go()
              ? this

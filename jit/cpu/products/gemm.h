@@ -48,7 +48,7 @@ class Gemm final : public kernels::ProductCall, private kernels::Banded {
   void run_on_tap(const kernels::ProductOperands& operands, std::int64_t tap) const {
     run(operands, tap, nullptr);
   }
-  // For a product that has one.
+  // For a product that has a panel source.
   void run_with(const PanelSource& source, const kernels::ProductOperands& operands) const {
     run(operands, 0, &source);
   }

@@ -10,6 +10,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -346,7 +347,7 @@ class OneDnnCall final : public ProductCall {
   int threads_;  // The team that the members below describe.
   std::string name_;
   std::size_t workspace_bytes_ = 0;
-  std::optional<Desc> weights_;  // If they are steady.
+  std::optional<Desc> weights_;  // Their layout, if they are constant.
   Packing packing_;
 
   mutable ForkSafeMutex mutex_;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "jit/cpu/products/format.h"
 #include "jit/cpu/products/matrix.h"
 #include "kernels/problem_sizes.h"
 #include "runtime/base/check.h"
@@ -22,11 +23,10 @@ using kernels::ProductOperands;
 template <typename Bits>
 class WeightGradient final : public ProductCall {
  public:
-  WeightGradient(std::shared_ptr<const ProductCall> call, const ConvolutionProblem& problem,
-                 Bits infinity)
+  WeightGradient(std::shared_ptr<const ProductCall> call, const ConvolutionProblem& problem)
       : call_(std::move(call)),
         problem_(problem),
-        infinity_(infinity),
+        infinity_(static_cast<Bits>(infinity_bits(problem.dtype))),
         filters_(problem.w[0]),
         depth_(problem.w[1]),
         taps_(problem.w.numel() / filters_ / depth_) {}
@@ -35,8 +35,8 @@ class WeightGradient final : public ProductCall {
   std::size_t workspace_bytes() const override { return call_->workspace_bytes(); }
   std::size_t spare_bytes() const override { return call_->spare_bytes(); }
   std::shared_ptr<const void> retain() const override { return call_->retain(); }
-  // An epilogue must not see strays, so it takes a look at the operands beforehand. That pays only
-  // where they are the smaller.
+  // An epilogue must not see stray NaNs, so a run that has one first checks that the operands are
+  // finite. That pays only where the operands are much smaller than the result.
   kernels::BlockSupport block_support() const override {
     const kernels::BlockSupport support = call_->block_support();
     if (problem_.x.numel() + problem_.y.numel() > problem_.w.numel() / 4)
@@ -80,8 +80,8 @@ class WeightGradient final : public ProductCall {
   bool is_nan(Bits bits) const { return magnitude(bits) > infinity_; }
   bool is_finite(Bits bits) const { return magnitude(bits) < infinity_; }
 
-  // One from dy reaches every channel of its filter, and one from x every filter of its group. So
-  // the first of each tells.
+  // A stray NaN from dy reaches every channel of its filter, and one from x every filter of its
+  // group. So it is enough to look at each filter's first channel, and each group's first filter.
   bool may_have_strays(const Bits* dw) const {
     const std::int64_t group = filters_ / problem_.groups;
     bool found = false;
@@ -121,7 +121,8 @@ class WeightGradient final : public ProductCall {
                    [&](Bits bits) { return is_finite(bits) ? bits : Bits{0}; });
   }
 
-  // An element whose own terms are all finite is what it would be without the others.
+  // A NaN is a stray if all of its own terms are finite. Its right value comes from a second run,
+  // on copies of the operands that have zeros for whatever is not finite.
   void replace_strays(ProductOperands operands) const {
     auto* dw = static_cast<Bits*>(operands.out);
     const std::vector<std::uint8_t> tainted =
@@ -167,14 +168,11 @@ std::shared_ptr<const ProductCall> without_stray_nans(std::shared_ptr<const Prod
       kernels::is_pointwise(problem)) {
     return call;
   }
-  if (problem.dtype == DType::Float64) {
-    return std::make_shared<WeightGradient<std::uint64_t>>(std::move(call), problem,
-                                                           0x7FF0000000000000);
+  switch (element_size(problem.dtype)) {
+    case 8: return std::make_shared<WeightGradient<std::uint64_t>>(std::move(call), problem);
+    case 4: return std::make_shared<WeightGradient<std::uint32_t>>(std::move(call), problem);
+    default: return std::make_shared<WeightGradient<Half>>(std::move(call), problem);
   }
-  if (problem.dtype == DType::Float32)
-    return std::make_shared<WeightGradient<std::uint32_t>>(std::move(call), problem, 0x7F800000);
-  const Half infinity = problem.dtype == DType::BFloat16 ? 0x7F80 : 0x7C00;
-  return std::make_shared<WeightGradient<Half>>(std::move(call), problem, infinity);
 }
 
 }  // namespace weft::cpu

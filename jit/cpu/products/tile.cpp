@@ -3,7 +3,6 @@
 #include <xmmintrin.h>
 
 #include <bit>
-#include <numeric>
 #include <optional>
 #include <string>
 #include <vector>

@@ -18,6 +18,7 @@ inline constexpr std::int64_t kDepthUnit = 4;
 // The columns of a whole tile. A panel is that many columns of B, with its rows one after another.
 // Where a step of the depth is two rows, their elements alternate.
 std::int64_t panel_width(const Processor& processor, const Format& format = float32_format());
+
 // Memory to bring into L2, a little at each step of the tiles that run meanwhile. Asking for it all
 // at once would stall the core for as long as a miss would.
 class Prefetches {
@@ -33,7 +34,7 @@ class Prefetches {
     const auto bytes = count * static_cast<std::int64_t>(sizeof(Element));
     const std::int64_t entries = std::min(divide_up(bytes, kEntryBytes), kCapacity - size_);
     std::int64_t* to = addresses_.data() + size_;
-    // Whole groups, which the compiler vectorises. The next call writes over what is too many.
+    // Whole groups, which the compiler vectorises. The next call overwrites the surplus.
     for (std::int64_t i = 0; i < entries; i += kGroup) {
 #pragma GCC unroll 4
       for (std::int64_t j = 0; j < kGroup; ++j) to[i + j] = begin + (i + j) * kEntryBytes;
@@ -48,7 +49,7 @@ class Prefetches {
   // Ends the list. `steps` is the sum of the depths of the tiles that will work through it, and
   // `reading_steps` the share of those that read B as it is stored, which can fetch more.
   void spread_over(std::int64_t steps, std::int64_t reading_steps = 0);
-  // Or, with no work to do meanwhile.
+  // Fetches the whole list at once, for when there is no work to do meanwhile.
   void fetch_now() const { fetch({0, size_}); }
 
  private:

@@ -17,9 +17,9 @@ enum class Split : std::uint8_t {
   Filters,  // Suits few tiles with many channels.
 };
 
-// Whether the problem is a dense 2-D 3x3 convolution with stride 1, whose numbers of
-// channels are multiples of 16. It computes in float32, and but for the weight gradient also reads
-// and writes the half types.
+// Whether the problem is a dense 2-D 3x3 convolution with stride 1, whose numbers of channels are
+// multiples of 16. The method computes in float32. The forward direction and the data gradient also
+// read and write the half types.
 bool applies_to(const kernels::ConvolutionProblem& problem);
 
 struct Variant {

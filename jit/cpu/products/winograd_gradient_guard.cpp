@@ -11,8 +11,8 @@
 #include <numeric>
 #include <span>
 
+#include "jit/cpu/products/routine_builder.h"
 #include "jit/cpu/products/winograd_guard.h"
-#include "jit/loop/builder.h"
 #include "runtime/cpu/thread_pool.h"
 
 namespace weft::cpu::winograd {
@@ -55,31 +55,28 @@ enum class Work : std::uint8_t {
 };
 
 loop::Kernel write_kernel(const std::string& name, Work work, int lanes) {
-  using Kind = loop::Parameter::Kind;
-  loop::Builder code(name, 1);
-  const int panel = code.add_parameter(Kind::ReadPointer, DType::Float32, "panel");
-  const int values = code.add_parameter(Kind::ReadPointer, DType::Float32, "values");
-  const int places = code.add_parameter(Kind::ReadPointer, DType::UInt8, "places");
-  const Id count = code.parameter_value(code.add_parameter(Kind::Value, DType::Int64, "count"));
-  const int to = code.add_parameter(Kind::WritePointer, DType::Float32, "to");
-  const auto index = [&](std::int64_t i) { return code.literal(DType::Int64, i); };
+  RoutineBuilder code(name);
+  const int panel = code.input(DType::Float32, "panel");
+  const int values = code.input(DType::Float32, "values");
+  const int places = code.input(DType::UInt8, "places");
+  const Id count = code.number("count");
+  const int to = code.output(DType::Float32, "to");
 
   std::array<Id, kTaps> sums{};
-  for (Id& sum : sums) sum = code.variable(code.splat(code.literal(DType::Float32, 0.0), lanes));
-  code.loop(index(0), count, index(1), 0, [&](Id i) {
+  for (Id& sum : sums) sum = code.variable(code.zeros(DType::Float32, lanes));
+  code.loop(code.index(0), count, code.index(1), 0, [&](Id i) {
     Id x = code.splat(code.load(values, i, 1, {}), lanes);
     if (work == Work::SubtractTerms) x = code.apply(loop::Opcode::Abs, {x});
-    const Id first =
-        code.mul(code.convert(code.load(places, i, 1, {}), DType::Int64), index(lanes));
+    const Id first = code.times(code.convert(code.entry(places, i), DType::Int64), lanes);
     for (std::int64_t tap = 0; tap < kTaps; ++tap) {
-      const Id dy = code.load(panel, code.add(first, index(place_of(tap) * lanes)), lanes, {});
+      const Id dy = code.load(panel, code.plus(first, place_of(tap) * lanes), lanes, {});
       code.assign(sums[tap], code.add(code.read(sums[tap]), code.mul(x, dy)));
     }
   });
 
   for (Id& sum : sums) sum = code.read(sum);
   const auto add_to = [&](std::int64_t vector, Id value) {
-    const Id offset = index(vector * lanes);
+    const Id offset = code.index(vector * lanes);
     code.store(to, offset, code.add(code.load(to, offset, lanes, {}), value), {});
   };
   if (work == Work::AddProducts) {
@@ -296,10 +293,7 @@ class GradientGuard::Worker {
   }
 
   void call(KernelFunction kernel, const List& list, float* to) const {
-    const auto word = [](auto value) { return std::bit_cast<std::uint64_t>(value); };
-    const std::array arguments = {word(panel_.data()), word(list.values.data()),
-                                  word(list.places.data()), word(list.count), word(to)};
-    kernel(arguments.data(), 0, 1);
+    call_routine(kernel, 1, panel_.data(), list.values.data(), list.places.data(), list.count, to);
   }
 
   void subtract_terms(std::int64_t vector) {

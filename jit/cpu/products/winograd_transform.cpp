@@ -1,11 +1,11 @@
 #include "jit/cpu/products/winograd_transform.h"
 
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <optional>
 #include <vector>
 
+#include "jit/cpu/products/routine_builder.h"
 #include "runtime/base/check.h"
 
 namespace weft::cpu::winograd {
@@ -153,7 +153,7 @@ class SizeWriter {
 class TransformWriter {
  public:
   TransformWriter(const std::string& name, Transform::Kind kind, Coefficients matrix)
-      : code_(name, 1),
+      : code_(name),
         kind_(kind),
         matrix_(std::move(matrix)),
         transposed_(kind == Transform::Kind::Output || kind == Transform::Kind::FilterGradient) {}
@@ -162,20 +162,16 @@ class TransformWriter {
   loop::Kernel write(int lanes, DType dtype) && {
     const DType from_dtype = transposed_ ? DType::Float32 : dtype;
     const DType to_dtype = transposed_ ? dtype : DType::Float32;
-    using Kind = loop::Parameter::Kind;
-    const int from = code_.add_parameter(Kind::ReadPointer, from_dtype, "from");
-    const int from_offsets = code_.add_parameter(Kind::ReadPointer, DType::Int64, "from_offsets");
-    const int to = code_.add_parameter(Kind::WritePointer, to_dtype, "to");
-    const int to_offsets = code_.add_parameter(Kind::ReadPointer, DType::Int64, "to_offsets");
-    const std::array penalties = {
-        code_.add_parameter(Kind::ReadPointer, DType::Float32, "row_penalties"),
-        code_.add_parameter(Kind::ReadPointer, DType::Float32, "column_penalties")};
-    SizeWriter sizes(code_, kind_, penalties,
-                     code_.add_parameter(Kind::ReadPointer, DType::Float32, "boost"));
-    const auto index = [&](std::size_t i) { return code_.literal(DType::Int64, std::int64_t(i)); };
-    const Id channel = code_.mul(code_.convert(code_.task(), DType::Int64), index(lanes));
+    const int from = code_.input(from_dtype, "from");
+    const int from_offsets = code_.table("from_offsets");
+    const int to = code_.output(to_dtype, "to");
+    const int to_offsets = code_.table("to_offsets");
+    const std::array penalties = {code_.input(DType::Float32, "row_penalties"),
+                                  code_.input(DType::Float32, "column_penalties")};
+    SizeWriter sizes(code_, kind_, penalties, code_.input(DType::Float32, "boost"));
+    const Id channel = code_.times(code_.task_index(), lanes);
     const auto offset = [&](int table, std::size_t i) {
-      return code_.add(code_.load(table, index(i), 1, {}), channel);
+      return code_.add(code_.entry(table, code_.index(static_cast<std::int64_t>(i))), channel);
     };
 
     const std::size_t side = transposed_ ? matrix_.size() : matrix_.front().size();
@@ -260,7 +256,7 @@ class TransformWriter {
     return sum.value();
   }
 
-  loop::Builder code_;
+  RoutineBuilder code_;
   Transform::Kind kind_;
   Coefficients matrix_;
   bool transposed_;
@@ -306,15 +302,9 @@ void Transform::operator()(const void* from, const Offsets& from_offsets, void* 
     std::fill_n(&penalties[kLargestTile], kLargestTile, std::numeric_limits<float>::infinity());
     return penalties;
   }();
-  const auto word = [](const void* pointer) { return std::bit_cast<std::uint64_t>(pointer); };
-  const std::array arguments = {word(from),
-                                word(from_offsets.data()),
-                                word(to),
-                                word(to_offsets.data()),
-                                word(&kPenalties[kLargestTile - wanted.rows]),
-                                word(&kPenalties[kLargestTile - wanted.columns]),
-                                word(&boost)};
-  function_(arguments.data(), 0, static_cast<int>(channels) / lanes_);
+  call_routine(function_, static_cast<int>(channels) / lanes_, from, from_offsets.data(), to,
+               to_offsets.data(), &kPenalties[kLargestTile - wanted.rows],
+               &kPenalties[kLargestTile - wanted.columns], &boost);
 }
 
 TiledImages::TiledImages(const Shape& shape, Grid grid, std::int64_t side, Margin margin)

@@ -1,22 +1,10 @@
 #include "jit/cpu/sorting/keys.h"
 
-#include <bit>
-#include <limits>
-
+#include "jit/cpu/products/format.h"
 #include "runtime/base/vectorised.h"
 
 namespace weft::cpu {
 namespace {
-
-template <typename Bits>
-Bits infinity_in(DType dtype) {
-  constexpr auto kFloat = std::bit_cast<std::uint32_t>(std::numeric_limits<float>::infinity());
-  constexpr auto kDouble = std::bit_cast<std::uint64_t>(std::numeric_limits<double>::infinity());
-  return static_cast<Bits>(dtype == DType::Float16    ? 0x7C00
-                           : dtype == DType::BFloat16 ? kFloat >> 16
-                           : dtype == DType::Float32  ? kFloat
-                                                      : kDouble);
-}
 
 template <typename Bits, typename Key>
 WEFT_VECTORISED void keys_of_bits(KeyOrder order, const Bits* elements, std::int64_t stride,
@@ -37,7 +25,7 @@ WEFT_VECTORISED void keys_of_bits(KeyOrder order, const Bits* elements, std::int
     const Key sign = order.dtype == DType::Bool || order.dtype == DType::UInt8 ? 0 : kSign;
     return fill([=](Key bits) { return bits ^ sign; });
   }
-  const Key infinity = infinity_in<Bits>(order.dtype);
+  const auto infinity = static_cast<Key>(infinity_bits(order.dtype));
   const Key of_nan = order.nan_is_lowest ? 0 : ~Key{0};
   fill([=](Key bits) {
     const Key magnitude = bits & (kSign - 1);
