@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <weft/weft.h>
 
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -73,6 +74,28 @@ TEST(OnnxOps, TakeUnevenWindows) {
   EXPECT_TRUE(test::holds(output_of("y = ConvTranspose <strides = [2], pads = [1, 0]> (a, b, c)",
                                     {row, ones({1, 1, 2}), ones({1})}),
                           {2, 3, 3, 7, 7}));
+}
+
+TEST(OnnxOps, RefuseNumbersThatWouldOverflow) {
+  const Tensor row = ones({1, 1, 3});
+  const Tensor weight = ones({1, 1, 2});
+  EXPECT_ERROR(
+      output_of("y = Pad (a, b)", {ones({3}), tensor(std::vector<std::int64_t>{INT64_MIN, 0})}),
+      "out of range");
+  EXPECT_ERROR(
+      output_of("y = ConvTranspose <output_padding = [9223372036854775807]> (a, b)", {row, weight}),
+      "output_padding must be");
+  EXPECT_ERROR(
+      output_of("y = ConvTranspose <output_shape = [-9223372036854775807]> (a, b)", {row, weight}),
+      "output_shape must be");
+  EXPECT_ERROR(output_of("y = LRN <size = 0> (a)", {row}), "size must be positive");
+}
+
+TEST(OnnxOps, KeepTheSignsOfAConstantsZeros) {
+  const std::vector<float> y =
+      output_of("y = Constant <value_floats = [0.0, -0.0]> ()", {}).to_vector<float>();
+  EXPECT_FALSE(std::signbit(y.at(0)));
+  EXPECT_TRUE(std::signbit(y.at(1)));
 }
 
 TEST(OnnxOps, Resize) {

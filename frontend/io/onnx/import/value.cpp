@@ -4,9 +4,9 @@
 #include <weft/ops.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstring>
-#include <functional>
 #include <limits>
 
 #include "frontend/io/onnx/tensor_data.h"
@@ -17,9 +17,12 @@ namespace {
 
 Tensor tensor_of(const HostArray& array, Device device) {
   const std::vector<Number>& elements = array.elements;
+  const auto is_first = [&](const Number& element) {
+    return element == elements[0] &&
+           std::signbit(as_real(element)) == std::signbit(as_real(elements[0]));
+  };
   // A fill is part of the program, and needs no copy to a device.
-  if (!elements.empty() &&
-      std::ranges::adjacent_find(elements, std::not_equal_to()) == elements.end()) {
+  if (!elements.empty() && std::all_of(elements.begin() + 1, elements.end(), is_first)) {
     return full(array.shape, to_scalar(elements[0]), {.dtype = array.dtype, .device = device});
   }
   // Room for any dtype, and never a null pointer.

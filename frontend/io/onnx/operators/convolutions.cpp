@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "frontend/io/onnx/operators/operators.h"
+#include "frontend/io/onnx/operators/shape_rules.h"
 #include "frontend/io/onnx/operators/window.h"
 
 namespace weft::io::onnx {
@@ -29,6 +30,10 @@ Results convolve_transposed(const Call& call) {
   const Ints asked = call.ints("output_shape");
   if (sizes.size() != rank || extra.size() != rank || (!asked.empty() && asked.size() < rank)) {
     fail("the input {} or an attribute does not fit the weight {}", x.shape(), weight.shape());
+  }
+  checked_list("output_padding", extra, rank, 0);
+  if (!asked.empty()) {
+    checked_list("output_shape", {asked.end() - std::ssize(sizes), asked.end()}, rank, 0);
   }
   const std::string_view mode =
       call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
@@ -75,6 +80,7 @@ Results columns_to_image(const Call& call) {
   const Ints image = call.ints(1);
   const Window window(call, call.ints(2));
   if (image.size() != window.rank()) fail("the image and the block differ in rank");
+  checked_list("the image's shape", image, window.rank(), 0);
   Ints padded(image.size());
   // [elements of a block, blocks]: their positions in the padded image.
   Tensor index = zeros({1, 1}, call.options());
@@ -87,7 +93,8 @@ Results columns_to_image(const Call& call) {
     index = (outer + offsets.reshape({-1, 1, 1}) + starts).flatten(2).flatten(0, 1);
   }
   const Tensor blocks = columns.unflatten(1, {-1, index.size(0)}).flatten(2);
-  const Tensor blank = blocks.new_zeros({blocks.size(0), blocks.size(1), Shape(padded).numel()});
+  const Tensor blank =
+      blocks.new_zeros({blocks.size(0), blocks.size(1), valid_shape(padded).numel()});
   Tensor y = index_add(blank, 2, index.flatten(), blocks).unflatten(2, padded);
   for (std::size_t i = 0; i < image.size(); ++i)
     y = y.narrow(static_cast<std::int64_t>(i) + 2, window.before[i], image[i]);
@@ -97,7 +104,7 @@ Results columns_to_image(const Call& call) {
 Results convolve_causally(const Call& call) {
   const Tensor x = call[0];
   const Tensor weight = call[1];
-  const std::int64_t dilation = call.integer("dilation", 1);
+  const std::int64_t dilation = checked_list("dilation", {call.integer("dilation", 1)}, 1, 1)[0];
   const std::int64_t history = (weight.size(2) - 1) * dilation;
   const Tensor whole = call.has(3) ? cat({call[3], x}, 2) : pad(x, {history, 0});
   const Tensor y = x.size(2) == 0 ? x

@@ -96,6 +96,7 @@ Results local_response_normalization(const Call& call) {
   const DType dtype = call.value(0).dtype();
   const Tensor x = call[0].to(compute_type(dtype));
   const std::int64_t size = call.integer("size");
+  if (size < 1) fail("size must be positive, but is {}", size);
   const Tensor squares = pad(square(x).movedim(1, -1), {(size - 1) / 2, size / 2});
   const Tensor energy = mean(squares.unfold(-1, size, 1), -1).movedim(-1, 1);
   const Tensor base = energy * call.real("alpha", 1e-4) + call.real("bias", 1);

@@ -104,7 +104,7 @@ Results max_unpool(const Call& call) {
     shape[i + 2] = (shape[i + 2] - 1) * window.strides[i] + window.kernel[i] - window.before[i] -
                    window.after[i];
   }
-  if (call.has(2)) shape = shape_input(call, 2);
+  shape = call.has(2) ? shape_input(call, 2) : valid_shape(shape.to_vector());
   return scatter(x.new_zeros({shape.numel()}), 0, call[1].flatten(), x.flatten()).reshape(shape);
 }
 

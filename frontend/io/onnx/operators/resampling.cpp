@@ -122,7 +122,8 @@ class Resampler {
   }
 
   Taps taps(const ResizedAxis& axis) const {
-    const double narrowing = antialias_ ? std::min(axis.scale, 1.0) : 1;
+    // The scale of an empty output may be so small that no integer holds the filter's reach.
+    const double narrowing = antialias_ && axis.to > 0 ? std::min(axis.scale, 1.0) : 1;
     const auto reach = static_cast<std::int64_t>(std::ceil((mode_ == "cubic" ? 2 : 1) / narrowing));
     Taps taps{.count = mode_ == "nearest" ? 1 : 2 * reach};
     for (std::int64_t i = 0; i < axis.to; ++i) {

@@ -8,7 +8,6 @@
 #include "frontend/io/onnx/tensor_data.h"
 
 namespace weft::io::onnx {
-namespace {
 
 Shape valid_shape(const Ints& sizes) {
   if (std::ranges::any_of(sizes, [](std::int64_t size) { return size < 0; })) {
@@ -16,8 +15,6 @@ Shape valid_shape(const Ints& sizes) {
   }
   return checked_shape("the result", {sizes.begin(), sizes.end()}, DType::UInt8);
 }
-
-}  // namespace
 
 Shape reshaped_shape(const Call& call) {
   const Shape from = call.value(0).shape();

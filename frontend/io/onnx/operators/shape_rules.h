@@ -14,9 +14,11 @@ Shape squeezed_shape(const Call& call);
 Shape unsqueezed_shape(const Call& call);
 Shape flattened_shape(const Call& call);
 
-// An input that is a shape. Throws if a size is negative, or their product too large.
+// Throws if a size is negative, or their product too large.
+Shape valid_shape(const Ints& sizes);
+// An input that is a shape, checked likewise.
 Shape shape_input(const Call& call, std::size_t input);
-// Throws if there is none.
+// Throws if the two do not broadcast.
 Shape broadcast_shape(const Shape& a, const Shape& b);
 
 // For Transpose.

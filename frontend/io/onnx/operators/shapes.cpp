@@ -79,6 +79,11 @@ Results padded(const Call& call) {
   const Ints pads = call.ints_of("pads", 1);
   const Ints axes = call.has(3) ? checked_axes(call.ints(3), x.dim()) : counting(0, x.dim());
   if (pads.size() != 2 * axes.size()) fail("it has {} pads for {} axes", pads.size(), axes.size());
+  // No tensor is this long, and the sums below cannot overflow.
+  constexpr std::int64_t kMaxPad = std::int64_t{1} << 60;
+  if (std::ranges::any_of(pads, [](std::int64_t n) { return n < -kMaxPad || n > kMaxPad; })) {
+    fail("the pads {} are out of range", Dims(pads));
+  }
   const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
   const Scalar value = call.has(2) ? to_scalar(call.number(2)) : Scalar(call.real("value", 0));
   for (std::size_t i = 0; i < axes.size(); ++i) {

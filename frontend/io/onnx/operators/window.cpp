@@ -12,15 +12,16 @@ namespace {
 // Far beyond any real window, and small enough that no arithmetic on them overflows.
 constexpr std::int64_t kMaxWindowNumber = 1 << 30;
 
+}  // namespace
+
 Ints checked_list(const char* name, Ints list, std::size_t length, std::int64_t least) {
   const auto is_valid = [&](std::int64_t n) { return n >= least && n <= kMaxWindowNumber; };
   if (list.size() != length || !std::ranges::all_of(list, is_valid)) {
-    fail("{} must be {} numbers of at least {}, but is {}", name, length, least, Dims(list));
+    fail("{} must be {} numbers from {} to {}, but is {}", name, length, least, kMaxWindowNumber,
+         Dims(list));
   }
   return list;
 }
-
-}  // namespace
 
 Window::Window(const Call& call, Ints kernel_shape) {
   const std::size_t n = kernel_shape.size();

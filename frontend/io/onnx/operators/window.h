@@ -28,6 +28,9 @@ struct Window {
   Ints after;
 };
 
+// Throws, naming the list, unless it has `length` numbers, each at least `least` and small enough
+// for a window's arithmetic.
+Ints checked_list(const char* name, Ints list, std::size_t length, std::int64_t least);
 // All but the first two.
 Ints spatial_sizes(const Shape& shape);
 // Pads the last dimensions, or where an amount is negative crops them.
