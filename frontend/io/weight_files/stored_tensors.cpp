@@ -94,7 +94,9 @@ Shards shards_of(const fs::path& index) {
   Shards shards;
   for (const auto& [name, value] : map->items()) {
     const std::string shard = value.is_string() ? value.get<std::string>() : "";
-    std::vector<std::string>& names = shards[(index.parent_path() / shard).lexically_normal()];
+    // The folder stays as it is written, since a ".." in it may follow a symbolic link.
+    const fs::path path = index.parent_path() / fs::path(shard).lexically_normal();
+    std::vector<std::string>& names = shards[path];
     if (names.empty()) {
       naming_errors(format_text("'{}', the shard of '{}'", shard, name), {},
                     [&] { file_named_by(index, shard); });

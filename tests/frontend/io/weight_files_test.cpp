@@ -169,6 +169,15 @@ TEST_F(WeightFiles, AreFoundInAFolder) {
   refused(folder_, "not a file of weights");
 }
 
+TEST_F(WeightFiles, HaveTheirShardsBesideAnIndexThatIsReachedThroughALink) {
+  fs::create_directories(folder_ / "run/logs");
+  fs::create_directory_symlink("run/logs", folder_ / "link");
+  write("run/index.json", R"({"weight_map": {"a": "shard"}})");
+  io::save_safetensors(folder_ / "run/shard", {{"a", ones({1})}});
+  io::save_safetensors(folder_ / "shard", {{"a", zeros({1})}});
+  EXPECT_EQ(io::load_weights(folder_ / "link/../index.json").at("a").item<float>(), 1);
+}
+
 TEST_F(WeightFiles, MayBeLinksIntoACacheButNotElsewhere) {
   const fs::path snapshot = folder_ / "snapshots/main";
   fs::create_directories(snapshot);
