@@ -150,9 +150,10 @@ class TiffFile {
   }
 
   Bytes bytes_;
-  toff_t position_ = 0;
-  bool has_passed_end_ = false;
-  std::array<char, 256> problem_{};
+  // libtiff's callbacks change these, also during a call on a const file.
+  mutable toff_t position_ = 0;
+  mutable bool has_passed_end_ = false;
+  mutable std::array<char, 256> problem_{};
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_;
 };
 
