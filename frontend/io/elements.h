@@ -6,10 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include <string>
 #include "frontend/io/source.h"
 #include "runtime/base/file.h"
 #include "runtime/memory/memory.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <system_error>
+
 #include "runtime/base/check.h"
 
 namespace weft::io {

@@ -2,19 +2,19 @@
 // that is later truncated kills the process, one that is overwritten changes the weights, and its
 // tensors are not aligned as kernels need.
 #include <malloc.h>
+#include <unistd.h>
 #include <weft/io.h>
 
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
-#include <unistd.h>
-#include <optional>
-#include <tuple>
 #include "frontend/io/elements.h"
 #include "frontend/io/weight_files/stored_tensors.h"
 #include "frontend/nn/quantize.h"

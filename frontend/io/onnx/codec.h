@@ -11,8 +11,8 @@
 
 namespace weft::io::onnx {
 
-// The functions throw std::exception's kin, and no Error of their own: the plugin does not link to
-// it.
+// The functions throw standard exceptions rather than Error, since the plugin does not link to
+// Weft.
 class Codec {
  public:
   virtual ~Codec() = default;

@@ -9,6 +9,8 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <unordered_set>
 #include <variant>
 #include <vector>
 
@@ -116,8 +118,6 @@ struct Graph {
   std::vector<TensorData> initializers;
   // Each comes after those whose outputs it reads.
   std::vector<Node> nodes;
-  // Of values that are neither inputs nor outputs.
-  std::vector<ValueInfo> value_infos;
 };
 
 // The version of each domain's operator set.
@@ -144,5 +144,24 @@ struct Model {
   Graph graph;
   std::vector<Function> functions;
 };
+
+// Null if the node has no such attribute, or one of another kind.
+template <typename T>
+const T* find_attribute(const Node& node, std::string_view name) {
+  const auto found = node.attributes.find(name);
+  return found == node.attributes.end() ? nullptr : std::get_if<T>(&found->second);
+}
+
+// The graphs among the node's attributes.
+std::vector<Graph*> subgraphs(const Node& node);
+
+// Calls `visit` with each node, and then with those of the graphs among its attributes.
+void for_each_node(const std::vector<Node>& nodes, const std::function<void(const Node&)>& visit);
+
+using NameSet = std::unordered_set<std::string>;
+
+// Removes the nodes and the initialisers that no output depends on, and gives the names that are
+// still read. No two values may have the same name, whichever graphs they are in.
+NameSet drop_dead_values(Graph& graph);
 
 }  // namespace weft::io::onnx

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <functional>
 #include <map>
 #include <memory>
 #include <new>
@@ -149,23 +150,6 @@ void write_model(const fs::path& path, Model model, const WriteOptions& options)
       [&](const Codec& library) { return library.serialize(std::move(model), options.check); });
   if (data) data->commit();
   write_file(path, bytes);
-}
-
-std::vector<Graph*> subgraphs(const Node& node) {
-  std::vector<Graph*> graphs;
-  for (const auto& [name, attribute] : node.attributes) {
-    if (const auto* graph = std::get_if<std::shared_ptr<Graph>>(&attribute)) {
-      graphs.push_back(graph->get());
-    }
-  }
-  return graphs;
-}
-
-void for_each_node(const std::vector<Node>& nodes, const std::function<void(const Node&)>& visit) {
-  for (const Node& node : nodes) {
-    visit(node);
-    for (const Graph* body : subgraphs(node)) for_each_node(body->nodes, visit);
-  }
 }
 
 }  // namespace weft::io::onnx

@@ -3,9 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <string_view>
-#include <vector>
 
 #include "frontend/io/onnx/model.h"
 
@@ -36,18 +34,5 @@ struct WriteOptions {
 
 // Replaces each file in one step.
 void write_model(const std::filesystem::path& path, Model model, const WriteOptions& options = {});
-
-// Null if the node has no such attribute, or one of another kind.
-template <typename T>
-const T* find_attribute(const Node& node, std::string_view name) {
-  const auto found = node.attributes.find(name);
-  return found == node.attributes.end() ? nullptr : std::get_if<T>(&found->second);
-}
-
-// The graphs among the node's attributes.
-std::vector<Graph*> subgraphs(const Node& node);
-
-// Calls `visit` with each node, and then with those of the graphs among its attributes.
-void for_each_node(const std::vector<Node>& nodes, const std::function<void(const Node&)>& visit);
 
 }  // namespace weft::io::onnx

@@ -208,8 +208,8 @@ void check_guards(const ir::Symbols& symbols, const Traces& traces) {
   const ir::Formulas all = symbols.formulas({});
   for (std::size_t i = 0; i < all.guards.size(); ++i) {
     const ir::Formulas one{all.steps, {all.guards[i]}, {}};
-    // A definition also notes that a size is not 1, or that two differ, wherever it might have taken
-    // a shortcut.
+    // A definition also notes that a size is not 1, or that two differ, wherever it might have
+    // taken a shortcut.
     for (const SizedTrace& trace : std::span(traces.all).first(traces.ordinary)) {
       if (one.evaluate(trace.sizes)) continue;
       std::vector<std::string> legend;

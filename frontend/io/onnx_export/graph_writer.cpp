@@ -1,11 +1,9 @@
 #include "frontend/io/onnx_export/graph_writer.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 #include <variant>
 
-#include "frontend/io/onnx/model_file.h"
 #include "frontend/io/onnx/tensor_data.h"
 #include "runtime/base/check.h"
 #include "tracer/ir/sizes/symbols.h"
@@ -29,23 +27,6 @@ std::string node_key(const std::string& type, const Names& inputs,
     }
   }
   return key;
-}
-
-// Keeps the nodes that lead to a `needed` value, and adds what those read.
-void drop_unneeded(std::vector<onnx::Node>& nodes, std::set<std::string>& needed) {
-  std::vector<onnx::Node> kept;
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
-    if (std::ranges::none_of(node->outputs, is_needed)) continue;
-    needed.insert(node->inputs.begin(), node->inputs.end());
-    for (onnx::Graph* body : onnx::subgraphs(*node)) {
-      for (const onnx::ValueInfo& output : body->outputs) needed.insert(output.name);
-      drop_unneeded(body->nodes, needed);
-    }
-    kept.push_back(std::move(*node));
-  }
-  std::ranges::reverse(kept);
-  nodes = std::move(kept);
 }
 
 }  // namespace
@@ -195,20 +176,17 @@ std::shared_ptr<onnx::Graph> GraphWriter::subgraph(
 }
 
 void GraphWriter::finish(onnx::Graph& graph, const std::vector<Written>& values) && {
-  std::set<std::string> needed;
   set_origin("output");
   for (std::size_t i = 0; i < values.size(); ++i) {
     append("Identity", {dense(values[i])}, {}, 1);
     scopes_[0].nodes.back().outputs = {graph.outputs[i].name};
-    needed.insert(graph.outputs[i].name);
   }
   graph.nodes = std::move(scopes_[0].nodes);
-  drop_unneeded(graph.nodes, needed);
+  graph.initializers = std::move(initializers_);
+  const onnx::NameSet needed = onnx::drop_dead_values(graph);
   for (const auto& [name, refusal] : refusals_) {
     if (needed.contains(name)) fail("{}", refusal);
   }
-  std::erase_if(initializers_, [&](const auto& data) { return !needed.contains(data.name); });
-  graph.initializers = std::move(initializers_);
 }
 
 onnx::ValueInfo value_info(std::string name, const ir::Type& type) {

@@ -1,9 +1,9 @@
 #include "frontend/io/onnx_export/nodes.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
-#include <cmath>
 #include "runtime/base/check.h"
 #include "tracer/ir/expand.h"
 #include "tracer/ir/loop.h"

@@ -13,11 +13,11 @@
 #include "frontend/io/onnx/tensor_data.h"
 #include "frontend/io/onnx_export/general_graph.h"
 #include "frontend/io/onnx_export/nodes.h"
+#include "frontend/io/onnx_export/shortcuts.h"
 #include "frontend/io/onnx_export/traces.h"
 #include "frontend/tensor/tensor_impl.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
-#include "frontend/io/onnx_export/shortcuts.h"
 
 namespace weft::io::exporting {
 namespace {
@@ -99,7 +99,8 @@ std::vector<Written> write_weights(GraphWriter& out, const std::vector<trace::Ar
   return values;
 }
 
-onnx::Graph export_graph(const Traces& traces, const Names& inputs, const SaveOnnxOptions& options) {
+onnx::Graph export_graph(const Traces& traces, const Names& inputs,
+                         const SaveOnnxOptions& options) {
   const auto [symbols, graph, weights] = generalize_traces(traces, inputs.size());
   const Names outputs = chosen_names(options.output_names, "output", graph.outputs().size());
   std::set<std::string> taken;

@@ -1,3 +1,4 @@
+// Checks the sizes at which the function applies other ops than the exported graph has.
 #pragma once
 
 #include "frontend/io/onnx/model.h"

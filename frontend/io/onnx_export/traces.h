@@ -3,13 +3,13 @@
 #pragma once
 
 #include <weft/onnx_export.h>
+#include <weft/random.h>
 
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <variant>
 #include <vector>
-#include <weft/random.h>
 
 #include "autograd/capture.h"
 

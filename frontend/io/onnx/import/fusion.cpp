@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "frontend/io/onnx/import/value.h"
-#include "frontend/io/onnx/model_file.h"
 #include "frontend/io/onnx/tensor_data.h"
 
 namespace weft::io::onnx {

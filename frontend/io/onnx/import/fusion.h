@@ -8,7 +8,7 @@
 
 namespace weft::io::onnx {
 
-// No file may use it.
+// The domain of the fused nodes. A file that uses it is refused.
 constexpr char kFusedDomain[] = "weft.fused";
 
 void fuse_layers(FlatGraph& flat);

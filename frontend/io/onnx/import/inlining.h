@@ -23,7 +23,7 @@ struct FlatGraph {
 };
 
 // Throws if a value is read before it is produced, as in a cycle, if one is produced twice, or if
-// the functions are recursive or expand without measure.
+// the functions are recursive or expand to too many nodes.
 FlatGraph inline_functions(Model model);
 
 // For errors: "node 'conv1' (Conv)".

@@ -9,50 +9,35 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "frontend/io/onnx/codec.h"
 #include "frontend/io/onnx/import/definitions.h"
 #include "frontend/io/onnx/import/fusion.h"
 #include "frontend/io/onnx/import/inlining.h"
-#include "frontend/io/onnx/model_file.h"
 #include "frontend/io/onnx/operators/operators.h"
 #include "frontend/io/onnx/tensor_data.h"
 #include "runtime/base/check.h"
+#include "runtime/base/wording.h"
 
 namespace weft::io::onnx {
 namespace {
-
-using NameSet = std::unordered_set<std::string>;
 
 // A constant of up to this many elements is a host array: two for each dimension of a padding, and
 // room for the sizes of a Split.
 constexpr std::int64_t kMaxHostConstant = 64;
 
-// Drops the nodes that nothing in `live` needs, and the names of outputs that are not read.
-void drop_dead_nodes(Graph& graph, NameSet& live) {
-  for (const ValueInfo& output : graph.outputs) live.insert(output.name);
-  std::vector<Node> kept;
-  for (Node& node : std::views::reverse(graph.nodes)) {
-    const auto is_live = [&](const std::string& name) { return live.contains(name); };
-    if (std::ranges::none_of(node.outputs, is_live)) continue;
-    std::ranges::replace_if(node.outputs, std::not_fn(is_live), "");
-    for (Graph* body : subgraphs(node)) drop_dead_nodes(*body, live);
-    live.insert(node.inputs.begin(), node.inputs.end());
-    live.erase("");
-    kept.push_back(std::move(node));
+// Leaves out the outputs that nothing reads, so that their ops need not compute them.
+void drop_unread_outputs(Graph& graph, const NameSet& live) {
+  for (Node& node : graph.nodes) {
+    for (std::string& name : node.outputs) {
+      if (!live.contains(name)) name.clear();
+    }
+    for (Graph* body : subgraphs(node)) drop_unread_outputs(*body, live);
   }
-  std::ranges::reverse(kept);
-  graph.nodes = std::move(kept);
 }
 
-void drop_dead_values(Graph& graph) {
-  NameSet live;
-  drop_dead_nodes(graph, live);
-  std::erase_if(graph.initializers,
-                [&](const TensorData& one) { return !live.contains(one.name); });
-}
+void prune_graph(Graph& graph) { drop_unread_outputs(graph, drop_dead_values(graph)); }
 
 void check_support(const FlatGraph& flat) {
   if (flat.opset > kLatestOpset || (flat.opset < kOldestOpset && flat.opset != 0)) {
@@ -80,9 +65,9 @@ void check_support(const FlatGraph& flat) {
       if (type != nullptr && node.domain.empty()) check_type(static_cast<ElementType>(*type));
     }
   });
-  std::string list;
-  for (const std::string& name : missing) list += (list.empty() ? "" : ", ") + name;
-  if (!list.empty()) fail("it needs what Weft lacks: {}", list);
+  if (!missing.empty()) {
+    fail("it needs what Weft lacks: {}", listed(std::vector(missing.begin(), missing.end())));
+  }
 }
 
 // Exporters store equal initialisers once. Training must not update one as two layers' statistics.
@@ -261,10 +246,10 @@ class Planner {
 
 Plan make_plan(Model model) {
   FlatGraph flat = inline_functions(std::move(model));
-  drop_dead_values(flat.graph);
+  prune_graph(flat.graph);
   check_support(flat);
   fuse_layers(flat);
-  drop_dead_values(flat.graph);
+  prune_graph(flat.graph);
   separate_statistics(flat.graph);
   Planner planner(flat.graph);
   return planner.run(std::move(flat));

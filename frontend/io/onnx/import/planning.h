@@ -1,4 +1,4 @@
-// From a model to a program. The stages read in make_plan().
+// Turns a model into a program. make_plan() lists the stages in order.
 #pragma once
 
 #include <vector>

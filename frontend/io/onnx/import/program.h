@@ -1,4 +1,4 @@
-// An imported graph in the form that is run: names have become slots, and op types functions.
+// An imported graph in the form that is run: each name is a slot, and each op type a function.
 #pragma once
 
 #include <weft/device.h>

@@ -20,7 +20,7 @@ namespace weft::io::onnx {
 using Ints = std::vector<std::int64_t>;
 
 // A small array that is known while tracing: a constant, a shape, or what is computed from those.
-// Reading it is no break.
+// Inside `jit`, reading it causes no graph break.
 struct HostArray {
   DType dtype = DType::Int64;
   Shape shape;

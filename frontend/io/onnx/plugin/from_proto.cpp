@@ -135,8 +135,7 @@ Graph read_graph(pb::GraphProto& proto) {
           .inputs = read_each(proto.input(), read_value_info),
           .outputs = read_each(proto.output(), read_value_info),
           .initializers = read_each(*proto.mutable_initializer(), read_tensor),
-          .nodes = read_each(*proto.mutable_node(), read_node),
-          .value_infos = read_each(proto.value_info(), read_value_info)};
+          .nodes = read_each(*proto.mutable_node(), read_node)};
 }
 
 Opsets read_opsets(const google::protobuf::RepeatedPtrField<pb::OperatorSetIdProto>& protos) {

@@ -99,7 +99,6 @@ void write_graph(Graph& graph, pb::GraphProto& proto) {
   proto.set_name(graph.name.empty() ? "graph" : graph.name);
   write_value_infos(graph.inputs, *proto.mutable_input());
   write_value_infos(graph.outputs, *proto.mutable_output());
-  write_value_infos(graph.value_infos, *proto.mutable_value_info());
   for (TensorData& data : graph.initializers) {
     write_tensor(std::move(data), *proto.add_initializer());
   }
