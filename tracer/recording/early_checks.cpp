@@ -50,7 +50,7 @@ std::vector<ValueRange> ranges_of(std::span<const Operand> operands, const Recor
 void run_checks(const CallChecks& checks, std::vector<Operand> subjects, Recording& alone) {
   std::vector<ir::TensorType> types;
   for (const Operand& subject : subjects) types.push_back(subject.type());
-  alone.append(checks.op(), subjects, ir::infer_call(checks.op(), types, checks.attributes()), {},
+  alone.append(checks.op(), subjects, ir::infer_call(checks.op(), types, checks.attributes()),
                {.checks = {.count = checks.count(), .settled = false}});
   subjects.clear();  // So that they are no outputs.
   const Hash key = alone.seal();

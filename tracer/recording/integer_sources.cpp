@@ -26,9 +26,10 @@ bool Recording::find_integer_sources(ir::ValueId id, std::vector<int>& nodes) co
   if (value.is_real) return false;
   if (value.node == kNone || std::ranges::count(nodes, value.node) != 0) return true;
   const Node& node = nodes_[value.node];
-  // An op outside the table may be of any size, or talk to other ranks.
+  // An op outside the table may be of any size, or talk to other ranks. A user's kernel may take
+  // any time, and a copy would run it twice.
   if (nodes.size() == kMaxSourceNodes || node.kept_op || node.op == &ir::commit_op() ||
-      node.stamp.checks.late()) {
+      node.op->primitive == ir::Primitive::Custom || node.stamp.checks.late()) {
     return false;
   }
   nodes.push_back(value.node);
@@ -67,7 +68,7 @@ bool Recording::copy_integer_sources(std::span<Operand> operands, Recording& to)
     const bool wasteful = std::ranges::any_of(taken, is_large, &Operand::type) ||
                           std::ranges::any_of(node.call->results, is_large);
     if (wasteful && ++node.wasteful_copies > kMaxWastefulCopies) return false;
-    copies.push_back(to.append(*node.op, taken, node.call, node.call->results, node.stamp));
+    copies.push_back(to.append(*node.op, taken, node.call, node.stamp));
   }
   for (Operand& operand : operands) {
     if (is_pending(operand)) operand = copy_of(operand.array->id_);

@@ -14,9 +14,10 @@ namespace {
 // An eager op has a few inputs, and scanning them is cheaper than a hash table's allocations.
 constexpr std::size_t kScannedInputs = 8;
 
-// Starts each entry of the key, so that no two recordings give the same words. A node adds
-// its flags to its tag.
-enum Tag : std::uint8_t { kArray, kNumber, kOutput, kEnd, kNode };
+// Starts each entry of the key, so that no two recordings give the same words.
+enum Tag : std::uint8_t { kArray, kNumber, kOutput, kEnd, kNode, kSettledNode };
+
+Tag node_tag(const Recording::Stamp& stamp) { return stamp.checks.settled ? kSettledNode : kNode; }
 
 // A tag and a number in one word. An eager op's key hashes faster if it has at most 16.
 std::uint64_t tagged(int tag, std::uint64_t number) { return number << 8 | tag; }
@@ -83,21 +84,19 @@ class Recording::Addition {
 // Flattened, since every op comes here, and GCC would call a function for each word of the key.
 [[gnu::flatten]] ShortVector<ArrayRef> Recording::append(const ir::Op& op,
                                                          std::span<const Operand> operands,
-                                                         CallRef call,
-                                                         std::span<const ir::TensorType> results,
-                                                         const Stamp& stamp) {
+                                                         CallRef call, const Stamp& stamp) {
+  const std::span<const ir::TensorType> results = call->results;
   if (empty()) tf32_ = tf32_policy();
   Addition addition(*this);
   const std::size_t first = operands_.size();
   for (const Operand& operand : operands) operands_.push_back(id_of(operand));
   const auto node = static_cast<int>(nodes_.size());
   auto id = static_cast<ir::ValueId>(values_.size());
-  key_.add_word(tagged(kNode + (call ? 1 : 0) + (stamp.checks.settled ? 2 : 0), operands.size()));
-  call ? key_.add(call->key) : key_.add(op);
+  key_.add_word(tagged(node_tag(stamp), operands.size()));
+  key_.add(call->key);
 
   for (std::size_t i = first; i < operands_.size(); ++i) key_.add_word(operands_[i]);
-  nodes_.emplace_back(&op, op.self.lock(), std::move(call), operands_.size(), id,
-                      static_cast<int>(results.size()), stamp);
+  nodes_.emplace_back(&op, op.self.lock(), std::move(call), operands_.size(), id, stamp);
 
   ShortVector<ArrayRef> arrays;
   arrays.reserve(results.size());
@@ -274,12 +273,11 @@ Sizes Recording::sizes() const {
   }
   for (std::size_t i = 0; i < nodes_.size(); ++i) {
     const Node& node = nodes_[i];
-    key.add_word(kNode + (node.call ? 1 : 0) + (node.stamp.checks.settled ? 2 : 0));
+    key.add_word(node_tag(node.stamp));
     key.add_word(node.stamp.checks.count);
-    node.call ? key.add(node.call->family) : key.add(*node.op);
+    key.add(node.call->family);
     key.add_word(operands_of(i).size());
     for (const ir::ValueId id : operands_of(i)) key.add_word(id);
-    if (!node.call) continue;
     for (const std::int64_t size : node.call->attribute_sizes) {
       if (size < 0) key.add_word(sizes.slots.size());
       sizes.slots.push_back((size < 0 ? -ir::Size(size) : size).sample());
@@ -307,11 +305,10 @@ ir::Graph Recording::graph(std::span<const ArrayRef> outputs) const {
       std::vector<ir::Value> operands;
       for (const ir::ValueId id : operands_of(i)) operands.push_back(values[id]);
       const Node& node = nodes_[i];
-      std::ranges::copy(
-          builder.apply(*node.op, operands, node.call ? node.call->attributes : ir::Attributes()),
-          std::back_inserter(values));
+      std::ranges::copy(builder.apply(*node.op, operands, node.call->attributes),
+                        std::back_inserter(values));
     } else {
-      values.resize(values.size() + nodes_[i].result_count);
+      values.resize(values.size() + nodes_[i].call->results.size());
     }
   }
   add_inputs_due();

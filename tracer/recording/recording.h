@@ -35,7 +35,6 @@ struct Failure {
 // seen before builds no graph. It is filled, sealed or cut short, run or abandoned, and cleared.
 class Recording {
  public:
-  // Null stands for a call with no attributes.
   using CallRef = std::shared_ptr<const ir::InferredCall>;
 
   // The Check nodes in an op's definition.
@@ -81,7 +80,7 @@ class Recording {
   // Each array must be computed, or pending here. Like all that fill it, this changes nothing if it
   // throws.
   ShortVector<ArrayRef> append(const ir::Op& op, std::span<const Operand> operands, CallRef call,
-                               std::span<const ir::TensorType> results, const Stamp& stamp);
+                               const Stamp& stamp);
 
   // A pending input that stands for any value, for a recording that becomes a graph and never runs.
   ArrayRef add_placeholder(const ir::TensorType& type);
@@ -101,7 +100,7 @@ class Recording {
   // and replaces the operands with their results. If not, `to` is of no use.
   bool copy_integer_sources(std::span<Operand> operands, Recording& to) const;
 
-  // Bounds on each value, by id, from those on the inputs. Every op has a call.
+  // Bounds on each value, by id, from those on the inputs.
   std::vector<ValueRange> infer_ranges(
       const std::function<ValueRange(const Operand&)>& range_of_input) const;
   // Of an array that is pending here.
@@ -155,7 +154,6 @@ class Recording {
     CallRef call;
     std::size_t operands_end;  // In operands_, where they follow those of the node before.
     ir::ValueId first_result;
-    int result_count;
     Stamp stamp;
     // How often it has been copied for operands that are far smaller than it.
     mutable int wasteful_copies = 0;

@@ -143,7 +143,6 @@ ShortVector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> o
 
 ShortVector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> operands,
                                     Device device, Recording::CallRef call) {
-  const std::span<const ir::TensorType> results = call->results;
   WEFT_ASSERT(open_);
   for (const Operand& operand : operands) {
     if (!operand.array) continue;
@@ -151,7 +150,7 @@ ShortVector<ArrayRef> Trace::record(const ir::Op& op, std::span<const Operand> o
     check_usable(*operand.array);
   }
   Recording& recording = recording_for(device);
-  if (capturing()) return recording.append(op, operands, std::move(call), results, {});
+  if (capturing()) return recording.append(op, operands, std::move(call), {});
   return append(recording, op, operands, std::move(call));
 }
 
@@ -176,7 +175,7 @@ ShortVector<ArrayRef> Trace::append(Recording& recording, const ir::Op& op,
       other != nullptr && other != &recording && other->has_late_checks()) {
     run_early(*other, {"checks on two devices"});
   }
-  ShortVector<ArrayRef> arrays = recording.append(op, operands, std::move(call), results, stamp);
+  ShortVector<ArrayRef> arrays = recording.append(op, operands, std::move(call), stamp);
   ++now_;
   has_pending_ops_ = true;
   starts_statement_ = false;

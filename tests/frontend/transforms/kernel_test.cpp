@@ -1,5 +1,6 @@
 // Users' kernels, on the CPU and on CUDA.
 #include <algorithm>
+#include <cstdint>
 #include <stdexcept>
 #include <vector>
 
@@ -132,6 +133,16 @@ TEST(UserKernel, RefusesAResultThatNoTensorCouldHold) {
   };
   EXPECT_ERROR(run({2, -1}), "k: a result: the shape [2, -1] has a negative size");
   EXPECT_ERROR(run({std::int64_t{1} << 32, std::int64_t{1} << 31}), "is too large");
+}
+
+TEST(UserKernel, RunsOnceOnIntegers) {
+  int calls = 0;
+  const Kernel doubles({.name = "doubles", .cpu = [&](const KernelArrays& arrays) {
+                          ++calls;
+                          arrays.result<std::int64_t>(0)[0] = 2 * arrays.input<std::int64_t>(0)[0];
+                        }});
+  EXPECT_VALUES(doubles({ones({1}).to(DType::Int64)})[0], 2);
+  EXPECT_EQ(calls, 1);
 }
 
 TEST(UserKernel, ACompileErrorShowsTheUsersLine) {
