@@ -1,7 +1,5 @@
 // Written-out derivatives. Each uses only its op's inputs and outputs, through which a second
 // derivative then flows.
-#include <utility>
-
 #include "autograd/pull_back.h"
 #include "autograd/rules.h"
 #include "tracer/ops/attention.h"
@@ -200,7 +198,7 @@ void quantized_matmul_rule(const Step& step) {
 }  // namespace
 
 Rule composite_rule(const Op& op) {
-  static const std::pair<const Op*, Rule> rules[] = {
+  static const OpRule rules[] = {
       {&find_op("stop_gradient"), never_applied},
       {&check_with_sizes_op(), never_applied},
       {&sum_over_broadcast_op(), sum_over_broadcast_rule},
@@ -220,9 +218,7 @@ Rule composite_rule(const Op& op) {
       {&find_op("attend_backward"), definition_rule},
       {&find_op("quantized_matmul"), quantized_matmul_rule},
   };
-  for (const auto& [owner, rule] : rules) {
-    if (owner == &op) return rule;
-  }
+  if (const Rule own = find_rule(rules, op)) return own;
   const Rule of_function = function_rule(op);
   return of_function != nullptr ? of_function : linalg_rule(op);
 }

@@ -2,7 +2,6 @@
 // own derivatives would be NaN where an unused formula overflows, and inaccurate near 0.
 #include <limits>
 #include <numbers>
-#include <utility>
 
 #include "autograd/rules.h"
 #include "tracer/ops/common/op_table.h"
@@ -37,16 +36,13 @@ Value logit_slope(Value x) {
 }  // namespace
 
 Rule function_rule(const Op& op) {
-  static const std::pair<const Op*, Rule> rules[] = {
+  static const OpRule rules[] = {
       {&find_op("sinh"), rule<sinh_slope>},           {&find_op("cosh"), rule<cosh_slope>},
       {&find_op("asinh"), rule<asinh_slope>},         {&find_op("acosh"), rule<acosh_slope>},
       {&find_op("erfinv"), rule<erfinv_slope, true>}, {&find_op("logit"), rule<logit_slope>},
       {&find_op("lgamma"), rule<lgamma_slope>},
   };
-  for (const auto& [owner, found] : rules) {
-    if (owner == &op) return found;
-  }
-  return nullptr;
+  return find_rule(rules, op);
 }
 
 }  // namespace weft::autograd

@@ -1,7 +1,5 @@
 // Derivatives of factorisations and solutions, on batches of matrices. They are written in the same
 // ops, and so hold to any order. As in PyTorch, a symmetric matrix gets a symmetric gradient.
-#include <utility>
-
 #include "autograd/rules.h"
 #include "tracer/ops/common/matrices.h"
 #include "tracer/ops/common/op_table.h"
@@ -13,23 +11,12 @@ namespace {
 using namespace ir;
 using ops::Factored;
 using ops::lower_triangle;
+using ops::on_diagonal;
 using ops::solve_triangle;
+using ops::symmetric_from_lower;
+using ops::transposed;
 using ops::Triangle;
 using ops::upper_triangle;
-
-Value turned(Value a) { return ops::transposed(a); }
-
-Value on_diagonal(Value a) {
-  const Value row = ops::row_numbers(a);
-  return eq(row, ops::column_numbers(a));
-}
-
-// The symmetric matrix with a's lower triangle.
-Value mirrored(Value a) {
-  const Value row = ops::row_numbers(a);
-  const Value is_lower = row >= ops::column_numbers(a);
-  return where(is_lower, a, turned(a));
-}
 
 // Its operand is always a constant. Having a rule keeps it whole.
 void lu_factor_rule(const Step& /*step*/) {}
@@ -37,11 +24,11 @@ void lu_factor_rule(const Step& /*step*/) {}
 void triangular_solve_rule(const Step& step) {
   const bool upper = step.get<bool>("upper");
   const bool unit = step.get<bool>("unit");
-  const Value of_b = solve_triangle(turned(step.input(0)), step.gradient(),
+  const Value of_b = solve_triangle(transposed(step.input(0)), step.gradient(),
                                     upper ? Triangle::Lower : Triangle::Upper, unit);
   step.give(1, [&] { return of_b; });
   step.give(0, [&] {
-    const Value whole = -matmul(of_b, turned(step.output()));
+    const Value whole = -matmul(of_b, transposed(step.output()));
     const Value triangle = upper ? upper_triangle(whole) : lower_triangle(whole);
     return unit ? where(on_diagonal(whole), 0, triangle) : triangle;
   });
@@ -55,7 +42,7 @@ void lu_solve_rule(const Step& step) {
   step.give(3, [&] { return of_b; });
   step.give(0, [&] {
     const Value x = step.output();
-    return with_transpose ? -matmul(x, turned(of_b)) : -matmul(of_b, turned(x));
+    return with_transpose ? -matmul(x, transposed(of_b)) : -matmul(of_b, transposed(x));
   });
 }
 
@@ -68,8 +55,7 @@ Value scaled_inverse_transpose(const Factored& factors, Value scale) {
 void lu_determinant_rule(const Step& step) {
   step.give(0, [&] {
     Factored near = factors_of(step);
-    const Value largest = unsqueeze(amax(abs(near.lu), {1, 2}), {1, 2});
-    const Value tiny = where(eq(largest, 0), 1, largest) * ops::epsilon_of(largest.dtype());
+    const Value tiny = ops::scale_of(near.lu) * ops::epsilon_of(near.lu.dtype());
     const Value vanishes = eq(near.lu, 0);
     near.lu = where(vanishes & on_diagonal(near.lu), tiny, near.lu);
     return scaled_inverse_transpose(near, step.gradient() * near.determinant());
@@ -85,14 +71,14 @@ void lu_log_determinant_rule(const Step& step) {
 void pseudo_inverse_rule(const Step& step) {
   step.give(0, [&] {
     const bool is_wide = step.input_type(0).shape[1] < step.input_type(0).shape[2];
-    const auto tall = [&](Value x) { return is_wide ? turned(x) : x; };
+    const auto tall = [&](Value x) { return is_wide ? transposed(x) : x; };
     const Value a = tall(step.input(0));
     const Value p = tall(step.output());
     const Value g = tall(step.gradient());
-    const Value p_t = turned(p);
-    const Value g_t = turned(g);
+    const Value p_t = transposed(p);
+    const Value g_t = transposed(g);
     const Value p_g = matmul(p, g_t);
-    const Value in_range = matmul(p_t, turned(p_g));
+    const Value in_range = matmul(p_t, transposed(p_g));
     const Value off_columns = g_t - matmul(a, p_g);
     const Value of_columns = matmul(off_columns, matmul(p, p_t));
     const Value of_rows = matmul(p_t, p_g - matmul(p_g, matmul(p, a)));
@@ -102,10 +88,10 @@ void pseudo_inverse_rule(const Step& step) {
 
 void cholesky_rule(const Step& step) {
   step.give(0, [&] {
-    const Value l_t = turned(lower_triangle(step.output()));
-    const Value middle = mirrored(matmul(l_t, lower_triangle(step.gradient()))) * 0.5;
+    const Value l_t = transposed(lower_triangle(step.output()));
+    const Value middle = symmetric_from_lower(matmul(l_t, lower_triangle(step.gradient()))) * 0.5;
     const Value left = solve_triangle(l_t, middle, Triangle::Upper);
-    return solve_triangle(l_t, turned(left), Triangle::Upper);
+    return solve_triangle(l_t, transposed(left), Triangle::Upper);
   });
 }
 
@@ -117,9 +103,10 @@ void qr_rule(const Step& step) {
     };
     const Value r = triangle_of(step.output(1));
     const Value of_q = step.gradient(0) ? step.gradient(0) : zeros_like(q);
-    Value middle = -matmul(turned(of_q), q);
-    if (step.gradient(1)) middle = middle + matmul(r, turned(triangle_of(step.gradient(1))));
-    return turned(solve_triangle(r, turned(of_q + matmul(q, mirrored(middle))), Triangle::Upper));
+    Value middle = -matmul(transposed(of_q), q);
+    if (step.gradient(1)) middle = middle + matmul(r, transposed(triangle_of(step.gradient(1))));
+    return transposed(solve_triangle(r, transposed(of_q + matmul(q, symmetric_from_lower(middle))),
+                                     Triangle::Upper));
   });
 }
 
@@ -131,7 +118,7 @@ Value over_gaps(Value a, Value values) {
   return where(is_diagonal, 0, a / where(is_diagonal, 1, gaps));
 }
 
-Value skew(Value a) { return a - turned(a); }
+Value skew(Value a) { return a - transposed(a); }
 
 // Each of the two may be null, but not both.
 Value weighted_columns(Value basis, Value weights, Value mixing) {
@@ -146,8 +133,9 @@ void eigh_rule(const Step& step) {
     const Value values = step.output(0);
     const Value v = step.output(1);
     const Value of_v = step.gradient(1);
-    const Value mixing = of_v ? over_gaps(skew(matmul(turned(v), of_v)) * 0.5, values) : Value();
-    return matmul(weighted_columns(v, step.gradient(0), mixing), turned(v));
+    const Value mixing =
+        of_v ? over_gaps(skew(matmul(transposed(v), of_v)) * 0.5, values) : Value();
+    return matmul(weighted_columns(v, step.gradient(0), mixing), transposed(v));
   });
 }
 
@@ -160,11 +148,11 @@ void svd_rule(const Step& step) {
     Value mixing;
     Value overlap;
     if (of_u) {
-      overlap = matmul(turned(u), of_u);
+      overlap = matmul(transposed(u), of_u);
       mixing = skew(overlap) * unsqueeze(values, {1});
     }
     if (const Value of_vh = step.gradient(2)) {
-      const Value term = skew(matmul(vh, turned(of_vh))) * unsqueeze(values, {2});
+      const Value term = skew(matmul(vh, transposed(of_vh))) * unsqueeze(values, {2});
       mixing = mixing ? mixing + term : term;
     }
     if (mixing) mixing = over_gaps(mixing, values * values);
@@ -180,7 +168,7 @@ void svd_rule(const Step& step) {
 }  // namespace
 
 Rule linalg_rule(const Op& op) {
-  static const std::pair<const Op*, Rule> rules[] = {
+  static const OpRule rules[] = {
       {&find_op("lu_factor"), lu_factor_rule},
       {&find_op("triangular_solve"), triangular_solve_rule},
       {&find_op("lu_solve"), lu_solve_rule},
@@ -192,10 +180,7 @@ Rule linalg_rule(const Op& op) {
       {&find_op("eigh_factor"), eigh_rule},
       {&find_op("svd_factor"), svd_rule},
   };
-  for (const auto& [owner, found] : rules) {
-    if (owner == &op) return found;
-  }
-  return nullptr;
+  return find_rule(rules, op);
 }
 
 }  // namespace weft::autograd

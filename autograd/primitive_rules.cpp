@@ -3,6 +3,7 @@
 
 #include "autograd/rules.h"
 #include "runtime/base/check.h"
+#include "tracer/ops/common/matrices.h"
 #include "tracer/ops/common/windows.h"
 
 namespace weft::autograd {
@@ -10,6 +11,7 @@ namespace {
 
 using namespace ir;
 using enum Primitive;
+using ops::transposed;
 
 Value zeros(Builder& builder, const Type& type) { return constant(builder, 0, type); }
 
@@ -179,11 +181,6 @@ Value structural_gradient(const Step& step, Primitive primitive) {
     case Fold: return fold_gradient(step);
     default: fail_internal("this primitive has no derivative");
   }
-}
-
-Value transposed(Value matrix) {
-  const auto last = static_cast<std::int64_t>(matrix.type().rank()) - 1;
-  return transpose(matrix, last - 1, last);
 }
 
 bool is_transposed(const Step& step, std::size_t operand) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string_view>
 
 #include "autograd/reverse_sweep.h"
@@ -55,6 +56,19 @@ class Step {
 };
 
 using Rule = void (*)(const Step&);
+
+struct OpRule {
+  const ir::Op* op;
+  Rule rule;
+};
+
+// Null if `op` is not among them.
+inline Rule find_rule(std::span<const OpRule> rules, const ir::Op& op) {
+  for (const OpRule& entry : rules) {
+    if (entry.op == &op) return entry.rule;
+  }
+  return nullptr;
+}
 
 // The rule of every primitive.
 void primitive_rule(const Step& step);

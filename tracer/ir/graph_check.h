@@ -1,4 +1,4 @@
-// Lets a later room check each graph that a Builder finishes.
+// Lets code that depends on the IR check each graph that a Builder finishes.
 #pragma once
 
 #include "tracer/ir/graph.h"

@@ -198,8 +198,10 @@ Table::Table() {
   add({Scatter, "scatter", {"x", "index", "updates"}, kAny, rules::scatter, {"dim"}});
   add({ScatterAdd, "scatter_add", {"x", "index", "updates"}, kNumbers, rules::scatter, {"dim"}});
   add({ScatterMax, "scatter_max", {"x", "index", "updates"}, kAny, rules::scatter, {"dim"}});
-  add({ScatterProduct, "scatter_product", {"x", "index", "updates"}, kNumbers, rules::scatter, {"dim"}});
-  add({ScatterDistinct, "scatter_distinct", {"x", "index", "updates"}, kAny, rules::scatter, {"dim"}});
+  add({ScatterProduct, "scatter_product", {"x", "index", "updates"}, kNumbers, rules::scatter,
+       {"dim"}});
+  add({ScatterDistinct, "scatter_distinct", {"x", "index", "updates"}, kAny, rules::scatter,
+       {"dim"}});
   add({CumulativeSum, "cumulative_sum", {"x"}, kNumbers, rules::scan, {"dim"}});
   add({CumulativeProduct, "cumulative_product", {"x"}, kNumbers, rules::scan, {"dim"}});
 
@@ -223,7 +225,8 @@ Table::Table() {
        {"ranks", "root"}});
   add({AllGather, "all_gather", {"x", "after"}, kAny, rules::all_gather, {"ranks"}});
 
-  add({Check, "check", {"ok", {"subject", ArgTuple::Arity::Optional}}, kBool, rules::check, {"message"}, {}});
+  add({Check, "check", {"ok", {"subject", ArgTuple::Arity::Optional}}, kBool, rules::check,
+       {"message"}, {}});
   // clang-format on
 }
 

@@ -112,18 +112,15 @@ enum class Primitive : std::uint8_t {
   // (operands...) {steps, carries, sequences, reverse, body}: runs the graph `body` once for each
   // step, or with `reverse` from the last step to the first. The operands are `carries` initial
   // values, `sequences` values whose first dimension is the steps, and then constants. The body
-  // takes
-  // the carries, a slice of each sequence, and the constants. It gives the next carries and then
-  // any
-  // further values. The results are the last carries, and each further value stacked by step.
-  // A body has no Check and no collective.
+  // takes the carries, a slice of each sequence, and the constants. It gives the next carries and
+  // then any further values. The results are the last carries, and each further value stacked by
+  // step. A body has no Check and no collective.
   Loop,
   // (operands...) {name, source, dtypes, shape, size}: a user's kernel. Result i is a vector of
   // shape[i] elements of the DType numbered dtypes[i]. No operand or result is empty.
   // With a `source`, that is CUDA C++ that defines the kernel `name`. It runs on size[0] blocks of
   // size[1] threads, and takes the operands' and the results' addresses, and then the rest of
-  // `size`.
-  // With none it is a function on the host: see kernels/host_function.h.
+  // `size`. With no `source`, it is a function on the host: see kernels/host_function.h.
   Custom,
 
   // Collectives, which all `ranks` ranks of a job run together. `x` is a vector that is not empty.

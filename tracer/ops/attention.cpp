@@ -9,6 +9,7 @@
 
 #include "tracer/ops/common/definition.h"
 #include "tracer/ops/common/math.h"
+#include "tracer/ops/common/matrices.h"
 #include "tracer/ops/common/op_table.h"
 #include "tracer/ops/common/slices.h"
 
@@ -23,11 +24,6 @@ Size from_end(Value x, std::size_t back) {
 }
 
 Extents batch_of(Value x) { return sizes_between(x.shape(), 0, x.type().rank() - 2); }
-
-Value transposed(Value x) {
-  const auto last = static_cast<std::int64_t>(x.type().rank()) - 1;
-  return transpose(x, last - 1, last);
-}
 
 // [..., heads, rows, columns] with another number of heads, and rows to match.
 Value regroup(Value x, Size heads, Size rows) {

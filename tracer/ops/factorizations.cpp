@@ -22,12 +22,6 @@ Value row_at(Value a, Value k) { return line_at(a, 1, k); }
 Value column_at(Value a, Value k) { return line_at(a, 2, k); }
 Value column_sums(Value a) { return unsqueeze(sum(a, {1}), {1}); }
 
-// The largest magnitude in each matrix, or 1. Squares of the quotients by it do not overflow.
-Value scale_of(Value a) {
-  const Value largest = unsqueeze(amax(abs(a), {1, 2}), {1, 2});
-  return where(eq(largest, 0), 1, largest);
-}
-
 std::vector<Value> lu_factor(const Call& call) {
   const Extents shape = call["a"].shape();
   LoopBuilder loop(call.builder(), shape[1]);
@@ -180,9 +174,7 @@ Value as_vectors(Value row) { return reshape(row, {row.shape()[0], row.shape()[2
 
 std::vector<Value> eigh_factor(const Call& call) {
   const Value given = call["a"];
-  const Value row = row_numbers(given);
-  const Value is_lower = row >= column_numbers(given);
-  const Value symmetric = where(is_lower, given, transposed(given));
+  const Value symmetric = symmetric_from_lower(given);
   const Value scale = scale_of(symmetric);
   LoopBuilder loop(call.builder(), JacobiRound::rounds_for(given.shape()[2]));
   const Value a = loop.carry(symmetric / scale);

@@ -1,10 +1,11 @@
 // Cross products and distances between points.
 #include <array>
 #include <cmath>
-
 #include <limits>
+
 #include "tracer/ops/common/definition.h"
 #include "tracer/ops/common/math.h"
+#include "tracer/ops/common/matrices.h"
 #include "tracer/ops/common/op_table.h"
 #include "tracer/ops/common/slices.h"
 
@@ -43,7 +44,7 @@ Value distances_by_product(Value a, Value b) {
   const std::int64_t last = std::ssize(a.shape()) - 1;
   a = convert(a, DType::Float64);
   b = convert(b, DType::Float64);
-  const Value products = matmul(a, transpose(b, last - 1, last));
+  const Value products = matmul(a, transposed(b));
   const Value own = unsqueeze(sum(a * a, {last}), {last});
   const Value both = own + unsqueeze(sum(b * b, {last}), {last - 1});
   const Value is_far = eq(both, std::numeric_limits<double>::infinity());

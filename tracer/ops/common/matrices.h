@@ -5,16 +5,24 @@
 
 namespace weft::ir::ops {
 
+// With its last two dimensions exchanged. Unlike the rest, it takes any rank from 2 on.
 Value transposed(Value a);
 // Each element's row and column, as int64. They broadcast against `a`.
 Value row_numbers(Value a);
 Value column_numbers(Value a);
+// Whether each element is on the main diagonal. It broadcasts likewise.
+Value on_diagonal(Value a);
 // With the rest set to 0.
 Value lower_triangle(Value a);
 Value upper_triangle(Value a);
+// The symmetric matrix with a's lower triangle.
+Value symmetric_from_lower(Value a);
 Value identity_like(Value a);
 // Of square matrices, as [batch, 1, columns].
 Value diagonal_row(Value a);
+// The largest magnitude in each matrix, or 1 if that is 0, as [batch, 1, 1]. Squares of the
+// quotients by it do not overflow.
+Value scale_of(Value a);
 // The gap between 1 and the next float32 or float64.
 double epsilon_of(DType dtype);
 
