@@ -1,5 +1,6 @@
 // Users' kernels, on the CPU and on CUDA.
 #include <algorithm>
+#include <cstdint>
 #include <stdexcept>
 #include <vector>
 
@@ -122,6 +123,26 @@ TEST(UserKernel, WhatItThrowsFailsTheCallAndChangesNothing) {
                          .cpu = [](const KernelArrays&) { (ones({3}) + 1).sum().item<float>(); }});
   EXPECT_ERROR(reenters({ones({1})}), "reenters: a kernel's function cannot use tensors");
   EXPECT_ERROR(Kernel({.name = "a b", .cuda = "x"}), "must be an identifier");
+}
+
+TEST(UserKernel, RefusesAResultThatNoTensorCouldHold) {
+  const auto run = [](const Shape& shape) {
+    return Kernel({.name = "k",
+                   .results = [&](const auto&) { return std::vector{TensorSpec{shape}}; },
+                   .cpu = [](const KernelArrays&) {}})({ones({1})});
+  };
+  EXPECT_ERROR(run({2, -1}), "k: a result: the shape [2, -1] has a negative size");
+  EXPECT_ERROR(run({std::int64_t{1} << 32, std::int64_t{1} << 31}), "is too large");
+}
+
+TEST(UserKernel, RunsOnceOnIntegers) {
+  int calls = 0;
+  const Kernel doubles({.name = "doubles", .cpu = [&](const KernelArrays& arrays) {
+                          ++calls;
+                          arrays.result<std::int64_t>(0)[0] = 2 * arrays.input<std::int64_t>(0)[0];
+                        }});
+  EXPECT_VALUES(doubles({ones({1}).to(DType::Int64)})[0], 2);
+  EXPECT_EQ(calls, 1);
 }
 
 TEST(UserKernel, ACompileErrorShowsTheUsersLine) {
