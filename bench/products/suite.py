@@ -23,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _agree(ours: list[float], theirs: list[float], bound: float) -> bool:
     norms = [norm for norm in theirs[::2] for _ in range(2)]
     return len(ours) == len(theirs) and all(
-        math.isclose(x, y, abs_tol=bound * norm) for x, y, norm in zip(ours, theirs, norms)
+        math.isclose(x, y, rel_tol=0, abs_tol=bound * norm)
+        for x, y, norm in zip(ours, theirs, norms)
     )
 
 

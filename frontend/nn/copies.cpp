@@ -19,6 +19,7 @@ std::vector<detail::Load> paired(std::string_view owner, const NamedTensors& tar
   detail::pair_with_module(owner, given, by_name(targets), /*strict=*/true);
   std::vector<detail::Load> pairs;
   for (const auto& [name, target] : targets) {
+    if (!given.contains(name)) fail("{}: the source has no '{}'", owner, name);
     if (target.is_same(given.at(name))) fail("{}: the two modules share '{}'", owner, name);
     pairs.push_back({target, given.at(name)});
   }

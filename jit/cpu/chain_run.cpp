@@ -7,10 +7,12 @@
 #include <cstring>
 #include <limits>
 #include <optional>
+#include <utility>
 
 #include "jit/cpu/block_run.h"
 #include "runtime/base/arithmetic.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/memory/memory.h"
 
 namespace weft::cpu {
 namespace {
@@ -43,26 +45,20 @@ class BandSchedule {
     const std::int64_t window_bytes = links[0].launch->feed.value().cache_bytes / 3;
     bands_ = std::max<std::int64_t>(
         std::min(divide_up(handed_bytes, window_bytes), most_bands) / workers_, 1);
+    lay_out_windows();
   }
 
   std::int64_t workers() const { return workers_; }
-  // The elements of a link's tensor that each worker has for its window.
-  std::int64_t room(std::size_t link) const {
-    return forms_[link].elements / workers_ / kAlignedElements * kAlignedElements;
-  }
+  // In the memory of all windows.
+  std::int64_t start_of_worker(std::int64_t worker) const { return worker * worker_bytes_; }
+  // In that of a worker's.
+  std::int64_t handed_offset(std::size_t link) const { return offsets_[2 * link]; }
+  std::int64_t result_offset(std::size_t link) const { return offsets_[2 * link + 1]; }
 
-  // Whether no thread is left idle, and every window has room.
-  bool is_feasible() const {
-    if (workers_ < std::min<std::int64_t>(wanted_workers_, team_size())) return false;
-    bool fits = true;
-    for (std::size_t i = 1; i < links_.size(); ++i) fits &= forms_[i].reads_bands;
-    for (std::int64_t worker = 0; fits && worker < workers_; ++worker) {
-      for_each_band(worker, [&](const Turns& turns) {
-        for (std::size_t i = 0; i + 1 < links_.size(); ++i)
-          fits &= turns[i].held.end - turns[i].held.begin <= room(i);
-      });
-    }
-    return fits;
+  // Whether no thread is left idle, and the windows fit in so many bytes.
+  bool is_feasible(std::int64_t bytes) const {
+    return workers_ == std::min<std::int64_t>(wanted_workers_, team_size()) &&
+           workers_ * worker_bytes_ <= bytes;
   }
 
   // Calls `visit(turns)` for each of the worker's bands of the last result. Going backwards through
@@ -94,24 +90,47 @@ class BandSchedule {
   }
 
  private:
-  // A window starts at a whole cache line.
-  static constexpr std::int64_t kAlignedElements = 64;
+  void lay_out_windows() {
+    std::array<std::int64_t, kLongestChain> held{};
+    std::array<std::int64_t, kLongestChain> fresh{};
+    for (std::int64_t worker = 0; worker < workers_; ++worker) {
+      for_each_band(worker, [&](const Turns& turns) {
+        for (std::size_t i = 0; i < links_.size(); ++i) {
+          held[i] = std::max(held[i], turns[i].held.end - turns[i].held.begin);
+          fresh[i] = std::max(fresh[i], turns[i].held.end - turns[i].fresh);
+        }
+      });
+    }
+    const auto add = [&](std::int64_t bytes) {
+      return std::exchange(worker_bytes_,
+                           worker_bytes_ + round_up(bytes, std::int64_t{kBufferAlignment}));
+    };
+    for (std::size_t i = 0; i + 1 < links_.size(); ++i) {
+      const compiler::CallLaunch& launch = *links_[i].launch;
+      const bool stores_result =
+          launch.epilogue &&
+          !(launch.epilogue->consumed && links_[i].call->block_support().spares_result);
+      offsets_[2 * i] = add(held[i] * launch.feed.value().handed.element_bytes);
+      offsets_[2 * i + 1] =
+          add(stores_result ? fresh[i] * launch.feed.value().result.element_bytes : 0);
+    }
+  }
 
   std::span<const ChainLink> links_;
   std::array<kernels::Banded::Form, kLongestChain> forms_;
   std::int64_t workers_ = team_size();
   std::int64_t wanted_workers_ = 1;
   std::int64_t bands_ = 1;  // Of a worker.
+  std::array<std::int64_t, 2 * kLongestChain> offsets_{};
+  std::int64_t worker_bytes_ = 0;
 };
 
-// The part of a tensor that a worker holds. It lies in the worker's own part of the tensor's
-// memory, and kernels find the tensor at an address that moves with it.
+// The part of a tensor that a worker holds. Kernels find the tensor at an address that moves with
+// it.
 class Window {
  public:
-  Window(const compiler::Feed::Tensor& tensor, const compiler::Frame& frame, std::int64_t first)
-      : bytes_(tensor.element_bytes),
-        start_(frame.word(tensor.block) + first * bytes_),
-        origin_(start_) {}
+  Window(std::int64_t element_bytes, std::uint64_t start)
+      : bytes_(element_bytes), start_(start), origin_(start) {}
 
   // Where the tensor would start.
   std::uint64_t origin() const { return origin_; }
@@ -134,16 +153,20 @@ class Window {
 class LinkRun {
  public:
   LinkRun(const ChainLink& link, const compiler::Frame& frame, std::int64_t worker,
-          std::int64_t room)
+          const BandSchedule& schedule, std::size_t position)
       : link_(link),
         worker_(worker),
         operands_{link.arguments.operands[0], link.arguments.operands[1]},
         result_(link.arguments.results[0]) {
     const std::optional<compiler::Feed>& feed = link.launch->feed;
     const std::optional<compiler::BlockLaunch>& epilogue = link.launch->epilogue;
-    if (feed) handed_.emplace(feed->handed, frame, worker * room);
+    const std::uint64_t windows =
+        feed ? frame.word(feed->windows) + schedule.start_of_worker(worker) : 0;
+    if (feed)
+      handed_.emplace(feed->handed.element_bytes, windows + schedule.handed_offset(position));
     if (!epilogue) return;
-    if (feed) own_result_.emplace(feed->result, frame, worker * room);
+    if (feed)
+      own_result_.emplace(feed->result.element_bytes, windows + schedule.result_offset(position));
     for (const compiler::Operand& argument : epilogue->kernel.instances[0].arguments) {
       if (feed && argument == feed->handed.block) handed_word_ = words_.size();
       if (feed && argument == feed->result.block) result_word_ = words_.size();
@@ -185,26 +208,31 @@ class LinkRun {
   std::optional<BlockRun> epilogue_;
 };
 
-bool can_run_in_bands(const ChainLink& link) { return link.call->banded() != nullptr; }
-
 }  // namespace
 
-bool run_chain(std::span<const ChainLink> links, const compiler::Frame& frame) {
-  if (!std::ranges::all_of(links, can_run_in_bands)) return false;
+bool can_run_together(std::span<const ChainLink> links, const compiler::Frame& frame) {
+  const auto is_banded = [](const ChainLink& link) { return link.call->banded() != nullptr; };
+  const auto follows = [](const ChainLink& link) {
+    return link.call->banded()->form().reads_bands;
+  };
+  return std::ranges::all_of(links, is_banded) && std::ranges::all_of(links.subspan(1), follows) &&
+         BandSchedule(links).is_feasible(
+             frame.sizing.value(links[0].launch->feed.value().windows_bytes));
+}
+
+void run_together(std::span<const ChainLink> links, const compiler::Frame& frame) {
   const BandSchedule schedule(links);
-  if (!schedule.is_feasible()) return false;
   parallel_ranges(schedule.workers(), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t worker = begin; worker < end; ++worker) {
       std::array<std::optional<LinkRun>, kLongestChain> runs;
       for (std::size_t i = 0; i < links.size(); ++i)
-        runs[i].emplace(links[i], frame, worker, schedule.room(i));
+        runs[i].emplace(links[i], frame, worker, schedule, i);
       schedule.for_each_band(worker, [&](const BandSchedule::Turns& turns) {
         for (std::size_t i = 0; i < links.size(); ++i)
           runs[i].value().run_turn(turns[i], i == 0 ? nullptr : &runs[i - 1].value());
       });
     }
   });
-  return true;
 }
 
 }  // namespace weft::cpu

@@ -12,12 +12,14 @@ namespace weft::cpu {
 struct ChainLink {
   const compiler::CallLaunch* launch = nullptr;
   const kernels::Call* call = nullptr;
-  kernels::Arguments arguments;  // Without block kernels.
   KernelFunction epilogue = nullptr;
+  kernels::Arguments arguments;  // Without block kernels.
 };
 
-// Returns false, having done nothing, if at these sizes the calls must run one after another. No
-// link has a prologue, or an epilogue with sums.
-bool run_chain(std::span<const ChainLink> links, const compiler::Frame& frame);
+// Otherwise, at these sizes, the calls must run one after another. It needs no arguments.
+bool can_run_together(std::span<const ChainLink> links, const compiler::Frame& frame);
+
+// No link has a prologue, or an epilogue with sums.
+void run_together(std::span<const ChainLink> links, const compiler::Frame& frame);
 
 }  // namespace weft::cpu

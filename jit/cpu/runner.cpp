@@ -150,24 +150,30 @@ class Run : RunRoom {
 
   // Runs the calls band by band if they allow that at these sizes, and otherwise one after another.
   void run_calls(std::span<const compiler::Step> chain) const {
-    constexpr std::size_t kPointers = 3;  // Of a product.
     std::array<ChainLink, compiler::kLongestChain> room;
-    std::array<void*, compiler::kLongestChain * kPointers> addresses{};
-    std::array<std::shared_ptr<const Buffer>, compiler::kLongestChain> kept;
     const std::span links = std::span(room).first(chain.size());
     for (std::size_t i = 0; i < links.size(); ++i) {
       const auto& launch = std::get<CallLaunch>(chain[i].launch);
-      const compiler::SizedCall& sized = frame_.sizing.calls[launch.problem];
-      WEFT_ASSERT(pointers_of(launch) == kPointers);
-      links[i] = {&launch, sized.call.get(), prepare(launch, &addresses[i * kPointers], kept[i]),
+      links[i] = {&launch, frame_.sizing.calls[launch.problem].call.get(),
                   launch.epilogue ? *functions[launch.epilogue->kernel.kernel] : nullptr};
-      kernels::Arguments& arguments = links[i].arguments;
-      if (sized.packed_bytes == 0 || arguments.packed != nullptr) continue;
-      sized.call->pack(arguments, pointer(launch.packing_room.value()));
-      arguments.packed = pointer(launch.packing_room.value());
     }
-    if (run_chain(links, frame_)) return;
-    for (const ChainLink& link : links) run_with_blocks(*link.launch, link.arguments);
+    if (!can_run_together(links, frame_)) {
+      for (const ChainLink& link : links) (*this)(*link.launch);
+      return;
+    }
+    constexpr std::size_t kPointers = 3;  // Of a product.
+    std::array<void*, compiler::kLongestChain * kPointers> addresses{};
+    std::array<std::shared_ptr<const Buffer>, compiler::kLongestChain> kept;
+    for (std::size_t i = 0; i < links.size(); ++i) {
+      auto& [launch, call, epilogue, arguments] = links[i];
+      WEFT_ASSERT(pointers_of(*launch) == kPointers);
+      arguments = prepare(*launch, &addresses[i * kPointers], kept[i]);
+      if (frame_.sizing.calls[launch->problem].packed_bytes == 0 || arguments.packed != nullptr)
+        continue;
+      call->pack(arguments, pointer(launch->packing_room.value()));
+      arguments.packed = pointer(launch->packing_room.value());
+    }
+    run_together(links, frame_);
   }
 
  private:

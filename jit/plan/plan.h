@@ -112,6 +112,9 @@ struct Feed {
   // What the call's epilogue writes, and nothing else; or with no epilogue, its result.
   Tensor handed;
   Tensor result;
+  // The same for all calls of the chain. The tensors' own blocks serve only for running in line.
+  Operand windows;
+  Operand windows_bytes;
   std::int64_t cache_bytes = 0;  // A core's.
 };
 

@@ -90,16 +90,26 @@ class PlanWriter {
     const auto& [list, bytes] = program.launches;
     std::vector<std::size_t> starts = {start};
     for (const Launch& launch : list) starts.push_back(starts.back() + duration_of(launch));
+    // A chain that runs together does not touch the blocks of these.
+    std::set<loop::TensorId> in_windows;
+    for (const Launch& launch : list) {
+      const auto* call = std::get_if<CallWork>(&launch.work);
+      if (call != nullptr && call->feed) in_windows.insert({call->feed->tensor, call->results[0]});
+    }
     for (std::size_t step = 0; step < list.size(); ++step) {
       const Launch& launch = list[step];
       const Lifetime own{.first = starts[step], .last = starts[launch.join.value_or(step + 1)] - 1};
       // What runs meanwhile may be at any launch, so each block then lasts for the whole loop.
       const Lifetime now = has_company ? whole_loop : own;
       for (const auto* tensors : {&launch.reads, &launch.writes}) {
-        for (const loop::TensorId tensor : *tensors) use({&program, tensor}, now);
+        for (const loop::TensorId tensor : *tensors)
+          use({&program, tensor}, in_windows.contains(tensor)
+                                      ? Lifetime{.first = starts[step], .last = starts[step]}
+                                      : now);
       }
       if (const auto* call = std::get_if<CallWork>(&launch.work)) {
         use({&program, call->workspace}, now);
+        if (call->feed) use({&program, call->feed->windows}, now);
         if (call->packing_room) use({&program, *call->packing_room}, now);
         if (!call->packed) continue;
         use({&program, *call->packed}, whole_loop);
@@ -208,9 +218,11 @@ class PlanWriter {
       placed.operands.push_back(place(work.operands[i], work.site.operands[i]));
     }
     if (work.feed) {
-      const auto& [tensor, dtype, cache_bytes] = *work.feed;
+      const auto& [tensor, dtype, windows, cache_bytes] = *work.feed;
       placed.feed = {{place_of(tensor), std::int64_t(element_size(dtype))},
                      {placed.results[0], std::int64_t(element_size(work.site.results[0].dtype))},
+                     place_of(windows),
+                     operand(current_->launches.bytes[windows]),
                      cache_bytes};
     }
     if (work.packing_room) {

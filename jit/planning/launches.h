@@ -45,6 +45,7 @@ struct CallWork {
   struct Feed {
     loop::TensorId tensor = 0;
     DType dtype = DType::Float32;
+    loop::TensorId windows = 0;
     std::int64_t cache_bytes = 0;
   };
 

@@ -134,13 +134,17 @@ class Scheduler {
   }
 
   void add_feeders(std::vector<FusedOp>& feeders) {
+    if (feeders.empty()) return;
+    // Windows that do not fit a core's cache would gain nothing.
+    const auto windows = static_cast<loop::TensorId>(launches_.bytes.size());
+    launches_.bytes.emplace_back(team_size() * target_.core_cache_bytes);
     const std::size_t after_chain = launches_.list.size() + feeders.size() + 1;
     for (FusedOp& feeder : feeders) {
       const loop::TensorId handed = fed_by(feeder);
       add_call(feeder, /*in_chain=*/true);
       launches_.list.back().join = after_chain;
       auto& work = std::get<CallWork>(launches_.list.back().work);
-      work.feed = {handed, graph_.type(handed).dtype, target_.core_cache_bytes};
+      work.feed = {handed, graph_.type(handed).dtype, windows, target_.core_cache_bytes};
       if (work.epilogue) work.epilogue->prefetched.erase(handed);
     }
   }

@@ -148,8 +148,11 @@ void write_model(const fs::path& path, Model model, const WriteOptions& options)
   }
   const std::string bytes = with_codec(
       [&](const Codec& library) { return library.serialize(std::move(model), options.check); });
+  // Both are whole on the disk before either takes an old one's place.
+  ReplacementFile file(path);
+  file.append(bytes.data(), bytes.size());
   if (data) data->commit();
-  write_file(path, bytes);
+  file.commit();
 }
 
 }  // namespace weft::io::onnx

@@ -288,7 +288,11 @@ Rules real_rules() {
              call.out.op("Mul", {call.out.dense(call[0]), single(call, "Sigmoid").name}));
        }},
       {"hardsigmoid",
-       [](const NodeCall& call) { return single(call, "HardSigmoid", {{"alpha", 1.0F / 6}}); }},
+       [](const NodeCall& call) -> Result {
+         // The attribute would round the slope of a float64 op.
+         if (call.type().dtype == DType::Float64) return std::nullopt;
+         return single(call, "HardSigmoid", {{"alpha", 1.0F / 6}});
+       }},
       {"leaky_relu",
        [](const NodeCall& call) { return with_alpha(call, "LeakyRelu", "negative_slope"); }},
       {"elu", [](const NodeCall& call) { return with_alpha(call, "Elu", "alpha"); }},

@@ -75,7 +75,7 @@ TEST_P(ProfilerOn, CountsCallsBytesAndOperations) {
   EXPECT_EQ(product.bytes, 4 * sizeof(float) * (32 + 136 + 68));
   EXPECT_GT(product.seconds, 0);
   const Row fused = only(profile, "elementwise");
-  EXPECT_EQ(fused.ops, (std::vector<std::string>{"mul", "add"}));
+  EXPECT_EQ(fused.ops, (std::vector<std::string>{"flip", "mul", "add"}));
   EXPECT_EQ(fused.flops, 4 * 2 * 68);
   EXPECT_EQ(fused.bytes, 4 * sizeof(float) * 2 * 68);
   EXPECT_THAT(only(profile, "range").name, HasSubstr("profiler_test.cpp:"));

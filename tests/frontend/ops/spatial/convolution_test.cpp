@@ -117,7 +117,7 @@ class LibraryPlans : public SpatialTest {
     const auto step = jit([&] { square(layer(x)).sum().backward(); });
     step();
     const std::string report = step.explain();
-    const std::regex plan("oneDNN|cuDNN|GEMM|Winograd");
+    const std::regex plan("oneDNN|cuDNN|GEMM|Winograd|generated depthwise");
     EXPECT_EQ(std::distance(std::sregex_iterator(report.begin(), report.end(), plan), {}), 3)
         << report;
   }
