@@ -117,7 +117,7 @@ Value* Arithmetic::apply_real(Opcode opcode, loop::Type type,
     case Opcode::Mul: return ir_.CreateFMul(a, b);
     case Opcode::Div: return ir_.CreateFDiv(a, b);
     case Opcode::Rem: return real_remainder(a, b);
-    case Opcode::CopySign: return ir_.CreateCopySign(a, b);
+    case Opcode::CopySign: return copy_sign(a, b);
     case Opcode::QuickExp: return quick_exponential(a, type.lanes);
     case Opcode::Equal: return ir_.CreateFCmpOEQ(a, b);
     case Opcode::NotEqual: return ir_.CreateFCmpUNE(a, b);

@@ -41,6 +41,7 @@ class Arithmetic {
 
   // In real_functions.cpp.
   llvm::Value* real_remainder(llvm::Value* a, llvm::Value* b) const;
+  llvm::Value* copy_sign(llvm::Value* magnitude, llvm::Value* sign) const;
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c) const;
   llvm::Value* polynomial(std::span<const float> coefficients, llvm::Value* x) const;
   llvm::Value* exponential(llvm::Value* x, int lanes) const;

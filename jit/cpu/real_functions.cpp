@@ -66,8 +66,21 @@ Value* Arithmetic::real_remainder(Value* a, Value* b) const {
       ir_.CreateOr(ir_.CreateFCmpUGE(times, real_like(a, most)), ir_.CreateFCmpUNO(rest, rest));
   return branch(ir_, ir_.CreateOrReduce(is_hard), from_library, [&] {
     Value* is_under = ir_.CreateFCmpOLT(rest, real_like(a, 0));
-    return ir_.CreateCopySign(ir_.CreateSelect(is_under, ir_.CreateFAdd(rest, unit), rest), a);
+    return copy_sign(ir_.CreateSelect(is_under, ir_.CreateFAdd(rest, unit), rest), a);
   });
+}
+
+// On the bits. LLVM's own looks through conversions of the sign, and may then round a float64 to
+// float16 by a call that generated code cannot make.
+Value* Arithmetic::copy_sign(Value* magnitude, Value* sign) const {
+  llvm::Type* type = magnitude->getType();
+  const unsigned width = type->getScalarSizeInBits();
+  llvm::Type* bits = type->getWithNewType(ir_.getIntNTy(width));
+  const llvm::APInt sign_bit = llvm::APInt::getSignMask(width);
+  return ir_.CreateBitCast(
+      ir_.CreateOr(ir_.CreateAnd(ir_.CreateBitCast(magnitude, bits), ~sign_bit),
+                   ir_.CreateAnd(ir_.CreateBitCast(sign, bits), sign_bit)),
+      type);
 }
 
 Value* Arithmetic::multiply_add(Value* a, Value* b, Value* c) const {
@@ -140,7 +153,7 @@ Value* Arithmetic::piecewise_error_function(Value* x) const {
   for (std::size_t n = pieces.slope.size() - 1; n-- > 0;)
     sum = multiply_add(sum, t, pick(pieces.slope[n]));
   sum = ir_.CreateFAdd(multiply_add(sum, t, pick(pieces.low)), t);
-  return ir_.CreateCopySign(ir_.CreateFAdd(pick(pieces.high), sum), x);
+  return copy_sign(ir_.CreateFAdd(pick(pieces.high), sum), x);
 }
 
 Value* Arithmetic::error_function(Value* x) const {
@@ -161,7 +174,7 @@ Value* Arithmetic::error_function(Value* x) const {
   Value* near = multiply_add(size, polynomial(kNear, ir_.CreateFMul(x, x)), size);
   Value* far = ir_.CreateFSub(real(1), polynomial(kFar, ir_.CreateFSub(size, real(kCentre))));
   far = ir_.CreateSelect(ir_.CreateFCmpOGE(size, real(kEnd)), real(1), far);
-  return ir_.CreateCopySign(ir_.CreateSelect(ir_.CreateFCmpOLT(size, real(1)), near, far), x);
+  return copy_sign(ir_.CreateSelect(ir_.CreateFCmpOLT(size, real(1)), near, far), x);
 }
 
 Value* Arithmetic::hyperbolic_tangent(Value* x, int lanes) const {
@@ -176,7 +189,7 @@ Value* Arithmetic::hyperbolic_tangent(Value* x, int lanes) const {
   Value* near = multiply_add(ir_.CreateFMul(size, square), polynomial(kNear, square), size);
   Value* growth = quick_exponential(ir_.CreateFAdd(size, size), lanes);
   Value* far = ir_.CreateFSub(real(1), ir_.CreateFDiv(real(2), ir_.CreateFAdd(growth, real(1))));
-  return ir_.CreateCopySign(ir_.CreateSelect(ir_.CreateFCmpOLT(size, real(1)), near, far), x);
+  return copy_sign(ir_.CreateSelect(ir_.CreateFCmpOLT(size, real(1)), near, far), x);
 }
 
 // n ln 2 + log(1 + f), where 1 + f is within a factor of sqrt(2) of 1.
@@ -212,7 +225,7 @@ Value* Arithmetic::logarithm(Value* x, int lanes, bool plus_one) const {
   Value* rest = ir_.CreateFAdd(multiply_add(ir_.CreateFMul(f, f), curvature, small), f);
   Value* result = multiply_add(n, real(kShortLn2[0]), rest);
 
-  if (plus_one) result = ir_.CreateCopySign(result, x);
+  if (plus_one) result = copy_sign(result, x);
   Value* at_edge = ir_.CreateSelect(ir_.CreateFCmpOEQ(whole, real(0)), real(-Limits::infinity()),
                                     real(Limits::quiet_NaN()));
   result = ir_.CreateSelect(ir_.CreateFCmpOGT(whole, real(0)), result, at_edge);

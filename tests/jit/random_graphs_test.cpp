@@ -30,6 +30,21 @@ TEST(RandomGraphsWithSymbols, MatchTheInterpreterAtManySizes) {
   }
 }
 
+TEST(HalfSigns, ComeFromANumberWithoutALibraryCall) {
+  ir::Builder builder;
+  const ir::Value number = builder.input({DType::Float64, {}});
+  const ir::Type type{DType::Float16, {2}};
+  const ir::Value sign = broadcast_to(reshape(convert(number, DType::Float16), {1}), type.shape);
+  const ir::Value x =
+      builder.apply(ir::Primitive::CopySign,
+                    {broadcast_to(builder.input({DType::Float16, {1}}), type.shape), sign});
+  const Sample sample{std::move(builder).finish(std::array{x}),
+                      {.inputs = {std::nullopt, Layout::row_major(1)}},
+                      {reference::make_array({DType::Float64, {}}, reference::Reals{-3.0}),
+                       stock_data({DType::Float16, {1}}, 0)}};
+  EXPECT_EQ(check_sample(compiler::compiling_executor(), sample).fault, "");
+}
+
 // Longer than any that the generator makes, so that the compiler has to cut it.
 TEST(ChainsOfViews, MatchTheInterpreter) {
   const ir::Type type{DType::Int32, {3, 5, 7}};

@@ -77,6 +77,29 @@ TEST_P(BlockKernels, ATrainingStepsCallsTakeItsNormsAndUpdates) {
   }
 }
 
+TEST_P(BlockKernels, AWeightGradientTakesAdamsStep) {
+  const auto make = [] {
+    return nn::Sequential(nn::Linear(48, 80), nn::Tanh(), nn::Linear(80, 64));
+  };
+  std::array nets = {make(), make()};
+  nets[1].load_state_dict(nets[0].state_dict());
+  const Tensor x = randn({40, 48});
+  const auto step_of = [&](nn::Sequential& net) {
+    return [&net, &x, optimizer = std::make_shared<optim::AdamW>(net.parameters())] {
+      optimizer->zero_grad();
+      square(net(x)).sum().backward();
+      optimizer->step();
+    };
+  };
+  const auto eager = step_of(nets[0]);
+  const auto jitted = jit(step_of(nets[1]));
+  for (int i = 0; i < 3; ++i) eager(), jitted();
+  for (const auto& [name, wanted] : nets[0].state_dict())
+    EXPECT_TRUE(allclose(nets[1].state_dict().at(name), wanted, {.rtol = 1e-4, .atol = 1e-5}))
+        << name;
+  EXPECT_EQ(count(jitted, "an epilogue", "adam_update"), 2) << jitted.explain();
+}
+
 TEST_P(BlockKernels, SumsAreAccurateAndRepeatWithAnyTeam) {
   const NoGradGuard no_grad;
   const Tensor x = rand({300'000, 8}) + 100;
