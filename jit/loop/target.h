@@ -33,9 +33,9 @@ struct Target {
   bool keeps_preparations = false;
   // How many bytes it could move in the time that a launch costs, where that is many.
   std::size_t launch_bytes = 0;
-  // A step that would keep more than this for the calls of its backward pass makes what it can of
-  // that again. With 0 none does.
-  std::int64_t most_saved_bytes = 0;
+  // A step that would keep more elements than this for the calls of its backward pass makes what it
+  // can of them again. With 0 none does. In bytes, autocast could cost memory by staying under it.
+  std::int64_t most_saved_elements = 0;
 };
 
 inline Target gpu_target(int multiprocessors) {
@@ -58,7 +58,7 @@ inline Target host_target(int vector_bytes, std::int64_t cache_bytes,
           .writes_in_place = true,
           .keeps_preparations = true,
           // ResNet-50 at a batch of 16 then needs 29% less memory, and 3% more time.
-          .most_saved_bytes = std::int64_t{512} << 20};
+          .most_saved_elements = std::int64_t{128} << 20};
 }
 
 }  // namespace weft::compiler

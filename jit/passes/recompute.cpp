@@ -58,7 +58,7 @@ struct BackwardUses {
     }
     for (ValueId value = 0; std::cmp_less(value, graph.value_count()); ++value) {
       if (is_stored[value] && !is_external[value] && first_use[value] >= 0)
-        operand_bytes += graph.type(value).bytes();
+        operand_elements += graph.type(value).shape.numel();
     }
   }
 
@@ -73,7 +73,7 @@ struct BackwardUses {
   // Whether it ends the tail of a call, so that what leads to it is never computed.
   std::vector<bool> is_call_result;
   // Of the forward values that are kept for the calls of the backward pass.
-  ir::Size operand_bytes;
+  ir::Size operand_elements;
 };
 
 // The element-wise nodes and views that lead to a value, and the full-sized tensors that they start
@@ -180,9 +180,9 @@ ir::Graph recompute_for_backward(ir::Graph graph, const Target& target, const Cl
   if (std::ranges::none_of(graph.nodes(), ir::is_backward, &ir::Node::origin)) return graph;
   const BackwardUses uses(graph, claims);
   const std::set<ValueId> chosen =
-      RecomputePlanner(
-          graph, uses,
-          target.most_saved_bytes > 0 && likely_less(target.most_saved_bytes, uses.operand_bytes))
+      RecomputePlanner(graph, uses,
+                       target.most_saved_elements > 0 &&
+                           likely_less(target.most_saved_elements, uses.operand_elements))
           .choose();
   if (chosen.empty()) return graph;
 
