@@ -155,7 +155,7 @@ const TensorSpec& KernelArrays::result_spec(std::size_t index) const {
 }
 
 std::size_t KernelArrays::count_of(const TensorSpec& spec, DType dtype) {
-  if (spec.dtype != dtype) fail("a tensor of {} is taken for one of {}", spec.dtype, dtype);
+  if (spec.dtype != dtype) fail("it asks for the elements of a {} tensor as {}", spec.dtype, dtype);
   return spec.shape.numel();
 }
 

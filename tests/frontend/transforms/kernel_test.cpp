@@ -118,7 +118,7 @@ TEST(UserKernel, WhatItThrowsFailsTheCallAndChangesNothing) {
   EXPECT_ERROR(jit([&] { total.add_(fails({ones({1})})[0]); })(), "fails: no {} luck");
   EXPECT_VALUES(total, 0);
   EXPECT_ERROR(Kernel(weighted_square())({ones({1}).to(DType::Float64), ones({1})}),
-               "weighted_square: a tensor of float64 is taken for one of float32");
+               "weighted_square: it asks for the elements of a float64 tensor as float32");
   const Kernel reenters({.name = "reenters",
                          .cpu = [](const KernelArrays&) { (ones({3}) + 1).sum().item<float>(); }});
   EXPECT_ERROR(reenters({ones({1})}), "reenters: a kernel's function cannot use tensors");
