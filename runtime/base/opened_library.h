@@ -12,10 +12,7 @@ namespace weft {
 class OpenedLibrary {
  protected:
   // `purpose` completes "the library for ...".
-  OpenedLibrary(const char* purpose, const char* soname, int flags = 0)
-      : soname_(soname), handle_(dlopen(soname, RTLD_LAZY | RTLD_LOCAL | flags)) {
-    if (handle_ == nullptr) fail("cannot load the library for {}: {}", purpose, dlerror());
-  }
+  OpenedLibrary(const char* purpose, const char* soname, int flags = 0);
 
   void* symbol(const char* name) const {
     void* address = dlsym(handle_, name);

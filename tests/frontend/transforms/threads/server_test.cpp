@@ -4,13 +4,13 @@
 #include <unistd.h>
 #include <weft/weft.h>
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
 #include <iostream>
+#include <numeric>
 #include <random>
 #include <thread>
 #include <vector>
@@ -40,15 +40,32 @@ struct Models : nn::Module {
   }
 };
 
-Tensor draw_request(std::mt19937& random, bool is_bad) {
-  const auto between = [&](std::int64_t low, std::int64_t high) {
-    return std::uniform_int_distribution(low, high)(random);
-  };
-  if (between(0, 1) == 0)
-    return randn({between(1, 4), is_bad ? 4 : 3, between(8, 64), between(8, 64)});
-  const Tensor ids = randint(0, kVocabulary, {between(1, 8), between(1, 200)});
-  if (is_bad) ids.select(1, -1).fill_(between(0, 1) == 0 ? kVocabulary : -1);
-  return ids;
+std::int64_t between(std::mt19937& random, std::int64_t low, std::int64_t high) {
+  return std::uniform_int_distribution(low, high)(random);
+}
+
+// Images or ids, of which a request takes the first few.
+struct Batch {
+  Tensor items;
+  Tensor answers;
+};
+
+// Eager code answers them beforehand, so that its caches are no part of the server's memory.
+std::vector<Batch> draw_batches(const Models& models, int count) {
+  std::mt19937 random;
+  std::vector<Batch> batches;
+  for (int i = 0; i < count; ++i) {
+    const Tensor items = i % 2 == 0 ? randn({4, 3, between(random, 8, 64), between(random, 8, 64)})
+                                    : randint(0, kVocabulary, {8, between(random, 1, 200)});
+    batches.push_back({items, models(items)});
+  }
+  empty_cache(Device::cpu());
+  return batches;
+}
+
+// With an id that is out of range, or a channel too many.
+Tensor spoiled(const Tensor& request) {
+  return request.dim() == 2 ? request + kVocabulary : cat({request, request.narrow(1, 0, 1)}, 1);
 }
 
 std::int64_t resident_mebibytes() {
@@ -61,11 +78,12 @@ std::int64_t resident_mebibytes() {
 TEST(Server, AnswersEveryGoodRequestAsEagerCodeDoesAndRefusesEveryBadOne) {
   constexpr int kThreads = 8;
   constexpr int kFewestRequests = 13;
-  constexpr int kSamples = 20;
+  constexpr int kSamples = 600;
   const char* asked = std::getenv("WEFT_TEST_SECONDS");
   const std::chrono::duration<double> duration(asked == nullptr ? 0 : std::stod(asked));
   Models models;
   models.eval();
+  const std::vector<Batch> batches = draw_batches(models, asked == nullptr ? 12 : 600);
   const auto serve = jit([&](const Tensor& request) { return models(request); });
 
   std::atomic<std::int64_t> requests = 0;
@@ -74,12 +92,14 @@ TEST(Server, AnswersEveryGoodRequestAsEagerCodeDoesAndRefusesEveryBadOne) {
     threads.emplace_back([&, i](const std::stop_token& stop) {
       std::mt19937 random(i);
       for (int own = 0; (own < kFewestRequests || !stop.stop_requested()) && !HasFailure(); ++own) {
-        const bool is_bad = ++requests % 100 == 0;
-        const Tensor request = draw_request(random, is_bad);
-        if (is_bad) {
-          EXPECT_THROW(serve(request), Error);
+        const Batch& batch = batches[between(random, 0, std::ssize(batches) - 1)];
+        const std::int64_t count = between(random, 1, batch.items.size(0));
+        const Tensor request = batch.items.narrow(0, 0, count).clone();
+        if (++requests % 100 == 0) {
+          EXPECT_THROW(serve(spoiled(request)), Error);
         } else {
-          EXPECT_TRUE(allclose(serve(request), models(request), {.rtol = 1e-3, .atol = 1e-4}))
+          EXPECT_TRUE(allclose(serve(request), batch.answers.narrow(0, 0, count),
+                               {.rtol = 1e-3, .atol = 1e-4}))
               << to_string(request.shape());
         }
       }
@@ -89,15 +109,20 @@ TEST(Server, AnswersEveryGoodRequestAsEagerCodeDoesAndRefusesEveryBadOne) {
   while (asked != nullptr && sizes.size() < kSamples) {
     std::this_thread::sleep_for(duration / kSamples);
     sizes.push_back(resident_mebibytes());
+    if (sizes.size() % 30 != 0) continue;
     std::cout << requests << " requests, " << serve.stats().programs << " programs, "
               << sizes.back() << " MiB\n"
               << std::flush;
   }
   threads.clear();
   if (sizes.empty()) return;
-  // The caches fill in the first half.
-  const auto half = sizes.begin() + kSamples / 2;
-  EXPECT_LE(*std::max_element(half, sizes.end()), *std::max_element(sizes.begin(), half) * 21 / 20);
+  // Each sample catches the block cache somewhere between empty and full, so means are compared.
+  // The first quarter fills the caches.
+  const auto mean_of = [&](std::size_t first, std::size_t end) {
+    return std::accumulate(&sizes[first], sizes.data() + end, 0.0) /
+           static_cast<double>(end - first);
+  };
+  EXPECT_LE(mean_of(kSamples * 3 / 4, kSamples), 1.05 * mean_of(kSamples / 4, kSamples / 2));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <sys/mman.h>
 #include <cerrno>
 #include <cstddef>
 #include <new>
@@ -53,11 +54,18 @@ bool Shortage::refuses(Memory memory) {
 // The names that the linker's --wrap knows.
 int real_posix_memalign(void**, std::size_t, std::size_t) asm("__real_posix_memalign");
 int wrapped_posix_memalign(void**, std::size_t, std::size_t) asm("__wrap_posix_memalign");
+void* real_mmap(void*, std::size_t, int, int, int, off_t) asm("__real_mmap");
+void* wrapped_mmap(void*, std::size_t, int, int, int, off_t) asm("__wrap_mmap");
 void* real_new(std::size_t) asm("__real__Znwm");
 void* wrapped_new(std::size_t) asm("__wrap__Znwm");
 
 int wrapped_posix_memalign(void** data, std::size_t alignment, std::size_t bytes) {
   return Shortage::refuses(Memory::Host) ? ENOMEM : real_posix_memalign(data, alignment, bytes);
+}
+
+void* wrapped_mmap(void* at, std::size_t bytes, int access, int flags, int file, off_t offset) {
+  if ((flags & MAP_ANONYMOUS) != 0 && Shortage::refuses(Memory::Host)) return MAP_FAILED;
+  return real_mmap(at, bytes, access, flags, file, offset);
 }
 
 void* wrapped_new(std::size_t bytes) {
