@@ -2,8 +2,8 @@
 // in ONNX Runtime.
 #include <weft/weft.h>
 
-#include <cmath>
 #include <gmock/gmock.h>
+#include <cmath>
 #include <functional>
 
 #include "tests/frontend/io/files.h"
@@ -88,14 +88,18 @@ TEST_F(RoundTrip, OfABodyWithAShortcutForOneRow) {
 }
 
 TEST_F(RoundTrip, IsRefusedWhereASizeOfOneOrEqualSizesChangeTheResult) {
-  const auto expect_refused = [&](const std::function<Tensor(const Tensor&)>& function, const std::string& where) {
-    EXPECT_THAT([&] { io::save_onnx(path_, function, {zeros({4, 9})}, {.dynamic_dims = {{0, 1}}}); },
-                testing::ThrowsMessage<Error>(testing::HasSubstr(where)));
+  const auto expect_refused = [&](const std::function<Tensor(const Tensor&)>& function,
+                                  const std::string& where) {
+    EXPECT_THAT(
+        [&] { io::save_onnx(path_, function, {zeros({4, 9})}, {.dynamic_dims = {{0, 1}}}); },
+        testing::ThrowsMessage<Error>(testing::HasSubstr(where)));
     EXPECT_FALSE(std::filesystem::exists(path_));
   };
-  expect_refused([](const Tensor& x) { return x.size(0) == 1 ? x * 2 : x - x.mean({0}); }, "input_dim0 = 1");
+  expect_refused([](const Tensor& x) { return x.size(0) == 1 ? x * 2 : x - x.mean({0}); },
+                 "input_dim0 = 1");
   expect_refused([](const Tensor& x) { return x * (x.size(1) == 1 ? 7 : 2); }, "input_dim1 = 1");
-  expect_refused([](const Tensor& x) { return x.size(0) == x.size(1) ? tril(x) : x.clone(); }, "other ops");
+  expect_refused([](const Tensor& x) { return x.size(0) == x.size(1) ? tril(x) : x.clone(); },
+                 "other ops");
   expect_refused([](const Tensor& x) { return (x * 2).squeeze(); }, "input_dim0 = 1");
 }
 
