@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(weft VERSION 1.0.0 DESCRIPTION "A deep-learning framework with a tracing JIT" LANGUAGES C CXX)
+project(weft VERSION 2.0.0 DESCRIPTION "A deep-learning framework with a tracing JIT" LANGUAGES C CXX)
 
 # With no build type, Weft is optimised all the same. A parent project's flags stay as they are.
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -121,23 +121,29 @@ TEST_F(Command, SaveIrNeedsAProgramAndTakesBreaksAndTheBackwardPass) {
   EXPECT_ERROR(function.save_ir(folder_ / "absent/step.weft"), "absent/step.weft");
 }
 
-TEST_F(Command, StillReadsVersion1) {
+// The primitives of a saved file, which must print as it was written.
+std::set<ir::Primitive> read_whole(const std::string& text, int version) {
   std::set<ir::Primitive> primitives;
-  std::string again = "weft-ir 1\n";
-  for (const auto& [graph, signature] : ir::parse_saved_ir(read(kVersion1))) {
+  std::string again = "weft-ir " + std::to_string(version) + "\n";
+  for (const auto& [graph, signature] : ir::parse_saved_ir(text)) {
     for (const ir::Node& node : graph.nodes()) primitives.insert(*node.op->primitive);
     again += to_string(graph, signature);
   }
-  EXPECT_EQ(primitives.size(), 71);  // All that the first release has.
-  EXPECT_EQ(again, read(kVersion1));
+  EXPECT_EQ(again, text);
+  return primitives;
+}
+
+TEST_F(Command, StillReadsVersion1) {
+  EXPECT_EQ(read_whole(read(kVersion1), 1).size(), 71);  // All that the first release has.
   EXPECT_FALSE(json_of({"graph", kVersion1, "--target", "sm_90"})["groups"].empty());
 }
 
 TEST_F(Command, StillReadsVersion2) {
-  std::string again = "weft-ir 2\n";
-  for (const auto& [graph, signature] : ir::parse_saved_ir(read(kVersion2)))
-    again += to_string(graph, signature);
-  EXPECT_EQ(again, read(kVersion2));
+  std::set<ir::Primitive> primitives = read_whole(read(kVersion1), 1);
+  primitives.merge(read_whole(read(kVersion2), 2));
+  primitives.merge(read_whole(read(WEFT_FIXTURES "/version-2-kernels.weft"), 2));
+  EXPECT_EQ(primitives.size(), static_cast<std::size_t>(ir::Primitive::None))
+      << "a new primitive needs a file that later releases must read";
   for (const char* target : {"cpu", "sm_90"}) {
     EXPECT_EQ(run({"compile", kVersion2, "--target", target}).code, 0) << target;
   }

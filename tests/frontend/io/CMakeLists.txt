@@ -4,6 +4,4 @@ find_package(ZLIB REQUIRED)
 find_package(dlpack REQUIRED)
 weft_test(io weft_sim_main weft_frontend JPEG::JPEG PNG::PNG ZLIB::ZLIB dlpack::dlpack
           FOLDERS . tensorboard)
-target_compile_definitions(
-  io_test PRIVATE WEFT_CHECKPOINT_V1="${CMAKE_CURRENT_SOURCE_DIR}/checkpoint_v1.safetensors"
-                  WEFT_QUANTIZED_V1="${CMAKE_CURRENT_SOURCE_DIR}/quantized_v1.safetensors")
+target_compile_definitions(io_test PRIVATE WEFT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -231,7 +231,8 @@ TEST_F(Checkpoint, OpensVersionOne) {
   const io::TrainingState state = {
       {"model", net},       {"adam", adam},     {"sgd", sgd},     {"scheduler", scheduler},
       {"plateau", plateau}, {"scaler", scaler}, {"epoch", epoch}, {"note", note}};
-  io::load_checkpoint(WEFT_CHECKPOINT_V1, state);
+  const fs::path saved = WEFT_FIXTURES "/checkpoint_v1.safetensors";
+  io::load_checkpoint(saved, state);
   EXPECT_VALUES(net.weight, 0.5, 2.5);
   EXPECT_VALUES(net.bias, 2.5);
   EXPECT_VALUES(adam.state_dict().at("step"), 1);
@@ -246,9 +247,37 @@ TEST_F(Checkpoint, OpensVersionOne) {
   EXPECT_EQ(note, "version 1");
   // For as long as version 1 is what Weft writes.
   io::save_checkpoint(folder_ / "again", state);
-  EXPECT_EQ(read(folder_ / "again"), read(WEFT_CHECKPOINT_V1));
+  EXPECT_EQ(read(folder_ / "again"), read(saved));
   scheduler.step();
   EXPECT_DOUBLE_EQ(adam.lr(), 0.05);
+}
+
+// Nor this one. Its run had taken one step, and goes on here as it did then.
+TEST_F(Checkpoint, ResumesRmspropLbfgsAndALoaderFromVersionOne) {
+  const Tensor a = tensor({0.42264974F, -1.4226497F}).requires_grad_();
+  const Tensor b = tensor({0.975F, -1.9F}).requires_grad_();
+  optim::RMSprop rmsprop({a});
+  optim::LBFGS lbfgs({b}, {.lr = 0.125, .max_iter = 2});
+  data::DataLoader loader(data::TensorDataset({arange(6)}), {.batch_size = 2, .shuffle = true});
+  io::load_checkpoint(WEFT_FIXTURES "/checkpoint_v1_more_parts.safetensors",
+                      {{"rmsprop", rmsprop}, {"lbfgs", lbfgs}, {"loader", loader}});
+  const auto differentiate = [](const Tensor& x) {
+    const Tensor loss = (x * x * tensor({1.F, 2.F})).sum();
+    loss.backward();
+    return loss;
+  };
+  differentiate(a);
+  rmsprop.step();
+  lbfgs.step([&] {
+    lbfgs.zero_grad();
+    return differentiate(b);
+  });
+  EXPECT_TRUE(allclose(a, tensor({-0.14235425F, -0.71543682F}))) << a;
+  EXPECT_TRUE(allclose(b, tensor({0.88202941F, -1.6588869F}))) << b;
+  EXPECT_EQ(loader.epoch(), 2);
+  std::vector<Tensor> rest;
+  for (const data::Batch& batch : loader) rest.push_back(batch[0]);
+  EXPECT_VALUES(cat(rest), 5, 2, 0, 3);
 }
 
 }  // namespace

@@ -207,7 +207,7 @@ TEST(QuantizedFile, StillHoldsTheSameWeights) {
     nn::Linear in8{20, 18, {.bias = false}};
     WEFT_MEMBERS(in4, in8)
   } layers;
-  io::load_module(layers, WEFT_QUANTIZED_V1);
+  io::load_module(layers, WEFT_FIXTURES "/quantized_v1.safetensors");
   std::vector<float> in4;
   std::vector<float> in8;
   for (int row = 0; row < 18; ++row) {

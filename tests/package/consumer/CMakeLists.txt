@@ -7,6 +7,7 @@ if(WEFT_URL)
   FetchContent_Declare(weft GIT_REPOSITORY ${WEFT_URL} GIT_TAG ${WEFT_COMMIT})
   FetchContent_MakeAvailable(weft)
 else()
+  # A project that asks for the first release accepts every later one.
   find_package(weft 1.0 REQUIRED)
 endif()
 
