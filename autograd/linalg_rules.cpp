@@ -1,6 +1,7 @@
 // Derivatives of factorisations and solutions, on batches of matrices. They are written in the same
 // ops, and so hold to any order. As in PyTorch, a symmetric matrix gets a symmetric gradient.
 #include "autograd/rules.h"
+#include "runtime/types/number.h"
 #include "tracer/ops/common/matrices.h"
 #include "tracer/ops/common/op_table.h"
 #include "tracer/ops/common/slices.h"
@@ -55,7 +56,7 @@ Value scaled_inverse_transpose(const Factored& factors, Value scale) {
 void lu_determinant_rule(const Step& step) {
   step.give(0, [&] {
     Factored near = factors_of(step);
-    const Value tiny = ops::scale_of(near.lu) * ops::epsilon_of(near.lu.dtype());
+    const Value tiny = ops::scale_of(near.lu) * epsilon_of(near.lu.dtype());
     const Value vanishes = eq(near.lu, 0);
     near.lu = where(vanishes & on_diagonal(near.lu), tiny, near.lu);
     return scaled_inverse_transpose(near, step.gradient() * near.determinant());

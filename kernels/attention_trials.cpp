@@ -233,8 +233,8 @@ class AttentionSample {
       expect(problem_.output, query.index, i, query.output[i]);
     }
     // A call may add up weights that it has rounded.
-    const double tolerance = std::max(TrustedSum::epsilon_of(problem_.dtype()),
-                                      1024 * TrustedSum::epsilon_of(problem_.logsumexp.dtype));
+    const double tolerance =
+        std::max(epsilon_of(problem_.dtype()), 1024 * epsilon_of(problem_.logsumexp.dtype));
     const Dims index = {batch, head, position};
     expected.push_back(
         {problem_.logsumexp.position, index, logsumexp_of(problem_, query), tolerance});

@@ -5,6 +5,8 @@
 
 #include <cmath>
 
+#include "runtime/types/number.h"
+
 namespace weft::kernels {
 
 struct TrustedSum {
@@ -21,13 +23,6 @@ struct TrustedSum {
   double tolerance(DType dtype, double result) const {
     const double additions = 512 * epsilon_of(dtype == DType::Float64 ? dtype : DType::Float32);
     return additions * magnitudes + 2 * epsilon_of(dtype) * (std::abs(result) + std::sqrt(squares));
-  }
-
-  // The distance from 1 to the next number.
-  static double epsilon_of(DType dtype) {
-    if (dtype == DType::BFloat16) return 0x1p-7;
-    if (dtype == DType::Float16) return 0x1p-10;
-    return dtype == DType::Float32 ? 0x1p-23 : 0x1p-52;
   }
 
   double value = 0;

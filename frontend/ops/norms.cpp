@@ -1,7 +1,6 @@
 #include <weft/norms.h>
 #include <weft/ops.h>
 
-#include <limits>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "frontend/ops/tracked_norm.h"
 #include "frontend/tensor/promotion.h"
 #include "runtime/base/check.h"
+#include "runtime/types/number.h"
 
 namespace weft {
 namespace {
@@ -97,8 +97,7 @@ Tensor layer_norm(const Tensor& input, const Sizes& normalized_shape, const Tens
 Tensor rms_norm(const Tensor& input, const Sizes& normalized_shape, const Tensor& weight,
                 const RmsNormOptions& options) {
   const bool is_double = input.defined() && input.dtype() == DType::Float64;
-  const double eps = options.eps.value_or(is_double ? std::numeric_limits<double>::epsilon()
-                                                    : std::numeric_limits<float>::epsilon());
+  const double eps = options.eps.value_or(epsilon_of(is_double ? DType::Float64 : DType::Float32));
   return plain_norm<"rms_norm">(input, weight, {}, eps, as_dims(normalized_shape));
 }
 

@@ -190,4 +190,10 @@ kernels::CallRef Claims::plan(const CallSite& site) const {
   return planner_.plan(site.sample_problem(), /*tune=*/signature_.repeated);
 }
 
+void Claims::refuse(const CallSite& site) {
+  // A pass that ignored a refusal would make planning start again without end.
+  const bool is_new = refused_.insert(site.key).second;
+  WEFT_ASSERT(is_new);
+}
+
 }  // namespace weft::compiler

@@ -113,7 +113,7 @@ class Claims {
   kernels::CallRef plan(const CallSite& site) const;
 
   // From now on takes() is false of the site's node, and of any like it.
-  void refuse(const CallSite& site) { refused_.insert(site.key); }
+  void refuse(const CallSite& site);
 
  private:
   kernels::Planner& planner_;

@@ -16,6 +16,13 @@ constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype ==
 // The type that arithmetic on `dtype` is done in.
 constexpr DType compute_type(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
 
+// The gap between 1 and the next number of a floating-point type.
+constexpr double epsilon_of(DType dtype) {
+  if (dtype == DType::BFloat16) return 0x1p-7;
+  if (dtype == DType::Float16) return 0x1p-10;
+  return dtype == DType::Float32 ? 0x1p-23 : 0x1p-52;
+}
+
 // Element `index` of an array of `dtype`. Exact.
 Number load_element(DType dtype, const void* array, std::int64_t index);
 

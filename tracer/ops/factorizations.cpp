@@ -2,6 +2,7 @@
 // batch, which is how a GPU best takes many small matrices.
 #include <utility>
 
+#include "runtime/types/number.h"
 #include "tracer/ops/common/definition.h"
 #include "tracer/ops/common/loop_builder.h"
 #include "tracer/ops/common/matrices.h"

@@ -3,6 +3,7 @@
 #include <limits>
 #include <utility>
 
+#include "runtime/types/number.h"
 #include "tracer/ops/common/definition.h"
 #include "tracer/ops/common/matrices.h"
 #include "tracer/ops/common/op_table.h"

@@ -1,7 +1,5 @@
 #include "tracer/ops/common/matrices.h"
 
-#include <limits>
-
 #include "tracer/ops/common/op_table.h"
 
 namespace weft::ir::ops {
@@ -45,11 +43,6 @@ Value diagonal_row(Value a) {
 Value scale_of(Value a) {
   const Value largest = unsqueeze(amax(abs(a), {1, 2}), {1, 2});
   return where(eq(largest, 0), 1, largest);
-}
-
-double epsilon_of(DType dtype) {
-  return dtype == DType::Float64 ? std::numeric_limits<double>::epsilon()
-                                 : std::numeric_limits<float>::epsilon();
 }
 
 Value solve_triangle(Value a, Value b, Triangle triangle, bool unit) {

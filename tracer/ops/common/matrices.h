@@ -23,8 +23,6 @@ Value diagonal_row(Value a);
 // The largest magnitude in each matrix, or 1 if that is 0, as [batch, 1, 1]. Squares of the
 // quotients by it do not overflow.
 Value scale_of(Value a);
-// The gap between 1 and the next float32 or float64.
-double epsilon_of(DType dtype);
 
 enum class Triangle : std::uint8_t { Lower, Upper };
 // The op triangular_solve.
