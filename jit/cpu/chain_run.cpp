@@ -210,18 +210,19 @@ class LinkRun {
 
 }  // namespace
 
-bool can_run_together(std::span<const ChainLink> links, const compiler::Frame& frame) {
+bool try_run_together(std::span<const ChainLink> links, const compiler::Frame& frame,
+                      const std::function<void()>& prepare) {
   const auto is_banded = [](const ChainLink& link) { return link.call->banded() != nullptr; };
   const auto follows = [](const ChainLink& link) {
     return link.call->banded()->form().reads_bands;
   };
-  return std::ranges::all_of(links, is_banded) && std::ranges::all_of(links.subspan(1), follows) &&
-         BandSchedule(links).is_feasible(
-             frame.sizing.value(links[0].launch->feed.value().windows_bytes));
-}
-
-void run_together(std::span<const ChainLink> links, const compiler::Frame& frame) {
+  if (!std::ranges::all_of(links, is_banded) || !std::ranges::all_of(links.subspan(1), follows))
+    return false;
   const BandSchedule schedule(links);
+  if (!schedule.is_feasible(frame.sizing.value(links[0].launch->feed.value().windows_bytes)))
+    return false;
+
+  prepare();
   parallel_ranges(schedule.workers(), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t worker = begin; worker < end; ++worker) {
       std::array<std::optional<LinkRun>, kLongestChain> runs;
@@ -233,6 +234,7 @@ void run_together(std::span<const ChainLink> links, const compiler::Frame& frame
       });
     }
   });
+  return true;
 }
 
 }  // namespace weft::cpu

@@ -1,6 +1,7 @@
 // Runs the calls of a chain together: see compiler::Feed.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "jit/cpu/toolchain.h"
@@ -16,10 +17,10 @@ struct ChainLink {
   kernels::Arguments arguments;  // Without block kernels.
 };
 
-// Otherwise, at these sizes, the calls must run one after another. It needs no arguments.
-bool can_run_together(std::span<const ChainLink> links, const compiler::Frame& frame);
-
-// No link has a prologue, or an epilogue with sums.
-void run_together(std::span<const ChainLink> links, const compiler::Frame& frame);
+// Calls `prepare`, which must set the arguments of the links, and then runs them. Returns false,
+// with neither done, if at these sizes the calls must run one after another. No link may have a
+// prologue, or an epilogue with sums.
+bool try_run_together(std::span<const ChainLink> links, const compiler::Frame& frame,
+                      const std::function<void()>& prepare);
 
 }  // namespace weft::cpu

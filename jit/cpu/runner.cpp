@@ -157,23 +157,22 @@ class Run : RunRoom {
       links[i] = {&launch, frame_.sizing.calls[launch.problem].call.get(),
                   launch.epilogue ? *functions[launch.epilogue->kernel.kernel] : nullptr};
     }
-    if (!can_run_together(links, frame_)) {
-      for (const ChainLink& link : links) (*this)(*link.launch);
-      return;
-    }
     constexpr std::size_t kPointers = 3;  // Of a product.
     std::array<void*, compiler::kLongestChain * kPointers> addresses{};
     std::array<std::shared_ptr<const Buffer>, compiler::kLongestChain> kept;
-    for (std::size_t i = 0; i < links.size(); ++i) {
-      auto& [launch, call, epilogue, arguments] = links[i];
-      WEFT_ASSERT(pointers_of(*launch) == kPointers);
-      arguments = prepare(*launch, &addresses[i * kPointers], kept[i]);
-      if (frame_.sizing.calls[launch->problem].packed_bytes == 0 || arguments.packed != nullptr)
-        continue;
-      call->pack(arguments, pointer(launch->packing_room.value()));
-      arguments.packed = pointer(launch->packing_room.value());
-    }
-    run_together(links, frame_);
+    const auto prepare_links = [&] {
+      for (std::size_t i = 0; i < links.size(); ++i) {
+        auto& [launch, call, epilogue, arguments] = links[i];
+        WEFT_ASSERT(pointers_of(*launch) == kPointers);
+        arguments = prepare(*launch, &addresses[i * kPointers], kept[i]);
+        if (frame_.sizing.calls[launch->problem].packed_bytes == 0 || arguments.packed != nullptr)
+          continue;
+        call->pack(arguments, pointer(launch->packing_room.value()));
+        arguments.packed = pointer(launch->packing_room.value());
+      }
+    };
+    if (try_run_together(links, frame_, std::ref(prepare_links))) return;
+    for (const ChainLink& link : links) (*this)(*link.launch);
   }
 
  private:
