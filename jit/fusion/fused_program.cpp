@@ -58,6 +58,29 @@ std::vector<loop::TensorId> writes_of(const FusedOp& op) {
   return tensors;
 }
 
+void Footprint::add(const Footprint& other) {
+  reads.insert(reads.end(), other.reads.begin(), other.reads.end());
+  writes.insert(writes.end(), other.writes.begin(), other.writes.end());
+}
+
+bool Footprint::clobbers(const Footprint& other) const {
+  return overlap(writes, other.reads) || overlap(writes, other.writes);
+}
+
+bool Footprint::conflicts_with(const Footprint& other) const {
+  return clobbers(other) || overlap(reads, other.writes);
+}
+
+Footprint footprint_of(const FusedOp& op, const Aliases& aliases) {
+  return {reads_of(op, aliases), writes_of(op)};
+}
+
+std::set<loop::TensorId> output_tensors(const ir::Graph& graph, const Aliases& aliases) {
+  std::set<loop::TensorId> tensors;
+  for (const ir::ValueId output : graph.outputs()) tensors.insert(aliases.memory(output));
+  return tensors;
+}
+
 loop::TensorId fed_by(const FusedOp& feeder) {
   return feeder.nest ? feeder.nest->stores[0].tensor : feeder.node->outputs[0];
 }
@@ -90,7 +113,7 @@ std::string kind_of(const CallSite& site) {
 
 std::string kind_of(const FusedOp& op) {
   if (op.site) return kind_of(*op.site);
-  return op.nest ? kind_of(*op.nest) : op.node->is(ir::Primitive::Loop) ? "loop" : "collective";
+  return op.nest ? kind_of(*op.nest) : op.is_loop() ? "loop" : "collective";
 }
 
 std::string to_string(const FusedProgram& program) {

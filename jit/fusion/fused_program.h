@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,12 +44,32 @@ struct FusedOp {
   // Of two neighbouring loops that run side by side.
   enum class Pairing : std::uint8_t { None, First, Second };
   Pairing pairing = Pairing::None;
+
+  bool is_loop() const { return node != nullptr && node->is(ir::Primitive::Loop); }
+  bool is_collective() const { return node != nullptr && !site && !is_loop(); }
 };
 
 // The tensors that an op touches, with repeats. Those of its preparation come last.
 std::vector<loop::TensorId> reads_of(const FusedOp& op, const Aliases& aliases);
 std::vector<loop::TensorId> writes_of(const FusedOp& op);
 bool overlap(const std::vector<loop::TensorId>& some, const std::vector<loop::TensorId>& others);
+
+// The tensors that one or more ops touch, with repeats.
+struct Footprint {
+  std::vector<loop::TensorId> reads;
+  std::vector<loop::TensorId> writes;
+
+  void add(const Footprint& other);
+  // Whether it writes a tensor that `other` reads or writes.
+  bool clobbers(const Footprint& other) const;
+  // Whether either clobbers the other, so that the two can neither swap places nor run at once.
+  bool conflicts_with(const Footprint& other) const;
+};
+
+Footprint footprint_of(const FusedOp& op, const Aliases& aliases);
+
+// The tensors in which the graph's outputs are stored.
+std::set<loop::TensorId> output_tensors(const ir::Graph& graph, const Aliases& aliases);
 
 // The one tensor that a feeder hands on.
 loop::TensorId fed_by(const FusedOp& feeder);

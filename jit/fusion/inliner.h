@@ -6,7 +6,6 @@
 #include <map>
 #include <optional>
 #include <span>
-
 #include <vector>
 
 #include "jit/fusion/aliasing.h"

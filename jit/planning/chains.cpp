@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -22,9 +23,7 @@ class ChainFinder {
         claims_(claims),
         cache_bytes_(target.core_cache_bytes),
         readers_(find_readers(fused)),
-        is_output_(graph.value_count()) {
-    for (const ir::ValueId output : graph.outputs()) is_output_[aliases_.memory(output)] = true;
-  }
+        outputs_(output_tensors(graph, aliases_)) {}
 
   void run() {
     for (std::size_t i = 0; i < ops_.size(); ++i) {
@@ -52,13 +51,10 @@ class ChainFinder {
   // A kernel between two calls goes before the chain. A later call runs beside the earlier ones,
   // and shares only `handed` with them.
   bool conflicts_with_line(const FusedOp& op, std::optional<TensorId> handed = {}) const {
-    std::vector<TensorId> reads = reads_of(op, aliases_);
-    if (handed) reads.erase(std::ranges::find(reads, *handed));
-    const std::vector<TensorId> writes = writes_of(op);
+    Footprint footprint = footprint_of(op, aliases_);
+    if (handed) footprint.reads.erase(std::ranges::find(footprint.reads, *handed));
     return std::ranges::any_of(line_, [&](const FusedOp& link) {
-      const std::vector<TensorId> written = writes_of(link);
-      return overlap(reads, written) || overlap(writes, written) ||
-             overlap(writes, reads_of(link, aliases_));
+      return footprint.conflicts_with(footprint_of(link, aliases_));
     });
   }
 
@@ -86,8 +82,8 @@ class ChainFinder {
       return false;
     const TensorId handed = fed_by(call);
     const TensorId result = call.node->outputs[0];
-    if (readers_[result].size() != 1 || is_output_[result]) return false;
-    return graph_.producer(handed) != nullptr && !is_output_[handed];
+    if (readers_[result].size() != 1 || outputs_.contains(result)) return false;
+    return graph_.producer(handed) != nullptr && !outputs_.contains(handed);
   }
 
   void end_line() {
@@ -124,7 +120,7 @@ class ChainFinder {
   const Claims& claims_;
   std::int64_t cache_bytes_;
   Readers readers_;
-  std::vector<bool> is_output_;
+  std::set<TensorId> outputs_;
   std::vector<FusedOp> kept_;
   std::vector<FusedOp> line_;  // The latest calls, each of which could feed the next.
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "jit/planning/scheduling.h"
@@ -25,9 +26,8 @@ class HorizontalFuser {
         ordered_(fused.ops),
         graph_(graph),
         aliases_(fused.aliases),
-        target_(target) {
-    for (const ir::ValueId output : graph.outputs()) results_.insert(aliases_.memory(output));
-  }
+        target_(target),
+        results_(output_tensors(graph, aliases_)) {}
 
   void run() {
     if (target_.launch_bytes > 0) {
@@ -36,7 +36,7 @@ class HorizontalFuser {
       }
     }
     const std::vector<Positions> units = find_units();
-    const Waves waves(footprints_of(units));
+    const Waves waves(as_wave_ops(units));
     for (std::size_t wave = 0; wave < waves.count(); ++wave) {
       const bool wide = waves.members(wave).size() >= kMinWideWave;
       Positions candidates;
@@ -149,22 +149,21 @@ class HorizontalFuser {
     return units;
   }
 
-  std::vector<Footprint> footprints_of(const std::vector<Positions>& units) const {
-    std::vector<Footprint> footprints(units.size());
+  std::vector<Waves::Op> as_wave_ops(const std::vector<Positions>& units) const {
+    std::vector<Waves::Op> wave_ops(units.size());
     bool calls_follow = false;
     for (std::size_t unit = units.size(); unit-- > 0;) {
-      Footprint& footprint = footprints[unit];
-      footprint.may_wait = true;
+      Waves::Op& whole = wave_ops[unit];
+      whole.may_wait = true;
       for (const std::size_t i : units[unit]) {
         const FusedOp& op = ops_[i];
         const bool is_call = op.node != nullptr;
-        if (is_call || (calls_follow && holds_memory(op.nest.value()))) footprint.may_wait = false;
+        if (is_call || (calls_follow && holds_memory(op.nest.value()))) whole.may_wait = false;
         calls_follow |= is_call;
-        std::ranges::copy(reads_of(op, aliases_), std::back_inserter(footprint.reads));
-        std::ranges::copy(writes_of(op), std::back_inserter(footprint.writes));
+        whole.footprint.add(footprint_of(op, aliases_));
       }
     }
-    return footprints;
+    return wave_ops;
   }
 
   // Sets the shared kernels of those `members` that have one in common with another. The instances

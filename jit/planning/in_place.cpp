@@ -15,8 +15,10 @@ using loop::TensorId;
 class InPlaceWriter {
  public:
   InPlaceWriter(FusedProgram& fused, const ir::Graph& graph)
-      : ops_(fused.ops), aliases_(fused.aliases), graph_(graph) {
-    for (const ir::ValueId output : graph.outputs()) kept_.insert(aliases_.memory(output));
+      : ops_(fused.ops),
+        aliases_(fused.aliases),
+        graph_(graph),
+        kept_(output_tensors(graph, aliases_)) {
     for (std::size_t i = 0; i < ops_.size(); ++i) {
       for (const auto* steps : {&ops_[i].preparation, &ops_[i].feeders}) {
         for (const FusedOp& step : *steps) {

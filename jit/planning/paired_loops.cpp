@@ -9,8 +9,6 @@
 namespace weft::compiler {
 namespace {
 
-bool is_loop(const FusedOp& op) { return op.node != nullptr && op.node->is(ir::Primitive::Loop); }
-
 // A loop, and the later ops that cannot go before it.
 class Dependents {
  public:
@@ -61,12 +59,12 @@ void pair_if_independent(std::span<FusedOp> ops, const Aliases& aliases) {
 
 void pair_loops(FusedProgram& fused, const Target& target) {
   const auto is_single = [](const FusedOp& op) {
-    return is_loop(op) && op.pairing == FusedOp::Pairing::None;
+    return op.is_loop() && op.pairing == FusedOp::Pairing::None;
   };
   std::vector<FusedOp>& ops = fused.ops;
   for (auto first = std::ranges::find_if(ops, is_single); first != ops.end();
        first = std::find_if(first + 1, ops.end(), is_single)) {
-    const auto second = std::find_if(first + 1, ops.end(), is_loop);
+    const auto second = std::ranges::find_if(first + 1, ops.end(), &FusedOp::is_loop);
     if (second != ops.end() && fits_a_core(*first->node, target) &&
         fits_a_core(*second->node, target) &&
         same(form_of(*first->node).steps, form_of(*second->node).steps)) {

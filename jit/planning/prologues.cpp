@@ -44,20 +44,14 @@ class PrologueFinder {
   // The kernel that writes `tensor`, if it can wait for all that follow it. That keeps its operands
   // alive, so it waits for no more than one call, such as a layer's other gradient.
   std::vector<FusedOp>::iterator find_maker(TensorId tensor, std::vector<FusedOp>& earlier) const {
-    std::vector<TensorId> read_later;
-    std::vector<TensorId> written_later;
+    Footprint later;
     int calls = 0;
     for (auto op = earlier.end(); op != earlier.begin();) {
       if ((--op)->node != nullptr && (!op->site || ++calls > 1)) break;
-      const std::vector<TensorId> reads = reads_of(*op, aliases_);
-      const std::vector<TensorId> writes = writes_of(*op);
-      if (std::ranges::count(writes, tensor) > 0) {
-        const bool is_free = op->node == nullptr && !overlap(writes, read_later) &&
-                             !overlap(writes, written_later) && !overlap(reads, written_later);
-        return is_free ? op : earlier.end();
-      }
-      read_later.insert(read_later.end(), reads.begin(), reads.end());
-      written_later.insert(written_later.end(), writes.begin(), writes.end());
+      const Footprint footprint = footprint_of(*op, aliases_);
+      if (std::ranges::count(footprint.writes, tensor) > 0)
+        return op->node == nullptr && !footprint.conflicts_with(later) ? op : earlier.end();
+      later.add(footprint);
     }
     return earlier.end();
   }
@@ -78,11 +72,9 @@ class PrologueFinder {
     }
     // Only that operand is accessed in a known order, so neither may write any other tensor that
     // the other one touches.
-    std::vector<TensorId> reads = reads_of(call, aliases_);
-    reads.erase(reads.begin() + static_cast<std::ptrdiff_t>(operand));
-    const std::vector<TensorId> writes = writes_of(call);
-    return !overlap(nest.stored_tensors(), reads) && !overlap(nest.stored_tensors(), writes) &&
-           !overlap(nest.loaded_tensors(), writes);
+    Footprint rest = footprint_of(call, aliases_);
+    rest.reads.erase(rest.reads.begin() + static_cast<std::ptrdiff_t>(operand));
+    return !rest.conflicts_with({nest.loaded_tensors(), nest.stored_tensors()});
   }
 
   std::vector<FusedOp>& ops_;

@@ -93,8 +93,7 @@ class Scheduler {
         add_feeders(ops[0].feeders);
         add_call(ops[0], /*in_chain=*/!ops[0].feeders.empty());
       } else if (ops[0].node != nullptr) {
-        ops[0].node->is(ir::Primitive::Loop) ? add_loop(*ops[0].node, ops[0].pairing)
-                                             : add_collective(*ops[0].node);
+        ops[0].is_loop() ? add_loop(*ops[0].node, ops[0].pairing) : add_collective(*ops[0].node);
       } else {
         for (KernelWork& kernel : kernels_of(ops[0], signature_.generic_sizes)) {
           add_instance(launches_.list.emplace_back(), std::move(kernel));

@@ -8,7 +8,7 @@
 namespace weft::compiler {
 namespace {
 
-std::vector<std::vector<std::size_t>> find_successors(const std::vector<Footprint>& ops) {
+std::vector<std::vector<std::size_t>> find_successors(const std::vector<Waves::Op>& ops) {
   struct Uses {
     std::optional<std::size_t> writer;
     std::vector<std::size_t> readers;  // Since it wrote.
@@ -19,11 +19,11 @@ std::vector<std::vector<std::size_t>> find_successors(const std::vector<Footprin
     const auto follow = [&](std::optional<std::size_t> earlier) {
       if (earlier && *earlier != op) successors[*earlier].push_back(op);
     };
-    for (const loop::TensorId tensor : ops[op].reads) {
+    for (const loop::TensorId tensor : ops[op].footprint.reads) {
       follow(uses[tensor].writer);
       uses[tensor].readers.push_back(op);
     }
-    for (const loop::TensorId tensor : ops[op].writes) {
+    for (const loop::TensorId tensor : ops[op].footprint.writes) {
       const Uses before = std::exchange(uses[tensor], {.writer = op});
       follow(before.writer);
       std::ranges::for_each(before.readers, follow);
@@ -34,8 +34,7 @@ std::vector<std::vector<std::size_t>> find_successors(const std::vector<Footprin
 
 }  // namespace
 
-Waves::Waves(const std::vector<Footprint>& ops)
-    : successors_(find_successors(ops)), wave_(ops.size()) {
+Waves::Waves(const std::vector<Op>& ops) : successors_(find_successors(ops)), wave_(ops.size()) {
   for (std::size_t op = ops.size(); op-- > 0;) {
     bool may_wait = ops[op].may_wait;
     std::size_t wave = 0;

@@ -9,21 +9,20 @@
 #include <optional>
 #include <vector>
 
-#include "jit/loop/nest.h"
+#include "jit/fusion/fused_program.h"
 
 namespace weft::compiler {
 
-struct Footprint {
-  std::vector<loop::TensorId> reads;
-  std::vector<loop::TensorId> writes;
-  // Whether the op may run later than the program has it.
-  bool may_wait = false;
-};
-
 class Waves {
  public:
+  struct Op {
+    Footprint footprint;
+    // Whether the op may run later than the program has it.
+    bool may_wait = false;
+  };
+
   // Of ops in the program's order.
-  explicit Waves(const std::vector<Footprint>& ops);
+  explicit Waves(const std::vector<Op>& ops);
 
   // An op that cannot wait is in no wave, nor is any that it waits for.
   const std::vector<std::size_t>& members(std::size_t wave) const { return members_[wave]; }
