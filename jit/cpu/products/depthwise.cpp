@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
+#include "jit/cpu/products/convolution_axes.h"
 #include "jit/cpu/products/depthwise_tile.h"
 #include "jit/cpu/products/packing.h"
 #include "jit/cpu/products/partial_sums.h"
@@ -19,16 +21,6 @@ using kernels::ProductOperands;
 
 // The most lines that a window may have: its height times its depth.
 constexpr std::int64_t kMostLines = 256;
-
-// One spatial dimension, from the tiled image to its source.
-struct Axis {
-  std::int64_t tiled = 1;
-  std::int64_t source = 1;
-  std::int64_t window = 1;
-  std::int64_t stride = 1;
-  std::int64_t padding = 0;
-  std::int64_t dilation = 1;
-};
 
 // Fetches an image, and what a block kernel touches with it, ahead of the tiles. They go through a
 // few pixels channel by channel, which the processor does not see as a stream.
@@ -82,20 +74,16 @@ class TiledCall : public kernels::ProductCall {
         tiled_bytes_(bytes_of(problem.result_type())),
         transpose_(find_transpose(bytes_, cache.processor())),
         transposed_(problem.kind == ConvolutionKind::DataGradient),
-        images_(problem.x[0]) {
-    const auto [tiled, source] =
-        transposed_ ? std::tie(problem.x, problem.y) : std::tie(problem.y, problem.x);
-    const std::size_t spatial = problem.stride.size();
-    for (std::size_t d = 0; d < spatial; ++d) {
-      axes_[axes_.size() - spatial + d] = {tiled[d + 2],       source[d + 2],
-                                           problem.w[d + 2],   problem.stride[d],
-                                           problem.padding[d], problem.dilation[d]};
+        images_(problem.x[0]),
+        axes_(spatial_axes(problem)) {
+    if (transposed_) {
+      for (ConvolutionAxis& axis : axes_) std::swap(axis.input, axis.output);
     }
-    const Axis& line = axes_.back();
+    const ConvolutionAxis& line = axes_.back();
     // The data gradient's tiles all start where a window does.
     first_pixel_ = transposed_ ? -(line.padding % line.stride) : 0;
-    tiles_in_line_ = divide_up(line.tiled - first_pixel_, tile_.width());
-    tiles_in_image_ = axes_[0].tiled * axes_[1].tiled * tiles_in_line_;
+    tiles_in_line_ = divide_up(line.output - first_pixel_, tile_.width());
+    tiles_in_image_ = axes_[0].output * axes_[1].output * tiles_in_line_;
 
     const auto cost = static_cast<double>(problem.y.numel() * taps_) +
                       kElementCost * static_cast<double>(problem.x.numel() + problem.y.numel());
@@ -118,9 +106,9 @@ class TiledCall : public kernels::ProductCall {
     return Range{0, images_ * tiles_in_image_}.part(worker, workers_,
                                                     shares_images_ ? tiles_in_image_ : 1);
   }
-  std::int64_t line_elements() const { return axes_[2].tiled * channels_; }
+  std::int64_t line_elements() const { return axes_[2].output * channels_; }
   std::int64_t tiled_elements() const {
-    return images_ * axes_[0].tiled * axes_[1].tiled * line_elements();
+    return images_ * axes_[0].output * axes_[1].output * line_elements();
   }
   Range tiles_of(kernels::Band lines) const {
     return {lines.begin / line_elements() * tiles_in_line_,
@@ -129,15 +117,15 @@ class TiledCall : public kernels::ProductCall {
 
   // Whether the tiles go through the source in its order, and source_band() says how.
   bool reads_in_order() const {
-    return !transposed_ && axes_[0].source == 1 && axes_[0].tiled == 1;
+    return !transposed_ && axes_[0].input == 1 && axes_[0].output == 1;
   }
   kernels::Band source_band(kernels::Band lines) const {
-    const Axis& height = axes_[1];
+    const ConvolutionAxis& height = axes_[1];
     const auto source_line = [&](std::int64_t line, std::int64_t beyond) {
-      const std::int64_t y = line % height.tiled * height.stride - height.padding + beyond;
-      return line / height.tiled * height.source + std::clamp<std::int64_t>(y, 0, height.source);
+      const std::int64_t y = line % height.output * height.stride - height.padding + beyond;
+      return line / height.output * height.input + std::clamp<std::int64_t>(y, 0, height.input);
     };
-    const std::int64_t length = axes_[2].source * channels_;
+    const std::int64_t length = axes_[2].input * channels_;
     return {
         source_line(lines.begin / line_elements(), 0) * length,
         source_line(lines.end / line_elements() - 1, (height.window - 1) * height.dilation + 1) *
@@ -148,7 +136,7 @@ class TiledCall : public kernels::ProductCall {
   template <typename Visit>
   void for_each_tile(Range tiles, std::int64_t worker, Image tiled, Image source, bool looks_ahead,
                      const Visit& visit) const {
-    const std::int64_t source_image = axes_[0].source * axes_[1].source * axes_[2].source;
+    const std::int64_t source_image = axes_[0].input * axes_[1].input * axes_[2].input;
     std::int64_t made = tiles.begin / tiles_in_image_ * source_image;
     const auto make_source = [&](std::int64_t end) {
       if (source.kernel == nullptr || end <= made) return;
@@ -169,7 +157,7 @@ class TiledCall : public kernels::ProductCall {
       for (std::int64_t i = across.begin; i < across.end; ++i) {
         const std::int64_t first = first_pixel_ + i * tile_.width();
         const std::int64_t first_read = place(first, tile);
-        const std::int64_t pixel = line * axes_[2].tiled + first;
+        const std::int64_t pixel = line * axes_[2].output + first;
         tile.source = shifted(source.data, first_read * channels_ * bytes_);
         tile.pixels = shifted(tiled.data, pixel * channels_ * tiled_bytes_);
         if (lines.count > 0 && !tile.read.empty()) {
@@ -206,25 +194,26 @@ class TiledCall : public kernels::ProductCall {
   }
 
   // The place in the source that a tap joins with `position`, or -1.
-  std::int64_t source_of(const Axis& axis, std::int64_t position, std::int64_t tap) const {
+  std::int64_t source_of(const ConvolutionAxis& axis, std::int64_t position,
+                         std::int64_t tap) const {
     const std::int64_t shift = tap * axis.dilation - axis.padding;
     if (transposed_ && (position - shift) % axis.stride != 0) return -1;
     const std::int64_t at =
         transposed_ ? (position - shift) / axis.stride : position * axis.stride + shift;
-    return at < axis.source ? at : -1;
+    return at < axis.input ? at : -1;
   }
 
   void find_lines(std::int64_t line, Lines& lines) const {
     const auto& [depth, height, width] = axes_;
-    const std::int64_t plane = line / height.tiled;
-    const std::int64_t image = plane / depth.tiled;
+    const std::int64_t plane = line / height.output;
+    const std::int64_t image = plane / depth.output;
     lines.count = lines.last = 0;
     for (std::int64_t i = 0; i < depth.window; ++i) {
-      const std::int64_t z = source_of(depth, plane % depth.tiled, i);
+      const std::int64_t z = source_of(depth, plane % depth.output, i);
       for (std::int64_t j = 0; z >= 0 && j < height.window; ++j) {
-        const std::int64_t y = source_of(height, line % height.tiled, j);
+        const std::int64_t y = source_of(height, line % height.output, j);
         if (y < 0) continue;
-        const std::int64_t pixel = ((image * depth.source + z) * height.source + y) * width.source;
+        const std::int64_t pixel = ((image * depth.input + z) * height.input + y) * width.input;
         lines.last = std::max(lines.last, pixel);
         lines.source[lines.count] = pixel * channels_;
         lines.weights[lines.count++] = (i * height.window + j) * width.window * channels_;
@@ -235,7 +224,7 @@ class TiledCall : public kernels::ProductCall {
   // Sets the pixels of the tile that starts at `first` in its line. Returns the pixel of the source
   // from which the tile counts.
   std::int64_t place(std::int64_t first, DepthwiseOperands& tile) const {
-    const auto& [tiled, source, window, stride, padding, dilation] = axes_.back();
+    const auto& [source, tiled, window, stride, padding, dilation] = axes_.back();
     const std::int64_t reach = (window - 1) * dilation;
     tile.own = {std::max<std::int64_t>(0, -first), std::min(tile_.width(), tiled - first)};
     const std::int64_t last = first + tile.own.end - 1;
@@ -249,7 +238,8 @@ class TiledCall : public kernels::ProductCall {
 
   bool transposed_;
   std::int64_t images_;
-  std::array<Axis, 3> axes_;
+  // In every direction, their output is the tiled image and their input is its source.
+  std::array<ConvolutionAxis, 3> axes_;
   std::int64_t first_pixel_ = 0;
   std::int64_t tiles_in_line_ = 0;
   std::int64_t tiles_in_image_ = 0;

@@ -40,14 +40,7 @@ void add_short(const Real* from, std::int64_t count, Real* to) {
 }  // namespace
 
 Patches::Patches(const kernels::ConvolutionProblem& problem)
-    : channels_(problem.w[1]), pixel_stride_(problem.x[1]) {
-  const std::size_t spatial = problem.stride.size();
-  for (std::size_t d = 0; d < spatial; ++d) {
-    axes_[axes_.size() - spatial + d] = {problem.x[d + 2],   problem.y[d + 2],
-                                         problem.w[d + 2],   problem.stride[d],
-                                         problem.padding[d], problem.dilation[d]};
-  }
-}
+    : axes_(spatial_axes(problem)), channels_(problem.w[1]), pixel_stride_(problem.x[1]) {}
 
 // Calls `visit(line, length, at, count)` for each `count` rows that lie along one line of the
 // input, which starts at `line`. The tap of the first is `at` elements into that, and those of the
@@ -56,7 +49,7 @@ template <typename Visit>
 void Patches::for_each_line(Range rows, std::int64_t tap, const Visit& visit) const {
   const auto [depth, height, width] = axes_;
   const std::int64_t line_length = width.input * pixel_stride_;
-  const auto source = [](const Axis& axis, std::int64_t pixel, std::int64_t offset) {
+  const auto source = [](const ConvolutionAxis& axis, std::int64_t pixel, std::int64_t offset) {
     return pixel % axis.output * axis.stride - axis.padding + offset % axis.window * axis.dilation;
   };
   for_each_piece(rows, width.output, width.output, [&](std::int64_t line, Range pixels) {
@@ -86,7 +79,7 @@ void Patches::find_rows(std::int64_t origin, Range rows, std::int64_t column, st
 template <typename Visit>
 void Patches::for_each_run(Range rows, Range columns, const Visit& visit) const {
   // The taps of one line of the window are consecutive too, unless something lies between them.
-  const Axis& width = axes_.back();
+  const ConvolutionAxis& width = axes_.back();
   const bool joined = width.dilation == 1 && channels_ == pixel_stride_;
   const std::int64_t taps = joined ? width.window : 1;
   for_each_piece(columns, taps * channels_, columns.size(), [&](std::int64_t run, Range part) {

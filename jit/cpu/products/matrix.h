@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "jit/cpu/products/blocks.h"
+#include "jit/cpu/products/convolution_axes.h"
 #include "kernels/products.h"
 
 namespace weft::cpu {
@@ -34,15 +35,6 @@ class Patches {
   void fold(const void* windows, DType dtype, Range rows, void* input) const;
 
  private:
-  struct Axis {
-    std::int64_t input = 1;
-    std::int64_t output = 1;
-    std::int64_t window = 1;
-    std::int64_t stride = 1;
-    std::int64_t padding = 0;
-    std::int64_t dilation = 1;
-  };
-
   // From the window of one pixel to that of the next, in elements.
   std::int64_t step() const { return axes_.back().stride * pixel_stride_; }
   template <typename Visit>
@@ -50,7 +42,7 @@ class Patches {
   template <typename Visit>
   void for_each_run(Range rows, Range columns, const Visit& visit) const;
 
-  std::array<Axis, 3> axes_;
+  std::array<ConvolutionAxis, 3> axes_;
   std::int64_t channels_;
   std::int64_t pixel_stride_;  // The channels of all groups.
 };

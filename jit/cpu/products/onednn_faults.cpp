@@ -3,30 +3,12 @@
 #include "jit/cpu/products/onednn_faults.h"
 
 #include <algorithm>
-#include <vector>
+#include <array>
+
+#include "jit/cpu/products/convolution_axes.h"
 
 namespace weft::kernels {
 namespace {
-
-// One spatial dimension of a convolution.
-struct Axis {
-  std::int64_t size;
-  std::int64_t window;
-  std::int64_t stride;
-  std::int64_t padding;
-  std::int64_t dilation;
-
-  std::int64_t span() const { return (window - 1) * dilation + 1; }
-};
-
-std::vector<Axis> axes_of(const ConvolutionProblem& problem) {
-  std::vector<Axis> axes;
-  for (std::size_t d = 0; d < problem.stride.size(); ++d) {
-    axes.push_back({problem.x[d + 2], problem.w[d + 2], problem.stride[d], problem.padding[d],
-                    problem.dilation[d]});
-  }
-  return axes;
-}
 
 // Whether each dimension of the batch steps over all those after it, or repeats them.
 bool is_nested(const Strided& tensor) {
@@ -51,24 +33,25 @@ bool onednn_is_unsound(std::string_view implementation, const ConvolutionProblem
   // These two have no code that is generated for the geometry.
   if (implementation.starts_with("ref") || implementation.ends_with("gemm:jit")) return false;
 
-  const std::vector<Axis> axes = axes_of(problem);
+  const std::array axes = cpu::spatial_axes(problem);
   const auto any = [&](auto holds) { return std::ranges::any_of(axes, holds); };
   // A window that lies wholly in the padding can make the depthwise kernel hang.
-  if (any([](const Axis& axis) { return axis.padding >= axis.span(); })) return true;
+  if (any([](const auto& axis) { return axis.padding > (axis.window - 1) * axis.dilation; }))
+    return true;
   // Several kernels read outside a volume that is thinner than the window.
-  if (axes.size() == 3 && any([](const Axis& axis) { return axis.size < axis.window; }))
+  if (problem.stride.size() == 3 && any([](const auto& axis) { return axis.input < axis.window; }))
     return true;
   if (problem.kind == ConvolutionKind::Forward) return false;
 
   // The copy of a strided image overruns its workspace when the channels do not fill a vector.
   if (implementation.find("1x1") != std::string_view::npos) {
     constexpr std::int64_t kWidestVector = 16;
-    return problem.w[1] < kWidestVector && any([](const Axis& axis) { return axis.stride > 1; });
+    return problem.w[1] < kWidestVector && any([](const auto& axis) { return axis.stride > 1; });
   }
   // This kernel sums parts of its transposed image that it never wrote.
   return problem.kind == ConvolutionKind::WeightGradient &&
          implementation.starts_with("jit_bf16") &&
-         any([](const Axis& axis) { return axis.size < axis.stride || axis.dilation > 1; });
+         any([](const auto& axis) { return axis.input < axis.stride || axis.dilation > 1; });
 }
 
 }  // namespace weft::kernels
