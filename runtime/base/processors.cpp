@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cstdint>
 #include <fstream>
@@ -105,8 +106,11 @@ int usable_processors() {
 }
 
 int processors_of_this_thread() {
-  cpu_set_t set;
-  return sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set) : 1;
+  // The call fails for a mask that is shorter than the kernel's. One cpu_set_t has 1,024 bits, and
+  // Linux allows 8,192 processors.
+  std::array<cpu_set_t, 8> mask{};
+  if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) return 1;
+  return CPU_COUNT_S(sizeof(mask), mask.data());
 }
 
 }  // namespace weft
