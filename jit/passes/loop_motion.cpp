@@ -181,12 +181,10 @@ class LoopMotion {
   // A user's own sum keeps its order.
   void find_sums() {
     if (!ir::is_backward(origin_)) return;
-    std::vector<int> uses(body_.value_count());
     for (const ir::Node& node : body_.nodes()) {
-      for (const ValueId input : node.inputs) ++uses[input];
-      if (!node.is(Primitive::Matmul)) continue;
-      factors_.insert(node.inputs.begin(), node.inputs.end());
+      if (node.is(Primitive::Matmul)) factors_.insert(node.inputs.begin(), node.inputs.end());
     }
+    std::vector<int> uses = count_uses(body_);
     for (const ValueId output : body_.outputs()) ++uses[output];
     for (std::size_t i = 0; i < form_.carries; ++i) {
       const ValueId total = body_.inputs()[i];

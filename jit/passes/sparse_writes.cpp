@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "jit/passes/rewrite.h"
+#include "jit/passes/view_layouts.h"
 #include "tracer/ops/common/math.h"
 #include "tracer/ops/common/slices.h"
 
@@ -34,8 +35,7 @@ ir::Graph scatter_sparse_writes(const ir::Graph& graph) {
         const auto dim = node.attribute<std::int64_t>("dim");
         const auto step = node.attribute<std::int64_t>("step");
         const ir::Size length = inputs[1].shape()[dim];
-        const ir::Size last = inputs[0].shape()[dim] - 1 - (length - 1) * step;
-        const ir::Value start = minimum(maximum(inputs[2], 0), last);
+        const ir::Value start = minimum(maximum(inputs[2], 0), last_start(graph, node, length));
         const ir::Value index = ir::ops::positions(builder, length) * step + start;
         return {ir::ops::put(inputs[0], dim, index, inputs[1], ir::ops::Write::Distinct)};
       });
