@@ -27,6 +27,7 @@ namespace {
 using cache::Kind;
 
 constexpr std::int64_t kSecond = 1'000'000'000;
+constexpr std::string_view kKindChoices = "program, kernel, cubin, tuning or sizes";
 
 // Stored text may come from someone else's pack, and must not drive the terminal.
 std::string printable(std::string_view text) {
@@ -53,8 +54,8 @@ std::string entries_text(std::size_t count) {
 std::optional<Kind> kind_option(const Arguments& arguments) {
   if (!arguments.has("--kind")) return std::nullopt;
   if (const auto kind = cache::kind_named(arguments.get("--kind"))) return kind;
-  throw UsageError(format_text("--kind: expected program, kernel, cubin or tuning, but got {:?}",
-                               arguments.get("--kind")));
+  throw UsageError(
+      format_text("--kind: expected {}, but got {:?}", kKindChoices, arguments.get("--kind")));
 }
 
 std::string summary_of(const CachedFile& cached) {
@@ -355,7 +356,7 @@ ExitCode unpack(const Arguments& arguments) {
 }  // namespace
 
 Command cache_command() {
-  const Parameter kind{"--kind KIND", "Only this kind: program, kernel, cubin or tuning"};
+  const Parameter kind{"--kind KIND", format_text("Only this kind: {}", kKindChoices)};
   const Parameter json = json_flag();
   return {
       .name = "cache",

@@ -13,14 +13,15 @@ namespace weft::tools {
 
 struct Drawing {
   struct Node {
-    std::string op;  // A primitive, "input", "number", "output" or "update".
+    // A primitive, a claimed composite, "input", "number", "output" or "update".
+    std::string op;
     std::string type;
     std::string origin;                 // For the last four, which input or output it is.
     std::vector<std::size_t> operands;  // Earlier nodes.
   };
 
-  // A fused kernel, or a library call with its epilogue. A value that two of them compute has a
-  // node in each.
+  // A fused kernel, a library call with its epilogue, a loop or a collective. A value that two of
+  // them compute has a node in each.
   struct Group {
     std::string kind;  // As in a LaunchReport.
     std::vector<std::size_t> nodes;

@@ -8,6 +8,7 @@
 #include "runtime/base/hash.h"
 
 namespace weft::tools {
+
 std::vector<KernelUse> kernel_uses(std::span<const compiler::Plan> plans,
                                    const VariantOf& variant_of) {
   std::vector<KernelUse> uses;
