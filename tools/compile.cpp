@@ -1,6 +1,7 @@
 // `weft compile`: saved IR to machine code, with no device.
 #include <chrono>
 #include <filesystem>
+#include <map>
 #include <utility>
 
 #include "jit/pipeline.h"
@@ -122,16 +123,25 @@ void print_kernels(const MachineCode& code) {
   print_text("\n");
 }
 
+std::string noun_for(const ir::LaunchReport& launch) {
+  if (launch.kind == "elementwise" || launch.kind == "reduction") return "kernel run";
+  return launch.kind == "loop" || launch.kind == "collective" ? launch.kind : "library call";
+}
+
 void print_program(std::size_t number, const ir::ProgramReport& program) {
   std::size_t bytes = 0;
-  std::int64_t calls = 0;
+  std::map<std::string, std::int64_t> counts;  // By the noun for a launch.
   for (const ir::LaunchReport& launch : program.launches) {
     bytes += launch.bytes_read + launch.bytes_written;
-    if (launch.kind != "elementwise" && launch.kind != "reduction") ++calls;
+    ++counts[noun_for(launch)];
   }
-  print_line("Program {}: {} and {}, {} moved, {} at the peak", number,
-             counted(std::ssize(program.launches) - calls, "kernel run"),
-             counted(calls, "library call"), in_units(bytes), in_units(program.peak_bytes));
+  std::string launches = format_text("{} and {}", counted(counts["kernel run"], "kernel run"),
+                                     counted(counts["library call"], "library call"));
+  for (const char* noun : {"collective", "loop"}) {
+    if (counts[noun] > 0) launches = format_text("{}, {}", counted(counts[noun], noun), launches);
+  }
+  print_line("Program {}: {}, {} moved, {} at the peak", number, launches, in_units(bytes),
+             in_units(program.peak_bytes));
 }
 
 ExitCode run_compile(const Arguments& arguments) {

@@ -11,10 +11,22 @@ namespace {
 
 using ir::Value;
 
-bool stays_whole(const ir::Graph& graph, const ir::Node& node, const Claims& claims) {
-  if (node.is(ir::Primitive::Custom) && !claims.takes(graph, node)) {
-    fail("{}: this kernel was written for another device", node.attribute<std::string>("name"));
+// A user's kernel has no definition to fall back on. Loops are searched too, since a kernel may be
+// moved out of one before the body's own pipeline sees it.
+void check_user_kernels(const ir::Graph& graph, const Claims& claims) {
+  if (!graph.has(ir::Primitive::Custom) && !graph.has(ir::Primitive::Loop)) return;
+  const std::vector<bool> needed = needed_values(graph);
+  for (const ir::Node& node : graph.nodes()) {
+    if (!is_live(node, needed)) continue;
+    if (node.is(ir::Primitive::Loop)) check_user_kernels(*node.body(), claims);
+    if (!node.is(ir::Primitive::Custom)) continue;
+    const auto& name = node.attribute<std::string>("name");
+    if (node.inputs.empty()) fail("{}: a kernel must have an operand", name);
+    if (!claims.takes(graph, node)) fail("{}: this kernel was written for another device", name);
   }
+}
+
+bool stays_whole(const ir::Graph& graph, const ir::Node& node, const Claims& claims) {
   const auto is_empty = [&](ir::ValueId value) { return graph.type(value).shape.has_zero(); };
   return node.op->primitive ||
          (std::ranges::none_of(node.inputs, is_empty) &&
@@ -34,7 +46,8 @@ std::vector<Value> copy_or_expand(const ir::Graph& graph, const Claims& claims,
 }  // namespace
 
 ir::Graph expand_unclaimed(const ir::Graph& graph, const Claims& claims) {
-  if (!graph.has_composites() && !graph.has(ir::Primitive::Custom)) return graph;
+  check_user_kernels(graph, claims);
+  if (!graph.has_composites()) return graph;
   return rewrite(graph,
                  [&](ir::Builder& builder, const ir::Node& node, std::span<const Value> inputs) {
                    return copy_or_expand(graph, claims, builder, node, inputs);

@@ -237,6 +237,56 @@ TEST_F(Command, CompilesTheKernelsWithinALibraryCall) {
   ASSERT_EQ(report["kernels"].size(), 2);  // The preparation and the exponential.
   for (const Json& kernel : report["kernels"]) EXPECT_EQ(kernel["launches"], 1);
 }
+
+TEST_F(Command, DoesNotCountALoopAsALibraryCall) {
+  EXPECT_THAT(run({"compile", kVersion2}).out,
+              AllOf(HasSubstr("Program 1: 1 loop, "), HasSubstr(" and 0 library calls")));
+}
+
+// To run it would be to call whatever address %function holds.
+constexpr char kHostKernel[] = R"(weft-ir 2 program
+graph(%function: int64[1], %x: float32[4]) {
+  %status: int64[1], %y: float32[4] = prim.custom(%function, %x)
+      {name="twice", source="", dtypes=[5, 8], shape=[1, 4], size=[0, 0]}
+  %e: float32[4] = prim.exp(%y)
+  return %e
+})";
+
+TEST_F(Command, PlansAUsersFunctionAsOneCall) {
+  const std::string path = write("host.weft", kHostKernel);
+  for (const char* target : {"cpu", "sm_90"}) {
+    EXPECT_THAT(boxes_of(path, target),
+                testing::ElementsAre("custom prim.custom", "elementwise prim.exp"));
+  }
+  EXPECT_THAT(run({"compile", path}).out, HasSubstr("1 kernel run and 1 library call"));
+}
+
+constexpr char kKernelWithoutOperands[] = R"(weft-ir 2 program
+graph(%x: float32[4]) {
+  %y: float32[4] = prim.custom() {name="none", source="", dtypes=[8], shape=[4], size=[0, 0]}
+  return %y
+})";
+
+// The kernel's result is the same at every step, so it would be moved out of the loop.
+constexpr char kCudaKernelInALoop[] = R"(weft-ir 2 program
+graph(%h: float32[4], %w: float32[4]) {
+  %last: float32[4] = prim.loop(%h, %w) {steps=3, carries=1, sequences=0, reverse=false,
+      body=graph(%0: float32[4], %1: float32[4]) {
+    %2: float32[4] = prim.custom(%1) {name="twice", source="x", dtypes=[8], shape=[4], size=[1, 4]}
+    %3: float32[4] = prim.add(%0, %2)
+    return %3
+  }}
+  return %last
+})";
+
+TEST_F(Command, RefusesAUsersKernelThatTheTargetCannotRun) {
+  for (const char* name : {"compile", "graph"}) {
+    expect_exit({name, write("none.weft", kKernelWithoutOperands)}, 1,
+                "none: a kernel must have an operand");
+    expect_exit({name, write("loop.weft", kCudaKernelInALoop)}, 1,
+                "twice: this kernel was written for another device");
+  }
+}
 #endif
 
 #if WEFT_WITH_CUDA
