@@ -158,7 +158,7 @@ class Examination {
       report["vector_bits"] = 8 * processor.vector_bytes;
     });
     report["llvm"] = cpu::llvm_version();
-    report["onednn"] = kernels::onednn_version();
+    report["onednn"] = cpu::onednn_version();
 #endif
     report["usable"] = attempt([] { try_out(Device::cpu()); });
     return report;

@@ -39,7 +39,7 @@ bool widens(DType dtype, const Processor& processor) {
 
 // It is ahead with AMX, which does 8 times the multiply-adds of AVX-512 BF16 at its peak.
 bool onednn_is_far_ahead(DType dtype, const Processor& processor) {
-  return dtype == DType::BFloat16 && widens(dtype, processor) && kernels::onednn_takes(dtype);
+  return dtype == DType::BFloat16 && widens(dtype, processor) && onednn_takes(dtype);
 }
 
 // Times are counted in multiply-adds at the core's peak.

@@ -24,8 +24,16 @@
 #include "runtime/memory/memory.h"
 #include "runtime/memory/reclaimable.h"
 
-namespace weft::kernels {
+namespace weft::cpu {
 namespace {
+
+using kernels::ConvolutionKind;
+using kernels::ConvolutionProblem;
+using kernels::MatmulProblem;
+using kernels::Packing;
+using kernels::ProductCall;
+using kernels::ProductOperands;
+using kernels::Strided;
 
 using Desc = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
@@ -474,4 +482,4 @@ std::shared_ptr<const ProductCall> plan_onednn(const MatmulProblem& problem) {
                [](std::string_view) { return false; }, &recent_matmuls()});
 }
 
-}  // namespace weft::kernels
+}  // namespace weft::cpu

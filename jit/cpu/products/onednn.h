@@ -6,7 +6,7 @@
 
 #include "kernels/products.h"
 
-namespace weft::kernels {
+namespace weft::cpu {
 
 std::string onednn_version();
 // The instruction sets that oneDNN will use, as its own bit mask.
@@ -16,7 +16,7 @@ bool onednn_takes(DType dtype);
 
 // Null for a type that it does not take, for operands of two types, and where oneDNN has only its
 // reference implementation, or one that is known to be wrong.
-std::shared_ptr<const ProductCall> plan_onednn(const ConvolutionProblem& problem);
-std::shared_ptr<const ProductCall> plan_onednn(const MatmulProblem& problem);
+std::shared_ptr<const kernels::ProductCall> plan_onednn(const kernels::ConvolutionProblem& problem);
+std::shared_ptr<const kernels::ProductCall> plan_onednn(const kernels::MatmulProblem& problem);
 
-}  // namespace weft::kernels
+}  // namespace weft::cpu

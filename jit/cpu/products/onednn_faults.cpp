@@ -7,8 +7,13 @@
 
 #include "jit/cpu/products/convolution_axes.h"
 
-namespace weft::kernels {
+namespace weft::cpu {
 namespace {
+
+using kernels::ConvolutionKind;
+using kernels::ConvolutionProblem;
+using kernels::MatmulProblem;
+using kernels::Strided;
 
 // Whether each dimension of the batch steps over all those after it, or repeats them.
 bool is_nested(const Strided& tensor) {
@@ -33,7 +38,7 @@ bool onednn_is_unsound(std::string_view implementation, const ConvolutionProblem
   // These two have no code that is generated for the geometry.
   if (implementation.starts_with("ref") || implementation.ends_with("gemm:jit")) return false;
 
-  const std::array axes = cpu::spatial_axes(problem);
+  const std::array axes = spatial_axes(problem);
   const auto any = [&](auto holds) { return std::ranges::any_of(axes, holds); };
   // A window that lies wholly in the padding can make the depthwise kernel hang.
   if (any([](const auto& axis) { return axis.padding > (axis.window - 1) * axis.dilation; }))
@@ -54,4 +59,4 @@ bool onednn_is_unsound(std::string_view implementation, const ConvolutionProblem
          any([](const auto& axis) { return axis.input < axis.stride || axis.dilation > 1; });
 }
 
-}  // namespace weft::kernels
+}  // namespace weft::cpu

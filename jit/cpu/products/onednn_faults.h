@@ -5,11 +5,11 @@
 
 #include "kernels/products.h"
 
-namespace weft::kernels {
+namespace weft::cpu {
 
 // Whether the implementation of that name may compute a wrong result, write out of bounds or hang.
-bool onednn_is_unsound(std::string_view implementation, const ConvolutionProblem& problem);
+bool onednn_is_unsound(std::string_view implementation, const kernels::ConvolutionProblem& problem);
 // Whether any may.
-bool onednn_is_unsound(const MatmulProblem& problem);
+bool onednn_is_unsound(const kernels::MatmulProblem& problem);
 
-}  // namespace weft::kernels
+}  // namespace weft::cpu

@@ -79,8 +79,8 @@ class Cpu final : public kernels::TuningDevice {
                   {{"cpu caches", format_text("{}, {} and {}", processor.l1_bytes,
                                               processor.l2_bytes, processor.l3_bytes)},
                    {"threads", std::to_string(team_size())},
-                   {"onednn", kernels::onednn_version()},
-                   {"onednn instructions", format_text("{:#x}", kernels::onednn_instructions())}});
+                   {"onednn", onednn_version()},
+                   {"onednn instructions", format_text("{:#x}", onednn_instructions())}});
     return fields;
   }
 

@@ -188,7 +188,7 @@ class Windows : public ProductTest {
   static void check_every_algorithm(const HardCase& hard, int64_t larger_side) {
     using cpu::winograd::Split;
     const ConvolutionProblem& problem = hard.problem;
-    std::vector calls = {cpu::without_stray_nans(plan_onednn(problem), problem),
+    std::vector calls = {cpu::without_stray_nans(cpu::plan_onednn(problem), problem),
                          cpu::without_stray_nans(cpu::plan_gemm(problem, cache()), problem)};
     if (cpu::winograd::applies_to(problem)) {
       const int64_t side =

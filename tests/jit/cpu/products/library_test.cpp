@@ -14,7 +14,7 @@ TEST_F(OneDnn, ConvolvesInEveryDirectionAndGeometry) {
   for (const Geometry& geometry : assorted_geometries()) {
     for (const ConvolutionKind kind : kKinds) {
       const ConvolutionProblem problem = problem_of(geometry, kind);
-      check(plan_onednn(problem), problem);
+      check(cpu::plan_onednn(problem), problem);
     }
   }
 }
@@ -33,20 +33,20 @@ TEST_F(OneDnn, AvoidsItsUnsoundImplementations) {
     for (const ConvolutionKind kind : kKinds) {
       for (const DType dtype : {DType::Float32, DType::BFloat16}) {
         const ConvolutionProblem problem = problem_of(geometry, kind, dtype);
-        check_exactly(plan_onednn(problem), problem);
+        check_exactly(cpu::plan_onednn(problem), problem);
       }
     }
   }
 }
 
 TEST_F(OneDnn, IsRightInRandomGeometries) {
-  check_random_problems(1500, [](const auto& problem) { return plan_onednn(problem); });
+  check_random_problems(1500, [](const auto& problem) { return cpu::plan_onednn(problem); });
 }
 
 TEST_F(OneDnn, MultipliesBatchesOfTransposedMatrices) {
   for (const auto& problem :
        matmuls({{1, 1, 1, 1}, {1, 1, 50, 9}, {1, 13, 1, 70}, {3, 19, 67, 33}})) {
-    check(plan_onednn(problem), problem);
+    check(cpu::plan_onednn(problem), problem);
   }
 }
 
@@ -128,7 +128,7 @@ TEST_F(Library, ChoosesAlikeAtEverySizeThatVaries) {
   // With AMX, large products in bfloat16 repay oneDNN's planning.
   const bool has_pairs = cpu::find_processor(cpu_target()).multiplies_bfloat16;
   for (const DType dtype : {DType::Float32, DType::BFloat16}) {
-    if (dtype == DType::BFloat16 && !has_pairs && kernels::onednn_takes(dtype)) continue;
+    if (dtype == DType::BFloat16 && !has_pairs && cpu::onednn_takes(dtype)) continue;
     for (const int64_t n : {1, 3, 16, 50, 128, 1000}) {
       expect_alike([&](int64_t m) { return MatmulProblem{dtype, 1, m, n, 64, false, true}; });
     }
@@ -146,7 +146,7 @@ TEST_F(OneDnn, WeightsPackedByOneTeamServeAnother) {
     ConvolutionProblem problem = problem_of(geometry, ConvolutionKind::Forward);
     problem.constant_weights = true;
     set_num_threads(2);
-    const auto call = plan_onednn(problem);
+    const auto call = cpu::plan_onednn(problem);
     if (call->packing().bytes == 0) continue;
     const Case test = case_of(problem);
     const std::unique_ptr<Buffer> packed = pack(*call, test);
@@ -161,7 +161,7 @@ TEST_F(OneDnn, SurvivesAChangeOfThreadsAndACallFromAParallelRegion) {
   const auto problem =
       problem_of({{6, 16, 12, 12}, {16, 16, 5, 5}}, ConvolutionKind::WeightGradient);
   set_num_threads(2);
-  const auto call = plan_onednn(problem);
+  const auto call = cpu::plan_onednn(problem);
   for (const int threads : {1, 4, 2}) {
     set_num_threads(threads);
     check(call, problem);
