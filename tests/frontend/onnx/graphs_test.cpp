@@ -63,6 +63,52 @@ TEST(OnnxGraph, LoopsUntilItsConditionFails) {
   EXPECT_TRUE(holds(model(std::vector{tensor(2.0), tensor(2)})[0], {8}));
 }
 
+TEST(OnnxGraph, ALoopOfNoStepsGivesTheDeclaredTypes) {
+  const OnnxModel model = imported(R"(net (int64[2, 3] x, int64 most)
+      => (int64[2, 3] last, int64[n, 2, 3] all, bool[n] flags, int64[n, k, 3] open) <bool yes = {1}> {
+      last, all, flags, open = Loop (most, yes, x) <body = b (int64 i, bool go, int64[2, 3] v)
+          => (bool on, int64[2, 3] next, int64[2, 3] old, bool flag, int64[k, 3] rows) {
+        on = Identity (go)
+        next = Add (v, x)
+        old = Identity (v)
+        flag = Not (go)
+        rows = Neg (v) }> })");
+  const Tensor x = arange(6).reshape({2, 3});
+  const std::vector<Tensor> outputs = model({x, tensor(0)});
+  EXPECT_TRUE(equal(outputs[0], x));
+  EXPECT_EQ(outputs[1].shape(), Shape({0, 2, 3}));
+  EXPECT_EQ(outputs[1].dtype(), DType::Int64);
+  EXPECT_EQ(outputs[2].dim(), 1);
+  EXPECT_EQ(outputs[2].numel(), 0);
+  EXPECT_EQ(outputs[2].dtype(), DType::Bool);
+  EXPECT_EQ(outputs[3].shape(), Shape({0, 0, 3}));
+}
+
+TEST(OnnxGraph, AScanOfNoStepsOrNoSamplesKeepsItsTypes) {
+  const std::string scan = R"({
+      total, sums = Scan (start, x) <num_scan_inputs = 1,
+          body = b (int64[2] sum, int64[2] row) => (int64[2] next, int64[2] out) {
+            next = Add (sum, row)
+            out = Identity (next) }> })";
+  const TensorOptions integers{.dtype = DType::Int64};
+  const OnnxModel model =
+      imported("net (int64[2] start, int64[n, 2] x) => (int64[2] total, int64[n, 2] sums)" + scan);
+  const Tensor no_steps = model({arange(2), zeros({0, 2}, integers)})[1];
+  EXPECT_EQ(no_steps.shape(), Shape({0, 2}));
+  EXPECT_EQ(no_steps.dtype(), DType::Int64);
+
+  // In opset 8 there is a batch, and the first input is for the sequences' lengths.
+  Model old = model_of(
+      "net (int64[m, 2] start, int64[m, n, 2] x) => (int64[m, 2] total, int64[m, n, 2] sums)" +
+          scan,
+      {}, 8);
+  old.graph.nodes.at(0).inputs = {"", "start", "x"};
+  const OnnxModel batched = import_model(old);
+  const Tensor no_samples = batched({zeros({0, 2}, integers), zeros({0, 3, 2}, integers)})[1];
+  EXPECT_EQ(no_samples.shape(), Shape({0, 3, 2}));
+  EXPECT_EQ(no_samples.dtype(), DType::Int64);
+}
+
 TEST(OnnxGraph, ScansInEitherDirection) {
   const OnnxModel model = imported(R"(net (float[2, n] x) => (float[2] total, float[2, n] sums)
       <float[2] start = {0, 10}> {

@@ -102,10 +102,14 @@ Ints Call::ints_of(std::string_view name, std::size_t input) const {
   return has(input) ? ints(input) : ints(name);
 }
 
-Values Call::run(std::string_view body, Values inputs) const {
+const Block& Call::block(std::string_view body) const {
   const auto found = step_.bodies.find(body);
   if (found == step_.bodies.end()) fail("it lacks the graph '{}'", body);
-  return run_block(found->second, std::move(inputs), frame_);
+  return found->second;
+}
+
+Values Call::run(std::string_view body, Values inputs) const {
+  return run_block(block(body), std::move(inputs), frame_);
 }
 
 std::int64_t checked_axis(std::int64_t axis, std::size_t rank) {

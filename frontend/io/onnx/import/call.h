@@ -79,7 +79,9 @@ class Call {
   // What is an attribute in older opsets and an input in later ones. Empty if it is neither.
   Ints ints_of(std::string_view name, std::size_t input) const;
 
-  // Runs the subgraph in that attribute.
+  // The subgraph in that attribute.
+  const Block& block(std::string_view body) const;
+  // Runs it.
   Values run(std::string_view body, Values inputs) const;
 
  private:

@@ -31,11 +31,19 @@ std::size_t footprint(const TensorData& data) {
   return sizeof(data) + data.name.size() + data.dims.size() * 8 + data.byte_size();
 }
 
+std::size_t footprint(const ValueInfo& info) {
+  std::size_t bytes = sizeof(info) + info.name.size();
+  if (info.shape) {
+    for (const Dimension& dim : *info.shape) bytes += sizeof(dim) + dim.name.size();
+  }
+  return 3 * bytes;
+}
+
 std::size_t footprint(const Graph& graph) {
   std::size_t bytes = sizeof(graph) + footprint(graph.nodes);
   for (const TensorData& data : graph.initializers) bytes += footprint(data);
   for (const auto* infos : {&graph.inputs, &graph.outputs}) {
-    for (const ValueInfo& info : *infos) bytes += 3 * (sizeof(info) + info.name.size());
+    for (const ValueInfo& info : *infos) bytes += footprint(info);
   }
   return bytes;
 }
@@ -172,7 +180,7 @@ class Inliner {
     for (const ValueInfo& output : graph.outputs) {
       const std::string* name = scope.find(output.name);
       if (name == nullptr || name->empty()) fail("nothing produces the output '{}'", output.name);
-      flat.outputs.push_back({*name});
+      flat.outputs.push_back({*name, output.type, output.shape});
     }
     return flat;
   }

@@ -215,6 +215,7 @@ class Planner {
 
   Block block_of(Graph& graph, std::set<Slot>& read) {
     Block block;
+    block.declared_outputs = graph.outputs;
     for (const ValueInfo& input : graph.inputs) block.inputs.push_back(slot_of(input.name));
     // The last reader of each value that this graph's nodes produce.
     std::map<Slot, std::size_t> last_reader;

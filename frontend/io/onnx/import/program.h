@@ -27,6 +27,8 @@ struct Block {
   std::vector<Slot> inputs;
   std::vector<Slot> outputs;
   std::vector<Step> steps;
+  // What the file says of each output, for a loop that never runs its body.
+  std::vector<ValueInfo> declared_outputs;
 };
 
 struct Step {

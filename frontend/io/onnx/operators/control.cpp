@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "frontend/io/onnx/operators/operators.h"
+#include "frontend/io/onnx/tensor_data.h"
 
 namespace weft::io::onnx {
 namespace {
@@ -19,6 +20,17 @@ bool is_true(const Value& condition) {
   if (array->elements.size() != 1)
     fail("a condition must have one element, but is {}", array->shape);
   return as_real(array->elements[0]) != 0;
+}
+
+// A scan output of no steps. The standard leaves its shape open. As in ONNX Runtime, a size that
+// the body does not fix is 0.
+Tensor empty_stack(const Call& call, const ValueInfo& declared) {
+  Ints shape = {0};
+  if (declared.shape) {
+    for (const Dimension& dim : *declared.shape) shape.push_back(dim.size.value_or(0));
+  }
+  const bool has_type = declared.type != ElementType::Undefined;
+  return zeros(Shape(shape), call.options(has_type ? dtype_of(declared.type) : DType::Float32));
 }
 
 // Its steps are recorded one after another, so the values that it carries may change their shapes.
@@ -31,19 +43,20 @@ Results loop(const Call& call) {
   if (call.output_count() < count) fail("it has fewer outputs than values to carry");
   if (!call.has(0) && !call.has(1))
     fail("it has neither a count nor a condition, so it never ends");
+  const std::vector<ValueInfo>& declared = call.block("body").declared_outputs;
+  if (declared.size() != 1 + call.output_count())
+    fail("its body gives {} outputs", declared.size());
   std::vector<Values> gathered(call.output_count() - count);
   for (std::int64_t i = 0; i < limit && (!call.has(1) || is_true(condition)); ++i) {
     carried.insert(carried.begin(), {host_scalar(DType::Int64, i), condition});
     const Values outputs = call.run("body", std::move(carried));
-    if (outputs.size() != 1 + call.output_count())
-      fail("its body gives {} outputs", outputs.size());
     condition = outputs[0];
     carried.assign(outputs.begin() + 1, outputs.end() - std::ssize(gathered));
     for (std::size_t k = 0; k < gathered.size(); ++k) gathered[k].push_back(outputs[1 + count + k]);
   }
-  for (const Values& steps : gathered) {
-    carried.emplace_back(steps.empty() ? zeros({0}, call.options(DType::Float32))
-                                       : stack(call.tensors(steps)));
+  for (std::size_t k = 0; k < gathered.size(); ++k) {
+    carried.emplace_back(gathered[k].empty() ? empty_stack(call, declared[1 + count + k])
+                                             : stack(call.tensors(gathered[k])));
   }
   return carried;
 }
@@ -85,15 +98,19 @@ Results scan_slices(const Call& call) {
   if (call.opset() > 8) return scan_body(call, call.tensors(call.values()));
   if (call.has(0)) fail("sequence lengths are not supported");
   std::vector<std::vector<Tensor>> parts;
-  for (std::int64_t sample = 0; sample < call[1].size(0); ++sample) {
+  // An empty batch takes the types of its outputs from a sample of zeros.
+  const std::int64_t batch = call[1].size(0);
+  for (std::int64_t sample = 0; sample < std::max<std::int64_t>(batch, 1); ++sample) {
     std::vector<Tensor> inputs = call.tensors(call.values(1));
-    for (Tensor& input : inputs) input = input[sample];
+    for (Tensor& input : inputs)
+      input = batch > 0 ? input[sample] : sum(input, 0).to(input.dtype());
     const std::vector<Tensor> outputs = scan_body(call, inputs);
     parts.resize(outputs.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) parts[i].push_back(outputs[i]);
   }
   Values results;
-  for (const std::vector<Tensor>& samples : parts) results.emplace_back(stack(samples));
+  for (const std::vector<Tensor>& samples : parts)
+    results.emplace_back(stack(samples).narrow(0, 0, batch));
   return results;
 }
 
