@@ -37,6 +37,20 @@ TEST(ModuleCopies, ACloneIsAlikeAndApart) {
   EXPECT_ERROR(nn::clone(net.layer, 2, 4), "copy_module");
 }
 
+TEST(ModuleCopies, ACloneThatThrowsLeavesTheGenerator) {
+  struct Failing : nn::Module {
+    explicit Failing(bool fails) {
+      if (fails) throw Error("the constructor fails");
+    }
+    nn::Linear layer{2, 3};
+    WEFT_MEMBERS(layer)
+  };
+  const Failing net(false);
+  const RngState before = get_rng_state();
+  EXPECT_ERROR(nn::clone(net, true), "the constructor fails");
+  EXPECT_EQ(get_rng_state(), before);
+}
+
 TEST(ModuleCopies, AnAverageFollowsInOneProgram) {
   const nn::Linear net(1, 1, {.bias = false});
   const nn::LinearOptions options{.bias = false};

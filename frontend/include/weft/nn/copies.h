@@ -2,9 +2,9 @@
 /// A copy of a module, and one that follows the average of its weights.
 #pragma once
 
+#include <weft/detail/kept_generator.h>
 #include <weft/module.h>
 #include <weft/ops.h>
-#include <weft/random.h>
 #include <concepts>
 #include <optional>
 #include <utility>
@@ -16,9 +16,8 @@ namespace weft::nn {
 /// those of its constructor. The random generator is left as it was.
 template <std::derived_from<Module> M, typename... Arguments>
 M clone(const M& source, Arguments&&... arguments) {
-  const RngState before = get_rng_state();
+  const detail::KeptGenerator generator;
   M copy(std::forward<Arguments>(arguments)...);
-  set_rng_state(before);
   copy_module(copy, source);
   return copy;
 }
