@@ -80,7 +80,8 @@ namespace weft::io {
 /// It is a module or any callable that takes tensors like `examples`, one by one or as a vector,
 /// and returns a tensor or standard containers of them. Call `eval()` on a module first. The body
 /// is traced without gradients and never run, once or, with dynamic dimensions, at several sizes.
-/// It must not read a value that it computes, and must apply the same ops at every size.
+/// It must not read a value that it computes, and must apply the same ops at every size. A branch
+/// that none of the traced sizes takes, such as `x.size(0) == 100`, is left out with no error.
 ///
 /// An imported model keeps its names for inputs and outputs. Weights of more than 1.5 GiB go into a
 /// second file, whose name is `path` followed by ".data".

@@ -1,5 +1,6 @@
 #include "frontend/io/onnx_export/shortcuts.h"
 
+#include <weft/detail/kept_generator.h>
 #include <weft/guards.h>
 #include <weft/onnx.h>
 #include <weft/ops.h>
@@ -45,7 +46,7 @@ bool agree(const Tensor& a, const Tensor& b) {
 void check_shortcuts(const onnx::Model& model, const Traces& traces,
                      const detail::TensorFunction& function, const detail::Tensors& examples) {
   if (traces.shortcuts.empty()) return;
-  const KeptGenerator generator;
+  const detail::KeptGenerator generator;
   const NoGradGuard no_grad;
   OnnxModel exported = onnx::import_model(model);
   exported.to(examples.at(0).device());

@@ -1,5 +1,6 @@
 #include "frontend/io/onnx_export/traces.h"
 
+#include <weft/detail/kept_generator.h>
 #include <weft/guards.h>
 
 #include <algorithm>
@@ -17,6 +18,14 @@ namespace weft::io::exporting {
 namespace {
 
 using SizeValues = std::vector<std::int64_t>;
+
+// The last power of two at which a dimension is traced, which is the context of a large model.
+constexpr std::int64_t kMaxSweptSize = std::int64_t{1} << 17;
+// A sweep ends at a tensor of this many elements. At twice the size, a count of its elements might
+// overflow a body's `int`.
+constexpr std::int64_t kMaxSweptElements = std::int64_t{1} << 29;
+// A sweep has the body run only where no tensor that it computes has more elements than this.
+constexpr std::int64_t kMaxComparedElements = std::int64_t{1} << 23;
 
 // Equal for nodes that differ only in their sizes, which it appends to `slots`.
 Hash skeleton_of(const ir::Node& node, std::vector<std::int64_t>& slots) {
@@ -56,6 +65,35 @@ bool has_degenerate_size(const ir::Graph& first, const ir::Graph& other) {
   return false;
 }
 
+// The elements of the largest value that depends on the first `arguments` inputs.
+std::int64_t largest_activation(const ir::Graph& graph, std::size_t arguments) {
+  std::vector<bool> depends(graph.value_count());
+  std::int64_t largest = 0;
+  const auto note = [&](ir::ValueId value) {
+    depends[value] = true;
+    largest = std::max(largest, graph.type(value).shape.sample().numel());
+  };
+  for (std::size_t i = 0; i < arguments; ++i) note(graph.inputs()[i]);
+  for (const ir::Node& node : graph.nodes()) {
+    if (std::ranges::none_of(node.inputs,
+                             [&](ir::ValueId input) -> bool { return depends[input]; }))
+      continue;
+    for (const ir::ValueId output : node.outputs) note(output);
+  }
+  return largest;
+}
+
+// The dimensions of all the tensors that the body took from outside, or filled on the host.
+SizeValues captured_dimensions(const SizedTrace& trace) {
+  SizeValues dimensions;
+  for (const auto& input : trace.function.captured) {
+    if (const auto* variable = std::get_if<autograd::Variable>(&input)) {
+      for (const std::int64_t size : variable->value->type().shape) dimensions.push_back(size);
+    }
+  }
+  return dimensions;
+}
+
 class SizeProber {
  public:
   SizeProber(const detail::TensorFunction& function, const detail::Tensors& examples,
@@ -74,6 +112,11 @@ class SizeProber {
     traces_.all.push_back(std::move(first));
     probe(steps);
     probe_special_sizes();
+    // A body that fills a tensor on the host from a size will be refused, and would fill huge ones.
+    const SizeValues captured = captured_dimensions(traces_.all[0]);
+    if (std::ranges::count(traces_.all, captured, captured_dimensions) == std::ssize(traces_.all)) {
+      for (std::size_t i = 0; i < base_.size(); ++i) sweep(i, steps[i]);
+    }
     return std::move(traces_);
   }
 
@@ -84,7 +127,7 @@ class SizeProber {
     for (std::size_t i = 0; i < sizes.size(); ++i) {
       for (const auto [input, dim] : traces_.dynamic[i].places) types[input].shape[dim] = sizes[i];
     }
-    const KeptGenerator generator;
+    const detail::KeptGenerator generator;
     const NoGradGuard no_grad;
     const auto body = [&](const std::vector<autograd::Variable>& placeholders) {
       const detail::CapturedViewsGuard views;
@@ -183,6 +226,14 @@ class SizeProber {
     return step;
   }
 
+  [[noreturn]] void refuse_other_ops(const SizeValues& sizes, const std::string& op) const {
+    fail(
+        "the function applies other ops at {} than at {}, from {} on. Choose with where(), write a "
+        "loop over a dimension that may change with scan(), throw at sizes that the file need not "
+        "serve, or keep the dimension fixed",
+        traces_.describe(sizes), traces_.describe(base_), op);
+  }
+
   // Where the function may apply other ops.
   enum class Shortcuts : std::uint8_t { Nowhere, AtSizeOne, Anywhere };
 
@@ -198,10 +249,7 @@ class SizeProber {
           traces_.shortcuts.push_back({sizes, *op});
         return false;
       }
-      fail(
-          "the function applies other ops at {} than at {}, from {} on. Write a loop over a "
-          "dimension that may change with scan(), or keep the dimension fixed",
-          traces_.describe(sizes), traces_.describe(base_), *op);
+      refuse_other_ops(sizes, *op);
     }
     traces_.all.push_back(*std::move(other));
     return true;
@@ -247,10 +295,89 @@ class SizeProber {
     if (!base_.empty()) add(SizeValues(base_.size(), 1), Shortcuts::Anywhere);
   }
 
+  SizeValues base_with(std::size_t i, std::int64_t size) const {
+    SizeValues sizes = base_;
+    sizes[i] = size;
+    return sizes;
+  }
+
+  // Looks for a branch on size `i` at each power of two, or as near to it as whole steps go, and at
+  // the largest size that the body accepts. That finds thresholds and tests for a multiple.
+  void sweep(std::size_t i, std::int64_t step) {
+    std::int64_t accepted = base_[i];
+    for (std::int64_t power = 4; power <= kMaxSweptSize; power *= 2) {
+      const std::int64_t size = base_[i] + (power - base_[i]) / step * step;
+      std::optional<SizedTrace> other = try_trace(base_with(i, size));
+      if (!other && size > accepted) {
+        add_limit(i, step, accepted, size);
+        return;
+      }
+      if (!other) continue;
+      accepted = std::max(accepted, size);
+      const std::int64_t elements = largest_activation(other->function.graph, examples_.size());
+      add_swept(*std::move(other), i, step);
+      if (elements >= kMaxSweptElements) return;
+    }
+  }
+
+  // Bisects for a limit, such as the length of a table of positions.
+  void add_limit(std::size_t i, std::int64_t step, std::int64_t accepted, std::int64_t refused) {
+    std::optional<SizedTrace> last;
+    while (refused - accepted > step) {
+      const std::int64_t middle = accepted + (refused - accepted) / step / 2 * step;
+      if (std::optional<SizedTrace> other = try_trace(base_with(i, middle))) {
+        accepted = middle;
+        last = std::move(other);
+      } else {
+        refused = middle;
+      }
+    }
+    if (last) add_swept(*std::move(last), i, step);
+  }
+
+  // Other ops may give the same result, which only running them can show. Where that costs too
+  // much, they must be ops that are run at two other sizes.
+  void add_swept(SizedTrace other, std::size_t i, std::int64_t step) {
+    const SizeValues sizes = other.sizes;
+    if (std::ranges::count(traces_.all, sizes, &SizedTrace::sizes) != 0 ||
+        std::ranges::count(traces_.shortcuts, sizes, &Traces::Shortcut::sizes) != 0)
+      return;
+    const ir::Graph& first = traces_.all[0].function.graph;
+    const ir::Graph& graph = other.function.graph;
+    const std::optional<std::string> op = first_difference(first, graph);
+    if (!op) {
+      traces_.all.push_back(std::move(other));
+      return;
+    }
+    // The earlier probes cover the shortcuts for a size of 1.
+    if (has_degenerate_size(first, graph)) return;
+    if (largest_activation(graph, examples_.size()) <= kMaxComparedElements) {
+      traces_.shortcuts.push_back({sizes, *op});
+      compared_.push_back(std::move(other));
+      return;
+    }
+    const auto has_same_ops = [&](const SizedTrace& compared) {
+      return !first_difference(compared.function.graph, graph);
+    };
+    if (std::ranges::count_if(compared_, has_same_ops) >= 2) return;
+    // Taking the whole of a table may be a shortcut, so the size below it is judged instead.
+    const SizeValues captured = captured_dimensions(other);
+    if (std::ranges::count(captured, sizes[i]) != 0 && sizes[i] - step >= 2) {
+      std::optional<SizedTrace> below = try_trace(base_with(i, sizes[i] - step));
+      if (below && !first_difference(first, below->function.graph)) {
+        traces_.all.push_back(*std::move(below));
+        return;
+      }
+    }
+    refuse_other_ops(sizes, *op);
+  }
+
   const detail::TensorFunction& function_;
   const detail::Tensors& examples_;
   Traces traces_;
   SizeValues base_;
+  // The traces of the shortcuts that sweeps have found.
+  std::vector<SizedTrace> compared_;
   // The first, since find_step() began.
   std::string refusal_;
 };

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <weft/onnx_export.h>
-#include <weft/random.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -14,18 +13,6 @@
 #include "autograd/capture.h"
 
 namespace weft::io::exporting {
-
-// Tracing and comparing move the random generator on, which an export must not.
-class KeptGenerator {
- public:
-  KeptGenerator() = default;
-  ~KeptGenerator() { set_rng_state(state_); }
-  KeptGenerator(const KeptGenerator&) = delete;
-  KeptGenerator& operator=(const KeptGenerator&) = delete;
-
- private:
-  RngState state_ = get_rng_state();
-};
 
 // A size that may change, and the dimensions that have it.
 struct DynamicSize {
@@ -53,7 +40,7 @@ struct Traces {
   // They differ only in their sizes, and in the numbers and tensors that they capture. The first is
   // at the examples' sizes, or at 2 for a dynamic size of 1, which would pass for a broadcast.
   std::vector<SizedTrace> all;
-  // The traces after this many have a size that is 1, or equal to another.
+  // The traces after this many have a size that is 1, or may be equal to another.
   std::size_t ordinary = 0;
   // Where the function applies other ops. Much code takes a shortcut there that changes no result,
   // as a reshape that needs no copy does.

@@ -87,6 +87,16 @@ TEST_F(RoundTrip, OfABodyWithAShortcutForOneRow) {
   expect_same(function, {0}, {{6, 3}, {2, 3}, {9, 3}});
 }
 
+TEST_F(RoundTrip, OfAClampFarFromTheExample) {
+  const auto function = [](const Tensor& x) { return x * std::min<std::int64_t>(x.size(0), 2000); };
+  expect_same(function, {0}, {{4, 3}, {2500, 3}});
+}
+
+TEST_F(RoundTrip, OfABranchAtALargeSizeThatChangesNoResult) {
+  const auto function = [](const Tensor& x) { return x.size(0) == 1024 ? x + x : x * 2; };
+  expect_same(function, {0}, {{4, 3}, {1024, 3}});
+}
+
 TEST_F(RoundTrip, IsRefusedWhereASizeOfOneOrEqualSizesChangeTheResult) {
   const auto expect_refused = [&](const std::function<Tensor(const Tensor&)>& function,
                                   const std::string& where) {

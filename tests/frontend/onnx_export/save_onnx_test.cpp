@@ -102,6 +102,27 @@ TEST_F(SaveOnnx, RefusesWhatWouldBeWrongAtOtherSizes) {
   expect_refused(filled, rows, "the host fills differently");
 }
 
+TEST_F(SaveOnnx, RefusesABranchFarFromTheExample) {
+  const io::SaveOnnxOptions rows{.dynamic_dims = {{{0, "rows"}}}};
+  expect_refused([](const Tensor& x) { return x.size(0) > 2048 ? tanh(x) : -x; }, rows,
+                 "other ops at rows = 4096");
+  expect_refused([](const Tensor& x) { return x.size(0) % 64 == 0 ? tanh(x) : -x; }, rows,
+                 "other ops at rows = 64");
+  expect_refused([](const Tensor& x) { return x * (x.size(0) > 2048 ? 2 : 3); }, rows,
+                 "at rows = 4096");
+  const Tensor table = ones({300, 3});
+  const auto limited = [&](const Tensor& x) {
+    const Tensor placed = x + table.narrow(0, 0, x.size(0));
+    return x.size(0) > 280 ? tanh(placed) : -placed;
+  };
+  expect_refused(limited, rows, "other ops at rows = 300");
+  const auto too_large_to_run = [](const Tensor& x) {
+    const Tensor pairs = matmul(x, x.transpose(0, 1));
+    return x.size(0) > 4096 ? tanh(pairs) : -pairs;
+  };
+  expect_refused(too_large_to_run, rows, "other ops at rows = 8192");
+}
+
 TEST_F(SaveOnnx, RefusesTraining) {
   expect_refused(nn::Dropout(0.5), {}, "dropout cannot be exported");
   expect_refused(nn::BatchNorm1d(3), {}, "call eval()");
