@@ -65,7 +65,8 @@ TEST(OnnxGraph, LoopsUntilItsConditionFails) {
 
 TEST(OnnxGraph, ALoopOfNoStepsGivesTheDeclaredTypes) {
   const OnnxModel model = imported(R"(net (int64[2, 3] x, int64 most)
-      => (int64[2, 3] last, int64[n, 2, 3] all, bool[n] flags, int64[n, k, 3] open) <bool yes = {1}> {
+      => (int64[2, 3] last, int64[n, 2, 3] all, bool[n] flags, int64[n, k, 3] open)
+      <bool yes = {1}> {
       last, all, flags, open = Loop (most, yes, x) <body = b (int64 i, bool go, int64[2, 3] v)
           => (bool on, int64[2, 3] next, int64[2, 3] old, bool flag, int64[k, 3] rows) {
         on = Identity (go)
