@@ -1,20 +1,13 @@
-"""Draws the speed chart as SVG, from what the step benchmarks' `--json` wrote.
-
-A file holds one report, or a list of them. A case in a later one replaces that in an earlier one.
-"""
+"""Draws the speed chart as SVG, from what the step benchmarks' `--json` wrote."""
 
 from __future__ import annotations
 
-import argparse
-import json
 import math
 import statistics
 from html import escape
-from pathlib import Path
-from typing import Any
 
-from harness import SIMULATED_NAME
 from steps.case import BEST, EAGER, RUNTIME
+from tables import Report
 
 # Each of these colours has a contrast of over 3:1 on a white page and on a near-black one.
 SERIES = {EAGER: "#8b949e", BEST: "#2f81f7", RUNTIME: "#bf6a02"}
@@ -23,32 +16,8 @@ INK = "#768390"
 WIDTH, LABELS, PLOT = 720, 200, 470
 BAR, GAP, HEADING = 13, 8, 28
 
-Report = dict[str, Any]
-
 # By device, by group of cases, and by series: the geometric mean of the group's ratios.
 Ratios = dict[str, dict[str, dict[str, float]]]
-
-
-def _why_unusable(report: Any) -> str | None:
-    if not isinstance(report, dict) or not {"commit", "groups"} <= report.keys():
-        return "it is not what a step benchmark's --json writes"
-    if report["errors"]:
-        return f"its run failed: {report['errors'][0]}"
-    return "its run was simulated" if report["device"] == SIMULATED_NAME else None
-
-
-def read_reports(paths: list[Path]) -> list[Report]:
-    reports = []
-    for path in paths:
-        try:
-            loaded = json.loads(path.read_text(encoding="utf-8"))
-        except (OSError, ValueError) as error:
-            raise SystemExit(f"bench: cannot read {path}: {error}") from error
-        for report in loaded if isinstance(loaded, list) else [loaded]:
-            if reason := _why_unusable(report):
-                raise SystemExit(f"bench: cannot use {path}: {reason}")
-            reports.append(report)
-    return reports
 
 
 def machine(report: Report) -> str:
@@ -122,13 +91,3 @@ def draw(ratios: Ratios) -> str:
             "</svg>",
         ]
     )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="+", type=Path, metavar="JSON")
-    print(draw(group_ratios(read_reports(parser.parse_args().files))))
-
-
-if __name__ == "__main__":
-    main()

@@ -119,23 +119,27 @@ class Docs(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
 
-    def write(self, page: str, **changes: Any) -> tuple[str, str]:
-        """The page afterwards, and any error."""
-        run = {"suite": "speed", "row": "inference", "command": "./dev bench speed inference"}
-        run |= {"commit": "abc1234", "date": "2027-01-02", "device": "A & B", "pytorch": "2.13"}
-        data = {**run, "threads": 2, "kept_to_avx2": False, "errors": [], **changes}
+    def write(self, page: str, *others: dict[str, Any], **changes: Any) -> tuple[str, str]:
+        """The page afterwards, and any error. `others` are runs beside one of `speed`."""
+        run = {"commit": "abc1234", "date": "2027-01-02", "device": "A & B", "pytorch": "2.13"}
+        speed = {"suite": "speed", "row": "inference", "command": "./dev bench speed inference"}
+        data = {**run, **speed, "threads": 2, "kept_to_avx2": False, "errors": [], **changes}
         data["cases"] = [report.to_json(result, None) for result in _results()]
         data["groups"] = report.groups_to_json(_results())
-        (self.folder / "run.json").write_text(json.dumps(data))
+        runs = [data, *({**run, "errors": [], "command": each["suite"], **each} for each in others)]
+        for i, each in enumerate(runs):
+            (self.folder / f"{i}.json").write_text(json.dumps(each))
         (self.folder / "page.md").write_text(page, encoding="utf-8")
         command = [sys.executable, "-B", str(Path(__file__).resolve().with_name("write_tables.py"))]
-        command += ["run.json", "--pages", "page.md", "--chart", "chart.svg"]
+        command += [f"{i}.json" for i in range(len(runs))]
+        command += ["--pages", "page.md", "--chart", "chart.svg"]
         ended = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
         self.assertEqual(ended.returncode != 0, bool(ended.stderr))
         return (self.folder / "page.md").read_text(encoding="utf-8"), ended.stderr
 
     def test_every_table_is_filled_and_the_rest_is_kept(self) -> None:
-        tables = ("summary", "cases inference", "peers", "memory", "first-step")
+        tables: tuple[str, ...] = ("summary", "cases inference", "peers", "memory", "first-step")
+        tables += ("origin", "commands")
         blocks = (f"<!-- bench: {t} -->\nstale\n<!-- /bench -->\nAfter {t}.\n" for t in tables)
         page, _ = self.write("".join(blocks))
         for text in (
@@ -145,6 +149,7 @@ class Docs(unittest.TestCase):
             "| net, batch 1 | 80 | compile | 100 | 0.80 |",
             "| net, batch 1 | 1.50 | 0.30 |",
             "on A & B, 2 threads, at commit abc1234",
+            "```sh\n./dev bench speed inference\n```",
         ):
             self.assertIn(text, page)
         self.assertEqual(re.findall(r"After (.*)\.|stale", page), list(tables))
@@ -153,11 +158,35 @@ class Docs(unittest.TestCase):
         self.assertIn("1.90\N{MULTIPLICATION SIGN}", labels)
         self.assertIn("OpenVINO or ONNX Runtime", labels)
 
+    def test_a_suites_own_table_marks_what_misses_its_target(self) -> None:
+        def case(ours: float, theirs: float) -> dict[str, Any]:
+            return {"median_ms": {"Weft": ours, "ONNX Runtime": theirs}}
+
+        cases = {"vit-script": case(2, 1), "vit-dynamo": case(1, 8), "voice": case(3, 6)}
+        target = {"each": 1, "geometric_mean": 2.5}
+        block = "<!-- bench: onnx -->\n<!-- /bench -->\n"
+        page, _ = self.write(block, {"suite": "onnx", "cases": cases, "target": target})
+        for text in (
+            "| Model | script | dynamo | published |",
+            "| vit | 2.000, 0.50 ❌ | 1.000, 8.00 | - |",
+            "| voice | - | - | 3.000, 2.00 |",
+            "| Geometric mean of all | 2.00 ❌ | - | - |",
+        ):
+            self.assertIn(text, page)
+
+    def test_runs_of_two_commits_are_refused(self) -> None:
+        block = "<!-- bench: summary -->\n<!-- /bench -->\n"
+        page, error = self.write(block, {"suite": "onnx", "cases": {}, "commit": "def5678"})
+        self.assertEqual(page, block)
+        self.assertIn("differ in their commit: abc1234, def5678", error)
+
     def test_a_fault_is_named_and_changes_nothing(self) -> None:
         block = "<!-- bench: {} -->\nold\n<!-- /bench -->\n".format
         faults: list[tuple[str, dict[str, Any], str]] = [
             (block("summary"), {"errors": ["results differ"]}, "results differ"),
             (block("summary"), {"device": SIMULATED_NAME}, "simulated"),
+            (block("summary"), {"commit": "abc1234-dirty"}, "did not measure a commit"),
+            (block("onnx"), {}, "needs the results of onnx"),
             (block("summary"), {"kept_to_avx2": True}, "hold nothing"),
             (block("summary") + block("cases training"), {}, "needs the results of training"),
             (block("sumary"), {}, "no table 'sumary'"),

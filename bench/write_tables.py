@@ -1,4 +1,4 @@
-"""Writes what the step benchmarks' `--json` recorded into pages, and draws the chart.
+"""Writes what the benchmarks' `--json` recorded into pages, and draws the chart.
 
 A page names each table that it wants. What lies between the two comments is replaced:
 
@@ -9,105 +9,50 @@ A page names each table that it wants. What lies between the two comments is rep
 from __future__ import annotations
 
 import argparse
+import json
 import re
 import textwrap
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import chart
-from chart import Report, read_reports
-from ratios import describe
-from steps.case import BEST_PEER
-from steps.peers import WEFT
-from steps.report import format_ms
+from harness import SIMULATED_NAME
+from tables import STEP_TABLES, SUITE_TABLES, Report, Row
 
 _OPENING = "<!-- bench:"
 _BLOCK = re.compile(
     rf"({_OPENING} ([^\n]*?) -->\n)(?:(?!{_OPENING}).)*?(<!-- /bench -->)", re.DOTALL
 )
 
-# A table's row: its cells by their headings.
-Row = dict[str, str]
+# The peers whose versions a report may give, by its keys for them.
+_PEERS = {"pytorch": "PyTorch", "openvino": "OpenVINO", "onnxruntime": "ONNX Runtime"}
 
 
-def _ratio(value: float, interval: Sequence[float] | None, least: float | None = None) -> str:
-    return describe(value, interval) + (" ❌" if least and value < least else "")
+def _why_unusable(report: Any) -> str | None:
+    if not isinstance(report, dict) or not {"commit", "suite", "cases"} <= report.keys():
+        return "it is not what a benchmark's --json writes"
+    if report["errors"]:
+        return f"its run failed: {report['errors'][0]}"
+    if report["commit"] == "unknown" or report["commit"].endswith("-dirty"):
+        return "it did not measure a commit as that stands"
+    return "its run was simulated" if report["device"] == SIMULATED_NAME else None
 
 
-def _summary(report: Report) -> list[Row]:
-    rows = []
-    for group in report["groups"]:
-        least_mean, least = group["target"].get("geometric_mean"), group["target"].get("each")
-        rows.append(
-            {
-                "Work": group["name"],
-                "Geometric mean": _ratio(**group["geometric_mean"], least=least_mean),
-                "Lowest": _ratio(**group["lowest"], least=least),
-                "Targets": ", ".join(f"{x:g}" if x else "-" for x in (least_mean, least)),
-            }
-        )
-    return rows
-
-
-def _cases(report: Report) -> list[Row]:
-    return [
-        {
-            "Case": case["name"],
-            "Weft, ms": format_ms(case["sides"][WEFT]["mean_ms"]),
-            "Best peer": peer,
-            "Its ms": format_ms(case["sides"][peer]["mean_ms"]),
-            "Ratio": _ratio(case["ratios"][BEST_PEER], case["intervals"][BEST_PEER]),
-        }
-        for case in report["cases"]
-        if (peer := case["best_peer"])
-    ]
-
-
-def _peers(report: Report) -> list[Row]:
-    return [
-        {
-            "Case": case["name"],
-            f"{WEFT}, ms": format_ms(case["sides"][WEFT]["mean_ms"]),
-            **{n: format_ms(side["mean_ms"]) for n, side in case["sides"].items() if n != WEFT},
-            **dict.fromkeys(case["left_out"], "left out"),
-        }
-        for case in report["cases"]
-    ]
-
-
-def _memory(report: Report) -> list[Row]:
-    def row(case: dict[str, Any], peer: str) -> Row:
-        ours, theirs = (case["sides"][side]["memory_bytes"]["net"] for side in (WEFT, peer))
-        return {
-            "Case": case["name"],
-            "Weft, MiB": f"{ours / 2**20:,.0f}",
-            "Leanest PyTorch": peer,
-            "Its MiB": f"{theirs / 2**20:,.0f}",
-            "Share": f"{ours / theirs:.2f}",
-        }
-
-    return [row(case, peer) for case in report["cases"] if (peer := case["leanest_pytorch"])]
-
-
-def _first_step(report: Report) -> list[Row]:
-    return [
-        {
-            "Case": case["name"],
-            **{f"Extra s, {state} cache": f"{seconds:.2f}" for state, seconds in extra.items()},
-        }
-        for case in report["cases"]
-        if (extra := case["first_step_extra_s"])
-    ]
-
-
-TABLES: dict[str, Callable[[Report], list[Row]]] = {
-    "summary": _summary,
-    "cases": _cases,
-    "peers": _peers,
-    "memory": _memory,
-    "first-step": _first_step,
-}
+def _read_reports(paths: list[Path]) -> list[Report]:
+    """A later run of the same command replaces an earlier one."""
+    reports = {}
+    for path in paths:
+        try:
+            report = json.loads(path.read_text(encoding="utf-8"))
+        except (OSError, ValueError) as error:
+            raise SystemExit(f"write_tables: cannot read {path}: {error}") from error
+        if reason := _why_unusable(report):
+            raise SystemExit(f"write_tables: cannot use {path}: {reason}")
+        reports[report["command"]] = report
+    for fact in ("commit", "device"):
+        if len(values := sorted({report[fact] for report in reports.values()})) > 1:
+            raise SystemExit(f"write_tables: the runs differ in their {fact}: {', '.join(values)}")
+    return list(reports.values())
 
 
 def _markdown(rows: list[Row]) -> str:
@@ -117,11 +62,16 @@ def _markdown(rows: list[Row]) -> str:
     return "\n".join([first, "|---" * len(headings) + "|", *rest])
 
 
-def _origin(report: Report) -> str:
-    return (
-        f"on {chart.machine(report)}, at commit {report['commit']} on {report['date']}, "
-        f"beside PyTorch {report['pytorch']}"
+def _origin(reports: list[Report]) -> str:
+    first = reports[0]
+    peers = dict.fromkeys(
+        f"{name} {report[key]}"
+        for key, name in _PEERS.items()
+        for report in reports
+        if key in report
     )
+    text = f"Measured on {chart.machine(first)}, at commit {first['commit']} on {first['date']}. "
+    return textwrap.fill(f"{text}The peers: {', '.join(peers)}.", 100, break_on_hyphens=False)
 
 
 def _name(report: Report) -> str:
@@ -129,29 +79,36 @@ def _name(report: Report) -> str:
     return str(report.get("row", report["suite"]))
 
 
-def _block(request: str, reports: list[Report]) -> str:
+def _choose(request: str, words: list[str], reports: list[Report]) -> list[Report]:
     """The word `avx2` chooses the runs with `--avx2`, and its absence the others."""
-    table, *words = request.split()
-    if table not in TABLES:
-        raise ValueError(f"there is no table '{table}', only {', '.join(TABLES)}")
     names = [word for word in words if word != "avx2"]
-    # A later run of the same command replaces an earlier one.
-    latest = {report["command"]: report for report in reports}.values()
-    chosen = [report for report in latest if report["kept_to_avx2"] == ("avx2" in words)]
+    chosen = [each for each in reports if each.get("kept_to_avx2", False) == ("avx2" in words)]
     if missing := [name for name in names if name not in map(_name, chosen)]:
         raise ValueError(f"'{request}' needs the results of {', '.join(missing)}")
-    if names:
-        chosen = [report for name in names for report in chosen if _name(report) == name]
-    chosen = [report for report in chosen if TABLES[table](report)]
+    return [each for name in names for each in chosen if _name(each) == name] if names else chosen
+
+
+def _block(request: str, reports: list[Report]) -> str:
+    name, *words = request.split()
+    if name in STEP_TABLES:
+        table = STEP_TABLES[name]
+        chosen = [report for report in _choose(request, words, reports) if "groups" in report]
+        chosen = [report for report in chosen if table(report)]
+    elif name in SUITE_TABLES:
+        table = SUITE_TABLES[name]
+        chosen = _choose(request, [name.partition("-")[0]], reports)
+    elif name in ("origin", "commands"):
+        chosen = _choose(request, words, reports) if words else reports
+    else:
+        known = ", ".join([*STEP_TABLES, *SUITE_TABLES, "origin", "commands"])
+        raise ValueError(f"there is no table '{name}', only {known}")
     if not chosen:
         raise ValueError(f"the results hold nothing for '{request}'")
-    rows = [row for report in chosen for row in TABLES[table](report)]
-    origins = "; ".join(dict.fromkeys(map(_origin, chosen)))
-    caption = textwrap.fill(f"Measured {origins}.", 100, break_on_hyphens=False)
-    parts = [_markdown(rows), caption]
-    if table != "summary":
-        parts.append("\n".join(["```sh", *(report["command"] for report in chosen), "```"]))
-    return "\n\n".join(parts)
+    if name == "origin":
+        return _origin(chosen)
+    if name == "commands":
+        return "\n".join(["```sh", *(report["command"] for report in chosen), "```"])
+    return _markdown([row for report in chosen for row in table(report)])
 
 
 def fill(page: str, reports: list[Report]) -> str:
@@ -167,12 +124,12 @@ def main() -> None:
     )
     parser.add_argument("files", nargs="+", type=Path, metavar="JSON")
     parser.add_argument("--pages", nargs="+", type=Path, default=[], metavar="PAGE")
-    parser.add_argument("--chart", type=Path, metavar="SVG")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="of the runs of `speed`")
     parser.add_argument("--print", action="store_true", help="show the text, and change no file")
     options = parser.parse_args()
     if not options.pages and not options.chart:
         parser.error("give --pages or --chart")
-    reports = read_reports(options.files)
+    reports = _read_reports(options.files)
     texts = {}
     for page in options.pages:
         try:
@@ -180,7 +137,8 @@ def main() -> None:
         except (OSError, ValueError) as error:
             raise SystemExit(f"write_tables: {page}: {error}") from error
     if options.chart:
-        texts[options.chart] = chart.draw(chart.group_ratios(reports)) + "\n"
+        headline = [r for r in reports if r["suite"] == "speed" and not r["kept_to_avx2"]]
+        texts[options.chart] = chart.draw(chart.group_ratios(headline)) + "\n"
     for path, text in texts.items():
         if options.print:
             print(f"=== {path}\n\n{text}")

@@ -36,7 +36,7 @@ TORCH_PACKAGES = [
 SMALL_TORCH_PACKAGES = ["python=3.12", "pytorch=2.13.0=cpu_generic*", "nomkl"]
 
 # pip builds this llama.cpp for the host. A prebuilt one decodes up to 6 times slower.
-LLAMA_CPP_PACKAGES = ["llama-cpp-python", "gguf", "safetensors"]
+LLAMA_CPP_PACKAGES = ["llama-cpp-python==0.3.38", "gguf", "safetensors"]
 LLAMA_CPP_OPTIONS = "-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF"
 
 # Apart from the toolchain, whose LLVM 21 allows no other release of these. That one's clang-tidy

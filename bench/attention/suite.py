@@ -126,5 +126,5 @@ def run(options: argparse.Namespace) -> Outcome:
                 result = cases[f"{name} {dtype}"] = bench.measure(name, dtype, options.turns)
                 append_record(options.records, "case", {"case": name, "dtype": dtype, **result})
         peaks = {dtype: bench.growth(dtype) for dtype in options.dtype}
-    outcome.data |= {"cases": cases, "peak_bytes": peaks}
+    outcome.data |= {"cases": cases, "peak_bytes": peaks, "target": {"each": _LEAST_RATIO}}
     return outcome

@@ -8,6 +8,10 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PRECISIONS = ["float32", "bfloat16", "8", "4"]
 
 
+def precision_in_words(precision: str) -> str:
+    return f"{precision} bits" if precision.isdigit() else precision
+
+
 @dataclass(frozen=True)
 class Race:
     """A timed case."""

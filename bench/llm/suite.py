@@ -40,7 +40,7 @@ from harness import (
 )
 from launch import peer_environment, weft_environment
 from llm import cases
-from llm.cases import LLAMA_CPP, PRECISIONS, PYTORCH, RACES
+from llm.cases import LLAMA_CPP, PRECISIONS, PYTORCH, RACES, precision_in_words
 from steps.peers import WEFT
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
@@ -115,7 +115,7 @@ class _Run:
 
     def race(self, name: str, precision: str) -> dict[str, Any]:
         race = RACES[name]
-        title = f"{name}, {_in_words(precision)}"
+        title = f"{name}, {precision_in_words(precision)}"
         data: dict[str, Any] = {"case": name, "precision": precision}
         with ExitStack() as cleanup:
             workers = []
@@ -178,8 +178,9 @@ class _Run:
         sides = {side: self._quality(side, ["float32", *narrow]) for side in self._sides(LLAMA_CPP)}
         for side, figures in sides.items():
             for precision, one in figures.items():
+                title = f"perplexity, {precision_in_words(precision)}"
                 print(
-                    f"{'perplexity, ' + _in_words(precision):24}{side:10}{one['perplexity']:8.4f}"
+                    f"{title:24}{side:10}{one['perplexity']:8.4f}"
                     f"  rise {one['rise']:7.3%} ± {one['rise_error']:.3%}"
                     f"  KL {one['divergence']:.5f}  {one['bits']:.3f} bits a weight"
                 )
@@ -192,7 +193,9 @@ class _Run:
                     self.outcome.mark(round(one[key], digits) <= round(other[key], digits))
                     for key, digits in (("rise", 9), ("bits", 3))
                 )
-                print(f"{'  ' + _in_words(bits):24}no more rise {rise}  no more bits {size}")
+                print(
+                    f"{'  ' + precision_in_words(bits):24}no more rise {rise}  no more bits {size}"
+                )
         return {"case": "perplexity", "sides": sides}
 
     def loading(self) -> dict[str, Any]:
@@ -206,17 +209,13 @@ class _Run:
                 peaks[precision] = peak = worker.peak_resident_bytes()
                 if self._failed("loading", [worker]):
                     continue
-            row = f"{'loading, ' + _in_words(precision):24}peak {peak / 2**20:.0f} MiB: "
+            row = f"{'loading, ' + precision_in_words(precision):24}peak {peak / 2**20:.0f} MiB: "
             row += f"{peak / weights[0]:.2f} times the weights, {peak / size:.2f} times the file"
             if precision == "bfloat16":
                 row += f" {self.outcome.mark(peak <= cases.LOADING_LIMIT * size)}"
                 row += f" limit {cases.LOADING_LIMIT}"
             print(row, flush=True)
         return {"case": "loading", "file_bytes": size, "peak": peaks}
-
-
-def _in_words(precision: str) -> str:
-    return f"{precision} bits" if precision.isdigit() else precision
 
 
 def run(options: argparse.Namespace) -> Outcome:

@@ -29,7 +29,12 @@ class Side:
 
     def load(self, path: str) -> list[float]:
         start = time.perf_counter()
-        self.session = onnxruntime.InferenceSession(path, self.options, [self.provider])
+        # It would otherwise move to the CPU, whose time would then pass for a GPU's.
+        self.session = onnxruntime.InferenceSession(
+            path, self.options, [self.provider], enable_fallback=0
+        )
+        if self.provider not in self.session.get_providers():
+            raise SystemExit(f"bench: ONNX Runtime could not start {self.provider}")
         self.step()
         return [1e3 * (time.perf_counter() - start)]
 

@@ -121,5 +121,6 @@ def run(options: argparse.Namespace) -> Outcome:
         times = [case["median_ms"] for case in cases.values()]
         mean = statistics.geometric_mean(each[_PEER] / each["Weft"] for each in times)
         print(f"\n{outcome.mark(mean >= _LEAST_MEAN)} geometric mean {mean:.2f}")
-    outcome.data = {**setup, "cases": cases}
+    target = {"each": _LEAST_RATIO, "geometric_mean": _LEAST_MEAN}
+    outcome.data = {**setup, "cases": cases, "target": target}
     return outcome

@@ -10,6 +10,7 @@ from harness import Outcome, Worker, append_record, positive_int, take_turns
 from launch import add_cases_option, start_sides
 from products.cases import CASES
 
+_LEAST_RATIO = 1.0
 # On each result's norm, and on its product with a fixed vector of length 1, relative to that norm.
 _BOUNDS = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3}
 
@@ -42,7 +43,7 @@ def _measure(
     time, bar = timings[weft.name].median, timings[peer.name].median
     print(
         f"{name:17}{time:10.4f}{bar:10.4f}{2e-6 * case.multiply_adds / time:9.0f}"
-        f"{bar / time:7.2f}  {outcome.mark(time <= bar)}",
+        f"{bar / time:7.2f}  {outcome.mark(bar / time >= _LEAST_RATIO)}",
         flush=True,
     )
     result = {side: {"median_ms": t.median, "turns_ms": t.turns} for side, t in timings.items()}
@@ -56,5 +57,5 @@ def run(options: argparse.Namespace) -> Outcome:
         print(f"{'case':17}{'Weft ms':>10}{'PyTorch':>10}{'GFLOP/s':>9}{'ratio':>7}")
         weft, peer = sides.weft[0], sides.peer
         cases = {name: _measure(name, weft, peer, options, outcome) for name in options.cases}
-    outcome.data["cases"] = cases
+    outcome.data |= {"cases": cases, "target": {"each": _LEAST_RATIO}}
     return outcome

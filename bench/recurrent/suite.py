@@ -94,5 +94,6 @@ def run(options: argparse.Namespace) -> Outcome:
         times = [case["median_ms"] for case in cases.values()]
         mean = statistics.geometric_mean(each["PyTorch"] / each["layer"] for each in times)
         print(f"\n{outcome.mark(mean >= _LEAST_MEAN)} geometric mean {mean:.2f}")
-    outcome.data["cases"] = cases
+    target = {"each": _LEAST_RATIO, "geometric_mean": _LEAST_MEAN}
+    outcome.data |= {"cases": cases, "target": target}
     return outcome
