@@ -7,6 +7,7 @@ namespace weft::detail {
 
 // While it lives, the current capture takes the whole tensor instead, and records the view's ops.
 // That loses the view's history, so it is for a graph that is not differentiated from outside.
+// A write through a view also records the same ops at every size.
 class CapturedViewsGuard {
  public:
   CapturedViewsGuard() : previous_(trace_) { trace_ = &trace::Trace::current(); }

@@ -72,8 +72,9 @@ trace::ArrayRef value_of(const TensorImpl& impl, bool later = false) {
 // `source` with what `steps` show of it replaced by `value`.
 Variable write_steps(std::span<const View* const> steps, Variable source, Variable value,
                      bool in_place) {
+  const bool by_size = in_place && !CapturedViewsGuard::applies_to(current_trace());
   if (const auto region =
-          in_place ? small_region(steps, source.value->type().shape) : std::nullopt) {
+          by_size ? small_region(steps, source.value->type().shape) : std::nullopt) {
     return write_region(*region, std::move(source), std::move(value));
   }
   std::vector<Variable> sources{std::move(source)};

@@ -97,6 +97,15 @@ TEST_F(RoundTrip, OfABranchAtALargeSizeThatChangesNoResult) {
   expect_same(function, {0}, {{4, 3}, {1024, 3}});
 }
 
+TEST_F(RoundTrip, OfAWriteThroughNestedViews) {
+  const auto function = [](const Tensor& x) {
+    Tensor y = x * 2;
+    y.select(1, 1).narrow(0, 1, 1).fill_(7);
+    return y;
+  };
+  expect_same(function, {0}, {{4, 3}, {2, 3}, {5000, 3}});
+}
+
 TEST_F(RoundTrip, IsRefusedWhereASizeOfOneOrEqualSizesChangeTheResult) {
   const auto expect_refused = [&](const std::function<Tensor(const Tensor&)>& function,
                                   const std::string& where) {
