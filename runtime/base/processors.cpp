@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <climits>
 #include <cstdint>
 #include <fstream>
@@ -105,12 +106,14 @@ int usable_processors() {
   return std::min(allowed_processors(), processor_quota().value_or(INT_MAX));
 }
 
+ProcessorSet affinity_of_this_thread() {
+  std::array<cpu_set_t, sizeof(ProcessorSet) / sizeof(cpu_set_t)> mask{};
+  if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) return {};
+  return std::bit_cast<ProcessorSet>(mask);
+}
+
 int processors_of_this_thread() {
-  // The call fails for a mask that is shorter than the kernel's. One cpu_set_t has 1,024 bits, and
-  // Linux allows 8,192 processors.
-  std::array<cpu_set_t, 8> mask{};
-  if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) return 1;
-  return CPU_COUNT_S(sizeof(mask), mask.data());
+  return std::max(1, static_cast<int>(affinity_of_this_thread().count()));
 }
 
 }  // namespace weft

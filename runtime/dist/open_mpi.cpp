@@ -7,7 +7,6 @@
 
 #include <dlfcn.h>
 #include <mpi.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -19,6 +18,7 @@
 #include <vector>
 
 #include "runtime/base/environment.h"
+#include "runtime/base/processors.h"
 
 #define WEFT_MPI_FUNCTIONS(X) \
   X(MPI_Get_library_version)  \
@@ -158,14 +158,12 @@ class OpenMpi final : public Transport {
     mpi_.MPI_Comm_rank(host, &place_.local_rank);
     mpi_.MPI_Comm_size(host, &neighbours);
 
-    cpu_set_t own{};
-    sched_getaffinity(0, sizeof(own), &own);
-    std::vector<cpu_set_t> sets(neighbours);
+    const ProcessorSet own = affinity_of_this_thread();
+    std::vector<ProcessorSet> sets(neighbours);
     mpi_.MPI_Allgather(&own, sizeof(own), byte_, sets.data(), sizeof(own), byte_, host);
     mpi_.MPI_Comm_free(&host);
-    for (cpu_set_t& set : sets) {
-      CPU_AND(&set, &set, &own);
-      if (CPU_COUNT(&set) > 0) ++sharers_;
+    for (const ProcessorSet& set : sets) {
+      if ((set & own).any()) ++sharers_;
     }
     sharers_ = std::max(sharers_, 1);
   }
