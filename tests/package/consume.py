@@ -66,6 +66,7 @@ def archive(scratch: Path, shipped: Path, build: Path, options: list[str]) -> No
     run(shipped / "bin/app")
     run(shipped / "bin/codecs")
     run(shipped / "bin/onnx")
+    run(shipped / "bin/onnx_own_new")
     saved_ir = ROOT / "tests/tools/version-1.weft"
     run(shipped / "bin/weft", "graph", saved_ir, "--target", "sm_90", "-o", scratch / "graph.dot")
 

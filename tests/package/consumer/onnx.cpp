@@ -1,4 +1,5 @@
-// Runs an ONNX model, in a program that exports a function of another protobuf.
+// Runs an ONNX model, in a program that exports a function of another protobuf, or that with
+// OWN_NEW has an operator new whose blocks no other operator delete can free.
 #include <dlfcn.h>
 #include <unistd.h>
 #include <weft/from_host.h>
@@ -9,8 +10,17 @@
 #include <fstream>
 #include <string>
 
-// These sanitizers rule out the deep binding that keeps the two apart.
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#ifdef OWN_NEW
+constexpr std::size_t kHeader = 16;
+[[gnu::noinline]] void* operator new(std::size_t size) {
+  return static_cast<char*>(std::calloc(1, kHeader + size)) + kHeader;
+}
+[[gnu::noinline]] void operator delete(void* block) noexcept {
+  if (block != nullptr) std::free(static_cast<char*>(block) - kHeader);
+}
+void operator delete(void* block, std::size_t /*size*/) noexcept { operator delete(block); }
+// These sanitizers rule out the deep binding that keeps two protobufs apart.
+#elif !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 namespace google::protobuf::io {
 struct CodedInputStream {
   unsigned ReadTagFallback(unsigned first_byte);
