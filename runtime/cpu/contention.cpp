@@ -18,6 +18,7 @@
 #include <stop_token>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "runtime/base/environment.h"
 
@@ -33,6 +34,8 @@ constexpr milliseconds kSampleInterval(20);
 // A failed try loses one or two intervals, and doubles the time until the next.
 constexpr milliseconds kShortestSuspension(200);
 constexpr milliseconds kLongestSuspension(1600);
+// Room for the threads that the program may start while a suspension starts its own.
+constexpr int kSpareThreads = 16;
 
 // As OpenMP counted them when it started.
 const int kProcessors = omp_get_num_procs();
@@ -50,6 +53,20 @@ std::int64_t nanoseconds_kept_waiting() {
   const char* second = has_text ? std::strchr(text.data(), ' ') : nullptr;
   const std::int64_t waiting = second == nullptr ? 0 : std::strtoll(second, nullptr, 10);
   return waiting - std::exchange(before, waiting);
+}
+
+// Whether so many more threads can live at once, which a container may limit.
+bool has_room_for(int threads) {
+  std::mutex gate;
+  std::vector<std::jthread> started;
+  const std::scoped_lock closed(gate);
+  try {
+    while (std::ssize(started) < threads)
+      started.emplace_back([&gate] { const std::scoped_lock passed(gate); });
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
 }
 
 // GNU OpenMP reads its spin count before Weft is loaded, and has no function to set it. But its
@@ -89,6 +106,11 @@ class Suspension {
  private:
   // OpenMP keeps a team until the thread that started it ends.
   void lead(int extra_threads, Clock::time_point end, const std::stop_token& stop) {
+    // OpenMP ends the process if it cannot start a thread.
+    if (!has_room_for(extra_threads + kSpareThreads)) {
+      active_ = false;
+      return;
+    }
 #pragma omp parallel num_threads(1 + extra_threads)
     {
 #pragma omp barrier  // The compiler would drop an empty region.
