@@ -18,7 +18,7 @@ struct SizedCall {
   // Its packing's name and size.
   Hash packing;
   std::size_t packed_bytes = 0;
-  std::shared_ptr<const void> retained;
+  std::shared_ptr<const void> retained;  // Keeps what Call::retain() holds alive.
 };
 
 struct Sizing {

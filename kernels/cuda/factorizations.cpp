@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 #include <mutex>
-#include <type_traits>
 
 #include "kernels/cuda/call_kernels.h"
 #include "kernels/cuda/device/calls/arguments.h"
@@ -13,6 +12,7 @@
 #include "runtime/cuda/libraries.h"
 #include "runtime/cuda/per_device.h"
 #include "runtime/cuda/solver_libraries.h"
+#include "runtime/types/by_precision.h"
 
 namespace weft::cuda {
 namespace {
@@ -42,15 +42,6 @@ SolverHandles& solver_handles(Context& context) {
     handles.blas = blas;
   }
   return handles;
-}
-
-template <typename T>
-auto routine_for(auto for_float, auto for_double) {
-  if constexpr (std::is_same_v<T, float>) {
-    return for_float;
-  } else {
-    return for_double;
-  }
 }
 
 #define WEFT_SOLVER(name) routine_for<T>(solvers().cusolverDnS##name, solvers().cusolverDnD##name)

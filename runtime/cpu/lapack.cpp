@@ -9,11 +9,11 @@
 #include <lapacke.h>
 
 #include <algorithm>
-#include <type_traits>
 
 #include "runtime/base/fork.h"
 #include "runtime/base/opened_library.h"
 #include "runtime/base/processors.h"
+#include "runtime/types/by_precision.h"
 
 namespace weft {
 namespace {
@@ -41,16 +41,8 @@ const OpenBlas& openblas() {
   return library;
 }
 
-template <typename T>
-auto of_type(auto for_float, auto for_double) {
-  if constexpr (std::is_same_v<T, float>) {
-    return for_float;
-  } else {
-    return for_double;
-  }
-}
-
-#define WEFT_FOR_T(prefix, name) of_type<T>(openblas().prefix##s##name, openblas().prefix##d##name)
+#define WEFT_FOR_T(prefix, name) \
+  routine_for<T>(openblas().prefix##s##name, openblas().prefix##d##name)
 
 constinit ForkSafeMutex lapack_turn;
 
