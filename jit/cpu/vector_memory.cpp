@@ -122,6 +122,13 @@ Value* VectorMemory::from_window(const Lookup& lookup, Value* offsets, Value* st
 
   Value* places = ir_.CreateSub(offsets, ir_.CreateVectorSplat(lanes, start));
   places = ir_.CreateZExt(piece(places, 0, width), words);
+  if (width == 8) {
+    // If LLVM 21 knows the places and only two lanes are used, it narrows the permutation to one
+    // that takes lane 0 in place of lane 1. The fence hides them, and costs no instruction.
+    llvm::Type* reals = with_lanes(ir_.getDoubleTy(), width);
+    places = ir_.CreateArithmeticFence(ir_.CreateBitCast(places, reals), reals);
+    places = ir_.CreateBitCast(places, words);
+  }
   const auto permute = [&](int part) {
     return ir_.CreateIntrinsic(width == 8 ? llvm::Intrinsic::x86_avx512_vpermi2var_q_512
                                           : llvm::Intrinsic::x86_avx512_vpermi2var_d_512,

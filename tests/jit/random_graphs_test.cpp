@@ -45,6 +45,25 @@ TEST(HalfSigns, ComeFromANumberWithoutALibraryCall) {
   EXPECT_EQ(check_sample(compiler::compiling_executor(), sample).fault, "");
 }
 
+// Each tap reaches only some lanes of a short row, at places that are known when it is compiled.
+TEST(ShortRows, OfFloat64AreReadAtKnownPlaces) {
+  for (const std::int64_t dilation : {1, 2}) {
+    for (const std::int64_t outputs : {2, 3}) {
+      const Shape x{1, 16, 2 * (outputs + dilation - 1), 1};
+      const ir::TensorType dy{DType::Float64, {1, 48, outputs, 1}};
+      const ir::TensorType w{DType::Float64, {48, 1, 3, 2}};
+      ir::Builder builder;
+      const ir::Value dx = builder.apply(
+          ir::Primitive::ConvolutionDataGradient, {builder.input(dy), builder.input(w)},
+          {Dims{2, 2}, Dims{1, 1}, Dims{dilation, 1}, std::int64_t{16}, x});
+      const Sample sample{std::move(builder).finish(std::array{dx}),
+                          {.inputs = {Layout::row_major(4), Layout::row_major(4)}},
+                          {stock_data(dy, 0), stock_data(w, 1)}};
+      EXPECT_EQ(check_sample(compiler::compiling_executor(), sample).fault, "") << to_string(x);
+    }
+  }
+}
+
 // Longer than any that the generator makes, so that the compiler has to cut it.
 TEST(ChainsOfViews, MatchTheInterpreter) {
   const ir::Type type{DType::Int32, {3, 5, 7}};

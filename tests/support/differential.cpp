@@ -95,8 +95,9 @@ bool agrees(std::int64_t actual, std::int64_t expected, double tolerance) {
 }
 
 bool agrees(double actual, double expected, double tolerance) {
-  if (tolerance > 0) return std::isinf(tolerance) || std::abs(actual - expected) <= tolerance;
+  if (std::isinf(tolerance)) return true;
   if (std::isnan(expected)) return std::isnan(actual);
+  if (tolerance > 0) return actual == expected || std::abs(actual - expected) <= tolerance;
   return actual == expected && std::signbit(actual) == std::signbit(expected);
 }
 
