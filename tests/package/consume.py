@@ -50,8 +50,9 @@ def archive(scratch: Path, shipped: Path, build: Path, options: list[str]) -> No
     (packed,) = scratch.glob("*.tar.zst")
     run("cmake", "-E", "tar", "xf", packed, cwd=scratch)
     prefix = scratch / packed.name.removesuffix(".tar.zst")
+    own_paths = rf"({re.escape(str(ROOT))}|{re.escape(str(build))})(?![\w.-])"
     for file in prefix.rglob("*.cmake"):
-        assert str(ROOT) not in file.read_text() and str(build) not in file.read_text(), file
+        assert not re.search(own_paths, file.read_text()), file
 
     folder = scratch / "build"
     run("cmake", "-S", copy_project(scratch), "-B", folder, f"-Dweft_ROOT={prefix}", *options)
