@@ -79,7 +79,8 @@ namespace weft::io {
 ///
 /// It is a module or any callable that takes tensors like `examples`, one by one or as a vector,
 /// and returns a tensor or standard containers of them. Call `eval()` on a module first. The body
-/// is traced without gradients and never run, once or, with dynamic dimensions, at several sizes.
+/// is traced without gradients, once or, with dynamic dimensions, at several sizes. It is run only
+/// at a size where it applies other ops, to check the file against it.
 /// It must not read a value that it computes, and must apply the same ops at every size. A branch
 /// that none of the traced sizes takes, such as `x.size(0) == 100`, is left out with no error.
 ///
