@@ -19,10 +19,8 @@ void check_user_kernels(const ir::Graph& graph, const Claims& claims) {
   for (const ir::Node& node : graph.nodes()) {
     if (!is_live(node, needed)) continue;
     if (node.is(ir::Primitive::Loop)) check_user_kernels(*node.body(), claims);
-    if (!node.is(ir::Primitive::Custom)) continue;
-    const auto& name = node.attribute<std::string>("name");
-    if (node.inputs.empty()) fail("{}: a kernel must have an operand", name);
-    if (!claims.takes(graph, node)) fail("{}: this kernel was written for another device", name);
+    if (node.is(ir::Primitive::Custom) && !claims.takes(graph, node))
+      fail("{}: this kernel was written for another device", node.attribute<std::string>("name"));
   }
 }
 

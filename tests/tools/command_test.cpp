@@ -282,7 +282,7 @@ graph(%h: float32[4], %w: float32[4]) {
 TEST_F(Command, RefusesAUsersKernelThatTheTargetCannotRun) {
   for (const char* name : {"compile", "graph"}) {
     expect_exit({name, write("none.weft", kKernelWithoutOperands)}, 1,
-                "none: a kernel must have an operand");
+                "prim.custom: a kernel must have an operand");
     expect_exit({name, write("loop.weft", kCudaKernelInALoop)}, 1,
                 "twice: this kernel was written for another device");
   }

@@ -376,6 +376,7 @@ Results loop(const Call& call) {
 }
 
 Results custom(const Call& call) {
+  if (call.inputs.empty()) fail("a kernel must have an operand");
   const auto& dtypes = call.attribute<Dims>("dtypes");
   const Extents lengths = call.attribute<Extents>("shape");
   if (dtypes.empty() || dtypes.size() != lengths.size()) {
