@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "autograd/capture.h"
-#include "frontend/tensor/captured_views.h"
 #include "frontend/tensor/journal.h"
 #include "frontend/tensor/view_chains.h"
+#include "frontend/tensor/views_as_ops.h"
 #include "frontend/tensor/working_set.h"
 #include "jit/executors.h"
 #include "runtime/base/recycling.h"
@@ -56,7 +56,7 @@ trace::ArrayRef value_of(const TensorImpl& impl, bool later = false) {
   if (copies && impl.shape().numel() < whole->type().shape.numel()) {
     // Copying only what the view shows keeps a loop over the rows linear.
     trace.aside([&] { value = value_of(impl); });
-  } else if (trace.capturing() && !trace.owns(*whole) && !CapturedViewsGuard::applies_to(trace)) {
+  } else if (trace.capturing() && !trace.owns(*whole) && !ViewsAsOpsGuard::applies_to(trace)) {
     // A captured graph takes the view itself as its input, since that is what the history is of.
     trace.outside([&] { value = value_of(impl, true); });
   } else {
@@ -72,7 +72,7 @@ trace::ArrayRef value_of(const TensorImpl& impl, bool later = false) {
 // `source` with what `steps` show of it replaced by `value`.
 Variable write_steps(std::span<const View* const> steps, Variable source, Variable value,
                      bool in_place) {
-  const bool by_size = in_place && !CapturedViewsGuard::applies_to(current_trace());
+  const bool by_size = in_place && !ViewsAsOpsGuard::applies_to(current_trace());
   if (const auto region =
           by_size ? small_region(steps, source.value->type().shape) : std::nullopt) {
     return write_region(*region, std::move(source), std::move(value));

@@ -8,8 +8,8 @@
 #include <random>
 #include <utility>
 
-#include "frontend/tensor/captured_views.h"
 #include "frontend/tensor/tensor_impl.h"
+#include "frontend/tensor/views_as_ops.h"
 #include "runtime/base/check.h"
 #include "runtime/base/wording.h"
 #include "tracer/ir/attribute_sizes.h"
@@ -130,7 +130,7 @@ class SizeProber {
     const detail::KeptGenerator generator;
     const NoGradGuard no_grad;
     const auto body = [&](const std::vector<autograd::Variable>& placeholders) {
-      const detail::CapturedViewsGuard views;
+      const detail::ViewsAsOpsGuard views;
       detail::Tensors inputs;
       for (const auto& placeholder : placeholders)
         inputs.push_back(detail::make_tensor({placeholder.value}));
