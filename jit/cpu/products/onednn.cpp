@@ -280,12 +280,16 @@ struct Request {
   Describe describe;
   Filter unsound;
   RecentPipelines* recent;
+  bool is_tiny = false;
+
+  int threads() const { return is_tiny ? 1 : team_size(); }
 };
 
 // Makes a pipeline for each size of team that it meets, and again if they have been dropped.
 class OneDnnCall final : public ProductCall {
  public:
-  explicit OneDnnCall(Request request) : request_(std::move(request)), threads_(team_size()) {
+  explicit OneDnnCall(Request request)
+      : request_(std::move(request)), threads_(request_.threads()) {
     const std::shared_ptr<const Pipeline> first = pipeline(threads_);
     name_ = "oneDNN " + first->name();
     workspace_bytes_ = first->workspace_bytes();
@@ -300,7 +304,7 @@ class OneDnnCall final : public ProductCall {
   std::string name() const override { return name_; }
   std::size_t workspace_bytes() const override { return workspace_bytes_; }
   std::size_t spare_bytes() const override {
-    const int threads = team_size();
+    const int threads = request_.threads();
     const std::size_t bytes = threads == threads_ ? 0 : pipeline(threads)->workspace_bytes();
     return bytes > workspace_bytes_ ? bytes : 0;
   }
@@ -314,7 +318,7 @@ class OneDnnCall final : public ProductCall {
  private:
   void apply(void (Pipeline::*action)(const ProductOperands&) const, ProductOperands operands) const
       try {
-    const int threads = team_size();
+    const int threads = request_.threads();
     const std::shared_ptr<const Pipeline> chosen = pipeline(threads);
     const OpenMpThreads setting(threads);
     std::optional<Buffer> larger;
@@ -365,7 +369,7 @@ class OneDnnCall final : public ProductCall {
 
 // Null unless oneDNN has an optimised implementation that is not unsound.
 std::shared_ptr<const ProductCall> plan(const Request& request) try {
-  const OpenMpThreads setting(team_size());
+  const OpenMpThreads setting(request.threads());
   if (Description found = request.describe({});
       !skip_to_optimised(found.primitive, request.unsound))
     return nullptr;
@@ -428,6 +432,12 @@ Description describe(const ConvolutionProblem& problem, DataType type, bool repa
           forward};
 }
 
+// Whether its multiply-adds take less time than waking other threads does.
+bool is_tiny(const ConvolutionProblem& problem) {
+  constexpr std::int64_t kMostMultiplyAdds = 32'768;
+  return problem.y.numel() / problem.w[0] <= kMostMultiplyAdds / problem.w.numel();
+}
+
 // It has no primitive if oneDNN cannot express the strides.
 Description describe(const MatmulProblem& problem, DataType type) {
   constexpr bool kAllowEmpty = true;
@@ -468,7 +478,7 @@ std::shared_ptr<const ProductCall> plan_onednn(const ConvolutionProblem& problem
                         return describe(problem, *type, repack, weights);
                       },
                       [=](std::string_view name) { return onednn_is_unsound(name, problem); },
-                      &recent_convolutions()});
+                      &recent_convolutions(), is_tiny(problem)});
     if (call) return call;
   }
   return nullptr;
