@@ -163,8 +163,7 @@ Value* VectorMemory::load_nearby(const Lookup& lookup) const {
   const int lanes = lanes_in(lookup.type);
   const int width = permuted_lanes(lookup.type);
   const int each = std::min(lanes, width);
-  // A lane that is masked off must not be the lowest. If all are, the window still ends with the
-  // buffer.
+  // A lane that is masked off must not be the lowest.
   Value* offsets = lookup.offsets;
   if (lookup.mask != nullptr) {
     offsets = ir_.CreateSelect(lookup.mask, offsets,
@@ -174,7 +173,10 @@ Value* VectorMemory::load_nearby(const Lookup& lookup) const {
   Value* strays = ir_.getFalse();
   for (int first = 0; first < lanes; first += each) {
     Value* some = piece(offsets, first, each);
-    starts.push_back(ir_.CreateIntMinReduce(some, /*IsSigned=*/true));
+    // If all are masked off, the window starts at 0: a masked load from an unmapped page is slow.
+    Value* lowest = ir_.CreateIntMinReduce(some, /*IsSigned=*/true);
+    Value* is_idle = ir_.CreateICmpEQ(lowest, ir_.getInt32(kPastAnyEnd));
+    starts.push_back(ir_.CreateSelect(is_idle, ir_.getInt32(0), lowest));
     Value* last = ir_.CreateAdd(starts.back(), ir_.getInt32(kMaxWindowRegisters * width - 1));
     Value* beyond = ir_.CreateICmpSGT(some, ir_.CreateVectorSplat(each, last));
     if (lookup.mask != nullptr) beyond = ir_.CreateAnd(beyond, piece(lookup.mask, first, each));
