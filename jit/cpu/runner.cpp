@@ -128,7 +128,7 @@ class Run : RunRoom {
     for (std::size_t i = 0; i < count; ++i)
       ends[i] = tasks += frame_.word(launch.instances[i].tasks);
     const KernelFunction function = *functions[launch.kernel];
-    parallel_ranges(static_cast<std::int64_t>(tasks), [&](std::uint64_t begin, std::uint64_t end) {
+    const auto run_tasks = [&](std::uint64_t begin, std::uint64_t end) {
       auto instance =
           static_cast<std::size_t>(std::ranges::upper_bound(ends, begin) - ends.begin());
       for (; begin < end; begin = ends[instance++]) {
@@ -136,7 +136,9 @@ class Run : RunRoom {
         function(words + instance * parameters, static_cast<std::int32_t>(begin - first),
                  static_cast<std::int32_t>(std::min(end, ends[instance]) - first));
       }
-    });
+    };
+    if (launch.is_light) return run_tasks(0, tasks);
+    parallel_ranges(static_cast<std::int64_t>(tasks), run_tasks);
   }
 
   void operator()(const compiler::CollectiveLaunch& launch) const {

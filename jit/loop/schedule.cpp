@@ -12,8 +12,6 @@ namespace {
 
 using compiler::Target;
 
-// Waking the pool costs about 2 us, the time one core needs for this many elements.
-constexpr std::int64_t kCpuTaskElements = 16'384;
 // Independent registers per reduction, which hide the latency of its additions.
 constexpr int kCpuAccumulators = 4;
 constexpr int kCpuMaxLanes = 64;

@@ -18,6 +18,9 @@
 
 namespace weft::loop {
 
+// Waking the pool costs about 2 us, the time one core needs for this many elements.
+inline constexpr std::int64_t kCpuTaskElements = 16'384;
+
 // The sizes that a schedule is chosen by.
 struct Workload {
   Size kept = 1;

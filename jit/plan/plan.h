@@ -40,6 +40,8 @@ struct KernelLaunch {
 
   std::size_t kernel = 0;  // In Plan::kernels.
   std::vector<Instance> instances;
+  // There are several, but with no more work than one task of a CPU, so they wake no other thread.
+  bool is_light = false;
 };
 
 // The address at which a call's operand starts. Distances count bytes.

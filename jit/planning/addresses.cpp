@@ -167,11 +167,19 @@ class PlanWriter {
     return places;
   }
 
+  static bool is_light(std::span<const KernelWork> instances) {
+    std::int64_t left = loop::kCpuTaskElements;
+    return instances.size() > 1 && std::ranges::all_of(instances, [&](const KernelWork& work) {
+             const auto points = work.nest.points();
+             return points.is_constant() && (left -= points.pinned()) >= 0;
+           });
+  }
+
   KernelLaunch place(std::span<const KernelWork> instances) {
     const loop::Kernel& kernel = instances[0].lowered.kernel;
     const auto [entry, is_new] = kernel_numbers_.try_emplace(hash_of(kernel), plan_.kernels.size());
     if (is_new) plan_.kernels.push_back(kernel);
-    KernelLaunch placed{entry->second};
+    KernelLaunch placed{.kernel = entry->second, .is_light = is_light(instances)};
     for (const KernelWork& work : instances) {
       KernelLaunch::Instance& instance = placed.instances.emplace_back();
       instance.tasks = operand(work.lowered.tasks);
