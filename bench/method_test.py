@@ -174,6 +174,59 @@ class Docs(unittest.TestCase):
         ):
             self.assertIn(text, page)
 
+    def assert_tables(self, tables: str, run: dict[str, Any], *lines: str) -> None:
+        blocks = (f"<!-- bench: {table} -->\n<!-- /bench -->\n" for table in tables.split())
+        page, error = self.write("".join(blocks), run)
+        self.assertEqual(error, "")
+        for line in lines:
+            self.assertIn(line, page.splitlines())
+
+    def test_a_starts_system_time_is_that_of_the_median_run(self) -> None:
+        runs = [{"first_s": s, "steady_s": 1, "system_s": 10 - s} for s in (9, 2, 4)]
+        sides = {WEFT: {"empty": runs}, "torch.compile": {"empty": runs[:1]}}
+        case = {"input_shape": [16, 3], "nvrtc_s": None, "sides": sides}
+        self.assert_tables(
+            "startup",
+            {"suite": "startup", "limits_s": {"empty": 2}, "cases": [case]},
+            "| Weft, batch 16 | 3.00 ❌ (system 6.00) |",
+            "| torch.compile, batch 16 | 8.00 |",
+        )
+
+    def test_an_op_is_among_the_slowest_by_its_better_mode(self) -> None:
+        def case(op: str, eager: float, jitted: float) -> dict[str, Any]:
+            times = {"PyTorch": 1, "eager": eager, "jitted": jitted}
+            return {"case": f"{op} +g", "op": op, "size": "small", "ms": times}
+
+        run: dict[str, Any] = {"suite": "ops", "cases": [case("noisy", 0.5, 100), case("slow", 4, 5)]}
+        run |= {f"small {mode}": {"geometric_mean": 3, "slow": 1} for mode in ("eager", "jitted")}
+        self.assert_tables("ops", run, "| 2 small, jitted | 3.00 | 0.11 | 1 ❌ | 2 |")
+        page, _ = self.write("<!-- bench: ops-slowest -->\n<!-- /bench -->\n", run)
+        self.assertEqual(re.findall(r"`(\w+)`, small, with gradients", page), ["slow", "noisy"])
+
+    def test_a_language_models_cases_each_have_their_own_peer(self) -> None:
+        def race(name: str, precision: str, peer: str) -> dict[str, Any]:
+            figures = {"ms": {WEFT: [2], peer: [4]}, "peak": {WEFT: 2**20, peer: 2**22}}
+            return {"case": name, "precision": precision, "ratio": 2, **figures}
+
+        cases = [race("decode", "4", "llama.cpp"), race("lora", "float32", "PyTorch")]
+        rises = {WEFT: {"4": {"rise": 0.1}}, "llama.cpp": {"4": {"rise": 0.2}}}
+        cases.append({"case": "perplexity", "sides": rises})
+        cases.append({"case": "loading", "file_bytes": 10, "peak": {"4": 6}})
+        self.assert_tables(
+            "llm llm-costs",
+            {"suite": "llm", "cases": cases},
+            "| 4 bits | 2.000, 2.00 | - |",
+            "| float32 | - | 2.000, 2.00 ❌ |",
+            "| float32 | 1 / 4 | - | - |",
+            "| 4 bits | - | 10.00% / 20.00% | 0.60 |",
+        )
+
+    def test_a_new_size_is_judged_by_its_median_probe(self) -> None:
+        case: dict[str, Any] = {"name": "decode", "sides": {WEFT: {"mean_ms": 5, "programs": 3}}}
+        case |= {"ratios": {"eager": 2}, "probes": [{"new_ms": t, "fixed_ms": 4} for t in (4, 40, 5)]}
+        run = {"suite": "sizes", "cases": [case]}
+        self.assert_tables("sizes", run, "| `decode` | 5.000 | 2.00 | 1.25 | 3 |")
+
     def test_runs_of_two_commits_are_refused(self) -> None:
         block = "<!-- bench: summary -->\n<!-- /bench -->\n"
         page, error = self.write(block, {"suite": "onnx", "cases": {}, "commit": "def5678"})

@@ -122,13 +122,20 @@ def _first_step(report: Report) -> list[Row]:
 
 
 def _startup(report: Report) -> list[Row]:
+    def extra(run: dict[str, float]) -> float:
+        return run["first_s"] - run["steady_s"]
+
     cells = []
     for case in report["cases"]:
         batch = f"batch {case['input_shape'][0]}"
         for side, states in case["sides"].items():
             for state, runs in states.items():
-                extra = statistics.median(run["first_s"] - run["steady_s"] for run in runs)
-                cells.append((f"{side}, {batch}", f"Extra s, {state} cache", f"{extra:.2f}"))
+                median = sorted(runs, key=extra)[len(runs) // 2]
+                cell = f"{extra(median):.2f}"
+                if side == WEFT:
+                    cell += " ❌" if extra(median) > report["limits_s"][state] else ""
+                    cell += f" (system {median['system_s']:.2f})"
+                cells.append((f"{side}, {batch}", f"Extra s, {state} cache", cell))
         if seconds := case["nvrtc_s"]:
             cells.append((f"NVRTC for sm_90, {batch}", "Extra s, empty cache", f"{seconds:.2f}"))
     return _grid("Compiler", cells)
@@ -140,6 +147,7 @@ def _onnx(report: Report) -> list[Row]:
         model, _, exporter = name.partition("-")
         medians = case["median_ms"]
         times.append((model, exporter or "published", medians[WEFT], medians["ONNX Runtime"]))
+    times.sort(key=lambda each: each[1] == "published")
     return _grid_of_times(report, "Model", times)
 
 
@@ -200,26 +208,29 @@ def _llm(report: Report) -> list[Row]:
     for case in report["cases"]:
         if "ratio" in case:
             name, precision = case["case"], case["precision"]
-            race, weights = RACES[name], precision_in_words(precision)
+            race = RACES[name]
             ours, theirs = (statistics.median(case["ms"][side]) for side in (WEFT, race.peer))
             cell = _time_and_ratio(ours, theirs, race.targets[precision])
-            cells.append((weights, f"`{name}`", cell))
-            if race.peer == PYTORCH:
-                peaks = " / ".join(_mib(case["peak"][side]) for side in (WEFT, PYTORCH))
-                cells.append((weights, f"`{name}`, MiB", peaks))
+            cells.append((precision_in_words(precision), f"`{name}`", cell))
+    return _grid("Weights", cells)
+
+
+def _llm_costs(report: Report) -> list[Row]:
+    cells = []
+    for case in report["cases"]:
+        if case["case"] == "lora" and "ratio" in case:
+            cell = " / ".join(_mib(case["peak"][side]) for side in (WEFT, PYTORCH))
+            cells.append((case["precision"], "LoRA's peak MiB, Weft / PyTorch", cell))
         elif case["case"] == "perplexity":
-            ours_by_precision, theirs_by_precision = (case["sides"][s] for s in (WEFT, LLAMA_CPP))
-            for precision in filter(str.isdigit, ours_by_precision):
-                rises = (
-                    each[precision]["rise"] for each in (ours_by_precision, theirs_by_precision)
-                )
-                cell = " / ".join(f"{rise:.2%}" for rise in rises)
-                cells.append((precision_in_words(precision), "Rise in perplexity", cell))
+            sides = [case["sides"][side] for side in (WEFT, LLAMA_CPP)]
+            for precision in filter(str.isdigit, sides[0]):
+                cell = " / ".join(f"{side[precision]['rise']:.2%}" for side in sides)
+                cells.append((precision, "Rise in perplexity, Weft / llama.cpp", cell))
         elif case["case"] == "loading":
             for precision, peak in case["peak"].items():
                 cell = f"{peak / case['file_bytes']:.2f}"
-                cells.append((precision_in_words(precision), "Loading's peak over the file", cell))
-    return _grid("Weights", cells)
+                cells.append((precision, "Loading's peak over the file's size", cell))
+    return _grid("Weights", ((precision_in_words(p), column, cell) for p, column, cell in cells))
 
 
 def _op_ratio(case: dict[str, Any], mode: str) -> float:
@@ -293,6 +304,7 @@ SUITE_TABLES: dict[str, Table] = {
     "attention": _attention,
     "dataloader": _dataloader,
     "llm": _llm,
+    "llm-costs": _llm_costs,
     "onnx": _onnx,
     "ops": _ops,
     "ops-slowest": _slowest_ops,
