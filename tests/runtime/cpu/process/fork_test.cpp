@@ -64,6 +64,9 @@ TEST_F(Fork, TheChildRunsOldProgramsAndCompilesNewOnes) {
 }
 
 TEST_F(Fork, NoLockOfAnotherThreadStaysHeld) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the allocator of GCC 14's sanitizer leaves its own locks held in a child";
+#endif
   ASSERT_TRUE(computes(1));
   std::vector<std::jthread> busy(3);
   for (std::jthread& thread : busy) {
