@@ -197,7 +197,10 @@ class Docs(unittest.TestCase):
             times = {"PyTorch": 1, "eager": eager, "jitted": jitted}
             return {"case": f"{op} +g", "op": op, "size": "small", "ms": times}
 
-        run: dict[str, Any] = {"suite": "ops", "cases": [case("noisy", 0.5, 100), case("slow", 4, 5)]}
+        run: dict[str, Any] = {
+            "suite": "ops",
+            "cases": [case("noisy", 0.5, 100), case("slow", 4, 5)],
+        }
         run |= {f"small {mode}": {"geometric_mean": 3, "slow": 1} for mode in ("eager", "jitted")}
         self.assert_tables("ops", run, "| 2 small, jitted | 3.00 | 0.11 | 1 ❌ | 2 |")
         page, _ = self.write("<!-- bench: ops-slowest -->\n<!-- /bench -->\n", run)
@@ -223,7 +226,10 @@ class Docs(unittest.TestCase):
 
     def test_a_new_size_is_judged_by_its_median_probe(self) -> None:
         case: dict[str, Any] = {"name": "decode", "sides": {WEFT: {"mean_ms": 5, "programs": 3}}}
-        case |= {"ratios": {"eager": 2}, "probes": [{"new_ms": t, "fixed_ms": 4} for t in (4, 40, 5)]}
+        case |= {
+            "ratios": {"eager": 2},
+            "probes": [{"new_ms": t, "fixed_ms": 4} for t in (4, 40, 5)],
+        }
         run = {"suite": "sizes", "cases": [case]}
         self.assert_tables("sizes", run, "| `decode` | 5.000 | 2.00 | 1.25 | 3 |")
 
